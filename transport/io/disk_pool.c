@@ -9,7 +9,7 @@ static ssize_t call(const struct io_request *request) {
     int count = (int)request->vector_count;
     off_t offset = (off_t)request->offset;
     if (request->kind == IO_SYNC)
-        return fdatasync(request->fd);
+        return fsync(request->fd);
     if (request->kind == IO_READ)
         return preadv(request->fd, request->vectors, count, offset);
     return pwritev2(request->fd, request->vectors, count, offset,

@@ -13,6 +13,7 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+/* IO_SYNC is fsync(), since on some filesystems fdatasync() does not cover the names in a directory. */
 enum io_kind { IO_ACCEPT, IO_CONNECT, IO_SEND, IO_RECEIVE, IO_READ, IO_WRITE, IO_WRITE_SYNCED, IO_SYNC };
 
 /* Past the page cache, offsets, sizes and addresses are multiples of this. */

@@ -124,7 +124,7 @@ static void start(struct uring *uring, struct io_request *request, struct loan *
         io_uring_prep_writev2(entry, request->fd, request->vectors, vector_count, request->offset, RWF_DSYNC);
         break;
     case IO_SYNC:
-        io_uring_prep_fsync(entry, request->fd, IORING_FSYNC_DATASYNC);
+        io_uring_prep_fsync(entry, request->fd, 0);
         break;
     }
     io_uring_sqe_set_data64(entry, loan != NULL ? (uintptr_t)loan | LOAN_TAG : (uintptr_t)request);

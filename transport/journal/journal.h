@@ -21,7 +21,9 @@
 #include "transport/base/list.h"
 #include "transport/base/runtime.h"
 #include "transport/io/io.h"
+#include "transport/journal/custody.h"
 #include "transport/journal/damage.h"
+#include "transport/journal/watermark.h"
 
 #define IDENTITY_NAME "store"
 
@@ -87,6 +89,8 @@ struct journal {
     struct journal_config config;
     struct journal_owner owner;
     int directory;
+    struct custody custody;
+    struct watermark watermark;
     struct flowring_id directory_id; /* In the identity file, and in every checksum. */
     struct flowring_id store_id;     /* What others know it by. After a gap it is a new store to them. */
     char node_id[NAME_SIZE];
