@@ -37,6 +37,12 @@ bool flowring_token_is_valid(struct flowring_node *node, struct flowring_slice t
 enum flowring_status flowring_secret_token(const char *path, char token[FLOWRING_TOKEN_SIZE],
                                            struct flowring_error *error);
 
+/*
+ * The files and directories that nobody but the node is meant to read, such as its secret and its data, for
+ * an engine that reads files on behalf of others. NULL past the last. A path lasts as long as the node.
+ */
+const char *flowring_private_path(const struct flowring_node *node, size_t index);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -197,6 +197,8 @@ bool identity_load(struct identity *identity, const struct identity_files *files
         check_key(&contents, files) && (identity->chain = contents_to_pem(&contents, false)) != NULL &&
         (identity->key = contents_to_pem(&contents, true)) != NULL;
 
+    identity->private_paths[0] = has_key_file ? files->key_path : files->store.path;
+    identity->private_paths[1] = files->store.password_path;
     contents_free(&contents);
     return is_loaded;
 }
@@ -204,7 +206,7 @@ bool identity_load(struct identity *identity, const struct identity_files *files
 void identity_free(struct identity *identity) {
     free(identity->chain);
     wipe_and_free(identity->key, identity->key != NULL ? strlen(identity->key) : 0);
-    *identity = (struct identity){NULL, NULL};
+    *identity = (struct identity){0};
 }
 
 char *authorities_load(const struct store_file *store, struct failure *failure) {

@@ -213,6 +213,14 @@ enum flowring_status flowring_secret_reload(struct flowring_node *node, struct f
     return status;
 }
 
+const char *flowring_private_path(const struct flowring_node *node, size_t index) {
+    const char *const paths[] = {node->config.secret_file, node->config.data_dir, node->config.cluster_dir};
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++)
+        if (paths[i][0] != '\0' && index-- == 0)
+            return paths[i];
+    return NULL;
+}
+
 /* ---- The token ---- */
 
 static bool derive_token(const struct secret *secret, char token[FLOWRING_TOKEN_SIZE]) {

@@ -136,7 +136,7 @@ Test(directory, delivers_a_file_again_when_it_is_rewritten) {
 }
 
 Test(directory, follows_links_to_files_and_skips_the_rest) {
-    flow_write(SOURCE ", after: delete", "files");
+    flow_write(SOURCE ", after: delete, links: follow", "files");
     put("target", "linked");
     cr_assert_eq(symlink("../target", scratch_path("in/link")), 0);
     cr_assert_eq(symlink(".", scratch_path("in/loop")), 0);
@@ -151,6 +151,7 @@ Test(directory, follows_links_to_files_and_skips_the_rest) {
 }
 
 Test(directory, comes_back_to_what_it_could_not_read) {
+    flow_write(SOURCE ", links: follow", "files");
     make_permissions_bind();
     put("in/locked", "file");
     put("in/closed/inner", "inner");

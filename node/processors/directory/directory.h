@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/processors/splitter.h"
+#include "node/processors/tree.h"
 
 #define DIRECTORY_SETTLE_PRESET "5 sec"
 
@@ -10,6 +11,7 @@ struct directory_config {
     enum split split;
     uint64_t settle_ns; /* How long a file must have been left alone. */
     bool deletes;
+    enum links links;
     enum flowring_state_scope scope;
     struct extractor *extractor;
     struct flowring_queue *to;

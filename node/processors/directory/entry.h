@@ -1,20 +1,38 @@
 /* What a name in the directory stands for. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/stat.h>
+#include "node/processors/tree.h"
 
-enum entry_kind { ENTRY_FILE, ENTRY_FOLDER, ENTRY_BROKEN_LINK, ENTRY_FOLDER_LINK, ENTRY_SPECIAL };
+struct folder {
+    int fd;
+    const char *path; /* From the root, with a slash at its end. Empty for the root. */
+};
+
+enum entry_kind {
+    ENTRY_FILE,
+    ENTRY_FOLDER,
+    ENTRY_BROKEN_LINK,
+    ENTRY_OUTSIDE_LINK,
+    ENTRY_FOLDER_LINK,
+    ENTRY_SPECIAL,
+    ENTRY_PRIVATE,
+};
 
 struct entry {
     enum entry_kind kind;
+    bool is_link;
     struct stat status;  /* Of a link's target. */
     uint64_t changed_ns; /* The later of a link's and its target's. */
 };
 
 /* Returns false with errno set. */
-bool entry_look_up(int folder_fd, const char *name, struct entry *entry);
+bool entry_look_up(const struct tree *tree, struct folder folder, const char *name, struct entry *entry);
+
+/* Returns -1 with errno set, to ENOENT if it is plain that the name now stands for something else. */
+int entry_open(const struct tree *tree, struct folder folder, const char *name, const struct entry *entry);
+
+/* Completes "skipping NAME, which is" for an entry that is neither a file nor a folder. */
+const char *entry_refusal(const struct entry *entry);
 
 /* Whether an open file is still exactly what the entry saw. */
 bool entry_still_holds(const struct entry *entry, const struct stat *now);
@@ -29,6 +47,3 @@ struct version entry_version(const struct entry *entry, const char *folder, cons
 
 /* The latest that a file system with this time's precision may have meant by it. */
 uint64_t change_time_ns(const struct stat *status);
-
-/* Opens a folder by its path from the root, which is empty for the root. Returns -1 with errno set. */
-int open_folder(int root_fd, const char *path);

@@ -5,6 +5,7 @@
 #include "node/processors/directory/intake.h"
 
 #include "node/base/clock.h"
+#include "node/base/log.h"
 #include "node/processors/files.h"
 #include "node/processors/package/survey.h"
 
@@ -27,7 +28,7 @@ bool intake_open(struct intake *intake, struct processor *processor, const struc
 
     intake->processor = intake->splitter.processor = processor;
     intake->config = config;
-    intake->root_fd = -1;
+    intake->tree.fd = -1;
     intake->told.count_max = TOLD_MAX;
     intake->committer = (struct committer){.processor = processor, .scope = config->scope};
     intake->splitter.queue = config->to;
@@ -40,7 +41,7 @@ bool intake_open(struct intake *intake, struct processor *processor, const struc
 
 void intake_close(struct intake *intake) {
     flowring_rollback(intake->processor->session);
-    close_fd(&intake->root_fd);
+    tree_close(&intake->tree);
     progress_free(&intake->progress);
     table_clear(&intake->told);
     buffer_free(&intake->state);
@@ -62,8 +63,9 @@ static void report(struct intake *intake, const char *folder, const char *name,
         return;
     if (++intake->told_count <= TOLD_PER_ROUND_MAX)
         processor_report(intake->processor, "%s%s", trouble->message,
-                         intake->told_count == TOLD_PER_ROUND_MAX ? "; further ones in this scan go unnamed"
-                                                                  : "");
+                         intake->told_count == TOLD_PER_ROUND_MAX ? "; the log names further ones" : "");
+    else
+        log_warning("%s: %s", intake->processor->name, trouble->message);
 }
 
 void intake_report_skipped(struct intake *intake, const char *folder, const char *name, const char *why) {
@@ -90,22 +92,28 @@ bool intake_has_delivered(struct intake *intake, struct version version, const s
                            row->values[DELIVERED_CHANGE_TIME] == entry->changed_ns);
 }
 
-static void doom(struct intake *intake, const char *folder, const char *name) {
+static void doom(struct intake *intake, const char *folder, const char *name, struct version version,
+                 const struct entry *entry) {
     record_add_text(&intake->doomed, folder);
     record_add_text(&intake->doomed, name);
+    record_add_number(&intake->doomed, version.key);
+    record_add_number(&intake->doomed, entry->changed_ns);
 }
 
-/* A file that has changed is another file, and stays to be delivered. */
-static void delete_if_unchanged(struct intake *intake, struct folder folder, const char *name) {
+/* A file that has changed is another file, and stays to be delivered. A link's target may have gone first. */
+static void delete_if_unchanged(struct intake *intake, struct folder folder, const char *name, uint64_t key,
+                                uint64_t changed_ns) {
     struct entry entry;
 
-    if (!entry_look_up(folder.fd, name, &entry))
+    if (!entry_look_up(&intake->tree, folder, name, &entry))
         return;
     struct version version = entry_version(&entry, folder.path, name);
-    if (!intake_has_delivered(intake, version, &entry))
+    if (entry.kind == ENTRY_BROKEN_LINK
+            ? entry.changed_ns > changed_ns
+            : version.key != key || !intake_has_delivered(intake, version, &entry))
         return;
     if (unlinkat(folder.fd, name, 0) == 0 || errno == ENOENT)
-        table_remove(&intake->progress.delivered, version.key);
+        table_remove(&intake->progress.delivered, key);
     else
         intake_report_errno(intake, "delete", folder.path, name);
 }
@@ -132,13 +140,15 @@ static bool delete_doomed(struct intake *intake) {
     while (doomed.rest.size > 0) {
         const char *path = record_text(&doomed);
         const char *name = record_text(&doomed);
+        uint64_t key = record_number(&doomed);
+        uint64_t changed_ns = record_number(&doomed);
         if (folder.fd < 0 || strcmp(path, folder.path) != 0) {
             if (!leave_folder(intake, &folder))
                 return false;
-            folder = (struct folder){open_folder(intake->root_fd, path), path};
+            folder = (struct folder){tree_open_folder(&intake->tree, path), path};
         }
         if (folder.fd >= 0)
-            delete_if_unchanged(intake, folder, name);
+            delete_if_unchanged(intake, folder, name, key, changed_ns);
     }
     intake->doomed.size = 0;
     return leave_folder(intake, &folder);
@@ -280,7 +290,7 @@ static enum outcome put_file(struct intake *intake, struct reading *file) {
 
     snprintf(intake->location, sizeof intake->location, "%s%s%s%s", intake->config->path, separator(intake),
              path, file->name);
-    file->fd = openat(file->folder.fd, file->name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    file->fd = entry_open(&intake->tree, file->folder, file->name, &file->entry);
     if (file->fd < 0 || !find_start(intake, file, &offset))
         return errno == ENOENT ? OUTCOME_CHANGED : OUTCOME_UNREADABLE;
     enum outcome outcome =
@@ -318,7 +328,7 @@ static bool note_delivered(struct intake *intake, const struct reading *file, st
     if (row == NULL)
         return fail(&intake->processor->failure, "out of memory");
     row->values[DELIVERED_CHANGE_TIME] = version.changed_ns;
-    doom(intake, file->folder.path, file->name);
+    doom(intake, file->folder.path, file->name, version, &file->entry);
     return true;
 }
 
@@ -334,14 +344,14 @@ static bool conclude(struct intake *intake, const struct reading *file, enum out
 bool intake_file(struct intake *intake, struct folder folder, const char *name, uint64_t ceiling_ns) {
     struct reading file = {.folder = folder, .name = name, .key = table_key(folder.path, name), .fd = -1};
 
-    if (!entry_look_up(folder.fd, name, &file.entry))
+    if (!entry_look_up(&intake->tree, folder, name, &file.entry))
         return errno == ENOENT || owe(intake, &file);
     if (file.entry.kind != ENTRY_FILE || file.entry.changed_ns > ceiling_ns)
         return conclude(intake, &file, OUTCOME_CHANGED);
     struct version version = entry_version(&file.entry, folder.path, name);
     if (intake_has_delivered(intake, version, &file.entry)) {
         if (intake->config->deletes)
-            doom(intake, folder.path, name);
+            doom(intake, folder.path, name, version, &file.entry);
         return true;
     }
     if (intake->config->deletes && intake->progress.delivered.count == DELIVERED_MAX) {

@@ -5,16 +5,11 @@
 #include "node/processors/directory/entry.h"
 #include "node/processors/directory/progress.h"
 
-struct folder {
-    int fd;
-    const char *path; /* From the root, with a slash at its end. Empty for the root. */
-};
-
 struct intake {
     struct processor *processor;
     const struct directory_config *config;
     struct progress progress;
-    int root_fd;       /* Open during a round. */
+    struct tree tree;  /* Open during a round. */
     struct table told; /* The paths whose trouble has been reported. */
     size_t told_count; /* In this round. */
     bool is_clogged;   /* Files were left because too many others could not be deleted. */
@@ -24,7 +19,7 @@ struct intake {
     uint64_t state_digest;     /* Of the last commit. */
     struct totals uncommitted; /* Counts files, not flowfiles. */
     uint64_t commit_due_ns;
-    struct buffer doomed; /* A record of each folder and name to delete after the next commit. */
+    struct buffer doomed; /* A record of each file to delete after the next commit. */
 
     char location[2 * PATH_MAX]; /* Of the file being read, for messages. */
     struct splitter splitter;

@@ -76,11 +76,6 @@ static void expect_at(struct walk *walk, uint64_t ripe_ns) {
 }
 
 static void sort_in(struct walk *walk, struct listing *listing, const char *name, const struct entry *entry) {
-    static const char *const why_skipped[] = {
-        [ENTRY_BROKEN_LINK] = "a broken link",
-        [ENTRY_FOLDER_LINK] = "a link to a directory",
-        [ENTRY_SPECIAL] = "not a plain file",
-    };
     struct table *owed = &walk->intake->progress.owed;
 
     if (entry->kind == ENTRY_FOLDER) {
@@ -89,10 +84,10 @@ static void sort_in(struct walk *walk, struct listing *listing, const char *name
     }
     bool is_owed = owed->count > 0 && table_find(owed, table_key(walk->path, name)) != NULL;
     if (entry->kind != ENTRY_FILE) {
-        intake_report_skipped(walk->intake, walk->path, name, why_skipped[entry->kind]);
+        intake_report_skipped(walk->intake, walk->path, name, entry_refusal(entry));
         /* Its target may come within reach without any change of time. */
-        if (entry->kind == ENTRY_BROKEN_LINK && entry->changed_ns > listing->watermark_ns &&
-            owed->count < OWED_MAX / 2)
+        if ((entry->kind == ENTRY_BROKEN_LINK || entry->kind == ENTRY_OUTSIDE_LINK) &&
+            entry->changed_ns > listing->watermark_ns && owed->count < OWED_MAX / 2)
             table_add(owed, table_key(walk->path, name));
     } else if (entry->changed_ns > walk->ceiling_ns) {
         table_find(&walk->intake->progress.delivered,
@@ -146,7 +141,8 @@ static bool list(struct walk *walk, DIR *stream, struct listing *listing) {
         if (found->d_name[0] == '.')
             continue;
         walk->saw_anything = true;
-        if (entry_look_up(dirfd(stream), found->d_name, &entry))
+        if (entry_look_up(&walk->intake->tree, (struct folder){dirfd(stream), walk->path}, found->d_name,
+                          &entry))
             sort_in(walk, listing, found->d_name, &entry);
         else if (errno != ENOENT)
             return false;
@@ -209,14 +205,16 @@ static bool take_files(struct walk *walk, int folder_fd, const struct listing *l
 /* Its watermark stays where it is, so nothing in it is lost. */
 static void pass_over_folder(struct walk *walk) {
     walk->is_partial = true;
-    if (errno != ENOENT)
+    if (errno == TREE_PRIVATE)
+        intake_report_skipped(walk->intake, walk->path, "", tree_refusal(errno));
+    else if (errno != ENOENT)
         intake_report_errno(walk->intake, "read", walk->path, "");
 }
 
 /* Leaves in `listing` the folders to visit next. None is open by then, so depth costs no descriptors. */
 static bool visit_files(struct walk *walk, struct listing *listing) {
     uint64_t start_ns = thread_cpu_ns();
-    int fd = open_folder(walk->intake->root_fd, walk->path);
+    int fd = tree_open_folder(&walk->intake->tree, walk->path);
     DIR *stream = fd >= 0 ? fdopendir(fd) : NULL;
     bool is_listed = stream != NULL && list(walk, stream, listing);
     bool goes_on = !processor_is_stopping(walk->intake->processor);
@@ -271,10 +269,9 @@ static void end_round(struct walk *walk) {
     table_sweep(&intake->told, true);
 }
 
-static bool walk_tree(struct walk *walk) {
+static bool walk_tree(struct walk *walk, uint64_t now_ns) {
     struct intake *intake = walk->intake;
     struct round *round = &intake->progress.round;
-    uint64_t now_ns = realtime_ns();
 
     walk->is_resuming = walk->is_partial = round->name[0] != '\0';
     walk->ceiling_ns = walk->is_resuming ? round->ceiling_ns : now_ns - MIN(now_ns, walk->settle_ns);
@@ -301,13 +298,13 @@ bool scan(struct intake *intake, struct outlook *outlook) {
     outlook->cost_ns = 0;
     intake->told_count = 0;
     intake->is_clogged = false;
-    intake->root_fd = open(intake->config->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (intake->root_fd < 0) {
+    uint64_t now_ns = realtime_ns(); /* First, so that a secret too new for the tree is above the ceiling. */
+    if (!tree_open(&intake->tree, intake->processor->host, intake->config->path, intake->config->links)) {
         intake_report_errno(intake, "read", "", "");
         return true;
     }
-    bool goes_on = walk_tree(&walk);
-    close_fd(&intake->root_fd);
+    bool goes_on = walk_tree(&walk, now_ns);
+    tree_close(&intake->tree);
     return goes_on;
 }
 

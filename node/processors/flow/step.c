@@ -258,6 +258,7 @@ static const struct key KEYS[STEP_KEY_COUNT] = {
                    false},
     [KEY_SETTLE] = {"settle", read_duration, FIELD(settle_ns), "5s", NULL, false},
     [KEY_AFTER] = {"after", read_choice, FIELD(after), "keep", CHOICES("keep", "delete"), false},
+    [KEY_LINKS] = {"links", read_choice, FIELD(links), "inside", CHOICES("inside", "follow"), false},
     [KEY_SIZE] = {"size", read_size, FIELD(size), "1K", NULL, false},
     [KEY_RATE] = {"rate", read_rate, FIELD(rate), "1000", NULL, false},
     [KEY_COUNT] = {"count", read_count, FIELD(count), "1000000", NULL, false},

@@ -6,6 +6,7 @@
 #include "node/processors/site_to_site/in/uuid.h"
 #include "node/processors/site_to_site/out/site.h"
 #include "node/processors/splitter.h"
+#include "node/processors/tree.h"
 #include "node/processors/write.h"
 
 enum step_key {
@@ -20,6 +21,7 @@ enum step_key {
     KEY_SPLIT,
     KEY_SETTLE,
     KEY_AFTER,
+    KEY_LINKS,
     KEY_SIZE,
     KEY_RATE,
     KEY_COUNT,
@@ -65,6 +67,7 @@ struct step {
     enum split split;
     uint64_t settle_ns;
     enum after after;
+    enum links links;
     uint64_t size;
     double rate;
     uint64_t count;

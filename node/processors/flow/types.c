@@ -32,7 +32,8 @@ static void run_tail(struct processor *processor, const void *config) {
                                                .extractor = step->extractor,
                                                .path = step->path,
                                                .scope = scope_of(step),
-                                               .rotated = step->rotated});
+                                               .rotated = step->rotated,
+                                               .links = step->links});
 }
 
 static bool complete_directory(const struct document *document, struct step *step) {
@@ -54,6 +55,7 @@ static void run_directory(struct processor *processor, const void *config) {
         .split = step->split,
         .settle_ns = step->settle_ns,
         .deletes = step->after == AFTER_DELETE,
+        .links = step->links,
     };
 
     directory_main(processor, &directory);
@@ -209,11 +211,11 @@ static void run_site_sender(struct processor *processor, const void *config) {
 }
 
 const struct step_type STEP_TYPES[STEP_TYPES_MAX] = {
-    {"tail", KEY_BIT(PATH) | KEY_BIT(TO), KEY_BIT(ROTATED) | KEY_BIT(EXTRACT), RUN_ON_PRIMARY, NULL,
-     run_tail},
+    {"tail", KEY_BIT(PATH) | KEY_BIT(TO), KEY_BIT(ROTATED) | KEY_BIT(LINKS) | KEY_BIT(EXTRACT),
+     RUN_ON_PRIMARY, NULL, run_tail},
     {"directory", KEY_BIT(PATH) | KEY_BIT(TO),
-     KEY_BIT(SPLIT) | KEY_BIT(SETTLE) | KEY_BIT(AFTER) | KEY_BIT(EXTRACT), RUN_ON_PRIMARY, complete_directory,
-     run_directory},
+     KEY_BIT(SPLIT) | KEY_BIT(SETTLE) | KEY_BIT(AFTER) | KEY_BIT(LINKS) | KEY_BIT(EXTRACT), RUN_ON_PRIMARY,
+     complete_directory, run_directory},
     {"generate", KEY_BIT(TO), KEY_BIT(SIZE) | KEY_BIT(RATE) | KEY_BIT(COUNT), RUN_ON_ALL, NULL, run_generate},
     {"discard", KEY_BIT(FROM), 0, RUN_ON_ALL, NULL, run_discard},
     {"write", KEY_BIT(FROM) | KEY_BIT(DIRECTORY),

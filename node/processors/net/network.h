@@ -6,10 +6,14 @@
 /* For GnuTLS. */
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
+enum { IDENTITY_FILES_MAX = 2 };
+
 /* In PEM. */
 struct identity {
     char *chain; /* The holder's own certificate comes first. */
     char *key;   /* Not encrypted. */
+    const char
+        *private_paths[IDENTITY_FILES_MAX]; /* Borrowed: where the key and its password are, or NULLs. */
 };
 
 struct network {

@@ -48,7 +48,7 @@ static int stops_glob(const char *directory, int cause) {
     return cause != ENOENT && cause != ENOTDIR && cause != EACCES;
 }
 
-bool list_rotated(const char *pattern, const struct part *live, uint64_t horizon_ns, struct parts *parts,
+bool list_rotated(const char *pattern, const struct part *live, const struct selection *selection,
                   struct listing_stamp *stamp, struct failure *failure) {
     glob_t found = {0};
     int outcome =
@@ -64,8 +64,9 @@ bool list_rotated(const char *pattern, const struct part *live, uint64_t horizon
         stamp->names += XXH3_64bits_withSeed(name, strlen(name), status.st_ino);
         stamp->sizes +=
             XXH3_64bits_withSeed(&status.st_size, sizeof status.st_size, timespec_ns(status.st_ctim));
-        if (parts != NULL && timespec_ns(status.st_mtim) >= horizon_ns && !is_listed(parts, &status))
-            listed = parts_add(parts, name, &status) != NULL;
+        if (selection != NULL && selection->admits(selection->context, name, &status) &&
+            timespec_ns(status.st_mtim) >= selection->horizon_ns && !is_listed(selection->parts, &status))
+            listed = parts_add(selection->parts, name, &status) != NULL;
     }
     if (!listed)
         fail_errno(failure, "cannot list %s", pattern);
@@ -75,5 +76,5 @@ bool list_rotated(const char *pattern, const struct part *live, uint64_t horizon
 
 bool stamp_rotated(const char *pattern, const struct part *live, struct listing_stamp *stamp,
                    struct failure *failure) {
-    return list_rotated(pattern, live, 0, NULL, stamp, failure);
+    return list_rotated(pattern, live, NULL, stamp, failure);
 }

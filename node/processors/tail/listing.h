@@ -10,11 +10,19 @@ struct listing_stamp {
     uint64_t sizes;
 };
 
+/* Which files become parts: those that were written since the horizon, and are admitted. */
+struct selection {
+    struct parts *parts;
+    uint64_t horizon_ns;
+    bool (*admits)(void *context, const char *name, const struct stat *status);
+    void *context;
+};
+
 /*
- * Adds the plain files that match the glob and were written since the horizon, each once.
+ * Selects from the plain files that match the glob, each once.
  * `pattern` and `live` may be NULL. The live file is left out, whatever names it has.
  */
-bool list_rotated(const char *pattern, const struct part *live, uint64_t horizon_ns, struct parts *parts,
+bool list_rotated(const char *pattern, const struct part *live, const struct selection *selection,
                   struct listing_stamp *stamp, struct failure *failure);
 
 /* Only stamps them. */

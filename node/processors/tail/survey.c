@@ -15,6 +15,7 @@
 
 #include "node/base/clock.h"
 #include "node/processors/files.h"
+#include "node/processors/tail/vetting.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,6 +29,7 @@ struct draft {
     struct surveyor *surveyor;
     struct parts parts;
     struct part *live;
+    struct tree tree; /* Of the rotated parts, while they are listed. */
     struct listing_stamp stamp;
     struct buffer marks;   /* Of struct mark. One that has been given away has offset 0. */
     struct mark live_mark; /* As it was before the survey. */
@@ -76,13 +78,52 @@ static bool carry_over(struct parts *parts, const struct part *old, const struct
     return part->fd >= 0;
 }
 
+static void tell_skipped(struct surveyor *surveyor, const char *name, const char *why) {
+    uint64_t key = table_key("", name);
+
+    surveyor->told_skipped.count_max = PARTS_MAX;
+    if (table_find(&surveyor->told_skipped, key) == NULL && table_add(&surveyor->told_skipped, key) != NULL)
+        processor_report(surveyor->processor, "skipping %s, which is %s", name, why);
+}
+
+/* A part that is left out for a passing reason would lose its mark, so then the survey does not count. */
+static bool admits(void *context, const char *name, const struct stat *status) {
+    struct draft *draft = context;
+
+    if (draft->tree.fd >= 0 && tree_yields(&draft->tree, name, status))
+        return true;
+    if (draft->tree.fd >= 0 && tree_refusal(errno) != NULL)
+        tell_skipped(draft->surveyor, name, tree_refusal(errno));
+    else if (draft->tree.fd < 0 || errno == ENOENT || errno == ESTALE)
+        draft->is_unsteady = true;
+    else
+        fail_errno(&draft->unreadable, "cannot read %s", name);
+    return false;
+}
+
+static bool find_rotated(struct draft *draft, const struct part *live) {
+    struct surveyor *surveyor = draft->surveyor;
+    const struct tail_config *config = surveyor->config;
+    struct failure *failure = &surveyor->processor->failure;
+    const struct selection selection = {&draft->parts, surveyor->position->horizon_ns, admits, draft};
+
+    if (config->rotated == NULL)
+        return true;
+    if (!open_tree_of_glob(&draft->tree, surveyor->processor->host, config->rotated, config->links) &&
+        errno != ENOENT && errno != ENOTDIR && errno != EACCES)
+        return fail_errno(failure, "cannot list %s", config->rotated);
+    bool is_listed = list_rotated(config->rotated, live, &selection, &draft->stamp, failure);
+    tree_close(&draft->tree);
+    table_sweep(&surveyor->told_skipped, true);
+    return is_listed;
+}
+
 static bool find_files(struct draft *draft, struct part *live, const struct stat *live_status) {
     const struct surveyor *surveyor = draft->surveyor;
     const struct position *position = surveyor->position;
     struct failure *failure = &surveyor->processor->failure;
 
-    if (!list_rotated(surveyor->config->rotated, live, position->horizon_ns, &draft->parts, &draft->stamp,
-                      failure))
+    if (!find_rotated(draft, live))
         return false;
     if (draft->parts.count > PARTS_MAX)
         return fail(failure, "more than %d files match %s; move the old ones away, or narrow `rotated`",
@@ -287,7 +328,7 @@ static void adopt(struct draft *draft) {
 
 static bool live_file_is_as_before(const struct draft *draft, struct mark before) {
     struct stat status;
-    int fd = open_plain_file(draft->surveyor->config->path, &status);
+    int fd = open_live_file(draft->surveyor->processor->host, draft->surveyor->config, &status);
 
     if (fd < 0)
         return draft->live == NULL;
@@ -328,7 +369,7 @@ enum survey_result survey(struct surveyor *surveyor) {
     struct draft draft = {.surveyor = surveyor};
     enum survey_result result = SURVEY_FAILED;
     struct stat status = {0};
-    struct part live = {.fd = open_plain_file(surveyor->config->path, &status)};
+    struct part live = {.fd = open_live_file(surveyor->processor->host, surveyor->config, &status)};
 
     live.device = status.st_dev;
     live.inode = status.st_ino;

@@ -1,6 +1,7 @@
 /* Works out which of a log's files is which, after a start or a rotation. */
 #pragma once
 
+#include "node/processors/directory/table.h"
 #include "node/processors/tail/listing.h"
 #include "node/processors/tail/position.h"
 #include "node/processors/tail/tail.h"
@@ -14,6 +15,7 @@ struct surveyor {
     struct listing_stamp stamp; /* Of the last survey. */
     bool has_surveyed;
     bool told_unreadable;
+    struct table told_skipped; /* By name. The caller clears it. */
 };
 
 enum survey_result {

@@ -9,6 +9,7 @@
 #include "node/processors/committer.h"
 #include "node/processors/files.h"
 #include "node/processors/tail/survey.h"
+#include "node/processors/tail/vetting.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -160,13 +161,15 @@ static enum progress read_oldest(struct tail *tail) {
 static void report_absence(struct tail *tail, int cause) {
     struct failure trouble = {0};
 
-    if (cause == tail->told_cause || monotonic_ns() < tail->missing_due_ns)
+    if (cause == tail->told_cause || (tree_refusal(cause) == NULL && monotonic_ns() < tail->missing_due_ns))
         return;
     tail->told_cause = errno = cause;
     if (cause == ENOENT)
         fail(&trouble, "%s does not exist; waiting for it", tail->config->path);
     else if (cause == EISDIR || cause == ESPIPE)
         fail(&trouble, "%s is not a plain file; waiting for one", tail->config->path);
+    else if (tree_refusal(cause) != NULL)
+        fail(&trouble, "skipping %s, which is %s", tail->config->path, tree_refusal(cause));
     else
         fail_errno(&trouble, "cannot read %s", tail->config->path);
     processor_report(tail->processor, "%s", trouble.message);
@@ -178,6 +181,10 @@ static void check_live_name(struct tail *tail) {
     struct stat status;
     int fd = open_plain_file(tail->config->path, &status);
 
+    if (fd >= 0 && (live == NULL || !part_is(live, &status))) {
+        close_fd(&fd);
+        fd = open_live_file(tail->processor->host, tail->config, &status);
+    }
     if (fd < 0) {
         report_absence(tail, errno);
         tail->needs_survey |= live != NULL;
@@ -288,6 +295,7 @@ void tail_main(struct processor *processor, const void *config) {
     flowring_rollback(processor->session);
     close_fd(&tail->notify_fd);
     position_free(&tail->position);
+    table_clear(&tail->surveyor.told_skipped);
     buffer_free(&tail->state);
     free(tail);
 }

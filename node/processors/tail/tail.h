@@ -2,10 +2,12 @@
 #pragma once
 
 #include "node/processors/splitter.h"
+#include "node/processors/tree.h"
 
 struct tail_config {
     const char *path;
     const char *rotated; /* A glob for where rotation puts older parts, or NULL. */
+    enum links links;
     enum flowring_state_scope scope;
     struct extractor *extractor;
     struct flowring_queue *to;
