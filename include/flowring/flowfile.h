@@ -25,7 +25,7 @@ struct flowring_id {
 
 enum flowring_mark {
     FLOWRING_POSSIBLY_SEEN = 1,      /* A consumer here may have taken it before, without committing. */
-    FLOWRING_POSSIBLE_DUPLICATE = 2, /* It was released while in doubt, so another copy may exist. */
+    FLOWRING_POSSIBLE_DUPLICATE = 2, /* Another copy may exist, of it or of what it was made from. */
 };
 
 /* Only the library makes one, so later releases may add fields. */

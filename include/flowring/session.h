@@ -138,6 +138,9 @@ enum flowring_status flowring_state_set(struct flowring_session *session, enum f
  * durability makes it. After FLOWRING_AGAIN the commit is still under way: call again to go on waiting.
  * After FLOWRING_FULL it has not begun, for lack of disk: call again, or roll back.
  *
+ * If any flowfile that the session took, kept or read since its last commit is a possible duplicate, so is
+ * everything that this commit puts.
+ *
  * FLOWRING_NOT_PRIMARY means that the commit did not happen, and neither did the later ones of the
  * session; every call then returns it until flowring_rollback(). Any other error from the wait leaves
  * the outcome to the next start of the node: all of the commit, or none of it.

@@ -196,7 +196,8 @@ static bool hand_over_next(struct flowring_session *session) {
         store_add_piece(store, puts->parcel, sealed.batch);
     else
         puts->parcel = store_add_parcel(store, session_transaction(session),
-                                        sealed.outlet->route->targets[sealed.target], 0, sealed.batch);
+                                        sealed.outlet->route->targets[sealed.target],
+                                        session->takes.kept_marks, sealed.batch);
     buffer_release(sealed.batch);
     review_compression(sealed.outlet);
     return true;

@@ -153,8 +153,10 @@ static bool may_commit(const struct wish *wish) {
 static enum flowring_status add_work(struct flowring_session *session, struct patience *patience) {
     struct store *store = &session->node->store;
     if (session->puts.open == NULL && session->takes.holdings.size == 0 &&
-        !states_are_staged(&session->states))
+        !states_are_staged(&session->states)) {
+        takes_release(&session->takes);
         return verdict_of(session);
+    }
 
     enum flowring_status status =
         wait_for(session, (struct wish){may_commit, session, puts_sealed_bytes(&session->puts)}, patience);

@@ -84,6 +84,7 @@ struct takes {
     struct taken current;
     bool has_current;
     struct batch_view *piece_view; /* Of the last read. */
+    uint32_t kept_marks; /* What the commit inherits from flowfiles that it kept, or read once kept. */
 };
 
 /* ---- State ---- */

@@ -64,6 +64,7 @@ void takes_commit(struct flowring_session *session) {
     for (size_t i = 0; i < count; i++)
         if (holdings[i].claim.count > 0)
             store_add_claim(&session->node->store, session_transaction(session), holdings[i].claim);
+    store_add_marks(&session->node->store, session->transaction, session->takes.kept_marks);
 }
 
 void takes_roll_back(struct flowring_session *session) {
@@ -81,6 +82,7 @@ void takes_release(struct takes *takes) {
     for (size_t i = 0; i < count; i++)
         release_holding(&holdings[i]);
     takes->holdings.size = takes->entered_count = 0;
+    takes->kept_marks = 0;
 }
 
 /* ---- Taking ---- */
@@ -273,6 +275,7 @@ enum flowring_status flowring_read(struct flowring_session *session, const struc
     if (flowfile == NULL || (taken == &takes->current && !takes->has_current))
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "only a flowfile that was just walked, or is kept, can be read");
+    takes->kept_marks |= flowfile->marks & INHERITED_MARKS;
     view_release(takes->piece_view);
     takes->piece_view = NULL;
     if (taken->next_piece == 0) {
@@ -337,6 +340,7 @@ enum flowring_status flowring_keep(struct flowring_session *session, struct flow
                           session->node,
                           {takes->current.parcel, takes->next_index - 1, 1},
                           view_retain(walked_holding(takes)->view)};
+    takes->kept_marks |= held->taken.shown.marks & INHERITED_MARKS;
     taken_uuid(&held->taken); /* Now, so that threads may share it. */
     *kept = &held->taken.shown;
     return FLOWRING_OK;

@@ -151,6 +151,7 @@ struct transaction {
     struct list states;
     uint64_t commit_number; /* Once it is prepared. It then outlasts a restart. */
     char *source;
+    uint32_t marks; /* For its parcels, from flowfiles that it does not claim. */
     bool spans_gap; /* Its commit or abort may be among operations that were lost. */
 };
 
@@ -308,13 +309,19 @@ struct parcel *store_add_parcel(struct store *store, uint64_t transaction, struc
 bool store_add_piece(struct store *store, struct parcel *parcel, struct buffer *batch);
 void store_add_claim(struct store *store, uint64_t transaction, struct claim claim);
 
+/* For all of its parcels, once it is published. */
+void store_add_marks(struct store *store, uint64_t transaction, uint32_t marks);
+
 /* A NULL `data` removes the key. */
 void store_add_state(struct store *store, uint64_t transaction, const char *key, struct flowring_slice value);
 
 /* Returns its commit number, which is higher than any before. */
 uint64_t store_prepare(struct store *store, uint64_t transaction, const char *source);
 
-/* For what sessions did, which the counters count. `marks` are added to its parcels. */
+/* What is made of a possible duplicate is one too. Being seen is not handed on, as the commit is atomic. */
+#define INHERITED_MARKS ((uint32_t)FLOWRING_POSSIBLE_DUPLICATE)
+
+/* For what sessions did, which the counters count. Its parcels get `marks`, and inherit from its claims. */
 void store_publish(struct store *store, uint64_t transaction, uint32_t marks);
 void store_commit(struct store *store, uint64_t transaction);
 

@@ -136,12 +136,28 @@ static void count_published(const struct transaction *transaction, struct counte
     }
 }
 
+void store_add_marks(struct store *store, uint64_t transaction, uint32_t marks) {
+    struct transaction *found = marks != 0 ? find_transaction(store, transaction) : NULL;
+    if (found != NULL)
+        found->marks |= marks;
+}
+
+/* A prepared transaction keeps its claims across a restart, and so what it inherits from them. */
+static uint32_t inherited_marks(const struct transaction *transaction) {
+    size_t claim_count;
+    const struct claim *claims = transaction_claims(transaction, &claim_count);
+    uint32_t marks = transaction->marks;
+    for (size_t i = 0; i < claim_count; i++)
+        marks |= claims[i].parcel->marks;
+    return marks & INHERITED_MARKS;
+}
+
 void store_publish(struct store *store, uint64_t transaction, uint32_t marks) {
     const struct transaction *found = find_transaction(store, transaction);
     if (found == NULL)
         return;
     count_published(found, &store->runtime->counters);
-    PERFORM(store, OPERATION_COMMIT, .commit = {transaction, marks, 0, 0});
+    PERFORM(store, OPERATION_COMMIT, .commit = {transaction, marks | inherited_marks(found), 0, 0});
     compact_grown_shelves(store);
 }
 

@@ -1,0 +1,89 @@
+/* What a commit puts inherits the possible-duplicate mark from what it took. */
+#include "tests/library/traffic.h"
+
+static struct node *node;
+static struct flowring_queue *onward;
+
+static void mark_queued(void) {
+    uint64_t count;
+    MUST(flowring_mark_possible_duplicates(node->handle, "events", &count, NULL));
+}
+
+/* The queue holds a marked flowfile, and then a plain one. */
+static void start_with(struct node *started) {
+    node = started;
+    onward = node_queue(node, "onward", NULL);
+    commit_words(node, "marked");
+    mark_queued();
+    commit_words(node, "plain");
+}
+
+static void start_node(void) {
+    start_with(start_alone(NULL));
+}
+
+TestSuite(inheritance, .init = start_node, .fini = cluster_stop);
+TestSuite(prepared_inheritance, .fini = cluster_stop);
+
+static void put(uint32_t number, size_t content_bytes) {
+    MUST(put_number(node->session, onward, number, content_bytes, PATIENCE_MS));
+}
+
+/* Of `count` numbers, those below `marked_count` are marked. */
+static void assert_marked(uint32_t marked_count, uint32_t count) {
+    EVENTUALLY((consume(node, onward), arrival_count() == count));
+    for (uint32_t number = 0; number < count; number++)
+        cr_assert_eq(arrival_of(number)->marks, number < marked_count ? FLOWRING_POSSIBLE_DUPLICATE : 0,
+                     "number %u", number);
+}
+
+Test(inheritance, covers_every_put_of_the_commit_and_none_of_the_next) {
+    put(0, 3 * MIB);
+    take_one(node->session, node->queue);
+    put(1, 0);
+    put(2, 3 * MIB);
+    commit(node->session);
+    take_one(node->session, node->queue);
+    put(3, 0);
+    commit(node->session);
+    node_restart(node);
+    onward = node_queue(node, "onward", NULL);
+    assert_marked(3, 4);
+}
+
+Test(inheritance, follows_a_flowfile_that_is_kept_or_read_once_kept) {
+    struct flowring_flowfile *kept;
+    struct flowring_slice piece;
+    put(0, 3 * MIB);
+    take_one(node->session, node->queue);
+    MUST(flowring_keep(node->session, &kept));
+    commit(node->session);
+    MUST(flowring_read(node->session, kept, &piece, PATIENCE_MS));
+    put(1, 0);
+    commit(node->session);
+    flowring_ack(kept);
+    put(2, 0);
+    commit(node->session);
+    assert_marked(2, 3);
+}
+
+Test(inheritance, ends_with_a_rollback_and_leaves_out_what_was_not_walked) {
+    take_one(node->session, node->queue);
+    flowring_rollback(node->session);
+    MUST(flowring_take(node->session, node->queue, 2, PATIENCE_MS));
+    put(0, 0);
+    commit(node->session);
+    assert_marked(0, 1);
+}
+
+Test(prepared_inheritance, holds_for_a_commit_that_sets_cluster_state) {
+    struct node *started = start_local("a", NULL);
+    await_leader(FLOWRING_PRIMARY);
+    start_with(started);
+    state_text(node->session, FLOWRING_CLUSTER_STATE, "position");
+    put(0, 3 * MIB);
+    take_one(node->session, node->queue);
+    state_set_number(node->session, FLOWRING_CLUSTER_STATE, "position", 1);
+    commit(node->session);
+    assert_marked(1, 1);
+}
