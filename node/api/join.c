@@ -81,6 +81,13 @@ static void alert(void *context) {
     node_unlock(node);
 }
 
+static void warn(void *context, const char *text) {
+    struct flowring_node *node = context;
+    node_lock(node);
+    RUNTIME_BULLETIN(&node->runtime, "%s", text);
+    node_unlock(node);
+}
+
 static enum flowring_status find_place(const struct seat *seat, struct flowring_id *place,
                                        struct flowring_error *error) {
     struct encoder boot = {0};
@@ -100,8 +107,12 @@ static enum flowring_status open_zookeeper(struct flowring_node *node, struct fl
                                          .session_timeout_ns = config->session_timeout_ns,
                                          .access = config->zookeeper_access,
                                          .node_id = config->id,
+                                         .secret_file = config->secret_file,
+                                         .directory = node->seat->directory,
+                                         .has_past = node->store.opened_number > 0,
                                          .alert = alert,
-                                         .alert_context = node};
+                                         .warn = warn,
+                                         .context = node};
     enum flowring_status status = find_place(node->seat, &zookeeper.place, error);
     return status == FLOWRING_OK ? zookeeper_open(&zookeeper, &node->election, error) : status;
 }

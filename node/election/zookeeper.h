@@ -9,8 +9,10 @@
 #pragma once
 
 #include "node/election/election.h"
+#include "node/election/local_files.h"
 
-enum zookeeper_access { ZOOKEEPER_OPEN, ZOOKEEPER_CREATOR_ONLY };
+/* Auto is creator-only for a new cluster, and otherwise what the cluster is. */
+enum zookeeper_access { ZOOKEEPER_AUTO, ZOOKEEPER_OPEN, ZOOKEEPER_CREATOR_ONLY };
 
 struct zookeeper_config {
     const char *servers;
@@ -18,13 +20,19 @@ struct zookeeper_config {
     uint64_t session_timeout_ns;
     enum zookeeper_access access;
     const char *node_id;
+    const char *secret_file;          /* For messages. */
+    struct local_directory directory; /* The node's data directory. */
+    bool has_past;                    /* Its store was used in an earlier run. */
 
     /* Names this boot and this data directory. Whoever had the same before is therefore dead. */
     struct flowring_id place;
 
     /* Called from a thread of the client's, when it is worth observing at once. */
     void (*alert)(void *context);
-    void *alert_context;
+
+    /* Called from within a look. */
+    void (*warn)(void *context, const char *text);
+    void *context;
 };
 
 /* It connects later, and tries until it is left. What the config points to must outlast the election. */

@@ -45,11 +45,32 @@ int client_get(struct client *client, const char *path, bool watches, struct flo
 
 enum flowring_status client_explain(const struct client *client, int code, struct flowring_error *error) {
     const char *servers = client->config.servers;
-    if (code == ZNOAUTH || code == ZAUTHFAILED || code == ZINVALIDACL)
+    struct znode_path tree = client_path(client, "%s", "");
+    if (code == ZNOAUTH && zoo_exists(client->handle, tree.text, 0, NULL) == ZNONODE)
         return FAIL(
             error, FLOWRING_SYSTEM,
-            "ZooKeeper at %.200s denies access to %s; give every node the same secret and zookeeper-access",
-            servers, client_path(client, "%s", "").text);
+            "ZooKeeper denies access to the parent of %s; let anyone create znodes there, or choose another "
+            "zookeeper-root",
+            tree.text);
+    if (code == ZNOAUTH)
+        return FAIL(
+            error, FLOWRING_SYSTEM,
+            "ZooKeeper denies access to %.100s: the cluster has another secret, so this node neither joins "
+            "nor stands for election; copy the cluster's to %.200s, or for a new cluster choose another "
+            "zookeeper-root",
+            tree.text, client->config.secret_file);
+    if (code == ZAUTHFAILED)
+        return FAIL(
+            error, FLOWRING_SYSTEM,
+            "ZooKeeper at %.200s cannot keep a cluster creator-only; enable its digest authentication "
+            "with SHA-1, SHA-2 or SHA-3, or set zookeeper-access to open",
+            servers);
+    if (code == ZINVALIDACL)
+        return FAIL(
+            error, FLOWRING_SYSTEM,
+            "ZooKeeper does not let this node make %s creator-only; delete that znode, choose another "
+            "zookeeper-root, or set zookeeper-access to open",
+            tree.text);
     if (code == ZSESSIONCLOSEDREQUIRESASLAUTH)
         return FAIL(error, FLOWRING_SYSTEM,
                     "ZooKeeper at %.200s requires SASL, which this client lacks; use an ensemble without it",
@@ -111,7 +132,7 @@ static void on_event(zhandle_t *handle, int type, int state, const char *path, v
     (void)type;
     (void)state;
     (void)path;
-    client->config.alert(client->config.alert_context);
+    client->config.alert(client->config.context);
 }
 
 /* The client would print, and what matters of it comes back as codes. */
@@ -123,7 +144,7 @@ void client_close(struct client *client) {
     if (client->handle != NULL)
         (void)zookeeper_close(client->handle); /* If the server does not hear of it, the session expires. */
     client->handle = NULL;
-    client->is_registered = client->is_sole = false;
+    client->is_registered = client->is_sole = client->access.is_tried = false;
     keyring_wipe(&client->access.proved);
 }
 
@@ -158,6 +179,7 @@ static enum flowring_status keep_dialled(struct client *client, struct flowring_
         now_ns - client->in_touch_ns < EXPIRY_NS(config->session_timeout_ns))
         return FLOWRING_OK;
 
+    client->access.is_refused = client->handle != NULL && zoo_state(client->handle) == ZOO_AUTH_FAILED_STATE;
     client_close(client);
     client->in_touch_ns = now_ns;
     client->handle =
@@ -176,29 +198,41 @@ static enum flowring_status keep_dialled(struct client *client, struct flowring_
 
 /* ---- Registering ---- */
 
-/* Those above flowring's own subtree may be shared with NiFi, so they stay open. */
-static int make_path(struct client *client, struct znode_path path) {
-    size_t own_size = strlen(client_path(client, "%s", "").text);
+/* Asking first spares the need for a right to create. A znode that may not even be looked at is there. */
+static int make_znode(struct client *client, const char *path, const struct ACL_vector *acl) {
+    int code = zoo_exists(client->handle, path, 0, NULL);
+    if (code == ZNONODE)
+        code = zoo_create(client->handle, path, NULL, -1, acl, 0, NULL, 0);
+    else if (code == ZNOAUTH)
+        code = ZOK;
+    return code == ZNODEEXISTS ? ZOK : code;
+}
+
+/* These may be shared with NiFi, so they stay open. Their ACLs give no right to what is inside the tree. */
+static int make_parents(struct client *client) {
+    struct znode_path path = client_path(client, "%s", "");
     int code = ZOK;
-    for (char *end = path.text; code == ZOK && *end != '\0';) {
-        end = strchrnul(end + 1, '/');
-        char saved = *end;
+    for (char *end = path.text; code == ZOK && (end = strchr(end + 1, '/')) != NULL; *end = '/') {
         *end = '\0';
-        if ((code = zoo_exists(client->handle, path.text, 0, NULL)) == ZNONODE)
-            code = zoo_create(client->handle, path.text, NULL, -1,
-                              strlen(path.text) < own_size ? &ZOO_OPEN_ACL_UNSAFE : client_acl(client), 0,
-                              NULL, 0);
-        code = code == ZNODEEXISTS ? ZOK : code;
-        *end = saved;
+        code = make_znode(client, path.text, &ZOO_OPEN_ACL_UNSAFE);
     }
     return code;
 }
 
 static int make_tree(struct client *client) {
-    int code = make_path(client, client_path(client, "/nodes"));
-    for (enum flowring_role role = 0; code == ZOK && role <= FLOWRING_COORDINATOR; role++)
-        if ((code = make_path(client, client_path(client, "/%s/candidates", role_name(role)))) == ZOK)
-            code = make_path(client, client_path(client, "/%s/state", role_name(role)));
+    static const char *const NAMES[] = {"",
+                                        "/nodes",
+                                        "/primary",
+                                        "/primary/candidates",
+                                        "/primary/state",
+                                        "/coordinator",
+                                        "/coordinator/candidates",
+                                        "/coordinator/state"};
+    int code = make_parents(client);
+    if (code == ZOK)
+        code = access_try(client);
+    for (size_t i = 0; code == ZOK && i < COUNT_OF(NAMES); i++)
+        code = make_znode(client, client_path(client, "%s", NAMES[i]).text, client_acl(client));
     return code;
 }
 
@@ -239,7 +273,7 @@ enum flowring_status client_register(struct client *client, const struct keyring
     enum flowring_status status = keep_dialled(client, error);
     if (status != FLOWRING_OK)
         return status;
-    int code = client_is_connected(client) ? access_prove(client, keyring) : ZCONNECTIONLOSS;
+    int code = client_is_connected(client) ? access_choose(client, keyring) : ZCONNECTIONLOSS;
     if (code == ZOK && !client->is_registered && (code = make_tree(client)) == ZOK &&
         (code = reserve_id(client)) == ZNODEEXISTS)
         return contest(client, error);

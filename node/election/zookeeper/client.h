@@ -12,7 +12,7 @@
 /* A larger request gets no answer, only a dropped connection. */
 enum { ZNODE_BYTES_MAX = 1000 * 1000 };
 
-enum { MULTI_STEPS_MAX = 3 };
+enum { MULTI_STEPS_MAX = 4 };
 
 struct znode_path {
     char text[NAME_SIZE + 160];
@@ -27,14 +27,27 @@ struct office {
 };
 
 #define ACCESS_USER "flowring:"
-enum { ACCESS_ID_SIZE = sizeof ACCESS_USER + 28 }; /* With a SHA-1 in Base64. */
+enum {
+    ACCESS_ID_SIZE = sizeof ACCESS_USER + 88, /* With 512 bits in Base64. */
+    ACCESS_DIGEST_COUNT = 7,
+    ACCESS_ID_COUNT_MAX = SECRET_COUNT_MAX * ACCESS_DIGEST_COUNT,
+};
+
+/* The values are on disk. */
+enum tree_kind { TREE_MISSING = 1, TREE_OPEN = 2, TREE_CLOSED = 3 };
 
 struct access {
+    enum tree_kind known; /* What the tree was when this node was last admitted to it. */
+    enum tree_kind noted, announced;
+    bool closes; /* The znodes are to have the ACL below. */
+
     struct keyring proved; /* To this session. */
+    bool is_refused;       /* The server takes no digest identities, and ended the last session for one. */
+    bool is_tried;         /* The server is known to understand the ACL. */
     bool is_imposed;       /* On the znodes that there are. */
     struct ACL_vector acl;
-    struct ACL entries[SECRET_COUNT_MAX];
-    char ids[SECRET_COUNT_MAX][ACCESS_ID_SIZE];
+    struct ACL entries[ACCESS_ID_COUNT_MAX];
+    char ids[ACCESS_ID_COUNT_MAX][ACCESS_ID_SIZE];
 };
 
 struct client {
@@ -69,9 +82,11 @@ enum flowring_status client_register(struct client *client, const struct keyring
                                      struct flowring_error *error);
 void client_close(struct client *client);
 
-/* access.c: the first two do nothing if that is done, or access is open. */
-int access_prove(struct client *client, const struct keyring *keyring);
-int access_impose(struct client *client);
+/* access.c: a look chooses, tries before it creates znodes, and enforces once the node is admitted. */
+void access_recall(struct client *client);
+int access_choose(struct client *client, const struct keyring *keyring);
+int access_try(struct client *client);
+int access_enforce(struct client *client);
 const struct ACL_vector *client_acl(const struct client *client);
 
 /* candidacy.c */

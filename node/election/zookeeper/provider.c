@@ -12,7 +12,7 @@ static enum flowring_status observe(void *context, const struct ballot *ballot, 
     enum flowring_status status = client_register(client, ballot->keyring, error);
     if (status != FLOWRING_OK)
         return status;
-    int code = ballot->is_admitted ? access_impose(client) : ZOK;
+    int code = ballot->is_admitted ? access_enforce(client) : ZOK;
     for (enum flowring_role role = 0; code == ZOK && role <= FLOWRING_COORDINATOR; role++)
         code = office_observe(&client->offices[role], ballot, &news->leaders[role]);
     client->is_registered &= code != ZNONODE; /* Someone has deleted the tree. */
@@ -94,6 +94,7 @@ enum flowring_status zookeeper_open(const struct zookeeper_config *config, struc
         return FAIL_NO_MEMORY(error);
     client->config = *config;
     client->own_name = local_name_for("node", config->node_id);
+    access_recall(client);
     *election = (struct election){.observe = observe, .leave = leave, .context = client};
     for (enum flowring_role role = 0; role <= FLOWRING_COORDINATOR; role++) {
         client->offices[role] = (struct office){.client = client, .role = role};
