@@ -67,6 +67,7 @@ struct processor {
     bool deposed;         /* The last call was refused because this node is not the primary. */
 
     atomic_bool stopping;
+    atomic_bool is_leaving;      /* The stop is for good, so a sink finishes its files. */
     atomic_bool running_command; /* It waits for a program of the user's, which may take any time. */
     int stop_fd;
     pthread_t thread;

@@ -25,6 +25,11 @@ static inline struct flowring_slice buffer_slice(const struct buffer *buffer) {
     return (struct flowring_slice){buffer->data, buffer->size};
 }
 
+static inline bool buffer_equals(const struct buffer *buffer, struct flowring_slice bytes) {
+    return buffer->size == bytes.size &&
+           (bytes.size == 0 || memcmp(buffer->data, bytes.data, bytes.size) == 0);
+}
+
 void record_add_number(struct buffer *buffer, uint64_t number);
 void record_add_text(struct buffer *buffer, const char *text);
 

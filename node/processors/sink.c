@@ -3,9 +3,10 @@
 #include "node/base/clock.h"
 #include "node/processors/files.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#define TELLING_INTERVAL_NS (2 * SECOND_NS)
 
 enum {
     TAKE_COUNT_MAX = 64 * 1024,
@@ -19,6 +20,25 @@ static bool succeeded(const struct sink *sink, enum flowring_status status) {
 
 /* ---- State -------------------------------------------------------------------------------------- */
 
+struct state_key {
+    char text[FLOWRING_NAME_BYTES_MAX + 1];
+};
+
+static struct state_key notice_key(const char *state_key) {
+    struct state_key key;
+    snprintf(key.text, sizeof key.text, "%s:notice", state_key);
+    return key;
+}
+
+enum flowring_status sink_forget(struct flowring_session *session, const char *state_key) {
+    const struct flowring_slice none = {0};
+    enum flowring_status status = flowring_state_set(session, FLOWRING_LOCAL_STATE, state_key, none);
+
+    return status != FLOWRING_OK
+               ? status
+               : flowring_state_set(session, FLOWRING_LOCAL_STATE, notice_key(state_key).text, none);
+}
+
 static struct buffer *begin_state(struct sink *sink, struct totals totals) {
     sink->state.size = 0;
     record_add_number(&sink->state, totals.flowfiles);
@@ -29,12 +49,18 @@ static struct buffer *begin_state(struct sink *sink, struct totals totals) {
 static enum flowring_status commit_state(struct sink *sink, struct flowring_session *session) {
     struct processor *processor = sink->processor;
 
-    if (sink->state.out_of_memory) {
+    sink->has_notice |= sink->notice.size > 0;
+    buffer_append(&sink->notice, "", 1); /* So that an empty one is not taken for none. */
+    if (sink->state.out_of_memory || sink->notice.out_of_memory) {
         fail(&processor->failure, "out of memory");
         return FLOWRING_NO_MEMORY;
     }
     enum flowring_status status =
         flowring_state_set(session, FLOWRING_LOCAL_STATE, processor->state_key, buffer_slice(&sink->state));
+    if (status == FLOWRING_OK && sink->has_notice)
+        status = flowring_state_set(session, FLOWRING_LOCAL_STATE, notice_key(processor->state_key).text,
+                                    buffer_slice(&sink->notice));
+    sink->notice.size--;
     if (status == FLOWRING_OK)
         status = processor_commit(processor, session);
     processor_check(processor, session, status);
@@ -49,14 +75,26 @@ bool sink_commit_intent(struct sink *sink) {
     return commit_state(sink, sink->intent_session) == FLOWRING_OK;
 }
 
+static bool load(struct sink *sink, const char *key, struct flowring_slice *value) {
+    return processor_check(
+        sink->processor, sink->intent_session,
+        flowring_state_get(sink->intent_session, FLOWRING_LOCAL_STATE, key, value, FLOWRING_FOREVER));
+}
+
 static bool recover(struct sink *sink) {
     struct processor *processor = sink->processor;
+    struct flowring_slice notice;
     struct record saved = {0};
 
     flowring_rollback(sink->intent_session);
-    if (!processor_check(processor, sink->intent_session,
-                         flowring_state_get(sink->intent_session, FLOWRING_LOCAL_STATE, processor->state_key,
-                                            &saved.rest, FLOWRING_FOREVER)))
+    if (!load(sink, notice_key(processor->state_key).text, &notice))
+        return false;
+    sink->has_notice = notice.size > 0;
+    buffer_free(&sink->notice);
+    buffer_append(&sink->notice, notice.data, notice.size - sink->has_notice);
+    if (sink->notice.out_of_memory)
+        return fail(&processor->failure, "out of memory");
+    if (!load(sink, processor->state_key, &saved.rest))
         return false;
     if (saved.rest.data != NULL) {
         processor->totals.flowfiles = record_number(&saved);
@@ -80,14 +118,39 @@ static bool put_back(struct sink *sink) {
 }
 
 /* A run knows that it is complete by its totals, in which a repeat could make up for a loss. */
-static bool may_deliver(const struct sink *sink, const struct flowring_flowfile *flowfile) {
+static bool admit_duplicate(struct sink *sink) {
     struct processor *processor = sink->processor;
 
-    if (!(flowfile->marks & FLOWRING_POSSIBLE_DUPLICATE) || processor->host->is_long_running)
+    if (processor->host->is_long_running) {
+        sink->untold_count += sink->hides_marks;
         return true;
+    }
     processor->met_duplicate = true;
     return fail(&processor->failure,
                 "some flowfiles may have been delivered already, and there is no telling which");
+}
+
+/* Returns how soon to call it again, or -1. A stream of them must not push all else off the board. */
+static int tell_of_duplicates(struct sink *sink) {
+    if (sink->untold_count == 0)
+        return -1;
+    uint64_t now_ns = monotonic_ns();
+    if (now_ns < sink->next_telling_ns)
+        return timeout_until(sink->next_telling_ns, now_ns);
+    processor_report(sink->processor,
+                     "%" PRIu64 " flowfiles that it delivers are possible duplicates, so its output may "
+                     "repeat them; a write sink shows which with format: jsonl",
+                     sink->untold_count);
+    sink->untold_count = 0;
+    sink->next_telling_ns = now_ns + TELLING_INTERVAL_NS;
+    return -1;
+}
+
+static int idle_timeout_ms(struct sink *sink) {
+    int own_ms = sink->type->due_in_ms != NULL ? sink->type->due_in_ms(sink) : -1;
+    int telling_ms = tell_of_duplicates(sink);
+
+    return own_ms < 0 || (telling_ms >= 0 && telling_ms < own_ms) ? telling_ms : own_ms;
 }
 
 static bool add_taken(struct sink *sink) {
@@ -97,7 +160,7 @@ static bool add_taken(struct sink *sink) {
     while (!sink->chunk_is_full && (flowfile = flowring_next(sink->processor->session)) != NULL) {
         if (type->belongs != NULL && sink->chunk.flowfiles > 0 && !type->belongs(sink, flowfile))
             return put_back(sink);
-        if (!may_deliver(sink, flowfile) || !type->add(sink, flowfile))
+        if ((is_possible_duplicate(flowfile) && !admit_duplicate(sink)) || !type->add(sink, flowfile))
             return false;
         sink->chunk.flowfiles++;
         sink->chunk.bytes += flowfile->size;
@@ -116,7 +179,7 @@ static bool gather_chunk(struct sink *sink) {
         bool has_begun = sink->chunk.flowfiles > 0;
         if (has_begun && (sink->chunk_is_full || monotonic_ns() >= due_ns))
             return true;
-        int idle_ms = has_begun || sink->type->due_in_ms == NULL ? -1 : sink->type->due_in_ms(sink);
+        int idle_ms = has_begun ? -1 : idle_timeout_ms(sink);
         enum flowring_status status =
             has_begun
                 ? flowring_take(sink->processor->session, sink->queue, TAKE_COUNT_MAX, sink->type->linger_ms)
@@ -141,6 +204,7 @@ static void deliver_chunks(struct sink *sink) {
         struct totals totals = {processor->totals.flowfiles + sink->chunk.flowfiles,
                                 processor->totals.bytes + sink->chunk.bytes};
         struct buffer own_state = {0};
+        tell_of_duplicates(sink);
         bool prepared = sink->type->prepare(sink, &own_state);
 
         /* Begun only now, because prepare() may commit an intent. */
@@ -149,6 +213,7 @@ static void deliver_chunks(struct sink *sink) {
         buffer_free(&own_state);
         if (!prepared)
             break;
+        sink->notice.size = 0;
         enum flowring_status status = commit_state(sink, processor->session);
         if (status == FLOWRING_AGAIN)
             return; /* It is still under way and has the flowfiles, so there is nothing to undo. */
@@ -173,7 +238,10 @@ void sink_run(struct sink *sink) {
     else if (recover(sink) && sink->queue != NULL)
         deliver_chunks(sink);
     flowring_session_destroy(sink->intent_session);
+    sink->next_telling_ns = 0;
+    tell_of_duplicates(sink);
     buffer_free(&sink->state);
+    buffer_free(&sink->notice);
 }
 
 /* ---- Help for sinks ----------------------------------------------------------------------------- */
@@ -191,27 +259,4 @@ bool sink_copy_content(struct sink *sink, const struct flowring_flowfile *flowfi
             return fail_errno(&processor->failure, "cannot write %s/%s", directory, name);
     }
     return false;
-}
-
-int sink_open_directory(const struct sink *sink, const char *path, struct failure *failure) {
-    const struct processor_host *host = sink->processor->host;
-    int fd = sink->queue != NULL ? open_directory_creating(path, host->sync)
-                                 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    if (fd < 0) {
-        fail_errno(failure, "cannot %s %s", sink->queue != NULL ? "create" : "open", path);
-    } else if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        fail(failure, "another flowring is writing to %s; %s", path,
-             host->is_long_running ? "give each node its own, with ${node} in the path"
-                                   : "wait for it, or write elsewhere");
-        close_fd(&fd);
-    }
-    return fd;
-}
-
-void sink_close_directory(int *fd) {
-    /* A command that is just being started shares the descriptor, so closing alone might not unlock it. */
-    if (*fd >= 0)
-        (void)flock(*fd, LOCK_UN);
-    close_fd(fd);
 }

@@ -36,11 +36,12 @@ struct sink_type {
     int (*due_in_ms)(struct sink *sink);
 };
 
-/* The first member of each sink's own struct. The sink sets the first three fields, and zeroes the rest. */
+/* The first member of each sink's own struct. The sink sets the first four fields, and zeroes the rest. */
 struct sink {
     const struct sink_type *type;
     struct processor *processor;
     struct flowring_queue *queue; /* NULL to do nothing but recover. */
+    bool hides_marks;             /* Its output does not show a possible duplicate, so bulletins must. */
 
     bool is_undoing;    /* recover() is being called at the end, not at the start. */
     bool is_stale;      /* Damage to the journal may have taken later state than recover() is given. */
@@ -48,9 +49,20 @@ struct sink {
     struct totals chunk;
     struct flowring_session *intent_session;
     struct buffer state;
+
+    /* What the sink is about to do. An intent commits it, the chunk's acks empty it, and recover() finds it.
+     */
+    struct buffer notice;
+    bool has_notice; /* Even an empty one. Release 0.1.0 left none. */
+
+    uint64_t untold_count; /* Of possible duplicates. */
+    uint64_t next_telling_ns;
 };
 
 void sink_run(struct sink *sink);
+
+/* Stages the removal of all that sinks have kept under that key. */
+enum flowring_status sink_forget(struct flowring_session *session, const char *state_key);
 
 /* Commits state without the chunk's acks: append to what the first returns, then call the second. */
 struct buffer *sink_begin_intent(struct sink *sink);
@@ -60,9 +72,9 @@ bool sink_commit_intent(struct sink *sink);
 bool sink_copy_content(struct sink *sink, const struct flowring_flowfile *flowfile, int fd,
                        const char *directory, const char *name);
 
-/* Opens and locks the directory, making it unless the sink only recovers. Returns -1 on failure. */
-int sink_open_directory(const struct sink *sink, const char *path, struct failure *failure);
-void sink_close_directory(int *fd);
+static inline bool is_possible_duplicate(const struct flowring_flowfile *flowfile) {
+    return flowfile->marks & FLOWRING_POSSIBLE_DUPLICATE;
+}
 
 /* An attribute's value, empty if it is missing. */
 static inline struct flowring_slice attribute_of(const struct flowring_flowfile *flowfile, const char *name) {

@@ -9,7 +9,7 @@ enum write_format { WRITE_LINES, WRITE_FILES, WRITE_JSONL, WRITE_PACKAGE };
 enum write_task {
     WRITE_DELIVER,
     WRITE_RECOVER, /* Only undo what a crash left half done. It needs no `from`, and creates nothing. */
-    WRITE_RETIRE,  /* Likewise, and finish the files that would have rolled later. */
+    WRITE_FINISH,  /* Likewise, and finish the files that would have rolled later. */
 };
 
 struct write_plan {

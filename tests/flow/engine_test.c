@@ -1,4 +1,4 @@
-#include "tests/flow/flow_support.h"
+#include "tests/flow/mishap.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -99,26 +99,25 @@ Test(engine, a_sink_may_change_its_format_in_place) {
     member_free(&a);
 }
 
-static void kill_b_in_the_middle_of_a_line(struct member *a, struct member *b) {
-    start_node(a, "a", LOCAL MAKE("count: 10") STORE("store", "out/${node}"));
+static void kill_b_in_the_middle_of_a_write(struct member *a, struct member *b) {
+    start_node(a, "a", feeding_flow("format: lines"));
     start_node(b, "b", NULL);
-    await_numbers("out/b/gen", 10);
-    await_drained(b);
-    member_kill(b);
-    append_text("out/b/gen", "half a li");
+    feed(b, 1, 10);
+    await_delivered_once(b, 10);
+    crash_while_writing(b, "out/b/log", 11, 20);
+    cr_assert_eq(count_lines("out/b/log"), 20);
     act_on(a, "disconnect", "b");
 }
 
 Test(engine, a_node_that_wakes_under_another_flow_recovers_its_old_sink) {
     struct member a, b;
 
-    kill_b_in_the_middle_of_a_line(&a, &b);
-    force_flow(&a, LOCAL MAKE("count: 20") STORE("other", "new/${node}"));
+    kill_b_in_the_middle_of_a_write(&a, &b);
+    force_flow(&a, LOCAL STORE("other", "out-new/${node}"));
     member_restart(&b);
     act_on(&a, "connect", "b");
-    EVENTUALLY(count_lines("new/b/gen") >= 10);
-    EVENTUALLY(strstr(read_files("out/b/gen"), "half") == NULL);
-    await_numbers("*/b/gen", 20);
+    EVENTUALLY(count_lines("out-new/b/log") == 10);
+    await_delivered_once(&b, 20);
     member_free(&a);
     member_free(&b);
 }
@@ -126,34 +125,15 @@ Test(engine, a_node_that_wakes_under_another_flow_recovers_its_old_sink) {
 Test(engine, a_disconnected_node_recovers_its_sinks_and_runs_nothing) {
     struct member a, b;
 
-    kill_b_in_the_middle_of_a_line(&a, &b);
-    force_flow(&a, LOCAL MAKE("count: 20") STORE("store", "out/${node}"));
+    kill_b_in_the_middle_of_a_write(&a, &b);
     member_restart(&b);
-    EVENTUALLY(strstr(read_files("out/b/gen"), "half") == NULL);
-    await_numbers("out/a/gen", 20);
-    cr_assert_eq(count_lines("out/b/gen"), 10);
+    EVENTUALLY(count_lines("out/b/log") == 10);
+    feed(&a, 21, 30);
+    await_delivered_once(&a, 20);
     act_on(&a, "connect", "b");
-    await_numbers("out/b/gen", 20);
+    await_delivered_once(&b, 30);
     member_free(&a);
     member_free(&b);
-}
-
-Test(engine, offloading_a_dead_nodes_directory_recovers_its_sinks) {
-    struct member a, b, rescuer;
-
-    start_node(&a, "a", LOCAL MAKE("count: 10") STORE("store", "out/${node}"));
-    start_node(&b, "b", NULL);
-    await_numbers("out/b/gen", 10);
-    await_drained(&b);
-    member_kill(&b);
-    append_text("out/b/gen", "half a li");
-    member_launch(&rescuer, "b", ARGV("--offload"));
-    cr_assert_eq(process_wait(&rescuer.process), 0, "%s", member_log(&rescuer));
-    cr_assert_null(strstr(read_files("out/b/gen"), "half"));
-    await_numbers("out/b/gen", 10);
-    member_free(&a);
-    member_free(&b);
-    member_free(&rescuer);
 }
 
 #define JSON_STORE "- {name: store, type: write, from: q, directory: 'out/${node}', format: jsonl}\n"

@@ -87,7 +87,7 @@ Test(write, a_file_that_was_moved_or_shortened_is_reported_and_writing_goes_on) 
     await_drained(&a);
     cr_assert_eq(rename(scratch_path("out/gen"), scratch_path("out/old")), 0);
     apply_flow(&a, HEAD MAKE("count: 10") LINES);
-    member_await_log(&a, "out/gen was removed after 505 bytes");
+    member_await_log(&a, "out/gen was moved after 505 bytes");
     await_numbers("out/*", 10);
     await_drained(&a);
 

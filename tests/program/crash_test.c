@@ -264,10 +264,10 @@ Test(crash, a_files_name_is_committed_before_it_is_renamed) {
     const char *const *words = ARGV("in", "--nodes", "1", "--split", "files", "--out", "out");
 
     write_tree("in", 10, 1000);
-    const char *said =
-        trace(ARGV("-P", scratch_path("out/node-1"), "-e", "inject=renameat,renameat2:signal=KILL:when=3"),
-              words, 0)
-            .err;
+    const char *said = trace(ARGV("-P", scratch_path("out/node-1/.flowring-partial"), "-e",
+                                  "inject=renameat,renameat2:signal=KILL:when=3"),
+                             words, 0)
+                           .err;
     expect_text(said, "restarting it");
     check_files();
 }

@@ -109,17 +109,16 @@ Test(output, no_path_leads_a_file_out_of_the_directory) {
     cr_expect_str_eq(run_finish(&shell, 0).out, scratch_text("%zu\n%zu\n", count, count));
 }
 
-Test(output, lines_are_not_written_through_a_link) {
+Test(output, lines_pass_over_links_and_whatever_else_is_no_file_of_their_own) {
     file_write_text("precious", "mine\n");
     directory_create("out/node-1");
     cr_assert_eq(symlink("../../precious", "out/node-1/in.log"), 0);
-    run_to_failure(ARGV("in.log", "--out", "out"), 1,
-                   ARGV("out/node-1/in.log is not a plain file; move it away"));
+    directory_create("out/node-1/in.2.log");
+    cr_assert_eq(link("precious", "out/node-1/in.3.log"), 0);
+    cr_assert_eq(mkfifo("out/node-1/in.4.log", 0666), 0);
+    run_to_success(ARGV("in.log", "--nodes", "1", "--out", "out"));
     cr_expect_str_eq(file_read("precious", NULL), "mine\n");
-
-    tree_remove("out/node-1/in.log");
-    run_to_success(ARGV("in.log", "--out", "out"));
-    expect_text_lines("out/*/in.log", "one\ntwo\nthree\n");
+    expect_text_lines("out/node-1/in.5.log", "one\ntwo\nthree\n");
 }
 
 Test(output, an_unwritable_output_is_refused_at_once) {

@@ -61,9 +61,11 @@ bool offload_review(struct offload *offload, const struct flowring_node_status *
         snprintf(offload->refusal, sizeof offload->refusal, "%s",
                  offload->request.status != FLOWRING_OK ? offload->request.outcome.message : "");
 
-    if (status->state == FLOWRING_OFFLOADED)
+    if (status->state == FLOWRING_OFFLOADED && engine_has_finished(engine))
         return true;
-    if (status->state == FLOWRING_OFFLOADING) {
+    if (status->state == FLOWRING_OFFLOADED) {
+        report(offload, "waiting for the flow's sinks to finish their files", "");
+    } else if (status->state == FLOWRING_OFFLOADING) {
         report_what_is_left(offload);
     } else if (status->state == FLOWRING_CONNECTING) {
         report(offload, "waiting for the coordinator", status->trouble);

@@ -217,6 +217,26 @@ static bool is_wanted(const struct engine *engine, const struct worker *worker,
            (worker->step->run_on == RUN_ON_ALL || status->primary);
 }
 
+static bool is_leaving(const struct flowring_node_status *status) {
+    return status->state == FLOWRING_OFFLOADING || status->state == FLOWRING_OFFLOADED ||
+           status->state == FLOWRING_REMOVED;
+}
+
+/* Whether it has stopped here for good, as far as anyone can tell, and not only for a while. */
+static bool is_dismissed(const struct worker *worker, const struct flowring_node_status *status) {
+    return is_leaving(status) ||
+           (worker->step->run_on == RUN_ON_PRIMARY && !status->primary && status->primary_id[0] != '\0' &&
+            strcmp(status->primary_id, status->id) != 0);
+}
+
+static void note_left_outputs(struct engine *engine, const struct flowring_node_status *status) {
+    for (struct output *output = engine->ledger.outputs; output != NULL; output = output->next)
+        output->is_left = is_leaving(status) || output->worker_count > 0;
+    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+        if (worker->output != NULL && (worker_is_running(worker) || !is_dismissed(worker, status)))
+            worker->output->is_left = false;
+}
+
 static void stop_workers(struct engine *engine, const struct flowring_node_status *status) {
     uint64_t deadline_ns = 0;
 
@@ -224,6 +244,9 @@ static void stop_workers(struct engine *engine, const struct flowring_node_statu
     for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
         if (worker_is_running(worker) && !processor_is_stopping(&worker->processor) &&
             !is_wanted(engine, worker, status)) {
+            /* The next primary may want the same directory, so its files are finished before it is free. */
+            atomic_store(&worker->processor.is_leaving,
+                         worker->step->run_on == RUN_ON_PRIMARY && !status->primary);
             processor_ask_to_stop(&worker->processor);
             deadline_ns = monotonic_ns() + REVIEW_WAIT_NS;
         }
@@ -287,6 +310,7 @@ static void review(struct engine *engine) {
     if (status.flow_version != engine->flow_version && status.flow_version != engine->refused_version)
         follow_flow(engine);
     stop_workers(engine, &status);
+    note_left_outputs(engine, &status);
     ledger_tend_outputs(&engine->ledger, engine->flow != NULL, monotonic_ns() + REVIEW_WAIT_NS);
     if (engine->flow != NULL)
         tend_queues(engine);
@@ -311,6 +335,23 @@ bool engine_has_recovered(const struct engine *engine) {
     return ledger_is_recovered(&engine->ledger, NULL) && (engine->flow == NULL || engine->are_queues_open);
 }
 
+bool engine_has_finished(const struct engine *engine) {
+    return ledger_is_finished(&engine->ledger);
+}
+
+/* A node stops as soon as it is removed, which may be before any review has seen that it is leaving. */
+static void finish_outputs(struct engine *engine) {
+    struct flowring_node_status status = {.size = sizeof status};
+    uint64_t deadline_ns = monotonic_ns() + EXIT_GRACE_NS;
+
+    if (flowring_node_status_get(engine->config.node, &status, NULL) != FLOWRING_OK || !is_leaving(&status))
+        return;
+    note_left_outputs(engine, &status);
+    /* The first turn may only see the end of a recovery that was under way. */
+    for (int turn = 0; turn < 2; turn++)
+        ledger_tend_outputs(&engine->ledger, false, deadline_ns);
+}
+
 void engine_destroy(struct engine *engine) {
     if (engine == NULL)
         return;
@@ -321,6 +362,7 @@ void engine_destroy(struct engine *engine) {
     uint64_t deadline_ns = monotonic_ns() + EXIT_GRACE_NS;
     for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
         worker_reap(worker, deadline_ns);
+    finish_outputs(engine);
     for (struct worker *worker; (worker = engine->workers) != NULL; worker_destroy(worker))
         engine->workers = worker->next;
     ledger_fini(&engine->ledger);

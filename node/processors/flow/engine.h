@@ -25,5 +25,8 @@ void engine_review(struct engine *engine);
 /* Every sink of the current flow has run its recovery, and the queues are open. */
 bool engine_has_recovered(const struct engine *engine);
 
+/* No sink runs, and none has left a rolling file unfinished. It comes true on a node that is offloaded. */
+bool engine_has_finished(const struct engine *engine);
+
 /* Stops the processors cleanly, so call it before flowring_shutdown(). NULL is allowed. */
 void engine_destroy(struct engine *engine);

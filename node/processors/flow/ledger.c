@@ -1,6 +1,7 @@
 #include "node/processors/flow/ledger.h"
 
 #include "node/processors/files.h"
+#include "node/processors/sink.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -49,7 +50,7 @@ static struct output *find_or_add_output(struct ledger *ledger, const char *dire
              hash.low64);
     snprintf(output->directory, sizeof output->directory, "%s", directory);
     output->format = format;
-    output->is_recovered = ledger->is_loaded; /* A new one has no past. */
+    output->is_recovered = output->is_finished = ledger->is_loaded; /* A new one has no past. */
     note_change(ledger);
     return output;
 }
@@ -175,29 +176,29 @@ static void start_chore(struct ledger *ledger, struct output *output, enum write
 }
 
 /* Returns whether the output is to be forgotten. */
-static bool end_chore(struct ledger *ledger, struct output *output) {
+static bool end_chore(struct ledger *ledger, struct output *output, bool retires) {
     if (has_failed(&output->chore.failure))
         post_bulletin(ledger->host.node, "cannot recover the output of the queue \"%s\": %s",
                       output->queue_name, output->chore.failure.message);
     output->is_recovered = true;
+    output->is_finished = output->chore_plan.task == WRITE_FINISH;
     /* Staged now, it is committed along with the ledger that no longer names the output. */
-    return output->chore_plan.task == WRITE_RETIRE && output->worker_count == 0 &&
-           succeeded(ledger, flowring_state_set(ledger->session, FLOWRING_LOCAL_STATE, output->state_key,
-                                                (struct flowring_slice){0}));
+    return retires && output->is_finished && output->worker_count == 0 &&
+           succeeded(ledger, sink_forget(ledger->session, output->state_key));
 }
 
 void ledger_tend_outputs(struct ledger *ledger, bool retires, uint64_t deadline_ns) {
     for (struct output *output = ledger->outputs; output != NULL; output = output->next) {
         if (processor_is_started(&output->chore))
             continue;
-        if (retires && output->worker_count == 0)
-            start_chore(ledger, output, WRITE_RETIRE);
+        if ((retires && output->worker_count == 0) || (output->is_left && !output->is_finished))
+            start_chore(ledger, output, WRITE_FINISH);
         else if (!output->is_recovered)
             start_chore(ledger, output, WRITE_RECOVER);
     }
     for (struct output **link = &ledger->outputs, *output; (output = *link) != NULL;) {
         if (processor_is_started(&output->chore) && processor_reap(&output->chore, deadline_ns) &&
-            end_chore(ledger, output)) {
+            end_chore(ledger, output, retires)) {
             *link = output->next;
             free(output);
             note_change(ledger);
@@ -214,6 +215,13 @@ bool ledger_is_recovered(const struct ledger *ledger, const char *queue_name) {
     return ledger->is_loaded;
 }
 
+bool ledger_is_finished(const struct ledger *ledger) {
+    for (const struct output *output = ledger->outputs; output != NULL; output = output->next)
+        if (!output->is_finished)
+            return false;
+    return ledger->is_loaded;
+}
+
 bool ledger_grants(struct ledger *ledger, struct output *output, const char *queue_name) {
     if (!output->is_recovered || processor_is_started(&output->chore))
         return false;
@@ -224,5 +232,6 @@ bool ledger_grants(struct ledger *ledger, struct output *output, const char *que
         snprintf(output->queue_name, sizeof output->queue_name, "%s", queue_name);
         note_change(ledger);
     }
+    output->is_finished = false;
     return ledger_save(ledger);
 }

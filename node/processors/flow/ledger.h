@@ -32,9 +32,11 @@ struct output {
     enum write_format format;
 
     bool is_recovered;
+    bool is_left;        /* No sink is expected to write to it on this node again, */
+    bool is_finished;    /* and its files have been finished since one last did. */
     size_t worker_count; /* At 0 it is retired. */
     struct write_plan chore_plan;
-    struct processor chore; /* Recovers or retires it. */
+    struct processor chore; /* Recovers or finishes it. */
 };
 
 struct ledger {
@@ -57,11 +59,17 @@ void ledger_fini(struct ledger *ledger);
 struct ledger_queue *ledger_queue(struct ledger *ledger, const char *name, struct failure *failure);
 struct output *ledger_output(struct ledger *ledger, const struct step *step, struct failure *failure);
 
-/* Recovers the outputs from before this start, and with `retires`, closes and forgets those of no worker. */
+/*
+ * Recovers the outputs from before this start, and finishes those that are left. With `retires`, it also
+ * finishes and forgets those of no worker.
+ */
 void ledger_tend_outputs(struct ledger *ledger, bool retires, uint64_t deadline_ns);
 
 /* Whether every sink that took from this queue, or from any if it is NULL, has had its recovery. */
 bool ledger_is_recovered(const struct ledger *ledger, const char *queue_name);
+
+/* Whether the files of every output are finished. */
+bool ledger_is_finished(const struct ledger *ledger);
 
 /* Whether a sink may start on the output. It records which queue that sink takes from. */
 bool ledger_grants(struct ledger *ledger, struct output *output, const char *queue_name);
