@@ -1,14 +1,18 @@
 /* What the seam promises, of each real back end. */
 #include "tests/support/scratch.h"
 #include "tests/support/seccomp.h"
-#include "transport/io/back_end.h"
+#include "transport/base/buffer.h"
+#include "transport/io/crew.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -49,10 +53,10 @@ static int listen_on_loopback(struct address *address) {
     return fd;
 }
 
-static void run_on(enum io_back_end back_end, void (*story)(void)) {
+static void run_with(struct io_config config, size_t thread_count, void (*story)(void)) {
     struct address address;
     struct address caller = {0};
-    cr_assert_eq(io_create(&(struct io_config){.back_end = back_end}, &io, NULL), FLOWRING_OK);
+    cr_assert_eq(crew_create(&config, thread_count, &io, NULL), FLOWRING_OK);
     struct io_request accept = {.kind = IO_ACCEPT, .fd = listen_on_loopback(&address), .address = &caller};
     io_submit(io, &accept);
     near = io->system->socket(io, &address);
@@ -63,6 +67,10 @@ static void run_on(enum io_back_end back_end, void (*story)(void)) {
     story();
     io->stop(io);
     io->destroy(io);
+}
+
+static void run_on(enum io_back_end back_end, void (*story)(void)) {
+    run_with((struct io_config){.back_end = back_end}, 1, story);
 }
 
 ON_BOTH(a_refused_connection_gives_its_cause) {
@@ -168,4 +176,133 @@ static void receive_while_a_read_hangs(void) {
 Test(on_epoll, a_disk_that_hangs_holds_up_neither_sockets_nor_other_requests,
      .timeout = PATIENCE_MS / 1000.0) {
     run_on(IO_EPOLL, receive_while_a_read_hangs);
+}
+
+ON_BOTH(a_write_whose_path_leads_elsewhere_is_refused) {
+    const char *path = scratch_path("file");
+    struct iovec vector = {"x", 1};
+    struct io_request write = transfer(IO_WRITE, open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600), &vector);
+    write.path = path;
+    cr_assert_eq(perform(write), 1);
+    cr_assert_eq(unlink(path), 0);
+    cr_assert_eq(perform(write), -ESTALE);
+    file_write_text(path, "x");
+    cr_assert_eq(perform(write), -ESTALE);
+}
+
+/* ---- What only io_uring has ---- */
+
+static void *await_sleep_of(void *thread) {
+    const char *path = scratch_text("/proc/self/task/%d/syscall", *(pid_t *)thread);
+    char *line = "";
+    char text[256];
+    for (long call = -1; call != SYS_io_uring_enter && call != SYS_ppoll; call = strtol(line, NULL, 10)) {
+        FILE *file = fopen(path, "re");
+        cr_assert(file != NULL && (line = fgets(text, sizeof text, file)) != NULL && fclose(file) == 0);
+    }
+    line = scratch_text("%s", text);
+    cr_assert_eq(write(far, "x", 1), 1);
+    return line;
+}
+
+/* No file shows one thread's iowait. A thread is spared it outside the ring, or by a flag. */
+static void sleep_on_a_socket(void) {
+    enum { NO_IOWAIT = 1 << 7 };
+    pid_t self = gettid();
+    pthread_t watcher;
+    char *line;
+    cr_assert_eq(pthread_create(&watcher, NULL, await_sleep_of, &self), 0);
+    cr_assert_eq(perform(transfer(IO_RECEIVE, near, &(struct iovec){&(char){0}, 1})), 1);
+    cr_assert_eq(pthread_join(watcher, (void **)&line), 0);
+
+    unsigned long call[5];
+    for (size_t i = 0; i < COUNT_OF(call); i++)
+        call[i] = strtoul(line, &line, 0);
+    cr_assert(call[0] == SYS_ppoll || call[3] == 0 || (call[4] & NO_IOWAIT));
+}
+
+Test(on_io_uring, waiting_for_a_socket_is_not_iowait) {
+    REQUIRE_IO_URING();
+    run_on(IO_URING, sleep_on_a_socket);
+}
+
+static void cancel_a_send_that_cannot_pin_its_pages(void) {
+    struct buffer_pool pool;
+    buffer_pool_init(&pool, MIB);
+    struct buffer *buffer = buffer_create(&pool, MIB);
+    memset(buffer->data, 0, MIB);
+    for (int round = 0; round < 5; round++, usleep(10000))
+        while (send(near, buffer->data, MIB, MSG_DONTWAIT) > 0)
+            continue;
+
+    struct iovec all = {buffer->data, MIB};
+    struct io_request request = transfer(IO_SEND, near, &all);
+    request.owners = &buffer;
+    cr_assert(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){0, 0}) == 0 &&
+              (geteuid() != 0 || seteuid(65534) == 0));
+    io_submit(io, &request);
+    io_cancel(io, &request);
+    cr_assert_eq(io_await(io, &request), -ECANCELED);
+    cr_assert_eq(seteuid(getuid()), 0);
+    buffer_release(buffer);
+    for (int round = 0; round < 3; round++)
+        take_turn(MILLISECOND_NS);
+    buffer_pool_fini(&pool);
+}
+
+Test(on_io_uring, a_cancelled_zero_copy_send_is_not_tried_again, .timeout = PATIENCE_MS / 1000.0) {
+    REQUIRE_IO_URING();
+    run_with((struct io_config){.back_end = IO_URING, .zero_copy = true}, 1,
+             cancel_a_send_that_cannot_pin_its_pages);
+}
+
+static int nth_ring(int index) {
+    char target[64];
+    for (int fd = 0;; fd++) {
+        ssize_t size = readlink(scratch_text("/proc/self/fd/%d", fd), target, sizeof target);
+        if (size > 0 && memmem(target, (size_t)size, "[io_uring]", strlen("[io_uring]")) != NULL &&
+            index-- == 0)
+            return fd;
+    }
+}
+
+/* Their owner frees them as soon as io_await() returns. */
+static void lose_a_ring_under_receives(int ring_index) {
+    char bytes[4];
+    struct iovec vectors[COUNT_OF(bytes)];
+    struct io_request receives[COUNT_OF(bytes)];
+    for (size_t i = 0; i < COUNT_OF(bytes); i++) {
+        vectors[i] = (struct iovec){&bytes[i], 1};
+        receives[i] = transfer(IO_RECEIVE, dup(near), &vectors[i]);
+    }
+    cr_assert_geq(dup2(far, nth_ring(ring_index)), 0);
+    for (size_t i = 0; i < COUNT_OF(bytes); i++)
+        io_submit(io, &receives[i]);
+    while (io->wait(io, NEVER) == 0)
+        io->complete(io);
+
+    for (size_t i = 0; i < COUNT_OF(bytes); i++) {
+        io_cancel(io, &receives[i]);
+        cr_assert_lt(io_await(io, &receives[i]), 0);
+        cr_assert_not(receives[i].pending);
+    }
+}
+
+static void lose_the_first_ring(void) {
+    lose_a_ring_under_receives(0);
+}
+
+static void lose_the_second_ring(void) {
+    lose_a_ring_under_receives(1);
+}
+
+Test(on_io_uring, every_request_completes_when_the_caller_loses_its_ring, .timeout = PATIENCE_MS / 1000.0) {
+    REQUIRE_IO_URING();
+    run_with((struct io_config){.back_end = IO_URING}, 3, lose_the_first_ring);
+}
+
+Test(on_io_uring, every_request_completes_when_another_thread_loses_its_ring,
+     .timeout = PATIENCE_MS / 1000.0) {
+    REQUIRE_IO_URING();
+    run_with((struct io_config){.back_end = IO_URING}, 3, lose_the_second_ring);
 }

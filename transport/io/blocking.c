@@ -4,9 +4,8 @@
 
 int io_await(struct io *io, struct io_request *request) {
     while (request->pending) {
-        int result = io->wait(io, NEVER);
-        if (result < 0)
-            return result;
+        if (io->wait(io, NEVER) < 0)
+            io_cancel(io, request);
         io->complete(io);
     }
     return request->result;

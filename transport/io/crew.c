@@ -35,6 +35,7 @@ struct crew {
     pthread_mutex_t lock; /* For orders, a job's flags, and what follows. */
     struct list finished;
     int failure;
+    pthread_cond_t has_orders; /* For a hand whose back end has failed, and so cannot sleep in that. */
     bool must_stop;
 
     sem_t launched;
@@ -76,6 +77,17 @@ static bool take_orders(struct hand *hand) {
     return goes_on;
 }
 
+/* It goes on taking orders, since the owner of a request keeps its memory until it has completed. */
+static void rest_after_failure(struct hand *hand, int result) {
+    struct crew *crew = hand->crew;
+    mutex_lock(&crew->lock);
+    crew->failure = result;
+    crew->own->wake(crew->own);
+    while (!crew->must_stop && list_is_empty(&hand->orders))
+        INVARIANT(pthread_cond_wait(&crew->has_orders, &crew->lock) == 0);
+    mutex_unlock(&crew->lock);
+}
+
 static void *work(void *argument) {
     struct hand *hand = argument;
     struct crew *crew = hand->crew;
@@ -85,20 +97,16 @@ static void *work(void *argument) {
     if (status != FLOWRING_OK)
         return NULL;
 
-    int result = 0;
-    while (take_orders(hand) && (result = hand->io->wait(hand->io, NEVER)) == 0) {
+    while (take_orders(hand)) {
+        int result = hand->io->wait(hand->io, NEVER);
         hand->has_finished = false;
         hand->io->complete(hand->io);
-        if (hand->has_finished)
+        if (result < 0)
+            rest_after_failure(hand, result);
+        else if (hand->has_finished)
             crew->own->wake(crew->own);
     }
     hand->io->stop(hand->io);
-    if (result < 0) {
-        mutex_lock(&crew->lock);
-        crew->failure = result;
-        mutex_unlock(&crew->lock);
-        crew->own->wake(crew->own);
-    }
     return NULL;
 }
 
@@ -109,6 +117,8 @@ static void order(struct crew *crew, struct job *job, bool cancels) {
     job->is_cancelled = cancels;
     if (list_is_empty(&job->link))
         list_append(&job->hand->orders, &job->link);
+    if (crew->failure < 0)
+        INVARIANT(pthread_cond_broadcast(&crew->has_orders) == 0);
     mutex_unlock(&crew->lock);
     job->hand->must_be_woken = true;
 }
@@ -148,10 +158,11 @@ static int wait_until(struct io *io, uint64_t deadline_ns) {
             hand->io->wake(hand->io);
         hand->must_be_woken = false;
     }
+    int result = crew->own->wait(crew->own, deadline_ns);
     mutex_lock(&crew->lock);
     int failure = crew->failure;
     mutex_unlock(&crew->lock);
-    return failure < 0 ? failure : crew->own->wait(crew->own, deadline_ns);
+    return failure < 0 ? failure : result;
 }
 
 static struct job *take_finished(struct crew *crew) {
@@ -181,21 +192,21 @@ static void stop(struct io *io) {
     struct crew *crew = crew_of(io);
     mutex_lock(&crew->lock);
     crew->must_stop = true;
+    INVARIANT(pthread_cond_broadcast(&crew->has_orders) == 0);
     mutex_unlock(&crew->lock);
     for (struct hand *hand = crew->hands; hand < crew->hands + crew->hand_count; hand++) {
         hand->io->wake(hand->io);
         INVARIANT(pthread_join(hand->thread, NULL) == 0);
         hand->io->destroy(hand->io);
     }
-    LIST_EACH_SAFE (job, &crew->away, struct job, away_link) /* Only after a failure. */
-        free(job);
     crew->own->stop(crew->own);
 }
 
 static void destroy(struct io *io) {
     struct crew *crew = crew_of(io);
     crew->own->destroy(crew->own);
-    INVARIANT(sem_destroy(&crew->launched) == 0 && pthread_mutex_destroy(&crew->lock) == 0);
+    INVARIANT(sem_destroy(&crew->launched) == 0 && pthread_cond_destroy(&crew->has_orders) == 0 &&
+              pthread_mutex_destroy(&crew->lock) == 0);
     free(crew);
 }
 
@@ -222,7 +233,8 @@ enum flowring_status crew_create(struct io_config *config, size_t thread_count, 
     struct crew *crew = calloc(1, sizeof *crew + (thread_count - 1) * sizeof(struct hand));
     if (crew == NULL)
         return FAIL_NO_MEMORY(error);
-    *crew = (struct crew){.lock = PTHREAD_MUTEX_INITIALIZER, .launch_error = error};
+    *crew = (struct crew){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .has_orders = PTHREAD_COND_INITIALIZER, .launch_error = error};
     enum flowring_status status = io_create(config, &crew->own, error);
     if (status != FLOWRING_OK) {
         free(crew);

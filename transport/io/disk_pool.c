@@ -8,6 +8,8 @@
 static ssize_t call(const struct io_request *request) {
     int count = (int)request->vector_count;
     off_t offset = (off_t)request->offset;
+    if (request->kind == IO_VERIFY)
+        return 0;
     if (request->kind == IO_SYNC)
         return fsync(request->fd);
     if (request->kind == IO_READ)
@@ -17,8 +19,12 @@ static ssize_t call(const struct io_request *request) {
 }
 
 static void perform(struct disk_pool *pool, struct io_request *request) {
-    ssize_t result = TEMP_FAILURE_RETRY(call(request));
-    request->outcome = result < 0 ? -errno : (int)result;
+    if (io_is_astray(pool->io, request)) {
+        request->outcome = -ESTALE;
+    } else {
+        ssize_t result = TEMP_FAILURE_RETRY(call(request));
+        request->outcome = result < 0 ? -errno : (int)result;
+    }
     mutex_lock(&pool->lock);
     list_append(&pool->finished, &request->link);
     pool->unfinished_count--;

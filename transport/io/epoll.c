@@ -53,10 +53,6 @@ static bool is_outward(const struct io_request *request) {
     return request->kind == IO_CONNECT || request->kind == IO_SEND;
 }
 
-static bool is_on_socket(const struct io_request *request) {
-    return is_outward(request) || request->kind == IO_ACCEPT || request->kind == IO_RECEIVE;
-}
-
 static int set_of(const struct epoll_io *epoll, const struct io_request *request) {
     return epoll->sources[is_outward(request) ? WRITERS : READERS].fd;
 }
@@ -115,7 +111,7 @@ static void submit(struct io *io, struct io_request *request) {
 /* Nothing stops a disk. */
 static void cancel(struct io *io, struct io_request *request) {
     struct epoll_io *epoll = epoll_of(io);
-    if (!is_on_socket(request) || request->outcome != UNFINISHED)
+    if (!io_is_on_socket(request) || request->outcome != UNFINISHED)
         return;
     if (list_is_empty(&request->link))
         INVARIANT(epoll_ctl(set_of(epoll, request), EPOLL_CTL_DEL, request->fd, NULL) == 0);
@@ -127,7 +123,7 @@ static void cancel(struct io *io, struct io_request *request) {
 /* Files go first, so that the disk works while the sockets are copied. */
 static void start_submitted(struct epoll_io *epoll) {
     LIST_EACH_SAFE (request, &epoll->submitted, struct io_request, link) {
-        if (!is_on_socket(request)) {
+        if (!io_is_on_socket(request)) {
             list_remove(&request->link);
             disk_pool_give(&epoll->disk_pool, request);
         }
@@ -149,8 +145,7 @@ static int hear_wakes(struct epoll_io *epoll) {
     return 0;
 }
 
-static int wait_until(struct io *io, uint64_t deadline_ns) {
-    struct epoll_io *epoll = epoll_of(io);
+static int take_turn(struct epoll_io *epoll, uint64_t deadline_ns) {
     start_submitted(epoll);
 
     /* It looks even when it has no time to sleep, or one busy socket would starve the parked. */
@@ -166,6 +161,14 @@ static int wait_until(struct io *io, uint64_t deadline_ns) {
     if (result == 0)
         result = attempt_ready(epoll, WRITERS);
     return result == 0 ? hear_wakes(epoll) : result;
+}
+
+static int wait_until(struct io *io, uint64_t deadline_ns) {
+    struct epoll_io *epoll = epoll_of(io);
+    int result = take_turn(epoll, deadline_ns);
+    if (result < 0) /* The pool's wakes may never be heard again. */
+        disk_pool_collect(&epoll->disk_pool, &epoll->finished);
+    return result;
 }
 
 static void complete(struct io *io) {

@@ -10,11 +10,22 @@
 #include "transport/base/list.h"
 #include "transport/io/address.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
-/* IO_SYNC is fsync(), since on some filesystems fdatasync() does not cover the names in a directory. */
-enum io_kind { IO_ACCEPT, IO_CONNECT, IO_SEND, IO_RECEIVE, IO_READ, IO_WRITE, IO_WRITE_SYNCED, IO_SYNC };
+enum io_kind {
+    IO_ACCEPT,
+    IO_CONNECT,
+    IO_SEND,
+    IO_RECEIVE,
+    IO_READ,
+    IO_WRITE,
+    IO_WRITE_SYNCED,
+    IO_SYNC,   /* fsync(), since on some filesystems fdatasync() does not cover a directory's names. */
+    IO_VERIFY, /* Nothing but the check of `path`. */
+};
 
 /* Past the page cache, offsets, sizes and addresses are multiples of this. */
 #define IO_BLOCK_BYTES (4 * KIB)
@@ -33,9 +44,10 @@ struct io_request {
     int fd;
     struct iovec *vectors;
     size_t vector_count;
-    struct buffer **owners;  /* IO_SEND: what each vector lies in, for a back end that needs it for longer. */
-    uint64_t offset;         /* In a file. */
-    struct address *address; /* IO_CONNECT reads it, IO_ACCEPT fills it. */
+    struct buffer **owners; /* IO_SEND: what each vector lies in, for a back end that needs it for longer. */
+    uint64_t offset;        /* In a file. */
+    const char *path; /* If not NULL, a request on a file ends with -ESTALE unless this still leads to it. */
+    struct address *address;                  /* IO_CONNECT reads it, IO_ACCEPT fills it. */
     void (*done)(struct io_request *request); /* May be NULL. */
 
     bool pending;
@@ -53,6 +65,11 @@ struct io;
 struct io_system {
     /* Creates the directory if need be. Only one descriptor has it at a time: others get -EWOULDBLOCK. */
     int (*lock_directory)(struct io *io, const char *path);
+    /* The same for a file, whose lock other machines see too. */
+    int (*lock_file)(struct io *io, int directory, const char *name, bool create);
+    int (*absolute_path)(struct io *io, const char *path, char absolute[PATH_MAX]);
+    /* Whether opening that name would give this file or directory. If there is no telling, it would. */
+    bool (*is_at)(struct io *io, int fd, int directory, const char *name);
     int (*list)(struct io *io, int directory, void (*visit)(void *context, const char *name), void *context);
     int (*open)(struct io *io, int directory, const char *name, bool create);
     void (*bypass_cache)(struct io *io, int fd); /* Where the filesystem can. */
@@ -76,7 +93,10 @@ struct io {
     void (*submit)(struct io *io, struct io_request *request);
     /* It still completes, and may have succeeded. */
     void (*cancel)(struct io *io, struct io_request *request);
-    /* Starts what was submitted. Sleeps until a completion, a wake or the deadline. Fails only for good. */
+    /*
+     * Starts what was submitted. Sleeps until a completion, a wake or the deadline. It fails only for good,
+     * and even then a request completes, once it is cancelled.
+     */
     int (*wait)(struct io *io, uint64_t deadline_ns);
     void (*complete)(struct io *io); /* Calls `done` for each request that has finished. */
     void (*wake)(struct io *io);
@@ -95,7 +115,16 @@ static inline void io_cancel(struct io *io, struct io_request *request) {
         io->cancel(io, request);
 }
 
-/* For back ends. */
+/* For back ends. This one may block, so it is never called under the node's lock. */
+static inline bool io_is_astray(struct io *io, const struct io_request *request) {
+    return request->path != NULL && !io->system->is_at(io, request->fd, AT_FDCWD, request->path);
+}
+
+static inline bool io_is_on_socket(const struct io_request *request) {
+    return request->kind == IO_ACCEPT || request->kind == IO_CONNECT || request->kind == IO_SEND ||
+           request->kind == IO_RECEIVE;
+}
+
 static inline void io_finish(struct io_request *request, int result) {
     request->pending = false;
     request->result = result;

@@ -27,16 +27,52 @@ static int close_with(int fd, int result) {
     return result;
 }
 
+static int lock_or_close(int fd, int operation) {
+    if (fd < 0)
+        return fd;
+    int result;
+    for (int tries = 1;
+         (result = or_errno(flock(fd, operation | LOCK_NB))) == -EWOULDBLOCK && tries < LINGER_TRIES; tries++)
+        (void)usleep(LINGER_PAUSE_US);
+    return result < 0 ? close_with(fd, result) : fd;
+}
+
 static int lock_directory(struct io *io, const char *path) {
     (void)io;
     int result = file_make_directory(path);
-    int fd = result < 0 ? result : or_errno(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (fd < 0)
-        return fd;
-    for (int tries = 1;
-         (result = or_errno(flock(fd, LOCK_EX | LOCK_NB))) == -EWOULDBLOCK && tries < LINGER_TRIES; tries++)
-        (void)usleep(LINGER_PAUSE_US);
-    return result < 0 ? close_with(fd, result) : fd;
+    return result < 0 ? result
+                      : lock_or_close(or_errno(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)), LOCK_EX);
+}
+
+/* NFS gives an exclusive lock only to a writer. A shared one still keeps any writer out. */
+static int lock_file(struct io *io, int directory, const char *name, bool create) {
+    (void)io;
+    int fd = or_errno(openat(directory, name, O_RDWR | O_CLOEXEC | (create ? O_CREAT : 0), 0600));
+    if (create || (fd != -EROFS && fd != -EACCES))
+        return lock_or_close(fd, LOCK_EX);
+    return lock_or_close(or_errno(openat(directory, name, O_RDONLY | O_CLOEXEC)), LOCK_SH);
+}
+
+/* Links stay as they are, since the next start would follow them anew. */
+static int absolute_path(struct io *io, const char *path, char absolute[PATH_MAX]) {
+    (void)io;
+    char here[PATH_MAX] = "";
+    if (path[0] != '/' && getcwd(here, sizeof here) == NULL)
+        return -errno;
+    const char *slash = strlen(here) > 1 ? "/" : "";
+    return snprintf(absolute, PATH_MAX, "%s%s%s", here, slash, path) < PATH_MAX ? 0 : -ENAMETOOLONG;
+}
+
+/* Asking for times would make NFS flush the file, and recent kernels stamp each later write. */
+static bool is_at(struct io *io, int fd, int directory, const char *name) {
+    (void)io;
+    struct statx held;
+    struct statx named;
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &held) < 0 ||
+        statx(directory, name, AT_STATX_DONT_SYNC, STATX_INO, &named) < 0)
+        return errno != ENOENT && errno != ENOTDIR && errno != ELOOP && errno != EACCES && errno != ESTALE;
+    return held.stx_ino == named.stx_ino && held.stx_dev_major == named.stx_dev_major &&
+           held.stx_dev_minor == named.stx_dev_minor;
 }
 
 static int list_names(struct io *io, int directory, void (*visit)(void *context, const char *name),
@@ -76,6 +112,8 @@ static void bypass_cache(struct io *io, int fd) {
 
 static int await_writes(struct io *io, int directory, const char *name) {
     int fd = open_file(io, directory, name, false);
+    if (fd == -EROFS || fd == -EACCES)
+        fd = or_errno(openat(directory, name, O_RDONLY | O_CLOEXEC));
     if (fd < 0)
         return fd;
     (void)TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)); /* Where there are no locks, nothing bypassed the cache. */
@@ -172,6 +210,9 @@ static uint64_t now_ns(struct io *io) {
 
 const struct io_system linux_system = {
     .lock_directory = lock_directory,
+    .lock_file = lock_file,
+    .absolute_path = absolute_path,
+    .is_at = is_at,
     .list = list_names,
     .open = open_file,
     .bypass_cache = bypass_cache,

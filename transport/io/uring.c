@@ -9,6 +9,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <liburing.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -18,6 +20,10 @@ enum { SUBMISSION_COUNT = 256, COMPLETION_COUNT = 2048 };
 
 /* Pinning pages costs more than copying a few. */
 #define ZERO_COPY_BYTES_MIN (32 * KIB)
+
+/* Since Linux 6.15, and so newer than the headers that we need. */
+#define FEATURE_NO_IOWAIT (1U << 17)
+#define ENTER_NO_IOWAIT (1U << 7)
 
 /* A completion's user_data is 0 if nobody waits for it, else a request, or a loan with this bit set. */
 #define LOAN_TAG ((uintptr_t)1)
@@ -34,8 +40,13 @@ struct uring {
     struct io io;
     struct io_uring ring;
     bool zero_copy;
-    int failure; /* A negated errno, once the ring is beyond use. */
+    bool is_closed;
+    int failure;            /* A negated errno, once the ring is beyond use. */
+    struct list unverified; /* Requests with a path, which wait() checks and then starts. */
+    struct list started;
+    size_t disk_request_count; /* Among those. */
     struct list loans;
+    int bell; /* An eventfd that the ring signals, if the kernel counts every wait in a ring as iowait. */
     struct io_request wake_read;
     struct iovec wake_vector;
     uint64_t wake_count;
@@ -89,7 +100,11 @@ static void loan_destroy(struct loan *loan) {
     free(loan);
 }
 
-static void start(struct uring *uring, struct io_request *request, struct loan *loan) {
+static bool is_on_disk(const struct uring *uring, const struct io_request *request) {
+    return !io_is_on_socket(request) && request != &uring->wake_read;
+}
+
+static void enter_request(struct uring *uring, struct io_request *request, struct loan *loan) {
     struct io_uring_sqe *entry = next_entry(uring);
     if (entry == NULL)
         return;
@@ -97,7 +112,7 @@ static void start(struct uring *uring, struct io_request *request, struct loan *
     *message = (struct msghdr){.msg_iov = request->vectors, .msg_iovlen = request->vector_count};
     unsigned vector_count = (unsigned)request->vector_count;
 
-    switch (request->kind) {
+    switch (request->outcome == -ESTALE ? IO_VERIFY : request->kind) {
     case IO_ACCEPT:
         message->msg_namelen = sizeof *request->address;
         io_uring_prep_accept(entry, request->fd, &request->address->any, &message->msg_namelen, SOCK_CLOEXEC);
@@ -126,18 +141,50 @@ static void start(struct uring *uring, struct io_request *request, struct loan *
     case IO_SYNC:
         io_uring_prep_fsync(entry, request->fd, 0);
         break;
+    case IO_VERIFY:
+        io_uring_prep_nop(entry);
+        break;
     }
     io_uring_sqe_set_data64(entry, loan != NULL ? (uintptr_t)loan | LOAN_TAG : (uintptr_t)request);
 }
 
+static void start(struct uring *uring, struct io_request *request) {
+    list_append(&uring->started, &request->link);
+    uring->disk_request_count += is_on_disk(uring, request);
+    enter_request(uring, request,
+                  request->kind == IO_SEND && uring->zero_copy ? loan_create(uring, request) : NULL);
+}
+
+static void finish(struct uring *uring, struct io_request *request, int result) {
+    list_remove(&request->link);
+    uring->disk_request_count -= is_on_disk(uring, request);
+    io_finish(request, request->outcome == -ESTALE ? -ESTALE : result);
+}
+
+/* Here a request's `outcome` is 0, -ESTALE if its path has failed the check, or -ECANCELED once asked. */
 static void submit(struct io *io, struct io_request *request) {
     struct uring *uring = uring_of(io);
-    start(uring, request, request->kind == IO_SEND && uring->zero_copy ? loan_create(uring, request) : NULL);
+    request->outcome = 0;
+    if (request->path != NULL)
+        list_append(&uring->unverified, &request->link);
+    else
+        start(uring, request);
+}
+
+/* The ring would hand a statx to another thread, which takes far longer than the call. */
+static void start_unverified(struct uring *uring) {
+    LIST_EACH_SAFE (request, &uring->unverified, struct io_request, link) {
+        list_remove(&request->link);
+        request->outcome = io_is_astray(&uring->io, request) ? -ESTALE : 0;
+        start(uring, request);
+    }
 }
 
 static void cancel(struct io *io, struct io_request *request) {
     struct uring *uring = uring_of(io);
     uintptr_t target = (uintptr_t)request;
+    if (request->outcome == 0)
+        request->outcome = -ECANCELED;
     LIST_EACH (loan, &uring->loans, struct loan, link)
         if (loan->request == request)
             target = (uintptr_t)loan | LOAN_TAG;
@@ -148,6 +195,8 @@ static void cancel(struct io *io, struct io_request *request) {
         io_uring_sqe_set_data64(entry, 0);
     }
 }
+
+/* ---- Waiting. Only a wait for the disk may show as iowait. ---- */
 
 /* Returns false if there has been nothing for so long that it is time to sleep. */
 static bool poll_until(struct uring *uring, uint64_t deadline_ns) {
@@ -164,8 +213,63 @@ static bool poll_until(struct uring *uring, uint64_t deadline_ns) {
            now_ns >= deadline_ns;
 }
 
+static struct timespec time_until(uint64_t deadline_ns) {
+    uint64_t now_ns = linux_now_ns();
+    uint64_t left_ns = deadline_ns - MIN(deadline_ns, now_ns);
+    return (struct timespec){(time_t)(left_ns / SECOND_NS), (long)(left_ns % SECOND_NS)};
+}
+
+/* What io_uring_submit_and_wait_timeout() does, which takes no flags. */
+static int sleep_in_ring(struct io_uring *ring, uint64_t deadline_ns, unsigned flags) {
+    struct __kernel_timespec timeout;
+    struct io_uring_getevents_arg argument = {.sigmask_sz = _NSIG / 8};
+    if (deadline_ns != NEVER) {
+        struct timespec left = time_until(deadline_ns);
+        timeout = (struct __kernel_timespec){left.tv_sec, left.tv_nsec};
+        argument.ts = (uintptr_t)&timeout;
+    }
+    ring->sq.sqe_head = ring->sq.sqe_tail;
+    io_uring_smp_store_release(ring->sq.ktail, ring->sq.sqe_tail);
+    return io_uring_enter2((unsigned)ring->ring_fd, io_uring_sq_ready(ring), 1,
+                           IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG | flags, (void *)&argument,
+                           sizeof argument);
+}
+
+/*
+ * With completions at hand, this too is one call. The ring's own descriptor shows deferred work that came
+ * before the bell was on, but wakes nobody for what comes later.
+ */
+static int sleep_beside_ring(struct uring *uring, uint64_t deadline_ns) {
+    struct io_uring *ring = &uring->ring;
+    int result = io_uring_submit_and_get_events(ring);
+    if (result < 0 || io_uring_cq_ready(ring) > 0 || io_uring_sq_ready(ring) > 0)
+        return result;
+
+    struct pollfd sources[] = {{.fd = uring->bell, .events = POLLIN},
+                               {.fd = ring->ring_fd, .events = POLLIN}};
+    struct timespec left = time_until(deadline_ns);
+    INVARIANT(io_uring_cq_eventfd_toggle(ring, true) == 0);
+    int count = ppoll(sources, COUNT_OF(sources), deadline_ns == NEVER ? NULL : &left, NULL);
+    INVARIANT(io_uring_cq_eventfd_toggle(ring, false) == 0);
+    if (count <= 0)
+        return count == 0 || errno == ENOMEM ? 0 : -errno;
+    if (sources[0].revents != 0 && eventfd_read(uring->bell, &(eventfd_t){0}) < 0)
+        return -errno;
+    return io_uring_get_events(ring);
+}
+
+static int sleep_until(struct uring *uring, uint64_t deadline_ns) {
+    if (uring->disk_request_count > 0)
+        return sleep_in_ring(&uring->ring, deadline_ns, 0);
+    if (uring->bell >= 0)
+        return sleep_beside_ring(uring, deadline_ns);
+    return sleep_in_ring(&uring->ring, deadline_ns,
+                         uring->ring.features & FEATURE_NO_IOWAIT ? ENTER_NO_IOWAIT : 0);
+}
+
 static int wait_until(struct io *io, uint64_t deadline_ns) {
     struct uring *uring = uring_of(io);
+    start_unverified(uring);
     if (uring->failure != 0)
         return uring->failure;
     if (!uring->wake_read.pending)
@@ -173,20 +277,13 @@ static int wait_until(struct io *io, uint64_t deadline_ns) {
     if ((uring->ring.flags & IORING_SETUP_SQPOLL) && poll_until(uring, deadline_ns))
         return 0;
 
-    int result;
-    if (deadline_ns == NEVER) {
-        result = io_uring_submit_and_wait(&uring->ring, 1);
-    } else {
-        uint64_t now_ns = linux_now_ns();
-        uint64_t left_ns = deadline_ns > now_ns ? deadline_ns - now_ns : 0;
-        struct __kernel_timespec left = {(long long)(left_ns / SECOND_NS), (long long)(left_ns % SECOND_NS)};
-        struct io_uring_cqe *first;
-        result = io_uring_submit_and_wait_timeout(&uring->ring, &first, 1, &left, NULL);
-    }
+    int result = sleep_until(uring, deadline_ns);
     if (!is_passing(result))
         uring->failure = result;
     return uring->failure;
 }
+
+/* ---- Completing ---- */
 
 static void complete_loan(struct uring *uring, struct loan *loan, int result, unsigned flags) {
     struct io_request *request = loan->request;
@@ -195,16 +292,37 @@ static void complete_loan(struct uring *uring, struct loan *loan, int result, un
         loan_destroy(loan);
     if (flags & IORING_CQE_F_NOTIF)
         return;
-    /* Out of lockable memory, or a socket that cannot do it: copy this time. */
-    if (result == -ENOMEM || result == -ENOBUFS || result == -EOPNOTSUPP)
-        start(uring, request, NULL);
-    else
-        io_finish(request, result);
+    if (result != -ENOMEM && result != -ENOBUFS && result != -EOPNOTSUPP)
+        finish(uring, request, result);
+    else if (request->outcome == -ECANCELED) /* That cancel named the loan, and would miss a second try. */
+        finish(uring, request, -ECANCELED);
+    else /* Out of lockable memory, or a socket that cannot do it: copy this time. */
+        enter_request(uring, request, NULL);
+}
+
+static void close_ring(struct uring *uring) {
+    if (!uring->is_closed)
+        io_uring_queue_exit(&uring->ring);
+    uring->is_closed = true;
+}
+
+/* The kernel must be done with a request before its owner is, so the ring goes first. */
+static void fail_requests(struct uring *uring) {
+    struct io_uring_sync_cancel_reg all = {.flags = IORING_ASYNC_CANCEL_ANY, .timeout = {1, 0}};
+    if (!uring->is_closed) /* If even this is refused, closing cancels them. */
+        (void)io_uring_register_sync_cancel(&uring->ring, &all);
+    close_ring(uring);
+    for (struct io_request *first; (first = LIST_FIRST(&uring->started, struct io_request, link)) != NULL;)
+        finish(uring, first, uring->failure);
 }
 
 static void complete(struct io *io) {
     struct uring *uring = uring_of(io);
-    for (unsigned left = io_uring_cq_ready(&uring->ring); left > 0; left--) {
+    if (uring->failure != 0) {
+        fail_requests(uring);
+        return;
+    }
+    for (unsigned left = io_uring_cq_ready(&uring->ring); left > 0 && uring->failure == 0; left--) {
         struct io_uring_cqe *completion;
         if (io_uring_peek_cqe(&uring->ring, &completion) != 0)
             break;
@@ -216,7 +334,7 @@ static void complete(struct io *io) {
         if ((uintptr_t)data & LOAN_TAG)
             complete_loan(uring, (void *)(data - LOAN_TAG), result, flags);
         else if (data != NULL)
-            io_finish((void *)data, result);
+            finish(uring, (void *)data, result);
     }
 }
 
@@ -232,7 +350,7 @@ static void stop(struct io *io) {
     struct uring *uring = uring_of(io);
     wake(io);
     (void)io_await(io, &uring->wake_read);
-    io_uring_queue_exit(&uring->ring);
+    close_ring(uring);
     /* Their sockets are closed, and a batch that changed under a late retransmit would fail its checksum. */
     LIST_EACH_SAFE (loan, &uring->loans, struct loan, link)
         loan_destroy(loan);
@@ -240,8 +358,11 @@ static void stop(struct io *io) {
 
 static void destroy(struct io *io) {
     io_close(io, &uring_of(io)->wake_read.fd);
+    io_close(io, &uring_of(io)->bell);
     free(uring_of(io));
 }
+
+/* ---- Setting up ---- */
 
 /* 0 allows io_uring, as does a kernel without the sysctl. 1 keeps it for a group, and 2 forbids it. */
 static int disabling_level(void) {
@@ -279,6 +400,16 @@ static enum flowring_status explain_refusal(int code, struct flowring_error *err
     return FAIL_SYSTEM(error, code, "cannot set up io_uring");
 }
 
+/* A ring that polls has its requests on the kernel's thread, and needs none. Any other works without one. */
+static void hang_bell(struct uring *uring) {
+    struct io_uring *ring = &uring->ring;
+    bool is_needed = !(ring->features & FEATURE_NO_IOWAIT) && !(ring->flags & IORING_SETUP_SQPOLL);
+    uring->bell = is_needed ? eventfd(0, EFD_CLOEXEC) : -1;
+    if (uring->bell >= 0 &&
+        (io_uring_register_eventfd(ring, uring->bell) < 0 || io_uring_cq_eventfd_toggle(ring, false) < 0))
+        io_close(&uring->io, &uring->bell);
+}
+
 enum flowring_status uring_create(const struct io_config *config, struct io **io,
                                   struct flowring_error *error) {
     struct uring *uring = calloc(1, sizeof *uring);
@@ -309,7 +440,10 @@ enum flowring_status uring_create(const struct io_config *config, struct io **io
 
     uring->io = (struct io){&linux_system, submit, cancel, wait_until, complete, wake, stop, destroy};
     uring->zero_copy = config->zero_copy;
+    list_init(&uring->unverified);
+    list_init(&uring->started);
     list_init(&uring->loans);
+    hang_bell(uring);
     uring->wake_vector = (struct iovec){&uring->wake_count, sizeof uring->wake_count};
     uring->wake_read = (struct io_request){
         .kind = IO_READ, .fd = wake_fd, .vectors = &uring->wake_vector, .vector_count = 1};

@@ -85,6 +85,10 @@ struct file *disk_find(const struct disk *disk, const char *name) {
     return found != NULL ? found->file : NULL;
 }
 
+bool disk_has_at(const struct disk *disk, const struct file *file, const char *path) {
+    return disk_find(disk, basename(path)) == file;
+}
+
 struct file *disk_create(struct disk *disk, const char *name) {
     struct file *file = file_create();
     move_file(disk, file, NULL, make_name(disk, name));

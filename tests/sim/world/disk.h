@@ -34,6 +34,7 @@ void disk_lose_power(struct disk *disk);
 bool disk_flip_bit(struct disk *disk);
 bool disk_lose_segment(struct disk *disk);
 
+bool disk_has_at(const struct disk *disk, const struct file *file, const char *path);
 uint64_t disk_used_bytes(const struct disk *disk);
 uint64_t disk_free_bytes(const struct disk *disk);
 

@@ -70,6 +70,10 @@ static int perform(struct disk *disk, const struct operation *operation) {
     struct file *file = operation->target.file;
     if (operation->target.kind == DESCRIBES_SOCKET)
         return socket_perform(operation->target.socket, request);
+    if (request->path != NULL && !operation->is_syncing && !disk_has_at(disk, file, request->path))
+        return -ESTALE;
+    if (request->kind == IO_VERIFY)
+        return 0;
     if (request->kind == IO_SYNC)
         return disk_sync(disk, file, operation->change_count);
     if (request->kind == IO_READ)

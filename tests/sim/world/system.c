@@ -3,6 +3,7 @@
 #include "transport/io/linux.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
 static struct disk *disk_at(int directory) {
@@ -13,6 +14,24 @@ static struct disk *disk_at(int directory) {
 static int lock_directory(struct io *io, const char *path) {
     (void)io, (void)path;
     return descriptor_open((struct descriptor){.kind = DESCRIBES_DIRECTORY});
+}
+
+/* A machine has one process. */
+static int lock_file(struct io *io, int directory, const char *name, bool create) {
+    (void)io, (void)name, (void)create;
+    return descriptor_open(*descriptor_at(directory));
+}
+
+static int absolute_path(struct io *io, const char *path, char absolute[PATH_MAX]) {
+    (void)io;
+    (void)snprintf(absolute, PATH_MAX, "/%s", path);
+    return 0;
+}
+
+static bool is_at(struct io *io, int fd, int directory, const char *name) {
+    (void)io, (void)directory;
+    const struct descriptor *held = descriptor_at(fd);
+    return held->kind == DESCRIBES_DIRECTORY || disk_has_at(&this_machine()->disk, held->file, name);
 }
 
 static int list_names(struct io *io, int directory, void (*visit)(void *context, const char *name),
@@ -100,6 +119,9 @@ static uint64_t tell_time(struct io *io) {
 
 const struct io_system linux_system = {
     .lock_directory = lock_directory,
+    .lock_file = lock_file,
+    .absolute_path = absolute_path,
+    .is_at = is_at,
     .list = list_names,
     .open = open_file,
     .bypass_cache = bypass_cache,
