@@ -23,6 +23,8 @@ static struct flowring_error what_is_wrong(const struct damage *damage) {
         error_write(&text, "is missing");
     else if (damage->kind == DAMAGE_IDENTITY)
         error_write(&text, "is damaged");
+    else if (damage->kind == DAMAGE_END)
+        error_write(&text, "is cut short, and lacks its records from byte %" PRIu64 " on", damage->offset);
     else if (damage->kind == DAMAGE_RECORDS)
         error_write(&text, "is damaged from byte %" PRIu64 " to %" PRIu64, damage->offset,
                     damage->offset + damage->size);

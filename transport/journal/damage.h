@@ -8,6 +8,7 @@ enum damage_kind {
     DAMAGE_BYTE,     /* One, outside a batch's body, whose right value is known. */
     DAMAGE_BATCH,
     DAMAGE_RECORDS, /* A stretch of them. */
+    DAMAGE_END,     /* The file is shorter than it was. */
     DAMAGE_MISSING, /* A segment. */
 };
 

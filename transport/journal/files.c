@@ -26,9 +26,9 @@ static int write_and_close(struct io *io, int fd, struct flowring_slice bytes, u
     return result;
 }
 
-int file_create(struct journal *journal, const char *name, struct flowring_slice bytes) {
+int file_create(struct journal *journal, int directory, const char *name, struct flowring_slice bytes) {
     struct io *io = journal->runtime->io;
-    return write_and_close(io, io->system->open(io, journal->directory, name, true), bytes, 0);
+    return write_and_close(io, io->system->open(io, directory, name, true), bytes, 0);
 }
 
 int file_overwrite(struct journal *journal, const char *name, uint64_t offset, struct flowring_slice bytes) {

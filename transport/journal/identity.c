@@ -115,15 +115,19 @@ enum flowring_status identity_load(struct journal *journal, bool *is_intact, uin
                       : check_format(file, journal->config.directory, error);
 }
 
-enum flowring_status identity_create(struct journal *journal, struct flowring_error *error) {
+int identity_write(struct journal *journal, int directory) {
     struct io *io = journal->runtime->io;
     struct identity_text file = identity_format(journal->directory_id, journal->node_id);
 
-    int result = file_create(journal, IDENTITY_DRAFT_NAME, (struct flowring_slice){file.text, file.size});
+    int result =
+        file_create(journal, directory, IDENTITY_DRAFT_NAME, (struct flowring_slice){file.text, file.size});
     if (result >= 0)
-        result = io->system->rename(io, journal->directory, IDENTITY_DRAFT_NAME, IDENTITY_NAME);
-    if (result >= 0)
-        result = io_sync(io, journal->directory);
+        result = io->system->rename(io, directory, IDENTITY_DRAFT_NAME, IDENTITY_NAME);
+    return result < 0 ? result : io_sync(io, directory);
+}
+
+enum flowring_status identity_create(struct journal *journal, struct flowring_error *error) {
+    int result = identity_write(journal, journal->directory);
     if (result < 0)
         return FAIL_SYSTEM(error, -result, "cannot write %s/" IDENTITY_NAME, journal->config.directory);
     return FLOWRING_OK;

@@ -10,7 +10,7 @@
 /* files.c. These block, and return 0 or a negated errno. Reading stops at the end of the file. */
 int file_read_part(struct journal *journal, const char *name, uint64_t offset, uint64_t size_max,
                    struct encoder *bytes);
-int file_create(struct journal *journal, const char *name, struct flowring_slice bytes);
+int file_create(struct journal *journal, int directory, const char *name, struct flowring_slice bytes);
 int file_overwrite(struct journal *journal, const char *name, uint64_t offset, struct flowring_slice bytes);
 enum flowring_status file_refused(const struct journal *journal, int result, const char *name,
                                   struct flowring_error *error);
@@ -21,6 +21,28 @@ enum flowring_status identity_load(struct journal *journal, bool *is_intact, uin
 enum flowring_status identity_adopt(struct journal *journal, struct flowring_id directory_id,
                                     const char *node_id, struct flowring_error *error);
 enum flowring_status identity_create(struct journal *journal, struct flowring_error *error);
+int identity_write(struct journal *journal, int directory);
+
+/* custody.c. Taking it changes nothing, and confirming it makes the file to lock. */
+void custody_init(struct custody *custody);
+enum flowring_status custody_take(struct journal *journal, struct flowring_error *error);
+enum flowring_status custody_confirm(struct journal *journal, struct flowring_error *error);
+void custody_fini(struct journal *journal);
+/* Returns the path for writes to that segment. No patrol may be pending. */
+const char *custody_watch(struct journal *journal, const struct segment *segment);
+void custody_patrol(struct journal *journal);
+/* Returns whether that result means that the files have lost their place. If so, judging stops the node. */
+bool custody_doubt(struct journal *journal, int result);
+void custody_judge(struct journal *journal);
+
+/* watermark.c */
+void watermark_init(struct watermark *watermark);
+enum flowring_status watermark_load(struct journal *journal, struct flowring_error *error);
+/* What is written of that segment ends with a record, and is durable. */
+void watermark_raise(struct journal *journal, const struct segment *segment);
+enum flowring_status watermark_sync(struct journal *journal, struct flowring_error *error);
+void watermark_step(struct journal *journal);
+void watermark_fini(struct journal *journal);
 
 /* space.c */
 struct file_name segment_name(uint64_t number);

@@ -6,6 +6,8 @@
 
 void journal_fail(struct journal *journal, int result, const char *attempt, uint64_t segment_number) {
     struct flowring_error error;
+    if (custody_doubt(journal, result))
+        return;
     error_write_system(&error, -result, "cannot %s %s/%s", attempt, journal->config.directory,
                        segment_name(segment_number).text);
     runtime_fail(journal->runtime, FLOWRING_SYSTEM, &error);
@@ -29,10 +31,11 @@ enum flowring_status journal_draw_store_id(struct journal *journal, struct flowr
 enum flowring_status journal_read(struct journal *journal, struct runtime *runtime,
                                   const struct journal_config *config, const struct journal_owner *owner,
                                   struct flowring_error *error) {
-    struct io *io = runtime->io;
     *journal = (struct journal){.runtime = runtime, .config = *config, .owner = *owner, .directory = -1};
     list_init(&journal->segments);
     write_init(journal);
+    custody_init(&journal->custody);
+    watermark_init(&journal->watermark);
     name_copy(journal->node_id, config->node_id != NULL ? config->node_id : "");
 
     /* The id of a new store. One that is found on disk replaces it. */
@@ -40,22 +43,30 @@ enum flowring_status journal_read(struct journal *journal, struct runtime *runti
     if (status != FLOWRING_OK || journal_is_in_memory(journal))
         return status;
 
-    journal->directory = io->system->lock_directory(io, config->directory);
-    status = journal_explain_lock(journal->directory, config->directory, error);
+    status = custody_take(journal, error);
     return status == FLOWRING_OK ? recover(journal, error) : status;
 }
 
 void journal_step(struct journal *journal) {
     if (journal_is_in_memory(journal) || journal->runtime->failure != FLOWRING_OK)
         return;
+    if (journal->custody.is_in_doubt) {
+        if (runtime_reached(journal->runtime, journal->custody.verdict_ns))
+            custody_judge(journal);
+        return;
+    }
     space_step(journal);
     write_step(journal);
+    watermark_step(journal);
+    custody_patrol(journal);
 }
 
 enum flowring_status journal_flush(struct journal *journal, struct flowring_error *error) {
     struct runtime *runtime = journal->runtime;
     while (runtime->failure == FLOWRING_OK && journal->durable < journal->appended) {
         journal_step(journal);
+        if (journal->custody.is_in_doubt && runtime->failure == FLOWRING_OK)
+            custody_judge(journal);
         if (runtime->failure != FLOWRING_OK)
             break;
         int result = journal->write_refused ? -ENOSPC : runtime->io->wait(runtime->io, NEVER);
@@ -68,21 +79,24 @@ enum flowring_status journal_flush(struct journal *journal, struct flowring_erro
 
 enum flowring_status journal_sync(struct journal *journal, struct flowring_error *error) {
     enum flowring_status status = journal_flush(journal, error);
-    if (status != FLOWRING_OK || journal->config.durability != DURABILITY_BUFFERED)
+    if (status != FLOWRING_OK || journal_is_in_memory(journal))
         return status;
     struct segment *segment = journal->current;
-    int result = io_sync(journal->runtime->io, segment->fd);
+    int result = journal_is_synced(journal) ? 0 : io_sync(journal->runtime->io, segment->fd);
     if (result < 0)
         journal_fail(journal, result, "sync", segment->number);
     else
         segment->synced = segment->written;
-    return runtime_check(journal->runtime, error);
+    status = runtime_check(journal->runtime, error);
+    return status == FLOWRING_OK ? watermark_sync(journal, error) : status;
 }
 
 void journal_close(struct journal *journal) {
     struct io *io = journal->runtime->io;
     (void)io_await(io, &journal->write);
     (void)io_await(io, &journal->directory_sync);
+    (void)io_await(io, &journal->custody.patrol);
+    watermark_fini(journal);
 
     LIST_EACH_SAFE (segment, &journal->segments, struct segment, link)
         segment_destroy(journal, segment);
@@ -93,5 +107,5 @@ void journal_close(struct journal *journal) {
     encoder_fini(&journal->open_operations);
     encoder_fini(&journal->replayed);
     encoder_fini(&journal->damage);
-    io_close(io, &journal->directory);
+    custody_fini(journal);
 }

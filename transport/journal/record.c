@@ -73,6 +73,14 @@ bool record_parse(struct flowring_slice segment, const struct record_place *plac
     return memcmp(&found, &expected, sizeof found) == 0;
 }
 
+bool record_is_cut_off(struct flowring_slice segment, uint64_t offset) {
+    struct record_header header;
+    struct record record;
+    return offset + sizeof header > segment.size ||
+           (!outline(segment, offset, &header, &record) && header.magic == RECORD_MAGIC &&
+            header.header_locator == weighted_sum((struct flowring_slice){&header, LOCATED_HEADER_BYTES}, 0));
+}
+
 bool record_search(struct flowring_slice segment, struct record_place *place, struct record *record) {
     const uint8_t *start = segment.data;
     for (; place->offset < segment.size; place->offset++) {

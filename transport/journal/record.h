@@ -42,6 +42,9 @@ struct record_header record_header_of(const struct record *record, const struct 
 /* Reads the record at `place` in a segment's bytes. The batch, which has its own checksum, is not checked. */
 bool record_parse(struct flowring_slice segment, const struct record_place *place, struct record *record);
 
+/* Whether the bytes end before a record at that offset would. */
+bool record_is_cut_off(struct flowring_slice segment, uint64_t offset);
+
 /* Moves `place` to the next record at or after it. Returns false if there is none. */
 bool record_search(struct flowring_slice segment, struct record_place *place, struct record *record);
 

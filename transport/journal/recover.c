@@ -2,7 +2,7 @@
  * Reads a data directory back into the journal's owner, and changes nothing. resume.c acts on the verdicts.
  *
  *     What is found                                                    Verdict
- *     no segments                                                      a new store, with a new id
+ *     no segments and no watermark                                     a new store, with a new id
  *     a bad record in the last segment, not known to have been synced  a torn tail: it ends there
  *     last segments without a first record, likewise                   spares
  *     a bad identity file                                              damage: any segment restores it
@@ -11,6 +11,8 @@
  *     any other bad record that was synced                             a gap, up to the next good one
  *     a segment shorter than the next one says, or missing             a gap
  *     a spare that comes after a missing segment                       a gap
+ *     an end before the watermark                                      a gap
+ *     a last segment that is shorter than it was made, amid records    a gap
  *     no checkpoint                                                    a gap, then all that there is
  */
 #include "transport/base/index.h"
@@ -126,10 +128,12 @@ static enum flowring_status identify_by_segments(struct recovery *recovery, uint
 
 /* ---- Where to begin and end ---- */
 
-/* How much of the segment in hand its records, from that offset on, know to have been synced. */
+/* How much of the segment in hand is known to have been durable, by the watermark or by records from there
+ * on. */
 static uint64_t synced_end(const struct recovery *recovery, const struct segment *segment, uint64_t offset) {
+    const struct watermark_file *watermark = &recovery->journal->watermark.level;
     struct record_place place = place_in(recovery, segment, offset);
-    uint64_t end = 0;
+    uint64_t end = segment->number == watermark->segment_number ? watermark->offset : 0;
     for (struct record record; record_search(encoder_slice(&recovery->bytes), &place, &record);
          place.offset += record_bytes(&record))
         end = MAX(end, record.synced);
@@ -214,9 +218,42 @@ static bool get_past(struct recovery *recovery, struct record_place *place, uint
     if (!has_more && end == END_UNKNOWN && start > 0) /* The segment after it accounts for the gap. */
         return false;
     uint64_t stop = has_more ? place->offset : end != END_UNKNOWN ? end : recovery->bytes.size;
-    damage =
-        (struct damage){DAMAGE_RECORDS, place->segment_number, start, stop - start, .lost_operations = true};
+    damage = (struct damage){stop > recovery->bytes.size ? DAMAGE_END : DAMAGE_RECORDS, place->segment_number,
+                             start, stop - start, .lost_operations = true};
     return journal_note_damage(recovery->journal, &damage) != NULL && has_more;
+}
+
+/* Without a watermark only the spare can say, and that may have been made somewhat larger. */
+static enum flowring_status find_least_bytes(struct recovery *recovery, const struct segment *segment,
+                                             uint64_t *least_bytes) {
+    struct journal *journal = recovery->journal;
+    struct io *io = journal->runtime->io;
+    const struct segment *spare = next_of(recovery, segment);
+    *least_bytes = journal->watermark.level.least_bytes;
+    if (!journal->watermark.is_missing || spare == NULL)
+        return FLOWRING_OK;
+
+    struct file_name name = segment_name(spare->number);
+    int fd = io->system->open(io, journal->directory, name.text, false);
+    int64_t size = fd < 0 ? fd : io->system->size(io, fd);
+    io_close(io, &fd);
+    *least_bytes = (uint64_t)size / 4 * 3;
+    return size < 0 ? file_refused(journal, (int)size, name.text, recovery->error) : FLOWRING_OK;
+}
+
+/* A crash tears records, but leaves a file as long as it was allocated. */
+static enum flowring_status examine_tear(struct recovery *recovery, const struct segment *segment,
+                                         uint64_t offset) {
+    struct flowring_slice bytes = encoder_slice(&recovery->bytes);
+    uint64_t least_bytes;
+    if (!record_is_cut_off(bytes, offset))
+        return FLOWRING_OK;
+    enum flowring_status status = find_least_bytes(recovery, segment, &least_bytes);
+    if (status == FLOWRING_OK && bytes.size < least_bytes)
+        journal_note_damage(recovery->journal,
+                            &(struct damage){DAMAGE_END, segment->number, offset, bytes.size - offset,
+                                             .lost_operations = true});
+    return status;
 }
 
 /* A segment is written only once the one before is synced, so only the last can be torn. */
@@ -233,8 +270,10 @@ static enum flowring_status replay_segment(struct recovery *recovery, struct seg
         if (may_be_torn && (!is_sound || has_bad_batch)) {
             if (end == END_UNKNOWN)
                 end = synced_end(recovery, segment, place.offset);
-            if (place.offset >= end)
+            if (place.offset >= end) {
+                status = examine_tear(recovery, segment, place.offset);
                 break;
+            }
         }
         if (!is_sound && !get_past(recovery, &place, end))
             break;
@@ -272,6 +311,31 @@ static enum flowring_status replay(struct recovery *recovery, struct segment *se
     }
 }
 
+static bool is_noted_missing(const struct journal *journal, uint64_t number) {
+    size_t count;
+    const struct damage *found = journal_damage(journal, &count);
+    return count > 0 && found[count - 1].kind == DAMAGE_MISSING && found[count - 1].segment_number >= number;
+}
+
+/* A segment without a file stands in for a lost last one, so that its number is not given out again. */
+static enum flowring_status reach_watermark(struct recovery *recovery) {
+    struct journal *journal = recovery->journal;
+    uint64_t number = journal->watermark.level.segment_number;
+    const struct segment *newest = LIST_LAST(&journal->segments, struct segment, link);
+    if (number > (journal->current != NULL ? journal->current->number : 0) &&
+        !is_noted_missing(journal, number))
+        note_missing(recovery, number);
+    if (number <= (newest != NULL ? newest->number : 0))
+        return FLOWRING_OK;
+
+    struct segment *lost = segment_create(journal, number);
+    if (lost == NULL)
+        return FAIL_NO_MEMORY(recovery->error);
+    list_append(&journal->segments, &lost->link);
+    journal->segment_count++;
+    return FLOWRING_OK;
+}
+
 static enum flowring_status read_back(struct recovery *recovery) {
     struct journal *journal = recovery->journal;
     struct segment *first = NULL;
@@ -284,15 +348,19 @@ static enum flowring_status read_back(struct recovery *recovery) {
     if (status == FLOWRING_OK && !is_identified && (identity_size > 0 || journal->segment_count > 0))
         status = identify_by_segments(recovery, identity_size);
     if (status == FLOWRING_OK)
+        status = watermark_load(journal, recovery->error);
+    if (status == FLOWRING_OK)
         status = survey(recovery, &first);
-    if (status != FLOWRING_OK || first != NULL)
-        return status != FLOWRING_OK ? status : replay(recovery, first);
+    if (status == FLOWRING_OK && first != NULL)
+        status = replay(recovery, first);
+    if (status != FLOWRING_OK)
+        return status;
 
     /* Only a crash during the very first start leaves nothing but spares. */
     const struct segment *oldest = LIST_FIRST(&journal->segments, struct segment, link);
-    if (oldest != NULL && oldest->number > 1)
+    if (first == NULL && oldest != NULL && oldest->number > 1)
         note_missing(recovery, oldest->number - 1);
-    return FLOWRING_OK;
+    return reach_watermark(recovery);
 }
 
 enum flowring_status recover(struct journal *journal, struct flowring_error *error) {

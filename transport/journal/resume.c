@@ -21,7 +21,7 @@ static enum flowring_status sync_segments(struct journal *journal, struct flowri
         int fd = journal_begin_read(journal, segment);
         int result = fd < 0 ? fd : io_sync(journal->runtime->io, fd);
         journal_end_read(journal, segment, fd);
-        if (result < 0)
+        if (result < 0 && (result != -ENOENT || segment->is_inherited))
             return file_refused(journal, result, segment_name(segment->number).text, error);
     }
     return FLOWRING_OK;
@@ -37,7 +37,7 @@ static enum flowring_status set_aside(struct journal *journal, struct damage *da
         damage->size > 0 ? file_read_part(journal, name.text, damage->offset, damage->size, &bytes) : 0;
     if (result == 0 && bytes.size > 0) {
         damage->kept_as = damage_keepsake(damage, encoder_slice(&bytes));
-        result = file_create(journal, damage->kept_as.text, encoder_slice(&bytes));
+        result = file_create(journal, journal->directory, damage->kept_as.text, encoder_slice(&bytes));
     }
     encoder_fini(&bytes);
     return result < 0 ? FAIL_SYSTEM(error, -result, "cannot set aside the damaged bytes of %s/%s",
@@ -107,6 +107,7 @@ static enum flowring_status reopen_current(struct journal *journal, struct flowr
         result = io_sync(io, segment->fd);
     segment->synced = segment->end;
     write_begin(journal, segment, journal->replayed.data);
+    watermark_raise(journal, segment);
     return result < 0 ? file_refused(journal, result, name.text, error) : FLOWRING_OK;
 }
 
@@ -142,6 +143,17 @@ static enum flowring_status find_footing(struct journal *journal, struct flowrin
     return identity_create(journal, error);
 }
 
+/* The segment that it goes on with may have been made with a smaller setting. */
+static enum flowring_status renew_watermark(struct journal *journal, struct flowring_error *error) {
+    struct io *io = journal->runtime->io;
+    const struct segment *segment = journal->current;
+    int64_t size = segment != NULL && segment->fd >= 0 ? io->system->size(io, segment->fd) : INT64_MAX;
+    if (size < 0)
+        return file_refused(journal, (int)size, segment_name(segment->number).text, error);
+    journal->watermark.level.least_bytes = MIN((uint64_t)size, journal->config.segment_bytes);
+    return watermark_sync(journal, error);
+}
+
 /* At once, so that every record of this run can say that the spare is there. */
 static enum flowring_status name_spare(struct journal *journal, struct flowring_error *error) {
     if (journal->spare != NULL)
@@ -152,8 +164,9 @@ static enum flowring_status name_spare(struct journal *journal, struct flowring_
 enum flowring_status journal_resume(struct journal *journal, struct flowring_error *error) {
     if (journal_is_in_memory(journal))
         return FLOWRING_OK;
-    enum flowring_status status = sync_segments(journal, error);
-    if (status != FLOWRING_OK || (status = treat_damage(journal, error)) != FLOWRING_OK ||
+    enum flowring_status status = custody_confirm(journal, error);
+    if (status != FLOWRING_OK || (status = sync_segments(journal, error)) != FLOWRING_OK ||
+        (status = treat_damage(journal, error)) != FLOWRING_OK ||
         (status = find_footing(journal, error)) != FLOWRING_OK)
         return status;
     encoder_fini(&journal->replayed);
@@ -161,6 +174,8 @@ enum flowring_status journal_resume(struct journal *journal, struct flowring_err
     bool is_new = journal->current == NULL;
     bool must_roll = needs_checkpoint(journal);
     bool has_spare = space_make_spare(journal) == 0;
+    if ((status = renew_watermark(journal, error)) != FLOWRING_OK)
+        return status;
     if ((status = name_spare(journal, error)) == FLOWRING_OK && must_roll && has_spare) {
         append_roll(journal, true);
         status = name_spare(journal, error);

@@ -25,8 +25,10 @@ static void consume(struct journal *journal, size_t bytes) {
     segment->written += bytes;
     journal->unwritten_bytes -= bytes;
     journal->runtime->counters.journal_bytes_written += bytes;
-    if (segment->written == journal->write_goal.offset)
+    if (segment->written == journal->write_goal.offset) {
         journal->durable = journal->write_goal.position;
+        watermark_raise(journal, segment);
+    }
 }
 
 /* Only a lack of space is tried again, and then all of the bytes are: a sync alone could succeed without
@@ -94,6 +96,7 @@ void write_begin(struct journal *journal, struct segment *segment, const uint8_t
     struct io *io = journal->runtime->io;
     journal->writing = segment;
     journal->write.fd = segment->fd;
+    journal->write.path = custody_watch(journal, segment);
     journal->write_goal = (struct journal_mark){segment->written, journal->durable};
     if (!journal_is_synced(journal) || segment->fd < 0)
         return;
@@ -117,6 +120,8 @@ static void sync_names(struct journal *journal) {
 }
 
 static void leave_finished_segments(struct journal *journal) {
+    if (journal->custody.patrol.pending)
+        return;
     for (struct segment *segment;
          (segment = journal->writing) != journal->current && segment->written == segment->end;) {
         io_close(journal->runtime->io, &segment->fd);

@@ -48,13 +48,22 @@ static struct place place_of(const char *directory) {
     return place;
 }
 
-/* A node that starts in this instant waits for the lock, as it would for that of a run that is ending. */
-bool data_dir_is_in_use(const char *path) {
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool is_locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+static bool is_locked(const char *path, const char *name) {
+    char whole[PATH_MAX];
+    snprintf(whole, sizeof whole, "%s/%s", path, name);
+    int fd = open(whole, O_RDONLY | O_CLOEXEC);
+    bool is_refused = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 
     close_fd(&fd);
-    return is_locked;
+    return is_refused;
+}
+
+/*
+ * A node that starts in this instant waits for the lock, as it would for that of a run that is ending. Under
+ * NFS only the file's lock shows on other machines.
+ */
+bool data_dir_is_in_use(const char *path) {
+    return is_locked(path, ".") || is_locked(path, "lock");
 }
 
 static void check_directory(struct checkup *checkup, const char *option) {

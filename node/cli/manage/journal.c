@@ -50,9 +50,9 @@ static bool note_queue(void *context, const struct flowring_journal_queue *queue
                                         count_to_json(queue->count), "bytes", count_to_json(queue->bytes),
                                         "lost_flowfiles", count_to_json(queue->lost_count)));
     else
-        print_line(stdout, "queue \"%s\": %s flowfiles intact (%s), %s lost", queue->name,
+        print_line(stdout, "queue \"%s\": %s flowfiles intact (%s), %s %slost", queue->name,
                    format_count(queue->count).text, format_bytes(queue->bytes).text,
-                   format_count(queue->lost_count).text);
+                   format_count(queue->lost_count).text, findings->lost_records ? "known to be " : "");
     return false;
 }
 
@@ -63,11 +63,10 @@ static void print_verdict(const struct findings *findings, bool repairs) {
         print_line(stdout, "%s is intact%s", directory, repairs ? ", so nothing was changed" : "");
         return;
     }
-    print_line(stdout, "%s %s in %s place%s: %s flowfiles are intact and %s lost%s%s", directory,
+    print_line(stdout, "%s %s in %s place%s: %s flowfiles are intact and %s lost%s", directory,
                repairs ? "was repaired" : "is damaged", format_count(findings->damage_count).text,
                findings->damage_count == 1 ? "" : "s", format_count(findings->intact_count).text,
-               format_count(findings->lost_count).text,
-               findings->lost_records ? ", besides any that only the lost records knew of" : "",
+               findings->lost_records ? "an unknown number" : format_count(findings->lost_count).text,
                repairs ? "" : "; flowring journal repair sets the damage aside");
 }
 
