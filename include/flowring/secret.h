@@ -30,6 +30,9 @@ enum flowring_status flowring_secret_reload(struct flowring_node *node, struct f
 /* Whether it is the token of a secret that the node holds. The time taken tells nothing of the right one. */
 bool flowring_token_is_valid(struct flowring_node *node, struct flowring_slice token);
 
+/* The token of each secret that the node holds, the old one first. Returns false past the last. */
+bool flowring_token_at(struct flowring_node *node, size_t index, char token[FLOWRING_TOKEN_SIZE]);
+
 /*
  * The token for administration, as terminated hexadecimal. It does not give the secret away. During a
  * rotation it is the old secret's, which every node still has. Blocks on the disk.

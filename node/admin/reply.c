@@ -11,7 +11,7 @@ struct http_reply reply_json(unsigned status, json_t *body) {
 
     json_decref(body);
     if (text == NULL)
-        return (struct http_reply){status, NULL};
+        return (struct http_reply){.status = status};
     size_t size = strlen(text);
     text[size] = '\n';
     return reply_bytes(status, "application/json", text, size + 1);

@@ -5,16 +5,17 @@
 #include "node/admin/server.h"
 
 #include "node/admin/body.h"
+#include "node/admin/guard.h"
 #include "node/admin/origin.h"
 #include "node/admin/reply.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 struct admin {
     struct flowring_node *node;
     struct roll *processors;
     struct http_server *server;
+    struct guard guard;
     bool is_for_this_machine; /* Plain HTTP on loopback. */
 };
 
@@ -40,22 +41,13 @@ struct call {
     api_handler *handler;
     struct api_request request;
     struct body body;
+    struct pass pass;
 };
 
 /* ---- Requests ----------------------------------------------------------------------------------- */
 
 static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static bool bears_token(const struct admin *admin, const char *authorization) {
-    static const char scheme[] = "Bearer ";
-
-    if (authorization == NULL || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
-        return false;
-    const char *offered = authorization + strlen(scheme);
-    offered += strspn(offered, " ");
-    return flowring_token_is_valid(admin->node, (struct flowring_slice){offered, strcspn(offered, " \t")});
 }
 
 static const struct route *find_route(const char *path) {
@@ -94,22 +86,24 @@ static struct http_reply refuse_size(const struct body *body) {
                        body->size_max / 1024);
 }
 
-static struct http_reply read_head(const struct http_request *head) {
-    const struct admin *admin = head->context;
-    const char *authorization = http_header(head, MHD_HTTP_HEADER_AUTHORIZATION);
+static bool asks_for_proof(const struct http_request *request) {
+    return strcmp(request->path, PROOF_PATH) == 0 && strcmp(request->method, MHD_HTTP_METHOD_GET) == 0;
+}
+
+static struct http_reply check_head(const struct http_request *head) {
+    struct admin *admin = head->context;
     const char *length = http_header(head, MHD_HTTP_HEADER_CONTENT_LENGTH);
     const char *path = head->path;
     struct call *call = head->call;
 
-    if (bears_token(admin, authorization))
+    if (asks_for_proof(head))
+        return HTTP_GO_ON;
+    const char *fault = guard_check(&admin->guard, head, &call->pass);
+    if (fault == NULL)
         http_admit(head);
     else if (starts_with(path, "/api/"))
-        return reply_with_header(
-            reply_error(MHD_HTTP_UNAUTHORIZED,
-                        "the token is %s; send \"Authorization: Bearer TOKEN\" with what flowring secret "
-                        "token prints for this cluster's secret",
-                        authorization == NULL ? "missing" : "wrong"),
-            MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+        return reply_with_header(reply_error(MHD_HTTP_UNAUTHORIZED, "%s", fault),
+                                 MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
     else if (admin->is_for_this_machine && strcmp(path, "/healthz") != 0 && origin_may_be_rebound(head))
         return reply_error(MHD_HTTP_FORBIDDEN, "this port is on loopback, and the Host header names another "
                                                "machine; use localhost, or have the proxy send that");
@@ -140,20 +134,34 @@ static struct http_reply read_head(const struct http_request *head) {
     return HTTP_GO_ON;
 }
 
+static struct http_reply read_head(const struct http_request *head) {
+    struct call *call = head->call;
+    return pass_sign(&call->pass, check_head(head));
+}
+
 static struct http_reply read_piece(const struct http_request *request, struct flowring_slice piece) {
     struct call *call = request->call;
 
     if (body_append(&call->body, piece.data, piece.size))
         return HTTP_GO_ON;
-    return call->body.is_too_large ? refuse_size(&call->body)
-                                   : reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory");
+    return pass_sign(&call->pass, call->body.is_too_large
+                                      ? refuse_size(&call->body)
+                                      : reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory"));
 }
 
 static struct http_reply answer(const struct http_request *request) {
+    struct admin *admin = request->context;
     struct call *call = request->call;
 
+    if (asks_for_proof(request))
+        return guard_prove(&admin->guard, request);
     call->request.body = body_slice(&call->body);
-    return call->handler(&call->request);
+    return pass_sign(
+        &call->pass,
+        pass_covers(&call->pass, call->request.body)
+            ? call->handler(&call->request)
+            : reply_error(MHD_HTTP_BAD_REQUEST,
+                          "the body was changed on its way, so nothing was done; check what lies between"));
 }
 
 static void forget_call(const struct http_request *request) {
@@ -170,8 +178,10 @@ bool admin_start(const struct admin_config *config, struct admin **admin, struct
                                                 .forget = forget_call};
     struct admin *started = calloc(1, sizeof *started);
 
-    if (started == NULL)
+    if (started == NULL || !guard_init(&started->guard, config->node)) {
+        free(started);
         return fail_errno(failure, "cannot serve the web port");
+    }
     started->node = config->node;
     started->processors = config->processors;
     started->is_for_this_machine = config->identity == NULL && host_is_loopback(config->address.host);

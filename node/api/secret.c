@@ -241,6 +241,13 @@ enum flowring_status flowring_secret_token(const char *path, char token[FLOWRING
     return status;
 }
 
+bool flowring_token_at(struct flowring_node *node, size_t index, char token[FLOWRING_TOKEN_SIZE]) {
+    node_lock(node);
+    bool exists = index < node->keyring.count && derive_token(&node->keyring.secrets[index], token);
+    node_unlock(node);
+    return exists;
+}
+
 bool flowring_token_is_valid(struct flowring_node *node, struct flowring_slice token) {
     char expected[FLOWRING_TOKEN_SIZE];
     bool is_valid = false;

@@ -84,12 +84,12 @@ Test(client, a_url_may_lack_its_scheme_or_end_in_a_slash_and_loopback_takes_no_p
     cr_expect_not(stranger_was_called(&proxy));
 }
 
-Test(client, silence_is_told_apart_from_a_change_whose_answer_was_lost) {
+Test(client, silence_is_explained) {
     const struct member absent = {.url = scratch_text("http://127.0.0.1:%u", port_reserve())};
 
     create_secret();
     expect_text(command(&absent, 1, ARGV("nodes", "connect", "b")).err, "start that node, or give --url");
-    expect_text(ask_stranger(ARGV("nodes", "connect", "b"), "", 1).err, "whether the change was made");
+    expect_text(ask_stranger(ARGV("nodes", "connect", "b"), "", 1).err, "no answer from");
 }
 
 Test(client, what_is_no_node_is_not_believed_or_followed) {
@@ -106,13 +106,15 @@ Test(client, what_is_no_node_is_not_believed_or_followed) {
 }
 
 Test(client, no_control_character_from_a_node_reaches_the_terminal) {
-    static const char reply[] = OK "{\"flow_version\": 1, \"trouble\": \"\\u001b[2J\", \"nodes\": [{\"id\": "
-                                   "\"\\u009b\"}], \"bulletins\": [{\"message\": \"one\\ntwo\"}]}";
-
-    create_secret();
-    const char *table = ask_stranger(ARGV("status"), reply, 0).out;
-    expect_text(table, "Trouble: \\x1b[2J");
-    expect_text(table, "\\xc2\\x9b");
-    expect_text(table, "one\\x0atwo");
-    expect_text(ask_stranger(ARGV("status", "--json"), reply, 0).out, "\\u009B");
+    cluster_start(1, PATIENT);
+    command(
+        &a, 0,
+        ARGV("flow", "apply",
+             flow_file(
+                 "queues: {q: {}}\nprocessors:\n- {name: t, type: tail, to: q, path: \"\\e[2J\\u009b\"}\n")));
+    EVENTUALLY(strstr(command(&a, 0, ARGV("status")).out, "does not exist") != NULL);
+    const char *table = command(&a, 0, ARGV("status")).out;
+    cr_expect(strchr(table, '\x1b') == NULL && strstr(table, "\xc2\x9b") == NULL);
+    expect_text(table, "\\x1b[2J\\xc2\\x9b");
+    expect_text(command(&a, 0, ARGV("status", "--json")).out, "\\u009B");
 }

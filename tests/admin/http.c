@@ -98,9 +98,28 @@ struct stranger stranger_start(void) {
     return (struct stranger){fd, scratch_text("http://127.0.0.1:%u", ntohs(address.sin_port))};
 }
 
-const char *stranger_serve(const struct stranger *stranger, const char *reply) {
+int stranger_accept(const struct stranger *stranger) {
     cr_assert(is_readable(stranger->listener, PATIENCE_MS), "nobody called");
-    int fd = accept4(stranger->listener, NULL, NULL, SOCK_CLOEXEC);
+    return accept4(stranger->listener, NULL, NULL, SOCK_CLOEXEC);
+}
+
+char *http_read(int fd) {
+    char *text = receive(fd, "\r\n\r\n");
+    const char *length = strstr(text, "Content-Length: ");
+
+    if (length == NULL)
+        return text;
+    size_t size = (size_t)(strstr(text, "\r\n\r\n") + 4 - text) + strtoul(strchr(length, ' '), NULL, 10);
+    while (strlen(text) < size) {
+        char more[4096] = "";
+        cr_assert(is_readable(fd, PATIENCE_MS) && read(fd, more, sizeof more - 1) > 0, "cut short: %s", text);
+        text = scratch_text("%s%s", text, more);
+    }
+    return text;
+}
+
+const char *stranger_serve(const struct stranger *stranger, const char *reply) {
+    int fd = stranger_accept(stranger);
     const char *request = receive(fd, "\r\n\r\n");
 
     http_write(fd, reply);

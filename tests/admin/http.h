@@ -39,4 +39,11 @@ struct stranger stranger_start(void);
 
 /* Takes one request without a body, and replies with these bytes. Returns the request. */
 const char *stranger_serve(const struct stranger *stranger, const char *reply);
+
+/* Takes a call, and gives its socket. */
+int stranger_accept(const struct stranger *stranger);
+
+/* The next request or reply on the socket, with its body if that has a length. */
+char *http_read(int fd);
+
 bool stranger_was_called(const struct stranger *stranger);

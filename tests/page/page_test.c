@@ -123,6 +123,7 @@ Test(page, keeps_the_token_for_its_tab_and_says_when_contact_is_lost) {
     browser_visit(a.url);
     await_text("#viewpoint", "As a sees it");
     cr_expect(browser_finds("localStorage.length === 0 && document.cookie === '' && location.search === ''"));
+    cr_expect_null(strstr(browser_evaluate("JSON.stringify(sessionStorage)"), token()));
     browser_open_tab();
     sign_in(&a);
     press("Forget the token");

@@ -1,7 +1,7 @@
 // @ts-check
 /** Asks for the token, and then shows the status every second, or says that it cannot. */
 import { dismissAction, followAction, stallAction } from "./actions.js";
-import { Refusal, getStatus, hasToken, setToken } from "./api.js";
+import { Refusal, Unproven, getStatus, hasToken, setToken } from "./api.js";
 import { find, setText } from "./dom.js";
 import * as format from "./format.js";
 import { showNodes } from "./nodes.js";
@@ -57,6 +57,7 @@ function show(status, askedMs) {
 
 /** @param {unknown} error */
 function showFailure(error) {
+  if (error instanceof Unproven) return askForToken(error.message);
   if (error instanceof Refusal && error.status === 401) return askForToken("That is not this cluster's token.");
   const cause = error instanceof Refusal ? `: ${error.message}` : "";
   const loss =

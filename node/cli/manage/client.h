@@ -1,10 +1,8 @@
-/* Requests to the node at a job's --url. Whatever fails sets the job's failure. */
+/* Requests to the node at a job's --url, once it has proved itself. Whatever fails sets the job's failure. */
 #pragma once
 
 #include "node/admin/body.h"
 #include "node/cli/manage/job.h"
-
-bool url_is_valid(const char *url);
 
 /* Each gives the node's reply, for the caller to release, or NULL. */
 json_t *client_get_status(struct job *job);

@@ -2,7 +2,7 @@
 
 #include "node/base/format.h"
 #include "node/base/spelling.h"
-#include "node/cli/manage/client.h"
+#include "node/cli/manage/url.h"
 #include "node/cli/node/plan.h"
 
 #include <stdarg.h>

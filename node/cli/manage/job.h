@@ -45,7 +45,7 @@ struct job {
     {"truststore-password-file", FLAG_TEXT, offsetof(struct job, authorities.password_path), "FILE",   \
      .help = "Its first line is the password of a PKCS12 --truststore."},                              \
     {"clear-text", FLAG_SWITCH, offsetof(struct job, clear_text),                                      \
-     .help = "Send the token over plain http to another machine."},                                    \
+     .help = "Allow plain http to another machine."},                                    \
     JOB_JSON_FLAG
 /* clang-format on */
 

@@ -24,7 +24,7 @@ struct http_request {
 };
 
 /* From read_head() and read_piece(): nothing is wrong so far. */
-#define HTTP_GO_ON ((struct http_reply){0, NULL})
+#define HTTP_GO_ON ((struct http_reply){0})
 
 /* Calls for one request come one at a time. After a refusal only forget() follows. */
 struct http_handler {

@@ -13,7 +13,8 @@ struct http_reply reply_with_header(struct http_reply reply, const char *name, c
 }
 
 struct http_reply reply_bytes(unsigned status, const char *content_type, char *bytes, size_t size) {
-    struct http_reply reply = {status, MHD_create_response_from_buffer(size, bytes, MHD_RESPMEM_MUST_FREE)};
+    struct http_reply reply = {
+        status, MHD_create_response_from_buffer(size, bytes, MHD_RESPMEM_MUST_FREE), {bytes, size}};
 
     if (reply.response == NULL)
         free(bytes);
@@ -30,7 +31,7 @@ struct http_reply reply_text(unsigned status, const char *format, ...) {
     int size = vasprintf(&text, format, values);
     va_end(values);
     if (size < 0)
-        return (struct http_reply){status, NULL};
+        return (struct http_reply){.status = status};
     text[size] = '\n';
     return reply_bytes(status, "text/plain; charset=utf-8", text, (size_t)size + 1);
 }

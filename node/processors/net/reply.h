@@ -1,10 +1,13 @@
 #pragma once
 
+#include <flowring/flowring.h>
+
 #include <microhttpd.h>
 
 struct http_reply {
     unsigned status;
     struct MHD_Response *response; /* NULL without memory. */
+    struct flowring_slice body;    /* The response owns it. */
 };
 
 /* Takes over `bytes`, which came from malloc(). */

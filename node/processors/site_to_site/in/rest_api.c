@@ -44,7 +44,7 @@ static struct http_reply reply_with(unsigned status, json_t *body) {
 
     json_decref(body);
     return text != NULL ? reply_bytes(status, "application/json", text, strlen(text))
-                        : (struct http_reply){status, NULL};
+                        : (struct http_reply){.status = status};
 }
 
 /* Any further field would make clients before NiFi 2.7 see a failure. */
@@ -284,7 +284,7 @@ static struct http_reply finish_upload(const struct http_request *request, struc
     char *digits = strdup(checksum.text);
     return digits != NULL
                ? accept_with(call, reply_bytes(MHD_HTTP_ACCEPTED, "text/plain", digits, strlen(digits)))
-               : (struct http_reply){MHD_HTTP_ACCEPTED, NULL};
+               : (struct http_reply){.status = MHD_HTTP_ACCEPTED};
 }
 
 static struct http_reply extend(const struct http_request *request, struct call *call) {

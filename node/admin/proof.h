@@ -1,0 +1,50 @@
+/*
+ * How a command and a node convince each other that they hold the token, without sending it:
+ *
+ *     GET /api/proof with a nonce  ->  the node's instance, a challenge, and its proof of both
+ *     a request, signed for that challenge  ->  the reply, signed for that request
+ *
+ * A node takes each challenge once, so whoever listens in or relays gets nothing to use again. Every value is
+ * HMAC-SHA256, in hexadecimal, of texts that each end in a NUL. page/api.js does the same.
+ */
+#pragma once
+
+#include <flowring/flowring.h>
+
+#define PROOF_PATH "/api/proof"
+#define NONCE_HEADER "Flowring-Nonce"
+
+/* "CHALLENGE DIGEST SIGNATURE" in a request, where the digest is the body's. In a reply, the signature. */
+#define SIGNATURE_HEADER "Flowring-Signature"
+
+enum { HEX_DIGITS = 64 };
+
+/* Empty if it could not be made, and then equal to nothing. */
+struct hex {
+    char text[HEX_DIGITS + 1];
+};
+
+struct hex hex_draw(void);
+struct hex hex_digest(struct flowring_slice bytes);
+
+/* The time taken tells nothing of `expected`. `offered` may be NULL. */
+bool hex_is(struct hex expected, const char *offered);
+
+/* An instance is one run of one node, so this key is worthless once that has stopped. */
+struct hex proof_key(const char *token, const char *instance);
+
+struct hex proof_of_node(struct hex key, const char *nonce, const char *challenge);
+
+struct signed_request {
+    const char *challenge;
+    const char *method;
+    const char *path;  /* Decoded. */
+    const char *query; /* Decoded, and without its question mark. */
+    const char *digest;
+};
+
+struct hex proof_of_request(struct hex key, const struct signed_request *request);
+
+/* `flow_version` is the header of that name, or NULL. */
+struct hex proof_of_reply(struct hex key, struct hex request, unsigned status, const char *flow_version,
+                          struct flowring_slice body);
