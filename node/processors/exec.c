@@ -1,6 +1,6 @@
 /*
- * The program's standard input is a file that holds the whole chunk before the program starts. Through a
- * pipe, a node's death would look like the end of the input, and half a line would pass for a whole one.
+ * The program's standard input is a file that holds the whole chunk before the program starts, and its output
+ * is held until it ends. What fits neither memory nor the disk is streamed, so a full disk stops no run.
  */
 #include "node/processors/exec.h"
 
@@ -9,60 +9,53 @@
 #include "node/processors/committer.h"
 #include "node/processors/files.h"
 #include "node/processors/sink.h"
+#include "node/processors/spool.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define SPOOL_NAME "spool"
+#define MARK_VARIABLE "FLOWRING_POSSIBLE_DUPLICATE"
 
-enum { CHUNK_BYTES = 1024 * 1024 };
+/* The kernel starts no program with a variable of 128 KiB, and may allow no more for all together. */
+enum { CHUNK_BYTES = 1024 * 1024, VARIABLE_BYTES_MAX = 32 * 1024 };
 
 struct feeder {
     struct sink sink;
     const struct exec_config *config;
     struct failure *failure;
-    int input;
-    struct buffer unwritten;
-    struct buffer filename; /* The attributes that all of the chunk shares. */
+
+    /* The chunk is these three in a row, and feeding uses them up. */
+    struct buffer gathered;
+    const struct flowring_flowfile *large; /* The last of the chunk, if it comes in pieces. */
+    bool lacks_lf;
+
+    struct buffer filename; /* What all of the chunk shares. */
     struct buffer path;
+    bool is_marked;
+
+    struct spool output;
+    bool is_putting;
     struct splitter *splitter; /* Made when there first is output for `to`. */
 };
 
 static bool cannot_spool(const struct feeder *feeder) {
-    return fail_errno(feeder->failure, "cannot write %s/" SPOOL_NAME, feeder->config->spool_directory);
+    return fail_errno(feeder->failure, "cannot hold the input or output of %s in %s", feeder->config->label,
+                      feeder->config->spool_directory);
 }
 
-/* Always a new file: something that an earlier run of the program left behind may still hold the last. */
-static bool open_spool(const struct feeder *feeder, int *fd) {
-    char path[PATH_MAX + sizeof SPOOL_NAME + 8];
-
-    snprintf(path, sizeof path, "%s/" SPOOL_NAME ".XXXXXX", feeder->config->spool_directory);
-    *fd = mkostemp(path, O_APPEND | O_CLOEXEC);
-    return (*fd >= 0 && unlink(path) == 0) || cannot_spool(feeder);
+static bool is_out_of_room(int cause) {
+    return cause == ENOSPC || cause == EDQUOT;
 }
 
-static bool flush(struct feeder *feeder) {
-    struct flowring_slice bytes = buffer_slice(&feeder->unwritten);
-
-    if (feeder->unwritten.out_of_memory || feeder->filename.out_of_memory || feeder->path.out_of_memory)
-        return fail(feeder->failure, "out of memory");
-    feeder->unwritten.size = 0;
-    return write_all(feeder->input, bytes) || cannot_spool(feeder);
-}
+/* ---- Input -------------------------------------------------------------------------------------- */
 
 static bool recover(struct sink *sink, struct record *saved) {
-    (void)saved;
-    close_fd(&((struct feeder *)sink)->input);
+    (void)sink, (void)saved;
     return true;
-}
-
-static bool holds(const struct buffer *buffer, struct flowring_slice value) {
-    return buffer->size == value.size &&
-           (value.size == 0 || memcmp(buffer->data, value.data, value.size) == 0);
 }
 
 static void hold(struct buffer *buffer, struct flowring_slice value) {
@@ -72,54 +65,178 @@ static void hold(struct buffer *buffer, struct flowring_slice value) {
 
 static bool belongs(struct sink *sink, const struct flowring_flowfile *flowfile) {
     const struct feeder *feeder = (struct feeder *)sink;
-    return holds(&feeder->filename, attribute_of(flowfile, "filename")) &&
-           holds(&feeder->path, attribute_of(flowfile, "path"));
+    return buffer_equals(&feeder->filename, attribute_of(flowfile, "filename")) &&
+           buffer_equals(&feeder->path, attribute_of(flowfile, "path")) &&
+           feeder->is_marked == is_possible_duplicate(flowfile);
 }
 
 static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
     struct feeder *feeder = (struct feeder *)sink;
+    bool is_line = feeder->config->split == SPLIT_LINES;
 
     if (sink->chunk.flowfiles == 0) {
         hold(&feeder->filename, attribute_of(flowfile, "filename"));
         hold(&feeder->path, attribute_of(flowfile, "path"));
-        if (!open_spool(feeder, &feeder->input))
-            return false;
+        feeder->is_marked = is_possible_duplicate(flowfile);
+        feeder->gathered.size = 0;
+        feeder->large = NULL;
+        feeder->lacks_lf = false;
     }
-    if (flowfile->size <= flowfile->content.size)
-        buffer_append(&feeder->unwritten, flowfile->content.data, flowfile->content.size);
-    else if (!flush(feeder) ||
-             !sink_copy_content(sink, flowfile, feeder->input, feeder->config->spool_directory, SPOOL_NAME))
-        return false;
-    if (feeder->config->split == SPLIT_LINES)
-        buffer_append(&feeder->unwritten, "\n", 1);
-    else
-        sink->chunk_is_full = true;
+    if (flowfile->size > flowfile->content.size) {
+        feeder->large = flowfile;
+        feeder->lacks_lf = is_line;
+    } else {
+        buffer_append(&feeder->gathered, flowfile->content.data, flowfile->content.size);
+        buffer_append(&feeder->gathered, "\n", is_line);
+    }
+    sink->chunk_is_full = !is_line || feeder->large != NULL;
     return true;
 }
 
-static char *make_variable(const char *name, struct flowring_slice value) {
-    char *variable;
-    int size =
-        asprintf(&variable, "%s=%.*s", name, (int)value.size, value.size > 0 ? (const char *)value.data : "");
-    return size >= 0 ? variable : NULL;
+static bool feed(void *context, struct flowring_slice *piece) {
+    struct feeder *feeder = context;
+    struct processor *processor = feeder->sink.processor;
+
+    *piece = buffer_slice(&feeder->gathered);
+    feeder->gathered.size = 0;
+    while (piece->size == 0 && feeder->large != NULL) {
+        enum flowring_status status =
+            flowring_read(processor->session, feeder->large, piece, FLOWRING_FOREVER);
+        if (status == FLOWRING_END)
+            feeder->large = NULL;
+        else if (!processor_check(processor, processor->session, status) || processor_is_stopping(processor))
+            return false;
+    }
+    if (piece->size == 0 && feeder->lacks_lf) {
+        *piece = flowring_text("\n");
+        feeder->lacks_lf = false;
+    }
+    return true;
 }
 
-static bool run_program(struct feeder *feeder, int output, int *wait_status) {
+/* Leaves the spool closed if there is no room for the input. */
+static bool spool_input(struct feeder *feeder, struct spool *input) {
+    uint64_t size =
+        feeder->gathered.size + (feeder->large != NULL ? feeder->large->size : 0) + feeder->lacks_lf;
+    struct flowring_slice piece;
+
+    if (!spool_open(input, size))
+        return is_out_of_room(errno) || cannot_spool(feeder);
+    do {
+        if (!feed(feeder, &piece))
+            return false;
+        if (!spool_write(input, piece))
+            return cannot_spool(feeder);
+    } while (piece.size > 0);
+    return lseek(input->fd, 0, SEEK_SET) == 0 || cannot_spool(feeder);
+}
+
+/* ---- Output ------------------------------------------------------------------------------------- */
+
+/* The output has the `filename` and `path` of the input, unless they are more than one put can have. */
+static bool begin_putting(struct feeder *feeder) {
+    const struct exec_config *config = feeder->config;
     struct processor *processor = feeder->sink.processor;
-    char *variables[] = {
-        make_variable("FLOWRING_NODE", flowring_text(processor->host->node_id)),
-        make_variable("FLOWRING_FILENAME", buffer_slice(&feeder->filename)),
-        make_variable("FLOWRING_PATH", buffer_slice(&feeder->path)),
-        NULL,
-    };
-    struct command command = {feeder->config->argv, (const char *const *)variables, feeder->input, output,
-                              feeder->config->timeout_ns};
-    bool ended = variables[0] != NULL && variables[1] != NULL && variables[2] != NULL
+    struct flowring_attribute common[] = {{flowring_text("filename"), buffer_slice(&feeder->filename)},
+                                          {flowring_text("path"), buffer_slice(&feeder->path)}};
+
+    if (feeder->splitter == NULL && (feeder->splitter = calloc(1, sizeof *feeder->splitter)) == NULL)
+        return fail(feeder->failure, "out of memory");
+    feeder->splitter->processor = processor;
+    feeder->splitter->queue = config->to;
+    feeder->splitter->split = config->output_split;
+    feeder->splitter->extractor = config->extractor;
+    feeder->is_putting = true;
+    if (!splitter_begin(feeder->splitter, "what the command printed", "", "", 0))
+        return false;
+    enum flowring_status status = flowring_set_common_attributes(processor->session, common, 2);
+    if (status == FLOWRING_TOO_LARGE) {
+        processor_report(processor, "a flowfile's filename and path are too long to pass on, and are cut");
+        for (size_t index = 0; index < 2; index++)
+            common[index].value.size = MIN(common[index].value.size, VARIABLE_BYTES_MAX);
+        status = flowring_set_common_attributes(processor->session, common, 2);
+    }
+    return processor_check(processor, processor->session, status);
+}
+
+static bool put_output(struct feeder *feeder) {
+    const struct spool *output = &feeder->output;
+
+    if (!feeder->is_putting && !begin_putting(feeder))
+        return false;
+    for (uint64_t offset = 0; offset < output->size;) {
+        size_t room_bytes;
+        char *room = splitter_room(feeder->splitter, &room_bytes);
+        ssize_t got = pread(output->fd, room, MIN(room_bytes, output->size - offset), (off_t)offset);
+        if (got <= 0)
+            return fail_errno(feeder->failure, "cannot read what %s printed", feeder->config->label);
+        if (processor_is_stopping(feeder->sink.processor) || !splitter_advance(feeder->splitter, (size_t)got))
+            return false;
+        offset += (size_t)got;
+    }
+    return true;
+}
+
+/* What is put counts only once it is committed, so it may be put before the program has ended. */
+static bool pass_on(struct feeder *feeder) {
+    const struct exec_config *config = feeder->config;
+
+    if (feeder->output.size == 0)
+        return true;
+    if (config->to != NULL)
+        return put_output(feeder);
+    return config->take_output(feeder->sink.processor->host->context, feeder->output.fd) ||
+           fail_errno(feeder->failure, "cannot pass on what %s printed", config->label);
+}
+
+static bool collect(void *context, struct flowring_slice bytes) {
+    struct feeder *feeder = context;
+
+    if (feeder->output.fd < 0 && !spool_open(&feeder->output, 0))
+        return cannot_spool(feeder);
+    if (spool_write(&feeder->output, bytes))
+        return true;
+    if (!is_out_of_room(errno))
+        return cannot_spool(feeder);
+    return pass_on(feeder) &&
+           ((spool_open(&feeder->output, 0) && spool_write(&feeder->output, bytes)) || cannot_spool(feeder));
+}
+
+/* ---- Running ------------------------------------------------------------------------------------ */
+
+static char *make_variable(const char *name, struct flowring_slice value) {
+    size_t size = MIN(value.size, VARIABLE_BYTES_MAX);
+    char *variable = malloc(strlen(name) + size + 2);
+
+    if (variable == NULL)
+        return NULL;
+    char *end = stpcpy(stpcpy(variable, name), "=");
+    for (const char *byte = value.data; size > 0; size--, byte++)
+        *end++ = (char)(*byte != '\0' ? *byte : '_');
+    *end = '\0';
+    return variable;
+}
+
+static bool run_program(struct feeder *feeder, int input, int *wait_status) {
+    struct processor *processor = feeder->sink.processor;
+    char *made[] = {make_variable("FLOWRING_NODE", flowring_text(processor->host->node_id)),
+                    make_variable("FLOWRING_FILENAME", buffer_slice(&feeder->filename)),
+                    make_variable("FLOWRING_PATH", buffer_slice(&feeder->path))};
+    const char *variables[] = {made[0], made[1], made[2],
+                               feeder->is_marked ? MARK_VARIABLE "=true" : MARK_VARIABLE "=", NULL};
+    const struct command command = {.argv = feeder->config->argv,
+                                    .variables = variables,
+                                    .timeout_ns = feeder->config->timeout_ns,
+                                    .input = input,
+                                    .feed = feed,
+                                    .collect = collect,
+                                    .context = feeder};
+    bool ended = made[0] != NULL && made[1] != NULL && made[2] != NULL
                      ? command_run(processor, &command, wait_status)
                      : fail(feeder->failure, "out of memory");
 
-    for (size_t index = 0; index < sizeof variables / sizeof *variables; index++)
-        free(variables[index]);
+    for (size_t index = 0; index < sizeof made / sizeof *made; index++)
+        free(made[index]);
     return ended;
 }
 
@@ -143,64 +260,19 @@ static bool judge(const struct feeder *feeder, int wait_status) {
                 feeder->config->split == SPLIT_LINES ? "lines of " : "", filename.text, hint);
 }
 
-/* The output has the `filename` and `path` of the input. */
-static bool begin_output(struct feeder *feeder) {
-    const struct exec_config *config = feeder->config;
-
-    if (feeder->splitter == NULL && (feeder->splitter = calloc(1, sizeof *feeder->splitter)) == NULL)
-        return fail(feeder->failure, "out of memory");
-    feeder->splitter->processor = feeder->sink.processor;
-    feeder->splitter->queue = config->to;
-    feeder->splitter->split = config->output_split;
-    feeder->splitter->extractor = config->extractor;
-    buffer_append(&feeder->path, "", 1);
-    buffer_append(&feeder->filename, "", 1);
-    if (feeder->filename.out_of_memory || feeder->path.out_of_memory)
-        return fail(feeder->failure, "out of memory");
-    return splitter_begin(feeder->splitter, "what the command printed", feeder->path.data,
-                          feeder->filename.data, 0);
-}
-
-/* Only as far as `size`: whatever the program left running may still be printing. */
-static bool put_output(struct feeder *feeder, int output, off_t size) {
-    if (!begin_output(feeder))
-        return false;
-    for (off_t offset = 0; offset < size;) {
-        size_t room_bytes;
-        char *room = splitter_room(feeder->splitter, &room_bytes);
-        ssize_t got = pread(output, room, MIN(room_bytes, (size_t)(size - offset)), offset);
-        if (got < 0)
-            return fail_errno(feeder->failure, "cannot read what %s printed", feeder->config->label);
-        if (got == 0)
-            break;
-        if (processor_is_stopping(feeder->sink.processor) || !splitter_advance(feeder->splitter, (size_t)got))
-            return false;
-        offset += got;
-    }
-    return splitter_end(feeder->splitter);
-}
-
-static bool pass_on(struct feeder *feeder, int output, int wait_status) {
-    const struct exec_config *config = feeder->config;
-    off_t size = lseek(output, 0, SEEK_END);
-
-    if (size < 0 || (size > 0 && config->to == NULL &&
-                     !config->take_output(feeder->sink.processor->host->context, output)))
-        return fail_errno(feeder->failure, "cannot pass on what %s printed", config->label);
-    return judge(feeder, wait_status) &&
-           (size == 0 || config->to == NULL || put_output(feeder, output, size));
-}
-
-/* Runs the program on the open input, and closes that. */
+/* What a run that failed has printed is shown, but never put. */
 static bool run_once(struct feeder *feeder) {
-    int output = -1;
+    struct spool input = {.directory = feeder->config->spool_directory, .fd = -1};
     int wait_status = 0;
-    bool succeeded = flush(feeder) && (lseek(feeder->input, 0, SEEK_SET) == 0 || cannot_spool(feeder)) &&
-                     open_spool(feeder, &output) && run_program(feeder, output, &wait_status) &&
-                     pass_on(feeder, output, wait_status);
 
-    close_fd(&output);
-    close_fd(&feeder->input);
+    if (feeder->gathered.out_of_memory || feeder->filename.out_of_memory || feeder->path.out_of_memory)
+        return fail(feeder->failure, "out of memory");
+    feeder->is_putting = false;
+    bool ended = spool_input(feeder, &input) && run_program(feeder, input.fd, &wait_status);
+    spool_close(&input);
+    bool succeeded = ended && ((wait_status != 0 && feeder->config->to != NULL) || pass_on(feeder)) &&
+                     judge(feeder, wait_status) && (!feeder->is_putting || splitter_end(feeder->splitter));
+    spool_close(&feeder->output);
     return succeeded;
 }
 
@@ -217,15 +289,17 @@ static struct feeder feeder_for(struct processor *processor, const struct exec_c
                                           .add = add,
                                           .prepare = prepare};
 
-    return (struct feeder){.sink = {.type = &type, .processor = processor, .queue = config->from},
+    return (struct feeder){.sink = {.type = &type,
+                                    .processor = processor,
+                                    .queue = config->from,
+                                    .mark_advice = "its command finds " MARK_VARIABLE " set for them"},
                            .config = config,
                            .failure = &processor->failure,
-                           .input = -1};
+                           .output = {.directory = config->spool_directory, .fd = -1}};
 }
 
 static void feeder_fini(struct feeder *feeder) {
-    close_fd(&feeder->input);
-    buffer_free(&feeder->unwritten);
+    buffer_free(&feeder->gathered);
     buffer_free(&feeder->filename);
     buffer_free(&feeder->path);
     free(feeder->splitter);
@@ -267,8 +341,8 @@ static bool run_when_due(struct feeder *feeder, struct committer *committer) {
     uint64_t started_ns = realtime_ns();
     hold(&feeder->filename, flowring_text(processor->name));
     hold(&feeder->path, flowring_text("."));
-    return open_spool(feeder, &feeder->input) && run_once(feeder) &&
-           committer_start_number(committer, "exec", started_ns) && committer_await(committer);
+    return run_once(feeder) && committer_start_number(committer, "exec", started_ns) &&
+           committer_await(committer);
 }
 
 void exec_source(struct processor *processor, const void *config) {

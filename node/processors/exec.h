@@ -8,7 +8,7 @@ struct exec_config {
     enum split split;
     const char *const *argv;
     const char *label;           /* What messages call the program. */
-    const char *spool_directory; /* Holds its input and output, in files without a name. */
+    const char *spool_directory; /* For input and output that is too large for memory. */
     uint64_t timeout_ns;         /* For one run, or 0. */
 
     /* Without `to`, is given the file of what each run printed, if anything. Returns false with errno set. */

@@ -1,7 +1,7 @@
 #include "node/processors/line_file.h"
 
 #include "node/base/clock.h"
-#include "node/processors/package/survey.h"
+#include "node/processors/package/framing.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -122,8 +122,8 @@ bool output_is_torn(const struct line_writer *writer, const struct output *outpu
                     struct failure *damage) {
     if (writer->plan->format != WRITE_PACKAGE || length == output->length)
         return false;
-    enum package_verdict verdict =
-        package_survey(writer->sink.processor, output->fd, output->length, length, output->name.text, damage);
+    enum package_verdict verdict = package_check_framing(writer->sink.processor, output->fd, output->length,
+                                                         length, output->name.text, damage);
     if (verdict == PACKAGE_UNREADABLE)
         cannot_write(writer, output);
     return verdict != PACKAGE_WHOLE;

@@ -79,14 +79,8 @@ bool processor_check(struct processor *processor, const struct flowring_session 
 }
 
 enum wait_result processor_wait(struct processor *processor, int fd, int timeout_ms) {
-    return processor_wait_either(processor, fd, -1, timeout_ms);
-}
-
-enum wait_result processor_wait_either(struct processor *processor, int fd, int other_fd, int timeout_ms) {
-    struct pollfd watched[] = {{.fd = processor->stop_fd, .events = POLLIN},
-                               {.fd = fd, .events = POLLIN},
-                               {.fd = other_fd, .events = POLLIN}};
-    long ready = TEMP_FAILURE_RETRY(poll(watched, 3, timeout_ms));
+    struct pollfd watched[] = {{.fd = processor->stop_fd, .events = POLLIN}, {.fd = fd, .events = POLLIN}};
+    long ready = TEMP_FAILURE_RETRY(poll(watched, 2, timeout_ms));
 
     if (ready < 0)
         fail_errno(&processor->failure, "cannot wait");

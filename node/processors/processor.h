@@ -110,7 +110,6 @@ enum wait_result { WAIT_READABLE, WAIT_TIMEOUT, WAIT_STOP };
 
 /* Waits for `fd`, which may be -1 for a plain pause. A timeout of -1 is none. */
 enum wait_result processor_wait(struct processor *processor, int fd, int timeout_ms);
-enum wait_result processor_wait_either(struct processor *processor, int fd, int other_fd, int timeout_ms);
 
 /* Like flowring_take(), but asleep until there is work or a stop. It may answer FLOWRING_AGAIN early. */
 enum flowring_status processor_take(struct processor *processor, struct flowring_queue *queue,

@@ -122,7 +122,7 @@ static bool admit_duplicate(struct sink *sink) {
     struct processor *processor = sink->processor;
 
     if (processor->host->is_long_running) {
-        sink->untold_count += sink->hides_marks;
+        sink->untold_count += sink->mark_advice != NULL;
         return true;
     }
     processor->met_duplicate = true;
@@ -137,10 +137,8 @@ static int tell_of_duplicates(struct sink *sink) {
     uint64_t now_ns = monotonic_ns();
     if (now_ns < sink->next_telling_ns)
         return timeout_until(sink->next_telling_ns, now_ns);
-    processor_report(sink->processor,
-                     "%" PRIu64 " flowfiles that it delivers are possible duplicates, so its output may "
-                     "repeat them; a write sink shows which with format: jsonl",
-                     sink->untold_count);
+    processor_report(sink->processor, "%" PRIu64 " flowfiles that it delivers are possible duplicates; %s",
+                     sink->untold_count, sink->mark_advice);
     sink->untold_count = 0;
     sink->next_telling_ns = now_ns + TELLING_INTERVAL_NS;
     return -1;

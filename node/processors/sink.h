@@ -41,7 +41,8 @@ struct sink {
     const struct sink_type *type;
     struct processor *processor;
     struct flowring_queue *queue; /* NULL to do nothing but recover. */
-    bool hides_marks;             /* Its output does not show a possible duplicate, so bulletins must. */
+    const char
+        *mark_advice; /* For a bulletin on possible duplicates. NULL if the output shows them plainly. */
 
     bool is_undoing;    /* recover() is being called at the end, not at the start. */
     bool is_stale;      /* Damage to the journal may have taken later state than recover() is given. */

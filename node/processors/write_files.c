@@ -454,7 +454,11 @@ void write_separately(struct processor *processor, const struct write_plan *plan
                                           .prepare = prepare,
                                           .publish = publish};
     struct file_writer writer = {
-        .sink = {.type = &type, .processor = processor, .queue = plan->from, .hides_marks = true},
+        .sink = {.type = &type,
+                 .processor = processor,
+                 .queue = plan->from,
+                 .mark_advice =
+                     "their files have the extended attribute " DUPLICATE_ATTRIBUTE " where they can"},
         .failure = &processor->failure,
         .directory = {.host = processor->host, .path = plan->directory, .creates = plan->from != NULL},
         .sync = processor->host->sync,

@@ -113,7 +113,8 @@ void write_appending(struct processor *processor, const struct write_plan *plan)
         .sink = {.type = &type,
                  .processor = processor,
                  .queue = plan->from,
-                 .hides_marks = plan->format == WRITE_LINES},
+                 .mark_advice =
+                     plan->format == WRITE_LINES ? "lines cannot show which, as format: jsonl would" : NULL},
         .failure = &processor->failure,
         .directory = {.host = processor->host, .path = plan->directory, .creates = plan->from != NULL},
         .plan = plan,

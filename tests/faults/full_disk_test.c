@@ -199,3 +199,29 @@ Test(full_ext4, under_a_sink_of_whole_files_shows_no_part_of_one) {
     line_count = 20;
     assert_every_line_once();
 }
+
+/* The last line is too long to be held in memory, as is what the command prints of it. */
+Test(full_ext4, under_the_journal_does_not_keep_a_command_from_draining_it) {
+    enum { LONG_BYTES = 20 << 20 };
+    const char *disk = ext4_create("small", 40);
+
+    write_lines(10000);
+    append_text("app.log", scratch_text("%0*zu\n", LONG_BYTES - 1, ++line_count));
+    file_write_text(
+        scratch_path("flow.yaml"),
+        "queues: {lines: {}}\nprocessors:\n- {name: read, type: tail, path: app.log, to: lines}\n"
+        "- {name: load, type: exec, from: lines, command: [sh, -c, 'until test -e go; do sleep 0.02; "
+        "done; tee -a got']}\n");
+    member_start(
+        &node, "a",
+        ARGV("--data-dir", path_join(disk, "data"), "--segment-bytes", "256K", "--flow", "flow.yaml"));
+    EVENTUALLY(queued_on(&node, "a") == (long long)line_count);
+    member_stop(&node);
+    fill(disk);
+    file_write_text(scratch_path("go"), "");
+    member_restart(&node);
+    await_numbers("got", line_count);
+    await_drained(&node);
+    cr_assert_null(strstr(member_log(&node), "failed"), "%s", member_log(&node));
+    cr_assert(strcmp(node.process.out, read_files("app.log")) == 0);
+}

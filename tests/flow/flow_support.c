@@ -121,6 +121,38 @@ void append_text(const char *name, const char *text) {
     cr_assert(file != NULL && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
+static void pack_number(FILE *package, uint64_t number, int size) {
+    while (size-- > 0)
+        cr_assert_neq(fputc((int)(number >> 8 * size & 0xff), package), EOF);
+}
+
+static void pack_text(FILE *package, struct text text) {
+    if (text.size >= 0xffff)
+        pack_number(package, 0xffff, 2);
+    pack_number(package, text.size, text.size >= 0xffff ? 4 : 2);
+    cr_assert_eq(fwrite(text.bytes, 1, text.size, package), text.size);
+}
+
+static struct text text_of(const char *bytes) {
+    return (struct text){bytes, strlen(bytes)};
+}
+
+void pack(int number, struct text filename, struct text path, int more_count) {
+    FILE *package = fopen(scratch_path("packed"), "ae");
+    const char *content = scratch_text("<%d>", number);
+
+    cr_assert(package != NULL && fputs("NiFiFF3", package) >= 0);
+    pack_number(package, 2 + (uint64_t)more_count, 2);
+    pack_text(package, text_of("filename"));
+    pack_text(package, filename);
+    pack_text(package, text_of("path"));
+    pack_text(package, path);
+    for (int index = 0; index < 2 * more_count; index++)
+        pack_text(package, text_of(scratch_text("%d", index)));
+    pack_number(package, strlen(content), 8);
+    cr_assert(fputs(content, package) >= 0 && fclose(package) == 0);
+}
+
 pid_t await_pid(const char *name) {
     EVENTUALLY(count_lines(name) > 0);
     return (pid_t)strtol(read_files(name), NULL, 10);

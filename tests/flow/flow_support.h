@@ -27,6 +27,14 @@ void await_numbers(const char *pattern, size_t count);
 
 void append_text(const char *name, const char *text);
 
+struct text {
+    const char *bytes;
+    size_t size;
+};
+
+/* Adds a flowfile whose content is <number> to the package "packed", with so many further attributes. */
+void pack(int number, struct text filename, struct text path, int more_count);
+
 /* Waits until the file holds a process id. */
 pid_t await_pid(const char *name);
 

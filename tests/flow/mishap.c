@@ -7,7 +7,10 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#define DELIVERED "find out* -type f ! -path '*/.*' -exec zcat -f {} + | grep -ao '<[0-9]*>'"
+#define DELIVERED                                                                                            \
+    "find out* -type d -name .flowring-partial -prune -o -name '*.gz' -exec zcat {} + -o -type f -exec cat " \
+    "{} + |"                                                                                                 \
+    "grep -ao '<[0-9]*>'"
 
 enum { WORDS_MAX = 64 };
 

@@ -119,6 +119,17 @@ Test(ownership, lines_that_repeat_behind_another_writers_bytes_are_told_of) {
     cr_assert_not_null(strstr(read_files(LOG), "<20>\ntheirs\n<11>\n"));
 }
 
+Test(ownership, a_command_is_told_of_a_possible_duplicate) {
+    deliver_ten("format: lines");
+    crash_while_writing(&a, LOG, 11, 20);
+    shell("rm -r out/a; touch out/a");
+    member_restart(&a);
+    EVENTUALLY(member_sees(&a, "a", "connected"));
+    apply_flow(&a, "queues: {q: {strategy: local}}\nprocessors:\n- {name: load, type: exec, from: q,"
+                   " command: [sh, -c, 'echo $FLOWRING_POSSIBLE_DUPLICATE >told']}\n");
+    EVENTUALLY(strcmp(read_files("told"), "true\n") == 0);
+}
+
 Test(ownership, a_package_that_another_writer_tore_is_kept_aside) {
     deliver_ten("format: flowfile-v3");
     member_kill(&a);

@@ -223,6 +223,35 @@ Test(flowring_to_flowring, over_http_keeps_its_flowfiles_while_all_peers_are_ful
     outlast_back_pressure("transport: http");
 }
 
+static void pass_what_is_refused(const char *transport) {
+    const struct text name = {"name", 4};
+
+    start_receivers(RECEIVING_FLOW, false);
+    for (int number = 1; number <= 100; number++)
+        pack(number, name, name, number == 1 || number == 60 || number == 61 ? 4094 : 0);
+    directory_create(scratch_path("inbox"));
+    cr_assert_eq(rename(scratch_path("packed"), scratch_path("inbox/packed")), 0);
+    file_write_text(
+        scratch_path("sending.yaml"),
+        scratch_text("queues: {q: {}}\nprocessors:\n"
+                     "- {name: read, type: directory, path: inbox, split: flowfile-v3, settle: 0s, to: q}\n"
+                     "- {name: push, type: site-to-site-out, from: q, url: '%s', port-name: lines, %s}\n",
+                     site_url, transport));
+    member_start(&sender, "sender", ARGV(SENDER_OPTIONS));
+    EVENTUALLY(count_lines("lines-*/*") >= 97 && queued_on(&sender, "sender") == 3);
+    member_await_log(&sender, "push: the site refuses the flowfile");
+    member_stop(&sender);
+    cr_assert_eq(count_lines("lines-*/*"), 97);
+}
+
+Test(flowring_to_flowring, over_raw_keeps_flowfiles_that_the_site_refuses_and_sends_the_rest) {
+    pass_what_is_refused("transport: raw");
+}
+
+Test(flowring_to_flowring, over_http_keeps_flowfiles_that_the_site_refuses_and_sends_the_rest) {
+    pass_what_is_refused("transport: http");
+}
+
 static void expect_refusal(const char *const *options, const char *complaint) {
     member_start(&sender, "sender", options);
     member_await_log(&sender, complaint);

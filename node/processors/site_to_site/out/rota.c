@@ -6,6 +6,7 @@
 
 #define FULL_REST_NS_MIN (100 * MILLISECOND_NS)
 #define FULL_REST_NS_MAX (3 * SECOND_NS)
+#define REFUSAL_REST_NS MILLISECOND_NS /* For each in a row. */
 #define DOWN_REST_NS_MIN (500 * MILLISECOND_NS)
 #define DOWN_REST_NS_MAX (30 * SECOND_NS)
 
@@ -84,6 +85,7 @@ bool rota_is_all_down(const struct rota *rota) {
 
 void remote_note(struct remote *remote, enum delivery delivery, uint64_t now_ns) {
     remote->is_down = delivery == DELIVERY_FAILED;
+    remote->refusal_count = 0;
     if (delivery == DELIVERY_CONFIRMED)
         remote->rest_ns = 0;
     else if (delivery == DELIVERY_CONFIRMED_BUT_FULL)
@@ -93,4 +95,10 @@ void remote_note(struct remote *remote, enum delivery delivery, uint64_t now_ns)
     else
         remote->rest_ns = MIN(MAX(2 * remote->rest_ns, DOWN_REST_NS_MIN), DOWN_REST_NS_MAX);
     remote->ready_ns = now_ns + remote->rest_ns;
+}
+
+void remote_note_refusal(struct remote *remote, uint64_t now_ns) {
+    remote->is_down = false;
+    remote->refusal_count++;
+    remote->ready_ns = now_ns + MIN(remote->refusal_count * REFUSAL_REST_NS, FULL_REST_NS_MAX);
 }

@@ -10,6 +10,7 @@ struct remote {
     double credit;
     bool is_down; /* The last call to it failed. */
     uint64_t rest_ns;
+    uint64_t refusal_count;
     uint64_t ready_ns;
 };
 
@@ -31,3 +32,6 @@ struct remote *rota_choose(struct rota *rota, uint64_t now_ns);
 bool rota_is_all_down(const struct rota *rota);
 
 void remote_note(struct remote *remote, enum delivery delivery, uint64_t now_ns);
+
+/* It answers, but has failed a shipment whose flowfiles may be to blame. */
+void remote_note_refusal(struct remote *remote, uint64_t now_ns);

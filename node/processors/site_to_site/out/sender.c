@@ -9,6 +9,7 @@
 #include "node/base/clock.h"
 #include "node/base/log.h"
 #include "node/processors/site_to_site/out/rota.h"
+#include "node/processors/site_to_site/out/sieve.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -21,6 +22,7 @@ struct sender {
     const struct carrier *carrier;
     struct dialer dialer;
     struct shipment shipment;
+    struct sieve sieve;
     struct site site;
     struct peer_list list;
     struct rota rota;
@@ -111,9 +113,17 @@ static void ship(struct sender *sender, struct remote *remote) {
     enum delivery delivery = sender->carrier->deliver(
         &(struct trip){&sender->dialer, &remote->endpoint, &remote->line, port_id, &sender->shipment});
 
+    if (delivery == DELIVERY_FAILED && sender->shipment.totals.flowfiles > 0 && !is_ending(sender) &&
+        sieve_note_failure(&sender->sieve, sender->dialer.trouble.message)) {
+        sender->dialer.trouble.message[0] = '\0';
+        if (!sender->shipment.is_oversized)
+            remote_note_refusal(remote, monotonic_ns());
+        return;
+    }
     if (delivery != DELIVERY_CONFIRMED && delivery != DELIVERY_CONFIRMED_BUT_FULL) {
         flowring_rollback(processor->session);
-    } else if (processor_check(processor, processor->session,
+    } else if (sieve_note_success(&sender->sieve) &&
+               processor_check(processor, processor->session,
                                processor_commit(processor, processor->session))) {
         totals_add(&processor->totals, sender->shipment.totals);
         processor_tell(processor, PROCESSOR_DELIVERED);
@@ -126,11 +136,12 @@ static void send_all(struct sender *sender) {
     while (!is_ending(sender)) {
         uint64_t now_ns = monotonic_ns();
         uint64_t ready_ns = rota_ready_ns(&sender->rota);
+        uint64_t retry_ns = sieve_prepare(&sender->sieve, now_ns);
         if (now_ns >= sender->refresh_ns)
             refresh(sender);
         else if (now_ns < ready_ns)
             processor_wait(sender->processor, -1, timeout_until(MIN(ready_ns, sender->refresh_ns), now_ns));
-        else if (shipment_begin(&sender->shipment, timeout_until(sender->refresh_ns, now_ns)))
+        else if (shipment_begin(&sender->shipment, timeout_until(MIN(retry_ns, sender->refresh_ns), now_ns)))
             ship(sender, rota_choose(&sender->rota, monotonic_ns()));
     }
 }
@@ -151,8 +162,10 @@ void site_sender_main(struct processor *processor, const struct site_sender_conf
                                          .queue = config->from,
                                          .has_separators = config->transport == SITE_RAW,
                                          .encoder.compresses = config->compresses};
-    if (dialer_init(&sender->dialer) && discover(sender))
+    sender->sieve.shipment = &sender->shipment;
+    if (dialer_init(&sender->dialer) && sieve_load(&sender->sieve) && discover(sender))
         send_all(sender);
+    sieve_fini(&sender->sieve);
     sender->list.count = 0;
     rota_adopt(&sender->rota, &sender->list);
     shipment_fini(&sender->shipment);

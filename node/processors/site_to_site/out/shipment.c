@@ -3,8 +3,7 @@
 #include "node/processors/package/writer.h"
 #include "node/processors/site_to_site/protocol.h"
 
-/* NiFi holds a transaction's attributes in memory, and a lost answer repeats all of it. */
-enum { SHIPMENT_COUNT_MAX = 10000, SHIPMENT_BYTES_MAX = 4 * 1024 * 1024, PRODUCED_BYTES = 128 * 1024 };
+enum { PRODUCED_BYTES = 128 * 1024, LENGTHS_BYTES = 8 };
 
 static bool succeeded(const struct shipment *shipment, enum flowring_status status) {
     return processor_check(shipment->processor, shipment->processor->session, status);
@@ -15,15 +14,15 @@ bool shipment_begin(struct shipment *shipment, int timeout_ms) {
     shipment->totals = (struct totals){0};
     shipment->loaded_bytes = 0;
     shipment->streamed = NULL;
-    shipment->is_complete = false;
+    shipment->is_complete = shipment->is_oversized = false;
     return succeeded(shipment,
-                     processor_take(shipment->processor, shipment->queue, SHIPMENT_COUNT_MAX, timeout_ms));
+                     processor_take(shipment->processor, shipment->queue, shipment->count_max, timeout_ms));
 }
 
 /* It never waits for more: transactions grow by themselves while the one before is under way. */
 static const struct flowring_flowfile *next_flowfile(struct shipment *shipment) {
     struct flowring_session *session = shipment->processor->session;
-    size_t room = SHIPMENT_COUNT_MAX - shipment->totals.flowfiles;
+    size_t room = shipment->count_max - shipment->totals.flowfiles;
 
     if (room == 0 || shipment->loaded_bytes >= SHIPMENT_BYTES_MAX)
         return NULL;
@@ -36,6 +35,7 @@ static const struct flowring_flowfile *next_flowfile(struct shipment *shipment) 
 static void add_head(struct shipment *shipment, const struct flowring_flowfile *flowfile) {
     struct buffer *attributes = &shipment->attributes;
     struct flowring_attribute attribute;
+    uint64_t loaded_before = shipment->loaded_bytes;
 
     attributes->size = 0;
     for (size_t cursor = 0; flowring_attribute_next(flowfile, &cursor, &attribute);) {
@@ -46,9 +46,13 @@ static void add_head(struct shipment *shipment, const struct flowring_flowfile *
         attribute = POSSIBLE_DUPLICATE_ATTRIBUTE;
         buffer_append(attributes, &attribute, sizeof attribute);
     }
+    size_t count = attributes->size / sizeof attribute;
+    shipment->is_oversized |=
+        count > FLOWRING_ATTRIBUTE_COUNT_MAX ||
+        shipment->loaded_bytes - loaded_before + count * LENGTHS_BYTES > (size_t)FLOWRING_ATTRIBUTE_BYTES_MAX;
     shipment->bytes.out_of_memory |= attributes->out_of_memory;
-    packet_encode_begin(&shipment->encoder, (const void *)attributes->data,
-                        attributes->size / sizeof attribute, flowfile->size, &shipment->bytes);
+    packet_encode_begin(&shipment->encoder, (const void *)attributes->data, count, flowfile->size,
+                        &shipment->bytes);
     shipment->loaded_bytes += flowfile->size;
     totals_add(&shipment->totals, (struct totals){1, flowfile->size});
 }

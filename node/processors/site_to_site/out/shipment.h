@@ -5,17 +5,22 @@
 #include "node/processors/processor.h"
 #include "node/processors/site_to_site/packet.h"
 
-/* Set the first three fields and `encoder.compresses`, and zero the rest. */
+/* NiFi holds a transaction's attributes in memory, and a lost answer repeats all of it. */
+enum { SHIPMENT_COUNT_MAX = 10000, SHIPMENT_BYTES_MAX = 4 * 1024 * 1024 };
+
+/* Set the first four fields and `encoder.compresses`, and zero the rest. */
 struct shipment {
     struct processor *processor;
     struct flowring_queue *queue;
     bool has_separators; /* A response code follows each packet, as on RAW. */
+    size_t count_max;
     struct packet_encoder encoder;
 
     struct totals totals;
     uint64_t loaded_bytes;                    /* With attributes. */
     const struct flowring_flowfile *streamed; /* The one whose pieces are being read, or NULL. */
     bool is_complete;
+    bool is_oversized; /* A flowfile has more attributes than one put takes, or nearly. */
     struct buffer attributes;
     struct buffer bytes;
 };
