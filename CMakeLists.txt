@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(flowring VERSION 0.1.0 LANGUAGES C
+project(flowring VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Exactly-once load balancing of flowfiles across a cluster, over io_uring")
 
 option(FLOWRING_PROGRAM "Build the flowring program and the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -34,6 +34,19 @@ target_compile_options(flowring-warnings INTERFACE
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+
+include(CheckSymbolExists)
+
+# For what pkg-config does not know: stops with the advice unless the header has the symbol.
+function(flowring_require symbol header libraries advice)
+    set(CMAKE_REQUIRED_DEFINITIONS -D_GNU_SOURCE -DTHREADED)
+    set(CMAKE_REQUIRED_LIBRARIES ${libraries} Threads::Threads)
+    check_symbol_exists(${symbol} ${header} FLOWRING_HAS_${symbol})
+    if(NOT FLOWRING_HAS_${symbol})
+        unset(FLOWRING_HAS_${symbol} CACHE) # So that it is looked for again after the upgrade.
+        message(FATAL_ERROR "There is no ${symbol} in <${header}>. ${advice}")
+    endif()
+endfunction()
 
 include(packaging/library.cmake)
 

@@ -1,3 +1,6 @@
+flowring_require(pidfd_open sys/pidfd.h ""
+                 "The program needs glibc 2.36 or later. To build only the library: -DFLOWRING_PROGRAM=OFF")
+
 # What every command builds on, bench included.
 pkg_check_modules(BASE_NEEDS REQUIRED IMPORTED_TARGET libxxhash)
 file(GLOB base_sources CONFIGURE_DEPENDS base/*.c)
@@ -5,7 +8,8 @@ add_library(flowring-base STATIC ${base_sources})
 target_include_directories(flowring-base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(flowring-base PUBLIC flowring::static Threads::Threads PRIVATE PkgConfig::BASE_NEEDS flowring-warnings)
 
-pkg_check_modules(PROCESSORS_NEED REQUIRED IMPORTED_TARGET libpcre2-8 libxxhash yaml-0.1 libcurl zlib jansson libmicrohttpd gnutls)
+pkg_check_modules(PROCESSORS_NEED REQUIRED IMPORTED_TARGET
+                  libpcre2-8>=10.30 libxxhash yaml-0.1 libcurl>=7.87 zlib jansson>=2.11 libmicrohttpd>=0.9.74 gnutls>=3.5.7)
 file(GLOB_RECURSE processor_sources CONFIGURE_DEPENDS processors/*.c)
 add_library(flowring-processors STATIC ${processor_sources})
 target_include_directories(flowring-processors PUBLIC ${PROJECT_SOURCE_DIR})

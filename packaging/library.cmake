@@ -1,5 +1,8 @@
 # libflowring: compiled once, then offered shared and static.
-pkg_check_modules(FLOWRING_NEEDS REQUIRED IMPORTED_TARGET liburing>=2.3 libxxhash liblz4 libssl libcrypto)
+# Before xxHash 0.8, XXH3 gave other values than those in our formats.
+pkg_check_modules(FLOWRING_NEEDS REQUIRED IMPORTED_TARGET liburing>=2.3 libxxhash>=0.8 liblz4 libssl>=3 libcrypto>=3)
+flowring_require(sem_clockwait semaphore.h "" "The library needs glibc 2.30 or later.")
+flowring_require(STATX_DIOALIGN sys/stat.h "" "The library needs the headers of Linux 6.1 or later.")
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
      transport/*.c balancer/*.c node/api/*.c node/election/*.c node/cluster/*.c)
@@ -8,6 +11,8 @@ if(FLOWRING_ZOOKEEPER)
     if(NOT ZOOKEEPER_LIBRARY)
         message(FATAL_ERROR "Install libzookeeper-mt-dev, or build without it: -DFLOWRING_ZOOKEEPER=OFF")
     endif()
+    flowring_require(zoo_set_servers_resolution_delay zookeeper/zookeeper.h ${ZOOKEEPER_LIBRARY}
+                     "Install ZooKeeper's C client 3.7 or later, or build without it: -DFLOWRING_ZOOKEEPER=OFF")
     target_link_libraries(PkgConfig::FLOWRING_NEEDS INTERFACE ${ZOOKEEPER_LIBRARY})
     list(APPEND FLOWRING_NEEDS_LIBRARIES zookeeper_mt)
     list(FILTER library_sources EXCLUDE REGEX "/zookeeper/absent\\.c$")

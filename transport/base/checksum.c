@@ -1,10 +1,13 @@
 #include "transport/base/checksum.h"
 
 #include <xxhash.h>
-#ifdef __x86_64__
-#include <xxh_x86dispatch.h> /* The only way to Debian's AVX2 and AVX-512 code. */
-#endif
+
+/* The only way to xxHash's AVX2 and AVX-512 code. A build of it may lack this, as Debian's static one does.
+ */
+XXH64_hash_t XXH3_64bits_withSeed_dispatch(const void *data, size_t size, XXH64_hash_t seed)
+    __attribute__((weak));
 
 uint64_t checksum(const void *data, size_t size, uint64_t seed) {
-    return XXH3_64bits_withSeed(data, size, seed);
+    return XXH3_64bits_withSeed_dispatch != NULL ? XXH3_64bits_withSeed_dispatch(data, size, seed)
+                                                 : XXH3_64bits_withSeed(data, size, seed);
 }
