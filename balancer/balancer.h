@@ -61,6 +61,8 @@ struct queue {
     struct shelf *unrouted;
     struct route *route; /* NULL until it is next needed. */
 
+    struct tally aside;  /* Too large for its destination, as of the last turn. It holds nothing else back. */
+
     size_t put_turn; /* The lane at which the last commit left the rotation. */
     size_t adopt_turn;
     uint64_t behind_since_ns; /* NEVER while its links keep up. */

@@ -16,8 +16,8 @@ static bool links_are_behind(const struct queue *queue) {
     uint64_t backlog_bytes = MIN(BACKLOG_BYTES, queue->config.limit.bytes / 2);
     /* Where each ack waits for a sync, much is always under way. */
     if (journal_is_synced(&queue->balancer->store->journal))
-        return queue->stored->tallies[SHELF_WAITING].bytes >= backlog_bytes;
-    return queue->leaves_machine && store_queue_outbound(queue->stored).bytes >= backlog_bytes;
+        return queue_waiting_bytes(queue) >= backlog_bytes;
+    return queue->leaves_machine && queue_outbound(queue).bytes >= backlog_bytes;
 }
 
 void compression_step(struct queue *queue) {

@@ -5,9 +5,19 @@ static bool is_running(const struct queue *queue) {
     return queue->balancer->store->runtime->failure == FLOWRING_OK;
 }
 
+/* For a parcel that no lane takes: one with credit is too small for it, and others need not wait. */
+static bool gets_out_of_the_way(struct queue *queue, struct parcel *parcel) {
+    for (struct lane *lane = queue->lanes; lane < queue->lanes + queue->lane_count; lane++)
+        if (lane->eligible && lane_has_credit(queue, lane))
+            return oversize_divert(queue, lane, parcel);
+    return false;
+}
+
 static void offer_to_others(struct queue *queue, struct shelf *shelf) {
     for (struct parcel *parcel; is_running(queue) && (parcel = shelf_first(shelf)) != NULL;) {
         struct lane *lane = queue->config.rule.strategy->adopt(queue, parcel);
+        if (lane == NULL && gets_out_of_the_way(queue, parcel))
+            continue;
         if (lane == NULL)
             return;
         if (shelf != queue->unrouted)
@@ -17,8 +27,14 @@ static void offer_to_others(struct queue *queue, struct shelf *shelf) {
 }
 
 static void advance(struct queue *queue, struct lane *lane) {
-    while (is_running(queue) && lane->waiting->parcel_count > 0 && lane_has_credit(queue, lane))
-        lane_assign(queue, lane, shelf_first(lane->waiting));
+    oversize_take_back(queue, lane);
+    for (struct parcel *parcel;
+         is_running(queue) && (parcel = shelf_first(lane->waiting)) != NULL && lane_has_credit(queue, lane);) {
+        if (lane_fits(queue, lane, parcel))
+            lane_assign(queue, lane, parcel);
+        else if (!oversize_divert(queue, lane, parcel))
+            break;
+    }
     const struct outflow *flow = lane_flow(queue, lane);
     queue->balancer->under_way_bytes += flow != NULL ? flow->shelf->tally.bytes : 0;
 }
@@ -34,7 +50,7 @@ static void dispatch(struct queue *queue) {
         if (shelf->key.kind == SHELF_ASSIGNED && !shelf->connected)
             release_if_due(queue, shelf);
         if (shelf->key.kind != SHELF_WAITING || (shelf->lane != NULL && shelf->lane->eligible) ||
-            queue->lane_count == 0)
+            queue->lane_count == 0 || (shelf_is_aside(shelf) && oversize_retry(queue, shelf)))
             continue;
         if (rule_is_keyed(&queue->config.rule))
             reroute_by_key(queue, shelf);
@@ -43,6 +59,9 @@ static void dispatch(struct queue *queue) {
     }
     for (size_t i = 0; i < queue->lane_count; i++)
         advance(queue, &queue->lanes[i]);
+    LIST_EACH (shelf, &queue->stored->shelves, struct shelf, link)
+        if (shelf_is_aside(shelf))
+            queue->aside = tally_plus(queue->aside, shelf->tally);
 }
 
 void balancer_step(struct balancer *balancer) {
@@ -52,6 +71,7 @@ void balancer_step(struct balancer *balancer) {
     balancer->under_way_bytes = 0;
     LIST_EACH (queue, &balancer->queues, struct queue, link) {
         queue_seek_quorum(queue);
+        queue->aside = (struct tally){0, 0};
         if (store_queue_outbound(queue->stored).count > 0)
             dispatch(queue);
         compression_step(queue);

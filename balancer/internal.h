@@ -10,12 +10,30 @@ struct outflow *lane_flow(const struct queue *queue, const struct lane *lane);
 enum lane_state lane_state(const struct queue *queue, const struct lane *lane);
 bool lane_is_lost(const struct lane *lane);
 bool lane_has_credit(const struct queue *queue, const struct lane *lane);
+bool lane_fits(const struct queue *queue, const struct lane *lane, const struct parcel *parcel);
+bool lane_takes(const struct queue *queue, const struct lane *lane, const struct parcel *parcel); /* Both. */
 void lane_assign(struct queue *queue, struct lane *lane, struct parcel *parcel);
 
 /* offload.c */
 void offload_step(struct balancer *balancer);
 
+/* oversize.c */
+bool shelf_is_aside(const struct shelf *shelf);
+/* For a parcel that does not fit the lane. Returns false if it must wait. */
+bool oversize_divert(struct queue *queue, struct lane *lane, struct parcel *parcel);
+/* Returns false if the lane that it was set aside from is no longer its way. */
+bool oversize_retry(struct queue *queue, struct shelf *aside);
+void oversize_take_back(struct queue *queue, struct lane *lane);
+
 /* queue.c */
+static inline uint64_t queue_waiting_bytes(const struct queue *queue) {
+    return tally_minus(queue->stored->tallies[SHELF_WAITING], queue->aside).bytes;
+}
+
+static inline struct tally queue_outbound(const struct queue *queue) {
+    return tally_minus(store_queue_outbound(queue->stored), queue->aside);
+}
+
 void queue_lay_lanes(struct queue *queue);
 bool queue_seek_quorum(struct queue *queue);
 

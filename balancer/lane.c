@@ -44,6 +44,15 @@ bool lane_has_credit(const struct queue *queue, const struct lane *lane) {
     return flow != NULL && outflow_has_credit(flow);
 }
 
+bool lane_fits(const struct queue *queue, const struct lane *lane, const struct parcel *parcel) {
+    const struct outflow *flow = lane_flow(queue, lane);
+    return flow == NULL || flow->ack.parcel_bytes_max == 0 || parcel->stored_bytes <= flow->ack.parcel_bytes_max;
+}
+
+bool lane_takes(const struct queue *queue, const struct lane *lane, const struct parcel *parcel) {
+    return lane_has_credit(queue, lane) && lane_fits(queue, lane, parcel);
+}
+
 void lane_assign(struct queue *queue, struct lane *lane, struct parcel *parcel) {
     struct shelf *shelf = lane->peer->is_self ? queue->stored->queued : lane_flow(queue, lane)->shelf;
     store_place(queue->balancer->store, parcel, shelf, 0);

@@ -200,9 +200,9 @@ bool queue_seek_quorum(struct queue *queue) {
 }
 
 bool queue_admits(struct queue *queue, bool also_takes) {
-    struct tally held = is_direct(queue) ? queue->stored->queued->tally : store_queue_outbound(queue->stored);
+    struct tally held = is_direct(queue) ? queue->stored->queued->tally : queue_outbound(queue);
     return queue->balancer->state == FLOWRING_CONNECTED && queue_seek_quorum(queue) &&
-           (queue->balancer->peer_count > 0 || is_direct(queue)) && !store_is_full(queue->balancer->store) &&
+           (queue->balancer->peer_count > 0 || is_direct(queue)) &&
            (also_takes || tally_is_below(tally_plus(held, queue->stored->prepared), queue->config.limit));
 }
 
@@ -214,7 +214,7 @@ bool queue_is_ahead(const struct queue *queue) {
     bool is_hot = journal_is_in_memory(&balancer->store->journal) && !queue->leaves_machine;
 
     /* Each queue has windows of its own, so those of many must count for something. */
-    if (own[SHELF_WAITING].bytes + others_bytes / 3 < (is_hot ? HOT_AHEAD_BYTES : AHEAD_BYTES))
+    if (queue_waiting_bytes(queue) + others_bytes / 3 < (is_hot ? HOT_AHEAD_BYTES : AHEAD_BYTES))
         return false;
     for (const struct lane *lane = queue->lanes; lane < queue->lanes + queue->lane_count; lane++)
         if (lane_state(queue, lane) != LANE_OPEN)

@@ -31,10 +31,9 @@ bool lay_out_unrouted(const struct queue *queue, struct route *route) {
 }
 
 struct lane *adopt_in_turn(struct queue *queue, const struct parcel *parcel) {
-    (void)parcel;
     for (size_t tries = 0; tries < queue->lane_count; tries++) {
         struct lane *lane = &queue->lanes[queue->adopt_turn++ % queue->lane_count];
-        if (lane->eligible && lane_has_credit(queue, lane))
+        if (lane->eligible && lane_takes(queue, lane, parcel))
             return lane;
     }
     return NULL;
@@ -84,7 +83,7 @@ struct lane *adopt_soonest(struct queue *queue, const struct parcel *parcel) {
     for (size_t tries = 0; tries < queue->lane_count; tries++) {
         size_t index = (queue->adopt_turn + tries) % queue->lane_count;
         struct lane *lane = &queue->lanes[index];
-        if (!lane->eligible || !lane_has_credit(queue, lane))
+        if (!lane->eligible || !lane_takes(queue, lane, parcel))
             continue;
         struct workload workload = workload_of(queue, index % queue->node_count);
         double seconds = (double)(workload.bytes + parcel->bytes) /

@@ -40,10 +40,21 @@ void flowring_session_interrupt(struct flowring_session *session);
 /*
  * Adds a flowfile, which nobody sees before the commit. A full queue answers FLOWRING_FULL only to a
  * commit's first put into it, so keep commits modest; later puts wait only for the disk to keep up.
+ *
+ * A commit that fills the disk by itself is refused with FLOWRING_TOO_LARGE, by a put or by the commit. One
+ * that keeps it full together with something else is refused with FLOWRING_SYSTEM, and may fit later. Either
+ * way all its puts are dropped, and every call gives the same answer until flowring_rollback().
  */
 enum flowring_status flowring_put(struct flowring_session *session, struct flowring_queue *queue,
                                   const struct flowring_attribute *attributes, size_t attribute_count,
                                   struct flowring_slice content, int timeout_ms);
+
+/*
+ * Roughly how many more bytes the node's disk can hold, or UINT64_MAX in memory mode. It does not block: a
+ * call has the disk measured again, for the next. Size commits by it, and retry a refused one when it has
+ * grown.
+ */
+uint64_t flowring_room_bytes(struct flowring_node *node);
 
 /* Gives these attributes to all later puts of the session, stored once per batch. They outlast commits. */
 enum flowring_status flowring_set_common_attributes(struct flowring_session *session,
@@ -60,6 +71,12 @@ enum flowring_status flowring_put_begin(struct flowring_session *session, struct
 enum flowring_status flowring_put_write(struct flowring_session *session, struct flowring_slice content,
                                         int timeout_ms);
 enum flowring_status flowring_put_end(struct flowring_session *session);
+
+/*
+ * Gives the disk what was put so far, without committing it. After a large flowfile, this tells whether that
+ * one is refused, where the commit could not say which. After FLOWRING_FULL, call it again or go on without.
+ */
+enum flowring_status flowring_put_flush(struct flowring_session *session, int timeout_ms);
 
 /*
  * Claims the oldest flowfiles of this node's share, at least one and at most `count_max`, for

@@ -2,6 +2,7 @@
 
 #include "transport/io/linux.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #define TELLING_BYTES_MIN (16 * KIB) /* A smaller batch says little about how the next will compress. */
@@ -52,11 +53,12 @@ static bool make_drafts(struct outlet *outlet, size_t count) {
     return outlet->drafts != NULL;
 }
 
-static bool store_accepts(const struct store *store) {
-    return journal_accepts(&store->journal) && !store_is_full(store);
+/* A commit that takes may be the only one that can make room, in its queue or on the disk. */
+static bool store_accepts(const struct store *store, bool takes) {
+    return journal_keeps_up(&store->journal) && store->parcel_index.count < PARCEL_COUNT_MAX &&
+           (takes ? journal_can_roll(&store->journal) : !journal_is_full(&store->journal));
 }
 
-/* A commit that takes may be the only one that can make room, in its queue or on the disk. */
 enum taking { TAKES_NOTHING, TAKES_FROM_ANOTHER_QUEUE, TAKES_FROM_THIS_QUEUE };
 
 static enum taking taking_of(const struct takes *takes, const struct queue *queue) {
@@ -71,7 +73,8 @@ static bool has_room(const struct wish *wish) {
     const struct store *store = queue->balancer->store;
     if (!store_queue_is_open(queue->stored))
         return true;
-    return queue_admits(queue, wish->number == TAKES_FROM_THIS_QUEUE) && store_accepts(store) &&
+    return queue_admits(queue, wish->number == TAKES_FROM_THIS_QUEUE) &&
+           store_accepts(store, wish->number != TAKES_NOTHING) &&
            (wish->number != TAKES_NOTHING || !journal_is_tight(&store->journal));
 }
 
@@ -203,10 +206,43 @@ static bool hand_over_next(struct flowring_session *session) {
     return true;
 }
 
-/* Its number is the size of the batch. */
-static bool disk_takes_batch(const struct wish *wish) {
-    struct store *store = wish->subject;
-    return store_accepts(store) && journal_makes_room(&store->journal, wish->number);
+void puts_demand(struct flowring_session *session, size_t bytes) {
+    session->puts.demand = (struct demand){session->transaction, takes_stored_bytes(&session->takes), bytes};
+}
+
+bool puts_must_give_way(const struct flowring_session *session) {
+    return store_judge(&session->node->store, &session->puts.demand) != FLOWRING_OK;
+}
+
+enum flowring_status puts_give_way(struct flowring_session *session) {
+    struct store *store = &session->node->store;
+    enum flowring_status status = store_judge(store, &session->puts.demand);
+    uint64_t kib = store_transaction_bytes(store, session->transaction) / KIB;
+    store_abort(store, session->transaction);
+    session->transaction = 0;
+    if (status == FLOWRING_TOO_LARGE)
+        error_write(&session->error,
+                    "it is too large for the disk under %s, which was full after %" PRIu64
+                    " KiB of it; give that disk more room, or put less in one commit",
+                    store->journal.config.directory, kib);
+    else
+        error_write(&session->error,
+                    "the disk under %s has no room for it now, and stayed full after %" PRIu64
+                    " KiB of it; it can be put again once space is freed",
+                    store->journal.config.directory, kib);
+    return session_spoil(session, status);
+}
+
+static bool disk_takes_batch(const struct flowring_session *session) {
+    struct store *store = &session->node->store;
+    const struct demand *demand = &session->puts.demand;
+    return store_accepts(store, demand->claimed_bytes > 0) &&
+           (!journal_is_oversized(&store->journal, demand->bytes) ||
+            journal_makes_room(&store->journal, demand->bytes));
+}
+
+static bool has_answer_of_disk(const struct wish *wish) {
+    return disk_takes_batch(wish->subject) || puts_must_give_way(wish->subject);
 }
 
 enum flowring_status puts_hand_over(struct flowring_session *session, struct patience *patience) {
@@ -215,11 +251,12 @@ enum flowring_status puts_hand_over(struct flowring_session *session, struct pat
         return status;
     node_lock(session->node);
     for (size_t count; status == FLOWRING_OK && session->puts.sealed.size > 0;) {
-        size_t bytes = sealed_of(&session->puts, &count)[session->puts.handed_count].batch->size;
-        status =
-            session_await(session, (struct wish){disk_takes_batch, &session->node->store, bytes}, patience);
-        if (status == FLOWRING_OK)
+        puts_demand(session, sealed_of(&session->puts, &count)[session->puts.handed_count].batch->size);
+        status = session_await(session, (struct wish){has_answer_of_disk, session, 0}, patience);
+        if (status == FLOWRING_OK && disk_takes_batch(session))
             hand_over_next(session);
+        else if (status == FLOWRING_OK && puts_must_give_way(session))
+            status = puts_give_way(session);
     }
     node_unlock(session->node);
     return as_back_pressure(status);

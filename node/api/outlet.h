@@ -23,6 +23,14 @@ size_t puts_sealed_bytes(const struct puts *puts);
 
 /* These need the lock. */
 
+/*
+ * The ends of a wait for the disk to take so many bytes. It is over too once the commit must give way, and
+ * giving way frees what the commit took of the disk and spoils the session.
+ */
+void puts_demand(struct flowring_session *session, size_t bytes);
+bool puts_must_give_way(const struct flowring_session *session);
+enum flowring_status puts_give_way(struct flowring_session *session);
+
 void puts_commit(struct flowring_session *session);
 void puts_roll_back(struct puts *puts);
 void puts_fini(struct puts *puts);

@@ -337,6 +337,13 @@ enum flowring_status flowring_put_end(struct flowring_session *session) {
     return status == FLOWRING_OK ? end_stream(session) : status;
 }
 
+enum flowring_status flowring_put_flush(struct flowring_session *session, int timeout_ms) {
+    if (session->verdict != FLOWRING_OK)
+        return session->verdict;
+    puts_seal_all(session);
+    return puts_hand_over(session, &(struct patience){timeout_ms, 0});
+}
+
 enum flowring_status flowring_set_common_attributes(struct flowring_session *session,
                                                     const struct flowring_attribute *attributes,
                                                     size_t attribute_count) {

@@ -48,6 +48,14 @@ void flowring_session_interrupt(struct flowring_session *session) {
     node_unlock(session->node);
 }
 
+uint64_t flowring_room_bytes(struct flowring_node *node) {
+    node_lock(node);
+    journal_watch_room(&node->store.journal);
+    uint64_t bytes = journal_room(&node->store.journal);
+    monitor_unlock_unchanged(&node->monitor);
+    return bytes;
+}
+
 /* ---- Checks and waits ---- */
 
 enum flowring_status session_spoil(struct flowring_session *session, enum flowring_status status) {
@@ -141,13 +149,17 @@ uint64_t session_transaction(struct flowring_session *session) {
     return session->transaction;
 }
 
-/* Acknowledgements alone always may, since they are what frees a full disk. Its number is the bytes of the
- * rest. */
+/* Acknowledgements alone always may, since they are what frees a full disk. */
+static bool fits(const struct flowring_session *session) {
+    uint64_t bytes = session->puts.demand.bytes;
+    return bytes == 0 || journal_fits(&session->node->store.journal, bytes);
+}
+
 static bool may_commit(const struct wish *wish) {
     const struct flowring_session *session = wish->subject;
-    const struct journal *journal = &session->node->store.journal;
-    return writer_has_room(&session->writer) && journal->unwritten_bytes < UNWRITTEN_BYTES_MAX &&
-           (wish->number == 0 || journal_fits(journal, wish->number));
+    return writer_has_room(&session->writer) &&
+           session->node->store.journal.unwritten_bytes < UNWRITTEN_BYTES_MAX &&
+           (fits(session) || puts_must_give_way(session));
 }
 
 static enum flowring_status add_work(struct flowring_session *session, struct patience *patience) {
@@ -158,12 +170,14 @@ static enum flowring_status add_work(struct flowring_session *session, struct pa
         return verdict_of(session);
     }
 
-    enum flowring_status status =
-        wait_for(session, (struct wish){may_commit, session, puts_sealed_bytes(&session->puts)}, patience);
+    puts_demand(session, puts_sealed_bytes(&session->puts));
+    enum flowring_status status = wait_for(session, (struct wish){may_commit, session, 0}, patience);
     if (status != FLOWRING_OK)
         return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
     if ((status = verdict_of(session)) != FLOWRING_OK || (status = states_check(session)) != FLOWRING_OK)
         return status;
+    if (!fits(session))
+        return puts_give_way(session);
 
     puts_commit(session);
     takes_commit(session);

@@ -61,6 +61,7 @@ struct puts {
     size_t handed_count;
     struct parcel *parcel; /* The last that it took. */
     uint64_t bytes;        /* Since the last commit. */
+    struct demand demand;  /* Of its last wait for the disk. Other threads read it, under the lock. */
 };
 
 /* ---- Taking ---- */
@@ -133,6 +134,7 @@ uint64_t session_transaction(struct flowring_session *session);
 
 /* take.c */
 bool takes_hold_from(const struct takes *takes, const struct store_queue *queue);
+uint64_t takes_stored_bytes(const struct takes *takes);
 void takes_commit(struct flowring_session *session);
 void takes_roll_back(struct flowring_session *session);
 void takes_release(struct takes *takes); /* After either of those. */

@@ -29,6 +29,16 @@ bool takes_hold_from(const struct takes *takes, const struct store_queue *queue)
     return false;
 }
 
+uint64_t takes_stored_bytes(const struct takes *takes) {
+    size_t count;
+    uint64_t bytes = 0;
+    const struct holding *holdings = holdings_of(takes, &count);
+    for (const struct holding *holding = holdings; holding < holdings + count; holding++)
+        if (holding->claim.count > 0)
+            bytes += holding->claim.parcel->stored_bytes * holding->claim.count / holding->claim.parcel->count;
+    return bytes;
+}
+
 static void release_holding(struct holding *holding) {
     view_release(holding->view);
     buffer_release(holding->batch);

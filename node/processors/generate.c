@@ -91,7 +91,8 @@ static uint64_t await_allowance(struct generator *generator, uint64_t wanted) {
 static bool put_batch(struct generator *generator) {
     const struct generate_config *config = generator->config;
     struct processor *processor = generator->processor;
-    uint64_t count = MIN(COMMIT_BYTES / MAX(config->size, 1) + 1, COMMIT_COUNT_MAX);
+    uint64_t bytes = MIN(COMMIT_BYTES, flowring_room_bytes(processor->host->node) / COMMITS_IN_FLIGHT);
+    uint64_t count = MIN(bytes / MAX(config->size, 1) + 1, COMMIT_COUNT_MAX);
 
     if (config->count > 0)
         count = MIN(count, config->count - generator->made_count);

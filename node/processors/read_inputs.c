@@ -16,7 +16,6 @@
 #include <unistd.h>
 
 enum {
-    COMMIT_BYTES = 4 * 1024 * 1024,
     COMMIT_DELAY_MS = 50, /* The longest that a slow input keeps a flowfile uncommitted. */
     ELECTION_POLL_MS = 50,
 };
@@ -36,6 +35,7 @@ struct reader {
 
     uint64_t committed_flowfiles;
     uint64_t uncommitted_bytes;
+    uint64_t commit_bytes;  /* At which a commit is due. */
     uint64_t commit_due_ns; /* 0 while there is nothing to commit. */
     struct committer committer;
 
@@ -94,9 +94,11 @@ static int commit_due_in_ms(struct reader *reader) {
     if (reader->splitter.streaming || reader->splitter.put.flowfiles == reader->committed_flowfiles)
         return -1;
     uint64_t now_ns = monotonic_ns();
-    if (reader->commit_due_ns == 0)
+    if (reader->commit_due_ns == 0) {
         reader->commit_due_ns = now_ns + COMMIT_DELAY_MS * MILLISECOND_NS;
-    if (reader->uncommitted_bytes >= COMMIT_BYTES || now_ns >= reader->commit_due_ns)
+        reader->commit_bytes = splitter_commit_bytes(&reader->splitter);
+    }
+    if (reader->uncommitted_bytes >= reader->commit_bytes || now_ns >= reader->commit_due_ns)
         return 0;
     return (int)((reader->commit_due_ns - now_ns) / MILLISECOND_NS);
 }
@@ -199,6 +201,15 @@ static bool read_as_primary(struct reader *reader) {
     return !has_failed(failure) && commit_and_wait(reader);
 }
 
+/* A file that gave way to a backlog is read again, from the last commit. */
+static bool may_fit_later(struct reader *reader) {
+    if (reader->splitter.refusal != FLOWRING_SYSTEM || reader->cursor.input.kind != INPUT_FILE)
+        return false;
+    reader->splitter.refusal = FLOWRING_OK;
+    reader->processor->failure.message[0] = '\0';
+    return true;
+}
+
 void read_inputs(struct processor *processor, const void *config) {
     const struct read_inputs_config *settings = config;
     struct reader *reader = calloc(1, sizeof *reader);
@@ -222,7 +233,8 @@ void read_inputs(struct processor *processor, const void *config) {
             processor_tell(processor, PROCESSOR_DRAINED);
         }
         flowring_rollback(processor->session);
-    } while (processor->deposed && processor_wait(processor, -1, ELECTION_POLL_MS) == WAIT_TIMEOUT);
+    } while ((processor->deposed || may_fit_later(reader)) &&
+             processor_wait(processor, -1, ELECTION_POLL_MS) == WAIT_TIMEOUT);
 
     buffer_free(&reader->state);
     free(reader);

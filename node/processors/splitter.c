@@ -6,16 +6,36 @@
 /* Large enough to make system calls rare, and small enough to be in the cache still when it is split. */
 enum { READ_BYTES_MAX = 256 * 1024 };
 
-static bool succeeded(const struct splitter *splitter, enum flowring_status status) {
+enum { COMMIT_BYTES_MIN = 64 * 1024, COMMIT_BYTES_MAX = 4 * 1024 * 1024, COMMITS_PER_DISK = 4 };
+
+uint64_t splitter_commit_bytes(const struct splitter *splitter) {
+    uint64_t share = flowring_room_bytes(splitter->processor->host->node) / COMMITS_PER_DISK;
+    return MAX(COMMIT_BYTES_MIN, MIN(share, COMMIT_BYTES_MAX));
+}
+
+static bool is_running(struct flowring_node *node) {
+    struct flowring_node_status status = {.size = sizeof status};
+    return flowring_node_status_get(node, &status, NULL) == FLOWRING_OK;
+}
+
+/* Attributes are bounded here, so room is the one limit that an input can pass. */
+static bool check(struct splitter *splitter, enum flowring_status status) {
     struct processor *processor = splitter->processor;
 
-    /* Attributes are bounded here, so this is the one limit that an input can pass. */
-    if (status == FLOWRING_TOO_LARGE)
+    if (status != FLOWRING_TOO_LARGE && (status != FLOWRING_SYSTEM || !is_running(processor->host->node)))
+        return processor_check(processor, processor->session, status);
+    splitter->refusal = status;
+    if (flowring_room_bytes(processor->host->node) == UINT64_MAX)
         return fail(&processor->failure,
                     "%s needs more memory than max-session-bytes allows; raise that, or choose another "
                     "durability",
                     splitter->input_name);
-    return status == FLOWRING_OK || processor_check(processor, processor->session, status);
+    return fail(&processor->failure, "cannot take in %s: %s", splitter->input_name,
+                flowring_session_error(processor->session));
+}
+
+static bool succeeded(struct splitter *splitter, enum flowring_status status) {
+    return status == FLOWRING_OK || check(splitter, status);
 }
 
 bool splitter_begin(struct splitter *splitter, const char *name, const char *path_attribute,
@@ -28,6 +48,7 @@ bool splitter_begin(struct splitter *splitter, const char *name, const char *pat
     splitter->input_name = name;
     splitter->split_offset = splitter->window_offset = offset;
     splitter->filled = 0;
+    splitter->refusal = FLOWRING_OK;
     splitter->streaming = false;
     package_reader_init(&splitter->package, offset);
     return succeeded(splitter, flowring_set_common_attributes(splitter->processor->session, common, 2));
@@ -100,6 +121,16 @@ static bool put_piece(struct splitter *splitter, struct flowring_slice piece) {
     return succeeded(splitter, status);
 }
 
+/* So that a lack of room is laid to the flowfile that causes it. */
+static bool flush(struct splitter *splitter) {
+    enum flowring_status status;
+
+    do
+        status = flowring_put_flush(splitter->processor->session, PROCESSOR_TICK_MS);
+    while (processor_retries(splitter->processor, status));
+    return succeeded(splitter, status);
+}
+
 /* Puts a whole flowfile, or the last piece of the one under way. */
 static bool put_final(struct splitter *splitter, struct flowring_slice content) {
     struct processor *processor = splitter->processor;
@@ -112,7 +143,7 @@ static bool put_final(struct splitter *splitter, struct flowring_slice content) 
         bool ended =
             put_piece(splitter, content) && succeeded(splitter, flowring_put_end(processor->session));
         splitter->streaming = false;
-        return ended;
+        return ended && flush(splitter);
     }
     if (!find_attributes(splitter, content, true, &found) || !choose_attributes(splitter, &found, &own))
         return false;
@@ -121,7 +152,7 @@ static bool put_final(struct splitter *splitter, struct flowring_slice content) 
                               PROCESSOR_TICK_MS);
     while (processor_retries(processor, status));
     splitter->put.bytes += content.size;
-    return succeeded(splitter, status);
+    return succeeded(splitter, status) && (content.size <= READ_BYTES_MAX || flush(splitter));
 }
 
 static void slide_window(struct splitter *splitter, size_t size) {

@@ -23,6 +23,7 @@ struct splitter {
     struct totals put;     /* The caller may set where this starts. */
     uint64_t split_offset; /* Where in the input the last complete flowfile ends, with its line ending. */
     bool streaming;        /* A flowfile is half put, so the session cannot commit. */
+    enum flowring_status refusal; /* See splitter_was_refused(). */
 
     const char *input_name;
     uint64_t window_offset;
@@ -40,6 +41,17 @@ char *splitter_room(struct splitter *splitter, size_t *size);
 
 /* Puts what these `size` new bytes complete. */
 bool splitter_advance(struct splitter *splitter, size_t size);
+
+/* How much input to put in one commit, so that even a small disk holds several. */
+uint64_t splitter_commit_bytes(const struct splitter *splitter);
+
+/*
+ * Whether the input has failed since the node has no room for its commit, which must be rolled back. `refusal`
+ * is then FLOWRING_TOO_LARGE, or FLOWRING_SYSTEM if it may fit later.
+ */
+static inline bool splitter_was_refused(const struct splitter *splitter) {
+    return splitter->refusal != FLOWRING_OK;
+}
 
 /* Puts what is left when the input ends. */
 bool splitter_end(struct splitter *splitter);

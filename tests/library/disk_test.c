@@ -94,18 +94,6 @@ Test(full_disk, can_be_worked_off_with_a_commit_per_flowfile) {
     assert_works_again(node, count);
 }
 
-Test(full_disk, a_flowfile_too_large_for_it_can_be_rolled_back) {
-    static char piece[64 * KIB];
-    generator_fill(&(struct generator){1}, piece, sizeof piece);
-    struct node *node = start_alone(on_small_disk(4 * MIB));
-    MUST(flowring_put_begin(node->session, node->queue, NULL, 0, PATIENCE_MS));
-    EVENTUALLY(flowring_put_write(node->session, (struct flowring_slice){piece, sizeof piece}, 0) !=
-                   FLOWRING_OK &&
-               node_status(node).disk_full);
-    flowring_rollback(node->session);
-    assert_works_again(node, 0);
-}
-
 Test(full_disk, a_receiver_acknowledges_nothing_that_it_could_not_store) {
     struct node *receiver = start_hosted("receiver", on_small_disk(4 * MIB));
     struct node *sender = start_sender("sender", NULL);

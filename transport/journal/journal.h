@@ -11,8 +11,9 @@
  * As the disk fills, whatever only adds to it stops first, so that what frees it can go on:
  *
  *     room for 3 more segments, beyond the spare    sources put
- *     room for 1                                    links deliver, and consumers put what they made of a take
- *     none                                          acknowledgements alone, which reuse two segments in turn
+ *     room for 1                                    links deliver
+ *     the spare alone                               consumers put what they made of a take
+ *     not even that                                 acknowledgements alone, which reuse two segments in turn
  */
 #pragma once
 
@@ -40,6 +41,7 @@ struct segment {
     uint64_t synced;
     uint64_t used;          /* The file's blocks up to here have been written before, so they sync faster. */
     uint64_t position;      /* The journal's, at `end`. */
+    uint64_t file_bytes;    /* 0 if it is inherited. */
     uint64_t widened_bytes; /* For a spare: the largest oversized batch that it has room for. */
 
     struct list extents; /* Its batches that are still wanted. */
@@ -133,7 +135,12 @@ struct journal {
     uint64_t write_retry_ns;
 
     uint64_t headroom_count; /* Segments that could be had beyond the spare. */
-    bool untidy;             /* Some segment may have become free. */
+    uint64_t capacity;       /* The most that it could hold, beside what else is on the disk, */
+    uint64_t capacity_max;   /* and the highest that this has been. */
+    uint64_t measured_ns;
+    uint64_t moved_ns;
+    uint64_t moved_live_bytes;
+    bool untidy; /* Some segment may have become free. */
     bool reported_full;
     uint64_t tight_ns; /* When it last was. */
     bool widening_refused;
@@ -182,12 +189,15 @@ static inline bool journal_is_synced(const struct journal *journal) {
     return journal->config.durability == DURABILITY_SYNC;
 }
 
+static inline bool journal_can_roll(const struct journal *journal) {
+    return journal_is_in_memory(journal) || (journal->spare != NULL && !journal->write_refused);
+}
+
 /* Holding back is of use only if there is something to free. */
 static inline bool journal_lacks(const struct journal *journal, uint64_t headroom_count) {
-    return !journal_is_in_memory(journal) &&
-           (journal->spare == NULL || journal->write_refused || journal->widening_refused ||
-            (journal->headroom_count < headroom_count &&
-             journal->live_bytes >= journal->config.segment_bytes / 2));
+    return !journal_is_in_memory(journal) && (!journal_can_roll(journal) || journal->widening_refused ||
+                                              (journal->headroom_count < headroom_count &&
+                                               journal->live_bytes >= journal->config.segment_bytes / 2));
 }
 
 static inline bool journal_is_tight(const struct journal *journal) {
@@ -197,6 +207,26 @@ static inline bool journal_is_tight(const struct journal *journal) {
 static inline bool journal_is_full(const struct journal *journal) {
     return journal_lacks(journal, 1);
 }
+
+/* Whether other files have taken much of the room that it once had. They may give that back. */
+static inline bool journal_is_squeezed(const struct journal *journal) {
+    return journal->capacity < journal->capacity_max - journal->capacity_max / 4;
+}
+
+/* For how long no batch has come or gone, and no segment has been about to go. */
+static inline uint64_t journal_still_ns(const struct journal *journal) {
+    bool is_moving = journal->untidy || journal->live_bytes != journal->moved_live_bytes;
+    return is_moving ? 0 : journal->runtime->now_ns - journal->moved_ns;
+}
+
+/* Roughly how many more bytes of batches it can hold. */
+static inline uint64_t journal_room(const struct journal *journal) {
+    return journal_is_in_memory(journal) ? UINT64_MAX
+                                         : journal->capacity - MIN(journal->capacity, journal->live_bytes);
+}
+
+/* Has the disk measured again soon, since nothing tells us when another program frees space. */
+void journal_watch_room(struct journal *journal);
 
 static inline uint64_t journal_unwritten_bytes_max(const struct journal *journal) {
     return MIN(8 * MIB, journal->config.segment_bytes / 2);
@@ -226,7 +256,7 @@ static inline bool journal_is_behind(const struct journal *journal) {
 
 /* Whether a batch that cannot wait still leaves half of the last segment for acknowledgements. */
 static inline bool journal_fits(const struct journal *journal, size_t bytes) {
-    return !journal_lacks(journal, 0) ||
+    return journal_can_roll(journal) ||
            (!journal->write_refused && journal->current->end + bytes <= journal->config.segment_bytes / 2);
 }
 

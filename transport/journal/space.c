@@ -12,6 +12,7 @@ enum { KEPT_FREE_COUNT = 2, SLACK_SEGMENT_COUNT = 4 };
 /* A disk at its limit fills and empties with every segment, so it counts as full until it has had room so
  * long. */
 #define RELIEF_NS (2 * SECOND_NS)
+#define MEASURE_NS SECOND_NS
 
 struct file_name segment_name(uint64_t number) {
     struct file_name name;
@@ -85,6 +86,15 @@ static void note_refusal(struct journal *journal, int result, uint64_t segment_n
     journal->spare_retry_ns = io->system->now_ns(io) + SPACE_RETRY_NS;
 }
 
+/* A file that is reused may be larger already. */
+static int allocate(struct journal *journal, struct segment *segment, uint64_t bytes) {
+    struct io *io = journal->runtime->io;
+    int result = io->system->allocate(io, segment->fd, bytes);
+    int64_t size = io->system->size(io, segment->fd);
+    segment->file_bytes = size >= 0 ? (uint64_t)size : bytes;
+    return result;
+}
+
 int space_make_spare(struct journal *journal) {
     struct io *io = journal->runtime->io;
     struct segment *spare =
@@ -94,7 +104,7 @@ int space_make_spare(struct journal *journal) {
     struct file_name name = segment_name(spare->number);
 
     spare->fd = open_spare_file(journal, spare, name.text);
-    int result = spare->fd < 0 ? spare->fd : io->system->allocate(io, spare->fd, allocation_bytes(journal));
+    int result = spare->fd < 0 ? spare->fd : allocate(journal, spare, allocation_bytes(journal));
     if (result >= 0) {
         journal->spare = spare;
         return 0;
@@ -106,15 +116,25 @@ int space_make_spare(struct journal *journal) {
     return result;
 }
 
+/* The batch will fill the spare, so there must be room for the next spare too. */
+static int widen_spare(struct journal *journal, size_t bytes) {
+    struct io *io = journal->runtime->io;
+    uint64_t file_bytes = bytes + allocation_bytes(journal);
+    uint64_t growth = file_bytes - MIN(file_bytes, journal->spare->file_bytes);
+    int64_t free_bytes = io->system->free_bytes(io, journal->directory);
+    if (free_bytes >= 0 && (uint64_t)free_bytes < growth + allocation_bytes(journal))
+        return -ENOSPC;
+    return allocate(journal, journal->spare, file_bytes);
+}
+
 /* A write that the disk refused would hold up the acknowledgements behind it, which are what frees space. */
 bool journal_makes_room(struct journal *journal, size_t bytes) {
-    struct io *io = journal->runtime->io;
     if (!journal_accepts(journal))
         return false;
     if (!journal_is_oversized(journal, bytes) || bytes <= journal->spare->widened_bytes)
         return true;
 
-    int result = io->system->allocate(io, journal->spare->fd, bytes + allocation_bytes(journal));
+    int result = widen_spare(journal, bytes);
     if (result >= 0) {
         journal->spare->widened_bytes = bytes;
         return true;
@@ -123,6 +143,35 @@ bool journal_makes_room(struct journal *journal, size_t bytes) {
     journal->widening_refused = true;
     runtime_stir(journal->runtime);
     return false;
+}
+
+static uint64_t disk_bytes(const struct journal *journal, const struct segment *segment) {
+    return MAX(MAX(segment->file_bytes, journal->config.segment_bytes),
+               MAX(segment->end, segment->live_bytes));
+}
+
+/* Two segments hold nothing: the spare, and the one that it leaves room for. */
+static void measure(struct journal *journal, unsigned kept_count) {
+    struct io *io = journal->runtime->io;
+    int64_t free_bytes = io->system->free_bytes(io, journal->directory);
+    uint64_t bytes = free_bytes >= 0 ? (uint64_t)free_bytes : INT64_MAX; /* Without it, the spare must do. */
+    journal->headroom_count = bytes / allocation_bytes(journal) + kept_count;
+    LIST_EACH (segment, &journal->segments, struct segment, link)
+        bytes += disk_bytes(journal, segment);
+    bytes += journal->spare != NULL ? disk_bytes(journal, journal->spare) : 0;
+    journal->capacity =
+        MAX(bytes - MIN(bytes, 2 * allocation_bytes(journal)), journal->config.segment_bytes / 2);
+    journal->capacity_max = MAX(journal->capacity_max, journal->capacity);
+    journal->measured_ns = journal->runtime->now_ns;
+}
+
+void journal_watch_room(struct journal *journal) {
+    struct io *io = journal->runtime->io;
+    if (journal_is_in_memory(journal) || journal_is_tight(journal) ||
+        io->system->now_ns(io) < journal->measured_ns + MEASURE_NS)
+        return;
+    journal->untidy = true;
+    runtime_stir(journal->runtime);
 }
 
 static void tidy(struct journal *journal) {
@@ -151,9 +200,7 @@ static void tidy(struct journal *journal) {
     }
     if (free_count > 0)
         journal->spare_retry_ns = 0;
-    int64_t free_bytes = io->system->free_bytes(io, journal->directory); /* Without it, the spare must do. */
-    journal->headroom_count =
-        free_bytes < 0 ? UINT64_MAX : (uint64_t)free_bytes / allocation_bytes(journal) + kept_count;
+    measure(journal, kept_count);
 
     /* A backlog that drains while nothing new comes would otherwise wait for a checkpoint for ever. */
     bool is_cheap = journal->checkpoint_bytes < journal->config.segment_bytes / 16;
@@ -185,6 +232,9 @@ static void report_fullness(struct journal *journal) {
 void space_step(struct journal *journal) {
     if (journal->untidy || journal_is_tight(journal))
         tidy(journal);
+    if (journal->untidy || journal->live_bytes != journal->moved_live_bytes)
+        journal->moved_ns = journal->runtime->now_ns;
+    journal->moved_live_bytes = journal->live_bytes;
     if (journal_is_tight(journal)) /* Nothing tells us when another program frees space. */
         runtime_reached(journal->runtime, journal->runtime->now_ns + SPACE_RETRY_NS);
     report_fullness(journal);

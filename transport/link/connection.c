@@ -235,8 +235,7 @@ bool connection_read(struct connection *connection, struct frame *frame) {
             return false;
         }
     }
-    if (connection->header.type == FRAME_BATCH &&
-        !journal_makes_room(connection->journal, connection->batch->size))
+    if (connection->header.type == FRAME_BATCH && !connection->takes_batch(connection))
         return false;
     *frame = (struct frame){connection->header.type,
                             {.at = connection->fields, .left = connection->header.field_bytes},

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "transport/base/runtime.h"
-#include "transport/journal/journal.h"
+#include "transport/io/io.h"
 #include "transport/link/frame.h"
 #include "transport/link/tls.h"
 
@@ -32,7 +32,7 @@ struct connection {
 
     enum frame_type
         payload_type;        /* 0 until the peer has proved itself, so a stranger cannot make us allocate. */
-    struct journal *journal; /* Where batches go. While it has no room, they stay in the socket. */
+    bool (*takes_batch)(struct connection *connection); /* Until it does, batches stay in the socket. */
 
     struct frame_header header; /* Of the frame that is coming in; its type is 0 between frames. */
     uint8_t fields[FRAME_FIELD_BYTES_MAX];

@@ -11,6 +11,12 @@ void ack_encode(struct encoder *fields, const struct ack *ack) {
     encode_number(fields, ack->intake);
     encode_number(fields, ack->queued_bytes);
     encode_number(fields, ack->drain_rate);
+    encode_number(fields, ack->parcel_bytes_max);
+    encode_number(fields, ack->refused);
+}
+
+static uint64_t decode_optional(struct decoder *fields) {
+    return fields->left > 0 ? decode_number(fields) : 0;
 }
 
 struct ack ack_decode(struct decoder *fields) {
@@ -22,6 +28,8 @@ struct ack ack_decode(struct decoder *fields) {
     ack.intake = decode_number(fields);
     ack.queued_bytes = decode_number(fields);
     ack.drain_rate = decode_number(fields);
+    ack.parcel_bytes_max = decode_optional(fields);
+    ack.refused = decode_optional(fields);
     return ack;
 }
 

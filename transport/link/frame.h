@@ -52,6 +52,15 @@ struct ack {
     uint64_t intake;
     uint64_t queued_bytes;
     uint64_t drain_rate;
+
+    /* A peer of release 0.1 sends none of these, and they read as 0. */
+    uint64_t parcel_bytes_max; /* Its disk can hold no larger one. */
+    uint64_t refused; /* For lack of room it drops this number and all after it, for as long as the link lasts. */
+};
+
+/* What a ping from the dialler may carry. Any other is passed over. The values are on the wire. */
+enum notice {
+    NOTICE_WANTS_ROOM = 1, /* It has a parcel that no disk holds, and would hear of one that has grown. */
 };
 
 void ack_encode(struct encoder *fields, const struct ack *ack);

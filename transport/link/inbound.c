@@ -11,6 +11,10 @@
 #define REVIEW_NS_MIN (10 * MILLISECOND_NS)
 #define REVIEW_NS_MAX SECOND_NS
 
+/* A refused stream is tried again when there is more room, or after so many link timeouts. */
+enum { REFUSAL_TIMEOUT_COUNT = 10 };
+#define REFUSAL_REVIEW_NS SECOND_NS
+
 static void note_stored(struct inflow *flow) {
     if (flow->receipt_count == 0 || flow->receipts[flow->receipt_count - 1].sequence != flow->shelf->last) {
         flow->receipt_count = MIN(flow->receipt_count + 1, RECEIPT_COUNT_MAX);
@@ -68,6 +72,8 @@ static bool on_batch(struct inbound *inbound, struct decoder *fields, struct buf
     unsigned flags = batch_header(batch).flags;
     struct inflow *flow = stream < inbound->flow_count ? &inbound->flows[stream] : NULL;
 
+    if (flow != NULL && flow->refused != 0)
+        return true;
     /* The sender goes on from the position that we stated, so it has no reason to repeat or to skip. */
     if (fields->failed || flow == NULL || !flow->has_acked || inbound->intake != INTAKE_OPEN ||
         sequence != flow->expected || (flow->parcel != NULL) != ((flags & BATCH_CONTINUED) != 0))
@@ -87,8 +93,15 @@ static bool on_batch(struct inbound *inbound, struct decoder *fields, struct buf
     return true;
 }
 
+static void on_notice(struct inbound *inbound, struct decoder *fields) {
+    if (decode_number(fields) == NOTICE_WANTS_ROOM)
+        journal_watch_room(&inbound->link.context->store->journal);
+}
+
 void inbound_on_frame(struct inbound *inbound, struct frame *frame) {
-    if (frame->type == FRAME_SETTLED && inbound->intake == INTAKE_FINAL)
+    if (frame->type == FRAME_PING)
+        on_notice(inbound, &frame->fields);
+    else if (frame->type == FRAME_SETTLED && inbound->intake == INTAKE_FINAL)
         inbound->is_settled = true;
     else if (!(frame->type == FRAME_OPEN && on_open(inbound, &frame->fields)) &&
              !(frame->type == FRAME_BATCH && on_batch(inbound, &frame->fields, frame->batch)))
@@ -105,13 +118,6 @@ void inbound_set_intake(struct inbound *inbound, enum intake intake) {
     inbound->is_settled = false;
 }
 
-uint64_t inbound_unfinished(const struct inbound *inbound) {
-    for (size_t i = 0; i < inbound->flow_count; i++)
-        if (inbound->flows[i].parcel != NULL)
-            return inbound->flows[i].transaction;
-    return 0;
-}
-
 void inbound_retire(struct inbound *inbound) {
     for (size_t i = 0; i < inbound->flow_count; i++) {
         struct inflow *flow = &inbound->flows[i];
@@ -125,6 +131,58 @@ void inbound_retire(struct inbound *inbound) {
     free(inbound->flows);
     inbound->flows = NULL;
     inbound->flow_count = 0;
+}
+
+/* ---- A disk that is too small ---- */
+
+static bool gives_way(struct inbound *inbound, struct inflow *flow, size_t bytes) {
+    struct store *store = inbound->link.context->store;
+    struct demand demand = {.transaction = flow->parcel != NULL ? flow->transaction : 0, .bytes = bytes};
+    enum flowring_status status = store_judge(store, &demand);
+    if (status == FLOWRING_OK)
+        return false;
+    bytes += store_transaction_bytes(store, demand.transaction);
+    if (status == FLOWRING_TOO_LARGE)
+        store_note_too_large(store, bytes);
+    RUNTIME_BULLETIN(store->runtime,
+                     "queue \"%s\": a flowfile of at least %zu bytes from %s %s the disk under %s, so it "
+                     "stays with its sender; give that disk more room",
+                     flow->shelf->queue->name, bytes, inbound->link.peer.node_id,
+                     status == FLOWRING_TOO_LARGE ? "is too large for" : "finds no room on",
+                     store->journal.config.directory);
+    store_abort(store, demand.transaction);
+    flow->parcel = NULL;
+    flow->refused = flow->expected;
+    flow->refused_room = journal_room(&store->journal);
+    flow->refused_ns = store->runtime->now_ns;
+    return true;
+}
+
+bool inbound_takes_batch(struct connection *connection) {
+    struct inbound *inbound = CONTAINER_OF(connection, struct inbound, link.connection);
+    struct journal *journal = &inbound->link.context->store->journal;
+    struct decoder fields = decoder_of((struct flowring_slice){connection->fields, connection->header.field_bytes});
+    uint64_t stream = decode_number(&fields);
+    struct inflow *flow = stream < inbound->flow_count ? &inbound->flows[stream] : NULL;
+    if (flow == NULL || flow->shelf == NULL || flow->refused != 0 ||
+        journal_makes_room(journal, connection->batch->size))
+        return true;
+    /* The rest of another stream's flowfile lies behind this batch. */
+    for (struct inflow *other = inbound->flows; other < inbound->flows + inbound->flow_count; other++)
+        if (other != flow && other->parcel != NULL && gives_way(inbound, other, 0))
+            return false;
+    return gives_way(inbound, flow, connection->batch->size);
+}
+
+/* Only a new link makes the sender repeat what was dropped. */
+static void review_refusal(struct inbound *inbound, const struct inflow *flow) {
+    const struct link_context *context = inbound->link.context;
+    struct journal *journal = &context->store->journal;
+    journal_watch_room(journal);
+    runtime_reached(context->runtime, context->runtime->now_ns + REFUSAL_REVIEW_NS);
+    if (journal_room(journal) >= flow->refused_room + journal->config.segment_bytes / 2 ||
+        context->runtime->now_ns - flow->refused_ns >= REFUSAL_TIMEOUT_COUNT * context->config.timeout_ns)
+        connection_break(&inbound->link.connection, "the disk may have room now");
 }
 
 /* ---- Acks ---- */
@@ -149,13 +207,14 @@ static void describe_room(const struct inbound *inbound, const struct store_queu
     bool is_hot =
         journal_is_in_memory(&store->journal) && address_is_loopback(&inbound->link.connection.peer);
     struct tally room = tally_minus(queue->limit, queue->queued->tally);
-    if (inbound->intake != INTAKE_OPEN || store_is_full(store) || room.count == 0 || room.bytes == 0)
+    if (inbound->intake != INTAKE_OPEN || store_is_full(store) || ack->refused != 0 || room.count == 0 || room.bytes == 0)
         room = (struct tally){0, 0};
     ack->credit_count = share_of(room.count, WINDOW_COUNT, queue->inflow_count);
     ack->credit_bytes = share_of(room.bytes, is_hot ? HOT_WINDOW_BYTES : WINDOW_BYTES, queue->inflow_count);
     ack->intake =
         inbound->intake == INTAKE_OPEN && !store_queue_is_open(queue) ? INTAKE_UNOPENED : inbound->intake;
     ack->queued_bytes = queue->queued->tally.bytes;
+    ack->parcel_bytes_max = store_parcel_bytes_max(store);
 }
 
 static bool differs_much(uint64_t a, uint64_t b) {
@@ -164,7 +223,7 @@ static bool differs_much(uint64_t a, uint64_t b) {
 
 static bool is_worth_sending(struct runtime *runtime, struct inflow *flow, const struct ack *ack) {
     const struct ack *last = &flow->ack;
-    if (ack->intake != last->intake || differs_much(ack->credit_bytes, last->credit_bytes) ||
+    if (ack->intake != last->intake || ack->refused != last->refused || differs_much(ack->credit_bytes, last->credit_bytes) ||
         differs_much(ack->credit_count, last->credit_count))
         return true;
     bool changed = memcmp(ack, last, sizeof *ack) != 0;
@@ -182,6 +241,9 @@ static void acknowledge(struct inbound *inbound, struct inflow *flow) {
     if (flow->shelf->last != ack.position)
         note_stored(flow);
     bool advanced = take_safe_receipts(store, flow, &ack.position);
+    ack.refused = flow->refused;
+    if (flow->refused != 0)
+        review_refusal(inbound, flow);
     describe_room(inbound, flow->shelf->queue, &ack);
     if (!advanced && !(flow->has_acked && is_worth_sending(store->runtime, flow, &ack)))
         return;

@@ -12,6 +12,10 @@ struct inflow {
     uint64_t transaction; /* Of a large flowfile that is still arriving, which a lost link discards. */
     struct parcel *parcel;
 
+    uint64_t refused;      /* As in an ack. */
+    uint64_t refused_room; /* The journal's, once it was rid of that. */
+    uint64_t refused_ns;
+
     /* Numbers that are stored but not yet safe, oldest first. */
     struct receipt {
         uint64_t sequence;
@@ -38,8 +42,8 @@ void inbound_on_frame(struct inbound *inbound, struct frame *frame);
 void inbound_set_intake(struct inbound *inbound, enum intake intake);
 void inbound_send(struct inbound *inbound);
 
-/* The transaction of a large flowfile that is still arriving, or 0. */
-uint64_t inbound_unfinished(const struct inbound *inbound);
+/* For an inbound's connection. Where waiting for the disk makes no sense, it refuses a stream instead. */
+bool inbound_takes_batch(struct connection *connection);
 
 /* Ends its streams. What they had fully received stays. */
 void inbound_retire(struct inbound *inbound);

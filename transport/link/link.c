@@ -182,7 +182,7 @@ static void on_proof(struct link *link, struct frame *frame) {
         link->connection.payload_type = FRAME_MESSAGE;
     } else if (!link->is_dialler) {
         link->connection.payload_type = FRAME_BATCH;
-        link->connection.journal = &link->context->store->journal;
+        link->connection.takes_batch = link->context->takes_batch;
     }
 }
 
@@ -230,9 +230,13 @@ void link_context_fini(struct link_context *context) {
     encoder_fini(&context->fields);
 }
 
+static bool is_notice(const struct link *link, const struct frame *ping) {
+    return ping->fields.left > 0 && link->own.purpose == LINK_FOR_BALANCE && !link->is_dialler;
+}
+
 bool link_read(struct link *link, struct frame *frame) {
     while (link->state != LINK_REFUSING && connection_read(&link->connection, frame)) {
-        if (link->state == LINK_OPEN && frame->type != FRAME_PING)
+        if (link->state == LINK_OPEN && (frame->type != FRAME_PING || is_notice(link, frame)))
             return true;
         if (link->state == LINK_AWAITING_HELLO && frame->type == FRAME_HELLO)
             on_hello(link, &frame->fields);

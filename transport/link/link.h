@@ -39,6 +39,7 @@ struct link_config {
 struct link_context {
     struct runtime *runtime;
     struct store *store; /* NULL for links to the coordinator. */
+    bool (*takes_batch)(struct connection *connection); /* Likewise. */
     struct link_config config;
     struct tls_context *tls;
     struct encoder fields; /* Of the frame that is being written. */
@@ -78,7 +79,7 @@ void link_dial(struct link *link, struct link_context *context, const struct add
 void link_answer(struct link *link, struct link_context *context, int fd, const struct address *address);
 void link_fini(struct link *link);
 
-/* Like connection_read(), but it deals with the handshake and with pings itself. */
+/* Like connection_read(), but it deals with the handshake and with pings itself, except for notices. */
 bool link_read(struct link *link, struct frame *frame);
 void link_step(struct link *link);
 

@@ -47,32 +47,10 @@ static void receive_from(struct network *network, struct inbound *inbound) {
         inbound_destroy(network, inbound);
 }
 
-/* Large flowfiles from several peers can fill the disk with none of them whole. Then the youngest gives way.
- */
-static void end_stalemate(struct network *network) {
-    struct runtime *runtime = network->context.runtime;
-    if (!journal_is_full(&network->context.store->journal))
-        network->had_room_ns = runtime->now_ns;
-    if (network->had_room_ns == runtime->now_ns ||
-        !runtime_reached(runtime, network->had_room_ns + network->context.config.timeout_ns))
-        return;
-    network->had_room_ns = runtime->now_ns;
-
-    struct inbound *youngest = NULL;
-    size_t rival_count = 0;
-    LIST_EACH (inbound, &network->listener.links, struct inbound, link.entry) {
-        uint64_t transaction = inbound_unfinished(inbound);
-        if (transaction != 0 && (rival_count++ == 0 || transaction > inbound_unfinished(youngest)))
-            youngest = inbound;
-    }
-    if (rival_count > 1)
-        connection_break(&youngest->link.connection, "the disk has no room for its flowfile yet");
-}
-
 /* ---- The whole ---- */
 
 void network_init(struct network *network, struct store *store, const struct link_config *config) {
-    *network = (struct network){.context = {.runtime = store->runtime, .store = store, .config = *config},
+    *network = (struct network){.context = {.runtime = store->runtime, .store = store, .takes_batch = inbound_takes_batch, .config = *config},
                                 .intake = INTAKE_OPEN};
     list_init(&network->outbounds);
     listener_init(&network->listener, &network->context, sizeof(struct inbound));
@@ -108,7 +86,6 @@ void network_receive(struct network *network) {
     listener_step(&network->listener);
     LIST_EACH_SAFE (inbound, &network->listener.links, struct inbound, link.entry)
         receive_from(network, inbound);
-    end_stalemate(network);
 
     /* Whoever comes first gets the disk, so they take turns. */
     struct list *first = network->listener.links.next;

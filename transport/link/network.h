@@ -10,7 +10,6 @@ struct network {
     struct list outbounds;
     struct listener listener; /* Of struct inbound. */
     enum intake intake;       /* The owner may change it. */
-    uint64_t had_room_ns;     /* When the disk was last not full. */
 };
 
 void network_init(struct network *network, struct store *store, const struct link_config *config);

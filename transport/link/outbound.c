@@ -7,6 +7,7 @@
 
 #define RETRY_NS_MIN (10 * MILLISECOND_NS)
 #define RETRY_DOUBLINGS_MAX 7U
+#define ASKING_NS SECOND_NS
 #define UNSENT_BYTES_MAX \
     MIB /* Enough to keep the socket busy, and little for another queue to wait behind. */
 
@@ -15,7 +16,7 @@ enum { UNACKNOWLEDGED_COUNT_MAX = 256 };
 
 /* Whatever was assigned against a final intake would be taken back at once, and so on without end. */
 bool outflow_has_credit(const struct outflow *flow) {
-    return flow->ack.intake == INTAKE_OPEN && flow->shelf->parcel_count < UNACKNOWLEDGED_COUNT_MAX &&
+    return flow->ack.intake == INTAKE_OPEN && flow->ack.refused == 0 && flow->shelf->parcel_count < UNACKNOWLEDGED_COUNT_MAX &&
            tally_is_below(flow->shelf->tally, (struct tally){flow->ack.credit_count, flow->ack.credit_bytes});
 }
 
@@ -34,6 +35,20 @@ void outbound_say_settled(struct outbound *outbound) {
     outbound->has_said_settled = true;
     link_fields(outbound->link);
     link_write(outbound->link, FRAME_SETTLED, NULL);
+}
+
+void outbound_ask_for_room(struct outbound *outbound) {
+    struct runtime *runtime = outbound->context->runtime;
+    if (!runtime_reached(runtime, outbound->room_asked_ns + ASKING_NS))
+        return;
+    outbound->room_asked_ns = runtime->now_ns;
+    runtime_reached(runtime, runtime->now_ns + ASKING_NS);
+    encode_number(link_fields(outbound->link), NOTICE_WANTS_ROOM);
+    link_write(outbound->link, FRAME_PING, NULL);
+}
+
+void outbound_start_again(struct outbound *outbound) {
+    connection_break(&outbound->link->connection, "a stream must start again past a flowfile that is too large");
 }
 
 /* ---- Dialling ---- */
@@ -124,7 +139,8 @@ static void on_ack(struct outbound *outbound, struct decoder *fields) {
     if (flow->state == OUTFLOW_RENUMBERED)
         return;
     if (flow->state == OUTFLOW_FLOWING &&
-        ack.position > (flow->sent != NULL ? flow->sent->sequence : shelf->settled)) {
+        (ack.position > (flow->sent != NULL ? flow->sent->sequence : shelf->settled) ||
+         (flow->ack.refused != 0 && ack.refused != flow->ack.refused))) {
         link_reject(outbound->link);
         return;
     }
@@ -138,6 +154,13 @@ static void on_ack(struct outbound *outbound, struct decoder *fields) {
     flow->state = OUTFLOW_FLOWING;
     flow->ack = ack;
     flow->expected = MAX(flow->expected, ack.position + 1);
+    if (ack.refused == 0)
+        return;
+    outbound->is_amid_pieces &= flow->piece_index == 0;
+    flow->piece_index = 0;
+    /* What is left on the shelf is about to be taken off it. */
+    if (shelf->parcel_count == 0 || shelf_first(shelf)->sequence >= ack.refused)
+        flow->sent = NULL;
 }
 
 void outbound_receive(struct outbound *outbound) {
@@ -219,7 +242,7 @@ static void open_streams(struct outbound *outbound) {
 /* A batch leaves only once its number is safe, or after a crash another could be given the same one. */
 static bool send_piece(struct outbound *outbound, struct outflow *flow) {
     struct store *store = outbound->context->store;
-    if (flow->state != OUTFLOW_FLOWING || flow->ack.intake >= INTAKE_PAUSED)
+    if (flow->state != OUTFLOW_FLOWING || flow->ack.intake >= INTAKE_PAUSED || flow->ack.refused != 0)
         return false;
     struct parcel *parcel = flow->sent != NULL ? parcel_next(flow->sent) : shelf_first(flow->shelf);
     if (parcel == NULL || (outbound->is_amid_pieces && flow->piece_index == 0 && parcel->piece_count > 1))

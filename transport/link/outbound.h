@@ -30,6 +30,7 @@ struct outbound {
     bool has_said_settled;
     unsigned failure_count;
     uint64_t retry_ns;
+    uint64_t room_asked_ns;
     uint64_t complaint; /* A checksum of the last, which is not repeated. */
 
     struct outflow *flows; /* By the index of their queue. */
@@ -57,6 +58,12 @@ bool outbound_is_final(const struct outbound *outbound);
 
 /* Tells such a peer, once, that nothing is assigned to it any more. */
 void outbound_say_settled(struct outbound *outbound);
+
+/* Has the peer measure its disk, now and then for as long as this is repeated. The link must be open. */
+void outbound_ask_for_room(struct outbound *outbound);
+
+/* A stream that the peer has refused flows again only on a new link. */
+void outbound_start_again(struct outbound *outbound);
 
 /* Whether one more parcel may be assigned, whatever its size. */
 bool outflow_has_credit(const struct outflow *flow);

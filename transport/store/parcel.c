@@ -22,6 +22,7 @@ bool apply_parcel(struct store *store, const struct operation *operation) {
     if (parcel == NULL)
         return false;
     parcel->shelf = shelf;
+    parcel->transaction = transaction;
     parcel->marks = (uint32_t)operation->parcel.marks;
     parcel->sequence = operation->parcel.sequence;
     list_append(&transaction->parcels, &parcel->link);
@@ -82,6 +83,8 @@ bool apply_piece(struct store *store, const struct operation *operation) {
             return false;
         parcel->count = (uint32_t)operation->piece.count;
         parcel->bytes += operation->piece.bytes;
+        parcel->stored_bytes += operation->piece.size;
+        parcel->transaction->stored_bytes += operation->piece.size;
         parcel->content_bytes += operation->piece.content_bytes;
     }
     struct piece *piece = parcel->pieces[operation->piece.index];

@@ -94,10 +94,14 @@ struct shelf_key shelf_key_of(enum shelf_kind kind, const char *node, struct flo
     return key;
 }
 
+bool shelf_key_equal(const struct shelf_key *a, const struct shelf_key *b) {
+    return a->kind == b->kind && a->link_index == b->link_index && id_equal(a->tag, b->tag) &&
+           strcmp(a->node, b->node) == 0;
+}
+
 struct shelf *store_shelf(struct store *store, struct store_queue *queue, const struct shelf_key *key) {
     LIST_EACH (shelf, &queue->shelves, struct shelf, link)
-        if (shelf->key.kind == key->kind && shelf->key.link_index == key->link_index &&
-            id_equal(shelf->key.tag, key->tag) && strcmp(shelf->key.node, key->node) == 0)
+        if (shelf_key_equal(&shelf->key, key))
             return shelf;
     return shelf_create(store, queue->name, key);
 }
@@ -137,6 +141,7 @@ void shelf_add(struct store *store, struct shelf *shelf, struct parcel *parcel) 
         runtime_stir(store->runtime);
 
     parcel->shelf = shelf;
+    parcel->transaction = NULL;
     parcel->committed = true;
     parcel->position = store->journal.appended;
     list_append(&shelf->parcels, &parcel->link);

@@ -113,6 +113,7 @@ struct parcel {
     uint64_t number;
     struct list link;
     struct shelf *shelf; /* Where it lies, or will once it is committed. */
+    struct transaction *transaction; /* Until then. */
     bool committed;
     bool is_damaged; /* It is offered to nobody, and goes once nobody has it. */
     uint32_t marks;
@@ -124,6 +125,7 @@ struct parcel {
     uint32_t
         checked_count; /* Of a large flowfile from an earlier run: the pieces that have read back well. */
     uint64_t bytes;
+    uint64_t stored_bytes;  /* After compression. */
     uint64_t content_bytes; /* Of a large flowfile. */
     struct piece **pieces;
 
@@ -149,6 +151,7 @@ struct transaction {
     struct list parcels;
     struct encoder claims; /* Of struct claim. */
     struct list states;
+    uint64_t stored_bytes; /* Of its parcels. */
     uint64_t commit_number; /* Once it is prepared. It then outlasts a restart. */
     char *source;
     uint32_t marks; /* For its parcels, from flowfiles that it does not claim. */
@@ -190,6 +193,11 @@ struct store {
     uint64_t piece_count;
     uint64_t state_bytes;
     uint64_t state_removal_position; /* Of the journal, when a key was last removed. */
+
+    struct {
+        uint64_t bytes; /* Of the smallest parcel that the disk has turned out not to hold, or 0, */
+        uint64_t capacity; /* and the journal's at that time. */
+    } too_large;
 
     struct list cached; /* Pieces, oldest first. */
     struct list wanted;
@@ -239,6 +247,26 @@ static inline uint64_t store_next_number(struct store *store) {
     return store->salvage.last_number != 0 ? ++store->salvage.last_number : ++store->last_number;
 }
 
+/* ---- Room ---- */
+
+/* What a transaction waits to add to the disk. */
+struct demand {
+    uint64_t transaction;   /* 0 if the store has none of it yet. */
+    uint64_t claimed_bytes; /* Of the parcels that only its commit would free. */
+    uint64_t bytes;
+};
+
+/*
+ * FLOWRING_OK while waiting makes sense. Otherwise the transaction is to be aborted: FLOWRING_TOO_LARGE if it
+ * alone fills the disk, and FLOWRING_SYSTEM if it keeps the disk full together with something else.
+ */
+enum flowring_status store_judge(const struct store *store, const struct demand *demand);
+uint64_t store_transaction_bytes(const struct store *store, uint64_t number);
+
+/* No larger parcel would fit even if the store were empty. A note lowers it until the disk has grown. */
+uint64_t store_parcel_bytes_max(const struct store *store);
+void store_note_too_large(struct store *store, uint64_t bytes);
+
 /* ---- Queues and shelves ---- */
 
 /* Finds or creates. Also returns NULL at QUEUE_COUNT_MAX. */
@@ -246,6 +274,7 @@ struct store_queue *store_queue(struct store *store, const char *name);
 struct shelf *store_shelf(struct store *store, struct store_queue *queue, const struct shelf_key *key);
 struct shelf_key shelf_key_of(enum shelf_kind kind, const char *node, struct flowring_id tag,
                               uint32_t link_index);
+bool shelf_key_equal(const struct shelf_key *a, const struct shelf_key *b);
 
 /* Forgets the idle streams of a node's other stores, if they were in memory and so can never return. */
 void store_forget_streams(struct store *store, const char *node, struct flowring_id current_store_id);

@@ -16,12 +16,16 @@
 #include <xxhash.h>
 
 enum {
-    COMMIT_BYTES = 4 * 1024 * 1024,
     COMMIT_FILES = 2048,
     COMMIT_DELAY_MS = 200,
     TOLD_MAX = 100000,
     TOLD_PER_ROUND_MAX = 10,
 };
+
+/* Each attempt fills the disk for a moment, so a refused file waits for more room, or else for so long. */
+#define REFUSAL_NS (600 * SECOND_NS)
+
+enum { REFUSED_ROOM, REFUSED_TIME };
 
 bool intake_open(struct intake *intake, struct processor *processor, const struct directory_config *config) {
     struct record saved;
@@ -29,11 +33,12 @@ bool intake_open(struct intake *intake, struct processor *processor, const struc
     intake->processor = intake->splitter.processor = processor;
     intake->config = config;
     intake->tree.fd = -1;
-    intake->told.count_max = TOLD_MAX;
+    intake->told.count_max = intake->refused.count_max = TOLD_MAX;
     intake->committer = (struct committer){.processor = processor, .scope = config->scope};
     intake->splitter.queue = config->to;
     intake->splitter.split = config->split;
     intake->splitter.extractor = config->extractor;
+    intake->commit_bytes = splitter_commit_bytes(&intake->splitter);
     return committer_load(&intake->committer, &saved) &&
            (progress_decode(&intake->progress, config, &saved) ||
             fail(&processor->failure, "its saved position is damaged; rename the processor to start anew"));
@@ -44,6 +49,7 @@ void intake_close(struct intake *intake) {
     tree_close(&intake->tree);
     progress_free(&intake->progress);
     table_clear(&intake->told);
+    table_clear(&intake->refused);
     buffer_free(&intake->state);
     buffer_free(&intake->doomed);
 }
@@ -164,6 +170,7 @@ bool intake_commit(struct intake *intake) {
     intake->state_digest = digest;
     intake->uncommitted = (struct totals){0};
     intake->commit_due_ns = 0;
+    intake->commit_bytes = splitter_commit_bytes(&intake->splitter);
     return (!is_needed || committer_start(&intake->committer, &intake->state)) && delete_doomed(intake);
 }
 
@@ -173,7 +180,7 @@ bool intake_commit_if_due(struct intake *intake) {
     uint64_t now_ns = monotonic_ns();
     if (intake->commit_due_ns == 0)
         intake->commit_due_ns = now_ns + COMMIT_DELAY_MS * MILLISECOND_NS;
-    bool is_due = intake->uncommitted.bytes >= COMMIT_BYTES ||
+    bool is_due = intake->uncommitted.bytes >= intake->commit_bytes ||
                   intake->uncommitted.flowfiles >= COMMIT_FILES || now_ns >= intake->commit_due_ns ||
                   intake->progress.delivered.count == DELIVERED_MAX;
     return !is_due || intake_commit(intake);
@@ -182,6 +189,7 @@ bool intake_commit_if_due(struct intake *intake) {
 bool intake_finish(struct intake *intake) {
     bool deletes = intake->doomed.size > 0;
 
+    table_sweep(&intake->refused, true);
     return intake_commit(intake) && (!deletes || intake_commit(intake)) &&
            committer_await(&intake->committer);
 }
@@ -236,7 +244,7 @@ static enum outcome put_from(struct intake *intake, const struct reading *file, 
             return OUTCOME_STOP;
         intake->uncommitted.bytes += (uint64_t)size;
         if (offset < end && intake->config->split != SPLIT_FILES && !splitter->streaming &&
-            intake->uncommitted.bytes >= COMMIT_BYTES) {
+            intake->uncommitted.bytes >= intake->commit_bytes) {
             enum outcome outcome = commit_so_far(intake, file);
             if (outcome != OUTCOME_PUT)
                 return outcome;
@@ -319,6 +327,32 @@ static bool owe(struct intake *intake, const struct reading *file) {
                       intake->location);
 }
 
+static bool is_still_refused(struct intake *intake, const struct reading *file, struct version version) {
+    const struct row *row = table_find(&intake->refused, version.key);
+
+    if (row == NULL || monotonic_ns() - row->values[REFUSED_TIME] >= REFUSAL_NS)
+        return false;
+    table_find(&intake->told, file->key); /* Keeps its row. */
+    uint64_t room_bytes = flowring_room_bytes(intake->processor->host->node);
+    return room_bytes - room_bytes / 8 <= row->values[REFUSED_ROOM];
+}
+
+/* Turns the processor's failure into a bulletin, and leaves the file owed. */
+static bool note_refused(struct intake *intake, const struct reading *file, struct version version) {
+    struct failure trouble = {0};
+    struct row *row = table_add(&intake->refused, version.key);
+
+    if (row == NULL || (!intake->config->deletes && table_add(&intake->progress.owed, file->key) == NULL))
+        return false;
+    row->values[REFUSED_ROOM] = flowring_room_bytes(intake->processor->host->node);
+    row->values[REFUSED_TIME] = monotonic_ns();
+    fail(&trouble, "%s; the file is left in place until then", intake->processor->failure.message);
+    intake->processor->failure.message[0] = '\0';
+    report(intake, file->folder.path, file->name, &trouble);
+    intake->uncommitted = (struct totals){0};
+    return committer_discard(&intake->committer);
+}
+
 static bool note_delivered(struct intake *intake, const struct reading *file, struct version version) {
     table_remove(&intake->progress.owed, file->key);
     intake->uncommitted.flowfiles++;
@@ -358,7 +392,11 @@ bool intake_file(struct intake *intake, struct folder folder, const char *name, 
         intake->is_clogged = true;
         return true;
     }
+    if (is_still_refused(intake, &file, version))
+        return true;
     enum outcome outcome = put_file(intake, &file);
     close_fd(&file.fd);
+    if (outcome == OUTCOME_STOP && file.is_large && splitter_was_refused(&intake->splitter))
+        return note_refused(intake, &file, version);
     return outcome == OUTCOME_PUT ? note_delivered(intake, &file, version) : conclude(intake, &file, outcome);
 }

@@ -9,15 +9,17 @@ struct intake {
     struct processor *processor;
     const struct directory_config *config;
     struct progress progress;
-    struct tree tree;  /* Open during a round. */
-    struct table told; /* The paths whose trouble has been reported. */
-    size_t told_count; /* In this round. */
-    bool is_clogged;   /* Files were left because too many others could not be deleted. */
+    struct tree tree;     /* Open during a round. */
+    struct table told;    /* The paths whose trouble has been reported. */
+    size_t told_count;    /* In this round. */
+    struct table refused; /* The versions of files for which the node had no room. */
+    bool is_clogged;      /* Files were left because too many others could not be deleted. */
 
     struct committer committer;
     struct buffer state;
     uint64_t state_digest;     /* Of the last commit. */
     struct totals uncommitted; /* Counts files, not flowfiles. */
+    uint64_t commit_bytes;     /* At which the next is due. */
     uint64_t commit_due_ns;
     struct buffer doomed; /* A record of each file to delete after the next commit. */
 
@@ -30,8 +32,8 @@ bool intake_open(struct intake *intake, struct processor *processor, const struc
 void intake_close(struct intake *intake);
 
 /*
- * Puts the file unless it has changed since `ceiling_ns`. One that cannot be read is reported and noted as
- * owed, which is no reason to return false.
+ * Puts the file unless it has changed since `ceiling_ns`. One that cannot be read or stored is reported and
+ * noted as owed, which is no reason to return false.
  */
 bool intake_file(struct intake *intake, struct folder folder, const char *name, uint64_t ceiling_ns);
 

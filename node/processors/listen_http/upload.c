@@ -35,6 +35,8 @@ static struct http_reply judge(const struct upload *upload, enum flowring_status
         return refuse_for_now("this input is stopping");
     if (status == FLOWRING_FULL || status == FLOWRING_AGAIN)
         return refuse_for_now("the queue or the disk is full");
+    if (status == FLOWRING_SYSTEM)
+        return refuse_for_now(flowring_session_error(upload->session));
     return reply_text(status == FLOWRING_TOO_LARGE ? MHD_HTTP_CONTENT_TOO_LARGE
                                                    : MHD_HTTP_INTERNAL_SERVER_ERROR,
                       "%s", flowring_session_error(upload->session));

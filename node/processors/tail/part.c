@@ -151,6 +151,22 @@ static bool search_backwards(const struct part *part, uint64_t from, uint64_t to
     return true;
 }
 
+/* Moves *end back to just after the first LF from `from` on. */
+static bool search_forwards(const struct part *part, uint64_t from, uint64_t *end) {
+    char bytes[SEARCH_BYTES];
+
+    while (from < *end) {
+        ssize_t size = pread(part->fd, bytes, MIN(*end - from, sizeof bytes), (off_t)from);
+        if (size <= 0)
+            return size == 0;
+        const char *lf = memchr(bytes, '\n', (size_t)size);
+        if (lf != NULL)
+            *end = from + (uint64_t)(lf - bytes) + 1;
+        from += (uint64_t)size;
+    }
+    return true;
+}
+
 bool part_find_line_end(struct part *part, uint64_t bytes, uint64_t *end) {
     *end = part->mark.offset;
     /* Only a long search is worth trusting that the file was not rewritten since. */
@@ -162,6 +178,11 @@ bool part_find_line_end(struct part *part, uint64_t bytes, uint64_t *end) {
             return false;
         part->searched = to;
     }
+    if (*end - part->mark.offset <= bytes)
+        return true;
+    if (!search_forwards(part, *end - bytes, end))
+        return false;
+    part->searched = *end;
     return true;
 }
 

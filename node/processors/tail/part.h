@@ -64,7 +64,10 @@ bool part_begins_with(const struct part *part, uint64_t length, uint64_t fingerp
 
 bool part_is_compressed(const struct part *part, bool *is_compressed);
 
-/* Finds where a run of whole lines after the mark ends: near `bytes` on, or at the mark if there are none. */
+/*
+ * Finds where a run of whole lines after the mark ends: near `bytes` on, or at the mark if there are none. A
+ * run that is longer than that is one line.
+ */
 bool part_find_line_end(struct part *part, uint64_t bytes, uint64_t *end);
 
 /* Counts the NUL bytes that it begins with, up to `end`. */

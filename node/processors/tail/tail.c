@@ -12,13 +12,13 @@
 #include "node/processors/tail/vetting.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 enum {
-    STRETCH_BYTES = 4 * 1024 * 1024,
     POLL_MS = 250, /* inotify hears nothing of what another machine writes. */
     UNSTEADY_PAUSE_MS = 10,
     GLOB_PAUSE_MS = 1000,
@@ -34,6 +34,7 @@ struct tail {
     struct surveyor surveyor;
     struct committer committer;
     struct buffer state;
+    uint64_t stretch_bytes;
     bool needs_survey;
     uint64_t glob_due_ns;
 
@@ -86,6 +87,16 @@ static enum progress put_lines(struct tail *tail, const struct part *part, uint6
     return splitter_end(&tail->splitter) ? PROGRESS_MADE : PROGRESS_STOP;
 }
 
+/* Every later line would wait behind it for good. It is still in the file, where the bulletin says. */
+static enum progress pass_over_line(struct tail *tail, const struct part *part, uint64_t end) {
+    struct failure *failure = &tail->processor->failure;
+
+    processor_report(tail->processor, "skipping the line of %" PRIu64 " bytes at byte %" PRIu64 ": %s",
+                     end - part->mark.offset, part->mark.offset, failure->message);
+    failure->message[0] = '\0';
+    return committer_discard(&tail->committer) ? PROGRESS_MADE : PROGRESS_STOP;
+}
+
 static enum progress deliver(struct tail *tail, struct part *part, struct mark next) {
     struct position *position = &tail->position;
     struct ladder ladder = position->ladder;
@@ -95,6 +106,10 @@ static enum progress deliver(struct tail *tail, struct part *part, struct mark n
         if (!fingerprint_file(part->fd, UINT64_C(1) << rung, &ladder.rungs[rung]))
             return cannot_read(tail, part);
     enum progress progress = put_lines(tail, part, next.offset);
+    if (progress == PROGRESS_STOP && tail->splitter.refusal == FLOWRING_TOO_LARGE &&
+        next.offset - part->mark.offset > tail->stretch_bytes)
+        progress = pass_over_line(tail, part, next.offset);
+    tail->splitter.refusal = FLOWRING_OK;
     if (progress == PROGRESS_MADE && !part_begins_with(part, next.offset, next.fingerprint))
         progress = PROGRESS_FILE_CHANGED;
     if (progress == PROGRESS_FILE_CHANGED && !committer_discard(&tail->committer))
@@ -122,7 +137,8 @@ static enum progress read_stretch(struct tail *tail, struct part *part) {
     /* A file that was empty at the survey may be turning into a copy or an archive. */
     if (!part->is_live && size == 0 && part->size > 0)
         return PROGRESS_FILE_CHANGED;
-    if (!part_find_line_end(part, STRETCH_BYTES, &next.offset))
+    tail->stretch_bytes = splitter_commit_bytes(&tail->splitter);
+    if (!part_find_line_end(part, tail->stretch_bytes, &next.offset))
         return cannot_read(tail, part);
     if (next.offset == part->mark.offset && is_complete(tail, part))
         next.offset = part->size;

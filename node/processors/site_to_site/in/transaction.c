@@ -41,7 +41,8 @@ static bool is_alive(struct transaction *transaction) {
 
 static bool check(struct transaction *transaction, enum flowring_status status) {
     if (status < FLOWRING_OK)
-        return refuse(transaction, RESPONSE_ABORT, flowring_session_error(transaction->session));
+        return refuse(transaction, status == FLOWRING_SYSTEM ? RESPONSE_DESTINATION_FULL : RESPONSE_ABORT,
+                      flowring_session_error(transaction->session));
     return status == FLOWRING_OK || refuse_for_state(transaction, RESPONSE_DESTINATION_FULL);
 }
 
