@@ -1,5 +1,6 @@
 /* What this node counts and sees, for Prometheus. The names are public: add metrics, and never change one. */
 #include "node/admin/exposition.h"
+#include "node/admin/lookout.h"
 #include "node/admin/reply.h"
 #include "node/processors/flow/roll.h"
 
@@ -65,6 +66,21 @@ static void expose_member(struct exposition *out, const struct flowring_member_s
     expose(out, "member_held_bytes", labels, (double)member->held_bytes, "The same in bytes.");
 }
 
+/* Counts alone, since anyone may ask and a server's name is an address. */
+static void expose_zookeeper(struct exposition *out) {
+    struct quorum quorum;
+
+    lookout_get(&quorum);
+    struct quorum_tally tally = quorum_tally(&quorum);
+    if (tally.state == QUORUM_UNKNOWN)
+        return;
+    expose(out, "zookeeper_voters", NULL, tally.voter_count,
+           "The ensemble's servers, without its observers.");
+    expose(out, "zookeeper_voters_serving", NULL, tally.serving_count, "Those of them that serve.");
+    expose(out, "zookeeper_voters_spare", NULL, tally.spare_count,
+           "How many more may fail before the ensemble halts.");
+}
+
 static void expose_queue(struct exposition *out, const struct flowring_share_status *share) {
     const char *const *labels = LABELS("queue", share->queue);
 
@@ -107,6 +123,7 @@ struct http_reply api_metrics(const struct api_request *request) {
     if (flowring_node_status_get(request->node, &status, NULL) != FLOWRING_OK)
         status.state = FLOWRING_DISCONNECTED;
     expose_node(&out, &status);
+    expose_zookeeper(&out);
     for (size_t index = 0; flowring_member_status_at(request->node, index, &member); index++)
         expose_member(&out, &member);
     for (size_t index = 0; flowring_share_status_at(request->node, status.id, index, &share); index++)

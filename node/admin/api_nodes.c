@@ -1,4 +1,5 @@
 /* POST /api/nodes/ID/ACTION */
+#include "node/admin/lookout.h"
 #include "node/admin/reply.h"
 
 #include <stdio.h>
@@ -22,12 +23,34 @@ bool member_find(struct flowring_node *node, const char *id, struct flowring_mem
     return false;
 }
 
+static struct quorum_loss loss_of(struct flowring_node *node, const char *id) {
+    struct quorum quorum;
+
+    lookout_refresh(node, &quorum);
+    return quorum_loss(&quorum, id);
+}
+
+static json_t *describe_outcome(const struct flowring_error *outcome, const struct quorum_loss *loss) {
+    char text[sizeof outcome->message + sizeof loss->text + 128];
+
+    snprintf(text, sizeof text, "%s%s%s%s", outcome->message, has_failed(&loss->text) ? "; " : "",
+             loss->text.message,
+             loss->has_server ? "; to replace the server, start a node with its zookeeper-id" : "");
+    return text_to_json(text);
+}
+
 static struct http_reply act(struct flowring_node *node, const char *id, enum flowring_action action) {
     struct flowring_member_status member;
     struct flowring_error outcome;
     bool is_removal = action == FLOWRING_ACTION_REMOVE || action == FLOWRING_ACTION_FORCE_REMOVE;
+    struct quorum_loss loss = is_removal ? loss_of(node, id) : (struct quorum_loss){0};
     bool was_member = member_find(node, id, &member);
 
+    if (loss.halts && was_member && action == FLOWRING_ACTION_REMOVE)
+        return reply_error(
+            MHD_HTTP_CONFLICT,
+            "removing %s would halt ZooKeeper: %s; first bring back or add another server, or use --force",
+            id, loss.text.message);
     enum flowring_status status = flowring_member_act(node, id, action, COORDINATOR_PATIENCE_MS, &outcome);
     if (status == FLOWRING_INVALID && !member_find(node, id, &member))
         return reply_error(MHD_HTTP_NOT_FOUND, "%s", outcome.message);
@@ -44,7 +67,7 @@ static struct http_reply act(struct flowring_node *node, const char *id, enum fl
         "state", flowring_node_state_name(remains ? member.state : FLOWRING_REMOVED),
         "stranded", count_to_json(strands ? member.held_count : 0),
         "stranded_bytes", count_to_json(strands ? member.held_bytes : 0),
-        "message", text_to_json(outcome.message)));
+        "message", describe_outcome(&outcome, &loss)));
     /* clang-format on */
 }
 

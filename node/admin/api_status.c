@@ -1,5 +1,6 @@
 /* The cluster as this node sees it. Nothing here waits for the coordinator, so it answers in an outage too.
  */
+#include "node/admin/lookout.h"
 #include "node/admin/queues.h"
 #include "node/admin/reply.h"
 
@@ -82,13 +83,16 @@ struct http_reply api_status(const struct api_request *request) {
     struct flowring_node_status status = {.size = sizeof status};
     struct flowring_error failure;
     bool has_stopped = flowring_node_status_get(request->node, &status, &failure) != FLOWRING_OK;
+    struct quorum quorum;
 
+    lookout_get(&quorum);
     /* clang-format off */
-    return reply_json(MHD_HTTP_OK, json_pack("{so so so so so so}",
+    return reply_json(MHD_HTTP_OK, json_pack("{so so so so so so so}",
         "node", text_to_json(status.id),
         "flow_version", count_to_json(status.flow_version),
         "trouble", has_stopped ? text_to_json(failure.message) : describe_trouble(&status),
         "nodes", describe_members(request->node),
+        "zookeeper", quorum_to_json(&quorum),
         "queues", describe_queues(request->node),
         "bulletins", describe_bulletins(request->node)));
     /* clang-format on */

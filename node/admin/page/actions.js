@@ -3,6 +3,7 @@
 import { Refusal, act } from "./api.js";
 import { find, setText } from "./dom.js";
 import * as format from "./format.js";
+import { lossOf } from "./zookeeper.js";
 
 /** @typedef {import("./api.js").Member} Member */
 
@@ -40,12 +41,18 @@ function offload(member) {
 
 /** @param {Member} member @returns {Action} */
 function remove(member) {
-  if (member.state === "offloaded") return { label: "Remove", effect: "It holds nothing. The cluster forgets it, and its process ends, so it no longer serves this page." };
+  const loss = lossOf(member.id);
+  if (member.state === "offloaded")
+    return {
+      label: "Remove",
+      effect: `It holds nothing. The cluster forgets it, and its process ends, so it no longer serves this page.${loss.text}`,
+      waiver: loss.halts ? "Halt ZooKeeper, and with it elections and primary-only sources." : undefined,
+    };
   return {
     label: "Remove",
-    effect: "It has not been offloaded. What others sent it without an acknowledgement goes elsewhere, as possible duplicates.",
+    effect: `It has not been offloaded. What others sent it without an acknowledgement goes elsewhere, as possible duplicates.${loss.text}`,
     obstacle: member.state === "connected" ? "Offload or disconnect it first" : undefined,
-    waiver: `Give up on it, and strand the ${format.flowfiles(member.queued)} that it held when last heard.`,
+    waiver: `Give up on it, and strand the ${format.flowfiles(member.queued)} that it held when last heard.${loss.halts ? " This halts ZooKeeper." : ""}`,
   };
 }
 

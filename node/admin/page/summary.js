@@ -1,19 +1,20 @@
 // @ts-check
-/** What is read at a glance: one sentence on the cluster's health, the totals, and the bulletins. */
+/** What is read at a glance: one sentence on the cluster's health, the totals, ZooKeeper, and the bulletins. */
 import { copier, find, setText, showList } from "./dom.js";
 import * as format from "./format.js";
 import { isOutOfReach } from "./nodes.js";
 import { presentRates, sum } from "./throughput.js";
+import { showEnsemble } from "./zookeeper.js";
 
 /** @typedef {import("./api.js").Bulletin} Bulletin */
 /** @typedef {import("./api.js").Member} Member */
-/** @typedef {import("./api.js").Status} Status */
+/** @typedef {import("./api.js").Status & {zookeeper?: ?import("./zookeeper.js").Ensemble}} Status */
 /** @typedef {{text: string, tone: import("./dom.js").Tone}} Finding */
 
 const createBulletin = copier("#bulletin-row");
 
 /** @param {Status} status @returns {Finding[]} The gravest first, and never none. */
-function findingsOn({ trouble, nodes, queues }) {
+function findingsOn({ trouble, nodes, queues, zookeeper }) {
   /** @type {(state: Member["state"]) => string[]} */
   const idsIn = (state) => nodes.filter((member) => member.state === state).map((member) => member.id);
   /** @type {(names: string[], what: string, tone: Finding["tone"]) => Finding[]} */
@@ -22,9 +23,13 @@ function findingsOn({ trouble, nodes, queues }) {
 
   /** @type {Finding[]} */
   const troubles = trouble === null ? [] : [{ text: `Trouble: ${trouble}.`, tone: "bad" }];
+  /** @type {(state: string, tone: Finding["tone"]) => Finding[]} */
+  const ensemble = (state, tone) => (zookeeper?.state === state ? [{ text: `${zookeeper.summary}.`, tone }] : []);
   const findings = [
     ...troubles,
+    ...ensemble("halted", "bad"),
     ...finding(idsIn("disconnected"), "disconnected", "bad"),
+    ...ensemble("degraded", "warn"),
     ...finding(nodes.filter(isOutOfReach).map((member) => member.id), "out of reach", "warn"),
     ...finding(queues.filter((queue) => queue.back_pressure).map((queue) => queue.name), "applying back pressure", "warn"),
     ...finding(idsIn("connecting"), "connecting", "warn"),
@@ -42,6 +47,7 @@ export function showSummary(status) {
   document.title = `${findings[0].tone === "bad" ? "(!) " : ""}flowring · ${status.node}`;
   setText(find("#viewpoint"), `As ${status.node} sees it, with flow version ${status.flow_version}`);
   setText(find("#health"), findings.map(({ text }) => text).join(" "), findings[0].tone);
+  showEnsemble(status.zookeeper ?? null);
   setText(find("#connected"), `${nodes.filter((member) => member.state === "connected").length} of ${nodes.length}`);
   setText(find("#put"), format.rate(sum(presentRates("put"))));
   setText(find("#put-bytes"), format.byteRate(sum(presentRates("put_bytes"))));

@@ -2,15 +2,10 @@
 #include "node/cli/doctor/checkup.h"
 #include "node/cli/node/embedded.h"
 #include "node/cli/node/seed.h"
-#include "node/processors/files.h"
 #include "node/processors/listen_http/listen_http.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-enum { ANSWER_SECONDS_MAX = 3, ANSWER_SIZE = 1024 };
 
 /* ---- Ports ---- */
 
@@ -98,64 +93,15 @@ void check_ports(struct checkup *checkup) {
 
 /* ---- ZooKeeper ---- */
 
-/* Returns a socket on which no call waits long, or -1. */
-static int dial(const char *host, const char *port, struct failure *failure) {
-    const struct timeval patience = {.tv_sec = ANSWER_SECONDS_MAX};
-    struct addrinfo *addresses;
-    int fd = -1;
-
-    int code = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
-    if (code != 0) {
-        fail(failure, "cannot be found: %s; check its name", gai_strerror(code));
-        return -1;
-    }
-    for (const struct addrinfo *address = addresses; address != NULL && fd < 0; address = address->ai_next) {
-        fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
-            setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
-            connect(fd, address->ai_addr, address->ai_addrlen) != 0)
-            close_fd(&fd);
-    }
-    if (fd < 0)
-        fail(failure, "is out of reach: %s; start it, or check its address and the firewall",
-             strerror(errno == EINPROGRESS ? ETIMEDOUT : errno));
-    freeaddrinfo(addresses);
-    return fd;
-}
-
-/* "srvr" is the one command that a server allows unless it is told otherwise, and it opens no session. */
-static bool is_serving(const char *host, const char *port, struct failure *failure) {
-    char answer[ANSWER_SIZE] = "";
-    int fd = dial(host, port, failure);
-
-    if (fd < 0)
-        return false;
-    bool has_answer =
-        write_all(fd, flowring_text("srvr")) && recv(fd, answer, sizeof answer - 1, MSG_WAITALL) > 0;
-    close_fd(&fd);
-    if (has_answer && (strstr(answer, "\nMode: ") != NULL || strstr(answer, "not in the whitelist") != NULL))
-        return true;
-    if (strstr(answer, "not currently serving") != NULL)
-        return fail(failure, "has no quorum; start a majority of its ensemble");
-    return fail(failure, "does not answer like ZooKeeper; give the server's client port");
-}
-
-/* The library has checked the list, so no name in it has a blank or a colon. */
 static void ask_servers(struct checkup *checkup, const char *list) {
     unsigned serving_count = 0;
 
-    for (const char *at = list; *at != '\0'; at += *at == ',') {
-        struct failure failure = {""};
-        char host[HOST_SIZE] = "";
-        char port[8] = "2181";
-
-        if (sscanf(at, " %255[^ \t:,] : %7[0-9]", host, port) < 1 || !is_serving(host, port, &failure)) {
-            find(checkup, VERDICT_WARNING, "%s:%s %s", host, port, failure.message);
-        } else {
-            find(checkup, VERDICT_OK, "%s:%s answers", host, port);
-            serving_count++;
-        }
-        at += strcspn(at, ",");
+    for (struct probe_target target; probe_target_next(&list, &target);) {
+        struct probe probe = probe_server(&target);
+        bool serves = server_mode_serves(probe.mode);
+        find(checkup, serves ? VERDICT_OK : VERDICT_WARNING, "%s:%u %s", target.host, target.port,
+             serves ? "answers" : probe.fault);
+        serving_count += serves;
     }
     if (serving_count == 0)
         find(checkup, VERDICT_FAILURE,

@@ -143,7 +143,8 @@ int nodes_main(int argc, char **argv) {
     static const struct flag flags[] = {
         JOB_FLAGS,
         {"force", FLAG_SWITCH, offsetof(struct job, force),
-         .help = "Remove a node that is not offloaded. The flowfiles that it holds are stranded."},
+         .help = "Remove a node that is not offloaded, which strands the flowfiles that it holds, "
+                 "or one whose embedded ZooKeeper the ensemble cannot do without."},
         {NULL},
     };
     static const struct verb verbs[] = {
@@ -162,7 +163,7 @@ int nodes_main(int argc, char **argv) {
             "  disconnect   Keep it out, across restarts, until it is told to connect. It keeps its data.\n"
             "  connect      Let a disconnected or offloaded node rejoin.\n"
             "  offload      Move its flowfiles to the other nodes, and wait until that is done.\n"
-            "  remove       Forget an offloaded node.",
+            "  remove       Forget an offloaded node. It stops, and so does its embedded ZooKeeper.",
         .flags = flags,
     };
     return job_main(&syntax, verbs, argc, argv);

@@ -148,6 +148,13 @@ static void print_remarks(FILE *stream, const json_t *members) {
     }
 }
 
+static void print_zookeeper(FILE *stream, const json_t *zookeeper) {
+    if (!json_is_object(zookeeper))
+        return;
+    fputc('\n', stream);
+    print_line(stream, "%s", text_field(zookeeper, "summary"));
+}
+
 static void print_bulletins(FILE *stream, const json_t *bulletins) {
     size_t count = json_array_size(bulletins);
 
@@ -176,6 +183,7 @@ void status_print(FILE *stream, const json_t *status, size_t width, bool is_live
     fputc('\n', stream);
     table_print(stream, is_live ? LIVE_COLUMNS : STILL_COLUMNS, json_object_get(status, "nodes"), width);
     print_remarks(stream, json_object_get(status, "nodes"));
+    print_zookeeper(stream, json_object_get(status, "zookeeper"));
     if (json_array_size(queues) > 0) {
         fputc('\n', stream);
         table_print(stream, QUEUE_COLUMNS, queues, width);

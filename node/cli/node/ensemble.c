@@ -1,5 +1,6 @@
 #include "node/cli/node/ensemble.h"
 
+#include "node/admin/lookout.h"
 #include "node/processors/net/address.h"
 
 #include <ctype.h>
@@ -154,6 +155,10 @@ static bool find_own(struct ensemble *ensemble, struct conf *conf, uint64_t own_
         conf_find(conf, CONF_OPTION, "zookeeper-id")->origin, own_id, conf_get(conf, "zookeeper-servers"));
 }
 
+static const char *host_to_dial(const struct ensemble_server *server) {
+    return host_is_wildcard(server->client_host) ? server->host : server->client_host;
+}
+
 static bool settle_client_ports(struct ensemble *ensemble, struct conf *conf) {
     const struct conf_entry *address = conf_find(conf, CONF_ZOOKEEPER, "clientPortAddress");
     const struct conf_entry *port = conf_find(conf, CONF_ZOOKEEPER, "clientPort");
@@ -173,8 +178,7 @@ static bool settle_client_ports(struct ensemble *ensemble, struct conf *conf) {
         if (server->client_host[0] == '\0')
             strncat(server->client_host, is_own && address != NULL ? address->value : server->host,
                     HOST_SIZE - 1);
-        connect = conf_text(conf, "%s%s%s:%u", connect, *connect != '\0' ? "," : "",
-                            host_is_wildcard(server->client_host) ? server->host : server->client_host,
+        connect = conf_text(conf, "%s%s%s:%u", connect, *connect != '\0' ? "," : "", host_to_dial(server),
                             server->client_port);
     }
     conf_set(conf, "zookeeper-connect", connect, "the zookeeper-servers");
@@ -222,6 +226,25 @@ bool ensemble_plan(struct ensemble *ensemble, struct conf *conf, uint64_t own_id
     if (runs_server)
         warn_of_size(ensemble, conf);
     return settle_client_ports(ensemble, conf);
+}
+
+bool ensemble_watch(const struct ensemble *ensemble, const char *connect, struct failure *failure) {
+    struct quorum quorum = {.count = ensemble->count};
+    const struct probe_target *own = NULL;
+
+    for (size_t index = 0; index < ensemble->count; index++) {
+        const struct ensemble_server *server = &ensemble->servers[index];
+        struct quorum_server *watched = &quorum.servers[index];
+        *watched =
+            (struct quorum_server){.target.port = server->client_port, .is_observer = server->is_observer};
+        memcpy(watched->target.host, host_to_dial(server), HOST_SIZE);
+        if (server == ensemble->own)
+            own = &watched->target;
+    }
+    while (ensemble->count == 0 && connect != NULL && quorum.count < ENSEMBLE_SERVERS_MAX &&
+           probe_target_next(&connect, &quorum.servers[quorum.count].target))
+        quorum.count++;
+    return lookout_start(&quorum, own, failure);
 }
 
 /* ---- The server's file ---- */

@@ -1,12 +1,11 @@
 /* The servers of an embedded ZooKeeper, and the configuration file for the one that this node runs. */
 #pragma once
 
+#include "node/admin/quorum.h"
 #include "node/nifi/conf.h"
 
 #include <stdint.h>
 #include <stdio.h>
-
-enum { ENSEMBLE_SERVERS_MAX = 32, HOST_SIZE = 256 };
 
 struct ensemble_server {
     unsigned id;
@@ -29,6 +28,9 @@ struct ensemble {
  * `own_id` is 0 if it is not given.
  */
 bool ensemble_plan(struct ensemble *ensemble, struct conf *conf, uint64_t own_id, bool runs_server);
+
+/* Has the lookout watch its servers, or if it has none those of the connect string, which may be NULL. */
+bool ensemble_watch(const struct ensemble *ensemble, const char *connect, struct failure *failure);
 
 /* For a server whose data directory is its working directory. */
 void ensemble_print_config(const struct ensemble *ensemble, const struct conf *conf,

@@ -1,5 +1,6 @@
 #include "node/cli/node/node.h"
 
+#include "node/admin/lookout.h"
 #include "node/admin/server.h"
 #include "node/base/log.h"
 #include "node/cli/node/embedded.h"
@@ -196,6 +197,7 @@ static bool review(struct service *service) {
         standing_review(&service->standing, service->node, &status);
     seed_review(&service->seed, service->node, &status);
     embedded_review(&service->embedded, service->node);
+    lookout_review(service->node);
     if (offloads && offload_review(&service->offload, &status, service->engine)) {
         log_info("%s is offloaded; to take it off the list of members, use flowring nodes remove",
                  service->id);
@@ -248,8 +250,9 @@ static int serve(const struct plan *plan) {
     /* Opening locks the data directory, so a second node on it is refused before it starts a second server.
      */
     if (check_ahead(&service) && catch_signals(&service) && open_node(&service) &&
-        embedded_start(&service.embedded, &service.failure) && create_inlet(&service) &&
-        start_admin(&service) && start_engine(&service))
+        embedded_start(&service.embedded, &service.failure) &&
+        ensemble_watch(&plan->ensemble, setting(&service, "zookeeper"), &service.failure) &&
+        create_inlet(&service) && start_admin(&service) && start_engine(&service))
         while (review(&service) && await_news(&service))
             continue;
     stop(&service);
