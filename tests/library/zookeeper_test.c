@@ -213,18 +213,18 @@ static void await_refusal(struct node *node, enum flowring_status expected, cons
 }
 
 Test(zookeeper, a_second_node_with_the_id_or_without_the_secret_is_kept_out) {
-    every_node_has("zookeeper-access", "creator-only");
     node_start(node_define("twin", REMOTE, NULL));
     advance_to(10);
     await_refusal(node_define("twin", REMOTE, SETTINGS({"data-dir", scratch_path("other")})), FLOWRING_IN_USE,
                   "twin");
     await_refusal(node_define("stranger", REMOTE, SETTINGS({"secret-file", scratch_path("other-secret")})),
-                  FLOWRING_OK, "denies access");
+                  FLOWRING_OK, "denies access to /shared/with/nifi/flowring: the cluster has another secret");
     advance_to(20);
     assert_exactly_once(20);
 }
 
 Test(zookeeper, a_node_with_another_secret_does_not_stand_even_where_access_is_open) {
+    every_node_has("zookeeper-access", "open");
     struct node *member = node_define("member", REMOTE, NULL);
     node_start(member);
     advance_to(10);

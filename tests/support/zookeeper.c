@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#define CLASS_PATH "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar"
+
 static struct sockaddr_in loopback(unsigned port) {
     return (struct sockaddr_in){AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}, {0}};
 }
@@ -59,8 +61,7 @@ static void launch(struct zookeeper *zookeeper, size_t index) {
         &zookeeper->servers[index],
         ARGV("java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
              scratch_text("-Dorg.slf4j.simpleLogger.logFile=%s/zookeeper-%zu/log", scratch_dir(), index),
-             "-cp", "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar", main_class,
-             scratch_path("zookeeper-%zu/zoo.cfg", index)),
+             "-cp", CLASS_PATH, main_class, scratch_path("zookeeper-%zu/zoo.cfg", index)),
         NULL);
     zookeeper->running[index] = true;
 }
@@ -70,12 +71,24 @@ static void await_service(struct zookeeper *zookeeper, size_t index) {
 }
 
 void zookeeper_start(struct zookeeper *zookeeper, size_t count) {
-    const char *ensemble = "";
+    zookeeper_start_with(zookeeper, count, (struct zookeeper_options){0});
+}
+
+void zookeeper_start_with(struct zookeeper *zookeeper, size_t count, struct zookeeper_options options) {
+    unsigned quorum_ports[ZOOKEEPER_SERVERS_MAX], election_ports[ZOOKEEPER_SERVERS_MAX];
     *zookeeper = (struct zookeeper){.count = count, .address = ""};
-    for (size_t i = 0; count > 1 && i < count; i++)
-        ensemble =
-            scratch_text("%sserver.%zu=127.0.0.1:%u:%u\n", ensemble, i + 1, port_reserve(), port_reserve());
+    for (size_t i = 0; count > 1 && i < count; i++) {
+        quorum_ports[i] = port_reserve();
+        election_ports[i] = port_reserve();
+    }
     for (size_t i = 0; i < count; i++) {
+        const char *ensemble = options.settings != NULL ? options.settings : "";
+        for (size_t peer = 0; count > 1 && peer < count; peer++)
+            ensemble =
+                scratch_text("%sserver.%zu=127.0.0.1:%u:%u\n", ensemble, peer + 1,
+                             options.detour != NULL && peer != i ? options.detour(i, quorum_ports[peer])
+                                                                 : quorum_ports[peer],
+                             election_ports[peer]);
         zookeeper->ports[i] = port_reserve();
         zookeeper->address =
             scratch_text("%s%s127.0.0.1:%u", zookeeper->address, i > 0 ? "," : "", zookeeper->ports[i]);
@@ -108,4 +121,21 @@ void zookeeper_stop(struct zookeeper *zookeeper) {
     for (size_t i = 0; i < zookeeper->count; i++)
         if (zookeeper->running[i])
             zookeeper_kill(zookeeper, i);
+}
+
+const char *zookeeper_shell(const struct zookeeper *zookeeper, const char *lines) {
+    struct process shell;
+    file_write_text(scratch_path("shell-input"), scratch_text("%s\nquit\n", lines));
+    process_start(
+        &shell,
+        ARGV("sh", "-c",
+             scratch_text("exec java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData "
+                          "-Dorg.slf4j.simpleLogger.defaultLogLevel=off -cp " CLASS_PATH
+                          ":/usr/share/java/commons-cli.jar"
+                          " org.apache.zookeeper.ZooKeeperMain -server %s <shell-input >shell-output 2>&1",
+                          zookeeper->address)),
+        &(struct process_options){.directory = scratch_dir()});
+    process_wait(&shell);
+    process_free(&shell);
+    return file_read(scratch_path("shell-output"), NULL);
 }

@@ -174,6 +174,7 @@ static enum flowring_status keep_dialled(struct client *client, struct flowring_
         client->in_touch_ns = now_ns;
         client->greeting_patience_ns = GREETING_NS_MIN;
     }
+    lease_note_dialling(client, now_ns);
     if (client->handle != NULL && is_unrecoverable(client->handle) == ZOK &&
         !is_left_hanging(client, now_ns) &&
         now_ns - client->in_touch_ns < EXPIRY_NS(config->session_timeout_ns))
@@ -182,6 +183,7 @@ static enum flowring_status keep_dialled(struct client *client, struct flowring_
     client->access.is_refused = client->handle != NULL && zoo_state(client->handle) == ZOO_AUTH_FAILED_STATE;
     client_close(client);
     client->in_touch_ns = now_ns;
+    lease_note_dialling(client, now_ns);
     client->handle =
         zookeeper_init2(config->servers, on_event, (int)(config->session_timeout_ns / MILLISECOND_NS), NULL,
                         client, 0, on_log);

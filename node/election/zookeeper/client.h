@@ -50,6 +50,12 @@ struct access {
     char ids[ACCESS_ID_COUNT_MAX][ACCESS_ID_SIZE];
 };
 
+struct lease {
+    uint64_t reported_ns; /* The ensemble's leader has heard of the session since then. */
+    uint64_t contact_ns;  /* This node's server has since then, */
+    uint64_t report_ns;   /* and will have said so by this time. */
+};
+
 struct client {
     struct zookeeper_config config;
     struct local_name own_name;
@@ -57,6 +63,7 @@ struct client {
 
     zhandle_t *handle;
     struct access access;
+    struct lease lease;
     uint64_t in_touch_ns; /* When the handle was made, or last worked. */
     uint64_t greeted_ns;  /* Since when a server has owed it a session, or 0. */
     uint64_t greeting_patience_ns;
@@ -88,6 +95,10 @@ int access_choose(struct client *client, const struct keyring *keyring);
 int access_try(struct client *client);
 int access_enforce(struct client *client);
 const struct ACL_vector *client_acl(const struct client *client);
+
+/* lease.c: renewing ends the look that began at `start_ns`, and fills in the times of its news. */
+void lease_note_dialling(struct client *client, uint64_t now_ns);
+int lease_renew(struct client *client, uint64_t start_ns, struct election_news *news);
 
 /* candidacy.c */
 int office_observe(struct office *office, const struct ballot *ballot, struct leader *leader);

@@ -1,6 +1,8 @@
 /* The provider's calls: observing both roles, and state under their fences. */
 #include "node/election/zookeeper/client.h"
 
+#include "transport/io/linux.h"
+
 #include <stdlib.h>
 
 #define RETRY_NS (500 * MILLISECOND_NS)
@@ -8,6 +10,7 @@
 static enum flowring_status observe(void *context, const struct ballot *ballot, struct election_news *news,
                                     struct flowring_error *error) {
     struct client *client = context;
+    uint64_t start_ns = linux_now_ns();
     news->pause_ns = RETRY_NS;
     enum flowring_status status = client_register(client, ballot->keyring, error);
     if (status != FLOWRING_OK)
@@ -15,16 +18,12 @@ static enum flowring_status observe(void *context, const struct ballot *ballot, 
     int code = ballot->is_admitted ? access_enforce(client) : ZOK;
     for (enum flowring_role role = 0; code == ZOK && role <= FLOWRING_COORDINATOR; role++)
         code = office_observe(&client->offices[role], ballot, &news->leaders[role]);
+    if (code == ZOK)
+        code = lease_renew(client, start_ns, news);
     client->is_registered &= code != ZNONODE; /* Someone has deleted the tree. */
     if (code != ZOK)
         return client_explain(client, code, error);
     client->is_sole = true;
-
-    /* Only a server can say that a session has expired, so a node that is cut off goes by its own clock. */
-    uint64_t timeout_ns = (uint64_t)zoo_recv_timeout(client->handle) * MILLISECOND_NS;
-    news->lease_ns = timeout_ns * 2 / 3;
-    news->pause_ns = timeout_ns / 5;
-    news->session_timeout_ns = timeout_ns;
     return FLOWRING_OK;
 }
 
