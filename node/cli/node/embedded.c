@@ -1,13 +1,16 @@
 #include "node/cli/node/embedded.h"
 
+#include "node/admin/lookout.h"
 #include "node/base/clock.h"
 #include "node/base/format.h"
 #include "node/base/log.h"
 #include "node/processors/files.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -22,6 +25,14 @@
 #define PAUSE_NS_MIN (500 * MILLISECOND_NS)
 #define PAUSE_NS_MAX (30 * SECOND_NS)
 #define PORT_PATIENCE_NS (2 * SECOND_NS)
+#define SILENCE_NS_MAX (30 * SECOND_NS)
+
+/* Java's arguments, up to the class. */
+#define JAVA(embedded)                                                                   \
+    (embedded)->java, "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", \
+        "-XX:+ExitOnOutOfMemoryError", "-Dorg.slf4j.simpleLogger.showDateTime=true",     \
+        "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd'T'HH:mm:ss.SSSXXX", "-cp",   \
+        (embedded)->class_path
 
 enum { LOG_BYTES_MAX = 16 * 1024 * 1024, STOP_GRACE_MS = 3000, PORT_STEP_US = 20000 };
 
@@ -145,19 +156,20 @@ static bool write_file(const struct embedded *embedded, const char *name,
 
 /* ---- Running it ---- */
 
+/*
+ * A server keeps three copies of each of its last 500 writes, and cannot be told to keep fewer. For the
+ * largest state that is 0.8 GB, beside the znodes themselves. So the heap may grow far, but starts small,
+ * stays close to what is in use, and shrinks again.
+ */
 static bool launch(struct embedded *embedded, struct failure *failure) {
     const struct plan *plan = embedded->plan;
-    const char *const argv[] = {embedded->java,
-                                "-Xmx512m",
-                                "-XX:+UseSerialGC",
-                                "-XX:TieredStopAtLevel=1",
-                                "-XX:-UsePerfData",
-                                "-XX:+ExitOnOutOfMemoryError",
+    const char *const argv[] = {JAVA(embedded),
+                                "-Xmx4g",
+                                "-Xms64m",
+                                "-Xmn32m",
+                                "-XX:MinHeapFreeRatio=20",
+                                "-XX:MaxHeapFreeRatio=40",
                                 "-Dzookeeper.jmx.log4j.disable=true",
-                                "-Dorg.slf4j.simpleLogger.showDateTime=true",
-                                "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
-                                "-cp",
-                                embedded->class_path,
                                 plan->ensemble.count > 1 ? "org.apache.zookeeper.server.quorum.QuorumPeerMain"
                                                          : "org.apache.zookeeper.server.ZooKeeperServerMain",
                                 CONFIG_NAME,
@@ -204,6 +216,51 @@ static void limit_log(const struct embedded *embedded) {
                     strerror(errno));
 }
 
+static unsigned count_snapshots(const struct embedded *embedded) {
+    int fd = openat(embedded->directory, "version-2", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd >= 0 ? fdopendir(fd) : NULL;
+    unsigned count = 0;
+
+    if (listing == NULL) {
+        close_fd(&fd);
+        return 0;
+    }
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
+        count += strncmp(entry->d_name, "snapshot.", strlen("snapshot.")) == 0;
+    closedir(listing);
+    return count;
+}
+
+/*
+ * A server deletes its old snapshots and transaction logs hourly at best, and large writes fill a disk
+ * sooner. Its own tool knows which are safe to delete, and runs whenever there is a snapshot too many.
+ */
+static void limit_snapshots(struct embedded *embedded) {
+    unsigned kept_count = ensemble_snapshots_kept(&embedded->plan->conf);
+    char kept[16];
+    int wait_status;
+
+    if (kept_count == 0 || (embedded->purge.pid != 0 && !child_reap(&embedded->purge, &wait_status)))
+        return;
+    unsigned count = count_snapshots(embedded);
+    bool is_due = count > kept_count && count != embedded->snapshot_count;
+    embedded->snapshot_count = count;
+    if (!is_due)
+        return;
+    snprintf(kept, sizeof kept, "%u", kept_count);
+    const char *const argv[] = {
+        JAVA(embedded), "-Xmx64m", "org.apache.zookeeper.server.PurgeTxnLog", "/proc/self/cwd", "-n",
+        kept,           NULL};
+    if (!child_execute(&embedded->purge, argv, embedded->directory, embedded->log))
+        log_warning("cannot delete the old snapshots in %s: %s", embedded->plan->options.zookeeper_dir,
+                    strerror(errno));
+}
+
+/* Some faults, such as a lack of memory outside the heap, end only one of a server's threads. */
+static bool has_hung(const struct embedded *embedded) {
+    return lookout_own_silence_ns(embedded->started_ns) > SILENCE_NS_MAX;
+}
+
 static void plan_restart(struct embedded *embedded, struct flowring_node *node, const char *cause) {
     bool ran_well = monotonic_ns() - embedded->started_ns > PAUSE_NS_MAX;
     struct failure bulletin = {{0}};
@@ -222,18 +279,23 @@ void embedded_review(struct embedded *embedded, struct flowring_node *node) {
     if (embedded->plan == NULL)
         return;
     limit_log(embedded);
+    limit_snapshots(embedded);
     if (embedded->server.pid == 0) {
         if (monotonic_ns() >= embedded->restart_ns)
             launch(embedded, &cause);
     } else if (child_reap(&embedded->server, &wait_status)) {
-        fail(&cause, "the embedded ZooKeeper %s (see %s/" LOG_NAME ")", child_fate(wait_status).text,
+        fail(&cause, "the embedded ZooKeeper %s%s (see %s/" LOG_NAME ")",
+             has_hung(embedded) ? "stopped answering, and " : "", child_fate(wait_status).text,
              embedded->plan->options.zookeeper_dir);
+    } else if (has_hung(embedded) && kill(embedded->server.pid, SIGKILL) != 0) {
+        log_warning("cannot end the embedded ZooKeeper, which has stopped answering: %s", strerror(errno));
     }
     if (has_failed(&cause))
         plan_restart(embedded, node, cause.message);
 }
 
 void embedded_fini(struct embedded *embedded) {
+    child_stop(&embedded->purge, STOP_GRACE_MS);
     child_stop(&embedded->server, STOP_GRACE_MS);
     if (embedded->has_files) {
         close_fd(&embedded->log);

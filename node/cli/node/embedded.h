@@ -16,6 +16,8 @@ struct embedded {
     int directory; /* Locked. */
     int log;
     struct child server;
+    struct child purge;
+    unsigned snapshot_count; /* When they were last counted. */
     uint64_t started_ns;
     uint64_t pause_ns; /* Between its end and its next start. */
     uint64_t restart_ns;

@@ -13,6 +13,8 @@
 
 enum { CLIENT_PORT = 2181, QUORUM_PORT = 2888, ELECTION_PORT = 3888, SERVER_ID_MAX = 255 };
 
+enum { SNAPSHOTS_KEPT_MIN = 3 };
+
 /* A session ends at the tick after its timeout, so a short tick makes for a prompt new primary. */
 enum { TICK_MS = 500, INIT_LIMIT_MS = 20000, SYNC_LIMIT_MS = 10000, SESSION_MS_MAX = 60000 };
 
@@ -249,6 +251,11 @@ bool ensemble_watch(const struct ensemble *ensemble, const char *connect, struct
 
 /* ---- The server's file ---- */
 
+unsigned ensemble_snapshots_kept(const struct conf *conf) {
+    unsigned count = number_in_file(conf, "autopurge.snapRetainCount", SNAPSHOTS_KEPT_MIN);
+    return number_in_file(conf, "autopurge.purgeInterval", 1) == 0 ? 0 : MAX(count, SNAPSHOTS_KEPT_MIN);
+}
+
 static void print_escaped(const char *text, FILE *file) {
     for (; *text != '\0'; text++)
         if (iscntrl((unsigned char)*text) || strchr("\\=: #!", *text) != NULL)
@@ -275,7 +282,9 @@ void ensemble_print_config(const struct ensemble *ensemble, const struct conf *c
             howmany(SYNC_LIMIT_MS, tick_ms));
     fprintf(file, "minSessionTimeout=%" PRIu64 "\nmaxSessionTimeout=%" PRIu64 "\n",
             MIN(2 * tick_ms, session_timeout_ms), MAX(session_timeout_ms, SESSION_MS_MAX));
-    fputs("autopurge.purgeInterval=1\nautopurge.snapRetainCount=3\npreAllocSize=4096\n", file);
+    fprintf(file, "autopurge.purgeInterval=1\nautopurge.snapRetainCount=%d\n", SNAPSHOTS_KEPT_MIN);
+    /* By itself it would write 4 GB of log for each snapshot, and cache 400 answers of any size. */
+    fputs("snapSizeLimitInKb=32768\npreAllocSize=4096\nmaxResponseCacheSize=0\n", file);
 
     for (const struct conf_entry *entry = conf->entries; entry < conf->entries + conf->count; entry++)
         if (entry->kind == CONF_ZOOKEEPER)

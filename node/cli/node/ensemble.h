@@ -32,6 +32,9 @@ bool ensemble_plan(struct ensemble *ensemble, struct conf *conf, uint64_t own_id
 /* Has the lookout watch its servers, or if it has none those of the connect string, which may be NULL. */
 bool ensemble_watch(const struct ensemble *ensemble, const char *connect, struct failure *failure);
 
+/* 0 if zookeeper.properties says to keep them all. */
+unsigned ensemble_snapshots_kept(const struct conf *conf);
+
 /* For a server whose data directory is its working directory. */
 void ensemble_print_config(const struct ensemble *ensemble, const struct conf *conf,
                            uint64_t session_timeout_ms, FILE *file);
