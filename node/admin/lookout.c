@@ -174,7 +174,7 @@ void lookout_get(struct quorum *quorum) {
     pthread_mutex_lock(&lookout.lock);
     *quorum = lookout.quorum;
     for (size_t index = 0; index < quorum->count; index++)
-        if (lookout.posts[index].is_orphan && server_mode_serves(quorum->servers[index].probe.mode))
+        if (lookout.posts[index].is_orphan && quorum->servers[index].probe.mode != SERVER_UNREACHABLE)
             quorum->servers[index].probe.mode = SERVER_STOPPING;
     pthread_mutex_unlock(&lookout.lock);
 }

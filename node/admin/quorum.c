@@ -82,23 +82,33 @@ struct failure quorum_summary(const struct quorum *quorum) {
     return text;
 }
 
+/* During an election none serves, but all that run are about to. */
+static bool is_running_voter(const struct quorum_server *server) {
+    return !server->is_observer &&
+           (server_mode_serves(server->probe.mode) || server->probe.mode == SERVER_WITHOUT_QUORUM);
+}
+
 struct quorum_loss quorum_loss(const struct quorum *quorum, const char *node_id) {
     struct quorum_tally now = quorum_tally(quorum);
     const struct quorum_server *lost = NULL;
     struct quorum_loss loss = {0};
+    unsigned running_count = 0;
 
-    for (size_t index = 0; index < quorum->count; index++)
-        if (strcmp(quorum->servers[index].node, node_id) == 0 && *node_id != '\0')
-            lost = &quorum->servers[index];
+    for (const struct quorum_server *server = quorum->servers; server < quorum->servers + quorum->count;
+         server++) {
+        running_count += is_running_voter(server);
+        if (strcmp(server->node, node_id) == 0 && *node_id != '\0')
+            lost = server;
+    }
     if (lost == NULL) {
         if (now.state == QUORUM_DEGRADED)
             loss.text = quorum_summary(quorum);
         return loss;
     }
-    bool counts = !lost->is_observer && server_mode_serves(lost->probe.mode) && now.serving_count > 0;
-    struct quorum_tally after = counts ? tally_of(now.voter_count, now.serving_count - 1) : now;
+    struct quorum_tally after =
+        tally_of(now.voter_count, MAX(running_count, now.serving_count) - is_running_voter(lost));
     loss.has_server = true;
-    loss.halts = counts && after.state == QUORUM_HALTED;
+    loss.halts = is_running_voter(lost) && after.state == QUORUM_HALTED;
     append(&loss.text, "without its server %s:%u, ZooKeeper has ", lost->target.host, lost->target.port);
     append_tally(&loss.text, after);
     return loss;

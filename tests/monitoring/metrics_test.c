@@ -1,5 +1,6 @@
 #include "tests/admin/cluster.h"
 #include "tests/admin/http.h"
+#include "tests/support/zookeeper.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,12 +41,17 @@ static void apply(const char *flow) {
 
 /* It has every metric that there is, and an id that is not even UTF-8. */
 static const char *scrape_awkward_node(void) {
+    static struct zookeeper zookeeper;
+
+    zookeeper_start(&zookeeper, 1);
     member_start(&a, "\"\\\xff",
-                 ARGV("--flow", flow_file("queues:\n  " AWKWARD_NAME ": {max-count: 50}\nprocessors:\n"
-                                          "  - {name: " AWKWARD_NAME
-                                          ", type: generate, size: 10, count: 7, to: " AWKWARD_NAME "}\n")));
+                 ARGV("--zookeeper", zookeeper.address, "--flow",
+                      flow_file("queues:\n  " AWKWARD_NAME ": {max-count: 50}\nprocessors:\n"
+                                "  - {name: " AWKWARD_NAME
+                                ", type: generate, size: 10, count: 7, to: " AWKWARD_NAME "}\n")));
     EVENTUALLY(value(&a, "queue_queued_flowfiles{queue=" AWKWARD_LABEL "}") == 7 &&
                strstr(scrape(&a), "flowring_processor_running{") != NULL &&
+               value(&a, "zookeeper_voters_serving") == 1 &&
                strstr(scrape(&a), "flowring_member_heartbeat_age_seconds{") != NULL);
     return scrape(&a);
 }
