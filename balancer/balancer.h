@@ -61,7 +61,7 @@ struct queue {
     struct shelf *unrouted;
     struct route *route; /* NULL until it is next needed. */
 
-    struct tally aside;  /* Too large for its destination, as of the last turn. It holds nothing else back. */
+    struct tally aside; /* Too large for its destination, as of the last turn. It holds nothing else back. */
 
     size_t put_turn; /* The lane at which the last commit left the rotation. */
     size_t adopt_turn;
@@ -86,6 +86,8 @@ struct balancer {
     uint64_t under_way_bytes; /* Assigned to working links, in all queues, as of the last turn. */
     size_t open_outlet_count; /* Sessions that have been admitted to a queue, and may yet commit to it. */
 
+    uint64_t review_ns; /* When to look next for what can be forgotten. */
+
     bool has_quorum;          /* Once reached it holds, so that losing a node does not stop the others. */
     uint64_t quorum_of_peers; /* The largest that a running member has reached. */
 };
@@ -107,12 +109,15 @@ bool peer_is_reachable(const struct peer *peer);
 /* Whether this node holds nothing, and no peer is in doubt about it. If not, says what is left. */
 bool balancer_is_offloaded(const struct balancer *balancer, struct flowring_error *what_is_left);
 
-/* `queue` is the caller's memory, until queue_fini(). */
+/* `queue` is the caller's memory, until queue_fini(). A stream number must be had for `stored`. */
 void queue_init(struct queue *queue, struct balancer *balancer, struct store_queue *stored);
 void queue_configure(struct queue *queue, const struct queue_config *config);
 void queue_fini(struct queue *queue);
 
-/* Like queue_fini(), on a node that goes on: peers hear that it takes no more. It may be repeated. */
+/*
+ * Like queue_fini(), on a node that goes on: peers hear that it takes no more. It may be repeated. The memory
+ * must last as long as the store, which leaves `stored` closed and empty when it forgets the queue.
+ */
 void queue_close(struct queue *queue);
 
 /* Borrows the route as things now stand. NULL if the node has stopped. */

@@ -28,8 +28,8 @@ static void offer_to_others(struct queue *queue, struct shelf *shelf) {
 
 static void advance(struct queue *queue, struct lane *lane) {
     oversize_take_back(queue, lane);
-    for (struct parcel *parcel;
-         is_running(queue) && (parcel = shelf_first(lane->waiting)) != NULL && lane_has_credit(queue, lane);) {
+    for (struct parcel *parcel; is_running(queue) && (parcel = shelf_first(lane->waiting)) != NULL &&
+                                lane_has_credit(queue, lane);) {
         if (lane_fits(queue, lane, parcel))
             lane_assign(queue, lane, parcel);
         else if (!oversize_divert(queue, lane, parcel))
@@ -65,6 +65,7 @@ static void dispatch(struct queue *queue) {
 }
 
 void balancer_step(struct balancer *balancer) {
+    forget_step(balancer);
     if (balancer->peer_count == 0)
         return;
     offload_step(balancer);

@@ -14,6 +14,9 @@ bool lane_fits(const struct queue *queue, const struct lane *lane, const struct 
 bool lane_takes(const struct queue *queue, const struct lane *lane, const struct parcel *parcel); /* Both. */
 void lane_assign(struct queue *queue, struct lane *lane, struct parcel *parcel);
 
+/* forget.c */
+void forget_step(struct balancer *balancer);
+
 /* offload.c */
 void offload_step(struct balancer *balancer);
 

@@ -36,12 +36,12 @@ static void settle_with(struct store *store, struct peer *peer) {
     bool all_are_final = peer->links[0] != NULL;
     for (size_t i = 0; i < LINK_COUNT_MAX && peer->links[i] != NULL; i++) {
         struct outbound *outbound = peer->links[i];
-        if (!outbound_is_final(outbound)) {
+        if (!outbound_is_final(outbound, peer->member.state == FLOWRING_OFFLOADING)) {
             all_are_final = false;
             continue;
         }
         for (struct outflow *flow = outbound->flows; flow < outbound->flows + outbound->flow_count; flow++)
-            if (flow->shelf->parcel_count > 0)
+            if (flow->shelf != NULL && flow->shelf->parcel_count > 0)
                 take_back(store, flow->shelf);
     }
     if (all_are_final && !peer->links[0]->has_said_settled && owes_nothing(store, peer->member.id))

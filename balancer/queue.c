@@ -10,6 +10,8 @@
 void route_release(struct route *route) {
     if (route == NULL || --route->references > 0)
         return;
+    for (size_t i = 0; i < route->target_count; i++)
+        route->targets[i]->pin_count--;
     free(route->slots);
     free(route);
 }
@@ -25,24 +27,32 @@ static void forget_lanes(struct queue *queue) {
     free(queue->lanes);
     queue->lanes = NULL;
     queue->lane_count = queue->node_count = 0;
-    queue->leaves_machine = false;
+    queue->leaves_machine = queue->stored->has_lanes = false;
     forget_route(queue);
 }
 
 void queue_init(struct queue *queue, struct balancer *balancer, struct store_queue *stored) {
     *queue = (struct queue){.balancer = balancer, .stored = stored, .behind_since_ns = NEVER};
+    INVARIANT(store_give_stream(balancer->store, stored));
+    stored->holder = NULL;
     queue->unrouted = store_shelf(balancer->store, stored, &(struct shelf_key){.kind = SHELF_WAITING});
+    if (queue->unrouted != NULL)
+        queue->unrouted->pin_count++;
     list_append(&balancer->queues, &queue->link);
 }
 
 void queue_fini(struct queue *queue) {
     forget_lanes(queue);
+    if (queue->unrouted != NULL)
+        queue->unrouted->pin_count--;
+    queue->unrouted = NULL;
     list_remove(&queue->link);
 }
 
 void queue_close(struct queue *queue) {
     queue_fini(queue);
     queue->stored->limit = (struct tally){0, 0};
+    queue->stored->holder = &queue->stored;
     runtime_stir(queue->balancer->store->runtime);
 }
 
@@ -81,6 +91,7 @@ void queue_lay_lanes(struct queue *queue) {
                                          balancer->peer_count * link_count * sizeof *queue->lanes)) == NULL)
         return;
 
+    queue->stored->has_lanes = true;
     for (uint32_t link_index = 0; link_index < link_count; link_index++) {
         queue->node_count = 0;
         for (struct peer *peer = balancer->peers; peer < balancer->peers + balancer->peer_count; peer++) {
@@ -135,9 +146,11 @@ static struct route *route_create(const struct queue *queue, bool any_eligible) 
         route->targets[route->target_count++] = queue->stored->queued;
     } else if (!(any_eligible ? queue->config.rule.strategy->lay_out : lay_out_unrouted)(queue, route)) {
         runtime_fail_no_memory(store->runtime);
-        route_release(route);
+        free(route);
         return NULL;
     }
+    for (size_t i = 0; i < route->target_count; i++)
+        route->targets[i]->pin_count++;
     return route;
 }
 

@@ -17,11 +17,6 @@ static enum flowring_status as_back_pressure(enum flowring_status status) {
     return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
 }
 
-static struct outlet **outlets_of(const struct puts *puts, size_t *count) {
-    *count = puts->outlets.size / sizeof(struct outlet *);
-    return (void *)puts->outlets.data;
-}
-
 static struct sealed *sealed_of(const struct puts *puts, size_t *count) {
     *count = puts->sealed.size / sizeof(struct sealed);
     return (void *)puts->sealed.data;
@@ -29,19 +24,21 @@ static struct sealed *sealed_of(const struct puts *puts, size_t *count) {
 
 /* ---- Opening ---- */
 
-static struct outlet *outlet_for(struct puts *puts, struct flowring_queue *queue) {
-    size_t index = queue->balanced.stored->index;
-    size_t count;
-    outlets_of(puts, &count);
-    for (struct outlet *none = NULL; count <= index; count++)
-        encode_raw(&puts->outlets, &none, sizeof(struct outlet *));
-    if (encoder_take_failure(&puts->outlets))
-        return NULL;
+static int by_queue(const void *a, const void *b) {
+    uintptr_t left = (uintptr_t) * (struct flowring_queue *const *)a;
+    uintptr_t right = (uintptr_t) * (struct flowring_queue *const *)b;
+    return (left > right) - (left < right);
+}
 
-    struct outlet **outlet = &outlets_of(puts, &count)[index];
-    if (*outlet == NULL && (*outlet = calloc(1, sizeof **outlet)) != NULL)
-        (*outlet)->queue = queue;
-    return *outlet;
+static struct outlet *outlet_for(struct puts *puts, struct flowring_queue *queue) {
+    struct outlet *outlet = index_find(&puts->outlets, (const void *)&queue, by_queue);
+    if (outlet != NULL || (outlet = calloc(1, sizeof *outlet)) == NULL)
+        return outlet;
+    outlet->queue = queue;
+    if (index_add(&puts->outlets, outlet, by_queue))
+        return outlet;
+    free(outlet);
+    return NULL;
 }
 
 static bool make_drafts(struct outlet *outlet, size_t count) {
@@ -309,14 +306,10 @@ void puts_roll_back(struct puts *puts) {
 }
 
 void puts_fini(struct puts *puts) {
-    size_t count;
-    struct outlet **outlets = outlets_of(puts, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (outlets[i] != NULL)
-            free(outlets[i]->drafts);
-        free(outlets[i]);
+    for (struct outlet *outlet; (outlet = index_any(&puts->outlets)) != NULL; free(outlet)) {
+        index_remove(&puts->outlets, outlet, by_queue);
+        free(outlet->drafts);
     }
-    encoder_fini(&puts->outlets);
     encoder_fini(&puts->common);
     encoder_fini(&puts->sealed);
 }

@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-static struct flowring_queue *queue_create(struct flowring_node *node, struct store_queue *stored) {
-    struct flowring_queue *queue = runtime_allocate(&node->runtime, sizeof *queue);
-    if (queue == NULL)
-        return NULL;
+static struct flowring_queue *handle_for(struct flowring_node *node, struct store_queue *stored) {
+    struct flowring_queue *queue = index_find(&node->queues, stored->name, by_name);
+    if (queue != NULL || (queue = runtime_allocate(&node->runtime, sizeof *queue)) == NULL)
+        return queue;
     name_copy(queue->name, stored->name);
     queue->node = node;
     if (!index_add(&node->queues, queue, by_name)) {
@@ -36,10 +36,8 @@ enum flowring_status flowring_queue_open(struct flowring_node *node, const char 
         return status;
 
     node_lock(node);
-    struct store_queue *stored = store_queue(&node->store, name);
-    struct flowring_queue *opened = index_find(&node->queues, name, by_name);
-    if (opened == NULL && stored != NULL)
-        opened = queue_create(node, stored);
+    struct store_queue *stored = store_queue_to_open(&node->store, name);
+    struct flowring_queue *opened = stored != NULL ? handle_for(node, stored) : NULL;
     if (opened != NULL && !store_queue_is_open(stored))
         queue_init(&opened->balanced, &node->balancer, stored);
     if (opened != NULL)
@@ -48,13 +46,15 @@ enum flowring_status flowring_queue_open(struct flowring_node *node, const char 
     node_unlock(node);
 
     if (status == FLOWRING_OK && opened == NULL)
-        return FAIL(error, FLOWRING_TOO_LARGE, "a cluster has at most %d queues", QUEUE_COUNT_MAX);
+        return FAIL(error, FLOWRING_TOO_LARGE,
+                    "a node has at most %d queues that are open or have flowfiles to send; close one",
+                    QUEUE_COUNT_MAX);
     if (status == FLOWRING_OK)
         *queue = opened;
     return status;
 }
 
-/* The handle stays, since sessions and their doorbells point to it. */
+/* The handle stays even once the store forgets the queue, since the host and its sessions point to it. */
 void flowring_queue_close(struct flowring_queue *queue) {
     node_lock(queue->node);
     queue_close(&queue->balanced);

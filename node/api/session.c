@@ -107,7 +107,8 @@ enum flowring_status session_await_queue(struct flowring_session *session, struc
     enum flowring_status status = session_await(session, wish, patience);
     if (status == FLOWRING_OK && !store_queue_is_open(queue->stored))
         return SESSION_FAIL(session, FLOWRING_CLOSED,
-                            "the queue \"%s\" is closed on this node; open it again", queue->stored->name);
+                            "the queue \"%s\" is closed on this node; open it again",
+                            CONTAINER_OF(queue, struct flowring_queue, balanced)->name);
     return status;
 }
 

@@ -19,7 +19,7 @@ struct draft {
 
 /* A session's way into one queue. */
 struct outlet {
-    struct flowring_queue *queue;
+    struct flowring_queue *queue; /* First, as the key of an index. */
     struct outlet *next_open;
     struct route *route;  /* From a commit's first put until its end. */
     struct draft *drafts; /* One for each of the route's targets. */
@@ -52,7 +52,7 @@ struct stream {
 struct puts {
     struct outlet *current; /* While a put into its queue needs no check at all. */
     uint64_t count_max;     /* Of its batches. */
-    struct encoder outlets; /* Of struct outlet *, by the index of their queue. */
+    struct index outlets;   /* By their queue. */
     struct outlet *open;    /* Those with a route. */
     struct encoder common;  /* Encoded attributes. */
     uint64_t heading;       /* Counts the changes to those. */

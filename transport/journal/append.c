@@ -85,6 +85,13 @@ static void count_append(struct journal *journal) {
         journal->durable = journal->appended;
 }
 
+void journal_checkpoint(struct journal *journal) {
+    if (journal_is_in_memory(journal))
+        count_append(journal);
+    else
+        append_roll(journal, true);
+}
+
 void append_empty_record(struct journal *journal) {
     begin_record(journal, 0);
     count_append(journal);

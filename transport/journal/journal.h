@@ -173,6 +173,9 @@ void journal_close(struct journal *journal);
 void journal_append(struct journal *journal, struct flowring_slice operation);
 struct journal_location journal_append_batch(struct journal *journal, struct buffer *batch);
 
+/* Starts a new segment with a checkpoint. Only if journal_can_roll(). */
+void journal_checkpoint(struct journal *journal);
+
 void journal_step(struct journal *journal);
 
 /* Blocks until all that was appended is durable. */

@@ -13,10 +13,7 @@ void ack_encode(struct encoder *fields, const struct ack *ack) {
     encode_number(fields, ack->drain_rate);
     encode_number(fields, ack->parcel_bytes_max);
     encode_number(fields, ack->refused);
-}
-
-static uint64_t decode_optional(struct decoder *fields) {
-    return fields->left > 0 ? decode_number(fields) : 0;
+    encode_number(fields, ack->is_closed);
 }
 
 struct ack ack_decode(struct decoder *fields) {
@@ -30,6 +27,7 @@ struct ack ack_decode(struct decoder *fields) {
     ack.drain_rate = decode_number(fields);
     ack.parcel_bytes_max = decode_optional(fields);
     ack.refused = decode_optional(fields);
+    ack.is_closed = decode_optional(fields);
     return ack;
 }
 

@@ -55,16 +55,26 @@ struct ack {
 
     /* A peer of release 0.1 sends none of these, and they read as 0. */
     uint64_t parcel_bytes_max; /* Its disk can hold no larger one. */
-    uint64_t refused; /* For lack of room it drops this number and all after it, for as long as the link lasts. */
+    uint64_t
+        refused; /* For lack of room it drops this number and all after it, for as long as the link lasts. */
+    uint64_t is_closed; /* It answers NOTICE_CLOSE, and is the last for that stream. */
 };
 
 /* What a ping from the dialler may carry. Any other is passed over. The values are on the wire. */
 enum notice {
     NOTICE_WANTS_ROOM = 1, /* It has a parcel that no disk holds, and would hear of one that has grown. */
+    NOTICE_CLOSE =
+        2, /* Then a stream, which is empty. Once that is answered, its number may be opened again. */
+    NOTICE_NO_OTHERS = 3, /* It has forgotten for good every stream of this link that is not open now. */
 };
 
 void ack_encode(struct encoder *fields, const struct ack *ack);
 struct ack ack_decode(struct decoder *fields);
+
+/* For a field that an earlier release does not send. */
+static inline uint64_t decode_optional(struct decoder *fields) {
+    return fields->left > 0 ? decode_number(fields) : 0;
+}
 
 /* `batch` may be NULL. */
 void frame_write(struct gather *out, enum frame_type type, struct flowring_slice fields,

@@ -37,6 +37,17 @@ static struct inflow *new_flow(struct inbound *inbound, size_t stream) {
     return inbound->flows[stream].shelf == NULL ? &inbound->flows[stream] : NULL;
 }
 
+/*
+ * A sender assigns nothing before our first ack, so if it holds numbers from `lowest` up to `next`, we have
+ * forgotten a store that had left, and may have stored them. If it holds none, nothing is amiss.
+ */
+static void begin_stream(struct store *store, struct shelf *shelf, uint64_t lowest, uint64_t next) {
+    if (next > lowest)
+        shelf->suspect_last = next - 1;
+    else if (next == lowest && next > 0 && store_stream_floor(store) > 0)
+        store_skip(store, shelf, next - 1);
+}
+
 static bool on_open(struct inbound *inbound, struct decoder *fields) {
     struct store *store = inbound->link.context->store;
     const struct hello *peer = &inbound->link.peer;
@@ -44,19 +55,25 @@ static bool on_open(struct inbound *inbound, struct decoder *fields) {
     uint32_t stream = decode_u32(fields, QUEUE_COUNT_MAX - 1);
     decode_name(fields, name);
     uint64_t lowest = decode_number(fields);
+    uint64_t next = decode_optional(fields);
     struct inflow *flow = fields->failed || name[0] == '\0' ? NULL : new_flow(inbound, stream);
     if (flow == NULL)
         return false;
 
     struct store_queue *queue = store_queue(store, name);
     struct shelf_key key = shelf_key_of(SHELF_RECEIVED, peer->node_id, peer->store_id, peer->link_index);
+    uint64_t older_number = store->last_number;
     struct shelf *shelf = queue != NULL ? store_shelf(store, queue, &key) : NULL;
     if (queue == NULL && store->runtime->failure == FLOWRING_OK)
-        connection_break(&inbound->link.connection, "the cluster has more than %d queues", QUEUE_COUNT_MAX);
+        connection_break(&inbound->link.connection, "this node and its peers have more than %d queues",
+                         KNOWN_QUEUE_COUNT_MAX);
     if (shelf == NULL || shelf->connected)
         return false;
 
+    if (shelf->number > older_number)
+        begin_stream(store, shelf, lowest, next);
     shelf->connected = true;
+    shelf->end_ns = NEVER;
     queue->inflow_count++;
     *flow =
         (struct inflow){.shelf = shelf, .expected = MAX(shelf->last + 1, lowest), .ack = {.stream = stream}};
@@ -79,6 +96,8 @@ static bool on_batch(struct inbound *inbound, struct decoder *fields, struct buf
         sequence != flow->expected || (flow->parcel != NULL) != ((flags & BATCH_CONTINUED) != 0))
         return false;
     store->runtime->counters.batches_received++;
+    if (sequence <= flow->shelf->suspect_last)
+        marks |= FLOWRING_POSSIBLE_DUPLICATE;
 
     if (flow->parcel != NULL) {
         store_add_piece(store, flow->parcel, batch);
@@ -93,9 +112,50 @@ static bool on_batch(struct inbound *inbound, struct decoder *fields, struct buf
     return true;
 }
 
+static void end_flow(struct inbound *inbound, struct inflow *flow) {
+    if (flow->parcel != NULL)
+        store_abort(inbound->link.context->store, flow->transaction);
+    if (flow->shelf != NULL) {
+        flow->shelf->connected = false;
+        flow->shelf->queue->inflow_count--;
+    }
+    *flow = (struct inflow){0};
+}
+
+static void on_close(struct inbound *inbound, struct decoder *fields) {
+    uint64_t stream = decode_number(fields);
+    if (fields->failed || stream >= inbound->flow_count || inbound->flows[stream].shelf == NULL) {
+        link_reject(&inbound->link);
+        return;
+    }
+    end_flow(inbound, &inbound->flows[stream]);
+    ack_encode(link_fields(&inbound->link), &(struct ack){.stream = stream, .is_closed = true});
+    link_write(&inbound->link, FRAME_ACK, NULL);
+}
+
+static void end_other_streams(struct inbound *inbound) {
+    const struct hello *peer = &inbound->link.peer;
+    struct shelf_key key = shelf_key_of(SHELF_RECEIVED, peer->node_id, peer->store_id, peer->link_index);
+    LIST_EACH (queue, &inbound->link.context->store->queues, struct store_queue, link)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+            if (!shelf->connected && shelf_key_equal(&shelf->key, &key))
+                shelf_end_by(shelf, 0);
+}
+
 static void on_notice(struct inbound *inbound, struct decoder *fields) {
-    if (decode_number(fields) == NOTICE_WANTS_ROOM)
+    switch (decode_number(fields)) {
+    case NOTICE_WANTS_ROOM:
         journal_watch_room(&inbound->link.context->store->journal);
+        break;
+    case NOTICE_CLOSE:
+        on_close(inbound, fields);
+        break;
+    case NOTICE_NO_OTHERS:
+        end_other_streams(inbound);
+        break;
+    default:
+        break;
+    }
 }
 
 void inbound_on_frame(struct inbound *inbound, struct frame *frame) {
@@ -119,15 +179,8 @@ void inbound_set_intake(struct inbound *inbound, enum intake intake) {
 }
 
 void inbound_retire(struct inbound *inbound) {
-    for (size_t i = 0; i < inbound->flow_count; i++) {
-        struct inflow *flow = &inbound->flows[i];
-        if (flow->parcel != NULL)
-            store_abort(inbound->link.context->store, flow->transaction);
-        if (flow->shelf != NULL) {
-            flow->shelf->connected = false;
-            flow->shelf->queue->inflow_count--;
-        }
-    }
+    for (size_t i = 0; i < inbound->flow_count; i++)
+        end_flow(inbound, &inbound->flows[i]);
     free(inbound->flows);
     inbound->flows = NULL;
     inbound->flow_count = 0;
@@ -161,7 +214,8 @@ static bool gives_way(struct inbound *inbound, struct inflow *flow, size_t bytes
 bool inbound_takes_batch(struct connection *connection) {
     struct inbound *inbound = CONTAINER_OF(connection, struct inbound, link.connection);
     struct journal *journal = &inbound->link.context->store->journal;
-    struct decoder fields = decoder_of((struct flowring_slice){connection->fields, connection->header.field_bytes});
+    struct decoder fields =
+        decoder_of((struct flowring_slice){connection->fields, connection->header.field_bytes});
     uint64_t stream = decode_number(&fields);
     struct inflow *flow = stream < inbound->flow_count ? &inbound->flows[stream] : NULL;
     if (flow == NULL || flow->shelf == NULL || flow->refused != 0 ||
@@ -207,7 +261,8 @@ static void describe_room(const struct inbound *inbound, const struct store_queu
     bool is_hot =
         journal_is_in_memory(&store->journal) && address_is_loopback(&inbound->link.connection.peer);
     struct tally room = tally_minus(queue->limit, queue->queued->tally);
-    if (inbound->intake != INTAKE_OPEN || store_is_full(store) || ack->refused != 0 || room.count == 0 || room.bytes == 0)
+    if (inbound->intake != INTAKE_OPEN || store_is_full(store) || ack->refused != 0 || room.count == 0 ||
+        room.bytes == 0)
         room = (struct tally){0, 0};
     ack->credit_count = share_of(room.count, WINDOW_COUNT, queue->inflow_count);
     ack->credit_bytes = share_of(room.bytes, is_hot ? HOT_WINDOW_BYTES : WINDOW_BYTES, queue->inflow_count);
@@ -223,7 +278,8 @@ static bool differs_much(uint64_t a, uint64_t b) {
 
 static bool is_worth_sending(struct runtime *runtime, struct inflow *flow, const struct ack *ack) {
     const struct ack *last = &flow->ack;
-    if (ack->intake != last->intake || ack->refused != last->refused || differs_much(ack->credit_bytes, last->credit_bytes) ||
+    if (ack->intake != last->intake || ack->refused != last->refused ||
+        differs_much(ack->credit_bytes, last->credit_bytes) ||
         differs_much(ack->credit_count, last->credit_count))
         return true;
     bool changed = memcmp(ack, last, sizeof *ack) != 0;

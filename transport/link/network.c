@@ -23,7 +23,7 @@ static void admit(struct network *network, struct inbound *inbound) {
     }
     inbound->admitted = true;
     inbound->intake = network->intake;
-    store_forget_streams(network->context.store, peer->node_id, peer->store_id);
+    store_note_peer(network->context.store, peer->node_id, peer->store_id);
 
     /* It is evidently up. */
     LIST_EACH (outbound, &network->outbounds, struct outbound, entry)
@@ -50,7 +50,10 @@ static void receive_from(struct network *network, struct inbound *inbound) {
 /* ---- The whole ---- */
 
 void network_init(struct network *network, struct store *store, const struct link_config *config) {
-    *network = (struct network){.context = {.runtime = store->runtime, .store = store, .takes_batch = inbound_takes_batch, .config = *config},
+    *network = (struct network){.context = {.runtime = store->runtime,
+                                            .store = store,
+                                            .takes_batch = inbound_takes_batch,
+                                            .config = *config},
                                 .intake = INTAKE_OPEN};
     list_init(&network->outbounds);
     listener_init(&network->listener, &network->context, sizeof(struct inbound));

@@ -16,17 +16,24 @@ enum { UNACKNOWLEDGED_COUNT_MAX = 256 };
 
 /* Whatever was assigned against a final intake would be taken back at once, and so on without end. */
 bool outflow_has_credit(const struct outflow *flow) {
-    return flow->ack.intake == INTAKE_OPEN && flow->ack.refused == 0 && flow->shelf->parcel_count < UNACKNOWLEDGED_COUNT_MAX &&
+    return flow->ack.intake == INTAKE_OPEN && flow->ack.refused == 0 &&
+           flow->shelf->parcel_count < UNACKNOWLEDGED_COUNT_MAX &&
            tally_is_below(flow->shelf->tally, (struct tally){flow->ack.credit_count, flow->ack.credit_bytes});
 }
 
-bool outbound_is_final(const struct outbound *outbound) {
+bool outbound_is_final(const struct outbound *outbound, bool is_offloading) {
+    bool is_final = is_offloading;
     if (!outbound->reachable || !link_is_open(outbound->link))
         return false;
-    for (size_t i = 0; i < outbound->flow_count; i++)
-        if (outbound->flows[i].state != OUTFLOW_FLOWING || outbound->flows[i].ack.intake != INTAKE_FINAL)
+    for (size_t i = 0; i < outbound->flow_count; i++) {
+        const struct outflow *flow = &outbound->flows[i];
+        if (flow->shelf == NULL)
+            continue;
+        if (flow->state != OUTFLOW_FLOWING || flow->ack.intake != INTAKE_FINAL)
             return false;
-    return outbound->flow_count > 0;
+        is_final = true;
+    }
+    return is_final;
 }
 
 void outbound_say_settled(struct outbound *outbound) {
@@ -48,16 +55,23 @@ void outbound_ask_for_room(struct outbound *outbound) {
 }
 
 void outbound_start_again(struct outbound *outbound) {
-    connection_break(&outbound->link->connection, "a stream must start again past a flowfile that is too large");
+    connection_break(&outbound->link->connection,
+                     "a stream must start again past a flowfile that is too large");
 }
 
 /* ---- Dialling ---- */
 
+static void let_go_of_shelf(struct outbound *outbound, struct outflow *flow) {
+    if (flow->shelf == NULL)
+        return;
+    flow->shelf->connected = false;
+    flow->shelf->disconnected_ns = outbound->context->runtime->now_ns;
+    flow->shelf = NULL;
+}
+
 void outbound_hang_up(struct outbound *outbound) {
-    for (size_t i = 0; i < outbound->flow_count; i++) {
-        outbound->flows[i].shelf->connected = false;
-        outbound->flows[i].shelf->disconnected_ns = outbound->context->runtime->now_ns;
-    }
+    for (size_t i = 0; i < outbound->flow_count; i++)
+        let_go_of_shelf(outbound, &outbound->flows[i]);
     if (outbound->link != NULL)
         link_fini(outbound->link);
     free(outbound->link);
@@ -129,8 +143,13 @@ static void resolve_conflict(struct outbound *outbound, struct outflow *flow, ui
 static void on_ack(struct outbound *outbound, struct decoder *fields) {
     struct ack ack = ack_decode(fields);
     struct outflow *flow = ack.stream < outbound->flow_count ? &outbound->flows[ack.stream] : NULL;
-    if (fields->failed || flow == NULL || flow->state == OUTFLOW_NEW) {
+    if (fields->failed || flow == NULL || flow->state <= OUTFLOW_NEW ||
+        (ack.is_closed && flow->state != OUTFLOW_CLOSING)) {
         link_reject(outbound->link);
+        return;
+    }
+    if (flow->state == OUTFLOW_CLOSING) {
+        flow->state = ack.is_closed ? OUTFLOW_VACANT : OUTFLOW_CLOSING;
         return;
     }
     struct shelf *shelf = flow->shelf;
@@ -176,30 +195,86 @@ void outbound_receive(struct outbound *outbound) {
 
 /* ---- Streams ---- */
 
-static void add_flows(struct outbound *outbound) {
+static struct shelf_key key_of(const struct outbound *outbound) {
+    return shelf_key_of(SHELF_ASSIGNED, outbound->peer_id, outbound->link->peer.store_id,
+                        outbound->link_index);
+}
+
+static bool add_flows(struct outbound *outbound) {
     struct store *store = outbound->context->store;
-    struct flowring_id store_id = outbound->link->peer.store_id;
-    if (outbound->flow_count == store->queue_index.count)
-        return;
-    struct outflow *flows = reallocarray(outbound->flows, store->queue_index.count, sizeof *flows);
+    if (outbound->flow_count >= store->stream_count)
+        return true;
+    struct outflow *flows = reallocarray(outbound->flows, store->stream_count, sizeof *flows);
     if (flows == NULL) {
         runtime_fail_no_memory(store->runtime);
-        return;
+        return false;
     }
+    memset(flows + outbound->flow_count, 0, (store->stream_count - outbound->flow_count) * sizeof *flows);
     outbound->flows = flows;
-    store_forget_streams(store, outbound->peer_id, store_id);
+    outbound->flow_count = store->stream_count;
+    return true;
+}
 
-    struct shelf_key key = shelf_key_of(SHELF_ASSIGNED, outbound->peer_id, store_id, outbound->link_index);
-    LIST_EACH (queue, &store->queues, struct store_queue, link) {
-        if (queue->index < outbound->flow_count)
-            continue;
-        struct shelf *shelf = store_shelf(store, queue, &key);
-        /* An abandoned link to the same peer may not have ended yet. */
-        if (shelf == NULL || shelf->connected)
-            return;
-        shelf->connected = true;
-        flows[outbound->flow_count++] = (struct outflow){.shelf = shelf};
+/* The peer may still have the position of a stream that we have forgotten, so numbers go on from above it. */
+static void attach(struct outbound *outbound, struct outflow *flow, struct store_queue *queue) {
+    struct store *store = outbound->context->store;
+    struct shelf_key key = key_of(outbound);
+    struct shelf *shelf = store_shelf(store, queue, &key);
+    /* An abandoned link to the same peer may not have ended yet. */
+    if (shelf == NULL || shelf->connected)
+        return;
+    store_skip(store, shelf, store_stream_floor(store));
+    shelf->connected = true;
+    shelf->end_ns = NEVER;
+    *flow = (struct outflow){.shelf = shelf, .state = OUTFLOW_NEW};
+}
+
+/* Its queue has given up the stream number, so the shelf is empty. */
+static void detach(struct outbound *outbound, struct outflow *flow) {
+    let_go_of_shelf(outbound, flow);
+    flow->state = flow->state == OUTFLOW_NEW ? OUTFLOW_VACANT : OUTFLOW_CLOSING;
+    if (flow->state == OUTFLOW_VACANT)
+        return;
+    struct encoder *fields = link_fields(outbound->link);
+    encode_number(fields, NOTICE_CLOSE);
+    encode_number(fields, (uint64_t)(flow - outbound->flows));
+    link_write(outbound->link, FRAME_PING, NULL);
+}
+
+static bool is_open_here(const struct outbound *outbound, const struct shelf *shelf) {
+    uint32_t stream = shelf->queue->stream;
+    if (stream < outbound->flow_count && outbound->flows[stream].shelf == shelf)
+        return outbound->flows[stream].state != OUTFLOW_NEW;
+    for (size_t i = 0; shelf->connected && i < outbound->flow_count; i++)
+        if (outbound->flows[i].shelf == shelf)
+            return outbound->flows[i].state != OUTFLOW_NEW;
+    return false;
+}
+
+/* Whether we still have a stream that is not open on this link, and whose position the peer must keep. */
+static bool has_other_streams(const struct outbound *outbound) {
+    struct shelf_key key = key_of(outbound);
+    LIST_EACH (queue, &outbound->context->store->queues, struct store_queue, link)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+            if ((shelf->settled > 0 || shelf->parcel_count > 0) && shelf_key_equal(&shelf->key, &key) &&
+                !is_open_here(outbound, shelf))
+                return true;
+    return false;
+}
+
+/* After each sweep, once no crash can bring back what it dropped. Returns false while that is yet to be. */
+static bool tell_of_sweep(struct outbound *outbound) {
+    const struct store *store = outbound->context->store;
+    if (outbound->told_position == store->swept_position)
+        return true;
+    if (!store_is_safe(store, store->swept_position))
+        return false;
+    outbound->told_position = store->swept_position;
+    if (!has_other_streams(outbound)) {
+        encode_number(link_fields(outbound->link), NOTICE_NO_OTHERS);
+        link_write(outbound->link, FRAME_PING, NULL);
     }
+    return true;
 }
 
 /* The receiver will skip every lower number, so first it must be safe that none can come back to us. */
@@ -208,30 +283,58 @@ static void announce(struct outbound *outbound, struct outflow *flow) {
     if (!store_is_safe(outbound->context->store, shelf->position))
         return;
     struct encoder *fields = link_fields(outbound->link);
-    encode_number(fields, shelf->queue->index);
+    encode_number(fields, (uint64_t)(flow - outbound->flows));
     encode_name(fields, shelf->queue->name);
     flow->expected = shelf->parcel_count > 0 ? shelf_first(shelf)->sequence : shelf->last + 1;
     encode_number(fields, flow->expected);
+    encode_number(fields, shelf->last + 1);
     link_write(outbound->link, FRAME_OPEN, NULL);
     flow->state = OUTFLOW_ANNOUNCED;
 }
 
+/* Brings a flow into line with the queue that has its number. Returns whether it is. */
+static bool tend_flow(struct outbound *outbound, size_t stream, bool may_close) {
+    struct store_queue *queue = outbound->context->store->streamed[stream];
+    struct outflow *flow = &outbound->flows[stream];
+    if (flow->shelf != NULL && flow->shelf->queue != queue &&
+        (flow->state == OUTFLOW_NEW || (flow->state == OUTFLOW_FLOWING && may_close)))
+        detach(outbound, flow);
+    if (queue == NULL)
+        return true;
+    /* A peer that does not say what its disk holds knows no notices either. */
+    if (flow->state == OUTFLOW_CLOSING && flow->ack.parcel_bytes_max == 0)
+        connection_break(&outbound->link->connection, "it can end a queue's stream only with the link");
+    if (flow->state == OUTFLOW_VACANT)
+        attach(outbound, flow, queue);
+    if (flow->state == OUTFLOW_NEW)
+        announce(outbound, flow);
+    return flow->shelf != NULL && flow->shelf->queue == queue;
+}
+
 static void open_streams(struct outbound *outbound) {
-    size_t counts[OUTFLOW_RENUMBERED + 1] = {0};
-    add_flows(outbound);
+    struct store *store = outbound->context->store;
+    size_t counts[OUTFLOW_CLOSING + 1] = {0};
+    bool is_complete = true;
+    if (!add_flows(outbound))
+        return;
+    /* A stream that was closed ahead of the notice, and is not yet swept, would keep that from being sent. */
+    bool may_close = !outbound->reachable || tell_of_sweep(outbound);
     for (size_t i = 0; i < outbound->flow_count; i++) {
-        if (outbound->flows[i].state == OUTFLOW_NEW)
-            announce(outbound, &outbound->flows[i]);
+        is_complete &= tend_flow(outbound, i, may_close);
         counts[outbound->flows[i].state]++;
     }
-    if (counts[OUTFLOW_NEW] + counts[OUTFLOW_ANNOUNCED] > 0 ||
-        outbound->flow_count < outbound->context->store->queue_index.count)
+    while (outbound->flow_count > 0 && outbound->flows[outbound->flow_count - 1].state == OUTFLOW_VACANT)
+        outbound->flow_count--;
+    if (counts[OUTFLOW_NEW] + counts[OUTFLOW_ANNOUNCED] > 0 || !is_complete)
         return;
     if (counts[OUTFLOW_RENUMBERED] > 0) {
         connection_break(&outbound->link->connection, "its streams must start again with new numbers");
     } else if (!outbound->reachable) {
         outbound->reachable = true;
         outbound->failure_count = 0;
+        outbound->told_position = NEVER;
+        store_note_peer(store, outbound->peer_id, outbound->link->peer.store_id);
+        runtime_stir(store->runtime);
         if (outbound->link_index == 0)
             runtime_post(outbound->context->runtime, FLOWRING_EVENT_MEMBERS,
                          "linked to %s at %s, with protocol version %" PRIu64, outbound->peer_id,
@@ -260,7 +363,7 @@ static bool send_piece(struct outbound *outbound, struct outflow *flow) {
         return false;
 
     struct encoder *fields = link_fields(outbound->link);
-    encode_number(fields, flow->shelf->queue->index);
+    encode_number(fields, (uint64_t)(flow - outbound->flows));
     encode_number(fields, parcel->sequence);
     encode_number(fields, parcel->marks);
     link_write(outbound->link, FRAME_BATCH, batch);

@@ -1,15 +1,22 @@
 /*
- * The sending end of a link: one stream for each queue. It dials until it is told to stop, and sends
- * whatever lies on its assigned shelves. What gets there is the balancer's choice.
+ * The sending end of a link: one stream for each queue that has a stream number. It dials until it is told to
+ * stop, and sends whatever lies on its assigned shelves. What gets there is the balancer's choice.
  */
 #pragma once
 
 #include "transport/link/link.h"
 
-enum outflow_state { OUTFLOW_NEW, OUTFLOW_ANNOUNCED, OUTFLOW_FLOWING, OUTFLOW_RENUMBERED };
+enum outflow_state {
+    OUTFLOW_VACANT,
+    OUTFLOW_NEW,
+    OUTFLOW_ANNOUNCED,
+    OUTFLOW_FLOWING,
+    OUTFLOW_RENUMBERED,
+    OUTFLOW_CLOSING
+};
 
 struct outflow {
-    struct shelf *shelf;
+    struct shelf *shelf; /* NULL while it is vacant or closing. */
     enum outflow_state state;
     struct ack ack;      /* The latest. */
     struct parcel *sent; /* The last whose every piece was sent, until that is acknowledged. */
@@ -33,8 +40,9 @@ struct outbound {
     uint64_t room_asked_ns;
     uint64_t complaint; /* A checksum of the last, which is not repeated. */
 
-    struct outflow *flows; /* By the index of their queue. */
+    struct outflow *flows; /* By their stream number. */
     size_t flow_count;
+    uint64_t told_position; /* The sweep that the peer was last told of, or NEVER. */
     size_t turn;
     bool is_amid_pieces; /* Two large flowfiles at once could fill a disk that has room for either. */
 };
@@ -48,13 +56,14 @@ void outbound_hang_up(struct outbound *outbound);
 /* NULL unless the peer has stated its position for this queue. */
 static inline struct outflow *outbound_flow(const struct outbound *outbound,
                                             const struct store_queue *queue) {
-    if (queue->index >= outbound->flow_count || !link_is_open(outbound->link))
+    if (queue->stream >= outbound->flow_count || !link_is_open(outbound->link))
         return NULL;
-    return outbound->flows[queue->index].state == OUTFLOW_FLOWING ? &outbound->flows[queue->index] : NULL;
+    struct outflow *flow = &outbound->flows[queue->stream];
+    return flow->state == OUTFLOW_FLOWING && flow->shelf->queue == queue ? flow : NULL;
 }
 
-/* Whether the peer has given its final position for every stream. */
-bool outbound_is_final(const struct outbound *outbound);
+/* Whether the peer has given its final position for every stream. Without streams, only the caller knows. */
+bool outbound_is_final(const struct outbound *outbound, bool is_offloading);
 
 /* Tells such a peer, once, that nothing is assigned to it any more. */
 void outbound_say_settled(struct outbound *outbound);

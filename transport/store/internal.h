@@ -50,7 +50,11 @@ operation_handler apply_shelf, apply_position, apply_renumber, apply_place, appl
 void shelf_add(struct store *store, struct shelf *shelf, struct parcel *parcel);
 void shelf_remove(struct parcel *parcel);
 void shelf_shrink(struct shelf *shelf, struct tally gone);
+void shelf_destroy(struct store *store, struct shelf *shelf);
 void queue_destroy(struct store *store, struct store_queue *queue);
+
+/* forget.c */
+void streams_resume(struct store *store);
 
 /* parcel.c */
 operation_handler apply_parcel, apply_piece;

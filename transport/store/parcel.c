@@ -23,6 +23,7 @@ bool apply_parcel(struct store *store, const struct operation *operation) {
         return false;
     parcel->shelf = shelf;
     parcel->transaction = transaction;
+    shelf->pin_count++;
     parcel->marks = (uint32_t)operation->parcel.marks;
     parcel->sequence = operation->parcel.sequence;
     list_append(&transaction->parcels, &parcel->link);
@@ -32,6 +33,8 @@ bool apply_parcel(struct store *store, const struct operation *operation) {
 void parcel_destroy(struct store *store, struct parcel *parcel) {
     if (parcel->committed)
         shelf_remove(parcel);
+    else
+        parcel->shelf->pin_count--;
     list_remove(&parcel->link);
     for (uint32_t i = 0; i < parcel->piece_count; i++) {
         cache_forget(store, parcel->pieces[i]);

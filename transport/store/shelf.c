@@ -12,7 +12,7 @@ static struct store_queue *queue_named(struct store *store, const char *name) {
     if (queue != NULL || (queue = runtime_allocate(store->runtime, sizeof *queue)) == NULL)
         return queue;
     name_copy(queue->name, name);
-    queue->index = (uint32_t)store->queue_index.count;
+    queue->stream = NO_STREAM;
     if (!index_add(&store->queue_index, queue, by_name)) {
         runtime_fail_no_memory(store->runtime);
         free(queue);
@@ -46,6 +46,7 @@ bool apply_shelf(struct store *store, const struct operation *operation) {
     shelf->key = key;
     shelf->position = store->journal.appended;
     shelf->disconnected_ns = now_ns(store);
+    shelf->end_ns = NEVER;
     list_init(&shelf->parcels);
     list_init(&shelf->grown_link);
     list_append(&queue->shelves, &shelf->link);
@@ -62,7 +63,7 @@ static struct shelf *shelf_create(struct store *store, const char *queue_name, c
     return find_shelf(store, number);
 }
 
-static void shelf_destroy(struct store *store, struct shelf *shelf) {
+void shelf_destroy(struct store *store, struct shelf *shelf) {
     LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, link)
         parcel_destroy(store, parcel);
     index_remove(&store->shelf_index, shelf, by_number);
@@ -76,12 +77,14 @@ void queue_destroy(struct store *store, struct store_queue *queue) {
         shelf_destroy(store, shelf);
     index_remove(&store->queue_index, queue, by_name);
     list_remove(&queue->link);
+    if (queue->holder != NULL)
+        *queue->holder = &store->no_queue;
     free(queue);
 }
 
 struct store_queue *store_queue(struct store *store, const char *name) {
     struct store_queue *queue = index_find(&store->queue_index, name, by_name);
-    if (queue != NULL || store->queue_index.count >= QUEUE_COUNT_MAX)
+    if (queue != NULL || store->queue_index.count >= KNOWN_QUEUE_COUNT_MAX)
         return queue;
     struct shelf *queued = shelf_create(store, name, &(struct shelf_key){.kind = SHELF_QUEUED});
     return queued != NULL ? queued->queue : NULL;
@@ -104,16 +107,6 @@ struct shelf *store_shelf(struct store *store, struct store_queue *queue, const 
         if (shelf_key_equal(&shelf->key, key))
             return shelf;
     return shelf_create(store, queue->name, key);
-}
-
-void store_forget_streams(struct store *store, const char *node, struct flowring_id current_store_id) {
-    if (!journal_is_in_memory(&store->journal))
-        return;
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
-        LIST_EACH_SAFE (shelf, &queue->shelves, struct shelf, link)
-            if (shelf->key.kind >= SHELF_ASSIGNED && !shelf->connected && shelf->parcel_count == 0 &&
-                !id_equal(shelf->key.tag, current_store_id) && strcmp(shelf->key.node, node) == 0)
-                shelf_destroy(store, shelf);
 }
 
 struct tally store_held(const struct store *store) {
@@ -210,6 +203,11 @@ bool apply_position(struct store *store, const struct operation *operation) {
     for (struct parcel *parcel; (parcel = shelf_first(shelf)) != NULL && parcel->sequence <= shelf->settled;)
         parcel_destroy(store, parcel);
     return true;
+}
+
+void store_skip(struct store *store, struct shelf *shelf, uint64_t sequence) {
+    if (shelf->last == 0 && sequence > 0)
+        PERFORM(store, OPERATION_POSITION, .position = {shelf->number, sequence, 0});
 }
 
 void store_settle(struct store *store, struct shelf *shelf, uint64_t sequence) {

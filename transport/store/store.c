@@ -59,6 +59,8 @@ enum flowring_status store_read(struct store *store, struct runtime *runtime,
     list_init(&store->transactions);
     list_init(&store->states);
     list_init(&store->grown_shelves);
+    list_init(&store->no_queue.shelves);
+    store->no_queue.stream = NO_STREAM;
     cache_init(store);
 
     struct journal_owner owner = {store, checkpoint_encode, operations_replay};
@@ -101,6 +103,7 @@ enum flowring_status store_open(struct store *store, struct runtime *runtime,
     store->opened_number = store->last_number;
     LIST_EACH (queue, &store->queues, struct store_queue, link)
         queue->drained_bytes = queue->busy_ns = 0;
+    streams_resume(store);
     PERFORM(store, OPERATION_OPENED, .fields = {0});
     return journal_flush(&store->journal, error);
 }
@@ -135,8 +138,10 @@ void store_close(struct store *store) {
     cache_stop(store);
     LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, link)
         transaction_drop(store, transaction);
-    LIST_EACH_SAFE (queue, &store->queues, struct store_queue, link)
+    LIST_EACH_SAFE (queue, &store->queues, struct store_queue, link) {
+        queue->holder = NULL; /* It has gone first. */
         queue_destroy(store, queue);
+    }
     LIST_EACH_SAFE (state, &store->states, struct state, link)
         state_destroy(store, state);
     journal_close(&store->journal);

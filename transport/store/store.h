@@ -18,7 +18,13 @@
 #include "transport/batch/view.h"
 #include "transport/journal/journal.h"
 
-enum { QUEUE_COUNT_MAX = 4096, PARCEL_COUNT_MAX = 1 << 20, STATE_COUNT_MAX = 65536, LOAD_COUNT_MAX = 8 };
+enum {
+    QUEUE_COUNT_MAX = 4096, /* That are open, or have flowfiles to send. Each has a stream number. */
+    NO_STREAM = QUEUE_COUNT_MAX,
+    KNOWN_QUEUE_COUNT_MAX = 65536, /* With those that only peers have open. */
+};
+
+enum { PARCEL_COUNT_MAX = 1 << 20, STATE_COUNT_MAX = 65536, LOAD_COUNT_MAX = 8 };
 
 #define STATE_BYTES_MAX (16 * MIB)
 
@@ -75,12 +81,19 @@ struct shelf {
     struct lane *lane; /* The balancer's, for a waiting shelf that it still routes to. */
     bool connected;    /* A link is working this stream. */
     uint64_t disconnected_ns;
+    size_t pin_count; /* Of routes to it, and of parcels that will come to it with their commit. */
+    uint64_t end_ns;  /* Streams: from then on it may be forgotten, while it is empty and not connected. */
+    uint64_t
+        suspect_last; /* Received: numbers up to here may have been stored, and the position forgotten. */
 };
 
 struct store_queue {
     char name[NAME_SIZE];
     struct list link;
-    uint32_t index; /* Counts the queues of this run from 0. */
+    uint32_t stream;             /* Its number on the links that this node dials, or NO_STREAM. */
+    uint64_t idle_since_ns;      /* NEVER while it needs that. */
+    struct store_queue **holder; /* May be NULL. Once the queue is forgotten, this leads to `no_queue`. */
+    bool has_lanes;              /* So any other waiting shelf is of no more use. */
     struct list shelves;
     struct shelf *queued;
     struct parcel *held_through; /* Up to here, consumers hold every queued flowfile. */
@@ -112,7 +125,7 @@ struct piece {
 struct parcel {
     uint64_t number;
     struct list link;
-    struct shelf *shelf; /* Where it lies, or will once it is committed. */
+    struct shelf *shelf;             /* Where it lies, or will once it is committed. */
     struct transaction *transaction; /* Until then. */
     bool committed;
     bool is_damaged; /* It is offered to nobody, and goes once nobody has it. */
@@ -151,7 +164,7 @@ struct transaction {
     struct list parcels;
     struct encoder claims; /* Of struct claim. */
     struct list states;
-    uint64_t stored_bytes; /* Of its parcels. */
+    uint64_t stored_bytes;  /* Of its parcels. */
     uint64_t commit_number; /* Once it is prepared. It then outlasts a restart. */
     char *source;
     uint32_t marks; /* For its parcels, from flowfiles that it does not claim. */
@@ -195,9 +208,15 @@ struct store {
     uint64_t state_removal_position; /* Of the journal, when a key was last removed. */
 
     struct {
-        uint64_t bytes; /* Of the smallest parcel that the disk has turned out not to hold, or 0, */
+        uint64_t bytes;    /* Of the smallest parcel that the disk has turned out not to hold, or 0, */
         uint64_t capacity; /* and the journal's at that time. */
     } too_large;
+
+    struct store_queue *streamed[QUEUE_COUNT_MAX]; /* By their stream number, with gaps. */
+    uint32_t stream_count;
+    struct store_queue no_queue; /* Closed and empty. */
+    uint64_t swept_position;     /* Of the journal, when shelves were last forgotten. */
+    uint64_t sweep_ns;           /* The next time is not before this. */
 
     struct list cached; /* Pieces, oldest first. */
     struct list wanted;
@@ -269,15 +288,12 @@ void store_note_too_large(struct store *store, uint64_t bytes);
 
 /* ---- Queues and shelves ---- */
 
-/* Finds or creates. Also returns NULL at QUEUE_COUNT_MAX. */
+/* Finds or creates. Also returns NULL at KNOWN_QUEUE_COUNT_MAX. */
 struct store_queue *store_queue(struct store *store, const char *name);
 struct shelf *store_shelf(struct store *store, struct store_queue *queue, const struct shelf_key *key);
 struct shelf_key shelf_key_of(enum shelf_kind kind, const char *node, struct flowring_id tag,
                               uint32_t link_index);
 bool shelf_key_equal(const struct shelf_key *a, const struct shelf_key *b);
-
-/* Forgets the idle streams of a node's other stores, if they were in memory and so can never return. */
-void store_forget_streams(struct store *store, const char *node, struct flowring_id current_store_id);
 
 /* Bytes a second while its consumers have work. 0 if they have yet to finish any. */
 uint64_t store_drain_rate(const struct store *store, const struct store_queue *queue);
@@ -324,11 +340,33 @@ void store_place(struct store *store, struct parcel *parcel, struct shelf *shelf
 
 void store_mark(struct store *store, struct shelf *shelf, uint32_t marks);
 
+/* Has a stream that has carried nothing go on after that number. */
+void store_skip(struct store *store, struct shelf *shelf, uint64_t sequence);
+
 /* Drops what the peer has acknowledged. */
 void store_settle(struct store *store, struct shelf *shelf, uint64_t sequence);
 
 /* After the peer stated an impossible position: gives every parcel a number that neither end has used. */
 void store_renumber(struct store *store, struct shelf *shelf, uint64_t stated);
+
+/* ---- Forgetting. Any pointer to a queue or a shelf that nothing above keeps may end with these. ---- */
+
+/* Like store_queue(), and with a stream number, which may come from an idle queue. NULL if there is none. */
+struct store_queue *store_queue_to_open(struct store *store, const char *name);
+bool store_give_stream(struct store *store, struct store_queue *queue);
+
+/* Forgets what is over, and queues that have been idle for so long. Returns whether to call again soon. */
+bool store_forget(struct store *store, uint64_t patience_ns);
+
+/* The highest number that any forgotten stream had reached. */
+uint64_t store_stream_floor(const struct store *store);
+
+/* That node now has this store, so the streams of its others end. */
+void store_note_peer(struct store *store, const char *node, struct flowring_id store_id);
+
+static inline void shelf_end_by(struct shelf *shelf, uint64_t end_ns) {
+    shelf->end_ns = MIN(shelf->end_ns, end_ns);
+}
 
 /* ---- Transactions, named by a number from store_next_number() ---- */
 
@@ -381,7 +419,7 @@ void store_read_ahead(struct store *store, const struct piece *piece);
 /* ---- State ---- */
 
 /* The first character of a key says whose it is. */
-enum state_space { STATE_LOCAL = 'l', STATE_CLUSTER = 'c', STATE_RECEIPT = 'r' };
+enum state_space { STATE_LOCAL = 'l', STATE_CLUSTER = 'c', STATE_RECEIPT = 'r', STATE_STREAMS = 's' };
 
 struct state_key {
     char text[1 + NAME_SIZE];

@@ -95,6 +95,7 @@ bool apply_commit(struct store *store, const struct operation *operation) {
     count_prepared(transaction, tally_minus);
     LIST_EACH_SAFE (parcel, &transaction->parcels, struct parcel, link) {
         list_remove(&parcel->link);
+        parcel->shelf->pin_count--;
         parcel->marks |= (uint32_t)operation->commit.marks;
         shelf_add(store, parcel->shelf, parcel);
     }

@@ -1,0 +1,33 @@
+/* Has the store forget, now and then, the queues that are closed and the nodes that have left. */
+#include "balancer/internal.h"
+
+/* A queue that is closed for a reload, or not yet open after a start, keeps its streams for so long. */
+#define PATIENCE_NS_MAX (3 * SECOND_NS)
+
+enum { REVIEWS_PER_PATIENCE = 3 };
+
+static bool has_left(const struct balancer *balancer, const char *id) {
+    const struct peer *peer = balancer_find_peer(balancer, id);
+    return peer == NULL || peer->member.state == FLOWRING_REMOVED;
+}
+
+static void end_streams_of_former_members(struct balancer *balancer, uint64_t end_ns) {
+    LIST_EACH (queue, &balancer->store->queues, struct store_queue, link)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+            if (shelf->key.kind >= SHELF_ASSIGNED && !shelf->connected && has_left(balancer, shelf->key.node))
+                shelf_end_by(shelf, end_ns);
+}
+
+/* Any turn between reviews asks for the next, so a node on which nothing happens has none. */
+void forget_step(struct balancer *balancer) {
+    struct runtime *runtime = balancer->store->runtime;
+    uint64_t timeout_ns = balancer->network->context.config.timeout_ns;
+    uint64_t patience_ns = MIN(timeout_ns, PATIENCE_NS_MAX);
+    if (runtime->failure != FLOWRING_OK || !runtime_reached(runtime, balancer->review_ns))
+        return;
+    balancer->review_ns = runtime->now_ns + patience_ns / REVIEWS_PER_PATIENCE;
+    if (balancer->peer_count > 0)
+        end_streams_of_former_members(balancer, runtime->now_ns + timeout_ns);
+    if (store_forget(balancer->store, patience_ns))
+        runtime_reached(runtime, balancer->review_ns);
+}
