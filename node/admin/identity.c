@@ -1,5 +1,6 @@
 #include "node/admin/identity.h"
 
+#include "node/nifi/properties.h"
 #include "node/nifi/text_file.h"
 
 #include <openssl/core_names.h>
@@ -37,6 +38,17 @@ static bool fail_for_password(struct contents *contents, const char *path) {
                                     : "--truststore-password-file or nifi.security.truststorePasswd");
 }
 
+/* Quotes or a remark are part of a password, as in NiFi, unless the store shows otherwise. */
+static char *tidy_password(struct contents *contents) {
+    size_t size = strlen(contents->password);
+    const char *tidy = value_tidy(contents->password);
+    size_t tidy_size = strlen(tidy);
+
+    memmove(contents->password, tidy, tidy_size);
+    explicit_bzero(contents->password + tidy_size, size - tidy_size);
+    return contents->password;
+}
+
 static bool fail_for_format(struct contents *contents, const char *path, const char *bytes, size_t size) {
     const char *type = size >= 4 && memcmp(bytes, "\xfe\xed\xfe\xed", 4) == 0   ? "JKS"
                        : size >= 4 && memcmp(bytes, "\xce\xce\xce\xce", 4) == 0 ? "JCEKS"
@@ -64,6 +76,8 @@ static bool read_pkcs12(struct contents *contents, const char *path, PKCS12 *sto
     X509 *own = NULL;
     EVP_PKEY *key = NULL;
 
+    if (PKCS12_mac_present(store) && PKCS12_verify_mac(store, contents->password, -1) != 1)
+        tidy_password(contents);
     bool is_read = PKCS12_parse(store, contents->password, &key, &own, &others) == 1;
     EVP_PKEY_free(contents->key);
     contents->key = key;
@@ -106,7 +120,8 @@ static bool read_pem(struct contents *contents, const char *path, const char *te
     if (!contents->wants_key || strstr(text, "PRIVATE KEY-----") == NULL)
         return true;
     EVP_PKEY_free(contents->key);
-    contents->key = read_pem_key(text, contents->password);
+    if ((contents->key = read_pem_key(text, contents->password)) == NULL)
+        contents->key = read_pem_key(text, tidy_password(contents));
     if (contents->key == NULL && strstr(text, "ENCRYPTED") != NULL)
         return fail_for_password(contents, path);
     return contents->key != NULL ||

@@ -118,7 +118,7 @@ static bool starts_remark(const char *value, const char *at) {
     bool follows_blank = at > value && isspace((unsigned char)at[-1]);
 
     if (strncmp(at, "//", 2) == 0)
-        return at == value || follows_blank || at[2] == ' ';
+        return follows_blank || isblank((unsigned char)at[2]);
     return *at == '#' && (follows_blank || (at == value && at[1] == ' '));
 }
 
@@ -179,6 +179,20 @@ static const char *find_further_key(const char *value, const char *key_prefix, i
     return NULL;
 }
 
+/* Any text can be one, so it is read as NiFi reads it, with nothing dropped but the blanks around it. */
+static bool is_password(const char *key) {
+    const char *dot = strrchr(key, '.');
+    return dot != NULL && strcasestr(dot, "passw") != NULL;
+}
+
+static char *trim(char *text) {
+    for (char *end = text + strlen(text); end > text && (uint8_t)end[-1] <= ' ';)
+        *--end = '\0';
+    while (*text != '\0' && (uint8_t)*text <= ' ')
+        text++;
+    return text;
+}
+
 static bool split(const struct reader *reader, char *line, struct property *property) {
     char *key_end = line;
     while (*key_end != '\0' && strchr("=:" BLANKS, *key_end) == NULL)
@@ -188,18 +202,24 @@ static bool split(const struct reader *reader, char *line, struct property *prop
     *key_end = '\0';
 
     int further_size;
-    const char *further = find_further_key(value, reader->key_prefix, &further_size);
+    bool is_literal = is_password(line);
+    const char *further = is_literal && reader->key_prefix == NULL
+                              ? NULL
+                              : find_further_key(value, reader->key_prefix, &further_size);
     if (further != NULL)
         return fail(
             reader->failure,
             "%s:%u: several settings have run together on one line (%.200s and %.*s); put each on a line of "
             "its own",
             reader->path, property->line, line, further_size, further);
+    if (!is_literal)
+        value = value_tidy(value);
+    if (!unescape(line) || !unescape(value))
+        return fail(reader->failure, "%s:%u: \\u needs four hexadecimal digits; write a backslash as \\\\",
+                    reader->path, property->line);
     property->key = line;
-    property->value = value = value_tidy(value);
-    return (unescape(line) && unescape(value)) ||
-           fail(reader->failure, "%s:%u: \\u needs four hexadecimal digits; write a backslash as \\\\",
-                reader->path, property->line);
+    property->value = is_literal ? trim(value) : value;
+    return true;
 }
 
 static bool parse(struct properties *properties, struct reader *reader, size_t size) {

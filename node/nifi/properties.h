@@ -1,6 +1,6 @@
 /*
  * Java's properties syntax, and what people add to it from tutorials: remarks and quotes around values, and
- * keys in any letter case.
+ * keys in any letter case. A password keeps its remark and quotes, since they may be part of it.
  */
 #pragma once
 

@@ -94,6 +94,28 @@ Test(https, is_served_from_the_settings_of_nifi) {
     start_verified(&b, "b", ARGV("--conf", "conf"));
 }
 
+Test(https, a_password_is_read_as_nifi_reads_it_or_else_as_a_tutorial_means_it) {
+    static const char *const cases[][2] = {
+        /* As the store has it, and as it is typed. */
+        {"//8Ab+/cd==", "//8Ab+/cd=="}, {"a #b // c", " a #b // c\t"},
+        {"\"quoted\"", "\"quoted\""},   {"# x", "# x"},
+        {"plain", "'plain' // remark"},
+    };
+
+    for (size_t index = 0; index < sizeof cases / sizeof *cases; index++) {
+        file_write_text(scratch_path("password"), cases[index][0]);
+        shell("openssl pkcs12 -export -in chain.pem -inkey node.key -passout file:password -out node.p12");
+        file_write_text(scratch_path("conf/nifi.properties"),
+                        scratch_text("nifi.web.https.port=8443\nnifi.security.keystore=node.p12\n"
+                                     "nifi.security.keystorePasswd=%s\n",
+                                     cases[index][1]));
+        struct member member;
+        start_verified(&member, "a", ARGV("--conf", "conf"));
+        member_stop(&member);
+        member_free(&member);
+    }
+}
+
 Test(https, a_command_finds_the_node_and_its_trust_store_in_the_settings_of_nifi) {
     shell("openssl pkcs12 -export -nokeys -in root.pem -passout pass:other -out trust.p12");
     start_verified(&a, "a", ARGV("--keystore", "node.p12", "--keystore-password-file", "password"));

@@ -42,6 +42,15 @@ Test(properties, other_alphabets_arrive_as_utf8) {
     cr_assert_str_eq(id_from("id=a#b\\\\\n"), "a#b\\");
 }
 
+Test(properties, a_value_may_begin_like_a_remark) {
+    put("conf/flowring.properties", "data-dir = //srv//data // remark\nid=#1\nhost= // none\n");
+    struct outcome printed = config_print(NULL);
+
+    cr_assert_str_eq(value_of(printed, "data-dir"), "//srv//data");
+    cr_assert_str_eq(value_of(printed, "id"), "#1");
+    cr_assert_str_eq(origin_of(printed, "host"), "default");
+}
+
 Test(properties, a_malformed_file_is_refused_with_its_line) {
     ASSERT_CONTAINS(refusal_of("\nid=a\\u12\n"), "conf/flowring.properties:2: \\u needs four");
     ASSERT_CONTAINS(refusal_of("id=a\\\nb\nweb-prot=1\n"),
