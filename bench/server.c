@@ -12,15 +12,25 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* A sender that waits behind a silent caller must outlast it. */
 #define PROOF_TIMEOUT_NS (5 * SECOND_NS)
 #define GREETING_TIMEOUT_NS (2 * PROOF_TIMEOUT_NS)
+
+enum { CALLERS_MAX = 128 };
+
+/* One that has been challenged, and has yet to prove the secret. */
+struct caller {
+    struct control control; /* Its fd is -1 while the place is free. */
+    struct address address;
+    struct token challenge;
+    uint64_t due_ns;
+};
 
 struct server {
     const struct plan *plan;
     struct secret secret;
     struct address address;
     int listener;
+    struct caller callers[CALLERS_MAX]; /* All are heard at once, so that a silent one holds up nobody. */
 };
 
 static bool answer_greeting(struct control *control, const struct secret *secret, json_t *greeting,
@@ -55,23 +65,76 @@ bool server_dial(struct control *control, const struct address *address, const c
     return admitted;
 }
 
-static bool admit(const struct server *server, struct control *control, struct flowring_error *error) {
-    struct token challenge;
+/* ---- Callers ---- */
+
+static void hang_up(struct caller *caller) {
+    if (caller->control.fd >= 0)
+        close(caller->control.fd);
+    caller->control.fd = -1;
+    caller->due_ns = 0;
+}
+
+static void hang_up_on_others(struct server *server, const struct caller *kept) {
+    for (struct caller *caller = server->callers; caller < server->callers + CALLERS_MAX; caller++)
+        if (caller != kept)
+            hang_up(caller);
+}
+
+static void turn_away(struct caller *caller, const char *why) {
+    complain("turned %s away: %s", caller->address.host, why);
+    hang_up(caller);
+}
+
+/* It takes a free place, or else the oldest caller's. Returns false if there is no accepting for now. */
+static bool challenge_newcomer(struct server *server) {
+    struct caller *place = server->callers;
+    struct flowring_error trouble;
+
+    for (struct caller *caller = server->callers; caller < server->callers + CALLERS_MAX; caller++)
+        if (caller->due_ns < place->due_ns)
+            place = caller;
+    if (place->control.fd >= 0)
+        turn_away(place, "too many others are calling");
+    place->control = (struct control){.fd = net_accept(server->listener, &place->address, &trouble)};
+    if (place->control.fd < 0) {
+        complain("%s", trouble.message);
+        return false;
+    }
+    place->due_ns = now_ns() + PROOF_TIMEOUT_NS;
+    if (!token_draw(&place->challenge, &trouble) ||
+        !control_send(&place->control,
+                      json_pack("{si ss}", "protocol", CONTROL_PROTOCOL, "challenge", place->challenge.text),
+                      &trouble))
+        turn_away(place, trouble.message);
+    return true;
+}
+
+/* Whether its proof has come, and is right. */
+static bool admit(const struct server *server, struct caller *caller) {
+    struct flowring_error trouble;
     json_t *answer;
 
-    if (!token_draw(&challenge, error) ||
-        !control_send(control,
-                      json_pack("{si ss}", "protocol", CONTROL_PROTOCOL, "challenge", challenge.text),
-                      error) ||
-        !control_receive(control, PROOF_TIMEOUT_NS, &answer, error))
+    if (!control_try_receive(&caller->control, &answer, &trouble)) {
+        turn_away(caller, trouble.message);
         return false;
-    bool proved = secret_check(&server->secret, challenge.text,
-                               json_string_value(json_object_get(answer, "proof")), error);
+    }
+    if (answer == NULL) {
+        if (now_ns() >= caller->due_ns)
+            turn_away(caller, "it has not proved the secret in time");
+        return false;
+    }
+    bool proved = secret_check(&server->secret, caller->challenge.text,
+                               json_string_value(json_object_get(answer, "proof")), &trouble);
     json_decref(answer);
     if (!proved)
-        control_send_error(control, error);
-    return proved && control_send(control, json_object(), error);
+        control_send_error(&caller->control, &trouble);
+    else if (control_send(&caller->control, json_object(), &trouble))
+        return true;
+    turn_away(caller, trouble.message);
+    return false;
 }
+
+/* ---- Serving ---- */
 
 static bool serve_trial(const struct server *server, struct control *control, struct flowring_error *error) {
     struct plan plan = *server->plan;
@@ -90,29 +153,37 @@ static bool serve_trial(const struct server *server, struct control *control, st
     return served;
 }
 
-/* What goes wrong with one caller is only logged. This fails if the server cannot go on. */
-static bool serve_caller(struct server *server, struct flowring_error *error) {
+/* What goes wrong with one sender is only logged. This fails if the server cannot go on, as does the next. */
+static bool serve_sender(struct server *server, struct caller *sender, struct flowring_error *error) {
     struct flowring_error trouble;
-    struct address caller;
-    struct control control = {.fd = net_accept(server->listener, &caller, &trouble)};
 
-    if (control.fd < 0) {
-        complain("%s", trouble.message);
-        return poll_until(NULL, 0, now_ns() + SECOND_NS, error);
-    }
-    if (admit(server, &control, &trouble)) {
-        complain("receiving from %s", caller.host);
-        close(server->listener);
-        if (!serve_trial(server, &control, &trouble) && !interrupted())
-            complain("the trial with %s failed: %s", caller.host, trouble.message);
-        server->listener = net_listen(&server->address, error);
-        if (server->listener >= 0 && !interrupted())
-            complain("ready for the next sender");
-    } else if (!interrupted()) {
-        complain("turned %s away: %s", caller.host, trouble.message);
-    }
-    close(control.fd);
+    complain("receiving from %s", sender->address.host);
+    hang_up_on_others(server, sender);
+    close(server->listener);
+    if (!serve_trial(server, &sender->control, &trouble) && !interrupted())
+        complain("the trial with %s failed: %s", sender->address.host, trouble.message);
+    server->listener = net_listen(&server->address, error);
+    if (server->listener >= 0 && !interrupted())
+        complain("ready for the next sender");
+    hang_up(sender);
     return server->listener >= 0;
+}
+
+static bool attend(struct server *server, struct flowring_error *error) {
+    struct pollfd watched[CALLERS_MAX + 1] = {[CALLERS_MAX] = {.fd = server->listener, .events = POLLIN}};
+
+    for (size_t index = 0; index < CALLERS_MAX; index++)
+        watched[index] = (struct pollfd){.fd = server->callers[index].control.fd, .events = POLLIN};
+    if (!poll_until(watched, CALLERS_MAX + 1, now_ns() + SECOND_NS, error))
+        return false;
+    for (size_t index = 0; index < CALLERS_MAX; index++) {
+        struct caller *caller = &server->callers[index];
+        if (caller->control.fd >= 0 && (watched[index].revents != 0 || now_ns() >= caller->due_ns) &&
+            admit(server, caller))
+            return serve_sender(server, caller, error);
+    }
+    return watched[CALLERS_MAX].revents == 0 || challenge_newcomer(server) ||
+           poll_until(NULL, 0, now_ns() + SECOND_NS, error);
 }
 
 static bool announce(const struct address *address, bool json, struct flowring_error *error) {
@@ -124,8 +195,9 @@ static bool announce(const struct address *address, bool json, struct flowring_e
 }
 
 bool server_run(const struct plan *plan, bool json, struct flowring_error *error) {
-    struct server server = {.plan = plan};
+    static struct server server; /* It is too large for a stack. */
 
+    server.plan = plan;
     if (!secret_read(&server.secret, settings_get(&plan->node, "secret-file"), error))
         return false;
     snprintf(server.address.host, sizeof server.address.host, "%s", settings_get(&plan->node, "host"));
@@ -134,11 +206,11 @@ bool server_run(const struct plan *plan, bool json, struct flowring_error *error
     if (server.listener < 0)
         return FAIL(error, "%s; choose another --host or --balance-port", error->message);
 
-    bool serving = announce(&server.address, json, error);
-    while (serving) {
-        struct pollfd caller = {.fd = server.listener, .events = POLLIN};
-        serving = poll_until(&caller, 1, UINT64_MAX, error) && serve_caller(&server, error);
-    }
+    for (size_t index = 0; index < CALLERS_MAX; index++)
+        server.callers[index].control.fd = -1;
+    for (bool serving = announce(&server.address, json, error); serving;)
+        serving = attend(&server, error);
+    hang_up_on_others(&server, NULL);
     if (server.listener >= 0)
         close(server.listener);
     return interrupted();
