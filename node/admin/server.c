@@ -100,7 +100,7 @@ static struct http_reply check_head(const struct http_request *head) {
         return HTTP_GO_ON;
     const char *fault = guard_check(&admin->guard, head, &call->pass);
     if (fault == NULL)
-        http_admit(head);
+        http_admit_operator(head);
     else if (starts_with(path, "/api/"))
         return reply_with_header(reply_error(MHD_HTTP_UNAUTHORIZED, "%s", fault),
                                  MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");

@@ -214,3 +214,15 @@ Test(transactions, http_takes_compression_and_refuses_a_chunk_with_any_byte_dama
     buffer_free(&packet);
     packet_encoder_fini(&encoder);
 }
+
+Test(transactions, a_commit_after_a_restart_gets_the_one_status_that_no_minifi_takes_for_success) {
+    receiver_start(&a, "a", USUAL_FLOW, NULL);
+    const char *path = http_offer(&a, packet_of("lost"));
+
+    member_kill(&a.member);
+    member_restart(&a.member);
+    cr_expect_eq(http_end(&a, path, 12).status, 400);
+    receiver_await_port(&a);
+    cr_expect_eq(http_end(&a, http_offer(&a, packet_of("kept")), 12).status, 200);
+    cr_expect_eq(http_end(&a, path, 12).status, 400);
+}

@@ -60,7 +60,7 @@ static struct http_reply read_head(const struct http_request *request) {
     call->upload = (struct upload){.processor = listener->processor, .config = listener->config};
     struct http_reply refusal = upload_begin(&call->upload, request);
     if (refusal.status == 0)
-        http_admit(request); /* Hung up on amid its commit, a sender would send the same again. */
+        http_admit(request);
     return refusal;
 }
 

@@ -11,10 +11,15 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+/* An answer goes out at once unless its client has stopped reading. */
+#define ANSWER_RESPITE_NS SECOND_NS
+
 enum {
-    IDLE_SECONDS_MAX = 20,
+    IDLE_SECONDS = 60, /* NiFi's clients allow themselves 30, and reuse a connection that long untested. */
+    IDLE_SECONDS_MAX = 600,
     HEAD_BYTES_MAX = 32 * 1024,
     DROPPED_BYTES_MAX = 16 * 1024 * 1024,
     SUBJECT_BYTES_MAX = 1024,
@@ -34,6 +39,7 @@ struct exchange {
     struct http_request request;
     struct http_reply refusal; /* It waits for the end of the body. */
     size_t dropped_size;
+    unsigned idle_seconds;
     bool has_begun; /* The handler knows of it. */
     bool is_answering;
     char subject[SUBJECT_BYTES_MAX];
@@ -48,8 +54,38 @@ bool http_client_asks_first(const struct http_request *request) {
     return http_header(request, MHD_HTTP_HEADER_EXPECT) != NULL;
 }
 
+/* ---- The lobby ---------------------------------------------------------------------------------- */
+
+static enum MHD_Result has_room(void *lobby, const struct sockaddr *address, socklen_t address_size) {
+    (void)address, (void)address_size;
+    return lobby_has_room(lobby) ? MHD_YES : MHD_NO;
+}
+
+/* The descriptor is closed only after the second notice. */
+static void notice_connection(void *lobby, struct MHD_Connection *connection, void **visitor,
+                              enum MHD_ConnectionNotificationCode event) {
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        *visitor = lobby_enter(
+            lobby, fd, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
+        if (*visitor == NULL)
+            (void)shutdown(fd, SHUT_RDWR); /* It fails only if the other end has hung up first. */
+    } else if (*visitor != NULL) {
+        lobby_leave(*visitor);
+    }
+}
+
+/* NULL if there was no memory for it, and then it gets no further than serve(). */
+static struct visitor *visitor_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
 void http_admit(const struct http_request *request) {
-    lobby_admit(&request->server->lobby, request->connection);
+    lobby_admit(visitor_of(request->connection), SENDER);
+}
+
+void http_admit_operator(const struct http_request *request) {
+    lobby_admit(visitor_of(request->connection), OPERATOR);
 }
 
 /* ---- Who is asking ------------------------------------------------------------------------------ */
@@ -143,6 +179,13 @@ static bool set_timeout(struct MHD_Connection *connection, unsigned seconds) {
     return MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, seconds) == MHD_YES;
 }
 
+static unsigned choose_idle_seconds(const struct http_config *config, const struct http_request *request) {
+    const char *stated = config->timeout_header != NULL ? http_header(request, config->timeout_header) : NULL;
+    unsigned long seconds = stated != NULL ? strtoul(stated, NULL, 10) / 1000 : 0;
+
+    return (unsigned)MIN(MAX(2 * seconds, IDLE_SECONDS), IDLE_SECONDS_MAX);
+}
+
 static const struct http_config *config_for(const struct http_server *server, const char *path) {
     const struct http_config *guest = server->config.guest;
     return guest != NULL && strncmp(path, guest->prefix, strlen(guest->prefix)) == 0 ? guest
@@ -156,10 +199,13 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
     struct http_server *server = context;
     struct exchange *exchange = *state;
     const struct http_config *config = exchange != NULL ? exchange->config : config_for(server, path);
+    struct visitor *visitor = visitor_of(connection);
+    size_t size = *piece_size;
     bool goes_on;
 
     (void)version;
-    if (!set_timeout(connection, 0)) /* The time that a handler takes is not the client's silence. */
+    /* The time that a handler takes is not the client's silence. */
+    if (visitor == NULL || !lobby_attend(visitor) || !set_timeout(connection, 0))
         return MHD_NO;
     if (exchange == NULL) {
         if ((*state = exchange = calloc(1, sizeof *exchange + config->handler->call_size)) == NULL)
@@ -167,15 +213,17 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
         exchange->config = config;
         exchange->request =
             (struct http_request){server, connection, method, path, NULL, config->context, exchange->call};
+        exchange->idle_seconds = choose_idle_seconds(config, &exchange->request);
         struct http_reply refusal = read_head(config, exchange);
         goes_on = refusal.status == 0 || send_reply(connection, refusal);
-    } else if (*piece_size > 0) {
-        goes_on = read_piece(config, exchange, (struct flowring_slice){piece, *piece_size});
+    } else if (size > 0) {
+        goes_on = read_piece(config, exchange, (struct flowring_slice){piece, size});
         *piece_size = 0;
     } else {
         goes_on = send_reply(connection, answer(server, exchange));
     }
-    return goes_on && set_timeout(connection, IDLE_SECONDS_MAX) ? MHD_YES : MHD_NO;
+    lobby_await(visitor, size, exchange->is_answering ? ANSWER_RESPITE_NS : 0);
+    return goes_on && set_timeout(connection, exchange->idle_seconds) ? MHD_YES : MHD_NO;
 }
 
 static void forget(void *context, struct MHD_Connection *connection, void **state,
@@ -183,15 +231,17 @@ static void forget(void *context, struct MHD_Connection *connection, void **stat
     struct http_server *server = context;
     struct exchange *exchange = *state;
 
-    (void)connection, (void)reason;
+    (void)reason;
     if (exchange == NULL)
         return;
     if (exchange->has_begun)
         exchange->config->handler->forget(&exchange->request);
     if (exchange->refusal.response != NULL)
         MHD_destroy_response(exchange->refusal.response);
-    if (exchange->is_answering)
+    if (exchange->is_answering) {
         atomic_fetch_sub(&server->answering_count, 1);
+        lobby_await(visitor_of(connection), 0, 0);
+    }
     free(exchange);
     *state = NULL;
 }
@@ -230,14 +280,14 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
     /* clang-format off */
     struct MHD_Daemon *daemon = MHD_start_daemon(
         flags | MHD_USE_ERROR_LOG | (identity != NULL ? MHD_USE_TLS : 0), 0,
-        lobby_has_room, &server->lobby, serve, server,
+        has_room, &server->lobby, serve, server,
         MHD_OPTION_EXTERNAL_LOGGER, log_for_daemon, server, /* First, or it would print what it finds in the others. */
         MHD_OPTION_ARRAY, https,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_NOTIFY_COMPLETED, forget, server,
-        MHD_OPTION_NOTIFY_CONNECTION, lobby_notice, &server->lobby,
+        MHD_OPTION_NOTIFY_CONNECTION, notice_connection, &server->lobby,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEAD_BYTES_MAX,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS_MAX,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
         MHD_OPTION_END);
     /* clang-format on */
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -53,6 +53,7 @@ struct http_config {
     bool serves_browsers;   /* Otherwise a request that a web page has made is refused. */
     bool hears_out_refused; /* A refusal waits for the end of a body of any size, so that its sender reads it.
                              */
+    const char *timeout_header; /* Or NULL. In it a client may ask for more silence, in milliseconds. */
     const struct http_handler *handler;
     void *context;
 
@@ -78,6 +79,8 @@ const char *http_header(const struct http_request *request, const char *name);
 /* It sends its body only once the head has been accepted. */
 bool http_client_asks_first(const struct http_request *request);
 
-/* The client is known, so newcomers will not displace its connection. A verified certificate does the same.
- */
+/* The client has begun to send, so only a full port displaces it. A verified certificate does the same. */
 void http_admit(const struct http_request *request);
+
+/* The client has shown the token. */
+void http_admit_operator(const struct http_request *request);

@@ -1,39 +1,51 @@
 /*
- * Keeps strangers, the connections that have yet to show a token or a certificate, from filling a port. When
- * there are too many the oldest is hung up on, so one that is silent or slow holds its place only while
- * nobody needs it.
+ * Shares out the places of a port, so that one who is silent or slow holds a place only while nobody needs
+ * it.
+ *
+ * A stranger has yet to show a token or a certificate, or to begin sending. Strangers get half of the places,
+ * and the oldest gives way. When all places are taken, the slowest of the others gives way, but only while
+ * the node waits for it: one that is hung up on amid its commit would send the same again.
  */
 #pragma once
 
-#include <microhttpd.h>
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/queue.h>
+#include <sys/socket.h>
+
+enum standing { STRANGER, SENDER, OPERATOR, LEAVING, STANDING_COUNT };
+
+struct visitor;
 
 struct lobby {
     pthread_mutex_t lock;
-    TAILQ_HEAD(, visitor) strangers; /* Oldest first. */
-    bool is_input;
-    unsigned visitor_count;
-    unsigned leaving_count; /* They were hung up on, and their threads have yet to end. */
+    TAILQ_HEAD(, visitor) visitors; /* By when each came, or was last admitted. */
+    unsigned counts[STANDING_COUNT];
+    bool is_input; /* Otherwise senders get only half of the places, and the rest are kept for operators. */
 };
 
 /* The ports of all inputs share one allowance of descriptors, so each says when it opens (1) and closes (-1).
  */
 void lobby_count_input(int change);
 
-/* For one port, at this moment. It may have twice as many connections, half of them out of strangers' reach.
- */
-unsigned lobby_strangers_max(bool is_input);
-
 void lobby_init(struct lobby *lobby, bool is_input);
 
-/* For libmicrohttpd's accept policy, with the lobby as its context. */
-enum MHD_Result lobby_has_room(void *context, const struct sockaddr *address, socklen_t address_size);
+/* False only while many that were hung up on have yet to leave. */
+bool lobby_has_room(struct lobby *lobby);
 
-/* For MHD_OPTION_NOTIFY_CONNECTION, with the lobby as its context. */
-void lobby_notice(void *context, struct MHD_Connection *connection, void **state,
-                  enum MHD_ConnectionNotificationCode event);
+/*
+ * For the thread that accepts. It may hang up on any visitor, this one included, by shutdown(), so `fd` must
+ * stay open until lobby_leave(). Returns NULL without memory.
+ */
+struct visitor *lobby_enter(struct lobby *lobby, int fd, const struct sockaddr *address);
+void lobby_leave(struct visitor *visitor);
 
-/* It is a stranger no longer. */
-void lobby_admit(struct lobby *lobby, struct MHD_Connection *connection);
+/* It has shown itself to be a SENDER or an OPERATOR. */
+void lobby_admit(struct visitor *visitor, enum standing standing);
+
+/* The node is at work for it from now on. Returns false if it has been hung up on. */
+bool lobby_attend(struct visitor *visitor);
+
+/* The node waits for it again, having got so many bytes. It is safe for `respite_ns` more. */
+void lobby_await(struct visitor *visitor, size_t size, uint64_t respite_ns);

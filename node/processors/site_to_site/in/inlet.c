@@ -83,6 +83,7 @@ struct inlet *inlet_create(const struct inlet_config *config) {
         .address = INLET_HTTP_ADDRESS(uses_web_port(config) ? config->web_host : config->network->input_host,
                                       config->http_port),
         .is_input = true,
+        .timeout_header = SITE_HEADER("request-expiration"),
         .prefix = REST_API_PREFIX,
         .handler = &REST_API_HANDLER,
         .context = &inlet->api};

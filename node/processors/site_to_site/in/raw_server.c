@@ -17,16 +17,19 @@
 
 #define HANDSHAKE_NS_MAX (10 * SECOND_NS)
 
-enum { CONNECTIONS_MAX = 128, RECEIVE_BYTES = 64 * 1024, SWEEP_MS = 200 };
+enum { RECEIVE_BYTES = 64 * 1024, SWEEP_MS = 200 };
 
 struct connection {
+    LIST_ENTRY(connection) link;
     struct raw_server *server;
+    struct visitor *visitor;
     pthread_t thread;
     int fd; /* Closed once the thread is joined, so that the acceptor can always hang up on it. */
     gnutls_session_t tls;
     struct sender sender;
     uint64_t handshake_due_ns;
-    atomic_bool is_greeted;
+    bool is_greeted;
+    size_t received_size; /* Since it was last waited for. */
     char bytes[RECEIVE_BYTES];
 };
 
@@ -38,14 +41,14 @@ struct raw_server {
     int stop_fd;
     atomic_bool is_stopping;
     pthread_t acceptor;
-    struct connection *connections[CONNECTIONS_MAX]; /* The acceptor's. Oldest first. */
-    size_t count;
+    struct lobby lobby;
+    LIST_HEAD(, connection) connections; /* The acceptor's. */
 };
 
 /* ---- A connection's thread ---------------------------------------------------------------------- */
 
 /* A handshake has one deadline for all of it, so that a stranger cannot stay by trickling. */
-static bool await_socket(const struct connection *connection, short events, int timeout_ms) {
+static bool await_socket(struct connection *connection, short events, int timeout_ms) {
     if (connection->tls != NULL)
         events = gnutls_record_get_direction(connection->tls) == 0 ? POLLIN : POLLOUT;
     if (!connection->is_greeted)
@@ -53,7 +56,10 @@ static bool await_socket(const struct connection *connection, short events, int 
 
     struct pollfd watched[] = {{.fd = connection->fd, .events = events},
                                {.fd = connection->server->stop_fd, .events = POLLIN}};
-    return timeout_ms > 0 && TEMP_FAILURE_RETRY(poll(watched, 2, timeout_ms)) > 0 && watched[1].revents == 0;
+    lobby_await(connection->visitor, connection->received_size, 0);
+    connection->received_size = 0;
+    return timeout_ms > 0 && TEMP_FAILURE_RETRY(poll(watched, 2, timeout_ms)) > 0 &&
+           watched[1].revents == 0 && lobby_attend(connection->visitor);
 }
 
 static bool must_wait(const struct connection *connection, ssize_t result) {
@@ -71,6 +77,7 @@ static bool receive(void *context, struct flowring_slice *bytes, int timeout_ms)
                                        : recv(connection->fd, connection->bytes, RECEIVE_BYTES, 0);
     while (must_wait(connection, size) && await_socket(connection, POLLIN, timeout_ms));
     *bytes = (struct flowring_slice){connection->bytes, (size_t)MAX(size, 0)};
+    connection->received_size += bytes->size;
     return size > 0 && !connection->server->is_stopping;
 }
 
@@ -90,7 +97,10 @@ static bool transmit(void *context, struct flowring_slice bytes, int timeout_ms)
 }
 
 static void greet(void *context) {
-    ((struct connection *)context)->is_greeted = true;
+    struct connection *connection = context;
+
+    connection->is_greeted = true;
+    lobby_admit(connection->visitor, SENDER);
 }
 
 static bool start_tls(struct connection *connection) {
@@ -116,7 +126,8 @@ static bool start_tls(struct connection *connection) {
         result = gnutls_handshake(tls);
     while (must_wait(connection, result) && await_socket(connection, POLLIN, 0));
     if (result == 0) {
-        connection->is_greeted = server->needs_certificate;
+        if (server->needs_certificate)
+            greet(connection);
         return true;
     }
     gnutls_alert_send_appropriate(tls, result); /* A courtesy. */
@@ -141,54 +152,43 @@ static void *serve(void *argument) {
 
 /* ---- The acceptor's thread ---------------------------------------------------------------------- */
 
-static void forget(struct raw_server *server, size_t index) {
-    close_fd(&server->connections[index]->fd);
-    free(server->connections[index]);
-    for (server->count--; index < server->count; index++)
-        server->connections[index] = server->connections[index + 1];
+static void forget(struct connection *connection) {
+    LIST_REMOVE(connection, link);
+    lobby_leave(connection->visitor);
+    close_fd(&connection->fd);
+    free(connection);
 }
 
-static void sweep(struct raw_server *server) {
-    for (size_t index = server->count; index-- > 0;)
-        if (pthread_tryjoin_np(server->connections[index]->thread, NULL) == 0)
-            forget(server, index);
-}
-
-/* The oldest that has yet to finish its handshake gives way. */
-static bool make_room(struct raw_server *server) {
-    size_t strangers_max = lobby_strangers_max(true);
-    size_t count_max = MIN(2 * strangers_max, CONNECTIONS_MAX);
-    size_t oldest = 0, stranger_count = 0;
-
-    for (size_t index = server->count; index-- > 0;) {
-        if (!server->connections[index]->is_greeted) {
-            oldest = index;
-            stranger_count++;
-        }
+static void sweep(struct raw_server *server, bool waits) {
+    for (struct connection *connection = LIST_FIRST(&server->connections), *next; connection != NULL;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        if ((waits ? pthread_join : pthread_tryjoin_np)(connection->thread, NULL) == 0)
+            forget(connection);
     }
-    if (stranger_count > 0 && (server->count >= count_max || stranger_count >= strangers_max)) {
-        (void)shutdown(server->connections[oldest]->fd, SHUT_RDWR); /* Its thread ends either way. */
-        pthread_join(server->connections[oldest]->thread, NULL);
-        forget(server, oldest);
-    }
-    return server->count < count_max;
 }
 
-static bool start_connection(struct raw_server *server, int fd, const struct sender *sender) {
+static bool start_connection(struct raw_server *server, int fd, const struct sockaddr *address) {
     struct connection *connection = calloc(1, sizeof *connection);
 
-    if (connection == NULL)
-        return false;
-    connection->server = server;
-    connection->fd = fd;
-    connection->sender = *sender;
-    connection->handshake_due_ns = monotonic_ns() + HANDSHAKE_NS_MAX;
-    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
-        (errno = pthread_create(&connection->thread, NULL, serve, connection)) != 0) {
+    if (connection == NULL || (connection->visitor = lobby_enter(&server->lobby, fd, address)) == NULL) {
         free(connection);
         return false;
     }
-    server->connections[server->count++] = connection;
+    connection->server = server;
+    connection->fd = fd;
+    connection->sender = sender_at(address);
+    connection->handshake_due_ns = monotonic_ns() + HANDSHAKE_NS_MAX;
+    if (!lobby_attend(connection->visitor))
+        log_warning("Site-to-Site: refused a RAW connection, as the port is full of busy senders; give them "
+                    "fewer concurrent tasks, raise ulimit -n, or add nodes");
+    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
+        (errno = pthread_create(&connection->thread, NULL, serve, connection)) != 0) {
+        lobby_leave(connection->visitor);
+        free(connection);
+        return false;
+    }
+    LIST_INSERT_HEAD(&server->connections, connection, link);
     return true;
 }
 
@@ -203,18 +203,8 @@ static bool accept_one(struct raw_server *server) {
 
     if (fd < 0 && (errno == EAGAIN || errno == ECONNABORTED || errno == EINTR))
         return true;
-    if (fd >= 0 && !make_room(server)) {
-        log_warning("Site-to-Site: refused a RAW connection, as %zu are open; give senders fewer concurrent "
-                    "tasks, %s",
-                    server->count, server->count < CONNECTIONS_MAX ? "or raise ulimit -n" : "or add nodes");
-        close_fd(&fd);
+    if (fd >= 0 && start_connection(server, fd, &address.any))
         return true;
-    }
-    if (fd >= 0) {
-        struct sender sender = sender_at(&address.any);
-        if (start_connection(server, fd, &sender))
-            return true;
-    }
     log_warning("Site-to-Site: cannot take a RAW connection: %s; check ulimit -a", strerror(errno));
     close_fd(&fd);
     return false;
@@ -227,13 +217,10 @@ static void *accept_all(void *argument) {
 
     for (bool is_able = true; !server->is_stopping;) {
         int ready = poll(watched, is_able ? 2 : 1, SWEEP_MS);
-        sweep(server);
-        is_able = ready <= 0 || accept_one(server);
+        sweep(server, false);
+        is_able = ready <= 0 || (lobby_has_room(&server->lobby) && accept_one(server));
     }
-    while (server->count > 0) {
-        pthread_join(server->connections[0]->thread, NULL);
-        forget(server, 0);
-    }
+    sweep(server, true);
     return NULL;
 }
 
@@ -275,6 +262,7 @@ struct raw_server *raw_server_start(struct ports *ports, struct address *address
         return NULL;
     }
     *server = (struct raw_server){.ports = ports, .listener = -1, .stop_fd = -1};
+    lobby_init(&server->lobby, true);
     if ((gate->identity == NULL || load_credentials(server, gate, failure)) &&
         (server->listener = address_listen(address, failure)) >= 0 &&
         (server->stop_fd = eventfd(0, EFD_CLOEXEC)) >= 0 &&

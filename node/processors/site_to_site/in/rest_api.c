@@ -4,7 +4,7 @@
  *
  * The steps come on different connections, so a ticket carries the transaction between them. MiNiFi C++
  * takes a 5xx answer to the DELETE for success and drops its data, and some versions take all but 400 so.
- * A commit that fails is therefore answered with 400.
+ * A commit that fails, or whose upload the node may have dropped unasked, is therefore answered with 400.
  */
 #include "node/processors/site_to_site/in/rest_api.h"
 
@@ -18,6 +18,10 @@
 
 #define INPUT_PORTS REST_API_PREFIX "data-transfer/input-ports/"
 #define NO_SUCH_TRANSACTION "there is no such transaction; it has ended or expired, so send it again"
+
+/* Time enough for a sender's next step, while others wait for a ticket. */
+#define ISSUED_RESPITE_NS (500 * MILLISECOND_NS)
+#define UPLOADED_RESPITE_NS (2 * SECOND_NS)
 
 enum { ROOM_PATIENCE_MS = 5000, URL_BYTES_MAX = 512 };
 
@@ -133,8 +137,12 @@ static struct http_reply list_peers(const struct http_request *request, struct c
 
 /* ---- Tickets ------------------------------------------------------------------------------------ */
 
+static bool is_idle(const struct ticket *ticket) {
+    return ticket->stage == TICKET_ISSUED || ticket->stage == TICKET_UPLOADED;
+}
+
 static bool is_due(const struct ticket *ticket, uint64_t now_ns) {
-    return (ticket->stage == TICKET_ISSUED || ticket->stage == TICKET_UPLOADED) && ticket->due_ns <= now_ns;
+    return is_idle(ticket) && ticket->due_ns <= now_ns;
 }
 
 /* With the lock. It restarts the ticket's clock. */
@@ -152,20 +160,45 @@ static struct ticket *touch_ticket(const struct call *call) {
     return NULL;
 }
 
-static bool issue_ticket(const struct call *call, struct uuid id) {
+/* With the lock. A free one, or else the one that has been idle for longest, if it may give way. */
+static struct ticket *find_place(struct rest_api *api, uint64_t now_ns) {
+    struct ticket *vacant = NULL;
+    struct ticket *idlest = NULL;
+    size_t idle_count = 0;
+
+    for (struct ticket *ticket = api->tickets; ticket < api->tickets + TICKETS_MAX; ticket++) {
+        if (ticket->stage == TICKET_FREE && vacant == NULL)
+            vacant = ticket;
+        idle_count += is_idle(ticket);
+        if (is_idle(ticket) && (idlest == NULL || ticket->idle_since_ns < idlest->idle_since_ns))
+            idlest = ticket;
+    }
+    if (idlest == NULL || (vacant != NULL && idle_count < IDLE_TICKETS_MAX))
+        return vacant;
+    uint64_t respite_ns = idlest->stage == TICKET_ISSUED ? ISSUED_RESPITE_NS : UPLOADED_RESPITE_NS;
+    return idlest->idle_since_ns + respite_ns <= now_ns ? idlest : NULL;
+}
+
+/* Puts the era at the start of `id`. */
+static bool issue_ticket(const struct call *call, struct uuid *id) {
     struct rest_api *api = call->api;
-    struct ticket *ticket = api->tickets;
+    struct transaction *displaced = NULL;
+    uint64_t now_ns = monotonic_ns();
 
     pthread_mutex_lock(&api->lock);
-    while (ticket < api->tickets + TICKETS_MAX && ticket->stage != TICKET_FREE)
-        ticket++;
-    bool has_room = ticket < api->tickets + TICKETS_MAX;
-    if (has_room) {
-        *ticket = (struct ticket){.stage = TICKET_ISSUED, .id = id, .due_ns = monotonic_ns() + api->ttl_ns};
+    struct ticket *ticket = find_place(api, now_ns);
+    if (ticket != NULL) {
+        displaced = is_idle(ticket) ? ticket->transaction : NULL;
+        if (api->era[0] == '\0' || (displaced != NULL && !is_due(ticket, now_ns)))
+            memcpy(api->era, id->text, ERA_DIGITS);
+        memcpy(id->text, api->era, ERA_DIGITS);
+        *ticket = (struct ticket){
+            .stage = TICKET_ISSUED, .id = *id, .due_ns = now_ns + api->ttl_ns, .idle_since_ns = now_ns};
         memcpy(ticket->port_id.text, call->port_id, sizeof ticket->port_id.text - 1);
     }
     pthread_mutex_unlock(&api->lock);
-    return has_room;
+    transaction_destroy(displaced);
+    return ticket != NULL;
 }
 
 /* Leaves the transaction with its ticket if it is whole, and frees the ticket if not. Returns which. */
@@ -175,7 +208,8 @@ static bool end_upload(struct call *call, bool is_whole) {
     pthread_mutex_lock(&call->api->lock);
     bool is_kept = is_whole && !ticket->is_cancelled;
     ticket->stage = is_kept ? TICKET_UPLOADED : TICKET_FREE;
-    ticket->due_ns = monotonic_ns() + call->api->ttl_ns;
+    ticket->idle_since_ns = monotonic_ns();
+    ticket->due_ns = ticket->idle_since_ns + call->api->ttl_ns;
     ticket->transaction = is_kept ? call->transaction : NULL;
     pthread_mutex_unlock(&call->api->lock);
     if (!is_kept)
@@ -223,7 +257,7 @@ static struct http_reply begin(const struct http_request *request, struct call *
         return refuse(MHD_HTTP_INTERNAL_SERVER_ERROR, "the system gives no random numbers");
 
     struct uuid id = uuid_from(random);
-    if (!issue_ticket(call, id))
+    if (!issue_ticket(call, &id))
         return refuse_as(RESPONSE_DESTINATION_FULL, "128 transactions are open on this node; try later");
     snprintf(url, sizeof url, "%s://%s" INPUT_PORTS "%s/transactions/%s",
              call->own.is_secure ? "https" : "http", host, call->port_id, id.text);
@@ -247,7 +281,6 @@ static struct http_reply begin_upload(const struct http_request *request, struct
     enum response_code state = ports_state(call->api->ports, call->port_id);
     if (state != RESPONSE_PROPERTIES_OK)
         return refuse_as(state, ports_explain(state));
-    http_admit(request);
     struct sender sender = sender_at(
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
     call->transaction =
@@ -325,10 +358,10 @@ static struct http_reply end(const struct http_request *request, struct call *ca
         transaction = ticket->transaction;
         ticket->stage = TICKET_FREE;
     }
+    bool is_of_this_era = strncasecmp(call->ticket_id, call->api->era, ERA_DIGITS) == 0;
     pthread_mutex_unlock(&call->api->lock);
     if (ticket == NULL)
-        return refuse(MHD_HTTP_NOT_FOUND, NO_SUCH_TRANSACTION);
-    http_admit(request); /* Hung up on amid its commit, a sender would send the same again. */
+        return refuse(is_of_this_era ? MHD_HTTP_NOT_FOUND : MHD_HTTP_BAD_REQUEST, NO_SUCH_TRANSACTION);
 
     bool is_a_code = code != NULL && code[strspn(code, "0123456789")] == '\0';
     struct http_reply reply = settle(call, transaction, is_a_code ? strtol(code, NULL, 10) : 0);
@@ -386,6 +419,8 @@ static struct http_reply read_head(const struct http_request *request) {
     bool is_open = api->is_open;
     call->own = api->own;
     pthread_mutex_unlock(&api->lock);
+    if (!is_open && strcmp(request->method, MHD_HTTP_METHOD_DELETE) == 0)
+        return refuse(MHD_HTTP_BAD_REQUEST, NO_SUCH_TRANSACTION);
     if (!is_open)
         return reply_text(MHD_HTTP_NOT_FOUND,
                           "Site-to-Site is off on this node; give the flow a site-to-site-in, "
@@ -399,6 +434,8 @@ static struct http_reply read_head(const struct http_request *request) {
                           "the HTTP transport is off; use RAW, or turn on remote-input-http");
     if (version == NULL || strtol(version, NULL, 10) < HTTP_PROTOCOL_VERSION)
         return refuse(MHD_HTTP_BAD_REQUEST, "send the header " SITE_HEADER("protocol-version") ": 1");
+    if (call->ticket_id[0] != '\0')
+        http_admit(request);
     return HTTP_GO_ON;
 }
 

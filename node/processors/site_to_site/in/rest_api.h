@@ -7,7 +7,11 @@
 
 #define REST_API_PREFIX "/nifi-api/"
 
-enum { TICKETS_MAX = 128 };
+/* Those that are uploading have a connection, so the port limits them, and displaces the slow. */
+enum { IDLE_TICKETS_MAX = 128, TICKETS_MAX = 512 };
+
+/* A ticket's id begins with the era, which changes when a restart or a newcomer drops an upload. */
+enum { ERA_DIGITS = 8 };
 
 /* A transaction between and during its requests. */
 struct ticket {
@@ -15,6 +19,7 @@ struct ticket {
     struct uuid id;
     struct uuid port_id;
     uint64_t due_ns;                 /* It does not expire while uploading. */
+    uint64_t idle_since_ns;          /* Extending it does not count. */
     bool is_cancelled;               /* While uploading. */
     struct transaction *transaction; /* Once uploaded. */
 };
@@ -28,6 +33,7 @@ struct rest_api {
     pthread_mutex_t lock;
     bool is_open;
     struct endpoints own;
+    char era[ERA_DIGITS]; /* Zeros until the first ticket. */
     struct ticket tickets[TICKETS_MAX];
 };
 
