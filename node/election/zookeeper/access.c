@@ -91,6 +91,13 @@ static int has_children(struct client *client, const char *name, bool *has) {
     return code == ZNONODE ? ZOK : code;
 }
 
+static bool is_own_acl(const struct access *access, const struct ACL_vector *acl) {
+    bool is_same = acl->count == access->acl.count;
+    for (int32_t i = 0; is_same && i < acl->count; i++)
+        is_same = strcmp(acl->data[i].id.id, access->ids[i]) == 0;
+    return is_same;
+}
+
 /* To a new node, open znodes that no cluster has used are as good as missing: anyone may have made them. */
 static int survey(struct client *client, enum tree_kind *kind) {
     struct ACL_vector acl = {0};
@@ -100,6 +107,10 @@ static int survey(struct client *client, enum tree_kind *kind) {
     for (int32_t i = 0; i < acl.count; i++)
         if (strcmp(acl.data[i].id.scheme, "digest") != 0)
             *kind = TREE_OPEN;
+    /* A node that lags in a rotation may have imposed its secrets last. The coordinator's are the cluster's.
+     */
+    if (client->offices[FLOWRING_COORDINATOR].epoch != 0 && !is_own_acl(&client->access, &acl))
+        client->access.is_imposed = false;
     deallocate_ACL_vector(&acl);
 
     if (*kind == TREE_OPEN && client->access.known == TREE_MISSING) {
