@@ -51,13 +51,12 @@ static enum fate compare(const struct output *output, int fd, struct sighting *s
         return FATE_UNKNOWN;
     if (seen->link_count == 0)
         return FATE_REMOVED;
+    /* A copy that holds the committed bytes is as good as the file, but an empty one shows nothing. */
+    if (seen->length == 0 && seen->identity != output->identity)
+        return FATE_REPLACED;
     if (seen->length < output->length)
         return FATE_SHORTENED;
-    /* A copy that holds the committed bytes is as good as the file, but an empty one shows nothing. */
-    if (output->length > 0 ? fingerprint != output->fingerprint
-                           : seen->length == 0 && seen->identity != output->identity)
-        return FATE_REPLACED;
-    return FATE_KEPT;
+    return output->length > 0 && fingerprint != output->fingerprint ? FATE_REPLACED : FATE_KEPT;
 }
 
 enum fate output_locate(const struct line_writer *writer, struct output *output, int ancestor_count,

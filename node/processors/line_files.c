@@ -20,6 +20,7 @@
 enum {
     OPEN_FILES_MAX = 128,
     ANNOUNCEMENTS_MAX = 3, /* Of the same bytes, while someone else keeps changing the file. */
+    WATCH_INTERVAL_MS = 1000,
     IDLE_BUFFER_BYTES_MAX = 64 * 1024,
 };
 
@@ -163,6 +164,8 @@ static enum availability try_name(struct line_writer *writer, const struct file_
     /* A hard link may lead out of the directory as well as a symbolic one. */
     if (seen.link_count > 1 && (*known == NULL || (*known)->identity != seen.identity))
         return NAME_TAKEN;
+    if (*known != NULL && (*known)->fd >= 0 && (*known)->identity == seen.identity)
+        return NAME_USABLE;
     int fd = openat(directory, name->text, O_RDWR | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     bool is_taken = fd < 0 && is_forbidden(errno);
     close_fd(&fd);
@@ -339,6 +342,9 @@ int line_files_due_in_ms(struct sink *sink) {
 
     for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
         int due_ms = roll_due_in_ms(writer, output, now_ns);
+        /* The last lines before a pause can be truncated away too, and that must be told. */
+        if (output->fd >= 0 && is_long_running(writer) && (due_ms < 0 || due_ms > WATCH_INTERVAL_MS))
+            due_ms = output_is_as_written(writer, output) ? WATCH_INTERVAL_MS : 0;
         if (due_ms >= 0 && (soonest_ms < 0 || due_ms < soonest_ms))
             soonest_ms = due_ms;
     }

@@ -35,7 +35,8 @@ static bool report_doubt(struct line_writer *writer, const struct output *output
     uint64_t count;
 
     if (!is_long_running(writer))
-        return fail(writer->failure, "%s/%s %s; put it back as it was, or cut it to %" PRIu64 " bytes",
+        return fail(writer->failure,
+                    "%s/%s %s. To go on, save what you need of them, and cut it to %" PRIu64 " bytes",
                     writer->directory.path, output->name.text, what, output->length);
     if (flowring_mark_possible_duplicates(processor->host->node, writer->plan->queue_name, &count, &error) !=
         FLOWRING_OK)

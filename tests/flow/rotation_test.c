@@ -81,6 +81,12 @@ Test(rotation, a_chunk_whose_file_is_removed_during_the_write_comes_again_marked
     cr_assert_eq(count_delivered(), 30);
 }
 
+Test(rotation, a_file_that_is_emptied_after_its_last_line_is_reported) {
+    deliver_ten("format: lines");
+    shell("truncate -s 0 " LOG);
+    member_await_log(&a, LOG " was shortened after 41 bytes");
+}
+
 Test(rotation, renames_under_load_repeat_nothing) {
     start_node(&a, "a", feeding_flow("format: jsonl"));
     feed(&a, 1, 1);

@@ -233,6 +233,25 @@ Test(resume, an_output_that_was_removed_shortened_or_replaced_is_reported_and_le
     expect_resumption(ONE_NODE_RUN);
 }
 
+Test(resume, an_output_that_was_renamed_in_its_directory_is_cut_there) {
+    run_kill_midway(ONE_NODE_RUN, PAST_A_COMMIT);
+    cr_assert_eq(rename("out/node-1/in.log", "out/node-1/in.log.1"), 0);
+    run_to_success(ONE_NODE_RUN);
+    expect_numbered_once("out/node-1/*", LINES);
+}
+
+Test(resume, an_old_work_directory_cuts_and_repeats_nothing) {
+    struct process shell;
+
+    run_kill_midway(ONE_NODE_RUN, PAST_A_COMMIT);
+    shell_start(&shell, "cp -a out/.flowring copy");
+    run_finish(&shell, 0);
+    expect_resumption(ONE_NODE_RUN);
+    cr_assert_eq(rename("copy", "out/.flowring"), 0);
+    run_to_failure(ONE_NODE_RUN, 1, ARGV("out/node-1/in.log was added to"));
+    expect_numbered_once("out/node-1/in.log", LINES);
+}
+
 Test(resume, an_output_that_is_emptied_during_the_run_fails_it) {
     struct process run;
 
