@@ -257,7 +257,14 @@ static bool announce(struct line_writer *writer) {
         any_new |= output->claim == CLAIM_NONE;
         output->claim = CLAIM_ANNOUNCED;
     }
-    return (!any_new || sync_directory(writer)) && line_files_commit(writer);
+    bool lacks_labels = writer->sink.is_hurrying;
+    if ((any_new && !sync_directory(writer)) || !line_files_commit(writer))
+        return false;
+    for (const struct output *output = writer->outputs; lacks_labels && output < outputs_end(writer);
+         output++)
+        if (output->fd >= 0)
+            output_label(output);
+    return true;
 }
 
 static bool is_as_announced(struct line_writer *writer) {
@@ -385,10 +392,34 @@ bool line_files_settle(struct line_writer *writer, struct buffer *state) {
     for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
         if (roll_due_in_ms(writer, output, now_ns) == 0)
             output->finished_ns = now_ns;
-        if (output->finished_ns > 0 || !is_in_chunk(writer, output) || is_crowded)
+        bool is_passed_by =
+            writer->current != NULL ? !is_in_chunk(writer, output) : !output_is_as_written(writer, output);
+        if (output->finished_ns > 0 || is_passed_by || is_crowded)
             output->claim = CLAIM_NONE;
     }
     save_outputs(writer, state);
+    return true;
+}
+
+static void end_chunk(struct line_writer *writer) {
+    writer->chunk_number++;
+    writer->current = NULL;
+    writer->has_flushed = false;
+    writer->chunk_bytes = 0;
+    for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
+        output->appended_size = 0;
+        output->is_disturbed = output->was_unnamed = false;
+    }
+}
+
+/* The labels follow the next announcement, so no file may be due to be closed. */
+bool line_files_hurry(struct sink *sink) {
+    struct line_writer *writer = (struct line_writer *)sink;
+
+    for (const struct output *output = writer->outputs; output < outputs_end(writer); output++)
+        if (output->finished_ns > 0 || (output->fd >= 0 && output->claim == CLAIM_NONE))
+            return false;
+    end_chunk(writer);
     return true;
 }
 
@@ -397,14 +428,9 @@ bool line_files_publish(struct sink *sink) {
     struct line_writer *writer = (struct line_writer *)sink;
     bool any_renamed = false;
 
-    writer->chunk_number++;
-    writer->current = NULL;
-    writer->has_flushed = false;
-    writer->chunk_bytes = 0;
+    end_chunk(writer);
     for (size_t index = writer->output_count; index-- > 0;) {
         struct output *output = &writer->outputs[index];
-        output->appended_size = 0;
-        output->is_disturbed = output->was_unnamed = false;
         if (output->fd >= 0)
             output_label(output);
         if (output->claim == CLAIM_NONE)

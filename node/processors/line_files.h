@@ -60,6 +60,7 @@ void line_files_release(struct line_writer *writer);
 /* The steps of a sink that is a line_writer. */
 bool line_files_recover(struct sink *sink, struct record *saved);
 bool line_files_publish(struct sink *sink);
+bool line_files_hurry(struct sink *sink);
 int line_files_due_in_ms(struct sink *sink);
 
 /* Commits the outputs as they are, with the sink's `notice`. */

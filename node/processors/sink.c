@@ -46,25 +46,20 @@ static struct buffer *begin_state(struct sink *sink, struct totals totals) {
     return &sink->state;
 }
 
-static enum flowring_status commit_state(struct sink *sink, struct flowring_session *session) {
+static bool stage_state(struct sink *sink, struct flowring_session *session) {
     struct processor *processor = sink->processor;
 
     sink->has_notice |= sink->notice.size > 0;
     buffer_append(&sink->notice, "", 1); /* So that an empty one is not taken for none. */
-    if (sink->state.out_of_memory || sink->notice.out_of_memory) {
-        fail(&processor->failure, "out of memory");
-        return FLOWRING_NO_MEMORY;
-    }
+    if (sink->state.out_of_memory || sink->notice.out_of_memory)
+        return fail(&processor->failure, "out of memory");
     enum flowring_status status =
         flowring_state_set(session, FLOWRING_LOCAL_STATE, processor->state_key, buffer_slice(&sink->state));
     if (status == FLOWRING_OK && sink->has_notice)
         status = flowring_state_set(session, FLOWRING_LOCAL_STATE, notice_key(processor->state_key).text,
                                     buffer_slice(&sink->notice));
     sink->notice.size--;
-    if (status == FLOWRING_OK)
-        status = processor_commit(processor, session);
-    processor_check(processor, session, status);
-    return status;
+    return processor_check(processor, session, status);
 }
 
 struct buffer *sink_begin_intent(struct sink *sink) {
@@ -72,7 +67,16 @@ struct buffer *sink_begin_intent(struct sink *sink) {
 }
 
 bool sink_commit_intent(struct sink *sink) {
-    return commit_state(sink, sink->intent_session) == FLOWRING_OK;
+    struct flowring_session *session = sink->intent_session;
+
+    if (!stage_state(sink, session) ||
+        !processor_check(sink->processor, session, processor_commit(sink->processor, session)))
+        return false;
+    /* The journal is safe in order, so the commit before this one is too. */
+    if (sink->is_hurrying)
+        processor_tell(sink->processor, PROCESSOR_DELIVERED);
+    sink->is_hurrying = false;
+    return true;
 }
 
 static bool load(struct sink *sink, const char *key, struct flowring_slice *value) {
@@ -177,7 +181,7 @@ static bool gather_chunk(struct sink *sink) {
         bool has_begun = sink->chunk.flowfiles > 0;
         if (has_begun && (sink->chunk_is_full || monotonic_ns() >= due_ns))
             return true;
-        int idle_ms = has_begun ? -1 : idle_timeout_ms(sink);
+        int idle_ms = has_begun ? -1 : sink->is_hurrying ? 0 : idle_timeout_ms(sink);
         enum flowring_status status =
             has_begun
                 ? flowring_take(sink->processor->session, sink->queue, TAKE_COUNT_MAX, sink->type->linger_ms)
@@ -212,10 +216,19 @@ static void deliver_chunks(struct sink *sink) {
         if (!prepared)
             break;
         sink->notice.size = 0;
-        enum flowring_status status = commit_state(sink, processor->session);
+        if (!stage_state(sink, processor->session))
+            break;
+        sink->is_hurrying = sink->chunk_is_full && sink->type->hurry != NULL &&
+                            flowring_commit_async(processor->session, NULL, 0) == FLOWRING_OK &&
+                            sink->type->hurry(sink);
+        if (sink->is_hurrying) {
+            processor->totals = totals;
+            continue;
+        }
+        enum flowring_status status = processor_commit(processor, processor->session);
         if (status == FLOWRING_AGAIN)
             return; /* It is still under way and has the flowfiles, so there is nothing to undo. */
-        if (status != FLOWRING_OK)
+        if (!succeeded(sink, status))
             break;
         processor->totals = totals;
         if (sink->type->publish != NULL && !sink->type->publish(sink))

@@ -32,6 +32,12 @@ struct sink_type {
     /* What must wait for the commit. May be NULL. */
     bool (*publish)(struct sink *sink);
 
+    /*
+     * Ends a full chunk whose commit has only begun, so that it shares a sync with the next intent. Returns
+     * false, having done nothing, if publish() cannot be left out. May be NULL.
+     */
+    bool (*hurry)(struct sink *sink);
+
     /* When it wants a commit even without flowfiles, or -1. May be NULL. */
     int (*due_in_ms)(struct sink *sink);
 };
@@ -48,6 +54,7 @@ struct sink {
     bool is_stale;      /* Damage to the journal may have taken later state than recover() is given. */
     bool chunk_is_full; /* add() may set it to end the chunk. */
     struct totals chunk;
+    bool is_hurrying; /* The last chunk's commit has not been waited for. */
     struct flowring_session *intent_session;
     struct buffer state;
 

@@ -108,6 +108,7 @@ void write_appending(struct processor *processor, const struct write_plan *plan)
                                           .add = add,
                                           .prepare = prepare,
                                           .publish = line_files_publish,
+                                          .hurry = line_files_hurry,
                                           .due_in_ms = line_files_due_in_ms};
     struct line_writer writer = {
         .sink = {.type = &type,
