@@ -148,7 +148,7 @@ bool output_adopt(struct line_writer *writer, struct output *output) {
 
 bool output_open(struct line_writer *writer, struct output *output) {
     struct failure damage = {""};
-    struct sighting seen;
+    struct sighting seen = {0};
 
     if (output->length == 0) {
         close_fd(&output->fd);

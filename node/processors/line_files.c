@@ -246,7 +246,7 @@ static bool announce(struct line_writer *writer) {
         return false;
     writer->sink.notice.size = 0;
     for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
-        struct announcement place;
+        struct announcement place = {0};
         if (!is_in_chunk(writer, output))
             continue;
         if (output->unwritten.out_of_memory)
