@@ -213,7 +213,11 @@ static bool empty_staging(const struct file_writer *writer) {
 
     if (!look_at(writer->staging, "", &seen))
         return cannot_write(writer, STAGING_FOLDER);
-    if (writer->sink.is_stale || (writer->sink.has_notice && record_number(&notice) != seen.identity))
+    /* Without a notice only the numbers tell, and a node that has delivered nothing may be on a new disk. */
+    bool is_own = writer->sink.has_notice
+                      ? record_number(&notice) == seen.identity
+                      : writer->sink.processor->totals.flowfiles > 0 || !is_long_running(writer);
+    if (writer->sink.is_stale || !is_own)
         return true;
     for (uint64_t index = 0; index < CHUNK_FILES_MAX; index++) {
         struct staged_file file = {.number = writer->sink.processor->totals.flowfiles + index};
