@@ -8,11 +8,16 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define FILE_BYTES_MAX (2 * MIB)
 
-enum { FILE_VERSION = 1 };
+#define RESERVE_NAME "reserve"
+#define RESERVE_BYTES_MIN (16 * KIB)
+
+enum { FILE_VERSION = 1, RESERVES_PER_DISK = 64 };
 
 struct file_header {
     uint64_t version;
@@ -48,21 +53,45 @@ enum flowring_status local_file_read(const struct local_directory *directory, co
     return FLOWRING_OK;
 }
 
-enum flowring_status local_file_replace(const struct local_directory *directory, const char *name,
-                                        const struct encoder *content, bool sync,
-                                        struct flowring_error *error) {
-    if (content->failed)
-        return FAIL_NO_MEMORY(error);
+/* It takes what there is, and a failure costs nothing until the disk is full. */
+void local_reserve(const struct local_directory *directory) {
+    struct statvfs disk;
+    struct stat status;
+    if (fstatvfs(directory->fd, &disk) < 0)
+        return;
+    uint64_t held = fstatat(directory->fd, RESERVE_NAME, &status, 0) == 0 ? (uint64_t)status.st_size : 0;
+    uint64_t wanted = MIN(disk.f_blocks * disk.f_frsize / RESERVES_PER_DISK, FILE_BYTES_MAX);
+    int fd = held < wanted ? openat(directory->fd, RESERVE_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (fd < 0)
+        return;
+    while (wanted > MAX(held, RESERVE_BYTES_MIN) && posix_fallocate(fd, 0, (off_t)wanted) != 0)
+        wanted -= wanted / 4;
+    (void)close(fd);
+}
+
+static int replace(int directory, const char *name, const struct encoder *content, bool sync) {
     char draft[sizeof(struct local_name) + sizeof ".new"];
     (void)snprintf(draft, sizeof draft, "%s.new", name);
     struct file_header header = {FILE_VERSION, checksum(content->data, content->size, 0)};
     const struct flowring_slice parts[] = {{&header, sizeof header}, encoder_slice(content)};
 
-    int fd = openat(directory->fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     int result = fd < 0 ? -errno : file_fill_and_close(fd, parts, COUNT_OF(parts), sync);
-    if (result == 0 &&
-        (renameat(directory->fd, draft, directory->fd, name) < 0 || (sync && fsync(directory->fd) < 0)))
+    if (result == 0 && (renameat(directory, draft, directory, name) < 0 || (sync && fsync(directory) < 0)))
         result = -errno;
+    return result;
+}
+
+enum flowring_status local_file_replace(const struct local_directory *directory, const char *name,
+                                        const struct encoder *content, bool sync,
+                                        struct flowring_error *error) {
+    if (content->failed)
+        return FAIL_NO_MEMORY(error);
+    int result = replace(directory->fd, name, content, sync);
+    if ((result == -ENOSPC || result == -EDQUOT) && unlinkat(directory->fd, RESERVE_NAME, 0) == 0)
+        result = replace(directory->fd, name, content, sync);
+    if (result == 0)
+        local_reserve(directory);
     return result < 0 ? FAIL_SYSTEM(error, -result, "cannot write %s/%s", directory->path, name)
                       : FLOWRING_OK;
 }

@@ -21,7 +21,10 @@ enum flowring_status local_file_read(const struct local_directory *directory, co
                                      struct encoder *storage, struct flowring_slice *content,
                                      struct flowring_error *error);
 
-/* Only the holder of the lock that guards the file may call this. */
+/* Sets room aside, so that a full disk cannot refuse the very change that would drain it. */
+void local_reserve(const struct local_directory *directory);
+
+/* Only the holder of the lock that guards the file may call this. It uses the reserve, and renews it. */
 enum flowring_status local_file_replace(const struct local_directory *directory, const char *name,
                                         const struct encoder *content, bool sync,
                                         struct flowring_error *error);

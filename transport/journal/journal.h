@@ -41,7 +41,7 @@ struct segment {
     uint64_t synced;
     uint64_t used;          /* The file's blocks up to here have been written before, so they sync faster. */
     uint64_t position;      /* The journal's, at `end`. */
-    uint64_t file_bytes;    /* 0 if it is inherited. */
+    uint64_t file_bytes;    /* 0 if it is inherited, or a spare that has given up its room. */
     uint64_t widened_bytes; /* For a spare: the largest oversized batch that it has room for. */
 
     struct list extents; /* Its batches that are still wanted. */
@@ -144,6 +144,7 @@ struct journal {
     bool reported_full;
     uint64_t tight_ns; /* When it last was. */
     bool widening_refused;
+    bool copies_on_write; /* As far as it can tell: a write was refused although its room was allocated. */
     uint64_t spare_retry_ns;
 };
 

@@ -53,10 +53,10 @@ static bool is_free(const struct journal *journal, const struct segment *segment
 
 /*
  * Without syncs, a power loss can undo a file's rename and keep what was written under the new name. Those
- * records would pass for new ones if it got that name again.
+ * records would pass for new ones if it got that name again. And under copy-on-write, old blocks are no room.
  */
 static bool must_be_emptied(const struct journal *journal, const struct segment *segment) {
-    return segment->is_inherited && !journal_is_synced(journal);
+    return (segment->is_inherited && !journal_is_synced(journal)) || journal->copies_on_write;
 }
 
 static int open_spare_file(struct journal *journal, struct segment *spare, const char *name) {
@@ -155,6 +155,8 @@ static void measure(struct journal *journal, unsigned kept_count) {
     struct io *io = journal->runtime->io;
     int64_t free_bytes = io->system->free_bytes(io, journal->directory);
     uint64_t bytes = free_bytes >= 0 ? (uint64_t)free_bytes : INT64_MAX; /* Without it, the spare must do. */
+    bool owes_spare = journal->spare != NULL && journal->spare->file_bytes == 0;
+    bytes -= MIN(bytes, owes_spare ? allocation_bytes(journal) : 0);
     journal->headroom_count = bytes / allocation_bytes(journal) + kept_count;
     LIST_EACH (segment, &journal->segments, struct segment, link)
         bytes += disk_bytes(journal, segment);
@@ -174,6 +176,22 @@ void journal_watch_room(struct journal *journal) {
     runtime_stir(journal->runtime);
 }
 
+/*
+ * A filesystem that copies on write needs free blocks even to add to the last one, so on a full disk not even
+ * acknowledgements could be written. The spare gives up its room for them, and stays as an empty file.
+ */
+static void empty_spare(struct journal *journal) {
+    struct io *io = journal->runtime->io;
+    struct segment *spare = journal->spare;
+    int fd = io->system->open(io, journal->directory, segment_name(spare->number).text, true);
+    if (fd < 0) /* It is tried again, along with the write. */
+        return;
+    io_close(io, &fd);
+    spare->file_bytes = spare->used = spare->widened_bytes = 0;
+    journal->copies_on_write = true;
+    journal->write_refused = false;
+}
+
 static void tidy(struct journal *journal) {
     struct io *io = journal->runtime->io;
     unsigned free_count = 0;
@@ -189,7 +207,9 @@ static void tidy(struct journal *journal) {
         } else if (!is_free(journal, segment)) {
             journal->untidy = true;
         } else if (++free_count >
-                   (journal->write_refused || journal->widening_refused ? 0 : KEPT_FREE_COUNT)) {
+                   (journal->write_refused || journal->widening_refused || journal->copies_on_write
+                        ? 0
+                        : KEPT_FREE_COUNT)) {
             int result = io->system->remove(io, journal->directory, segment_name(segment->number).text);
             if (result < 0 && result != -ENOENT)
                 journal_fail(journal, result, "remove", segment->number);
@@ -200,6 +220,10 @@ static void tidy(struct journal *journal) {
     }
     if (free_count > 0)
         journal->spare_retry_ns = 0;
+    if (journal->write_refused && !journal->write.pending && journal->spare != NULL &&
+        journal->spare->file_bytes > 0 &&
+        journal->write_goal.offset <= MAX(journal->writing->file_bytes, journal->config.segment_bytes))
+        empty_spare(journal);
     measure(journal, kept_count);
 
     /* A backlog that drains while nothing new comes would otherwise wait for a checkpoint for ever. */
