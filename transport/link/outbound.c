@@ -306,9 +306,11 @@ static bool tend_flow(struct outbound *outbound, size_t stream, bool may_close) 
         connection_break(&outbound->link->connection, "it can end a queue's stream only with the link");
     if (flow->state == OUTFLOW_VACANT)
         attach(outbound, flow, queue);
+    if (flow->shelf == NULL || flow->shelf->queue != queue)
+        return false;
     if (flow->state == OUTFLOW_NEW)
         announce(outbound, flow);
-    return flow->shelf != NULL && flow->shelf->queue == queue;
+    return true;
 }
 
 static void open_streams(struct outbound *outbound) {
