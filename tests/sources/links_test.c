@@ -125,12 +125,13 @@ Test(links, swapped_in_during_a_scan_lead_nowhere) {
     put("in/folder/deep/file", "inside");
     put("outside/deep/private", "private");
     plant("../outside", "in/.link");
+    plant("folder/deep/private", "in/through");
     site_start(&a, "a");
     for (unsigned round = 0; round < 100000; round++)
         exchange(folder, link);
     await_scan("first");
     await_output("a", "folder/deep/file", "inside");
-    cr_assert(!exists("out/a/folder/file") && !exists("out/a/folder/deep/private"));
+    cr_assert(!exists("out/a/through") && !exists("out/a/folder/deep/private"));
 }
 
 Test(links, planted_as_rotated_parts_are_not_read) {

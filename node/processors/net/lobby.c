@@ -15,8 +15,9 @@ enum { STRANGERS_MAX = 128, PAUSE_US_PER_LEAVER = 500 };
 
 /* A pace is the bytes that have come, halved every second. */
 enum {
-    STARTING_PACE = 256,   /* So that one who has only just begun does not pass for the slowest. */
-    SAFE_PACE = 64 * 1024, /* Such a one is not slow, and a newcomer is turned away instead. */
+    STARTING_PACE = 256,          /* So that one who has only just begun does not pass for the slowest. */
+    SAFE_PACE = 64 * 1024,        /* Such a one is not slow, and a newcomer is turned away instead. */
+    PACE_MAX = 4 * SAFE_PACE - 1, /* So that no burst buys more than two seconds. */
 };
 
 struct visitor {
@@ -205,7 +206,8 @@ void lobby_await(struct visitor *visitor, size_t size, uint64_t respite_ns) {
     pthread_mutex_lock(&visitor->lobby->lock);
     uint64_t now_ns = monotonic_ns();
     visitor->safe_until_ns = now_ns + respite_ns;
+    uint64_t pace = pace_at(visitor, now_ns) + size;
     if (visitor->standing != STRANGER)
-        visitor->pace = pace_at(visitor, now_ns) + size;
+        visitor->pace = MIN(pace, PACE_MAX);
     pthread_mutex_unlock(&visitor->lobby->lock);
 }
