@@ -35,6 +35,8 @@ struct lane {
     uint32_t link_index;
     struct shelf *waiting;
     bool eligible; /* The route leads here. */
+    uint64_t
+        overtaking_ns; /* From when parcels may pass one that is too large for it. 0 until there is one. */
 };
 
 enum compression { COMPRESS_AUTO, COMPRESS_LZ4, COMPRESS_NONE };

@@ -9,6 +9,10 @@
 /* In the tag of a lane's waiting shelf, it makes the key of the shelf beside that one. */
 #define ASIDE_FLAG (UINT64_C(1) << 32)
 
+/* A node that starts on a disk which is full for a moment looks small, and that must not cost keys their
+ * order. */
+#define ORDER_PATIENCE_NS (5 * SECOND_NS)
+
 enum { SHOWN_NAME_BYTES_MAX = 128 };
 
 static struct shelf_key aside_key(const struct lane *lane) {
@@ -45,6 +49,12 @@ static bool report(struct queue *queue, const struct lane *lane, struct parcel *
     return true;
 }
 
+static bool may_be_overtaken(struct runtime *runtime, struct lane *lane) {
+    if (lane->overtaking_ns == 0)
+        lane->overtaking_ns = runtime->now_ns + ORDER_PATIENCE_NS;
+    return runtime_reached(runtime, lane->overtaking_ns);
+}
+
 bool oversize_divert(struct queue *queue, struct lane *lane, struct parcel *parcel) {
     struct store *store = queue->balancer->store;
     const struct rule *rule = &queue->config.rule;
@@ -53,6 +63,10 @@ bool oversize_divert(struct queue *queue, struct lane *lane, struct parcel *parc
         store->runtime->counters.flowfiles_rerouted += parcel->count;
         lane_assign(queue, other, parcel);
         return true;
+    }
+    if (rule_is_keyed(rule) && !may_be_overtaken(store->runtime, lane)) {
+        outbound_ask_for_room(lane->peer->links[lane->link_index]);
+        return false;
     }
     struct shelf_key key = aside_key(lane);
     struct shelf *aside = store_shelf(store, queue->stored, &key);

@@ -99,7 +99,8 @@ void queue_lay_lanes(struct queue *queue) {
                 continue;
             struct shelf_key key = shelf_key_of(SHELF_WAITING, peer->member.id, rule_tag(queue), link_index);
             struct lane *lane = &queue->lanes[queue->lane_count];
-            *lane = (struct lane){peer, link_index, store_shelf(balancer->store, queue->stored, &key), false};
+            *lane =
+                (struct lane){peer, link_index, .waiting = store_shelf(balancer->store, queue->stored, &key)};
             if (lane->waiting == NULL)
                 return;
             lane->waiting->lane = lane;
