@@ -106,3 +106,13 @@ Test(zookeeper_access, a_server_with_an_unknown_digest_is_explained_and_locks_no
     node_start(node);
     source_advance(await_leader(FLOWRING_PRIMARY), 10);
 }
+
+Test(zookeeper_access, a_znode_that_a_stranger_keeps_open_is_not_taken_for_closed) {
+    start_server(NULL);
+    zookeeper_shell(&zookeeper, "create /shared\ncreate /shared/flowring\ncreate /shared/flowring/primary\n"
+                                "create /shared/flowring/primary/state x world:anyone:cdrw");
+    struct node *node = node_define("a", REMOTE, NULL);
+    MUST(node_try_open(node, NULL));
+    EVENTUALLY(strstr(node_status(node).trouble, "does not let this node make") != NULL);
+    node_stop(node);
+}

@@ -173,12 +173,19 @@ int access_try(struct client *client) {
     return code == ZNODEEXISTS ? ZOK : code;
 }
 
-/* A znode may go meanwhile, or be that of a node with another secret. NOLINTNEXTLINE(misc-no-recursion) */
+/*
+ * A znode may go meanwhile, or be that of a node with another secret. One that can be read but not closed is
+ * a stranger's, unless it is the root, which an administrator may have made.
+ */
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static int impose_on(struct client *client, const char *path, unsigned depth) {
     struct String_vector names = {0};
     int code = zoo_set_acl(client->handle, path, -1, &client->access.acl);
-    if ((code == ZOK || code == ZNOAUTH) && depth < TREE_DEPTH)
+    bool is_foreign = code == ZNOAUTH;
+    if (is_foreign || (code == ZOK && depth < TREE_DEPTH))
         code = zoo_get_children(client->handle, path, 0, &names);
+    if (is_foreign && code == ZOK && depth > 0)
+        code = ZINVALIDACL;
     for (int32_t i = 0; code == ZOK && i < names.count; i++) {
         struct znode_path child;
         if (snprintf(child.text, sizeof child.text, "%s/%s", path, names.data[i]) < (int)sizeof child.text)
@@ -189,13 +196,11 @@ static int impose_on(struct client *client, const char *path, unsigned depth) {
 }
 
 static int impose(struct client *client) {
-    enum tree_kind found;
     int code = access_try(client);
-    if (code != ZOK || (code = impose_on(client, client_path(client, "%s", "").text, 0)) != ZOK ||
-        (code = survey(client, &found)) != ZOK)
-        return code;
-    client->access.is_imposed = found == TREE_CLOSED;
-    return found == TREE_CLOSED ? ZOK : ZINVALIDACL;
+    if (code == ZOK)
+        code = impose_on(client, client_path(client, "%s", "").text, 0);
+    client->access.is_imposed = code == ZOK;
+    return code;
 }
 
 static void announce(struct client *client, enum tree_kind kind) {
