@@ -3,6 +3,7 @@
 #include "tests/support/member.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -61,6 +62,17 @@ ON_BOTH(a_deleted_directory_stops_the_node_which_saves_its_segment) {
     const char *message = assert_commit_is_refused("was deleted or replaced while in use");
     cr_assert_not(path_exists(node->data_dir));
     cr_assert_eq(rename(strrchr(message, ' ') + 1, node->data_dir), 0, "%s", message);
+    assert_nothing_is_lost();
+}
+
+Test(custody, a_node_that_is_closed_right_after_the_deletion_still_saves_its_segment) {
+    glob_t saved;
+    start();
+    tree_remove(node->data_dir);
+    node_stop(node);
+    cr_assert_eq(glob(scratch_text("%s.rescued-*", node->data_dir), 0, NULL, &saved), 0);
+    cr_assert_eq(rename(saved.gl_pathv[0], node->data_dir), 0);
+    globfree(&saved);
     assert_nothing_is_lost();
 }
 

@@ -115,7 +115,7 @@ static inline void io_cancel(struct io *io, struct io_request *request) {
         io->cancel(io, request);
 }
 
-/* For back ends. This one may block, so it is never called under the node's lock. */
+/* For back ends. This one may block, so a running node calls it without its lock. */
 static inline bool io_is_astray(struct io *io, const struct io_request *request) {
     return request->path != NULL && !io->system->is_at(io, request->fd, AT_FDCWD, request->path);
 }

@@ -196,3 +196,9 @@ void custody_judge(struct journal *journal) {
         rescue_beside(journal, &verdict);
     runtime_fail(journal->runtime, FLOWRING_SYSTEM, &verdict);
 }
+
+void custody_check(struct journal *journal) {
+    if (journal->runtime->failure == FLOWRING_OK &&
+        (journal->custody.is_in_doubt || io_is_astray(journal->runtime->io, &journal->custody.patrol)))
+        custody_judge(journal);
+}

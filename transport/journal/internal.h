@@ -34,6 +34,7 @@ void custody_patrol(struct journal *journal);
 /* Returns whether that result means that the files have lost their place. If so, judging stops the node. */
 bool custody_doubt(struct journal *journal, int result);
 void custody_judge(struct journal *journal);
+void custody_check(struct journal *journal); /* Blocks, and judges at once if need be. */
 
 /* watermark.c */
 void watermark_init(struct watermark *watermark);

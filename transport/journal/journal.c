@@ -87,6 +87,7 @@ enum flowring_status journal_sync(struct journal *journal, struct flowring_error
         journal_fail(journal, result, "sync", segment->number);
     else
         segment->synced = segment->written;
+    custody_check(journal);
     status = runtime_check(journal->runtime, error);
     return status == FLOWRING_OK ? watermark_sync(journal, error) : status;
 }
