@@ -231,19 +231,15 @@ static void cancel_a_send_that_cannot_pin_its_pages(void) {
     buffer_pool_init(&pool, MIB);
     struct buffer *buffer = buffer_create(&pool, MIB);
     memset(buffer->data, 0, MIB);
-    for (int round = 0; round < 5; round++, usleep(10000))
-        while (send(near, buffer->data, MIB, MSG_DONTWAIT) > 0)
-            continue;
 
     struct iovec all = {buffer->data, MIB};
     struct io_request request = transfer(IO_SEND, near, &all);
     request.owners = &buffer;
-    cr_assert(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){0, 0}) == 0 &&
-              (geteuid() != 0 || seteuid(65534) == 0));
+    cr_assert_eq(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){0, 0}), 0);
     io_submit(io, &request);
     io_cancel(io, &request);
     cr_assert_eq(io_await(io, &request), -ECANCELED);
-    cr_assert_eq(seteuid(getuid()), 0);
+    cr_assert_lt(recv(far, &(char){0}, 1, MSG_DONTWAIT), 0);
     buffer_release(buffer);
     for (int round = 0; round < 3; round++)
         take_turn(MILLISECOND_NS);
@@ -252,8 +248,10 @@ static void cancel_a_send_that_cannot_pin_its_pages(void) {
 
 Test(on_io_uring, a_cancelled_zero_copy_send_is_not_tried_again, .timeout = PATIENCE_MS / 1000.0) {
     REQUIRE_IO_URING();
+    cr_assert(geteuid() != 0 || seteuid(65534) == 0); /* A ring that root makes has no limit. */
     run_with((struct io_config){.back_end = IO_URING, .zero_copy = true}, 1,
              cancel_a_send_that_cannot_pin_its_pages);
+    cr_assert_eq(seteuid(getuid()), 0);
 }
 
 static int nth_ring(int index) {
