@@ -56,12 +56,31 @@ static void offload(struct member *via, const char *id) {
     EVENTUALLY(member_command(via, ARGV("nodes", "offload", id)) == 0);
 }
 
-static void restart_with(struct member *member, unsigned number, const char *const *servers,
-                         const char *health) {
+static bool serves(struct member *member) {
+    const char *mode = server_field(member, member->id, "mode");
+    return strcmp(mode, "leader") == 0 || strcmp(mode, "follower") == 0;
+}
+
+static void restart_with(struct member *member, unsigned number, const char *const *servers) {
     member_stop(member);
     configure(member->id, number, servers);
     member_restart(member);
-    EVENTUALLY(says(member, health) && member_sees(member, member->id, "connected"));
+    EVENTUALLY(serves(member));
+}
+
+/* Gives the nodes of the first so many servers the new list, the leader's last. */
+static void roll(struct member *const *members, unsigned count, const char *const *servers) {
+    unsigned leader = 0;
+
+    for (unsigned index = 0; count > 1 && index < count; index++) {
+        EVENTUALLY(serves(members[index]));
+        if (strcmp(server_field(members[index], members[index]->id, "mode"), "leader") == 0)
+            leader = index;
+    }
+    for (unsigned step = 1; step <= count; step++) {
+        unsigned index = (leader + step) % count;
+        restart_with(members[index], index + 1, servers);
+    }
 }
 
 Test(ensemble, a_removal_says_what_it_does_to_the_ensemble_and_the_server_can_be_replaced) {
@@ -90,10 +109,9 @@ Test(ensemble, a_removal_says_what_it_does_to_the_ensemble_and_the_server_can_be
                strstr(a.command.out, "\nZooKeeper has 2 of 3") != NULL);
 
     start_with_server(&d, "d", 3, new);
-    EVENTUALLY(says(&d, "3 of 3") && *server_field(&d, "a", "mode") != '\0');
-    bool a_leads = strcmp(server_field(&d, "a", "mode"), "leader") == 0;
-    restart_with(a_leads ? &b : &a, a_leads ? 2 : 1, new, "3 of 3");
-    restart_with(a_leads ? &a : &b, a_leads ? 1 : 2, new, "3 of 3");
+    EVENTUALLY(serves(&d));
+    roll((struct member *[]){&a, &b}, 2, new);
+    EVENTUALLY(says(&a, "3 of 3"));
     EVENTUALLY(member_sees(&plain, "d", "connected") && flow_version_of(&d) == 1);
     for (struct member **member = (struct member *[]){&a, &b, &c, &d, &plain, NULL}; *member != NULL;
          member++)
@@ -111,10 +129,11 @@ Test(ensemble, a_lone_server_grows_to_three_a_node_at_a_time) {
     zookeeper_shell(&first, "create /witness kept");
 
     start_with_server(&b, "b", 2, two);
-    restart_with(&a, 1, two, "2 of 2");
+    roll((struct member *[]){&a}, 1, two);
     start_with_server(&c, "c", 3, three);
-    restart_with(&a, 1, three, "3 of 3");
-    restart_with(&b, 2, three, "3 of 3");
+    EVENTUALLY(serves(&c));
+    roll((struct member *[]){&a, &b}, 2, three);
+    EVENTUALLY(says(&a, "3 of 3"));
     EVENTUALLY(member_sees(&a, "c", "connected") && flow_version_of(&c) == 1);
     ASSERT_CONTAINS(
         zookeeper_shell(&(struct zookeeper){.address = connect_string(ARGV(three[2]))}, "get /witness"),
