@@ -33,6 +33,10 @@ foreach(folder flow sources node admin cluster)
     flowring_test_folder(${folder})
 endforeach()
 
+flowring_test_folder(accidents flowring::flowring)
+target_sources(test-accidents PRIVATE admin/cluster.c admin/http.c flow/flow_support.c)
+target_compile_definitions(test-accidents PRIVATE RELEASED_PROGRAM="${PROJECT_SOURCE_DIR}/build/released/bin/flowring")
+
 pkg_check_modules(TEST_SENDER REQUIRED IMPORTED_TARGET libcurl libcrypto)
 flowring_test_folder(packages flowring-processors PkgConfig::TEST_SENDER)
 target_sources(test-packages PRIVATE admin/cluster.c admin/http.c flow/flow_support.c)

@@ -2,7 +2,7 @@
 #ifndef FLOWRING_CLUSTER_H
 #define FLOWRING_CLUSTER_H
 
-#include <flowring/node.h>
+#include <flowring/session.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -58,6 +58,13 @@ enum flowring_status flowring_flow_get(struct flowring_node *node, char **flow, 
  */
 enum flowring_status flowring_mark_possible_duplicates(struct flowring_node *node, const char *queue_name,
                                                        uint64_t *count, struct flowring_error *error);
+
+/*
+ * Says that the position which the session has just set is short of the end of its source's input. After a
+ * loss has taken a position back, what is put along with it is marked as a possible duplicate, up to and
+ * including the first commit that does not say this.
+ */
+void flowring_state_lags(struct flowring_session *session, enum flowring_state_scope scope, const char *key);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -2,6 +2,7 @@
 #ifndef FLOWRING_WATCH_H
 #define FLOWRING_WATCH_H
 
+#include <flowring/flowfile.h>
 #include <flowring/node.h>
 
 #ifdef __cplusplus
@@ -36,6 +37,9 @@ struct flowring_io_choice {
 enum flowring_status flowring_io_choose(const struct flowring_setting *settings,
                                         struct flowring_io_choice *choice, struct flowring_error *error);
 
+#define FLOWRING_CLUSTER_ID_SIZE 24
+#define FLOWRING_TROUBLE_SIZE 256
+
 struct flowring_node_status {
     size_t size;
     char id[FLOWRING_NAME_BYTES_MAX + 1];
@@ -50,14 +54,32 @@ struct flowring_node_status {
     enum flowring_node_state state;
     uint16_t cluster_port;
     uint64_t flow_version; /* Of what flowring_flow_get() gives. 0 while there is none. */
-    char trouble[512];     /* Why it is out of touch with the election or the coordinator, or empty. */
+    char trouble[512];     /* Why it is out of touch, or else what keeps any member from working. Or empty. */
     char io[FLOWRING_IO_NAME_SIZE]; /* These two are as in struct flowring_io_choice. */
     char io_note[512];
+    char cluster_id[FLOWRING_CLUSTER_ID_SIZE]; /* Empty until it has joined, and if it is alone or hosted. */
+    uint64_t feature_level;                    /* The lowest of any member. Release 0.1.0 has 0. */
 };
 
 /* Returns the error that stopped the node, if one has. Then only closing it is left; its data is safe. */
 enum flowring_status flowring_node_status_get(struct flowring_node *node, struct flowring_node_status *status,
                                               struct flowring_error *error);
+
+/* The primary's role goes to the member that has most use for it, unless the nodes are hosted. */
+enum flowring_fitness {
+    FLOWRING_FIT = 0,    /* The default. */
+    FLOWRING_NEEDED = 1, /* The host runs what the role is for, so members that are merely fit give way. */
+    FLOWRING_UNFIT = 2,  /* The host cannot work, so this node gives way to any that can. */
+};
+
+/* `trouble` is for the status of every member, and is cut to FLOWRING_TROUBLE_SIZE. NULL is none. */
+void flowring_set_fitness(struct flowring_node *node, enum flowring_fitness fitness, const char *trouble);
+
+/*
+ * Fails with the cause while this node is unfit: its host says so, it has stopped, or its disk is full or
+ * hangs. A node that elects answers even then, when other calls may block.
+ */
+enum flowring_status flowring_health_check(struct flowring_node *node, struct flowring_error *error);
 
 /* Committed flowfiles on this node. Bytes count content and attributes, before compression. */
 struct flowring_queue_status {
@@ -110,6 +132,12 @@ struct flowring_member_status {
         queue_count; /* That it has open. Of very many, flowring_share_status_at() gives only the first. */
 
     char metadata[FLOWRING_METADATA_SIZE]; /* What its host gave flowring_set_metadata(), or empty. */
+
+    bool held_is_known; /* Otherwise no running member saw it end, and the count is an earlier one. */
+    uint64_t feature_level;
+    struct flowring_id store_id;         /* Zero while the coordinator is of release 0.1.0. */
+    uint64_t store_progress;             /* It grows while that store works. */
+    char trouble[FLOWRING_TROUBLE_SIZE]; /* What keeps it, or its sources, from working. Or empty. */
 };
 
 /* Returns false past the last member. */

@@ -60,9 +60,13 @@ static void expose_member(struct exposition *out, const struct flowring_member_s
     if (member->heartbeat_age_ms != UINT64_MAX)
         expose(out, "member_heartbeat_age_seconds", labels, (double)member->heartbeat_age_ms / 1000,
                "The time since a member's last heartbeat. Absent until this coordinator has heard it.");
+    expose(out, "member_trouble", labels, member->trouble[0] != '\0',
+           "1 while a member reports something that keeps it, or its sources, from working.");
+    if (!member->held_is_known)
+        return;
     expose(out, "member_held_flowfiles", labels, (double)member->held_count,
            "What a member last said that it holds, in all queues. It is stranded while the member is "
-           "disconnected.");
+           "disconnected. Absent if no running member saw it end.");
     expose(out, "member_held_bytes", labels, (double)member->held_bytes, "The same in bytes.");
 }
 

@@ -62,11 +62,12 @@ static struct http_reply act(struct flowring_node *node, const char *id, enum fl
     bool strands = remains ? member_is_stranded(&member) : is_removal && was_member;
 
     /* clang-format off */
-    return reply_json(MHD_HTTP_OK, json_pack("{so ss so so so}",
+    return reply_json(MHD_HTTP_OK, json_pack("{so ss so so sb so}",
         "id", text_to_json(id),
         "state", flowring_node_state_name(remains ? member.state : FLOWRING_REMOVED),
         "stranded", count_to_json(strands ? member.held_count : 0),
         "stranded_bytes", count_to_json(strands ? member.held_bytes : 0),
+        "stranded_is_known", !strands || member.held_is_known,
         "message", describe_outcome(&outcome, &loss)));
     /* clang-format on */
 }

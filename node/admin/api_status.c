@@ -4,15 +4,21 @@
 #include "node/admin/queues.h"
 #include "node/admin/reply.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
+
+/* As the file `store` spells it. */
+static json_t *describe_store(struct flowring_id id) {
+    return id.high == 0 && id.low == 0 ? json_null() : json_sprintf("%016" PRIx64 "-%016" PRIx64, id.high, id.low);
+}
 
 static json_t *describe_member(const struct flowring_member_status *member) {
     bool is_stranded = member_is_stranded(member);
     bool was_heard = member->heartbeat_age_ms != UINT64_MAX;
 
     /* clang-format off */
-    return json_pack("{so so ss sb sb so so so so so sb sb so so so so so so so so}",
+    return json_pack("{so so ss sb sb so so so so so sb sb so so so so so so so so sb so so so so}",
         "id", text_to_json(member->id),
         "version", text_to_json(member->version),
         "state", flowring_node_state_name(member->state),
@@ -32,7 +38,12 @@ static json_t *describe_member(const struct flowring_member_status *member) {
         "put_bytes", count_to_json(member->put_bytes),
         "acked", count_to_json(member->acked_count),
         "acked_bytes", count_to_json(member->acked_bytes),
-        "open_queues", count_to_json(member->queue_count));
+        "open_queues", count_to_json(member->queue_count),
+        "queued_is_known", member->held_is_known,
+        "trouble", optional_text_to_json(member->trouble),
+        "feature_level", count_to_json(member->feature_level),
+        "store", describe_store(member->store_id),
+        "store_progress", count_to_json(member->store_progress));
     /* clang-format on */
 }
 
@@ -87,8 +98,10 @@ struct http_reply api_status(const struct api_request *request) {
 
     lookout_get(&quorum);
     /* clang-format off */
-    return reply_json(MHD_HTTP_OK, json_pack("{so so so so so so so}",
+    return reply_json(MHD_HTTP_OK, json_pack("{so so so so so so so so so}",
         "node", text_to_json(status.id),
+        "cluster", optional_text_to_json(status.cluster_id),
+        "feature_level", count_to_json(status.feature_level),
         "flow_version", count_to_json(status.flow_version),
         "trouble", has_stopped ? text_to_json(failure.message) : describe_trouble(&status),
         "nodes", describe_members(request->node),
@@ -101,6 +114,10 @@ struct http_reply api_status(const struct api_request *request) {
 /* Anyone may ask, so it names no node, address or path. */
 struct http_reply api_health(const struct api_request *request) {
     struct flowring_node_status status = {.size = sizeof status};
+
+    /* First, since a disk that hangs may hold up the other call. */
+    if (flowring_health_check(request->node, NULL) != FLOWRING_OK)
+        return reply_json(MHD_HTTP_SERVICE_UNAVAILABLE, json_pack("{ss}", "state", "unfit"));
     bool has_stopped = flowring_node_status_get(request->node, &status, NULL) != FLOWRING_OK;
     enum flowring_node_state state = has_stopped ? FLOWRING_DISCONNECTED : status.state;
 

@@ -36,7 +36,7 @@ static enum flowring_status run_on_store(struct flowring_node *node, struct flow
                   &(struct balancer_config){(uint32_t)config->links_per_peer, config->min_nodes,
                                             node->membership == MEMBERSHIP_ELECTED ? FLOWRING_CONNECTING
                                                                                    : FLOWRING_CONNECTED});
-    sources_init(&node->sources, &node->store, node->membership == MEMBERSHIP_ALONE);
+    sources_init(&node->sources, &node->balancer, node->membership == MEMBERSHIP_ALONE);
 
     enum flowring_status status = node->membership == MEMBERSHIP_ALONE
                                       ? FLOWRING_OK

@@ -74,20 +74,6 @@ enum flowring_status node_prepare_to_join(struct flowring_node *node, struct flo
 
 /* ---- Once the store is open ---- */
 
-static void alert(void *context) {
-    struct flowring_node *node = context;
-    node_lock(node);
-    node->must_observe = true;
-    node_unlock(node);
-}
-
-static void warn(void *context, const char *text) {
-    struct flowring_node *node = context;
-    node_lock(node);
-    RUNTIME_BULLETIN(&node->runtime, "%s", text);
-    node_unlock(node);
-}
-
 static enum flowring_status find_place(const struct seat *seat, struct flowring_id *place,
                                        struct flowring_error *error) {
     struct encoder boot = {0};
@@ -110,9 +96,9 @@ static enum flowring_status open_zookeeper(struct flowring_node *node, struct fl
                                          .secret_file = config->secret_file,
                                          .directory = node->seat->directory,
                                          .has_past = node->store.opened_number > 0,
-                                         .alert = alert,
-                                         .warn = warn,
-                                         .context = node};
+                                         .alert = election_alert,
+                                         .warn = election_warn,
+                                         .context = node->seat};
     enum flowring_status status = find_place(node->seat, &zookeeper.place, error);
     return status == FLOWRING_OK ? zookeeper_open(&zookeeper, &node->election, error) : status;
 }
@@ -128,7 +114,42 @@ static enum flowring_status take_seat(struct flowring_node *node, struct flowrin
     runtime_post(&node->runtime, FLOWRING_EVENT_ROLES,
                  "this node has entered the election of the primary and the coordinator");
     node_unlock(node);
-    return node->config.zookeeper[0] != '\0' ? open_zookeeper(node, error) : FLOWRING_OK;
+    if (node->config.zookeeper[0] != '\0')
+        status = open_zookeeper(node, error);
+    return status == FLOWRING_OK ? election_thread_start(seat, error) : status;
+}
+
+/* A member's directory may be opened to empty it. But its cluster's sources would start over without the
+ * provider, so if it knows of any, it must leave that cluster, on purpose. */
+static enum flowring_status go_without_roster(struct flowring_node *node, struct flowring_error *error) {
+    const struct node_config *config = &node->config;
+    struct local_directory directory = {config->data_dir, -1};
+    struct membership_file file = {0};
+    enum flowring_status status = FLOWRING_OK;
+    if (config->durability != DURABILITY_MEMORY &&
+        (directory.fd = open(config->data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return FAIL_SYSTEM(error, errno, "cannot open %s", config->data_dir);
+    const struct meeting_place nowhere = {"", ""};
+    if (directory.fd >= 0)
+        status = membership_read(&file, &directory, &nowhere, config->move_from, error);
+
+    node_lock(node);
+    bool leaves = file.may_move;
+    if (file.kind == MEMBERSHIP_RECORDED && !leaves && sources_are_remembered(&node->sources))
+        status = membership_refuse(&file, file.roster.lineage, &nowhere, "this node is opened without it", error);
+    membership_fini(&file);
+    sources_set_cluster(&node->sources, &(struct cluster_view){.is_known = true, .is_current = true});
+    if (leaves) {
+        sources_leave_cluster(&node->sources);
+        status = monitor_await(&node->monitor, wish_for_safety(&node->store, node->store.journal.appended),
+                               &(struct patience){FLOWRING_FOREVER, 0}, NULL, error);
+    }
+    node_unlock(node);
+    if (leaves && status == FLOWRING_OK)
+        status = membership_write(&directory, &(struct encoder){0}, error);
+    if (directory.fd >= 0)
+        (void)close(directory.fd);
+    return status;
 }
 
 static void go_without_provider(struct flowring_node *node) {
@@ -151,11 +172,11 @@ static void go_without_provider(struct flowring_node *node) {
 
 enum flowring_status node_join(struct flowring_node *node, struct flowring_error *error) {
     enum flowring_status status =
-        node->membership == MEMBERSHIP_ELECTED ? take_seat(node, error) : FLOWRING_OK;
+        node->membership == MEMBERSHIP_ELECTED ? take_seat(node, error) : go_without_roster(node, error);
     if (status != FLOWRING_OK)
         return status;
     if (node->election.state[FLOWRING_PRIMARY].read_state != NULL)
-        return election_thread_start(node, error);
+        return state_thread_start(node, error);
     go_without_provider(node);
     return FLOWRING_OK;
 }

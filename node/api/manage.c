@@ -4,8 +4,20 @@
 
 #include <stdlib.h>
 
+enum { RECORD_PATIENCE_MS = 500 };
+
 static bool is_answered(const struct wish *wish) {
     return ((const struct request *)wish->subject)->is_answered;
+}
+
+static bool is_recorded(const struct wish *wish) {
+    return ((const struct agent *)wish->subject)->recorded_serial >= wish->number;
+}
+
+/* So that the change outlasts a loss of the provider's data, even if every node dies the next moment. */
+static void await_record(struct seat *seat) {
+    struct wish wish = {is_recorded, &seat->cluster.agent, seat->cluster.agent.roster.serial};
+    (void)monitor_await(&seat->monitor, wish, &(struct patience){RECORD_PATIENCE_MS, 0}, NULL, NULL);
 }
 
 /* Takes over the request's body. */
@@ -24,6 +36,8 @@ static enum flowring_status ask(struct flowring_node *node, struct request *requ
         status = monitor_await(&seat->monitor, (struct wish){is_answered, request, 0},
                                &(struct patience){timeout_ms, 0}, NULL, outcome);
         list_remove(&request->link);
+        if (status == FLOWRING_OK && request->status == FLOWRING_OK)
+            await_record(seat);
         monitor_unlock(&seat->monitor);
 
         if (status == FLOWRING_OK)

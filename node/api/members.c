@@ -22,11 +22,9 @@ void node_hear_members(struct flowring_node *node, const struct member *members,
     if (node->runtime.failure == FLOWRING_OK)
         balancer_set_members(&node->balancer, all, all_count);
     free(all);
-    if (node->balancer.state != state_before) {
+    if (node->balancer.state != state_before)
         runtime_post(&node->runtime, FLOWRING_EVENT_STATE, "this node is %s",
                      flowring_node_state_name(own_state));
-        node->must_observe = true;
-    }
 }
 
 bool node_holds(const struct flowring_node *node, enum flowring_role role) {

@@ -89,13 +89,17 @@ void flowring_shutdown(struct flowring_node *node) {
 void flowring_close(struct flowring_node *node) {
     if (node == NULL)
         return;
-    election_thread_drain(node);
+    state_thread_drain(node);
     seat_take_leave(node->seat);
-    thread_stop(&node->election_thread, &node->monitor);
+    thread_stop(&node->state_thread, &node->monitor);
+    if (node->seat != NULL) {
+        thread_stop(&node->seat->election_thread, &node->seat->monitor);
+        thread_stop(&node->seat->thread, &node->seat->monitor);
+    }
     thread_stop(&node->io_thread, &node->monitor);
-    seat_destroy(node->seat);
     if (node->election.leave != NULL)
         node->election.leave(node->election.context);
+    seat_destroy(node->seat);
     if (node->runtime.io != NULL)
         node->runtime.io->destroy(node->runtime.io);
     doorbell_fini(&node->event_doorbell);

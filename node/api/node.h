@@ -1,9 +1,9 @@
 /*
  * A node: the state machines, the lock that guards them all, and its threads.
  *
- * The I/O thread owns the ring and steps the state machines. The election thread makes the provider's
- * blocking calls. The cluster thread is apart: see seat.h. The host's threads encode and decode batches, and
- * take the lock to trade whole ones.
+ * The I/O thread owns the ring and steps the state machines. The state thread makes the sources' blocking
+ * calls. The cluster and election threads are apart: see seat.h. The host's threads encode and decode
+ * batches, and take the lock to trade whole ones.
  */
 #pragma once
 
@@ -14,6 +14,15 @@
 #include "node/election/source.h"
 
 enum membership { MEMBERSHIP_ALONE, MEMBERSHIP_ELECTED, MEMBERSHIP_HOSTED };
+
+/* See fitness.c. */
+struct fitness {
+    enum flowring_fitness of_host;
+    char trouble[FLOWRING_TROUBLE_SIZE];
+    bool uses_cluster_state;
+    uint64_t had_room_ns;
+    uint64_t durable; /* The journal's, at the last pulse. */
+};
 
 struct flowring_node {
     /* Fixed once the node is open. */
@@ -39,15 +48,14 @@ struct flowring_node {
     struct leader leaders[ROLE_COUNT];
     uint64_t lease_end_ns;         /* From when its roles may have passed to others. */
     struct flowring_error trouble; /* With the election. */
-    uint64_t refused_epoch;        /* The agent's. */
-    bool must_observe;
+    struct fitness fitness;
     bool has_chore;
     bool errand_failed;
     uint64_t flow_version;
     char metadata[FLOWRING_METADATA_SIZE];
     struct doorbell event_doorbell;
     struct node_thread io_thread;
-    struct node_thread election_thread;
+    struct node_thread state_thread;
 };
 
 struct flowring_queue {
@@ -75,11 +83,11 @@ static inline struct wish wish_for_safety(struct store *store, uint64_t position
 /* io_thread.c: returns once the store is recovered and the port is open. */
 enum flowring_status io_thread_start(struct flowring_node *node, struct flowring_error *error);
 
-/* election_thread.c */
-enum flowring_status election_thread_start(struct flowring_node *node, struct flowring_error *error);
+/* state_thread.c */
+enum flowring_status state_thread_start(struct flowring_node *node, struct flowring_error *error);
 
 /* Returns once the prepared commits are settled, or there is no settling them now. */
-void election_thread_drain(struct flowring_node *node);
+void state_thread_drain(struct flowring_node *node);
 
 /* members.c: these need the lock. */
 void node_hear_members(struct flowring_node *node, const struct member *members, size_t count,

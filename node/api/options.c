@@ -201,6 +201,9 @@ static const struct option NODE_OPTIONS[] = {
      parse_duration, NODE(session_timeout_ns), 100 * MILLISECOND_NS, 3600 * SECOND_NS, "100ms to 1 hour"},
     {{"min-nodes", "election", "N", "1", "Puts wait until so many members have first been ready", NULL},
      parse_count, NODE(min_nodes), 1, MEMBER_COUNT_MAX, "1 to 1024"},
+    {{"move-from", "election", "CLUSTER", NULL,
+      "Let a data directory of the cluster with this id meet elsewhere, or join another", NULL},
+     parse_text, NODE(move_from)},
 
     {{"cluster-port", "cluster", "PORT", NULL,
       "Where the coordinator hears heartbeats; 7474, or a free one if the balance-port is 0",

@@ -22,6 +22,7 @@ struct node_config {
     enum zookeeper_access zookeeper_access;
     uint64_t session_timeout_ns;
     uint64_t min_nodes;
+    char move_from[NAME_SIZE];
 
     uint64_t cluster_port;
     uint64_t heartbeat_interval_ns;

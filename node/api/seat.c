@@ -16,16 +16,20 @@ static void turn(void *context) {
     struct seat *seat = context;
     const struct cluster *cluster = &seat->cluster;
     cluster_step(&seat->cluster);
+    uint64_t activity_before = activity_checksum(&cluster->agent.activity);
+    fitness_review(seat);
+    if (activity_checksum(&cluster->agent.activity) != activity_before)
+        runtime_stir(&seat->runtime);
 
-    const uint64_t news[] = {cluster->agent.roster.serial,       cluster_own_state(cluster),
-                             cluster->agent.flow_version,        seat->runtime.events_posted,
-                             cluster->coordinator.roster.serial, chore_due(cluster)};
+    const struct enrolment *own = roster_find(&cluster->agent.roster, seat->node->config.id);
+    const uint64_t news[] = {
+        cluster->agent.roster.serial,         cluster_own_state(cluster), cluster->agent.flow_version,
+        seat->runtime.events_posted,          cluster->agent.is_served,   chore_due(cluster, ON_DISK),
+        own != NULL ? own->store.progress : 0};
     uint64_t news_checksum = checksum(news, sizeof news, 0);
-    if (news_checksum == seat->news_checksum)
-        return;
+    if (news_checksum != seat->news_checksum || !mail_is_empty(&cluster->agent.mail_in))
+        seat_call_for_exchange(seat);
     seat->news_checksum = news_checksum;
-    seat->has_news = true;
-    seat->node->runtime.io->wake(seat->node->runtime.io);
 }
 
 static enum flowring_status run_on_ring(struct seat *seat, struct flowring_error *error) {
@@ -36,7 +40,7 @@ static enum flowring_status run_on_ring(struct seat *seat, struct flowring_error
     heartbeat->asks_to_stay_out = node->config.start_disconnected;
     memcpy(heartbeat->version, FLOWRING_VERSION, sizeof FLOWRING_VERSION);
 
-    enum flowring_status status = cluster_load_flows(&seat->cluster, &seat->directory, error);
+    enum flowring_status status = cluster_load(&seat->cluster, &seat->directory, error);
     if (status == FLOWRING_OK)
         status = listener_open(&seat->cluster.coordinator.listener, &seat->address, error);
     if (status == FLOWRING_OK)
@@ -83,16 +87,24 @@ enum flowring_status seat_create(struct flowring_node *node, struct seat **seat,
     created->directory = (struct local_directory){node->config.data_dir, -1};
     created->address = node->address;
     address_set_port(&created->address, (uint16_t)node->config.cluster_port);
+    created->candidacy.state = FLOWRING_CONNECTING;
     created->runtime.now_ns = linux_now_ns();
     buffer_pool_init(&created->runtime.buffers, MIB);
     monitor_init(&created->monitor, &created->runtime, NULL);
+    if (node->config.cluster_dir[0] != '\0' &&
+        realpath(node->config.cluster_dir, created->cluster_dir) == NULL)
+        return FAIL_SYSTEM(error, errno, "cannot find the cluster directory %s", node->config.cluster_dir);
     return open_directory(&node->config, &created->directory.fd, error);
 }
 
 enum flowring_status seat_start(struct seat *seat, struct flowring_error *error) {
     const struct node_config *config = &seat->node->config;
-    struct cluster_config cluster = {seat->node->network.context.config, config->heartbeat_interval_ns,
-                                     config->heartbeat_misses};
+    struct cluster_config cluster = {
+        seat->node->network.context.config,
+        config->heartbeat_interval_ns,
+        config->heartbeat_misses,
+        {config->zookeeper, seat->cluster_dir[0] != '\0' ? seat->cluster_dir : config->zookeeper_root},
+        config->move_from};
     cluster.link.purpose = LINK_FOR_CLUSTER;
     cluster.link.timeout_ns =
         MIN(MAX(config->heartbeat_interval_ns * config->heartbeat_misses, LINK_TIMEOUT_NS_MIN),
@@ -104,6 +116,8 @@ enum flowring_status seat_start(struct seat *seat, struct flowring_error *error)
     if (status == FLOWRING_OK &&
         (status = thread_await_launch(&seat->thread, &seat->monitor, error)) == FLOWRING_OK) {
         node_lock(seat->node);
+        progress_init(&seat->progress, &seat->node->sources,
+                      seat->cluster.agent.membership.kind == MEMBERSHIP_INFERRED);
         seat->node->seat = seat;
         seat_exchange(seat->node);
         runtime_stir(&seat->node->runtime);
@@ -114,16 +128,26 @@ enum flowring_status seat_start(struct seat *seat, struct flowring_error *error)
 
 static bool has_left(const struct wish *wish) {
     const struct cluster *cluster = wish->subject;
-    enum flowring_node_state state = cluster_own_state(cluster);
-    return !cluster->agent.is_served || state == FLOWRING_DISCONNECTED || state == FLOWRING_OFFLOADED;
+    const struct enrolment *own = roster_find(&cluster->agent.roster, cluster->config.link.node_id);
+    if (!cluster->agent.is_served || own == NULL)
+        return true;
+    return id_is_zero(own->store.id)
+               ? own->member.state == FLOWRING_DISCONNECTED || own->member.state == FLOWRING_OFFLOADED
+               : own->is_held_final;
 }
 
 void seat_take_leave(struct seat *seat) {
     if (seat == NULL)
         return;
-    node_lock(seat->node);
-    seat_exchange(seat->node); /* So that the status shows just what is left here. */
-    node_unlock(seat->node);
+    /* So that the roster has just what is left here, and how far the store got. */
+    struct flowring_node *node = seat->node;
+    node_lock(node);
+    progress_step(&seat->progress);
+    if (node->runtime.failure == FLOWRING_OK && seat->progress.safe_number != seat->progress.number)
+        monitor_sleep(&node->monitor, wish_for_safety(&node->store, seat->progress.position),
+                      linux_now_ns() + FAREWELL_NS);
+    seat_exchange(node);
+    node_unlock(node);
 
     monitor_lock(&seat->monitor);
     seat->cluster.agent.heartbeat.is_last = true;

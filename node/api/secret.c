@@ -193,7 +193,6 @@ static void adopt(struct flowring_node *node, const struct keyring *keyring) {
         runtime_stir(&node->seat->runtime);
         monitor_unlock(&node->seat->monitor);
     }
-    node->must_observe = true;
     runtime_stir(&node->runtime);
     runtime_post(&node->runtime, FLOWRING_EVENT_BULLETIN,
                  "the secret file has changed: this node now accepts %s",

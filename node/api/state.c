@@ -7,6 +7,7 @@ struct staged_state {
     struct state_key key;
     struct list link;
     struct flowring_slice value;
+    bool lags;
     uint8_t bytes[];
 };
 
@@ -72,17 +73,20 @@ static enum flowring_status get_cluster(struct flowring_session *session, const 
     if (session->states.cluster != NULL && !writes_key(session, key))
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "a session writes one cluster key at a time; commit first");
+    node->fitness.uses_cluster_state = true;
     if (!node_holds(node, FLOWRING_PRIMARY))
         return not_primary(session);
     struct source *source = source_named(&node->sources, key);
     if (source == NULL)
         return session_check(session) != FLOWRING_OK
                    ? FLOWRING_NO_MEMORY
-                   : SESSION_FAIL(session, FLOWRING_TOO_LARGE, "a node uses at most %d cluster keys",
+                   : SESSION_FAIL(session, FLOWRING_TOO_LARGE, "a node uses at most %d cluster keys at once",
                                   SOURCE_COUNT_MAX);
 
     source_request(source, writer);
+    source->user_count++;
     enum flowring_status status = session_await(session, (struct wish){has_answer, source, 0}, patience);
+    source->user_count--;
     if (status != FLOWRING_OK)
         return status;
     if (!node->sources.is_primary)
@@ -128,6 +132,7 @@ static struct staged_state *staged_create(const char *key, struct flowring_slice
     if (staged == NULL)
         return NULL;
     staged->key = state_key_of(STATE_LOCAL, key);
+    staged->lags = false;
     staged->value = (struct flowring_slice){value.data != NULL ? staged->bytes : NULL, size};
     bytes_copy(staged->bytes, (struct flowring_slice){value.data, size});
     return staged;
@@ -190,6 +195,15 @@ enum flowring_status flowring_state_set(struct flowring_session *session, enum f
     return FLOWRING_OK;
 }
 
+void flowring_state_lags(struct flowring_session *session, enum flowring_state_scope scope, const char *key) {
+    struct staged_state *staged =
+        scope == FLOWRING_CLUSTER_STATE
+            ? session->states.cluster
+            : index_find(&session->states.by_key, state_key_of(STATE_LOCAL, key).text, by_name);
+    if (staged != NULL)
+        staged->lags = true;
+}
+
 /* ---- Committing ---- */
 
 static struct tally weight_of(const struct state_key *key, struct flowring_slice value) {
@@ -213,7 +227,9 @@ enum flowring_status states_check(struct flowring_session *session) {
 
 const struct flowring_slice *states_commit(struct flowring_session *session) {
     LIST_EACH (staged, &session->states.staged, struct staged_state, link)
-        store_add_state(&session->node->store, session_transaction(session), staged->key.text, staged->value);
+        stage_value(&session->node->store, session_transaction(session), staged->key.text, staged->value,
+                    staged->lags);
+    session->writer.lags = session->states.cluster != NULL && session->states.cluster->lags;
     return session->states.cluster != NULL ? &session->states.cluster->value : NULL;
 }
 

@@ -38,6 +38,7 @@ void thread_stop(struct node_thread *thread, struct monitor *monitor) {
     runtime_stir(monitor->runtime);
     monitor_unlock(monitor);
     INVARIANT(pthread_join(thread->id, NULL) == 0);
+    thread->is_started = false;
 }
 
 void thread_serve(struct node_thread *thread, struct monitor *monitor, void (*turn)(void *context),

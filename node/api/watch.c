@@ -58,19 +58,36 @@ static enum flowring_node_state own_state(const struct flowring_node *node, stru
     return is_done && node->seat == NULL ? FLOWRING_OFFLOADED : node->balancer.state;
 }
 
+static void describe_members_trouble(const struct flowring_node *node, struct flowring_error *trouble) {
+    const struct agent *agent = &node->seat->cluster.agent;
+    if (agent->activity.trouble[0] != '\0')
+        error_write(trouble, "%s: %s", node->config.id, agent->activity.trouble);
+    for (size_t i = 0; i < agent->roster.count && trouble->message[0] == '\0'; i++) {
+        const struct enrolment *row = &agent->roster.rows[i];
+        if (row->activity.trouble[0] != '\0' && strcmp(row->member.id, node->config.id) != 0)
+            error_write(trouble, "%s: %s", row->member.id, row->activity.trouble);
+    }
+}
+
 static void describe_seat(const struct flowring_node *node, struct flowring_node_status *status) {
     const struct agent *agent = &node->seat->cluster.agent;
     monitor_lock(&node->seat->monitor);
+    struct flowring_error trouble = node->seat->view.trouble;
     status->cluster_port = address_port(&node->seat->address);
-    const char *trouble = node->trouble.message;
-    if (*trouble == '\0' && !agent->is_served && !agent->is_removed)
-        trouble = status->coordinator_id[0] == '\0' ? "there is no coordinator yet" : agent->trouble.message;
-    if (*trouble == '\0' && balancer_lacks_quorum(&node->balancer))
-        (void)snprintf(status->trouble, sizeof status->trouble,
-                       "sources wait until %" PRIu64 " members are ready; start more, or lower min-nodes",
-                       node->config.min_nodes);
-    else
-        (void)snprintf(status->trouble, sizeof status->trouble, "%s", trouble);
+    if (agent->roster.serial != 0)
+        memcpy(status->cluster_id, cluster_id_of(agent->roster.lineage).text, sizeof status->cluster_id);
+    status->feature_level = roster_level(&agent->roster);
+    if (trouble.message[0] == '\0' && !agent->is_served && !agent->is_removed)
+        error_write(&trouble, "%s",
+                    status->coordinator_id[0] == '\0' ? "there is no coordinator yet"
+                                                      : agent->trouble.message);
+    if (trouble.message[0] == '\0')
+        describe_members_trouble(node, &trouble);
+    if (trouble.message[0] == '\0' && balancer_lacks_quorum(&node->balancer))
+        error_write(&trouble,
+                    "sources wait until %" PRIu64 " members are ready; start more, or lower min-nodes",
+                    node->config.min_nodes);
+    memcpy(status->trouble, trouble.message, sizeof status->trouble);
     monitor_unlock(&node->seat->monitor);
 }
 
@@ -160,7 +177,12 @@ static void describe_heartbeat(struct seat *seat, struct flowring_member_status 
         memcpy(status->note, row->note, sizeof status->note);
         status->held_count = row->held.count;
         status->held_bytes = row->held.bytes;
+        status->held_is_known = row->is_held_final || row->heard_ns != 0;
+        status->feature_level = row->level;
+        status->store_id = row->store.id;
+        status->store_progress = row->store.progress;
         describe_activity(&row->activity, status);
+        memcpy(status->trouble, row->activity.trouble, sizeof status->trouble);
         if (row->heard_ns != 0)
             status->heartbeat_age_ms = (linux_now_ns() - row->heard_ns) / MILLISECOND_NS;
     }
@@ -176,6 +198,7 @@ static void describe_self(const struct flowring_node *node, struct flowring_memb
     status->state = own_state(node, &note);
     status->held_count = held.count;
     status->held_bytes = held.bytes;
+    status->held_is_known = true;
     if (node->seat != NULL)
         return;
     status->heartbeat_age_ms = 0;

@@ -1,8 +1,6 @@
 /* What an operator may do to a member, and when. */
 #include "node/cluster/internal.h"
 
-#include <inttypes.h>
-
 #define REFUSE(outcome, ...) FAIL(outcome, FLOWRING_INVALID, __VA_ARGS__)
 
 typedef enum flowring_status action(struct cluster *cluster, struct enrolment *row,
@@ -68,24 +66,29 @@ static enum flowring_status force_remove(struct cluster *cluster, struct enrolme
                                          struct flowring_error *outcome) {
     if (is_at_work(cluster, row))
         return REFUSE(outcome, "%s is connected; offload it, or disconnect it, first", row->member.id);
+    struct flowring_error held;
+    stores_describe_held(row, &held);
     if (row->member.state == FLOWRING_OFFLOADED)
         error_write(outcome, "%s is removed", row->member.id);
     else
-        error_write(outcome,
-                    "%s is removed. That strands the %" PRIu64 " flowfiles (%" PRIu64
-                    " bytes) that it held when last "
-                    "heard; what others had sent it unacknowledged goes elsewhere, as possible duplicates",
-                    row->member.id, row->held.count, row->held.bytes);
+        error_write(
+            outcome,
+            "%s is removed. That strands %s; what others had sent it unacknowledged goes elsewhere, as "
+            "possible duplicates",
+            row->member.id, held.message);
     RUNTIME_BULLETIN(cluster->runtime, "%s", outcome->message);
+    stores_retire(&cluster->coordinator.roster, row, true);
     roster_remove(&cluster->coordinator.roster, row);
     return FLOWRING_OK;
 }
 
 static enum flowring_status remove_offloaded(struct cluster *cluster, struct enrolment *row,
                                              struct flowring_error *outcome) {
+    struct flowring_error held;
+    stores_describe_held(row, &held);
     if (row->member.state != FLOWRING_OFFLOADED)
-        return REFUSE(outcome, "%s is %s, and held %" PRIu64 " flowfiles when last heard; offload it first%s",
-                      row->member.id, flowring_node_state_name(row->member.state), row->held.count,
+        return REFUSE(outcome, "%s is %s, and has %s; offload it first%s", row->member.id,
+                      flowring_node_state_name(row->member.state), held.message,
                       is_at_work(cluster, row) ? "" : ", or force the removal");
     return force_remove(cluster, row, outcome);
 }

@@ -1,5 +1,4 @@
-/* What a member's data path is doing. It is only for show: nothing is decided by it, and it is never stored.
- */
+/* What a member's data path is doing. It is never stored, and only its rank decides anything. */
 #pragma once
 
 #include "balancer/balancer.h"
@@ -7,6 +6,17 @@
 /* Of the shares in one heartbeat, and in one roster. Those that do not fit are left out. */
 #define HEARTBEAT_SHARES_BYTES_MAX (64 * KIB)
 #define ROSTER_SHARES_BYTES_MAX (256 * KIB)
+
+enum { NOTE_SIZE = 256 };
+
+/* The primary hands its role on while a member of a higher rank is in touch. The values are on the wire. */
+enum rank {
+    RANK_UNKNOWN = 0, /* The coordinator is out of touch with it. */
+    RANK_UNFIT = 1,
+    RANK_IDLE = 2, /* It only sends, and has shown no use for the role. */
+    RANK_FIT = 3,
+    RANK_NEEDED = 4,
+};
 
 /* What one node has of one queue. */
 struct share {
@@ -28,6 +38,8 @@ struct activity {
     uint64_t queue_count;
     char metadata[FLOWRING_METADATA_SIZE]; /* The host's. */
     struct encoder shares;                 /* Each behind its length, so that it can grow. */
+    enum rank rank;
+    char trouble[NOTE_SIZE]; /* What keeps it, or its sources, from working. */
 };
 
 void activity_fini(struct activity *activity);

@@ -53,7 +53,7 @@ static void keep_dialled(struct cluster *cluster) {
     const struct leader *leader = &cluster->leader;
     bool is_wanted = leader->id[0] != '\0' && !agent->is_removed;
     if (agent->link != NULL) {
-        if (!is_wanted || agent->link_epoch != leader->epoch)
+        if (!is_wanted)
             connection_break(&agent->link->connection, "it has lost the role");
         if (!connection_is_over(&agent->link->connection))
             return;
@@ -89,14 +89,20 @@ static void adopt_flow(struct agent *agent) {
 
 static void hear_roster(struct cluster *cluster, struct decoder *body) {
     struct agent *agent = &cluster->agent;
-    if (!roster_decode(body, &agent->roster, cluster->runtime->now_ns)) {
+    struct roster told = {0};
+    if (!roster_decode(body, &told, cluster->runtime->now_ns))
         decoder_fail(body);
+    if (body->failed || !memory_accepts(cluster, &told)) {
+        roster_fini(&told);
         return;
     }
+    roster_fini(&agent->roster);
+    agent->roster = told;
     agent->board.first = agent->board.end;
     board_decode(body, &agent->board);
     agent->quorum = decode_number(body);
     roster_decode_activities(body, &agent->roster);
+    roster_decode_annex(body, &agent->roster);
     agent->is_removed = roster_find(&agent->roster, cluster->config.link.node_id) == NULL;
     agent->heartbeat.asks_to_stay_out = false;
     agent->is_served = true;
@@ -146,24 +152,22 @@ static void hear(struct cluster *cluster, struct message *message) {
         hear_flow_wanted(&cluster->agent, &message->body);
     else if (message->kind == MESSAGE_ANSWER)
         hear_answer(&cluster->agent, &message->body);
+    else if (message->kind == MESSAGE_RELAY)
+        relay_receive(&cluster->agent, &message->body);
     message_finish(cluster->agent.link, message);
 }
 
 /* ---- Speaking ---- */
 
-static void reminisce(struct cluster *cluster) {
-    roster_encode(encoder_reset(&cluster->scratch), &cluster->agent.roster, cluster->runtime->now_ns);
-    message_send(cluster->agent.link, MESSAGE_MEMORY, &cluster->scratch);
-}
-
 /* Also between the beats, when there is news, so that status is fresh and an offload ends promptly. */
 static void beat(struct cluster *cluster) {
     struct agent *agent = &cluster->agent;
-    if (agent->sent_ns == 0 && agent->roster.serial > 0)
-        reminisce(cluster);
+    if (agent->sent_ns == 0)
+        memory_tell(cluster);
     struct encoder *body = encoder_reset(&cluster->scratch);
     heartbeat_encode(body, &agent->heartbeat);
-    uint64_t sum = checksum(body->data, body->size, activity_checksum(&agent->activity));
+    uint64_t sum = checksum(body->data, body->size,
+                            activity_checksum(&agent->activity) + agent->heartbeat.census.progress);
     /* A coordinator that is not yet serving would hang up on them. */
     bool has_bulletins = agent->is_served && board_at(&agent->outbox, 0) != NULL;
     bool has_news = sum != agent->sent_checksum || has_bulletins;
@@ -177,6 +181,7 @@ static void beat(struct cluster *cluster) {
         encode_number(body, 0);
     }
     activity_encode(body, &agent->activity, HEARTBEAT_SHARES_BYTES_MAX);
+    heartbeat_encode_annex(body, &agent->heartbeat);
     message_send(agent->link, MESSAGE_HEARTBEAT, body);
     agent->sent_checksum = sum;
     agent->sent_ns = cluster->runtime->now_ns;
@@ -227,7 +232,8 @@ static void notice_partition(struct cluster *cluster) {
 void agent_step(struct cluster *cluster) {
     struct agent *agent = &cluster->agent;
     notice_freeze(cluster);
-    for (struct message message; agent->link != NULL && message_read(agent->link, &message);)
+    for (struct message message;
+         agent->link_epoch != 0 && agent->link != NULL && message_read(agent->link, &message);)
         hear(cluster, &message);
     keep_dialled(cluster);
     notice_partition(cluster);
@@ -235,8 +241,10 @@ void agent_step(struct cluster *cluster) {
         return;
     if (link_is_open(agent->link) && connection_unsent_bytes(&agent->link->connection) < MIB) {
         beat(cluster);
-        if (agent->is_served)
+        if (agent->is_served) {
             send_requests(cluster);
+            relay_send(cluster);
+        }
     }
     link_step(agent->link);
 }

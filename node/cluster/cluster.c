@@ -5,6 +5,7 @@ void cluster_init(struct cluster *cluster, struct runtime *runtime, const struct
     cluster->config = *config;
     cluster->links = (struct link_context){.runtime = runtime, .config = config->link};
     cluster->coordinator.term = 1;
+    cluster->agent.heartbeat.level = FEATURE_LEVEL;
     list_init(&cluster->agent.requests);
     listener_init(&cluster->coordinator.listener, &cluster->links, sizeof(struct attendee));
 }
@@ -12,7 +13,8 @@ void cluster_init(struct cluster *cluster, struct runtime *runtime, const struct
 void cluster_step(struct cluster *cluster) {
     agent_step(cluster);
     coordinator_step(cluster);
-    runtime_reached(cluster->runtime, cluster->chore_retry_ns);
+    for (size_t site = 0; site < CHORE_SITE_COUNT; site++)
+        runtime_reached(cluster->runtime, cluster->chore_retry_ns[site]);
 }
 
 void cluster_hear_coordinator(struct cluster *cluster, const struct leader *leader) {
@@ -20,7 +22,11 @@ void cluster_hear_coordinator(struct cluster *cluster, const struct leader *lead
         return;
     cluster->leader = *leader;
     cluster->coordinator.term++;
-    cluster->chore_retry_ns = cluster->agent.retry_ns = cluster->agent.in_touch_ns = 0;
+    cluster->chore_retry_ns[AT_PROVIDER] = cluster->agent.retry_ns = cluster->agent.in_touch_ns = 0;
+    if (cluster->agent.link != NULL) /* Even an epoch comes again, if the provider has lost its data. */
+        connection_break(&cluster->agent.link->connection, "it has lost the role");
+    cluster->agent.link_epoch = 0;
+    cluster->agent.is_served = false;
     cluster->agent.failure_count = 0;
     runtime_stir(cluster->runtime);
 }
@@ -48,6 +54,9 @@ void cluster_fini(struct cluster *cluster) {
         flow_clear(&cluster->agent.slots[slot]);
     flow_clear(&cluster->agent.flow);
     roster_fini(&cluster->agent.roster);
+    membership_fini(&cluster->agent.membership);
+    mail_clear(&cluster->agent.mail_out);
+    mail_clear(&cluster->agent.mail_in);
     encoder_fini(&cluster->agent.heartbeat.census.occupied);
     activity_fini(&cluster->agent.activity);
     proposal_clear(&cluster->coordinator.proposal);

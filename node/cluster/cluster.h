@@ -12,14 +12,17 @@
  */
 #pragma once
 
+#include "node/cluster/membership.h"
 #include "node/cluster/message.h"
 #include "node/election/election.h"
-#include "node/election/local_files.h"
+#include "node/election/mail.h"
 
 struct cluster_config {
     struct link_config link;
     uint64_t heartbeat_interval_ns;
     uint64_t heartbeat_misses;
+    struct meeting_place place;
+    const char *move_from; /* The setting. */
 };
 
 /* The caller's memory, from agent_ask() until it is answered or withdrawn. */
@@ -49,6 +52,10 @@ struct agent {
     uint64_t sent_ns;
     struct board outbox;
 
+    struct membership_file membership; /* As the data directory had it at the start. */
+    uint64_t recorded_serial;          /* Of the roster that is there now, if this run put it there. */
+    uint64_t recorded_lineage;
+
     struct roster roster; /* As last heard. */
     struct board board;
     bool is_removed;
@@ -63,6 +70,8 @@ struct agent {
 
     struct list requests;
     uint64_t request_count;
+    struct mail mail_out;
+    struct mail mail_in;
 };
 
 /* A change of flow, while the members store it. */
@@ -84,15 +93,22 @@ struct coordinator {
     struct roster roster;
     uint64_t stored_serial;
     uint64_t stored_version; /* The provider's. */
+    bool has_new_counts;     /* They are stored too, but nobody waits for that. */
+    uint64_t stored_ns;
     struct board board;
     struct flow flow; /* The roster's, once some member has supplied it. */
     struct proposal proposal;
     bool is_founder; /* It found no roster and remembered none, but a member may. */
     uint64_t quorum; /* The largest that a member has reported in this term. */
 
+    uint64_t whole_tick_count; /* In a row, at which no member was awaited. */
+
     uint64_t revision; /* Counts all changes, those that need no storing too. */
     uint64_t tick_ns;
 };
+
+/* Each has a thread of its own, so that a disk that hangs cannot hold up the cluster. */
+enum chore_site { AT_PROVIDER, ON_DISK, CHORE_SITE_COUNT };
 
 struct cluster {
     struct runtime *runtime;
@@ -102,7 +118,7 @@ struct cluster {
     struct agent agent;
     struct coordinator coordinator;
     struct encoder scratch;
-    uint64_t chore_retry_ns;
+    uint64_t chore_retry_ns[CHORE_SITE_COUNT];
     uint64_t chore_complaint_ns;
 };
 
@@ -122,12 +138,19 @@ void agent_ask(struct cluster *cluster, struct request *request);
 
 /* ---- Chores ---- */
 
-enum chore_kind { CHORE_NONE, CHORE_LOAD_ROSTER, CHORE_STORE_ROSTER, CHORE_STORE_FLOW };
+enum chore_kind {
+    CHORE_NONE,
+    CHORE_LOAD_ROSTER,
+    CHORE_STORE_ROSTER,
+    CHORE_STORE_MEMBERSHIP,
+    CHORE_STORE_FLOW,
+};
 
 struct chore {
     enum chore_kind kind;
     uint64_t term;
     uint64_t epoch;
+    uint64_t lineage;
     uint64_t serial;
     uint64_t version;
     size_t slot;
@@ -137,12 +160,12 @@ struct chore {
     struct flowring_error error;
 };
 
-/* Reads the flows that were stored in the data directory. Blocks. */
-enum flowring_status cluster_load_flows(struct cluster *cluster, const struct local_directory *directory,
-                                        struct flowring_error *error);
+/* Reads the flows and the membership that the data directory has. Blocks. */
+enum flowring_status cluster_load(struct cluster *cluster, const struct local_directory *directory,
+                                  struct flowring_error *error);
 
-enum chore_kind chore_due(const struct cluster *cluster);
-bool chore_start(struct cluster *cluster, struct chore *chore);
+enum chore_kind chore_due(const struct cluster *cluster, enum chore_site site);
+bool chore_start(struct cluster *cluster, enum chore_site site, struct chore *chore);
 void chore_run(struct chore *chore, const struct flowring_provider *provider,
                const struct local_directory *directory); /* Without the lock. */
 void chore_finish(struct cluster *cluster, struct chore *chore);

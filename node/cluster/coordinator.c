@@ -5,17 +5,26 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* Each roster goes to every member, so a large cluster hears of small news less often. */
-#define NEWS_PAUSE_NS_PER_MEMBER (10 * MILLISECOND_NS)
-
 struct attendee *coordinator_find(const struct cluster *cluster, const char *id) {
-    EACH_ATTENDEE(attendee, cluster)
-    if (attendee->has_spoken && link_is_open(&attendee->link) && strcmp(attendee->link.peer.node_id, id) == 0)
-        return attendee;
+    EACH_ATTENDEE (attendee, cluster)
+        if (attendee->has_spoken && !attendee->gets_no_row && link_is_open(&attendee->link) &&
+            strcmp(attendee->link.peer.node_id, id) == 0)
+            return attendee;
     return NULL;
 }
 
+static void note_out_of_touch(struct coordinator *coordinator, struct enrolment *row) {
+    coordinator->revision += row->activity.rank != RANK_UNKNOWN;
+    row->activity.rank = RANK_UNKNOWN;
+    row->activity.trouble[0] = '\0';
+}
+
 void coordinator_drop(struct cluster *cluster, struct attendee *attendee) {
+    struct enrolment *row = roster_find(&cluster->coordinator.roster, attendee->link.peer.node_id);
+    if (attendee->has_spoken && row != NULL && coordinator_find(cluster, row->member.id) == NULL) {
+        note_out_of_touch(&cluster->coordinator, row);
+        runtime_stir(cluster->runtime);
+    }
     if (cluster->coordinator.proposal.proposer == attendee)
         cluster->coordinator.proposal.proposer = NULL;
     encoder_fini(&attendee->heartbeat.census.occupied);
@@ -67,6 +76,10 @@ void coordinator_review(struct cluster *cluster, struct enrolment *row) {
         review_offload(cluster, row, &attendee->heartbeat.census);
     else if (row->is_kept_out)
         return;
+    else if (!id_equal(row->store.id, attendee->link.peer.store_id))
+        coordinator_set_state(cluster, row, FLOWRING_CONNECTING,
+                              "its data directory was retired, and its release cannot mark what that may "
+                              "repeat; upgrade it, or start it on an empty directory");
     else if (roster->flow_version == 0 || heartbeat_has_flow(&attendee->heartbeat, &roster->flow_digest))
         coordinator_set_state(cluster, row, FLOWRING_CONNECTED, "%s", "");
     else
@@ -90,16 +103,19 @@ static void count_misses(struct cluster *cluster) {
     coordinator->tick_ns = cluster->runtime->now_ns + cluster->config.heartbeat_interval_ns;
     runtime_reached(cluster->runtime, coordinator->tick_ns);
 
-    for (struct enrolment *row = coordinator->roster.rows;
-         row < coordinator->roster.rows + coordinator->roster.count; row++) {
+    memory_tick(cluster);
+    EACH_ROW (row, &coordinator->roster) {
         /* The first tick after a heartbeat is not yet a miss. */
-        if (++row->missed_count <= cluster->config.heartbeat_misses || !is_expected(row))
+        if (++row->missed_count > 2)
+            note_out_of_touch(coordinator, row);
+        if (row->missed_count <= cluster->config.heartbeat_misses || !is_expected(row))
             continue;
         coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "it missed %" PRIu64 " heartbeats",
                               cluster->config.heartbeat_misses);
-        RUNTIME_BULLETIN(cluster->runtime,
-                         "%s is disconnected: %s, and when last heard it held %" PRIu64 " flowfiles",
-                         row->member.id, row->note, row->held.count);
+        struct flowring_error held;
+        stores_describe_held(row, &held);
+        RUNTIME_BULLETIN(cluster->runtime, "%s is disconnected: %s, and has %s", row->member.id, row->note,
+                         held.message);
     }
 }
 
@@ -110,14 +126,16 @@ static struct enrolment *enrol(struct cluster *cluster, struct attendee *attende
     const char *id = attendee->link.peer.node_id;
     struct enrolment *row = roster_find(roster, id);
     if (attendee->has_spoken) /* So if there is no row, it has been removed. */
-        return row;
+        return attendee->gets_no_row ? NULL : row;
+    if (attendee->gets_no_row) {
+        attendee->has_spoken = true;
+        return NULL;
+    }
 
     struct attendee *older = coordinator_find(cluster, id);
     if (older != NULL)
         connection_break(&older->link.connection, "it has dialled again");
     attendee->has_spoken = true;
-    if (attendee->was_enrolled)
-        return row;
     if (row == NULL && roster->count < MEMBER_COUNT_MAX && (row = roster_add(roster, id)) != NULL)
         coordinator_note_change(&cluster->coordinator);
     if (row == NULL)
@@ -129,20 +147,30 @@ static struct enrolment *enrol(struct cluster *cluster, struct attendee *attende
 static void hear_heartbeat(struct cluster *cluster, struct attendee *attendee, struct decoder *body) {
     struct coordinator *coordinator = &cluster->coordinator;
     const struct heartbeat *heartbeat = &attendee->heartbeat;
+    struct activity activity = {0};
     heartbeat_decode(body, &attendee->heartbeat);
     board_decode(body, &coordinator->board);
+    activity_decode(body, &activity);
+    heartbeat_decode_annex(body, &attendee->heartbeat);
+    bool is_new = roster_find(&coordinator->roster, attendee->link.peer.node_id) == NULL;
     struct enrolment *row = body->failed ? NULL : enrol(cluster, attendee);
-    if (row == NULL)
+    if (row == NULL) {
+        activity_fini(&activity);
         return;
+    }
 
     if (!address_equal(&heartbeat->address, &row->member.address) ||
-        heartbeat->send_only != row->member.send_only)
+        heartbeat->send_only != row->member.send_only || heartbeat->level != row->level)
         coordinator_note_change(coordinator);
+    stores_hear(cluster, attendee, row, is_new);
     row->member.address = heartbeat->address;
     row->member.send_only = heartbeat->send_only;
+    row->level = heartbeat->level;
     memcpy(row->version, heartbeat->version, sizeof row->version);
-    row->held = heartbeat->census.held;
-    activity_decode(body, &row->activity);
+    activity_fini(&row->activity);
+    row->activity = activity;
+    if (heartbeat->level == 0)
+        row->activity.rank = RANK_FIT;
     row->heard_ns = cluster->runtime->now_ns;
     row->missed_count = 0;
     coordinator->quorum = MAX(coordinator->quorum, heartbeat->census.quorum);
@@ -174,8 +202,8 @@ static void hear_flow(struct cluster *cluster, struct decoder *body) {
 static void hear(struct cluster *cluster, struct attendee *attendee, struct message *message) {
     if (message->kind == MESSAGE_HEARTBEAT)
         hear_heartbeat(cluster, attendee, &message->body);
-    else if (message->kind == MESSAGE_MEMORY)
-        memory_hear(cluster, attendee, &message->body);
+    else if (message->kind == MESSAGE_MEMORY || message->kind == MESSAGE_RECORD)
+        memory_hear(cluster, attendee, message);
     else if (!attendee->has_spoken && message->kind <= MESSAGE_KIND_MAX)
         decoder_fail(&message->body);
     else if (message->kind == MESSAGE_FLOW)
@@ -184,6 +212,8 @@ static void hear(struct cluster *cluster, struct attendee *attendee, struct mess
         action_hear(cluster, attendee, &message->body);
     else if (message->kind == MESSAGE_PROPOSAL)
         proposal_hear(cluster, attendee, &message->body);
+    else if (message->kind == MESSAGE_RELAY)
+        relay_pass_on(cluster, attendee, &message->body);
     message_finish(&attendee->link, message);
 }
 
@@ -201,15 +231,15 @@ static void hear_all(struct cluster *cluster, struct attendee *attendee) {
 static void tell_roster(struct cluster *cluster, struct attendee *attendee) {
     const struct coordinator *coordinator = &cluster->coordinator;
     struct runtime *runtime = cluster->runtime;
-    uint64_t pause_ns = MAX(NEWS_PAUSE_NS, coordinator->roster.count * NEWS_PAUSE_NS_PER_MEMBER);
     if (attendee->told_revision == coordinator->revision ||
         (attendee->told_serial == coordinator->roster.serial && attendee->answers.size == 0 &&
-         !runtime_reached(runtime, attendee->told_ns + pause_ns)))
+         !runtime_reached(runtime, attendee->told_ns + coordinator_pause_ns(coordinator))))
         return;
     roster_encode(encoder_reset(&cluster->scratch), &coordinator->roster, runtime->now_ns);
     board_encode(&cluster->scratch, &coordinator->board);
     encode_number(&cluster->scratch, coordinator->quorum);
     roster_encode_activities(&cluster->scratch, &coordinator->roster);
+    roster_encode_annex(&cluster->scratch, &coordinator->roster);
     message_send(&attendee->link, MESSAGE_ROSTER, &cluster->scratch);
     attendee->told_serial = coordinator->roster.serial;
     attendee->told_revision = coordinator->revision;
@@ -252,9 +282,9 @@ static void start_afresh(struct cluster *cluster) {
     struct coordinator *coordinator = &cluster->coordinator;
     coordinator->linked_term = coordinator->term;
     coordinator->quorum = 0;
-    EACH_ATTENDEE(attendee, cluster)
-    if (attendee->has_spoken)
-        connection_break(&attendee->link.connection, "the coordinator has changed");
+    EACH_ATTENDEE (attendee, cluster)
+        if (attendee->has_spoken)
+            connection_break(&attendee->link.connection, "the coordinator has changed");
     proposal_clear(&coordinator->proposal);
     flow_clear(&coordinator->flow);
 }
@@ -264,11 +294,13 @@ void coordinator_step(struct cluster *cluster) {
     if (coordinator->linked_term != coordinator->term)
         start_afresh(cluster);
     listener_step(&coordinator->listener);
-    EACH_ATTENDEE(attendee, cluster)
-    hear_all(cluster, attendee);
+    EACH_ATTENDEE (attendee, cluster)
+        hear_all(cluster, attendee);
     if (coordinator_serves(coordinator)) {
         count_misses(cluster);
         proposal_step(cluster);
+        if (coordinator->has_new_counts)
+            runtime_reached(cluster->runtime, coordinator->stored_ns + coordinator_pause_ns(coordinator));
     }
 
     bool may_tell =

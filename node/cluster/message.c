@@ -83,6 +83,18 @@ void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat) {
         decoder_fail(decoder);
 }
 
+void heartbeat_encode_annex(struct encoder *out, const struct heartbeat *heartbeat) {
+    encode_number(out, heartbeat->level);
+    encode_number(out, heartbeat->census.progress);
+}
+
+void heartbeat_decode_annex(struct decoder *decoder, struct heartbeat *heartbeat) {
+    if (decoder->left == 0)
+        return;
+    heartbeat->level = decode_number(decoder);
+    heartbeat->census.progress = decode_number(decoder);
+}
+
 bool flow_set(struct flow *flow, struct buffer_pool *pool, struct flowring_slice bytes) {
     struct buffer *copy = buffer_create(pool, bytes.size);
     if (copy == NULL)

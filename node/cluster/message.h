@@ -15,7 +15,9 @@ enum message_kind {
     MESSAGE_PROPOSAL = 6,
     MESSAGE_ANSWER = 7,
     MESSAGE_MEMORY = 8,
-    MESSAGE_KIND_MAX = MESSAGE_MEMORY,
+    MESSAGE_RECORD = 9,
+    MESSAGE_RELAY = 10,
+    MESSAGE_KIND_MAX = MESSAGE_RELAY,
 };
 
 struct message {
@@ -35,7 +37,8 @@ void message_finish(struct link *link, const struct message *message);
 struct census {
     uint64_t roster_serial; /* That it was working under. */
     struct tally held;
-    uint64_t quorum; /* Its min-nodes, once that has been reached. */
+    uint64_t progress; /* Of its store, as far as that is safe. */
+    uint64_t quorum;   /* Its min-nodes, once that has been reached. */
     bool is_offloaded;
     char note[NOTE_SIZE];
     struct encoder occupied; /* The names of the queues that hold flowfiles. */
@@ -43,8 +46,8 @@ struct census {
 
 static inline bool census_equal(const struct census *a, const struct census *b) {
     return a->roster_serial == b->roster_serial && a->held.count == b->held.count &&
-           a->held.bytes == b->held.bytes && a->quorum == b->quorum && a->is_offloaded == b->is_offloaded &&
-           strcmp(a->note, b->note) == 0 &&
+           a->held.bytes == b->held.bytes && a->progress == b->progress && a->quorum == b->quorum &&
+           a->is_offloaded == b->is_offloaded && strcmp(a->note, b->note) == 0 &&
            slice_equal(encoder_slice(&a->occupied), encoder_slice(&b->occupied));
 }
 
@@ -55,11 +58,16 @@ struct heartbeat {
     bool is_last;
     char version[VERSION_SIZE];
     struct digest flows[FLOW_SLOT_COUNT]; /* That it has on disk. */
+    uint64_t level;
     struct census census;
 };
 
 void heartbeat_encode(struct encoder *out, const struct heartbeat *heartbeat);
 void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat);
+
+/* What level 1 adds, at the end of the message. */
+void heartbeat_encode_annex(struct encoder *out, const struct heartbeat *heartbeat);
+void heartbeat_decode_annex(struct decoder *decoder, struct heartbeat *heartbeat);
 
 static inline bool heartbeat_has_flow(const struct heartbeat *heartbeat, const struct digest *digest) {
     return digest_equal(&heartbeat->flows[0], digest) || digest_equal(&heartbeat->flows[1], digest);

@@ -24,11 +24,18 @@ void proposal_hear(struct cluster *cluster, struct attendee *attendee, struct de
         return;
 
     struct flowring_error outcome;
+    const struct enrolment *awaited = memory_awaited(&coordinator->roster);
     if (proposal->flow.bytes != NULL) {
         error_write(&outcome, "another change of the flow is under way; try again");
     } else if (replaces_version != FLOWRING_ANY_VERSION &&
                replaces_version != coordinator->roster.flow_version) {
         error_write(&outcome, "the flow has moved on to version %" PRIu64, coordinator->roster.flow_version);
+    } else if (replaces_version == 0 && awaited != NULL) {
+        error_write(
+            &outcome,
+            "the election provider has lost its data, and %s may know of a flow; start it, remove it, "
+            "or apply this flow by force",
+            awaited->member.id);
     } else {
         *proposal = (struct proposal){.force = force,
                                       .deadline_ns = cluster->runtime->now_ns + PROPOSAL_NS_MAX,
@@ -88,9 +95,9 @@ static enum flowring_status judge(const struct cluster *cluster, const struct en
 
 /* Whatever is forced, a flow that nobody has stored would be lost with this coordinator. */
 static bool is_stored_somewhere(const struct cluster *cluster) {
-    EACH_ATTENDEE(attendee, cluster)
-    if (heartbeat_has_flow(&attendee->heartbeat, &cluster->coordinator.proposal.flow.digest))
-        return true;
+    EACH_ATTENDEE (attendee, cluster)
+        if (heartbeat_has_flow(&attendee->heartbeat, &cluster->coordinator.proposal.flow.digest))
+            return true;
     return false;
 }
 

@@ -1,5 +1,7 @@
 #include "node/cluster/roster.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { ROSTER_VERSION = 1 };
@@ -41,6 +43,37 @@ void roster_remove(struct roster *roster, struct enrolment *row) {
     memmove(row, row + 1, (size_t)(roster->rows + --roster->count - row) * sizeof *row);
 }
 
+struct cluster_id cluster_id_of(uint64_t lineage) {
+    struct cluster_id id = {"unknown"};
+    if (lineage != 0)
+        (void)snprintf(id.text, sizeof id.text, "%016" PRIx64, lineage);
+    return id;
+}
+
+uint64_t roster_level(const struct roster *roster) {
+    uint64_t level = roster->count > 0 ? UINT64_MAX : 0;
+    for (size_t i = 0; i < roster->count; i++)
+        level = MIN(level, roster->rows[i].level);
+    return level;
+}
+
+bool roster_knows_store(const struct roster *roster, const char *node_id, struct flowring_id store_id) {
+    const struct enrolment *row = roster_find(roster, node_id);
+    return row != NULL && id_equal(row->store.id, store_id);
+}
+
+/* ---- Bytes ---- */
+
+static void encode_store(struct encoder *out, const struct known_store *store) {
+    encode_id(out, store->id);
+    encode_number(out, store->progress);
+}
+
+static struct known_store decode_store(struct decoder *decoder) {
+    struct flowring_id id = decode_id(decoder);
+    return (struct known_store){id, decode_number(decoder)};
+}
+
 /* Clocks differ, so a time travels as an age. Each row is behind its length, so that it can grow. */
 static void encode_row(struct encoder *out, const struct enrolment *row, uint64_t now_ns) {
     encode_name(out, row->member.id);
@@ -54,6 +87,10 @@ static void encode_row(struct encoder *out, const struct enrolment *row, uint64_
     encode_number(out, row->held.bytes);
     encode_name(out, row->note);
     encode_number(out, row->heard_ns == 0 ? 0 : 1 + (now_ns - MIN(now_ns, row->heard_ns)) / MILLISECOND_NS);
+    encode_store(out, &row->store);
+    encode_number(out, row->level);
+    encode_number(out, row->is_awaited);
+    encode_number(out, row->is_held_final);
 }
 
 static bool decode_row(struct decoder decoder, struct enrolment *row, uint64_t now_ns) {
@@ -70,6 +107,12 @@ static bool decode_row(struct decoder decoder, struct enrolment *row, uint64_t n
     uint64_t age_ms = decode_number(&decoder);
     row->heard_ns =
         age_ms == 0 ? 0 : now_ns - MIN(age_ms - 1, (now_ns - 1) / MILLISECOND_NS) * MILLISECOND_NS;
+    if (decoder.left > 0) {
+        row->store = decode_store(&decoder);
+        row->level = decode_number(&decoder);
+        row->is_awaited = decode_u32(&decoder, 1);
+        row->is_held_final = decode_u32(&decoder, 1);
+    }
     return !decoder.failed && row->member.id[0] != '\0';
 }
 
@@ -108,6 +151,44 @@ bool roster_decode(struct decoder *decoder, struct roster *roster, uint64_t now_
     if (is_good)
         *roster = read;
     return is_good;
+}
+
+void roster_encode_annex(struct encoder *out, const struct roster *roster) {
+    encode_number(out, roster->restoration.number);
+    encode_number(out, roster->restoration.basis_serial);
+    encode_number(out, roster->restoration.flow_version);
+    encode_number(out, roster->restoration.has_lost_witness);
+    encode_number(out, roster->retired_count);
+    for (size_t i = 0; i < roster->retired_count; i++) {
+        encode_store(out, &roster->retired[i].store);
+        encode_number(out, roster->retired[i].may_repeat);
+    }
+}
+
+void roster_decode_annex(struct decoder *decoder, struct roster *roster) {
+    if (decoder->left == 0)
+        return;
+    roster->restoration.number = decode_number(decoder);
+    roster->restoration.basis_serial = decode_number(decoder);
+    roster->restoration.flow_version = decode_number(decoder);
+    roster->restoration.has_lost_witness = decode_u32(decoder, 1);
+    roster->retired_count = decode_u32(decoder, RETIRED_COUNT_MAX);
+    for (size_t i = 0; i < roster->retired_count; i++) {
+        roster->retired[i].store = decode_store(decoder);
+        roster->retired[i].may_repeat = decode_u32(decoder, 1);
+    }
+}
+
+void roster_encode_whole(struct encoder *out, const struct roster *roster, uint64_t now_ns) {
+    roster_encode(out, roster, now_ns);
+    roster_encode_annex(out, roster);
+}
+
+bool roster_decode_whole(struct decoder *decoder, struct roster *roster, uint64_t now_ns) {
+    if (!roster_decode(decoder, roster, now_ns))
+        return false;
+    roster_decode_annex(decoder, roster);
+    return !decoder->failed;
 }
 
 void roster_encode_activities(struct encoder *out, const struct roster *roster) {

@@ -12,6 +12,7 @@ struct prepared_commit {
 
     /* It sets no value, and is here only because a session's commits complete in order. */
     bool is_follower;
+    bool is_stale; /* The ledger stays so. */
     bool is_set;
     size_t size;
     uint8_t value[];
@@ -22,7 +23,11 @@ static inline struct prepared_commit *first_commit(const struct list *commits) {
 }
 
 static inline bool source_is_loaded(const struct source *source) {
-    return source->loaded_term == source->sources->term;
+    return source->loaded_term == source->sources->term && source->ledger.serial >= source->serial_min;
+}
+
+static inline struct retired_stores sources_retired(const struct sources *sources) {
+    return (struct retired_stores){sources->cluster.retired, sources->cluster.retired_count};
 }
 
 static inline uint64_t source_receipt(const struct source *source) {
@@ -36,3 +41,20 @@ struct prepared_commit *source_add_commit(struct source *source, uint64_t transa
 /* Releases the commits up to `receipt`, adding `marks` to their flowfiles. */
 void source_release(struct source *source, uint64_t receipt, uint32_t marks);
 void source_drop_undecided(struct source *source);
+
+/* remember.c: what is given is borrowed until the store's state changes. */
+struct flowring_slice remembered_bytes(const struct source *source);
+struct ledger remembered_ledger(const struct source *source);
+uint64_t remembered_receipt(const struct source *source);
+void remember_ledger(struct source *source, struct flowring_slice bytes, uint64_t serial);
+void remember_receipt(struct source *source, uint64_t receipt);
+
+/* inquiry.c */
+void inquiry_open(struct source *source, uint64_t now_ns);
+void inquiry_close(struct source *source);
+bool inquiry_is_open(const struct source *source);
+bool inquiry_is_answered(const struct source *source);
+void inquiry_step(struct source *source);
+
+/* Closes it, and gives what to write. */
+struct ledger inquiry_conclude(struct source *source);

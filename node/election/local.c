@@ -5,8 +5,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Changes come in bursts, as when a cluster starts, so it looks often after one and seldom otherwise. */
@@ -43,6 +46,64 @@ static enum flowring_status read_file(struct local *local, const char *name, str
         local_file_read(&local->directory, name, &local->read_bytes, &content, error);
     *decoder = decoder_of(content);
     return status;
+}
+
+/* ---- The directory ---- */
+
+static enum flowring_status open_locks(struct local *local, struct flowring_error *error) {
+    struct local_directory *directory = &local->directory;
+    int result = file_make_directory(directory->path);
+    if (result < 0 || (directory->fd = open(directory->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return FAIL_SYSTEM(error, result < 0 ? -result : errno, "cannot open the cluster directory %s",
+                           directory->path);
+
+    enum flowring_status status = local_lock_open(
+        directory, local_name_for("node", local->config.node_id).text, &local->id_lock, error);
+    if (status == FLOWRING_OK &&
+        (status = local_lock_try(directory, local->id_lock, error)) == FLOWRING_AGAIN)
+        return FAIL(error, FLOWRING_IN_USE,
+                    "a node with the id \"%s\" is running in %s; stop it, or choose another id",
+                    local->config.node_id, directory->path);
+    for (size_t role = 0; status == FLOWRING_OK && role < ROLE_COUNT; role++)
+        status = local_lock_open(directory, ROLE_LOCK_NAMES[role], &local->role_locks[role], error);
+    return status;
+}
+
+static void close_locks(struct local *local) {
+    for (size_t role = 0; role < ROLE_COUNT; role++) {
+        local_lock_close(local->role_locks[role]);
+        local->role_locks[role] = -1;
+        local->held_epochs[role] = 0;
+    }
+    local_lock_close(local->id_lock);
+    if (local->directory.fd >= 0)
+        (void)close(local->directory.fd);
+    local->id_lock = local->directory.fd = -1;
+}
+
+/* Whether a node that starts now would find the file that this one locks. */
+static bool is_in_place(const struct local *local, enum flowring_role role) {
+    char path[PATH_MAX + NAME_SIZE];
+    struct stat named;
+    struct stat opened;
+    (void)snprintf(path, sizeof path, "%s/%s", local->directory.path, ROLE_LOCK_NAMES[role]);
+    return fstat(local->role_locks[role], &opened) == 0 && stat(path, &named) == 0 &&
+           named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+}
+
+/* Nobody leads for one look, since the epochs begin again. */
+static enum flowring_status reopen_if_gone(struct local *local, struct flowring_error *error) {
+    if (local->directory.fd < 0) {
+        enum flowring_status status = open_locks(local, error);
+        if (status != FLOWRING_OK)
+            close_locks(local);
+        return status;
+    }
+    if (is_in_place(local, FLOWRING_PRIMARY) && is_in_place(local, FLOWRING_COORDINATOR))
+        return FLOWRING_OK;
+    close_locks(local);
+    return FAIL(error, FLOWRING_SYSTEM, "the cluster directory %s was removed or replaced",
+                local->directory.path);
 }
 
 /* ---- Roles ---- */
@@ -86,7 +147,7 @@ static enum flowring_status observe_role(struct local *local, enum flowring_role
 static enum flowring_status observe(void *context, const struct ballot *ballot, struct election_news *news,
                                     struct flowring_error *error) {
     struct local *local = context;
-    enum flowring_status status = FLOWRING_OK;
+    enum flowring_status status = reopen_if_gone(local, error);
     for (enum flowring_role role = 0; status == FLOWRING_OK && role <= FLOWRING_COORDINATOR; role++) {
         status = observe_role(local, role, ballot, &news->leaders[role], error);
         if (news->leaders[role].epoch != local->seen_epochs[role])
@@ -149,33 +210,10 @@ static enum flowring_status write_state(void *context, const char *key, struct f
 
 static void leave(void *context) {
     struct local *local = context;
-    for (size_t role = 0; role < ROLE_COUNT; role++)
-        local_lock_close(local->role_locks[role]);
-    local_lock_close(local->id_lock);
-    if (local->directory.fd >= 0)
-        (void)close(local->directory.fd);
+    close_locks(local);
     encoder_fini(&local->read_bytes);
     encoder_fini(&local->written_bytes);
     free(local);
-}
-
-static enum flowring_status open_locks(struct local *local, struct flowring_error *error) {
-    struct local_directory *directory = &local->directory;
-    int result = file_make_directory(directory->path);
-    if (result < 0 || (directory->fd = open(directory->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return FAIL_SYSTEM(error, result < 0 ? -result : errno, "cannot open the cluster directory %s",
-                           directory->path);
-
-    enum flowring_status status = local_lock_open(
-        directory, local_name_for("node", local->config.node_id).text, &local->id_lock, error);
-    if (status == FLOWRING_OK &&
-        (status = local_lock_try(directory, local->id_lock, error)) == FLOWRING_AGAIN)
-        return FAIL(error, FLOWRING_IN_USE,
-                    "a node with the id \"%s\" is running in %s; stop it, or choose another id",
-                    local->config.node_id, directory->path);
-    for (size_t role = 0; status == FLOWRING_OK && role < ROLE_COUNT; role++)
-        status = local_lock_open(directory, ROLE_LOCK_NAMES[role], &local->role_locks[role], error);
-    return status;
 }
 
 enum flowring_status local_open(const struct local_config *config, struct election *election,

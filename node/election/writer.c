@@ -1,6 +1,8 @@
 /* Who may set a source's value, and the first step of their commits. */
 #include "node/election/commit.h"
 
+#include "transport/store/doubt.h"
+
 #define BACKLOG_MAX ((struct tally){4096, 16 * MIB})
 
 bool writer_has_grant(const struct writer *writer) {
@@ -39,12 +41,16 @@ void writer_take_over(struct writer *writer, struct source *source) {
     writer_leave(writer);
     writer->source = source;
     writer->grant = ++source->grant;
+    writer->is_stale = source->ledger.is_stale;
     source->owner = writer;
+    source->user_count++;
 }
 
 void writer_leave(struct writer *writer) {
     if (owns_commits(writer))
         writer->source->owner = NULL;
+    if (writer->source != NULL)
+        writer->source->user_count--;
     writer->source = NULL;
 }
 
@@ -52,11 +58,19 @@ bool writer_has_room(const struct writer *writer) {
     return !owns_commits(writer) || tally_is_below(writer->source->backlog, BACKLOG_MAX);
 }
 
+void stage_value(struct store *store, uint64_t transaction, const char *key, struct flowring_slice value,
+                 bool lags) {
+    bool is_stale = store_state_is_stale(store, key);
+    (is_stale && lags ? store_add_stale_state : store_add_state)(store, transaction, key, value);
+    if (is_stale)
+        store_add_marks(store, transaction, FLOWRING_POSSIBLE_DUPLICATE);
+}
+
 uint64_t writer_commit(struct writer *writer, struct store *store, uint64_t transaction,
                        const struct flowring_slice *value) {
     struct source *source = writer->source;
     if (value != NULL && source->sources->is_alone) {
-        store_add_state(store, transaction, state_key_of(STATE_CLUSTER, source->key).text, *value);
+        stage_value(store, transaction, state_key_of(STATE_CLUSTER, source->key).text, *value, writer->lags);
         value = NULL;
     }
     if (value == NULL &&
@@ -66,10 +80,14 @@ uint64_t writer_commit(struct writer *writer, struct store *store, uint64_t tran
     }
 
     uint64_t number = store_prepare(store, transaction, source->key);
+    if (writer->is_stale)
+        store_add_marks(store, transaction, FLOWRING_POSSIBLE_DUPLICATE);
+    writer->is_stale &= value == NULL || writer->lags;
     struct prepared_commit *commit = source_add_commit(source, transaction, number, value);
     if (commit != NULL) {
         commit->ticket = store->journal.appended;
         commit->is_follower = value == NULL;
+        commit->is_stale = writer->is_stale;
     }
     return store->journal.appended;
 }

@@ -59,6 +59,15 @@ bool processor_reap(struct processor *processor, uint64_t deadline_ns) {
     return true;
 }
 
+uint64_t processor_time_ns(const struct processor *processor) {
+    struct timespec used;
+    clockid_t clock;
+
+    if (pthread_getcpuclockid(processor->thread, &clock) != 0 || clock_gettime(clock, &used) != 0)
+        return 0;
+    return (uint64_t)used.tv_sec * SECOND_NS + (uint64_t)used.tv_nsec;
+}
+
 void processor_join(struct processor *processor, int grace_ms) {
     processor_ask_to_stop(processor);
     if (!processor_is_started(processor) ||
@@ -80,8 +89,10 @@ bool processor_check(struct processor *processor, const struct flowring_session 
 
 enum wait_result processor_wait(struct processor *processor, int fd, int timeout_ms) {
     struct pollfd watched[] = {{.fd = processor->stop_fd, .events = POLLIN}, {.fd = fd, .events = POLLIN}};
-    long ready = TEMP_FAILURE_RETRY(poll(watched, 2, timeout_ms));
 
+    processor->is_waiting = true;
+    long ready = TEMP_FAILURE_RETRY(poll(watched, 2, timeout_ms));
+    processor->is_waiting = false;
     if (ready < 0)
         fail_errno(&processor->failure, "cannot wait");
     if (ready < 0 || watched[0].revents != 0)

@@ -68,6 +68,7 @@ struct processor {
 
     atomic_bool stopping;
     atomic_bool is_leaving;      /* The stop is for good, so a sink finishes its files. */
+    atomic_bool is_waiting;      /* In processor_wait(). */
     atomic_bool running_command; /* It waits for a program of the user's, which may take any time. */
     int stop_fd;
     pthread_t thread;
@@ -84,6 +85,9 @@ static inline bool processor_is_started(const struct processor *processor) {
 
 /* Returns whether a started processor has ended by that monotonic time, and frees its thread if so. */
 bool processor_reap(struct processor *processor, uint64_t deadline_ns);
+
+/* How long a started processor's thread has run, or 0 if it has ended. */
+uint64_t processor_time_ns(const struct processor *processor);
 
 /* For a node that is about to close: a processor still stuck after `grace_ms` is freed by shutting it down.
  */

@@ -14,12 +14,12 @@ typedef bool rewriter(struct flowring_slice bytes, struct encoder *out);
 static bool rewrite_roster(struct flowring_slice bytes, struct encoder *out) {
     struct decoder decoder = decoder_of(bytes);
     struct roster roster = {0};
-    if (!roster_decode(&decoder, &roster, NOW_NS))
+    if (!roster_decode_whole(&decoder, &roster, NOW_NS))
         return false;
     for (size_t i = 0; i < roster.count; i++)
         REQUIRE(roster_find(&roster, roster.rows[i].member.id) == &roster.rows[i] &&
                 roster.rows[i].heard_ns <= NOW_NS);
-    roster_encode(out, &roster, NOW_NS);
+    roster_encode_whole(out, &roster, NOW_NS);
     roster_fini(&roster);
     return true;
 }
@@ -27,13 +27,13 @@ static bool rewrite_roster(struct flowring_slice bytes, struct encoder *out) {
 static bool rewrite_ledger(struct flowring_slice bytes, struct encoder *out) {
     struct ledger before;
     struct ledger after;
-    if (ledger_parse(bytes, &before, NULL) != FLOWRING_OK ||
-        ledger_encode(out, &before, &OWN, NULL) != FLOWRING_OK)
+    if (ledger_parse(bytes, &before, NULL) != FLOWRING_OK)
         return false;
+    ledger_encode(out, &before, &OWN, (struct retired_stores){0});
     REQUIRE(ledger_parse(encoder_slice(out), &after, NULL) == FLOWRING_OK);
     REQUIRE(slice_equal(before.value, after.value) &&
             (before.value.data == NULL) == (after.value.data == NULL));
-    REQUIRE(ledger_receipt(&after, OWN.store_id) == OWN.commit_number);
+    REQUIRE(ledger_receipt(&after, OWN.store_id) == OWN.commit_number && after.serial == before.serial);
     return true;
 }
 
@@ -71,12 +71,12 @@ void fuzz_make_seeds(void) {
 
     roster_add(&roster, "a")->member.address = v6;
     roster_add(&roster, "b")->heard_ns = SECOND_NS;
-    roster_encode(&seed, &roster, NOW_NS);
+    roster_encode_whole(&seed, &roster, NOW_NS);
     fuzz_plant_choice(ROSTER, encoder_slice(&seed));
     roster_fini(&roster);
 
-    REQUIRE(ledger_encode(encoder_reset(&seed), &(struct ledger){.value = flowring_text("position")},
-                          &(struct receipt_line){{3, 4}, 5, true, "self"}, NULL) == FLOWRING_OK);
+    ledger_encode(encoder_reset(&seed), &(struct ledger){.value = flowring_text("position"), .serial = 9},
+                  &(struct receipt_line){{3, 4}, 5, true, "self"}, (struct retired_stores){0});
     fuzz_plant_choice(LEDGER, encoder_slice(&seed));
 
     leader_encode(encoder_reset(&seed), &(struct leader){.epoch = 3, .id = "a", .address = v6});

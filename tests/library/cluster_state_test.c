@@ -346,13 +346,13 @@ Test(cluster_state, state_that_has_vanished_is_reported_and_is_no_reason_to_drop
         cr_assert_eq(arrival_of(number)->times, 1);
 }
 
-Test(cluster_state, state_that_vanishes_between_two_starts_is_reported) {
+Test(cluster_state, state_that_vanishes_between_two_starts_is_restored_from_the_journal) {
     start_as_primary(a);
     source_advance(a, 10);
     node_stop(a);
     registry_forget();
     start_as_primary(a);
-    cr_assert_eq(source_resume(a), 0);
+    cr_assert_eq(source_resume(a), 10);
     assert_mentions(await_event(a, FLOWRING_EVENT_BULLETIN), "position");
 }
 

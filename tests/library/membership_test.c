@@ -118,6 +118,7 @@ Test(membership, a_roster_that_vanished_is_restored_from_a_member_even_if_the_co
     for (size_t i = 0; i < rosters.gl_pathc; i++)
         cr_assert_eq(unlink(rosters.gl_pathv[i]), 0);
     globfree(&rosters);
+    tree_remove(a->data_dir);
     node_start(a);
     apply_flow(a, "seeded", (struct flowring_flow_change){.replaces_version = 0}, FLOWRING_OK);
 

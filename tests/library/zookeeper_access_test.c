@@ -91,8 +91,8 @@ Test(zookeeper_access, an_open_cluster_stays_open_across_a_wipe_until_one_node_c
     node_set(b, "zookeeper-access", "creator-only");
     node_start(b);
     EVENTUALLY(is_closed());
-    node_stop(b);
     source_advance(await_leader(FLOWRING_PRIMARY), 10);
+    node_stop(b);
     assert_mentions(acl_after_move(a, "/elsewhere"), "Insufficient permission");
 }
 

@@ -29,6 +29,11 @@ const CONNECT = {
   course: { through: "connecting", to: "connected" },
 };
 
+/** @param {Member} member @returns {string} */
+function heldBy(member) {
+  return member.queued_is_known ? `the ${format.flowfiles(member.queued)} that it held when last heard` : "an unknown number of flowfiles";
+}
+
 /** @param {Member} member @returns {Action} */
 function offload(member) {
   return {
@@ -52,7 +57,7 @@ function remove(member) {
     label: "Remove",
     effect: `It has not been offloaded. What others sent it without an acknowledgement goes elsewhere, as possible duplicates.${loss.text}`,
     obstacle: member.state === "connected" ? "Offload or disconnect it first" : undefined,
-    waiver: `Give up on it, and strand the ${format.flowfiles(member.queued)} that it held when last heard.${loss.halts ? " This halts ZooKeeper." : ""}`,
+    waiver: `Give up on it, and strand ${heldBy(member)}.${loss.halts ? " This halts ZooKeeper." : ""}`,
   };
 }
 

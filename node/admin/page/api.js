@@ -5,6 +5,8 @@
  * @typedef {object} Member
  * @property {string} id
  * @property {string} version
+ * @property {boolean} queued_is_known
+ * @property {string | null} trouble
  * @property {string} address
  * @property {"connecting" | "connected" | "disconnected" | "offloading" | "offloaded"} state
  * @property {boolean} primary

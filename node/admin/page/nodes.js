@@ -24,7 +24,7 @@ export function isOutOfReach(member) {
 function noteOn(member) {
   if (isOutOfReach(member)) return "the node that serves this page has no link to it";
   const stranded = member.stranded > 0 ? `${format.flowfiles(member.stranded)} stranded` : null;
-  return [member.note, stranded].filter(Boolean).join("; ");
+  return [member.note, member.trouble, member.queued_is_known ? stranded : "what it holds is unknown"].filter(Boolean).join("; ");
 }
 
 /** @param {Member} member @returns {string} */
@@ -62,8 +62,8 @@ function showMember(row, member, index) {
   setText(find(".note", row), noteOn(member));
   setText(find(".roles", row), rolesOf(member));
   setText(find(".heartbeat", row), ageMs === null ? "not heard" : format.age(ageMs));
-  setText(find(".count", row), format.count(member.queued));
-  setText(find(".bytes", row), format.bytes(member.queued_bytes));
+  setText(find(".count", row), member.queued_is_known ? format.count(member.queued) : "?");
+  setText(find(".bytes", row), member.queued_is_known ? format.bytes(member.queued_bytes) : "?");
   progress.hidden = member.state !== "offloading";
   showOffload(progress, member);
   showButtons(row, member);

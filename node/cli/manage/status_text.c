@@ -58,6 +58,13 @@ static struct formatted bytes_of(const json_t *row, const char *field) {
     return format_bytes(count_field(row, field));
 }
 
+/* A count that is only the last one stored is not shown as if it were right. */
+static struct formatted held_of(const json_t *member, const char *field) {
+    if (json_is_false(json_object_get(member, "queued_is_known")))
+        return (struct formatted){"unknown"};
+    return (strcmp(field, "queued") == 0 ? count_of : bytes_of)(member, field);
+}
+
 static struct formatted roles_of(const json_t *member, const char *field) {
     bool is_primary = json_is_true(json_object_get(member, field));
 
@@ -97,8 +104,8 @@ static struct formatted pressure_of(const json_t *queue, const char *field) {
     {"NODE", "id", NULL, -1, 0},                 \
     {"STATE", "state", NULL, -12, 0},            \
     {"ROLES", "primary", roles_of, -20, 3},      \
-    {"QUEUED", "queued", count_of, 9, 0},        \
-    {"BYTES", "queued_bytes", bytes_of, 9, 4}
+    {"QUEUED", "queued", held_of, 9, 0},         \
+    {"BYTES", "queued_bytes", held_of, 9, 4}
 
 static const struct column STILL_COLUMNS[] = {
     MEMBER_COLUMNS,
@@ -136,12 +143,18 @@ static void print_remarks(FILE *stream, const json_t *members) {
         const char *id = text_field(member, "id");
         const char *note = text_field(member, "note");
         uint64_t stranded = count_field(member, "stranded");
+        const char *trouble = text_field(member, "trouble");
+        bool is_unknown = json_is_false(json_object_get(member, "queued_is_known"));
 
-        if ((*note != '\0' || stranded > 0) && printed++ == 0)
+        if ((*note != '\0' || *trouble != '\0' || stranded > 0 || is_unknown) && printed++ == 0)
             fputc('\n', stream);
         if (*note != '\0')
             print_line(stream, "%s is %s: %s", id, text_field(member, "state"), note);
-        if (stranded > 0)
+        if (*trouble != '\0')
+            print_line(stream, "%s is in trouble: %s", id, trouble);
+        if (is_unknown)
+            print_line(stream, "What %s holds is unknown, as no running member saw it end", id);
+        else if (stranded > 0)
             print_line(stream, "%s flowfiles (%s) are stranded on %s until it returns or is offloaded",
                        format_count(stranded).text, format_bytes(count_field(member, "stranded_bytes")).text,
                        id);

@@ -2,27 +2,26 @@
 
 #include "node/admin/lookout.h"
 #include "node/admin/server.h"
+#include "node/base/clock.h"
 #include "node/base/log.h"
 #include "node/cli/node/embedded.h"
 #include "node/cli/node/offload.h"
 #include "node/cli/node/seed.h"
 #include "node/cli/node/standing.h"
-#include "node/processors/files.h"
+#include "node/cli/node/watchdog.h"
 #include "node/processors/flow/roll.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
+#include <sys/param.h>
 
 enum { REVIEW_INTERVAL_MS = 200, SECRET_FAULTS_PASSED_OVER = 5 };
 
 struct service {
     const struct plan *plan;
-    int signals;
+    struct watchdog watchdog;
     int events; /* The node's. */
     struct flowring_node *node;
     char id[FLOWRING_NAME_BYTES_MAX + 1];
@@ -44,21 +43,6 @@ static const char *setting(const struct service *service, const char *name) {
 }
 
 /* ---- Starting ---- */
-
-/* Before any thread starts, so that all inherit the mask. A blocked signal arrives even if it is ignored. */
-static bool catch_signals(struct service *service) {
-    struct sigaction hangup;
-    sigset_t stops;
-
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGTERM);
-    sigaddset(&stops, SIGINT);
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaddset(&stops, SIGHUP);
-    return (sigprocmask(SIG_BLOCK, &stops, NULL) == 0 &&
-            (service->signals = signalfd(-1, &stops, SFD_CLOEXEC)) >= 0) ||
-           fail_errno(&service->failure, "cannot catch signals");
-}
 
 static bool check_secret(struct service *service) {
     char token[FLOWRING_TOKEN_SIZE];
@@ -91,6 +75,7 @@ static bool open_node(struct service *service) {
     if (flowring_open(service->plan->arguments.node.items, &service->node, &error) != FLOWRING_OK ||
         flowring_node_status_get(service->node, &status, &error) != FLOWRING_OK)
         return fail(&service->failure, "%s", error.message);
+    watchdog_watch(&service->watchdog, service->node);
     memcpy(service->id, status.id, sizeof service->id);
     log_info("flowring %s runs the node %s from %s, on %s with balance port %u and cluster port %u",
              flowring_version(), service->id, setting(service, "data-dir"), setting(service, "host"),
@@ -129,6 +114,14 @@ static bool start_admin(struct service *service) {
     return true;
 }
 
+/* As the library has it for a journal that hangs. */
+static uint64_t hang_ns(const struct service *service) {
+    uint64_t timeout_ns = 0;
+
+    (void)flowring_parse_duration(setting(service, "session-timeout"), &timeout_ns, NULL); /* It has opened with it. */
+    return MAX(timeout_ns, 2 * SECOND_NS);
+}
+
 static bool start_engine(struct service *service) {
     const struct engine_config config = {service->node,
                                          service->id,
@@ -136,7 +129,8 @@ static bool start_engine(struct service *service) {
                                          strcasestr(setting(service, "durability"), "sync") != NULL,
                                          &service->processors,
                                          &service->network,
-                                         service->inlet};
+                                         service->inlet,
+ hang_ns(service)};
 
     if (service->plan->options.offload)
         offload_init(&service->offload, service->node, service->id);
@@ -207,18 +201,16 @@ static bool review(struct service *service) {
 }
 
 static bool await_news(struct service *service) {
-    struct pollfd ready[] = {{.fd = service->signals, .events = POLLIN},
+    struct pollfd ready[] = {{.fd = service->watchdog.stop_fd, .events = POLLIN},
                              {.fd = service->events, .events = POLLIN}};
-    struct signalfd_siginfo caught;
     eventfd_t rings;
 
     if ((poll(ready, 2, REVIEW_INTERVAL_MS) < 0 && errno != EINTR) ||
-        (ready[1].revents != 0 && eventfd_read(service->events, &rings) != 0) ||
-        (ready[0].revents != 0 && read(service->signals, &caught, sizeof caught) != sizeof caught))
+        (ready[1].revents != 0 && eventfd_read(service->events, &rings) != 0))
         return fail_errno(&service->failure, "cannot wait for the node's events");
     if (ready[0].revents == 0)
         return true;
-    log_info("stopping on SIG%s; the data stays in %s", sigabbrev_np((int)caught.ssi_signo),
+    log_info("stopping on SIG%s; the data stays in %s", sigabbrev_np(watchdog_signal(&service->watchdog)),
              setting(service, "data-dir"));
     if (service->plan->options.offload)
         fail(&service->failure, "the offload of %s is not finished; the same command goes on with it",
@@ -239,17 +231,18 @@ static void stop(struct service *service) {
     roll_fini(&service->processors);
     seed_fini(&service->seed);
     offload_fini(&service->offload);
+    watchdog_watch(&service->watchdog, NULL);
     flowring_close(service->node);
     embedded_fini(&service->embedded);
-    close_fd(&service->signals);
+    watchdog_fini(&service->watchdog);
 }
 
 static int serve(const struct plan *plan) {
-    struct service service = {.plan = plan, .signals = -1, .processors.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct service service = {.plan = plan, .watchdog = WATCHDOG_INITIALIZER, .processors.lock = PTHREAD_MUTEX_INITIALIZER};
 
     /* Opening locks the data directory, so a second node on it is refused before it starts a second server.
      */
-    if (check_ahead(&service) && catch_signals(&service) && open_node(&service) &&
+    if (check_ahead(&service) && watchdog_start(&service.watchdog, &service.failure) && open_node(&service) &&
         embedded_start(&service.embedded, &service.failure) &&
         ensemble_watch(&plan->ensemble, setting(&service, "zookeeper"), &service.failure) &&
         create_inlet(&service) && start_admin(&service) && start_engine(&service))

@@ -9,6 +9,7 @@
 
 #include "node/base/clock.h"
 #include "node/processors/flow/contents.h"
+#include "node/processors/flow/fitness.h"
 #include "node/processors/flow/ledger.h"
 #include "node/processors/flow/roll.h"
 #include "node/processors/flow/worker.h"
@@ -28,6 +29,7 @@ struct engine {
     struct flow *flow;
     uint64_t flow_version;
     uint64_t refused_version;
+    struct failure refusal; /* Of that, while it is the cluster's. */
     struct worker *workers;
     bool are_queues_open;
     struct failure told; /* The engine's own last failure. */
@@ -109,12 +111,14 @@ static void follow_flow(struct engine *engine) {
         flow_destroy(engine->flow);
         engine->flow = flow;
         engine->flow_version = version;
+        engine->refusal.message[0] = '\0';
     } else {
         flow_destroy(flow);
         engine->refused_version = version;
-        post_bulletin(engine->config.node,
-                      "this node runs nothing, as it cannot use flow version %" PRIu64 ": %s", version,
-                      failure.message);
+        engine->refusal.message[0] = '\0';
+        fail(&engine->refusal, "this node runs nothing, as it cannot use flow version %" PRIu64 ": %s", version,
+             failure.message);
+        post_bulletin(engine->config.node, "%s", engine->refusal.message);
     }
     free(text);
 }
@@ -325,6 +329,7 @@ void engine_review(struct engine *engine) {
     failure->message[0] = '\0';
     review(engine);
     roll_take(engine->config.roll, engine->workers);
+    engine_report_fitness(engine->config.node, engine->workers, engine->refusal.message, engine->config.hang_ns);
     if (has_failed(failure) && strcmp(failure->message, engine->told.message) != 0) {
         engine->told = *failure;
         post_bulletin(engine->config.node, "part of the flow cannot start: %s", failure->message);
@@ -360,8 +365,12 @@ void engine_destroy(struct engine *engine) {
 
     /* Every one has its chance to end cleanly before a stuck one is freed by shutting the node down. */
     uint64_t deadline_ns = monotonic_ns() + EXIT_GRACE_NS;
-    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
+        struct failure stuck = {""};
         worker_reap(worker, deadline_ns);
+        if (worker_is_running(worker) && !fail(&stuck, "the processor \"%s\" does not stop", worker->step->name))
+            flowring_set_fitness(engine->config.node, FLOWRING_UNFIT, stuck.message);
+    }
     finish_outputs(engine);
     for (struct worker *worker; (worker = engine->workers) != NULL; worker_destroy(worker))
         engine->workers = worker->next;

@@ -12,6 +12,7 @@ struct engine_config {
     struct roll *roll; /* Each review brings it up to date. */
     const struct network *network;
     struct inlet *inlet; /* Each review tells it of the flow's input ports. */
+    uint64_t hang_ns;    /* A processor that is stuck at its files for so long makes the node unfit. */
 };
 
 struct engine;

@@ -50,6 +50,7 @@ static void plan_next_start(struct worker *worker) {
         worker->backoff_ns = 0;
     if (has_failed(&processor->failure)) {
         worker->failure_count++;
+        worker->is_flow_at_fault = processor->pattern_gave_up;
         tell_failure(worker, now_ns);
         worker->backoff_ns = MIN(MAX(2 * worker->backoff_ns, BACKOFF_NS_MIN), BACKOFF_NS_MAX);
         worker->next_start_ns = now_ns + worker->backoff_ns;

@@ -21,6 +21,11 @@ struct worker {
     uint64_t backoff_ns;
     uint64_t told_digest; /* Of the last failure that got a bulletin. */
     uint64_t told_ns;
+    bool is_flow_at_fault; /* For the last failure, so any other node would fail too. */
+
+    uint64_t reviewed_ns; /* See fitness.c. */
+    uint64_t used_ns;
+    uint64_t stuck_ns;
 };
 
 /* Takes over `step`, unless it returns NULL for lack of memory. */

@@ -22,7 +22,8 @@ static struct {
     bool disorder;
     uint64_t loss_ns;
     uint64_t repeats_ns;
-    uint64_t lines_ns;
+    bool lost_state;
+    bool lines_read_again;
 } excused;
 
 void excuse_disorder(void) {
@@ -44,9 +45,17 @@ void excuse_loss_and_repeats(uint64_t until_ns) {
     excuse_loss(until_ns);
 }
 
-void excuse_lines_read_again(void) {
-    excused.lines_ns = now_ns;
+void excuse_lost_state(void) {
+    excused.lost_state = true;
     excuse_marked_duplicates();
+}
+
+bool state_was_lost(void) {
+    return excused.lost_state;
+}
+
+void excuse_lines_read_again(void) {
+    excused.lines_read_again = true;
 }
 
 /* ---- Items ---- */
@@ -115,8 +124,7 @@ static void check_sightings(const struct item *item) {
         return;
     /* With its receipt gone, a node releases what it finds prepared, although it may once have refused that.
      */
-    bool lacks_receipt =
-        item->line != NO_LINE && item->put_ns <= excused.lines_ns && !was_taken_as_original(item);
+    bool lacks_receipt = item->line != NO_LINE && !was_taken_as_original(item);
     if (item->commit->outcome == OPEN || (item->commit->outcome == UNDONE && !lacks_receipt))
         fail("flowfile %" PRIu64 " was taken, but never committed", item->serial);
 
@@ -152,7 +160,8 @@ static void check_lines(uint64_t line_count) {
             continue;
         struct line *line = &lines[item->line];
         line->has_arrived |= is_acknowledged(item) || item->put_ns <= excused.loss_ns;
-        if (!was_taken_as_original(item) || item->put_ns <= MAX(excused.repeats_ns, excused.lines_ns))
+        if (!was_taken_as_original(item) || item->put_ns <= excused.repeats_ns || excused.lines_read_again ||
+            (excused.lost_state && excused.loss_ns != 0))
             continue;
         if (line->original != NULL)
             fail("line %" PRIu64 " was repeated, unmarked, as flowfiles %" PRIu64 " and %" PRIu64, item->line,
@@ -261,7 +270,8 @@ void audit_limits(size_t queue, const struct flowring_queue_status *status) {
 void audit_flow(uint64_t version, const struct flow_text *flow) {
     static struct flow_text flows[256];
     INVARIANT(version < COUNT_OF(flows));
-    if (flows[version].queues[0].strategy[0] != '\0' && memcmp(&flows[version], flow, sizeof *flow) != 0)
+    if (flows[version].queues[0].strategy[0] != '\0' && !excused.lost_state &&
+        memcmp(&flows[version], flow, sizeof *flow) != 0)
         fail("there are two flows of version %" PRIu64, version);
     flows[version] = *flow;
 }

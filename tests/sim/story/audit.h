@@ -62,7 +62,12 @@ void excuse_loss(uint64_t until_ns);
 /* A store has gone back in time, so it may also offer those again. */
 void excuse_loss_and_repeats(uint64_t until_ns);
 
-/* The position is gone, so lines that were put until now may be read again. */
+/* The provider has lost data. That repeats nothing unmarked, unless a store that remembered it is lost too.
+ */
+void excuse_lost_state(void);
+bool state_was_lost(void);
+
+/* Nobody may know that the position has gone back. */
 void excuse_lines_read_again(void);
 
 void excuse_disorder(void);

@@ -44,6 +44,7 @@ static bool open_node(struct host *host) {
         {"links-per-peer", links.text},
         {"link-timeout", link_timeout.text},
         {"segment-bytes", segment_bytes.text},
+        {host->move_from[0] != '\0' ? "move-from" : NULL, host->move_from},
         {NULL, NULL},
     };
     struct flowring_error error;
@@ -93,12 +94,35 @@ static void follow_flow(struct host *host) {
     open_queues(host, &flow);
 }
 
+/* A node that has never heard of the cluster cannot tell a provider that lost its data from a new one. */
+static void notice_second_founding(const char *cluster_id) {
+    static char first_id[FLOWRING_CLUSTER_ID_SIZE];
+    if (first_id[0] == '\0')
+        memcpy(first_id, cluster_id, sizeof first_id);
+    if (cluster_id[0] == '\0' || strcmp(cluster_id, first_id) == 0)
+        return;
+    if (!state_was_lost())
+        fail("a second cluster was founded");
+    excuse_lines_read_again();
+}
+
+static bool follows_advice_to_move(struct host *host, const char *message) {
+    static const char advice[] = "set move-from to ";
+    const char *found = strstr(message, advice);
+    if (found == NULL || !state_was_lost())
+        return false;
+    (void)snprintf(host->move_from, sizeof host->move_from, "%s", found + strlen(advice));
+    feats.moves++;
+    return true;
+}
+
 static bool can_go_on(struct host *host) {
     struct flowring_node_status status = {.size = sizeof status};
     struct flowring_error error;
     enum flowring_status failure = flowring_node_status_get(host->node, &status, &error);
-    if (failure != FLOWRING_OK && failure != FLOWRING_SYSTEM)
+    if (failure != FLOWRING_OK && failure != FLOWRING_SYSTEM && !follows_advice_to_move(host, error.message))
         fail("has failed: %s", error.message);
+    notice_second_founding(status.cluster_id);
     feats.nodes_failed += failure != FLOWRING_OK;
     /* A removed node lingers, so that whoever removed it can take its disk away. */
     return failure == FLOWRING_OK && !host->must_close &&
@@ -111,6 +135,8 @@ static void watch(struct host *host) {
         if (flowring_event_next(host->node, &event, WATCH_MS) == FLOWRING_OK) {
             trace("%s", event.message);
             feats.nodes_evicted += strstr(event.message, "it missed") != NULL;
+            feats.positions_restored += strstr(event.message, "is restored from the members") != NULL;
+            feats.roles_handed_on += strstr(event.message, "hands the primary's role on") != NULL;
             if (event.kind == FLOWRING_EVENT_FLOW)
                 follow_flow(host);
             continue;

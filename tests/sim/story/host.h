@@ -30,6 +30,7 @@ struct host {
     bool is_retired; /* It stays closed. */
     bool may_be_damaged;
     bool was_forced_out;
+    char move_from[FLOWRING_CLUSTER_ID_SIZE];
     bool has_put_in_calm;
 };
 

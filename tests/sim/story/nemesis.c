@@ -166,8 +166,19 @@ static void lose_replies(struct host *host) {
 static void lose_cluster_state(struct host *host) {
     (void)host;
     feats.provider_states_lost++;
-    ensemble_lose_state();
+    ensemble_lose_state(false);
+    excuse_lost_state();
+}
+
+static void restore_cluster_state(struct host *host) {
+    (void)host;
+    ensemble_back_up();
+    fiber_sleep(roll_magnitude(MS(20), MS(600)));
+    trace("the cluster state is restored");
+    feats.provider_states_restored++;
+    ensemble_lose_state(true);
     excuse_lines_read_again();
+    excuse_lost_state();
 }
 
 /* ---- Choosing ---- */
@@ -200,7 +211,8 @@ static const struct fault {
     {"loses its session", expire_session, EVERY_MODE},
     {"sees a leader deposed", depose, EVERY_MODE},
     {"has a flaky provider", lose_replies, EVERY_MODE},
-    {"finds the cluster state gone", lose_cluster_state, 0},
+    {"finds the cluster state gone", lose_cluster_state, ON_DISK},
+    {"sees the cluster state backed up", restore_cluster_state, 0},
 };
 
 void nemesis_run(void) {

@@ -64,7 +64,7 @@ static void meddle(struct worker *worker, struct host *host, enum flowring_node_
 static void restore(struct worker *worker, const struct host *host,
                     const struct flowring_member_status *member, bool has_destination) {
     enum flowring_node_state state = member->state;
-    bool has_lost_disks = feats.disks_wiped + feats.backups_restored + feats.removals > 0;
+    bool has_lost_disks = feats.disks_wiped + feats.backups_restored + feats.removals > 0 || state_was_lost();
     if (host->is_retired)
         act(worker, host->machine->id, FLOWRING_ACTION_FORCE_REMOVE);
     else if (has_lost_disks && strstr(member->note, "which no running member has") != NULL && roll_one_in(20))

@@ -52,9 +52,12 @@ static bool commit_lines(struct worker *worker, uint64_t *position) {
             return false;
     }
     struct flowring_slice value = {position, sizeof *position};
-    return worker_succeeds(
-               worker, flowring_state_set(worker->session, FLOWRING_CLUSTER_STATE, POSITION_KEY, value)) &&
-           worker_commit(worker);
+    if (!worker_succeeds(worker,
+                         flowring_state_set(worker->session, FLOWRING_CLUSTER_STATE, POSITION_KEY, value)))
+        return false;
+    if (*position < lines_put)
+        flowring_state_lags(worker->session, FLOWRING_CLUSTER_STATE, POSITION_KEY);
+    return worker_commit(worker);
 }
 
 /* It never asks whether it is still the primary: keeping a deposed one harmless is the library's job. */

@@ -5,7 +5,8 @@
 static const char *const STATE_KEYS[PRODUCER + 1] = {"first consumer", "second consumer", "producer"};
 
 bool worker_succeeds(struct worker *worker, enum flowring_status status) {
-    if (status == FLOWRING_CLOSED || status == FLOWRING_SYSTEM)
+    if (status == FLOWRING_CLOSED || status == FLOWRING_SYSTEM ||
+        (status == FLOWRING_INVALID && strstr(flowring_session_error(worker->session), "move-from") != NULL))
         worker->is_over = true;
     else if (status < 0 && status != FLOWRING_NOT_PRIMARY)
         fail("a session has failed: %s", flowring_session_error(worker->session));

@@ -1,5 +1,6 @@
 #include "tests/sim/world/ensemble.h"
 
+#include "node/cluster/roster.h"
 #include "node/election/zookeeper.h"
 #include "tests/sim/world/network.h"
 
@@ -46,6 +47,7 @@ static struct {
     struct session sessions[MACHINE_COUNT_MAX];
     struct leader leaders[ROLE_COUNT]; /* As the winners have confirmed. */
     struct znode znodes[ROLE_COUNT][ZNODE_COUNT_MAX];
+    struct znode backup[ROLE_COUNT][ZNODE_COUNT_MAX];
     uint64_t last_epoch;
     uint64_t change_count;
 } ensemble;
@@ -135,14 +137,36 @@ void ensemble_depose(enum flowring_role role) {
             withdraw(&ensemble.sessions[i], role);
 }
 
+static void replace_znodes(struct znode to[ROLE_COUNT][ZNODE_COUNT_MAX],
+                           struct znode from[ROLE_COUNT][ZNODE_COUNT_MAX]) {
+    for (size_t role = 0; role < ROLE_COUNT; role++) {
+        for (size_t i = 0; i < ZNODE_COUNT_MAX; i++) {
+            to[role][i].version = from[role][i].version;
+            encode_raw(encoder_reset(&to[role][i].value), from[role][i].value.data, from[role][i].value.size);
+        }
+    }
+}
+
+void ensemble_back_up(void) {
+    replace_znodes(ensemble.backup, ensemble.znodes);
+}
+
 /* Sessions go with the data, which is what keeps a write from before the loss from landing after it. */
-void ensemble_lose_state(void) {
+void ensemble_lose_state(bool has_backup) {
+    static struct znode nothing[ROLE_COUNT][ZNODE_COUNT_MAX];
     for (size_t i = 0; i < MACHINE_COUNT_MAX; i++)
         end_session(&ensemble.sessions[i]);
-    for (size_t i = 0; i < ZNODE_COUNT_MAX; i++) {
-        ensemble.znodes[FLOWRING_PRIMARY][i].version = 0;
-        encoder_reset(&ensemble.znodes[FLOWRING_PRIMARY][i].value);
-    }
+    replace_znodes(ensemble.znodes, has_backup ? ensemble.backup : nothing);
+}
+
+uint64_t ensemble_progress_of(const struct machine *machine) {
+    struct decoder stored = decoder_of(encoder_slice(&znode_of(FLOWRING_COORDINATOR, "roster")->value));
+    struct roster roster = {0};
+    const struct enrolment *row =
+        roster_decode_whole(&stored, &roster, now_ns) ? roster_find(&roster, machine->id) : NULL;
+    uint64_t progress = row != NULL ? row->store.progress : 0;
+    roster_fini(&roster);
+    return progress;
 }
 
 /* ---- The way there and back ---- */
@@ -252,7 +276,7 @@ static void *watch(void *context) {
         if (seen_count != ensemble.change_count && !is_cut(ENSEMBLE, this_machine()->index)) {
             seen_count = ensemble.change_count;
             fiber_sleep(roll_one_in(4) ? roll_magnitude(MS(1), MS(100)) : 0);
-            client->config.alert(client->config.alert_context);
+            client->config.alert(client->config.context);
         }
         fiber_await(&ensemble, now_ns + client->config.session_timeout_ns / 3);
     }

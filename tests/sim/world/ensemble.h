@@ -8,5 +8,10 @@ void ensemble_expire_session(const struct machine *machine);
 /* The leader keeps its session, so only the fence on its writes stops it. */
 void ensemble_depose(enum flowring_role role);
 
-/* Forgets what primaries have written. */
-void ensemble_lose_state(void);
+void ensemble_back_up(void);
+
+/* Forgets the roster and what primaries have written, or takes both back to the last backup. */
+void ensemble_lose_state(bool has_backup);
+
+/* How far the stored roster says that the machine's store has got. */
+uint64_t ensemble_progress_of(const struct machine *machine);

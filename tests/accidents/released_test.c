@@ -1,0 +1,79 @@
+/* Clusters that the last release has founded. scripts/build-released builds it. */
+#include "tests/accidents/scene.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void require_release(void) {
+    cr_assert(path_exists(RELEASED_PROGRAM) || getenv("FLOWRING_CI") == NULL, "the last release is not built");
+    if (!path_exists(RELEASED_PROGRAM))
+        cr_skip_test("the last release is not built; run scripts/build-released");
+}
+
+TestSuite(a_released_cluster, .init = require_release, .fini = scene_end);
+
+static void restart_as(struct member *member, const char *program) {
+    member->argv[0] = program;
+    member_restart(member);
+    member_await_log(member, "this node is connected");
+}
+
+/* A usage error ends the first start before it has touched anything. */
+static void start_released(struct member *member, const char *id) {
+    file_write_text(scratch_path("seed.yaml"), WHOLE_FLOW);
+    member_launch(member, id,
+                  ARGV("--zookeeper", zookeeper.address, "--session-timeout", "2s", "--heartbeat-interval", "500ms",
+                       "--flow", "seed.yaml", "--no-such-flag"));
+    cr_assert_eq(process_wait(&member->process), 2);
+    const char **last = member->argv;
+    while (last[1] != NULL)
+        last++;
+    *last = NULL;
+    restart_as(member, RELEASED_PROGRAM);
+}
+
+static long long level_at(struct member *member) {
+    return json_integer_value(json_object_get(member_status(member), "feature_level"));
+}
+
+static void change_release(struct member *member, const char *program) {
+    log_lines(300);
+    member_stop(member);
+    log_lines(300);
+    restart_as(member, program);
+    cr_assert_eq(await_every_line().marked, 0);
+}
+
+Test(a_released_cluster, upgrades_a_node_at_a_time_and_rises_a_level_only_with_the_last) {
+    zookeeper_start(&zookeeper, 1);
+    log_lines(300);
+    start_released(&a, "a");
+    start_released(&b, "b");
+    start_released(&c, "c");
+    await_every_line();
+
+    change_release(&b, FLOWRING_PROGRAM);
+    change_release(&a, FLOWRING_PROGRAM);
+    cr_assert_eq(level_at(&a), 0);
+    change_release(&c, FLOWRING_PROGRAM);
+    EVENTUALLY(level_at(&a) == 1 && level_at(&b) == 1 && level_at(&c) == 1);
+
+    change_release(&a, RELEASED_PROGRAM);
+    EVENTUALLY(level_at(&b) == 0);
+    change_release(&b, RELEASED_PROGRAM);
+    change_release(&c, RELEASED_PROGRAM);
+}
+
+Test(a_released_cluster, is_not_founded_again_by_a_member_that_is_upgraded_without_its_zookeeper) {
+    zookeeper_start(&zookeeper, 1);
+    log_lines(300);
+    start_released(&a, "a");
+    await_every_line();
+    member_stop(&a);
+    member_free(&a);
+
+    member_launch(&a, "a", ARGV("--flow", "seed.yaml"));
+    cr_assert_eq(process_wait(&a.process), 1);
+    cr_assert_not_null(strstr(a.process.err, "set move-from to unknown"), "%s", a.process.err);
+    cr_assert_eq(audit_output().unmarked_repeats, 0);
+}
