@@ -46,7 +46,8 @@ bool lane_has_credit(const struct queue *queue, const struct lane *lane) {
 
 bool lane_fits(const struct queue *queue, const struct lane *lane, const struct parcel *parcel) {
     const struct outflow *flow = lane_flow(queue, lane);
-    return flow == NULL || flow->ack.parcel_bytes_max == 0 || parcel->stored_bytes <= flow->ack.parcel_bytes_max;
+    return flow == NULL || flow->ack.parcel_bytes_max == 0 ||
+           parcel->stored_bytes <= flow->ack.parcel_bytes_max;
 }
 
 bool lane_takes(const struct queue *queue, const struct lane *lane, const struct parcel *parcel) {

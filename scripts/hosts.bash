@@ -96,12 +96,12 @@ is_drained() {
 # Compares out/NODE/app.log with app.log, which is sorted.
 audit() {
     local node kind
-    sort out/*/app.log >arrived
+    sort out/*/app.log* >arrived
     uniq arrived | comm -13 - app.log >missing
     uniq arrived | comm -23 - app.log >foreign
     uniq -d arrived >repeated
     printf '%-30s%10d\n' 'lines written' "$(wc -l <app.log)"
-    for node in "${NODES[@]}"; do printf '%-30s%10d\n' "lines on $node" "$(wc -l <"out/$node/app.log")"; done
+    for node in "${NODES[@]}"; do printf '%-30s%10d\n' "lines on $node" "$(cat "out/$node"/app.log* | wc -l)"; done
     for kind in missing repeated foreign; do printf '%-30s%10d\n' "lines $kind" "$(wc -l <$kind)"; done
     [[ ! -s missing && ! -s repeated && ! -s foreign ]]
 }

@@ -10,7 +10,8 @@
 
 /* As the file `store` spells it. */
 static json_t *describe_store(struct flowring_id id) {
-    return id.high == 0 && id.low == 0 ? json_null() : json_sprintf("%016" PRIx64 "-%016" PRIx64, id.high, id.low);
+    return id.high == 0 && id.low == 0 ? json_null()
+                                       : json_sprintf("%016" PRIx64 "-%016" PRIx64, id.high, id.low);
 }
 
 static json_t *describe_member(const struct flowring_member_status *member) {

@@ -136,7 +136,8 @@ static enum flowring_status go_without_roster(struct flowring_node *node, struct
     node_lock(node);
     bool leaves = file.may_move;
     if (file.kind == MEMBERSHIP_RECORDED && !leaves && sources_are_remembered(&node->sources))
-        status = membership_refuse(&file, file.roster.lineage, &nowhere, "this node is opened without it", error);
+        status =
+            membership_refuse(&file, file.roster.lineage, &nowhere, "this node is opened without it", error);
     membership_fini(&file);
     sources_set_cluster(&node->sources, &(struct cluster_view){.is_known = true, .is_current = true});
     if (leaves) {

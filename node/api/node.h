@@ -72,6 +72,11 @@ static inline void node_unlock(struct flowring_node *node) {
     monitor_unlock(&node->monitor);
 }
 
+/* Until its cluster has seen the store, a node cannot know that what it holds is not an old copy's. */
+static inline bool node_is_admitted(const struct flowring_node *node) {
+    return node->membership != MEMBERSHIP_ELECTED || node->balancer.peers != NULL;
+}
+
 static inline bool has_become_safe(const struct wish *wish) {
     return store_is_safe(wish->subject, wish->number);
 }

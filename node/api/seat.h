@@ -35,7 +35,7 @@ struct seat {
     /* Fixed once it is started. */
     struct flowring_node *node;
     struct local_directory directory;
-    struct address address; /* Of the cluster port. */
+    struct address address;     /* Of the cluster port. */
     char cluster_dir[PATH_MAX]; /* Its real path, or empty. */
 
     atomic_bool has_news;

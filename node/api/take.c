@@ -35,7 +35,8 @@ uint64_t takes_stored_bytes(const struct takes *takes) {
     const struct holding *holdings = holdings_of(takes, &count);
     for (const struct holding *holding = holdings; holding < holdings + count; holding++)
         if (holding->claim.count > 0)
-            bytes += holding->claim.parcel->stored_bytes * holding->claim.count / holding->claim.parcel->count;
+            bytes +=
+                holding->claim.parcel->stored_bytes * holding->claim.count / holding->claim.parcel->count;
     return bytes;
 }
 
@@ -98,11 +99,12 @@ void takes_release(struct takes *takes) {
 /* ---- Taking ---- */
 
 static bool has_flowfile(const struct wish *wish) {
-    struct queue *queue = wish->subject;
-    if (!store_queue_is_open(queue->stored))
+    const struct flowring_queue *queue = CONTAINER_OF(wish->subject, struct flowring_queue, balanced);
+    struct flowring_node *node = queue->node;
+    if (!store_queue_is_open(queue->balanced.stored))
         return true;
-    return !state_is_leaving(queue->balancer->state) &&
-           store_can_claim(queue->balancer->store, queue->stored);
+    return node_is_admitted(node) && !state_is_leaving(node->balancer.state) &&
+           store_can_claim(&node->store, queue->balanced.stored);
 }
 
 static enum flowring_status claim_some(struct flowring_session *session, struct store_queue *queue,

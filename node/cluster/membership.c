@@ -71,7 +71,8 @@ static enum flowring_status parse(struct membership_file *membership, struct flo
     describe_place(&home, membership->place, sizeof membership->place);
     if (is_same_kind || membership->may_move || place->path[0] == '\0')
         return FLOWRING_OK;
-    return membership_refuse(membership, membership->roster.lineage, place, "this node is told to meet", error);
+    return membership_refuse(membership, membership->roster.lineage, place, "this node is told to meet",
+                             error);
 }
 
 /* A record that is damaged is as good as missing: the next roster replaces it. */

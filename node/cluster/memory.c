@@ -147,12 +147,18 @@ static bool is_later(const struct roster *remembered, const struct roster *roste
 }
 
 static void consider(struct cluster *cluster, struct memory memory, const char *witness_id) {
-    const struct coordinator *coordinator = &cluster->coordinator;
+    struct coordinator *coordinator = &cluster->coordinator;
     const struct roster *roster = &coordinator->roster;
     bool displaces_founder = coordinator->is_founder && memory.is_at_home && memory.roster->serial > 0 &&
                              (memory.is_of_this_run || roster->flow_version == 0);
     if (memory.roster->lineage == roster->lineage ? is_later(memory.roster, roster) : displaces_founder)
         restore(cluster, memory.roster, witness_id);
+
+    /* After a second loss, the serials of the first restoration outrank a memory that it never heard. */
+    if (memory.roster->lineage == roster->lineage && memory.roster->flow_version > roster->flow_version) {
+        restore_flow(coordinator, memory.roster, false);
+        coordinator_note_change(coordinator);
+    }
 }
 
 /* Sources ask all members for their positions while it lasts, and by then they have. */

@@ -36,11 +36,20 @@ bool committer_start(struct committer *committer, const struct buffer *state) {
     uint64_t *ticket = &committer->tickets[committer->count++ % COMMITS_IN_FLIGHT];
     enum flowring_status status =
         flowring_state_set(processor->session, committer->scope, processor->state_key, buffer_slice(state));
+    if (committer->is_catching_up)
+        flowring_state_lags(processor->session, committer->scope, processor->state_key);
     if (status == FLOWRING_OK)
         do
             status = flowring_commit_async(processor->session, ticket, PROCESSOR_TICK_MS);
         while (processor_retries(processor, status));
     return processor_check(processor, processor->session, status);
+}
+
+bool committer_note_caught_up(struct committer *committer, const struct buffer *state) {
+    if (!committer->is_catching_up)
+        return true;
+    committer->is_catching_up = false;
+    return committer_start(committer, state);
 }
 
 bool committer_await(struct committer *committer) {

@@ -46,8 +46,8 @@ bool splitter_advance(struct splitter *splitter, size_t size);
 uint64_t splitter_commit_bytes(const struct splitter *splitter);
 
 /*
- * Whether the input has failed since the node has no room for its commit, which must be rolled back. `refusal`
- * is then FLOWRING_TOO_LARGE, or FLOWRING_SYSTEM if it may fit later.
+ * Whether the input has failed since the node has no room for its commit, which must be rolled back.
+ * `refusal` is then FLOWRING_TOO_LARGE, or FLOWRING_SYSTEM if it may fit later.
  */
 static inline bool splitter_was_refused(const struct splitter *splitter) {
     return splitter->refusal != FLOWRING_OK;

@@ -11,14 +11,16 @@ static const char *deliver_and_stop(void) {
     join(&a, "a", NULL);
     apply_flow(&a, WHOLE_FLOW);
     await_every_line();
-    const char *cluster_id = scratch_text("%s", json_string_value(json_object_get(member_status(&a), "cluster")));
+    const char *cluster_id =
+        scratch_text("%s", json_string_value(json_object_get(member_status(&a), "cluster")));
     member_stop(&a);
     return cluster_id;
 }
 
 static void expect_refusal(const char *cluster_id) {
     cr_assert_eq(process_wait(&a.process), 1, "%s", a.process.err);
-    cr_assert_not_null(strstr(a.process.err, scratch_text("set move-from to %s", cluster_id)), "%s", a.process.err);
+    cr_assert_not_null(strstr(a.process.err, scratch_text("set move-from to %s", cluster_id)), "%s",
+                       a.process.err);
 }
 
 Test(a_data_directory, refuses_to_found_a_second_cluster_without_its_zookeeper_and_moves_on_purpose) {
@@ -71,7 +73,8 @@ Test(a_data_directory, stays_out_of_another_cluster_and_leaves_no_trace_there_un
 
 Test(a_data_directory, is_opened_alone_only_on_purpose_and_then_keeps_its_sources_position) {
     const char *cluster_id = deliver_and_stop();
-    struct flowring_setting settings[] = {{"id", "a"}, {"data-dir", a.data_dir}, {NULL, cluster_id}, {NULL, NULL}};
+    struct flowring_setting settings[] = {
+        {"id", "a"}, {"data-dir", a.data_dir}, {NULL, cluster_id}, {NULL, NULL}};
     struct flowring_node *node;
     struct flowring_session *session;
     struct flowring_error error;
@@ -85,8 +88,9 @@ Test(a_data_directory, is_opened_alone_only_on_purpose_and_then_keeps_its_source
     settings[2].name = NULL;
     cr_assert_eq(flowring_open(settings, &node, &error), FLOWRING_OK, "%s", error.message);
     cr_assert_eq(flowring_session_create(node, &session, NULL), FLOWRING_OK);
-    cr_assert_eq(flowring_state_get(session, FLOWRING_CLUSTER_STATE, "tail:read", &position, FLOWRING_FOREVER),
-                 FLOWRING_OK);
+    cr_assert_eq(
+        flowring_state_get(session, FLOWRING_CLUSTER_STATE, "tail:read", &position, FLOWRING_FOREVER),
+        FLOWRING_OK);
     cr_assert_gt(position.size, 0);
     flowring_session_destroy(session);
     flowring_close(node);

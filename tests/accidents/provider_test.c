@@ -1,6 +1,5 @@
 #include "tests/accidents/scene.h"
 
-#include <glob.h>
 #include <string.h>
 
 #define NEWER_FLOW WHOLE_FLOW "# as it was applied\n"
@@ -14,11 +13,8 @@ static void deliver_some(void) {
 }
 
 static void wipe_zookeeper(void) {
-    glob_t data;
     zookeeper_kill(&zookeeper, 0);
-    cr_assert_eq(glob(scratch_path("zookeeper-0/version-2"), 0, NULL, &data), 0);
-    tree_remove(data.gl_pathv[0]);
-    globfree(&data);
+    tree_remove(scratch_path("zookeeper-0/data/version-2"));
     zookeeper_revive(&zookeeper, 0);
 }
 
@@ -110,7 +106,8 @@ static void lose_all_but_an_absent_witness(void) {
     member_restart(&b);
     member_restart(&c);
     log_lines(10);
-    EVENTUALLY(strstr(trouble_of(&b), "waits for a") != NULL && strstr(trouble_of(&c), "waits for a") != NULL);
+    EVENTUALLY(strstr(trouble_of(&b), "waits for a") != NULL &&
+               strstr(trouble_of(&c), "waits for a") != NULL);
     struct audit audit = audit_output();
     cr_assert(audit.missing == 10 && audit.unmarked_repeats == 0 && audit.marked == 0);
     cr_assert(health_of(&b) == 200 && health_of(&c) == 200);

@@ -33,7 +33,8 @@ static void hang_at(const char *path) {
     hung_path = path;
     if ((fuse = open("/dev/fuse", O_RDWR | O_CLOEXEC)) < 0)
         cr_skip_test("this machine has no FUSE");
-    cr_assert_eq(mount("hung", path, "fuse", 0, scratch_text("fd=%d,rootmode=40000,user_id=0,group_id=0", fuse)), 0);
+    cr_assert_eq(
+        mount("hung", path, "fuse", 0, scratch_text("fd=%d,rootmode=40000,user_id=0,group_id=0", fuse)), 0);
 }
 
 static void expect_hand_over(const char *cause) {
@@ -57,8 +58,9 @@ Test(the_primary_role, leaves_a_node_whose_disk_is_full_until_it_has_room) {
     await_primary(&a, "a");
     join(&b, "b", NULL);
     join(&c, "c", NULL);
-    apply_flow(&a, "queues: {events: {}, filler: {strategy: local, compress: none}}\nprocessors:\n" SOURCE SINK
-                   "  - {name: fill, type: generate, size: 10K, count: 400, to: filler}\n");
+    apply_flow(&a,
+               "queues: {events: {}, filler: {strategy: local, compress: none}}\nprocessors:\n" SOURCE SINK
+               "  - {name: fill, type: generate, size: 10K, count: 400, to: filler}\n");
 
     expect_hand_over("disk of its data directory is full");
     log_lines(900);
@@ -95,18 +97,14 @@ Test(the_primary_role, leaves_a_node_whose_journal_hangs_and_that_still_ends_on_
     cr_assert_eq(await_every_line().marked, 0);
 }
 
-#define FLOW_BY_MOUNT QUEUE "processors:\n  - {name: read, type: tail, path: 'mount-${node}/app.log', to: events}\n" SINK
-
-static void give_each_a_mount(const char *target_of_a) {
-    cr_assert(symlink(target_of_a, scratch_path("mount-a")) == 0 && symlink(".", scratch_path("mount-b")) == 0 &&
-              symlink(".", scratch_path("mount-c")) == 0);
-}
+#define FLOW_BY_MOUNT \
+    QUEUE "processors:\n  - {name: read, type: tail, path: 'mounts/${node}/app.log', to: events}\n" SINK
 
 Test(the_primary_role, leaves_a_node_whose_source_hangs_at_its_mount_and_that_still_ends_on_sigterm) {
     small_disk_create("unused", 1 << 20);
-    directory_create(scratch_path("share"));
-    give_each_a_mount("share");
-    hang_at(scratch_path("share"));
+    directory_create(scratch_path("mounts/a"));
+    cr_assert(symlink("..", scratch_path("mounts/b")) == 0 && symlink("..", scratch_path("mounts/c")) == 0);
+    hang_at(scratch_path("mounts/a"));
     start_three(FLOW_BY_MOUNT);
 
     expect_hand_over("the processor \"read\" has hung");
@@ -116,13 +114,13 @@ Test(the_primary_role, leaves_a_node_whose_source_hangs_at_its_mount_and_that_st
 }
 
 Test(the_primary_role, leaves_a_node_that_cannot_use_the_flow) {
-    const char *id = scratch_text("a%0199d", 0);
     log_lines(300);
-    join(&a, id, ARGV("--data-dir", "data-a"));
-    await_primary(&a, id);
+    join(&a, "a", NULL);
+    await_primary(&a, "a");
     join(&b, "b", NULL);
-    apply_flow(&b, QUEUE "processors:\n" SOURCE "  - {name: store, type: write, from: events, format: jsonl, "
-                         "directory: 'out/${node}${node}${node}${node}${node}${node}'}\n");
+    /* Only on a do the two sinks share a directory. */
+    apply_flow(&b, "queues: {events: {}, idle: {}}\nprocessors:\n" SOURCE SINK
+                   "  - {name: other, type: write, from: idle, directory: out/a, format: jsonl}\n");
 
     await_primary(&b, "b");
     EVENTUALLY(strstr(trouble_of(&b), "cannot use flow version 1") != NULL);

@@ -92,9 +92,10 @@ Test(a_store, that_is_replaced_by_an_empty_one_is_missed_by_its_count_and_can_be
     member_kill(&c);
     cr_assert_eq(rename(c.data_dir, scratch_path("unmounted")), 0);
     member_restart(&c);
-    EVENTUALLY(has_bulletin(&b, scratch_text("c has come back with an empty or another data directory, and has "
-                                             "lost the %lld flowfiles",
-                                             held)));
+    EVENTUALLY(
+        has_bulletin(&b, scratch_text("c has come back with an empty or another data directory, and has "
+                                      "lost the %lld flowfiles",
+                                      held)));
 
     member_stop(&c);
     put_back("unmounted", &c);
@@ -131,7 +132,8 @@ Test(a_store, that_was_stopped_holds_a_known_count_across_a_restart_of_all) {
 Test(a_store, from_an_older_copy_marks_what_a_source_of_its_own_reads_again) {
     log_lines(100);
     join(&a, "a", NULL);
-    apply_flow(&a, QUEUE "processors:\n  - {name: read, type: tail, path: app.log, to: events, run-on: all}\n" SINK);
+    apply_flow(&a, QUEUE
+               "processors:\n  - {name: read, type: tail, path: app.log, to: events, run-on: all}\n" SINK);
     await_every_line();
     member_stop(&a);
     copy_tree(a.data_dir, scratch_path("copy"));

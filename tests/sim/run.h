@@ -21,7 +21,7 @@
     ROW(segments_lost) ROW(sends_short) ROW(resets) ROW(partitions) ROW(partitions_one_way) \
     ROW(sessions_expired) ROW(provider_replies_lost) ROW(provider_replies_late) \
     ROW(provider_writes_landed_late) ROW(provider_writes_fenced) ROW(provider_states_lost) ROW(joins) \
-    ROW(provider_states_restored) ROW(positions_restored) ROW(roles_handed_on) ROW(moves) \
+    ROW(provider_states_restored) ROW(positions_restored) ROW(roles_handed_on) ROW(moves) ROW(disks_hung) ROW(backups_known_as_old) \
     ROW(disconnections) ROW(offloads_finished) ROW(removals) ROW(removals_forced) ROW(flow_changes) \
     ROW(recoveries) ROW(nodes_failed) ROW(nodes_evicted) ROW(primaries_elected) \
     ROW(commits_resolved_by_state) ROW(puts_pushed_back) ROW(flowfiles_over_limit) \

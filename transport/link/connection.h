@@ -31,7 +31,7 @@ struct connection {
     bool starved; /* The owner has asked for a frame that is not all here. */
 
     enum frame_type
-        payload_type;        /* 0 until the peer has proved itself, so a stranger cannot make us allocate. */
+        payload_type; /* 0 until the peer has proved itself, so a stranger cannot make us allocate. */
     bool (*takes_batch)(struct connection *connection); /* Until it does, batches stay in the socket. */
 
     struct frame_header header; /* Of the frame that is coming in; its type is 0 between frames. */

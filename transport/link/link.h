@@ -38,7 +38,7 @@ struct link_config {
 /* What the links of a node share. */
 struct link_context {
     struct runtime *runtime;
-    struct store *store; /* NULL for links to the coordinator. */
+    struct store *store;                                /* NULL for links to the coordinator. */
     bool (*takes_batch)(struct connection *connection); /* Likewise. */
     struct link_config config;
     struct tls_context *tls;

@@ -3,10 +3,6 @@
 
 #include "transport/store/store.h"
 
-/* The latest ledger of a source that this store has seen, and its own place in its cluster. */
-#define STATE_LEDGER ((enum state_space)'m')
-#define STATE_PROGRESS ((enum state_space)'p')
-
 /* Marks every committed flowfile as a possible duplicate. */
 void store_doubt_flowfiles(struct store *store);
 

@@ -419,7 +419,14 @@ void store_read_ahead(struct store *store, const struct piece *piece);
 /* ---- State ---- */
 
 /* The first character of a key says whose it is. */
-enum state_space { STATE_LOCAL = 'l', STATE_CLUSTER = 'c', STATE_RECEIPT = 'r', STATE_STREAMS = 's' };
+enum state_space {
+    STATE_LOCAL = 'l',
+    STATE_CLUSTER = 'c',
+    STATE_RECEIPT = 'r',
+    STATE_STREAMS = 's',
+    STATE_LEDGER = 'm',   /* The latest ledger of a source that this store has seen. */
+    STATE_PROGRESS = 'p', /* The store's place in its cluster. */
+};
 
 struct state_key {
     char text[1 + NAME_SIZE];

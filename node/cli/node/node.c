@@ -118,7 +118,8 @@ static bool start_admin(struct service *service) {
 static uint64_t hang_ns(const struct service *service) {
     uint64_t timeout_ns = 0;
 
-    (void)flowring_parse_duration(setting(service, "session-timeout"), &timeout_ns, NULL); /* It has opened with it. */
+    (void)flowring_parse_duration(setting(service, "session-timeout"), &timeout_ns,
+                                  NULL); /* It has opened with it. */
     return MAX(timeout_ns, 2 * SECOND_NS);
 }
 
@@ -130,7 +131,7 @@ static bool start_engine(struct service *service) {
                                          &service->processors,
                                          &service->network,
                                          service->inlet,
- hang_ns(service)};
+                                         hang_ns(service)};
 
     if (service->plan->options.offload)
         offload_init(&service->offload, service->node, service->id);
@@ -238,7 +239,8 @@ static void stop(struct service *service) {
 }
 
 static int serve(const struct plan *plan) {
-    struct service service = {.plan = plan, .watchdog = WATCHDOG_INITIALIZER, .processors.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct service service = {
+        .plan = plan, .watchdog = WATCHDOG_INITIALIZER, .processors.lock = PTHREAD_MUTEX_INITIALIZER};
 
     /* Opening locks the data directory, so a second node on it is refused before it starts a second server.
      */

@@ -15,7 +15,8 @@
 enum { UNFIT_PATIENCE_S = 7, PATIENCE_S = 45 };
 
 static bool await_signal(struct watchdog *watchdog) {
-    struct pollfd ready[] = {{.fd = watchdog->signals, .events = POLLIN}, {.fd = watchdog->end_fd, .events = POLLIN}};
+    struct pollfd ready[] = {{.fd = watchdog->signals, .events = POLLIN},
+                             {.fd = watchdog->end_fd, .events = POLLIN}};
     struct signalfd_siginfo caught;
 
     /* If the signals cannot be read, nothing could ever stop the node, so it stops now. */
@@ -37,7 +38,8 @@ static void *run(void *argument) {
 
     if (!await_signal(watchdog))
         return NULL;
-    for (int waited_s = 0; waited_s < (cause.message[0] != '\0' ? UNFIT_PATIENCE_S : PATIENCE_S); waited_s++) {
+    for (int waited_s = 0; waited_s < (cause.message[0] != '\0' ? UNFIT_PATIENCE_S : PATIENCE_S);
+         waited_s++) {
         pthread_mutex_lock(&watchdog->lock);
         if (watchdog->node != NULL && flowring_health_check(watchdog->node, &cause) == FLOWRING_OK)
             cause.message[0] = '\0';

@@ -1,6 +1,6 @@
 /*
- * Takes the signals that stop a node, and ends the process if the stop cannot finish, as when a disk or a mount
- * hangs. That is no worse than a kill, which loses nothing.
+ * Takes the signals that stop a node, and ends the process if the stop cannot finish, as when a disk or a
+ * mount hangs. That is no worse than a kill, which loses nothing.
  */
 #pragma once
 

@@ -34,7 +34,8 @@ bool intake_open(struct intake *intake, struct processor *processor, const struc
     intake->config = config;
     intake->tree.fd = -1;
     intake->told.count_max = intake->refused.count_max = TOLD_MAX;
-    intake->committer = (struct committer){.processor = processor, .scope = config->scope};
+    intake->committer =
+        (struct committer){.processor = processor, .scope = config->scope, .is_catching_up = true};
     intake->splitter.queue = config->to;
     intake->splitter.split = config->split;
     intake->splitter.extractor = config->extractor;
@@ -191,6 +192,7 @@ bool intake_finish(struct intake *intake) {
 
     table_sweep(&intake->refused, true);
     return intake_commit(intake) && (!deletes || intake_commit(intake)) &&
+           committer_note_caught_up(&intake->committer, &intake->state) &&
            committer_await(&intake->committer);
 }
 

@@ -116,8 +116,8 @@ static void follow_flow(struct engine *engine) {
         flow_destroy(flow);
         engine->refused_version = version;
         engine->refusal.message[0] = '\0';
-        fail(&engine->refusal, "this node runs nothing, as it cannot use flow version %" PRIu64 ": %s", version,
-             failure.message);
+        fail(&engine->refusal, "this node runs nothing, as it cannot use flow version %" PRIu64 ": %s",
+             version, failure.message);
         post_bulletin(engine->config.node, "%s", engine->refusal.message);
     }
     free(text);
@@ -329,7 +329,8 @@ void engine_review(struct engine *engine) {
     failure->message[0] = '\0';
     review(engine);
     roll_take(engine->config.roll, engine->workers);
-    engine_report_fitness(engine->config.node, engine->workers, engine->refusal.message, engine->config.hang_ns);
+    engine_report_fitness(engine->config.node, engine->workers, engine->refusal.message,
+                          engine->config.hang_ns);
     if (has_failed(failure) && strcmp(failure->message, engine->told.message) != 0) {
         engine->told = *failure;
         post_bulletin(engine->config.node, "part of the flow cannot start: %s", failure->message);
@@ -368,7 +369,8 @@ void engine_destroy(struct engine *engine) {
     for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
         struct failure stuck = {""};
         worker_reap(worker, deadline_ns);
-        if (worker_is_running(worker) && !fail(&stuck, "the processor \"%s\" does not stop", worker->step->name))
+        if (worker_is_running(worker) &&
+            !fail(&stuck, "the processor \"%s\" does not stop", worker->step->name))
             flowring_set_fitness(engine->config.node, FLOWRING_UNFIT, stuck.message);
     }
     finish_outputs(engine);

@@ -15,8 +15,8 @@ static const char *files_of(const struct step *step) {
     return step->path != NULL ? step->path : step->directory;
 }
 
-/* A thread that is not waiting for work, and yet gets no processor time, is stuck in a call. Each review counts
- * for a second at most, so that a process that was frozen is not taken for one that hangs. */
+/* A thread that is not waiting for work, and yet gets no processor time, is stuck in a call. Each review
+ * counts for a second at most, so that a process that was frozen is not taken for one that hangs. */
 static uint64_t time_stuck_ns(struct worker *worker, uint64_t now_ns) {
     uint64_t used_ns = worker_is_running(worker) ? processor_time_ns(&worker->processor) : 0;
     bool is_stuck = used_ns != 0 && used_ns == worker->used_ns && !worker->processor.is_waiting;
@@ -33,7 +33,8 @@ static bool keeps_failing(const struct worker *worker, uint64_t now_ns) {
            !(worker_is_running(worker) && now_ns - worker->started_ns > RECOVERED_NS);
 }
 
-void engine_report_fitness(struct flowring_node *node, struct worker *workers, const char *refusal, uint64_t hang_ns) {
+void engine_report_fitness(struct flowring_node *node, struct worker *workers, const char *refusal,
+                           uint64_t hang_ns) {
     struct failure hang = {""};
     struct failure failing = {""};
     uint64_t now_ns = monotonic_ns();
@@ -44,8 +45,8 @@ void engine_report_fitness(struct flowring_node *node, struct worker *workers, c
         bool is_for_primary = !worker->is_obsolete && step->run_on == RUN_ON_PRIMARY;
         needs_primary |= is_for_primary;
         if (files_of(step) != NULL && time_stuck_ns(worker, now_ns) >= hang_ns)
-            fail(&hang, "the processor \"%s\" has hung for over %" PRIu64 " s at %s; check that mount", step->name,
-                 hang_ns / SECOND_NS, files_of(step));
+            fail(&hang, "the processor \"%s\" has hung for over %" PRIu64 " s at %s; check that mount",
+                 step->name, hang_ns / SECOND_NS, files_of(step));
         if (files_of(step) != NULL && is_for_primary && keeps_failing(worker, now_ns))
             fail(&failing, "the processor \"%s\" keeps failing at %s; see the bulletins", step->name,
                  files_of(step));

@@ -267,7 +267,7 @@ static bool step(struct tail *tail) {
         return false;
     switch (read_oldest(tail)) {
     case PROGRESS_NONE:
-        return await_change(tail);
+        return committer_note_caught_up(&tail->committer, &tail->state) && await_change(tail);
     case PROGRESS_MADE:
         return !processor_is_stopping(tail->processor);
     case PROGRESS_FILE_CHANGED:
@@ -297,7 +297,8 @@ void tail_main(struct processor *processor, const void *config) {
     tail->processor = tail->splitter.processor = processor;
     tail->config = config;
     tail->surveyor = (struct surveyor){.processor = processor, .config = config, .position = &tail->position};
-    tail->committer = (struct committer){.processor = processor, .scope = tail->config->scope};
+    tail->committer =
+        (struct committer){.processor = processor, .scope = tail->config->scope, .is_catching_up = true};
     tail->splitter.queue = tail->config->to;
     tail->splitter.split = SPLIT_LINES;
     tail->splitter.extractor = tail->config->extractor;

@@ -22,6 +22,7 @@ static struct {
     bool disorder;
     uint64_t loss_ns;
     uint64_t repeats_ns;
+    uint64_t old_copy_ns;
     bool lost_state;
     bool lines_read_again;
 } excused;
@@ -45,8 +46,14 @@ void excuse_loss_and_repeats(uint64_t until_ns) {
     excuse_loss(until_ns);
 }
 
+void excuse_old_copy(uint64_t until_ns) {
+    excused.old_copy_ns = MAX(excused.old_copy_ns, until_ns);
+    (excused.lost_state ? excuse_loss_and_repeats : excuse_loss)(until_ns);
+}
+
 void excuse_lost_state(void) {
     excused.lost_state = true;
+    excused.repeats_ns = MAX(excused.repeats_ns, excused.old_copy_ns);
     excuse_marked_duplicates();
 }
 

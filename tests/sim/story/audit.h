@@ -62,8 +62,10 @@ void excuse_loss(uint64_t until_ns);
 /* A store has gone back in time, so it may also offer those again. */
 void excuse_loss_and_repeats(uint64_t until_ns);
 
-/* The provider has lost data. That repeats nothing unmarked, unless a store that remembered it is lost too.
- */
+/* The same, but the roster knows it, so repeats are marked unless the roster is lost too. */
+void excuse_old_copy(uint64_t until_ns);
+
+/* The provider has lost data. That repeats nothing unmarked, unless a store that knew it is lost too. */
 void excuse_lost_state(void);
 bool state_was_lost(void);
 

@@ -1,4 +1,4 @@
-#include "node/api/node.h"
+#include "node/api/seat.h"
 #include "tests/sim/story/worker.h"
 
 #include <inttypes.h>
@@ -236,6 +236,36 @@ void host_forget_commits(struct host *host) {
 /* These look without the lock, because only one instant, on all machines, shows that nothing is under way. */
 enum flowring_node_state host_state(const struct host *host) {
     return host->node != NULL ? host->node->balancer.state : FLOWRING_DISCONNECTED;
+}
+
+static const struct file *record_of(const struct host *host) {
+    return host->machine != NULL ? disk_find(&host->machine->disk, "membership") : NULL;
+}
+
+static bool recorded_roster(const struct host *host, struct roster *roster) {
+    const struct file *file = record_of(host);
+    if (file == NULL)
+        return false;
+    struct decoder record = decoder_of((struct flowring_slice){file->bytes, file->size});
+    (void)decode_slice(&record);
+    (void)decode_slice(&record);
+    return roster_decode_whole(&record, roster, now_ns);
+}
+
+bool hosts_have_a_stranger(void) {
+    bool has_stranger = false;
+    for (const struct host *host = hosts; host < hosts + MACHINE_COUNT_MAX; host++) {
+        struct roster roster = {0};
+        if (recorded_roster(host, &roster))
+            for (const struct host *other = hosts; other < hosts + MACHINE_COUNT_MAX; other++)
+                has_stranger |= record_of(other) != NULL && roster_find(&roster, other->machine->id) == NULL;
+        roster_fini(&roster);
+    }
+    return has_stranger;
+}
+
+uint64_t host_progress(const struct host *host) {
+    return host_state(host) == FLOWRING_CONNECTED ? host->node->seat->progress.number : UINT64_MAX;
 }
 
 bool host_is_drained(const struct host *host) {

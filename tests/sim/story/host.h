@@ -47,5 +47,10 @@ void host_forget_commits(struct host *host);
 enum flowring_node_state host_state(const struct host *host);
 
 /* Whether it is connected, has put its last, and holds nothing. */
+
+/* Whether some member has never heard of another, and so would not wait for it. */
+bool hosts_have_a_stranger(void);
+
+uint64_t host_progress(const struct host *host); /* Of its store, or the largest number if unknown. */
 bool host_is_drained(const struct host *host);
 void host_describe(const struct host *host);

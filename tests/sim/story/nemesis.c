@@ -4,7 +4,10 @@
 #include "tests/sim/world/ensemble.h"
 #include "tests/sim/world/network.h"
 
-static struct disk backups[MACHINE_COUNT_MAX];
+static struct backup {
+    struct disk disk;
+    uint64_t progress_max; /* Of the store on it. */
+} backups[MACHINE_COUNT_MAX];
 
 static uint64_t a_while_ns(void) {
     return roll_magnitude(MS(20), MS(1500));
@@ -85,6 +88,11 @@ static void slow_disk(struct host *host) {
     afflict(host, DISK_SLOW);
 }
 
+static void hang_disk(struct host *host) {
+    feats.disks_hung++;
+    host->machine->until_ns[DISK_HUNG] = now_ns + roll_between(MS(500), MS(5000));
+}
+
 static void fill_disk(struct host *host) {
     struct disk *disk = &host->machine->disk;
     disk->capacity = disk_used_bytes(disk) + (roll_one_in(2) ? 0 : roll_between(0, 4 * plan.segment_bytes));
@@ -102,16 +110,24 @@ static void wipe_disk(struct host *host) {
 
 /* The first time it takes a backup, and from then on it restores that. */
 static void restore_backup(struct host *host) {
-    struct disk *backup = &backups[host->machine->index];
-    if (backup->names.next == NULL) {
-        disk_copy(backup, &host->machine->disk);
-        fiber_sleep(roll_magnitude(MS(20), MS(400)));
+    struct backup *backup = &backups[host->machine->index];
+    if (backup->disk.names.next == NULL) {
+        disk_copy(&backup->disk, &host->machine->disk);
+        backup->progress_max = host_progress(host);
+        fiber_sleep(roll_magnitude(MS(20), MS(1500)));
     }
     feats.backups_restored++;
     trace("%s: is restored", host->machine->id);
     host_cut_power(host);
-    disk_copy(&host->machine->disk, backup);
-    restart_in_the_past(host);
+    disk_copy(&host->machine->disk, &backup->disk);
+    if (ensemble_progress_of(host->machine) <= backup->progress_max) {
+        restart_in_the_past(host);
+        return;
+    }
+    feats.backups_known_as_old++;
+    excuse_old_copy(host->ended_ns);
+    host_forget_commits(host);
+    restart(host);
 }
 
 static void flip_bit(struct host *host) {
@@ -166,6 +182,9 @@ static void lose_replies(struct host *host) {
 static void lose_cluster_state(struct host *host) {
     (void)host;
     feats.provider_states_lost++;
+    /* The only member that knew the position may be one that the others would not wait for. */
+    if (hosts_have_a_stranger() || feats.removals > 0)
+        excuse_lines_read_again();
     ensemble_lose_state(false);
     excuse_lost_state();
 }
@@ -201,6 +220,7 @@ static const struct fault {
     {"stops consuming", stall_consumers, EVERY_MODE},
     {"has a failing disk", fail_disk, EVERY_MODE},
     {"has a slow disk", slow_disk, EVERY_MODE},
+    {"has a disk that hangs", hang_disk, EVERY_MODE},
     {"has a full disk", fill_disk, EVERY_MODE},
     {"is wiped", wipe_disk, 0},
     {"goes back to a backup", restore_backup, 0},

@@ -10,7 +10,16 @@ enum { MACHINE_COUNT_MAX = 9, DESCRIPTOR_COUNT = 1024 };
 enum { ENSEMBLE = MACHINE_COUNT_MAX };
 
 /* What a machine may suffer from for a while. */
-enum ailment { FROZEN, DISK_FAILING, DISK_FULL, DISK_SLOW, LINKS_FLAKY, PROVIDER_FLAKY, AILMENT_COUNT };
+enum ailment {
+    FROZEN,
+    DISK_FAILING,
+    DISK_FULL,
+    DISK_HUNG,
+    DISK_SLOW,
+    LINKS_FLAKY,
+    PROVIDER_FLAKY,
+    AILMENT_COUNT
+};
 
 struct descriptor {
     enum { DESCRIBES_NOTHING, DESCRIBES_DIRECTORY, DESCRIBES_FILE, DESCRIBES_SOCKET } kind;

@@ -32,6 +32,9 @@ static struct ring *ring_of(struct io *io) {
 
 static uint64_t duration_ns(enum io_kind kind, const struct descriptor *target) {
     uint64_t slowness = suffers(this_machine(), DISK_SLOW) ? roll_between(MS(10), MS(80)) : 0;
+    if ((kind == IO_SYNC || kind == IO_WRITE || kind == IO_WRITE_SYNCED) &&
+        suffers(this_machine(), DISK_HUNG))
+        return this_machine()->until_ns[DISK_HUNG] - now_ns;
     if (target->kind == DESCRIBES_DIRECTORY)
         return roll_magnitude(latencies.sync_ns / 8, latencies.directory_sync_ns);
     if (kind == IO_SYNC)
