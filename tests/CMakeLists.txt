@@ -46,13 +46,10 @@ pkg_check_modules(TEST_SITE REQUIRED IMPORTED_TARGET libssl libcrypto)
 flowring_test_folder(site_to_site flowring-processors PkgConfig::TEST_SITE)
 target_compile_definitions(test-site_to_site PRIVATE RECORDINGS="${CMAKE_CURRENT_SOURCE_DIR}/site_to_site/recordings")
 
-# A browser is dear, and sanitizers see nothing in it.
-if(NOT FLOWRING_SANITIZE)
-    pkg_check_modules(TEST_HTTP REQUIRED IMPORTED_TARGET libcurl)
-    flowring_test_folder(page PkgConfig::TEST_HTTP)
-    target_sources(test-page PRIVATE admin/cluster.c admin/http.c)
-    target_compile_definitions(test-page PRIVATE LIVE_CLUSTER="${PROJECT_SOURCE_DIR}/scripts/live-cluster")
-endif()
+pkg_check_modules(TEST_HTTP REQUIRED IMPORTED_TARGET libcurl)
+flowring_test_folder(page PkgConfig::TEST_HTTP)
+target_sources(test-page PRIVATE admin/cluster.c admin/http.c)
+target_compile_definitions(test-page PRIVATE LIVE_CLUSTER="${PROJECT_SOURCE_DIR}/scripts/live-cluster")
 
 set(jobs 6) # Several wait for a table that is drawn once a second.
 flowring_test_folder(monitoring flowring-base)

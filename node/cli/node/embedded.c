@@ -140,7 +140,7 @@ static void print_config(const struct plan *plan, FILE *file) {
 
 static bool write_file(const struct embedded *embedded, const char *name,
                        void (*print)(const struct plan *, FILE *), struct failure *failure) {
-    int fd = openat(embedded->directory, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int fd = openat(embedded->directory, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     FILE *file = fd >= 0 ? fdopen(fd, "w") : NULL;
 
     if (file != NULL) {
@@ -191,13 +191,14 @@ bool embedded_start(struct embedded *embedded, struct failure *failure) {
 
     embedded->has_files = true;
     embedded->log = -1;
-    if ((embedded->directory = open_directory_creating(path, true)) < 0)
+    if ((embedded->directory = open_directory_creating(path, true)) < 0 ||
+        fchmod(embedded->directory, 0700) != 0)
         return fail_errno(failure, "cannot make the directory %s", path);
     if (!lock_directory(embedded, failure) || !write_file(embedded, "myid", print_myid, failure) ||
         !write_file(embedded, CONFIG_NAME, print_config, failure))
         return false;
     if ((embedded->log =
-             openat(embedded->directory, LOG_NAME, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) < 0)
+             openat(embedded->directory, LOG_NAME, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600)) < 0)
         return fail_errno(failure, "cannot write %s/" LOG_NAME, path);
     return launch(embedded, failure);
 }
@@ -208,7 +209,7 @@ static void limit_log(const struct embedded *embedded) {
 
     if (fstat(embedded->log, &status) != 0 || status.st_size < LOG_BYTES_MAX)
         return;
-    int older = openat(embedded->directory, LOG_NAME ".1", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int older = openat(embedded->directory, LOG_NAME ".1", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     bool is_kept = older >= 0 && copy_all(embedded->log, older);
     close_fd(&older);
     if (ftruncate(embedded->log, 0) != 0 || !is_kept)

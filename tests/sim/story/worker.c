@@ -5,9 +5,11 @@
 static const char *const STATE_KEYS[PRODUCER + 1] = {"first consumer", "second consumer", "producer"};
 
 bool worker_succeeds(struct worker *worker, enum flowring_status status) {
-    if (status == FLOWRING_CLOSED || status == FLOWRING_SYSTEM ||
-        (status == FLOWRING_TOO_LARGE && suffers(this_machine(), DISK_FULL)) ||
-        (status == FLOWRING_INVALID && strstr(flowring_session_error(worker->session), "move-from") != NULL))
+    if (status == FLOWRING_TOO_LARGE && suffers(this_machine(), DISK_FULL))
+        worker->is_over = worker->host->must_close = true;
+    else if (status == FLOWRING_CLOSED || status == FLOWRING_SYSTEM ||
+             (status == FLOWRING_INVALID &&
+              strstr(flowring_session_error(worker->session), "move-from") != NULL))
         worker->is_over = true;
     else if (status < 0 && status != FLOWRING_NOT_PRIMARY)
         fail("a session has failed: %s", flowring_session_error(worker->session));
