@@ -51,7 +51,7 @@ endfunction()
 include(packaging/library.cmake)
 
 if(FLOWRING_PROGRAM)
-    add_subdirectory(node)
+    add_subdirectory(node/program)
     add_subdirectory(bench)
     add_subdirectory(examples)
 endif()

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "balancer/route.h"
-#include "transport/link/network.h"
+#include "transport/stream/network.h"
 
 enum { MEMBER_COUNT_MAX = 1024 };
 

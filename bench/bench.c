@@ -5,8 +5,8 @@
 #include "bench/net.h"
 #include "bench/report.h"
 #include "bench/server.h"
-#include "node/base/format.h"
-#include "node/base/io_choice.h"
+#include "node/program/base/format.h"
+#include "node/program/base/io_choice.h"
 
 #define DURATION_NS_MAX (SECOND_NS * 3600 * 24 * 7)
 

@@ -1,7 +1,7 @@
 /* The bytes that flowfiles are cut from, prepared before the clock starts. */
 #pragma once
 
-#include "node/base/flags.h"
+#include "node/program/base/flags.h"
 
 /* The rest of the rows for --corpus and --random. */
 #define CORPUS_FLAG \

@@ -2,7 +2,7 @@
 #include "bench/clock.h"
 #include "bench/fail.h"
 #include "bench/peer.h"
-#include "node/base/format.h"
+#include "node/program/base/format.h"
 
 #include <stdio.h>
 #include <sys/eventfd.h>

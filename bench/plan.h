@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/corpus.h"
-#include "node/base/flags.h"
+#include "node/program/base/flags.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -2,7 +2,7 @@
 
 #include "bench/json.h"
 #include "bench/net.h"
-#include "node/base/format.h"
+#include "node/program/base/format.h"
 
 #include <stdio.h>
 

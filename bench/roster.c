@@ -6,7 +6,7 @@
 #include "bench/net.h"
 #include "bench/receiver.h"
 #include "bench/server.h"
-#include "node/base/format.h"
+#include "node/program/base/format.h"
 
 #include <errno.h>
 #include <stdio.h>

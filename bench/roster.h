@@ -4,7 +4,7 @@
 #include "bench/histogram.h"
 #include "bench/peer.h"
 #include "bench/trial_dir.h"
-#include "node/base/child.h"
+#include "node/program/base/child.h"
 
 struct totals {
     uint64_t flowfiles;

@@ -6,7 +6,7 @@
 #include "bench/receiver.h"
 #include "bench/secret.h"
 #include "bench/trial_dir.h"
-#include "node/base/format.h"
+#include "node/program/base/format.h"
 
 #include <errno.h>
 #include <stdio.h>

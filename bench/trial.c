@@ -2,7 +2,7 @@
 
 #include "bench/clock.h"
 #include "bench/fail.h"
-#include "node/base/format.h"
+#include "node/program/base/format.h"
 
 #include <errno.h>
 #include <sys/prctl.h>

@@ -2,7 +2,7 @@
 
 #include "bench/fail.h"
 #include "bench/secret.h"
-#include "node/base/format.h"
+#include "node/program/base/format.h"
 
 #include <errno.h>
 #include <ftw.h>

@@ -1,7 +1,7 @@
 /* A temporary directory for the journals of one trial. */
 #pragma once
 
-#include "node/base/flags.h"
+#include "node/program/base/flags.h"
 
 #include <limits.h>
 

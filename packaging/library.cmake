@@ -4,8 +4,7 @@ pkg_check_modules(FLOWRING_NEEDS REQUIRED IMPORTED_TARGET liburing>=2.3 libxxhas
 flowring_require(sem_clockwait semaphore.h "" "The library needs glibc 2.30 or later.")
 flowring_require(STATX_DIOALIGN sys/stat.h "" "The library needs the headers of Linux 6.1 or later.")
 
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
-     transport/*.c balancer/*.c node/api/*.c node/election/*.c node/cluster/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS transport/*.c balancer/*.c node/library/*.c)
 if(FLOWRING_ZOOKEEPER)
     find_library(ZOOKEEPER_LIBRARY zookeeper_mt)
     if(NOT ZOOKEEPER_LIBRARY)
@@ -18,7 +17,7 @@ if(FLOWRING_ZOOKEEPER)
     list(FILTER library_sources EXCLUDE REGEX "/zookeeper/absent\\.c$")
 else()
     list(FILTER library_sources EXCLUDE REGEX "/election/zookeeper/")
-    list(APPEND library_sources node/election/zookeeper/absent.c)
+    list(APPEND library_sources node/library/election/zookeeper/absent.c)
 endif()
 
 add_library(flowring-objects OBJECT ${library_sources})

@@ -2,7 +2,7 @@
 #include "bench/clock.h"
 #include "bench/compare/measure.h"
 #include "bench/fail.h"
-#include "node/base/child.h"
+#include "node/program/base/child.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/peer.h"
-#include "node/base/child.h"
+#include "node/program/base/child.h"
 
 extern const struct peer peer_zeromq;
 extern const struct peer peer_zeromq_copy;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/compare/cases.h"
-#include "node/base/format.h"
+#include "node/program/base/format.h"
 
 enum { ROUNDS_MAX = 99 };
 

@@ -11,15 +11,17 @@ endif()
 
 # Only as much of the product as the targets reach.
 set(patterns
-    transport/*.c balancer/*.c node/cluster/*.c
-    node/api/options.c node/api/quantity.c node/election/election.c node/election/ledger.c
-    node/election/local_files.c node/cli/node/ensemble.c node/base/spelling.c
-    node/nifi/conf.c node/nifi/properties.c node/nifi/state_management.c node/nifi/text_file.c)
-foreach(name extract failure files record tail/part tail/position directory/progress directory/table
-        net/address net/reply package/reader flow/document flow/flow flow/step flow/types
+    transport/*.c balancer/*.c node/library/cluster/*.c
+    node/library/core/options.c node/library/core/quantity.c node/library/election/election.c node/library/source/ledger.c node/library/source/mail.c
+    node/library/election/local_files.c node/program/cli/node/ensemble.c node/program/base/spelling.c
+    node/program/nifi/conf.c node/program/nifi/properties.c node/program/nifi/state_management.c node/program/nifi/text_file.c)
+foreach(name base/failure base/files base/record net/address net/reply flow/document flow/flow flow/step flow/types)
+    list(APPEND patterns node/program/${name}.c)
+endforeach()
+foreach(name extract tail/part tail/position directory/progress directory/table package/reader
         site_to_site/protocol site_to_site/packet_decode site_to_site/packet_encode
         site_to_site/in/raw_dialogue site_to_site/in/rest_api site_to_site/in/uuid site_to_site/out/site)
-    list(APPEND patterns node/processors/${name}.c)
+    list(APPEND patterns node/program/processors/${name}.c)
 endforeach()
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB_RECURSE product_sources CONFIGURE_DEPENDS ${patterns})

@@ -1,7 +1,7 @@
 /* What a node reads from the election provider: the roster, a source's ledger and a role's leader. */
-#include "node/election/election.h"
-#include "node/cluster/roster.h"
-#include "node/election/ledger.h"
+#include "node/library/election/election.h"
+#include "node/library/cluster/roster.h"
+#include "node/library/source/ledger.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NOW_NS (1000 * SECOND_NS)

@@ -1,5 +1,5 @@
 /* The flow file. Reading one starts nothing and touches no file. */
-#include "node/processors/flow/flow.h"
+#include "node/program/flow/flow.h"
 #include "tests/fuzz/fuzz.h"
 
 bool fuzz_try(struct flowring_slice input) {

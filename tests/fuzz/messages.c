@@ -1,5 +1,5 @@
 /* The messages of the cluster port, as the coordinator and a member's agent hear them. */
-#include "node/cluster/cluster.h"
+#include "node/library/cluster/cluster.h"
 #include "tests/fuzz/dialogue.h"
 
 enum { CALLER = 1 };

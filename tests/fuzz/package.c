@@ -1,5 +1,5 @@
 /* FlowFile v3 packages, which must read the same however their bytes are cut. */
-#include "node/processors/package/reader.h"
+#include "node/program/processors/package/reader.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/param.h>

@@ -1,6 +1,6 @@
 /* The packets of a Site-to-Site transaction, plain and compressed. How they are cut up must change nothing.
  */
-#include "node/processors/site_to_site/packet.h"
+#include "node/program/processors/site_to_site/packet.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/param.h>

@@ -1,9 +1,9 @@
 /* Stands in for the node behind Site-to-Site. A port whose id starts with p runs, and one with q is stopped.
  */
-#include "node/processors/site_to_site/in/ports.h"
+#include "node/program/processors/site_to_site/in/ports.h"
 
-#include "node/base/log.h"
-#include "node/processors/site_to_site/in/peers.h"
+#include "node/program/base/log.h"
+#include "node/program/processors/site_to_site/in/peers.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

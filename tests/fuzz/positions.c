@@ -1,6 +1,6 @@
 /* The positions that the tail and directory sources store. */
-#include "node/processors/directory/progress.h"
-#include "node/processors/tail/position.h"
+#include "node/program/processors/directory/progress.h"
+#include "node/program/processors/tail/position.h"
 #include "tests/fuzz/fuzz.h"
 
 #define ROTATED "app.log.*"

@@ -1,5 +1,5 @@
 /* All that a sender says on a RAW Site-to-Site connection. */
-#include "node/processors/site_to_site/in/raw_dialogue.h"
+#include "node/program/processors/site_to_site/in/raw_dialogue.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/param.h>

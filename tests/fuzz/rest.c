@@ -1,6 +1,6 @@
 /* A series of requests to /nifi-api. This file stands in for the HTTP server, which has parsed them. */
-#include "node/base/clock.h"
-#include "node/processors/site_to_site/in/rest_api.h"
+#include "node/program/base/clock.h"
+#include "node/program/processors/site_to_site/in/rest_api.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* What site-to-site-out reads: its URLs, and all that a remote site answers. */
-#include "node/processors/site_to_site/out/site.h"
+#include "node/program/processors/site_to_site/out/site.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* What members report of their work, as it travels. */
-#include "node/cluster/activity.h"
+#include "node/library/cluster/activity.h"
 #include "tests/support/scratch.h"
 
 static const char SHARE[] = "\6events\5local\1\2\3\4\5\6\7";

@@ -1,5 +1,5 @@
 /* No load can keep the data path from others for longer than holding its lock does. */
-#include "node/api/node.h"
+#include "node/library/core/node.h"
 #include "tests/support/scratch.h"
 
 static struct flowring_node *join(const char *id) {

@@ -1,4 +1,4 @@
-#include "node/base/throttle.h"
+#include "node/program/base/throttle.h"
 #include "tests/admin/cluster.h"
 #include "tests/admin/http.h"
 #include "tests/node/node_support.h"

@@ -1,4 +1,4 @@
-#include "node/base/throttle.h"
+#include "node/program/base/throttle.h"
 #include "tests/support/scratch.h"
 
 static struct throttle throttle;

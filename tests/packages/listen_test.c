@@ -1,5 +1,5 @@
 /* The listen-http processor. */
-#include "node/processors/files.h"
+#include "node/program/base/files.h"
 #include "tests/admin/http.h"
 #include "tests/packages/sample.h"
 #include "tests/support/zookeeper.h"

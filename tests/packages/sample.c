@@ -1,6 +1,6 @@
 #include "tests/packages/sample.h"
 
-#include "node/processors/package/reader.h"
+#include "node/program/processors/package/reader.h"
 
 #include <endian.h>
 #include <openssl/sha.h>

@@ -1,7 +1,7 @@
 /* Packages for tests: those that NiFi's packager wrote, larger ones, and what a reader finds in any. */
 #pragma once
 
-#include "node/processors/record.h"
+#include "node/program/base/record.h"
 #include "tests/admin/cluster.h"
 #include "tests/flow/flow_support.h"
 

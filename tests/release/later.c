@@ -2,7 +2,7 @@
  * What makes flowring-later a later release: other protocol versions, and all that docs/formats.md lets a
  * release add without asking. See member_restart_speaking().
  */
-#include "node/cluster/message.h"
+#include "node/library/cluster/message.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "tests/sender/stage.h"
 
-#include "node/processors/site_to_site/packet.h"
+#include "node/program/processors/site_to_site/packet.h"
 #include "tests/support/zookeeper.h"
 
 #include <arpa/inet.h>

@@ -1,8 +1,8 @@
 /* A node that takes Site-to-Site, and a sender that says exactly what a test tells it to. */
 #pragma once
 
-#include "node/processors/site_to_site/packet.h"
-#include "node/processors/site_to_site/protocol.h"
+#include "node/program/processors/site_to_site/packet.h"
+#include "node/program/processors/site_to_site/protocol.h"
 #include "tests/support/member.h"
 #include "tests/support/scratch.h"
 

@@ -1,4 +1,4 @@
-#include "node/api/seat.h"
+#include "node/library/core/seat.h"
 #include "tests/sim/story/worker.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "tests/sim/world/ensemble.h"
 
-#include "node/cluster/roster.h"
-#include "node/election/zookeeper.h"
+#include "node/library/cluster/roster.h"
+#include "node/library/election/zookeeper.h"
 #include "tests/sim/world/network.h"
 
 #include <inttypes.h>

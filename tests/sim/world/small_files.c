@@ -1,5 +1,5 @@
 /* What the library reads and writes beside the seam: the secret, the boot's id, and flows. */
-#include "node/election/local_files.h"
+#include "node/library/election/local_files.h"
 #include "tests/sim/world/machine.h"
 #include "transport/io/linux.h"
 

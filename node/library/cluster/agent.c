@@ -1,0 +1,250 @@
+/* A member's side: it reports to the coordinator, and keeps what it is told. */
+#include "node/library/cluster/internal.h"
+
+#include <stdlib.h>
+
+#define RETRY_NS_MIN (2 * MILLISECOND_NS)
+#define RETRY_DOUBLINGS_MAX 8U
+
+/* ---- Dialling ---- */
+
+static void answer(struct request *request, enum flowring_status status) {
+    request->status = status;
+    request->is_answered = true;
+    list_remove(&request->link);
+}
+
+void agent_hang_up(struct cluster *cluster) {
+    struct agent *agent = &cluster->agent;
+    if (agent->link == NULL)
+        return;
+    link_fini(agent->link);
+    free(agent->link);
+    agent->link = NULL;
+    agent->sent_ns = 0;
+    agent->is_served = false;
+    LIST_EACH_SAFE (request, &agent->requests, struct request, link)
+        if (request->is_sent)
+            answer(request,
+                   FAIL(&request->outcome, FLOWRING_AGAIN,
+                        "the coordinator was lost before it answered; see in the status whether the change "
+                        "was made"));
+}
+
+static void note_end(struct cluster *cluster) {
+    struct agent *agent = &cluster->agent;
+    const struct link *link = agent->link;
+    bool refused = link->state == LINK_REFUSING;
+    struct flowring_error before = agent->trouble;
+    error_write(&agent->trouble, "cannot link to the coordinator %s at %s: %s", link->own.dialled_id,
+                address_format(&link->connection.peer).text,
+                refused ? link->refusal.message : link->connection.trouble.message);
+    if (refused && strcmp(before.message, agent->trouble.message) != 0)
+        RUNTIME_BULLETIN(cluster->runtime, "%s", agent->trouble.message);
+    if (refused)
+        agent->refused_epoch = agent->link_epoch;
+    agent->retry_ns =
+        cluster->runtime->now_ns + (RETRY_NS_MIN << MIN(agent->failure_count, RETRY_DOUBLINGS_MAX));
+    agent->failure_count++;
+}
+
+static void keep_dialled(struct cluster *cluster) {
+    struct agent *agent = &cluster->agent;
+    const struct leader *leader = &cluster->leader;
+    bool is_wanted = leader->id[0] != '\0' && !agent->is_removed;
+    if (agent->link != NULL) {
+        if (!is_wanted)
+            connection_break(&agent->link->connection, "it has lost the role");
+        if (!connection_is_over(&agent->link->connection))
+            return;
+        if (is_wanted && agent->link_epoch == leader->epoch)
+            note_end(cluster);
+        agent_hang_up(cluster);
+    }
+    if (is_wanted && !agent->heartbeat.is_last && runtime_reached(cluster->runtime, agent->retry_ns) &&
+        (agent->link = runtime_allocate(cluster->runtime, sizeof *agent->link)) != NULL) {
+        agent->link_epoch = leader->epoch;
+        link_dial(agent->link, &cluster->links, &leader->address, leader->id, 0);
+    }
+}
+
+/* ---- Hearing ---- */
+
+static const struct flow *slot_with(const struct agent *agent, const struct digest *digest) {
+    for (size_t slot = 0; slot < FLOW_SLOT_COUNT; slot++)
+        if (agent->slots[slot].bytes != NULL && digest_equal(&agent->slots[slot].digest, digest))
+            return &agent->slots[slot];
+    return NULL;
+}
+
+static void adopt_flow(struct agent *agent) {
+    const struct flow *flow = slot_with(agent, &agent->roster.flow_digest);
+    if (flow == NULL && agent->roster.flow_version > 0)
+        return;
+    flow_clear(&agent->flow);
+    if (flow != NULL)
+        agent->flow = (struct flow){buffer_retain(flow->bytes), flow->digest};
+    agent->flow_version = agent->roster.flow_version;
+}
+
+static void hear_roster(struct cluster *cluster, struct decoder *body) {
+    struct agent *agent = &cluster->agent;
+    struct roster told = {0};
+    if (!roster_decode(body, &told, cluster->runtime->now_ns))
+        decoder_fail(body);
+    if (body->failed || !memory_accepts(cluster, &told)) {
+        roster_fini(&told);
+        return;
+    }
+    roster_fini(&agent->roster);
+    agent->roster = told;
+    agent->board.first = agent->board.end;
+    board_decode(body, &agent->board);
+    agent->quorum = decode_number(body);
+    roster_decode_activities(body, &agent->roster);
+    roster_decode_annex(body, &agent->roster);
+    agent->is_removed = roster_find(&agent->roster, cluster->config.link.node_id) == NULL;
+    agent->heartbeat.asks_to_stay_out = false;
+    agent->is_served = true;
+    agent->is_stale = false;
+    agent->refused_epoch = 0;
+    agent->failure_count = 0;
+    agent->trouble.message[0] = '\0';
+    adopt_flow(agent);
+}
+
+/* It never displaces the cluster's flow. A chore stores it, and then the heartbeat lists it. */
+static void hear_flow(struct cluster *cluster, struct decoder *body) {
+    struct agent *agent = &cluster->agent;
+    size_t slot = slot_with(agent, &agent->roster.flow_digest) == &agent->slots[0];
+    agent->heartbeat.flows[slot] = (struct digest){{0}};
+    if (body->left > (size_t)FLOWRING_FLOW_BYTES_MAX)
+        decoder_fail(body);
+    else if (!flow_set(&agent->slots[slot], &cluster->runtime->buffers, decode_raw(body, body->left)))
+        decoder_fail_no_memory(body);
+    adopt_flow(agent);
+}
+
+static void hear_flow_wanted(struct agent *agent, struct decoder *body) {
+    struct digest digest = digest_decode(body);
+    const struct flow *flow = slot_with(agent, &digest);
+    if (flow != NULL)
+        flow_send(agent->link, flow);
+}
+
+static void hear_answer(struct agent *agent, struct decoder *body) {
+    uint64_t number = decode_number(body);
+    bool is_refused = decode_u32(body, 1);
+    LIST_EACH_SAFE (request, &agent->requests, struct request, link) {
+        if (request->number != number)
+            continue;
+        decode_text(body, request->outcome.message, sizeof request->outcome.message);
+        answer(request, is_refused ? FLOWRING_INVALID : FLOWRING_OK);
+    }
+}
+
+static void hear(struct cluster *cluster, struct message *message) {
+    if (message->kind == MESSAGE_ROSTER)
+        hear_roster(cluster, &message->body);
+    else if (message->kind == MESSAGE_FLOW)
+        hear_flow(cluster, &message->body);
+    else if (message->kind == MESSAGE_FLOW_WANTED)
+        hear_flow_wanted(&cluster->agent, &message->body);
+    else if (message->kind == MESSAGE_ANSWER)
+        hear_answer(&cluster->agent, &message->body);
+    else if (message->kind == MESSAGE_RELAY)
+        relay_receive(&cluster->agent, &message->body);
+    message_finish(cluster->agent.link, message);
+}
+
+/* ---- Speaking ---- */
+
+/* Also between the beats, when there is news, so that status is fresh and an offload ends promptly. */
+static void beat(struct cluster *cluster) {
+    struct agent *agent = &cluster->agent;
+    if (agent->sent_ns == 0)
+        memory_tell(cluster);
+    struct encoder *body = encoder_reset(&cluster->scratch);
+    heartbeat_encode(body, &agent->heartbeat);
+    uint64_t sum = checksum(body->data, body->size,
+                            activity_checksum(&agent->activity) + agent->heartbeat.census.progress);
+    /* A coordinator that is not yet serving would hang up on them. */
+    bool has_bulletins = agent->is_served && board_at(&agent->outbox, 0) != NULL;
+    bool has_news = sum != agent->sent_checksum || has_bulletins;
+    if (agent->sent_ns != 0 && !has_news &&
+        !runtime_reached(cluster->runtime, agent->sent_ns + cluster->config.heartbeat_interval_ns))
+        return;
+    if (has_bulletins) {
+        board_encode(body, &agent->outbox);
+        agent->outbox.first = agent->outbox.end;
+    } else {
+        encode_number(body, 0);
+    }
+    activity_encode(body, &agent->activity, HEARTBEAT_SHARES_BYTES_MAX);
+    heartbeat_encode_annex(body, &agent->heartbeat);
+    message_send(agent->link, MESSAGE_HEARTBEAT, body);
+    agent->sent_checksum = sum;
+    agent->sent_ns = cluster->runtime->now_ns;
+}
+
+static void send_requests(struct cluster *cluster) {
+    LIST_EACH (request, &cluster->agent.requests, struct request, link) {
+        if (request->is_sent)
+            continue;
+        struct encoder *body = encoder_reset(&cluster->scratch);
+        encode_number(body, request->number);
+        encode_raw(body, request->body.data, request->body.size);
+        message_send(cluster->agent.link, request->kind, body);
+        request->is_sent = true;
+    }
+}
+
+void agent_ask(struct cluster *cluster, struct request *request) {
+    request->number = ++cluster->agent.request_count;
+    list_append(&cluster->agent.requests, &request->link);
+    runtime_stir(cluster->runtime);
+}
+
+/* The cluster may have moved on to another flow meanwhile, and what waits in the socket is old news. */
+static void notice_freeze(struct cluster *cluster) {
+    struct agent *agent = &cluster->agent;
+    uint64_t now_ns = cluster->runtime->now_ns;
+    if (agent->stepped_ns != 0 && now_ns - agent->stepped_ns > cluster->config.link.timeout_ns) {
+        agent->is_stale = true;
+        if (agent->link != NULL)
+            connection_break(&agent->link->connection, "this node was frozen");
+    }
+    agent->stepped_ns = now_ns;
+    runtime_reached(cluster->runtime, now_ns + cluster->config.heartbeat_interval_ns);
+}
+
+/* By then the coordinator has disconnected this node, and has no way to tell it. */
+static void notice_partition(struct cluster *cluster) {
+    struct agent *agent = &cluster->agent;
+    if (agent->link != NULL && agent->is_served)
+        agent->in_touch_ns = agent->link->connection.heard_ns;
+    else if (cluster->leader.id[0] == '\0' || agent->in_touch_ns == 0)
+        agent->in_touch_ns = cluster->runtime->now_ns;
+    else if (runtime_reached(cluster->runtime, agent->in_touch_ns + cluster->config.link.timeout_ns))
+        agent->is_stale = true;
+}
+
+void agent_step(struct cluster *cluster) {
+    struct agent *agent = &cluster->agent;
+    notice_freeze(cluster);
+    for (struct message message;
+         agent->link_epoch != 0 && agent->link != NULL && message_read(agent->link, &message);)
+        hear(cluster, &message);
+    keep_dialled(cluster);
+    notice_partition(cluster);
+    if (agent->link == NULL)
+        return;
+    if (link_is_open(agent->link) && connection_unsent_bytes(&agent->link->connection) < MIB) {
+        beat(cluster);
+        if (agent->is_served) {
+            send_requests(cluster);
+            relay_send(cluster);
+        }
+    }
+    link_step(agent->link);
+}

@@ -1,0 +1,171 @@
+/*
+ * Membership. Every node has an agent, which keeps a link to the coordinator, even if that is its own node.
+ *
+ *     agent  --- heartbeats, requests --->  coordinator  --- stores the roster --->  election provider
+ *            <-- roster, flow, answers ---
+ *
+ * The coordinator tells nobody of a change before the provider has stored it, on condition that it still
+ * holds the role. So a deposed coordinator changes nothing.
+ *
+ * These are state machines on a ring and under a lock of their own, so that no load on the data path can
+ * delay a heartbeat. Only cluster_step() submits I/O. What would block is handed out as a chore.
+ */
+#pragma once
+
+#include "node/library/cluster/membership.h"
+#include "node/library/cluster/message.h"
+#include "node/library/election/election.h"
+#include "node/library/source/mail.h"
+
+struct cluster_config {
+    struct link_config link;
+    uint64_t heartbeat_interval_ns;
+    uint64_t heartbeat_misses;
+    struct meeting_place place;
+    const char *move_from; /* The setting. */
+};
+
+/* The caller's memory, from agent_ask() until it is answered or withdrawn. */
+struct request {
+    struct list link;
+    uint64_t number;
+    enum message_kind kind;
+    struct encoder body;
+    bool is_sent;
+    bool is_answered;
+    enum flowring_status status;
+    struct flowring_error outcome;
+};
+
+struct agent {
+    struct link *link; /* NULL between attempts. */
+    uint64_t link_epoch;
+    bool is_served;         /* A roster has come on this link. */
+    uint64_t refused_epoch; /* Of a coordinator that this node cannot work with, or 0. */
+    unsigned failure_count;
+    uint64_t retry_ns;
+    struct flowring_error trouble;
+
+    struct heartbeat heartbeat; /* The next. The node keeps its census fresh. */
+    struct activity activity;   /* Likewise. */
+    uint64_t sent_checksum;
+    uint64_t sent_ns;
+    struct board outbox;
+
+    struct membership_file membership; /* As the data directory had it at the start. */
+    uint64_t recorded_serial;          /* Of the roster that is there now, if this run put it there. */
+    uint64_t recorded_lineage;
+
+    struct roster roster; /* As last heard. */
+    struct board board;
+    bool is_removed;
+    uint64_t quorum;
+    bool is_stale; /* This node was frozen or cut off, and has heard no roster since. */
+    uint64_t in_touch_ns;
+    uint64_t stepped_ns;
+
+    struct flow slots[FLOW_SLOT_COUNT];
+    struct flow flow; /* The roster's, or the last that was. */
+    uint64_t flow_version;
+
+    struct list requests;
+    uint64_t request_count;
+    struct mail mail_out;
+    struct mail mail_in;
+};
+
+/* A change of flow, while the members store it. */
+struct proposal {
+    struct flow flow; /* Its `bytes` are NULL if there is none. */
+    struct encoder queues;
+    bool force;
+    uint64_t deadline_ns;
+    struct attendee *proposer; /* NULL if it has gone. */
+    uint64_t request_number;
+};
+
+struct coordinator {
+    struct listener listener; /* Of struct attendee. */
+    uint64_t term;            /* Counts the times that it has had to start again. */
+    uint64_t serving_term;    /* It serves while this is the term. */
+    uint64_t linked_term;     /* Its links are from this one. */
+
+    struct roster roster;
+    uint64_t stored_serial;
+    uint64_t stored_version; /* The provider's. */
+    bool has_new_counts;     /* They are stored too, but nobody waits for that. */
+    uint64_t stored_ns;
+    struct board board;
+    struct flow flow; /* The roster's, once some member has supplied it. */
+    struct proposal proposal;
+    bool is_founder; /* It found no roster and remembered none, but a member may. */
+    uint64_t quorum; /* The largest that a member has reported in this term. */
+
+    uint64_t whole_tick_count; /* In a row, at which no member was awaited. */
+
+    uint64_t revision; /* Counts all changes, those that need no storing too. */
+    uint64_t tick_ns;
+};
+
+/* Each has a thread of its own, so that a disk that hangs cannot hold up the cluster. */
+enum chore_site { AT_PROVIDER, ON_DISK, CHORE_SITE_COUNT };
+
+struct cluster {
+    struct runtime *runtime;
+    struct cluster_config config;
+    struct link_context links;
+    struct leader leader;
+    struct agent agent;
+    struct coordinator coordinator;
+    struct encoder scratch;
+    uint64_t chore_retry_ns[CHORE_SITE_COUNT];
+    uint64_t chore_complaint_ns;
+};
+
+void cluster_init(struct cluster *cluster, struct runtime *runtime, const struct cluster_config *config);
+void cluster_step(struct cluster *cluster);
+
+/* Ends every link. Blocks. */
+void cluster_close(struct cluster *cluster);
+void cluster_fini(struct cluster *cluster);
+
+void cluster_hear_coordinator(struct cluster *cluster, const struct leader *leader);
+
+/* This node's, as far as it knows. */
+enum flowring_node_state cluster_own_state(const struct cluster *cluster);
+
+void agent_ask(struct cluster *cluster, struct request *request);
+
+/* ---- Chores ---- */
+
+enum chore_kind {
+    CHORE_NONE,
+    CHORE_LOAD_ROSTER,
+    CHORE_STORE_ROSTER,
+    CHORE_STORE_MEMBERSHIP,
+    CHORE_STORE_FLOW,
+};
+
+struct chore {
+    enum chore_kind kind;
+    uint64_t term;
+    uint64_t epoch;
+    uint64_t lineage;
+    uint64_t serial;
+    uint64_t version;
+    size_t slot;
+    struct digest digest;
+    struct encoder bytes;
+    enum flowring_status status;
+    struct flowring_error error;
+};
+
+/* Reads the flows and the membership that the data directory has. Blocks. */
+enum flowring_status cluster_load(struct cluster *cluster, const struct local_directory *directory,
+                                  struct flowring_error *error);
+
+enum chore_kind chore_due(const struct cluster *cluster, enum chore_site site);
+bool chore_start(struct cluster *cluster, enum chore_site site, struct chore *chore);
+void chore_run(struct chore *chore, const struct flowring_provider *provider,
+               const struct local_directory *directory); /* Without the lock. */
+void chore_finish(struct cluster *cluster, struct chore *chore);

@@ -1,0 +1,248 @@
+/*
+ * What a member remembers of its cluster, and what follows when the provider holds something else.
+ *
+ * A member begins each link with the last roster that it heard, in this run or by its data directory.
+ *
+ *     the provider has            and the member                     so
+ *     the same cluster            knows no later roster              it joins
+ *                                 knows a later one                  the roster is restored from it
+ *     no cluster                  is where its cluster met           likewise
+ *     a cluster just founded      was running, or that has no flow   likewise: the founder came in between
+ *     no cluster, or another      anything else                      it stops, unless it is told to move
+ *
+ * A restoration awaits every member, since any may know a later roster, flow or source's position.
+ */
+#include "node/library/cluster/internal.h"
+
+/* A restored roster's serials begin above any that were lost. */
+#define SERIAL_LEAP (UINT64_C(1) << 32)
+
+struct memory {
+    const struct roster *roster; /* Its serial is 0 if there is none. */
+    bool is_of_this_run;
+    bool is_at_home;
+    bool may_leave;
+};
+
+static struct memory own_memory(const struct agent *agent) {
+    const struct membership_file *recorded = &agent->membership;
+    if (agent->roster.serial > 0)
+        return (struct memory){&agent->roster, .is_of_this_run = true, .is_at_home = true};
+    return (struct memory){&recorded->roster, .is_at_home = recorded->is_at_home || recorded->may_move,
+                           .may_leave = recorded->may_move};
+}
+
+static uint64_t draw_number(const struct cluster *cluster) {
+    const struct flowring_id *store_id = &cluster->config.link.store_id;
+    return checksum(store_id, sizeof *store_id, cluster->runtime->now_ns) | 1;
+}
+
+/* ---- Restoring ---- */
+
+const struct enrolment *memory_awaited(const struct roster *roster) {
+    EACH_ROW (row, roster)
+        if (row->is_awaited)
+            return row;
+    return NULL;
+}
+
+static bool is_retired(const struct roster *roster, struct flowring_id store_id) {
+    for (size_t i = 0; i < roster->retired_count; i++)
+        if (id_equal(roster->retired[i].store.id, store_id))
+            return true;
+    return false;
+}
+
+/* A member that is in touch has said what it is now, which leaves only an operator's wish to restore. */
+static bool restore_row(struct cluster *cluster, const struct enrolment *old, bool is_anew) {
+    struct roster *roster = &cluster->coordinator.roster;
+    struct enrolment *row = roster_find(roster, old->member.id);
+    if (row == NULL && (roster->count == MEMBER_COUNT_MAX || is_retired(roster, old->store.id)))
+        return true;
+    if (row != NULL && coordinator_find(cluster, old->member.id) != NULL) {
+        if (id_equal(row->store.id, old->store.id))
+            row->store.progress = MAX(row->store.progress, old->store.progress);
+        if (old->is_kept_out) {
+            row->is_kept_out = true;
+            row->member.state = old->member.state;
+            memcpy(row->note, old->note, sizeof row->note);
+        }
+        return true;
+    }
+
+    bool is_awaited = row == NULL || is_anew || row->is_awaited;
+    if (row == NULL && (row = roster_add(roster, old->member.id)) == NULL)
+        return false;
+    activity_fini(&row->activity);
+    *row = *old;
+    row->activity = (struct activity){0};
+    row->heard_ns = row->missed_count = 0;
+    row->is_awaited = is_awaited;
+    return true;
+}
+
+/* Those that the later roster no longer has were removed. */
+static void restore_retired(struct cluster *cluster, const struct roster *remembered) {
+    struct roster *roster = &cluster->coordinator.roster;
+    for (size_t i = roster->count; i-- > 0;) {
+        struct enrolment *row = &roster->rows[i];
+        if (roster_find(remembered, row->member.id) == NULL && is_retired(remembered, row->store.id) &&
+            coordinator_find(cluster, row->member.id) == NULL)
+            roster_remove(roster, row);
+    }
+    for (size_t i = 0; i < remembered->retired_count; i++)
+        if (!is_retired(roster, remembered->retired[i].store.id))
+            stores_retire(roster, &(struct enrolment){.store = remembered->retired[i].store},
+                          remembered->retired[i].may_repeat);
+}
+
+/* It replaces a founder's seed, or a flow from a worse memory, but none that was applied since. */
+static void restore_flow(struct coordinator *coordinator, const struct roster *remembered, bool is_anew) {
+    struct roster *roster = &coordinator->roster;
+    if (remembered->flow_version == 0 ||
+        (!is_anew && roster->flow_version != roster->restoration.flow_version))
+        return;
+    if (!digest_equal(&roster->flow_digest, &remembered->flow_digest)) {
+        roster->flow_version++;
+        roster->flow_digest = remembered->flow_digest;
+        flow_clear(&coordinator->flow);
+    }
+    roster->restoration.flow_version = roster->flow_version =
+        MAX(roster->flow_version, remembered->flow_version);
+}
+
+static void restore(struct cluster *cluster, const struct roster *remembered, const char *witness_id) {
+    struct coordinator *coordinator = &cluster->coordinator;
+    struct roster *roster = &coordinator->roster;
+    bool is_anew = roster->restoration.number == 0 || remembered->lineage != roster->lineage ||
+                   remembered->serial > roster->serial;
+    if (is_anew) {
+        RUNTIME_BULLETIN(
+            cluster->runtime,
+            "the list of members has %s the election provider, and is restored from what %s last heard",
+            remembered->lineage == roster->lineage ? "gone back in time in" : "vanished from", witness_id);
+        roster->restoration = (struct restoration){
+            .number = draw_number(cluster), .has_lost_witness = remembered->restoration.has_lost_witness};
+        roster->serial = MAX(roster->serial, remembered->serial + SERIAL_LEAP);
+        roster->lineage = remembered->lineage;
+        coordinator->is_founder = false;
+        coordinator->whole_tick_count = 0;
+    }
+    roster->restoration.basis_serial = remembered->serial;
+    restore_flow(coordinator, remembered, is_anew);
+    restore_retired(cluster, remembered);
+    EACH_ROW (old, remembered)
+        if (!restore_row(cluster, old, is_anew))
+            runtime_fail_no_memory(cluster->runtime);
+    coordinator_note_change(coordinator);
+    EACH_ROW (row, roster)
+        coordinator_review(cluster, row);
+}
+
+/* A serial from before a restoration says nothing beside those given out since. */
+static bool is_later(const struct roster *remembered, const struct roster *roster) {
+    bool is_from_before =
+        remembered->restoration.number != roster->restoration.number && roster->restoration.number != 0;
+    return remembered->serial > (is_from_before ? roster->restoration.basis_serial : roster->serial);
+}
+
+static void consider(struct cluster *cluster, struct memory memory, const char *witness_id) {
+    struct coordinator *coordinator = &cluster->coordinator;
+    const struct roster *roster = &coordinator->roster;
+    bool displaces_founder = coordinator->is_founder && memory.is_at_home && memory.roster->serial > 0 &&
+                             (memory.is_of_this_run || roster->flow_version == 0);
+    if (memory.roster->lineage == roster->lineage ? is_later(memory.roster, roster) : displaces_founder)
+        restore(cluster, memory.roster, witness_id);
+
+    /* After a second loss, the serials of the first restoration outrank a memory that it never heard. */
+    if (memory.roster->lineage == roster->lineage && memory.roster->flow_version > roster->flow_version) {
+        restore_flow(coordinator, memory.roster, false);
+        coordinator_note_change(coordinator);
+    }
+}
+
+/* Sources ask all members for their positions while it lasts, and by then they have. */
+void memory_tick(struct cluster *cluster) {
+    struct coordinator *coordinator = &cluster->coordinator;
+    struct roster *roster = &coordinator->roster;
+    bool is_whole = roster->restoration.number != 0;
+    EACH_ROW (row, roster)
+        is_whole &= !row->is_awaited && row->missed_count <= 1;
+    coordinator->whole_tick_count = is_whole ? coordinator->whole_tick_count + 1 : 0;
+    if (coordinator->whole_tick_count * cluster->config.heartbeat_interval_ns < 60 * SECOND_NS)
+        return;
+    roster->restoration = (struct restoration){0};
+    coordinator_note_change(coordinator);
+}
+
+/* ---- The coordinator's side ---- */
+
+static bool stop_out_of_place(struct cluster *cluster, uint64_t own_lineage, uint64_t found_lineage) {
+    struct flowring_error found = {"there is no cluster"};
+    struct flowring_error error;
+    if (found_lineage != 0)
+        error_write(&found, "the cluster %s meets", cluster_id_of(found_lineage).text);
+    runtime_fail(cluster->runtime,
+                 membership_refuse(&cluster->agent.membership, own_lineage, &cluster->config.place,
+                                   found.message, &error),
+                 &error);
+    return false;
+}
+
+bool memory_take_office(struct cluster *cluster) {
+    struct coordinator *coordinator = &cluster->coordinator;
+    struct memory memory = own_memory(&cluster->agent);
+    coordinator->is_founder = coordinator->roster.serial == 0;
+    if (coordinator->is_founder) {
+        if (cluster->agent.membership.kind >= MEMBERSHIP_INFERRED && !memory.is_at_home)
+            return stop_out_of_place(cluster, memory.roster->lineage, 0);
+        coordinator->roster.lineage = draw_number(cluster);
+    }
+    consider(cluster, memory, cluster->config.link.node_id);
+    return true;
+}
+
+void memory_hear(struct cluster *cluster, struct attendee *attendee, struct message *message) {
+    const struct roster *roster = &cluster->coordinator.roster;
+    const struct hello *peer = &attendee->link.peer;
+    struct decoder *body = &message->body;
+    struct roster remembered = {0};
+    struct memory memory = {&remembered, message->kind == MESSAGE_MEMORY, true, true};
+    if (attendee->has_spoken || !roster_decode_whole(body, &remembered, cluster->runtime->now_ns))
+        decoder_fail(body);
+    if (body->left > 0) {
+        memory.is_at_home = decode_u32(body, 1);
+        memory.may_leave = decode_u32(body, 1);
+    }
+    if (!body->failed) {
+        consider(cluster, memory, peer->node_id);
+        attendee->gets_no_row =
+            remembered.lineage == roster->lineage
+                ? memory.is_of_this_run && roster_find(roster, peer->node_id) == NULL
+                : !memory.may_leave && !roster_knows_store(roster, peer->node_id, peer->store_id);
+    }
+    roster_fini(&remembered);
+}
+
+/* ---- The member's side ---- */
+
+/* A coordinator of 0.1.0 would take a member that was removed before this run for one to keep out. */
+void memory_tell(struct cluster *cluster) {
+    struct memory memory = own_memory(&cluster->agent);
+    struct encoder *body = encoder_reset(&cluster->scratch);
+    if (memory.roster->serial == 0)
+        return;
+    roster_encode_whole(body, memory.roster, cluster->runtime->now_ns);
+    encode_number(body, memory.is_at_home);
+    encode_number(body, memory.may_leave);
+    message_send(cluster->agent.link, memory.is_of_this_run ? MESSAGE_MEMORY : MESSAGE_RECORD, body);
+}
+
+/* Another cluster knows this store only if it displaced the one that this node had founded or joined. */
+bool memory_accepts(struct cluster *cluster, const struct roster *told) {
+    const struct link_config *own = &cluster->config.link;
+    struct memory memory = own_memory(&cluster->agent);
+    return memory.roster->serial == 0 || memory.roster->lineage == told->lineage || memory.may_leave ||
+           roster_knows_store(told, own->node_id, own->store_id) ||
+           stop_out_of_place(cluster, memory.roster->lineage, told->lineage);
+}

@@ -1,0 +1,117 @@
+#include "node/library/cluster/message.h"
+
+#include "transport/base/checksum.h"
+
+#include <openssl/sha.h>
+
+static void send_bytes(struct link *link, enum message_kind kind, struct flowring_slice body) {
+    struct buffer *payload = buffer_create(&link->context->runtime->buffers, NUMBER_BYTES_MAX + body.size);
+    if (payload == NULL) {
+        connection_break(&link->connection, "out of memory");
+        return;
+    }
+    payload->size = (size_t)(bytes_copy(number_encode(payload->data, kind), body) - payload->data);
+    encode_number(link_fields(link), checksum(payload->data, payload->size, 0));
+    link_write(link, FRAME_MESSAGE, payload);
+    buffer_release(payload);
+}
+
+void message_send(struct link *link, enum message_kind kind, const struct encoder *body) {
+    if (body->failed)
+        connection_break(&link->connection, "out of memory");
+    else
+        send_bytes(link, kind, encoder_slice(body));
+}
+
+void message_finish(struct link *link, const struct message *message) {
+    if (message->body.lacked_memory)
+        connection_break(&link->connection, "out of memory");
+    else if (message->body.failed)
+        link_reject(link);
+}
+
+bool message_read(struct link *link, struct message *message) {
+    struct frame frame;
+    if (!link_read(link, &frame))
+        return false;
+    if (frame.type != FRAME_MESSAGE ||
+        decode_number(&frame.fields) != checksum(frame.batch->data, frame.batch->size, 0)) {
+        link_reject(link);
+        return false;
+    }
+    message->body = decoder_of(buffer_slice(frame.batch));
+    message->kind = decode_u32(&message->body, INT32_MAX);
+    return true;
+}
+
+void heartbeat_encode(struct encoder *out, const struct heartbeat *heartbeat) {
+    const struct census *census = &heartbeat->census;
+    address_encode(out, &heartbeat->address);
+    encode_number(out, heartbeat->send_only);
+    encode_number(out, heartbeat->asks_to_stay_out);
+    encode_number(out, heartbeat->is_last);
+    encode_name(out, heartbeat->version);
+    encode_raw(out, heartbeat->flows, sizeof heartbeat->flows);
+    encode_number(out, census->roster_serial);
+    encode_number(out, census->held.count);
+    encode_number(out, census->held.bytes);
+    encode_number(out, census->quorum);
+    encode_number(out, census->is_offloaded);
+    encode_name(out, census->note);
+    encode_slice(out, encoder_slice(&census->occupied));
+    out->failed |= census->occupied.failed;
+}
+
+void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat) {
+    struct census *census = &heartbeat->census;
+    heartbeat->address = address_decode(decoder);
+    heartbeat->send_only = decode_u32(decoder, 1);
+    heartbeat->asks_to_stay_out = decode_u32(decoder, 1);
+    heartbeat->is_last = decode_u32(decoder, 1);
+    decode_text(decoder, heartbeat->version, sizeof heartbeat->version);
+    for (size_t slot = 0; slot < FLOW_SLOT_COUNT; slot++)
+        heartbeat->flows[slot] = digest_decode(decoder);
+    census->roster_serial = decode_number(decoder);
+    census->held.count = decode_number(decoder);
+    census->held.bytes = decode_number(decoder);
+    census->quorum = decode_number(decoder);
+    census->is_offloaded = decode_u32(decoder, 1);
+    decode_text(decoder, census->note, sizeof census->note);
+    struct flowring_slice occupied = decode_slice(decoder);
+    encode_raw(encoder_reset(&census->occupied), occupied.data, occupied.size);
+    if (census->occupied.failed)
+        decoder_fail(decoder);
+}
+
+void heartbeat_encode_annex(struct encoder *out, const struct heartbeat *heartbeat) {
+    encode_number(out, heartbeat->level);
+    encode_number(out, heartbeat->census.progress);
+}
+
+void heartbeat_decode_annex(struct decoder *decoder, struct heartbeat *heartbeat) {
+    if (decoder->left == 0)
+        return;
+    heartbeat->level = decode_number(decoder);
+    heartbeat->census.progress = decode_number(decoder);
+}
+
+bool flow_set(struct flow *flow, struct buffer_pool *pool, struct flowring_slice bytes) {
+    struct buffer *copy = buffer_create(pool, bytes.size);
+    if (copy == NULL)
+        return false;
+    copy->size = (size_t)(bytes_copy(copy->data, bytes) - copy->data);
+    flow_clear(flow);
+    flow->bytes = copy;
+    if (SHA256(copy->data, copy->size, flow->digest.bytes) == NULL)
+        flow_clear(flow);
+    return flow->bytes != NULL;
+}
+
+void flow_clear(struct flow *flow) {
+    buffer_release(flow->bytes);
+    *flow = (struct flow){0};
+}
+
+void flow_send(struct link *link, const struct flow *flow) {
+    send_bytes(link, MESSAGE_FLOW, buffer_slice(flow->bytes));
+}

@@ -1,0 +1,85 @@
+/* What a member and the coordinator say to each other. docs/formats.md lists the fields. */
+#pragma once
+
+#include "node/library/cluster/roster.h"
+
+enum { FLOW_SLOT_COUNT = 2 }; /* The cluster's flow, and one that may be next. */
+
+/* The values are on the wire. A kind that is not known is passed over. */
+enum message_kind {
+    MESSAGE_HEARTBEAT = 1,
+    MESSAGE_ROSTER = 2,
+    MESSAGE_FLOW = 3,
+    MESSAGE_FLOW_WANTED = 4,
+    MESSAGE_ACTION = 5,
+    MESSAGE_PROPOSAL = 6,
+    MESSAGE_ANSWER = 7,
+    MESSAGE_MEMORY = 8,
+    MESSAGE_RECORD = 9,
+    MESSAGE_RELAY = 10,
+    MESSAGE_KIND_MAX = MESSAGE_RELAY,
+};
+
+struct message {
+    enum message_kind kind;
+    struct decoder body;
+};
+
+void message_send(struct link *link, enum message_kind kind, const struct encoder *body);
+
+/* Borrows the next message until the next call. */
+bool message_read(struct link *link, struct message *message);
+
+/* Ends the link if the message could not be made sense of. */
+void message_finish(struct link *link, const struct message *message);
+
+/* What the data path reports of itself. */
+struct census {
+    uint64_t roster_serial; /* That it was working under. */
+    struct tally held;
+    uint64_t progress; /* Of its store, as far as that is safe. */
+    uint64_t quorum;   /* Its min-nodes, once that has been reached. */
+    bool is_offloaded;
+    char note[NOTE_SIZE];
+    struct encoder occupied; /* The names of the queues that hold flowfiles. */
+};
+
+static inline bool census_equal(const struct census *a, const struct census *b) {
+    return a->roster_serial == b->roster_serial && a->held.count == b->held.count &&
+           a->held.bytes == b->held.bytes && a->progress == b->progress && a->quorum == b->quorum &&
+           a->is_offloaded == b->is_offloaded && strcmp(a->note, b->note) == 0 &&
+           slice_equal(encoder_slice(&a->occupied), encoder_slice(&b->occupied));
+}
+
+struct heartbeat {
+    struct address address;
+    bool send_only;
+    bool asks_to_stay_out;
+    bool is_last;
+    char version[VERSION_SIZE];
+    struct digest flows[FLOW_SLOT_COUNT]; /* That it has on disk. */
+    uint64_t level;
+    struct census census;
+};
+
+void heartbeat_encode(struct encoder *out, const struct heartbeat *heartbeat);
+void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat);
+
+/* What level 1 adds, at the end of the message. */
+void heartbeat_encode_annex(struct encoder *out, const struct heartbeat *heartbeat);
+void heartbeat_decode_annex(struct decoder *decoder, struct heartbeat *heartbeat);
+
+static inline bool heartbeat_has_flow(const struct heartbeat *heartbeat, const struct digest *digest) {
+    return digest_equal(&heartbeat->flows[0], digest) || digest_equal(&heartbeat->flows[1], digest);
+}
+
+/* A flow in memory. Zeroed is none. */
+struct flow {
+    struct buffer *bytes;
+    struct digest digest;
+};
+
+/* Replaces it with a copy of `bytes`. Returns false without memory. */
+bool flow_set(struct flow *flow, struct buffer_pool *pool, struct flowring_slice bytes);
+void flow_clear(struct flow *flow);
+void flow_send(struct link *link, const struct flow *flow);

@@ -1,0 +1,39 @@
+/* Members have links only to the coordinator, so it passes on their mail to each other. It may drop any. */
+#include "node/library/cluster/internal.h"
+
+#define UNSENT_BYTES_MAX (2 * MIB)
+
+static void send_letter(struct cluster *cluster, struct link *link, const struct letter *letter) {
+    if (connection_unsent_bytes(&link->connection) >= UNSENT_BYTES_MAX)
+        return;
+    letter_encode(encoder_reset(&cluster->scratch), letter);
+    message_send(link, MESSAGE_RELAY, &cluster->scratch);
+}
+
+void relay_send(struct cluster *cluster) {
+    struct agent *agent = &cluster->agent;
+    struct letter letter;
+    for (struct decoder letters = mail_letters(&agent->mail_out); letter_decode(&letters, &letter);)
+        send_letter(cluster, agent->link, &letter);
+    mail_clear(&agent->mail_out);
+}
+
+void relay_pass_on(struct cluster *cluster, const struct attendee *sender, struct decoder *body) {
+    struct letter letter;
+    char addressee[NAME_SIZE];
+    if (!letter_decode(body, &letter) || sender->gets_no_row)
+        return;
+    name_copy(addressee, letter.node_id);
+    name_copy(letter.node_id, sender->link.peer.node_id);
+    EACH_ATTENDEE (attendee, cluster)
+        if (attendee != sender && attendee->has_spoken && !attendee->gets_no_row &&
+            link_is_open(&attendee->link) &&
+            (addressee[0] == '\0' || strcmp(addressee, attendee->link.peer.node_id) == 0))
+            send_letter(cluster, &attendee->link, &letter);
+}
+
+void relay_receive(struct agent *agent, struct decoder *body) {
+    struct letter letter;
+    if (letter_decode(body, &letter) && agent->is_served)
+        mail_add(&agent->mail_in, &letter);
+}

@@ -1,0 +1,230 @@
+#include "node/library/cluster/roster.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { ROSTER_VERSION = 1 };
+
+struct digest digest_decode(struct decoder *decoder) {
+    struct digest digest = {{0}};
+    bytes_copy(digest.bytes, decode_raw(decoder, sizeof digest));
+    return digest;
+}
+
+void roster_fini(struct roster *roster) {
+    for (size_t i = 0; roster->rows != NULL && i < roster->count; i++)
+        activity_fini(&roster->rows[i].activity);
+    free(roster->rows);
+    *roster = (struct roster){0};
+}
+
+struct enrolment *roster_find(const struct roster *roster, const char *id) {
+    return roster->count == 0 ? NULL
+                              : bsearch(id, roster->rows, roster->count, sizeof *roster->rows, by_name);
+}
+
+struct enrolment *roster_add(struct roster *roster, const char *id) {
+    struct enrolment *rows = reallocarray(roster->rows, roster->count + 1, sizeof *rows);
+    if (rows == NULL)
+        return NULL;
+    roster->rows = rows;
+    struct enrolment *row = &rows[roster->count++];
+    for (; row > rows && strcmp(row[-1].member.id, id) > 0; row--)
+        *row = row[-1];
+    memset(row, 0, sizeof *row);
+    name_copy(row->member.id, id);
+    row->member.state = FLOWRING_CONNECTING;
+    return row;
+}
+
+void roster_remove(struct roster *roster, struct enrolment *row) {
+    activity_fini(&row->activity);
+    memmove(row, row + 1, (size_t)(roster->rows + --roster->count - row) * sizeof *row);
+}
+
+struct cluster_id cluster_id_of(uint64_t lineage) {
+    struct cluster_id id = {"unknown"};
+    if (lineage != 0)
+        (void)snprintf(id.text, sizeof id.text, "%016" PRIx64, lineage);
+    return id;
+}
+
+uint64_t roster_level(const struct roster *roster) {
+    uint64_t level = roster->count > 0 ? UINT64_MAX : 0;
+    for (size_t i = 0; i < roster->count; i++)
+        level = MIN(level, roster->rows[i].level);
+    return level;
+}
+
+bool roster_knows_store(const struct roster *roster, const char *node_id, struct flowring_id store_id) {
+    const struct enrolment *row = roster_find(roster, node_id);
+    return row != NULL && id_equal(row->store.id, store_id);
+}
+
+/* ---- Bytes ---- */
+
+static void encode_store(struct encoder *out, const struct known_store *store) {
+    encode_id(out, store->id);
+    encode_number(out, store->progress);
+}
+
+static struct known_store decode_store(struct decoder *decoder) {
+    struct flowring_id id = decode_id(decoder);
+    return (struct known_store){id, decode_number(decoder)};
+}
+
+/* Clocks differ, so a time travels as an age. Each row is behind its length, so that it can grow. */
+static void encode_row(struct encoder *out, const struct enrolment *row, uint64_t now_ns) {
+    encode_name(out, row->member.id);
+    address_encode(out, &row->member.address);
+    encode_number(out, row->member.send_only);
+    encode_number(out, row->member.state);
+    encode_number(out, row->is_kept_out);
+    encode_number(out, row->since_serial);
+    encode_name(out, row->version);
+    encode_number(out, row->held.count);
+    encode_number(out, row->held.bytes);
+    encode_name(out, row->note);
+    encode_number(out, row->heard_ns == 0 ? 0 : 1 + (now_ns - MIN(now_ns, row->heard_ns)) / MILLISECOND_NS);
+    encode_store(out, &row->store);
+    encode_number(out, row->level);
+    encode_number(out, row->is_awaited);
+    encode_number(out, row->is_held_final);
+}
+
+static bool decode_row(struct decoder decoder, struct enrolment *row, uint64_t now_ns) {
+    decode_name(&decoder, row->member.id);
+    row->member.address = address_decode(&decoder);
+    row->member.send_only = decode_u32(&decoder, 1);
+    row->member.state = decode_u32(&decoder, FLOWRING_OFFLOADED);
+    row->is_kept_out = decode_u32(&decoder, 1);
+    row->since_serial = decode_number(&decoder);
+    decode_text(&decoder, row->version, sizeof row->version);
+    row->held.count = decode_number(&decoder);
+    row->held.bytes = decode_number(&decoder);
+    decode_text(&decoder, row->note, sizeof row->note);
+    uint64_t age_ms = decode_number(&decoder);
+    row->heard_ns =
+        age_ms == 0 ? 0 : now_ns - MIN(age_ms - 1, (now_ns - 1) / MILLISECOND_NS) * MILLISECOND_NS;
+    if (decoder.left > 0) {
+        row->store = decode_store(&decoder);
+        row->level = decode_number(&decoder);
+        row->is_awaited = decode_u32(&decoder, 1);
+        row->is_held_final = decode_u32(&decoder, 1);
+    }
+    return !decoder.failed && row->member.id[0] != '\0';
+}
+
+void roster_encode(struct encoder *out, const struct roster *roster, uint64_t now_ns) {
+    struct encoder row = {0};
+    encode_number(out, ROSTER_VERSION);
+    encode_number(out, roster->lineage);
+    encode_number(out, roster->serial);
+    encode_number(out, roster->flow_version);
+    encode_raw(out, &roster->flow_digest, sizeof roster->flow_digest);
+    encode_number(out, roster->count);
+    for (size_t i = 0; i < roster->count; i++) {
+        encode_row(encoder_reset(&row), &roster->rows[i], now_ns);
+        encode_slice(out, encoder_slice(&row));
+        out->failed |= row.failed;
+    }
+    encoder_fini(&row);
+}
+
+bool roster_decode(struct decoder *decoder, struct roster *roster, uint64_t now_ns) {
+    if (decode_number(decoder) != ROSTER_VERSION)
+        return false;
+    struct roster read = {.lineage = decode_number(decoder)};
+    read.serial = decode_number(decoder);
+    read.flow_version = decode_number(decoder);
+    read.flow_digest = digest_decode(decoder);
+    read.count = decode_u32(decoder, MEMBER_COUNT_MAX);
+    if ((read.rows = calloc(read.count + 1, sizeof *read.rows)) == NULL)
+        decoder_fail_no_memory(decoder);
+
+    bool is_good = read.rows != NULL && !decoder->failed;
+    for (size_t i = 0; is_good && i < read.count; i++)
+        is_good = decode_row(decoder_of(decode_slice(decoder)), &read.rows[i], now_ns) &&
+                  (i == 0 || strcmp(read.rows[i - 1].member.id, read.rows[i].member.id) < 0);
+    roster_fini(is_good ? roster : &read);
+    if (is_good)
+        *roster = read;
+    return is_good;
+}
+
+void roster_encode_annex(struct encoder *out, const struct roster *roster) {
+    encode_number(out, roster->restoration.number);
+    encode_number(out, roster->restoration.basis_serial);
+    encode_number(out, roster->restoration.flow_version);
+    encode_number(out, roster->restoration.has_lost_witness);
+    encode_number(out, roster->retired_count);
+    for (size_t i = 0; i < roster->retired_count; i++) {
+        encode_store(out, &roster->retired[i].store);
+        encode_number(out, roster->retired[i].may_repeat);
+    }
+}
+
+void roster_decode_annex(struct decoder *decoder, struct roster *roster) {
+    if (decoder->left == 0)
+        return;
+    roster->restoration.number = decode_number(decoder);
+    roster->restoration.basis_serial = decode_number(decoder);
+    roster->restoration.flow_version = decode_number(decoder);
+    roster->restoration.has_lost_witness = decode_u32(decoder, 1);
+    roster->retired_count = decode_u32(decoder, RETIRED_COUNT_MAX);
+    for (size_t i = 0; i < roster->retired_count; i++) {
+        roster->retired[i].store = decode_store(decoder);
+        roster->retired[i].may_repeat = decode_u32(decoder, 1);
+    }
+}
+
+void roster_encode_whole(struct encoder *out, const struct roster *roster, uint64_t now_ns) {
+    roster_encode(out, roster, now_ns);
+    roster_encode_annex(out, roster);
+}
+
+bool roster_decode_whole(struct decoder *decoder, struct roster *roster, uint64_t now_ns) {
+    if (!roster_decode(decoder, roster, now_ns))
+        return false;
+    roster_decode_annex(decoder, roster);
+    return !decoder->failed;
+}
+
+void roster_encode_activities(struct encoder *out, const struct roster *roster) {
+    for (size_t i = 0; i < roster->count; i++)
+        activity_encode(out, &roster->rows[i].activity, ROSTER_SHARES_BYTES_MAX / roster->count);
+}
+
+void roster_decode_activities(struct decoder *decoder, struct roster *roster) {
+    for (size_t i = 0; i < roster->count; i++)
+        activity_decode(decoder, &roster->rows[i].activity);
+}
+
+/* ---- Bulletins ---- */
+
+void board_pin(struct board *board, const struct bulletin *bulletin) {
+    board->first += board->end - board->first == BULLETIN_COUNT_MAX;
+    board->items[board->end++ % BULLETIN_COUNT_MAX] = *bulletin;
+}
+
+void board_encode(struct encoder *out, const struct board *board) {
+    encode_number(out, board->end - board->first);
+    const struct bulletin *bulletin;
+    for (uint64_t i = 0; (bulletin = board_at(board, i)) != NULL; i++) {
+        encode_name(out, bulletin->node_id);
+        encode_number(out, bulletin->time_ms);
+        encode_name(out, bulletin->text.message);
+    }
+}
+
+void board_decode(struct decoder *decoder, struct board *board) {
+    for (uint32_t left = decode_u32(decoder, BULLETIN_COUNT_MAX); left > 0; left--) {
+        struct bulletin bulletin;
+        decode_name(decoder, bulletin.node_id);
+        bulletin.time_ms = decode_number(decoder);
+        decode_text(decoder, bulletin.text.message, sizeof bulletin.text.message);
+        if (!decoder->failed)
+            board_pin(board, &bulletin);
+    }
+}

@@ -1,0 +1,148 @@
+/* Who belongs to the cluster, and which flow it runs. The coordinator keeps it with the election provider. */
+#pragma once
+
+#include "node/library/cluster/activity.h"
+#include "node/library/source/source.h"
+
+enum { VERSION_SIZE = 32, BULLETIN_COUNT_MAX = 64 };
+
+/*
+ * What a release can do together with others. A cluster has the lowest level of its members.
+ *
+ *     0   0.1.0
+ *     1   reports its store's progress, remembers sources' positions, and relays messages as the coordinator
+ */
+enum { FEATURE_LEVEL = 1 };
+
+/* SHA-256 of a flow. All zeros stand for none. */
+struct digest {
+    uint8_t bytes[32];
+};
+
+static inline bool digest_equal(const struct digest *a, const struct digest *b) {
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+struct digest digest_decode(struct decoder *decoder);
+
+static inline bool id_is_zero(struct flowring_id id) {
+    return id.high == 0 && id.low == 0;
+}
+
+/* A store, and how far it has got: see stores.c. */
+struct known_store {
+    struct flowring_id id; /* Zero if the roster does not know it. */
+    uint64_t progress;
+};
+
+/* More than a store's progress grows in its life. */
+#define PROGRESS_LEAP (UINT64_C(1) << 32)
+
+/* A store that is told just a leap more than it has is no older copy: it has come back from retirement. */
+static inline bool is_older_copy(uint64_t progress, const struct known_store *known) {
+    return progress < known->progress && progress + PROGRESS_LEAP != known->progress;
+}
+
+struct retired_store {
+    struct known_store store;
+    bool may_repeat; /* What it held may have gone on without it. */
+};
+
+struct enrolment {
+    struct member member;
+    bool is_kept_out;      /* By an operator, so heartbeats do not bring it back. */
+    uint64_t since_serial; /* Of the roster that began its offload. */
+    struct known_store store;
+    uint64_t level;
+    bool is_awaited; /* It has not been heard since the provider lost data. */
+
+    char version[VERSION_SIZE];
+    struct tally held;
+    bool is_held_final; /* It gave that count as it stopped. */
+    char note[NOTE_SIZE];
+    uint64_t heard_ns;        /* 0 if this coordinator has not. */
+    struct activity activity; /* It travels beside the roster, so that it is not stored with it. */
+
+    uint64_t missed_count; /* Only the coordinator knows. */
+};
+
+/* The provider has lost data, and the roster is what the members remembered: see memory.c. */
+struct restoration {
+    uint64_t number;       /* Tells it from any other. 0 once it is over. */
+    uint64_t basis_serial; /* Of the latest roster that went into it. */
+    uint64_t flow_version; /* Of that roster. */
+    bool has_lost_witness; /* An awaited member was given up, or came back with less than it knew. */
+};
+
+/* Zeroed is empty. */
+struct roster {
+    uint64_t lineage; /* The cluster's identity, chosen at its founding. */
+    uint64_t serial;  /* Grows with each change that must be stored before anyone hears of it. */
+    uint64_t flow_version;
+    struct digest flow_digest;
+    struct enrolment *rows; /* By id. */
+    size_t count;
+
+    struct restoration restoration;
+    struct retired_store retired[RETIRED_COUNT_MAX]; /* Oldest first. */
+    size_t retired_count;
+};
+
+struct cluster_id {
+    char text[FLOWRING_CLUSTER_ID_SIZE];
+};
+
+/* As operators see and type it. A lineage of 0 is "unknown". */
+struct cluster_id cluster_id_of(uint64_t lineage);
+
+uint64_t roster_level(const struct roster *roster);
+bool roster_knows_store(const struct roster *roster, const char *node_id, struct flowring_id store_id);
+
+void roster_fini(struct roster *roster);
+struct enrolment *roster_find(const struct roster *roster, const char *id);
+
+/* Both move other rows. Adding returns NULL without memory. */
+struct enrolment *roster_add(struct roster *roster, const char *id);
+void roster_remove(struct roster *roster, struct enrolment *row);
+
+void roster_encode(struct encoder *out, const struct roster *roster, uint64_t now_ns);
+
+/* Replaces the roster only if it succeeds. */
+bool roster_decode(struct decoder *decoder, struct roster *roster, uint64_t now_ns);
+
+/* What level 1 adds. It goes at the end of whatever holds the roster, where 0.1.0 passes over it. */
+void roster_encode_annex(struct encoder *out, const struct roster *roster);
+void roster_decode_annex(struct decoder *decoder, struct roster *roster);
+
+/* The roster and its annex, as they are stored. */
+void roster_encode_whole(struct encoder *out, const struct roster *roster, uint64_t now_ns);
+bool roster_decode_whole(struct decoder *decoder, struct roster *roster, uint64_t now_ns);
+
+void roster_encode_activities(struct encoder *out, const struct roster *roster);
+void roster_decode_activities(struct decoder *decoder, struct roster *roster);
+
+/* ---- Bulletins ---- */
+
+struct bulletin {
+    char node_id[NAME_SIZE];
+    uint64_t time_ms;
+    struct flowring_error text;
+};
+
+/* The latest few, oldest first. Zeroed is empty. */
+struct board {
+    struct bulletin items[BULLETIN_COUNT_MAX];
+    uint64_t first;
+    uint64_t end;
+};
+
+static inline const struct bulletin *board_at(const struct board *board, uint64_t index) {
+    return index < board->end - board->first ? &board->items[(board->first + index) % BULLETIN_COUNT_MAX]
+                                             : NULL;
+}
+
+void board_pin(struct board *board, const struct bulletin *bulletin);
+void board_encode(struct encoder *out, const struct board *board);
+
+/* Adds to what the board has. */
+void board_decode(struct decoder *decoder, struct board *board);

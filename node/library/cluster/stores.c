@@ -1,0 +1,135 @@
+/*
+ * Which store each member has, how far it has got, and which are retired.
+ *
+ * A store's progress is a number in its journal that grows while it works. The roster keeps the highest that
+ * it has heard. A member that is told a higher one than its own has gone back in time, and marks all that it
+ * holds before it does anything else (node/library/core/progress.c). So the way to make a store that has come
+ * back from retirement do the same is to tell it a progress that it never reached.
+ */
+#include "node/library/cluster/internal.h"
+
+#include <inttypes.h>
+
+void stores_describe_held(const struct enrolment *row, struct flowring_error *text) {
+    const struct tally *held = &row->held;
+    if (row->is_held_final || row->heard_ns != 0)
+        error_write(text, "the %" PRIu64 " flowfiles (%" PRIu64 " bytes) that it held when %s", held->count,
+                    held->bytes, row->is_held_final ? "it stopped" : "last heard");
+    else if (held->count > 0)
+        error_write(text, "an unknown number of flowfiles, which was %" PRIu64 " when it was last stored",
+                    held->count);
+    else
+        error_write(text, "an unknown number of flowfiles, as no running member saw it end");
+}
+
+/* ---- Retiring ---- */
+
+static struct retired_store *find_retired(struct roster *roster, struct flowring_id id) {
+    for (size_t i = 0; i < roster->retired_count; i++)
+        if (id_equal(roster->retired[i].store.id, id))
+            return &roster->retired[i];
+    return NULL;
+}
+
+static void unlist(struct roster *roster, struct retired_store *retired) {
+    memmove(retired, retired + 1,
+            (size_t)(roster->retired + --roster->retired_count - retired) * sizeof *retired);
+}
+
+/* The oldest makes room. Should it return, it is a store with a past and no row, and is doubted for that. */
+void stores_retire(struct roster *roster, const struct enrolment *row, bool may_repeat) {
+    roster->restoration.has_lost_witness |= row->is_awaited;
+    if (id_is_zero(row->store.id))
+        return;
+    if (roster->retired_count == RETIRED_COUNT_MAX)
+        unlist(roster, &roster->retired[0]);
+    roster->retired[roster->retired_count++] = (struct retired_store){row->store, may_repeat};
+}
+
+/* ---- Hearing ---- */
+
+static void report_other_store(struct cluster *cluster, const struct enrolment *row, bool is_in_memory) {
+    struct flowring_error held;
+    bool was_empty = row->held.count == 0 && (row->is_held_final || is_in_memory);
+    if (was_empty || row->member.state == FLOWRING_OFFLOADED)
+        return;
+    stores_describe_held(row, &held);
+    if (is_in_memory)
+        RUNTIME_ALARM(cluster->runtime, "%s has restarted in memory mode, and has lost %s", row->member.id,
+                      held.message);
+    else
+        RUNTIME_ALARM(cluster->runtime,
+                      "%s has come back with an empty or another data directory, and has lost %s; if the old "
+                      "directory still exists, offload this one, and start the node on that",
+                      row->member.id, held.message);
+}
+
+static void report_older_copy(struct cluster *cluster, const struct enrolment *row) {
+    struct flowring_error held;
+    stores_describe_held(row, &held);
+    RUNTIME_ALARM(
+        cluster->runtime,
+        "%s has come back with an older copy of its data directory, as from a backup, so what that holds "
+        "is marked; of %s, any that came after the copy are lost",
+        row->member.id, held.message);
+}
+
+/* Returns false for a release that cannot mark what its store may repeat. */
+static bool take_store(struct cluster *cluster, const struct attendee *attendee, struct enrolment *row,
+                       bool is_new) {
+    struct roster *roster = &cluster->coordinator.roster;
+    const struct heartbeat *heartbeat = &attendee->heartbeat;
+    struct known_store store = {attendee->link.peer.store_id, heartbeat->census.progress};
+    struct retired_store *retired = find_retired(roster, store.id);
+    bool may_repeat = retired != NULL ? retired->may_repeat : is_new && store.progress > 0;
+    if (may_repeat && heartbeat->level == 0 && heartbeat->census.held.count > 0)
+        return false;
+
+    /* A store takes a new id when it has lost records, and then reports that itself. */
+    bool is_salvaged = retired == NULL && store.progress > 0;
+    bool is_in_memory = attendee->link.peer.durability == DURABILITY_MEMORY;
+    if (retired != NULL) {
+        store.progress = MAX(store.progress, retired->store.progress);
+        unlist(roster, retired);
+    }
+    if (!id_is_zero(row->store.id) && !is_salvaged)
+        report_other_store(cluster, row, is_in_memory);
+    if (is_in_memory)
+        roster->restoration.has_lost_witness |= row->is_awaited;
+    else if (!id_is_zero(row->store.id))
+        stores_retire(roster, row, is_salvaged);
+
+    row->store = store;
+    row->store.progress += may_repeat ? PROGRESS_LEAP : 0;
+    coordinator_note_change(&cluster->coordinator);
+    return true;
+}
+
+void stores_hear(struct cluster *cluster, struct attendee *attendee, struct enrolment *row, bool is_new) {
+    struct coordinator *coordinator = &cluster->coordinator;
+    const struct census *census = &attendee->heartbeat.census;
+    if (!id_equal(row->store.id, attendee->link.peer.store_id)) {
+        if (!take_store(cluster, attendee, row, is_new))
+            return;
+    } else if (!attendee->was_vetted && attendee->heartbeat.level > 0 &&
+               is_older_copy(census->progress, &row->store)) {
+        report_older_copy(cluster, row);
+    }
+    attendee->was_vetted = true;
+    if (row->is_awaited) {
+        coordinator->roster.restoration.has_lost_witness |= is_older_copy(census->progress, &row->store);
+        row->is_awaited = false;
+        coordinator_note_change(coordinator);
+    }
+
+    /* A member does nothing until the first step of its run is stored, so that a copy from before is always
+     * noticed. Ahead of that step may come one that its last run never reported. */
+    bool has_progressed = census->progress > row->store.progress;
+    if ((has_progressed && attendee->step_count++ < 2) || row->is_held_final != attendee->heartbeat.is_last)
+        coordinator_note_change(coordinator);
+    if (attendee->link.peer.durability != DURABILITY_MEMORY)
+        coordinator->has_new_counts |= has_progressed || census->held.count != row->held.count;
+    row->store.progress = MAX(row->store.progress, census->progress);
+    row->held = census->held;
+    row->is_held_final = attendee->heartbeat.is_last;
+}

@@ -1,0 +1,239 @@
+/*
+ * The thread that stands for the roles, and keeps the roster with the provider. It works under the seat's
+ * lock alone, so that a node whose disk hangs can still give up its role.
+ */
+#include "node/library/core/seat.h"
+#include "node/library/election/seal.h"
+#include "transport/io/linux.h"
+
+#include <inttypes.h>
+
+#define OBSERVE_RETRY_NS SECOND_NS
+
+/* Connecting takes a moment, and so does moving to another server. Neither is worth a bulletin. */
+#define TROUBLE_GRACE_NS (2 * SECOND_NS)
+#define COMPLAINT_PAUSE_NS (10 * SECOND_NS)
+
+struct watch {
+    struct seat *seat;
+    struct ballot ballot; /* Of the last look. */
+    uint64_t observe_ns;  /* When to look at the election again. */
+    uint64_t blind_ns;    /* Since when it has failed to, or 0. */
+    struct flowring_error complaint;
+    uint64_t complaint_ns; /* While that stands, another cause gets no bulletin before this. */
+    uint64_t session_timeout_ns;
+    struct seal seal;
+};
+
+/* ---- The provider, which takes one call at a time ---- */
+
+static bool is_provider_free(const struct wish *wish) {
+    const struct seat *seat = wish->subject;
+    return !seat->provider_is_busy && (wish->number || !seat->election_wants_provider);
+}
+
+/* The election goes first, or a busy source could let the lease run out. */
+static void take_provider(struct seat *seat, bool is_for_election) {
+    struct wish wish = {is_provider_free, seat, is_for_election};
+    seat->election_wants_provider |= is_for_election;
+    while (!is_provider_free(&wish))
+        monitor_sleep(&seat->monitor, wish, NEVER);
+    seat->election_wants_provider = false;
+    seat->provider_is_busy = true;
+}
+
+void election_borrow_provider(struct seat *seat) {
+    if (seat == NULL)
+        return;
+    monitor_lock(&seat->monitor);
+    take_provider(seat, false);
+    monitor_unlock(&seat->monitor);
+}
+
+void election_return_provider(struct seat *seat) {
+    if (seat == NULL)
+        return;
+    monitor_lock(&seat->monitor);
+    seat->provider_is_busy = false;
+    monitor_unlock(&seat->monitor);
+}
+
+/* ---- Roles ---- */
+
+static struct ballot ballot_of(const struct seat *seat, const struct seal *seal) {
+    const struct candidacy *candidacy = &seat->candidacy;
+    uint64_t refused_epoch = seat->cluster.agent.refused_epoch;
+    struct ballot ballot = {.address = seat->node->advertised,
+                            .keyring = &seal->keyring,
+                            .is_admitted = seal->is_checked && seal->admits};
+    bool may_stand = seal->admits && !candidacy->has_failed && seat->runtime.failure == FLOWRING_OK;
+    address_set_port(&ballot.address, address_port(&seat->address));
+    /* Any node may coordinate, or a cluster whose members are all disconnected could never be told to
+     * connect. */
+    ballot.stands[FLOWRING_COORDINATOR] = may_stand && candidacy->state != FLOWRING_REMOVED;
+    ballot.stands[FLOWRING_PRIMARY] =
+        may_stand && candidacy->state == FLOWRING_CONNECTED && !candidacy->gives_way;
+    /* Were it to follow a coordinator that refuses it, it would refuse all the others in turn. */
+    if (refused_epoch != 0 && refused_epoch == seat->view.leaders[FLOWRING_COORDINATOR].epoch)
+        ballot.stands[FLOWRING_COORDINATOR] = false;
+    return ballot;
+}
+
+static bool must_observe(const struct watch *watch) {
+    struct ballot ballot = ballot_of(watch->seat, &watch->seal);
+    return watch->seat->is_alerted ||
+           memcmp(ballot.stands, watch->ballot.stands, sizeof ballot.stands) != 0 ||
+           !keyring_equal(&watch->seal.keyring, &watch->seat->node->keyring);
+}
+
+static void note_trouble(struct watch *watch, uint64_t now_ns) {
+    const struct flowring_error *trouble = &watch->seat->view.trouble;
+    if (watch->blind_ns == 0)
+        watch->blind_ns = now_ns;
+    if (now_ns - watch->blind_ns < TROUBLE_GRACE_NS || now_ns < watch->complaint_ns ||
+        strcmp(watch->complaint.message, trouble->message) == 0)
+        return;
+    watch->complaint = *trouble;
+    watch->complaint_ns = now_ns + COMPLAINT_PAUSE_NS;
+    RUNTIME_BULLETIN(&watch->seat->runtime, "%s", trouble->message);
+}
+
+static void note_contact(struct watch *watch, const struct election_news *news) {
+    struct runtime *runtime = &watch->seat->runtime;
+    if (watch->complaint.message[0] != '\0')
+        RUNTIME_ALL_CLEAR(runtime, "this node takes part in the election again");
+    watch->complaint.message[0] = '\0';
+    watch->blind_ns = watch->complaint_ns = 0;
+
+    if (news->session_timeout_ns == 0 ||
+        news->session_timeout_ns / MILLISECOND_NS == watch->session_timeout_ns / MILLISECOND_NS)
+        return;
+    watch->session_timeout_ns = news->session_timeout_ns;
+    RUNTIME_BULLETIN(runtime,
+                     "ZooKeeper has made the session-timeout %" PRIu64
+                     " ms; to have another, change the server's "
+                     "tickTime, minSessionTimeout or maxSessionTimeout",
+                     news->session_timeout_ns / MILLISECOND_NS);
+}
+
+static void note_other_secret(struct watch *watch) {
+    const struct node_config *config = &watch->seat->node->config;
+    error_write(
+        &watch->seat->view.trouble,
+        "the cluster has another secret, so this node neither joins nor stands for election; copy the "
+        "cluster's to %s, or for a new cluster choose another %s",
+        config->secret_file, config->zookeeper[0] != '\0' ? "zookeeper-root" : "cluster-dir");
+    note_trouble(watch, linux_now_ns());
+}
+
+static void publish(struct seat *seat, const struct leader leaders[ROLE_COUNT], uint64_t lease_end_ns) {
+    struct election_view *view = &seat->view;
+    bool has_changed = false;
+    for (size_t role = 0; role < ROLE_COUNT; role++) {
+        if (view->leaders[role].epoch != leaders[role].epoch ||
+            strcmp(view->leaders[role].id, leaders[role].id) != 0) {
+            view->change_counts[role]++;
+            has_changed = true;
+        }
+        view->leaders[role] = leaders[role];
+    }
+    cluster_hear_coordinator(&seat->cluster, &leaders[FLOWRING_COORDINATOR]);
+    if (has_changed)
+        runtime_stir(&seat->runtime);
+    if (has_changed || lease_end_ns != view->lease_end_ns)
+        seat_call_for_exchange(seat);
+    view->lease_end_ns = lease_end_ns;
+}
+
+static void observe(struct watch *watch) {
+    static const struct leader nobody[ROLE_COUNT];
+    struct seat *seat = watch->seat;
+    const struct election *election = &seat->node->election;
+    struct election_news news = {.pause_ns = OBSERVE_RETRY_NS};
+    struct flowring_error trouble = {""};
+
+    take_provider(seat, true);
+    seal_take_keyring(&watch->seal, &seat->node->keyring);
+    watch->ballot = ballot_of(seat, &watch->seal);
+    seat->is_alerted = false;
+    uint64_t start_ns = linux_now_ns();
+    monitor_unlock(&seat->monitor);
+    enum flowring_status status = election->observe(election->context, &watch->ballot, &news, &trouble);
+    if (status == FLOWRING_OK)
+        seal_review(&watch->seal, election, seat->node->config.id, start_ns, &news);
+    monitor_lock(&seat->monitor);
+    seat->provider_is_busy = false;
+
+    watch->observe_ns = linux_now_ns() + news.pause_ns;
+    seat->view.trouble = trouble;
+    if (status == FLOWRING_IN_USE)
+        runtime_fail(&seat->runtime, status, &trouble);
+    else if (status != FLOWRING_OK)
+        note_trouble(watch, linux_now_ns());
+    else if (seal_shuts_out(&watch->seal))
+        note_other_secret(watch);
+    else
+        note_contact(watch, &news);
+    publish(seat, status == FLOWRING_OK ? news.leaders : nobody,
+            start_ns + MIN(news.lease_ns, NEVER - start_ns));
+}
+
+/* ---- The roster ---- */
+
+static void run_chore(struct seat *seat) {
+    struct chore chore;
+    take_provider(seat, true);
+    if (chore_start(&seat->cluster, AT_PROVIDER, &chore)) {
+        monitor_unlock(&seat->monitor);
+        chore_run(&chore, &seat->node->election.state[FLOWRING_COORDINATOR], NULL);
+        monitor_lock(&seat->monitor);
+        chore_finish(&seat->cluster, &chore);
+    }
+    seat->provider_is_busy = false;
+}
+
+/* ---- The thread ---- */
+
+static bool has_work(const struct wish *wish) {
+    const struct watch *watch = wish->subject;
+    return watch->seat->election_thread.must_stop || must_observe(watch) ||
+           chore_due(&watch->seat->cluster, AT_PROVIDER) != CHORE_NONE;
+}
+
+static void *run(void *argument) {
+    struct seat *seat = argument;
+    struct watch watch = {.seat = seat, .session_timeout_ns = seat->node->config.session_timeout_ns};
+
+    monitor_lock(&seat->monitor);
+    while (!seat->election_thread.must_stop) {
+        bool is_last = seat->candidacy.has_failed || seat->runtime.failure != FLOWRING_OK;
+        if (is_last || must_observe(&watch) || linux_now_ns() >= watch.observe_ns)
+            observe(&watch);
+        if (is_last)
+            break;
+        if (chore_due(&seat->cluster, AT_PROVIDER) != CHORE_NONE)
+            run_chore(seat);
+        monitor_sleep(&seat->monitor, (struct wish){has_work, &watch, 0}, watch.observe_ns);
+    }
+    monitor_unlock(&seat->monitor);
+    keyring_wipe(&watch.seal.keyring);
+    return NULL;
+}
+
+enum flowring_status election_thread_start(struct seat *seat, struct flowring_error *error) {
+    return thread_start(&seat->election_thread, run, seat, "flowring-elect", error);
+}
+
+void election_alert(void *context) {
+    struct seat *seat = context;
+    monitor_lock(&seat->monitor);
+    seat->is_alerted = true;
+    monitor_unlock(&seat->monitor);
+}
+
+void election_warn(void *context, const char *text) {
+    struct seat *seat = context;
+    monitor_lock(&seat->monitor);
+    RUNTIME_BULLETIN(&seat->runtime, "%s", text);
+    monitor_unlock(&seat->monitor);
+}

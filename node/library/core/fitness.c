@@ -1,0 +1,145 @@
+/*
+ * Whether this node can do the primary's work, and whether it should stand for the role.
+ *
+ * Each member reports a rank. One that is outranked by a member in touch does not stand, and so hands the
+ * role on if it has it. The best of a bad lot still stands, and so does any while the role stays vacant.
+ */
+#include "node/library/core/seat.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* A disk that is merely busy is tight for moments, and ranks differ while nodes take up a flow. */
+#define FULL_DISK_NS (2 * SECOND_NS)
+#define OUTRANKED_NS SECOND_NS
+#define VACANT_NS SECOND_NS
+#define HANG_NS_MIN (2 * SECOND_NS)
+
+enum { HANG_CHECK_COUNT = 4 };
+
+/* ---- With the node's lock ---- */
+
+void flowring_set_fitness(struct flowring_node *node, enum flowring_fitness fitness, const char *trouble) {
+    node_lock(node);
+    node->fitness.of_host = fitness;
+    (void)snprintf(node->fitness.trouble, sizeof node->fitness.trouble, "%s", trouble != NULL ? trouble : "");
+    node_unlock(node);
+}
+
+static enum rank report(struct activity *activity, enum rank rank, const char *trouble) {
+    (void)snprintf(activity->trouble, sizeof activity->trouble, "%.255s", trouble);
+    return rank;
+}
+
+static enum rank rank_of(struct flowring_node *node, struct activity *activity) {
+    const struct fitness *fitness = &node->fitness;
+    struct flowring_error wait = {""};
+    if (node->runtime.failure != FLOWRING_OK)
+        return report(activity, RANK_UNFIT, node->runtime.failure_text.message);
+    if (fitness->of_host == FLOWRING_UNFIT)
+        return report(activity, RANK_UNFIT,
+                      fitness->trouble[0] != '\0' ? fitness->trouble : "its host cannot work");
+    if (node->runtime.now_ns - fitness->had_room_ns >= FULL_DISK_NS)
+        return report(
+            activity, RANK_UNFIT,
+            "the disk of its data directory is full, so it takes no new flowfiles; free some space, or "
+            "let its queues drain");
+
+    enum rank rank = fitness->of_host == FLOWRING_NEEDED                      ? RANK_NEEDED
+                     : node->config.send_only && !fitness->uses_cluster_state ? RANK_IDLE
+                                                                              : RANK_FIT;
+    return report(activity, rank,
+                  sources_describe_wait(&node->sources, &wait) ? wait.message : fitness->trouble);
+}
+
+void fitness_describe(struct flowring_node *node, struct activity *activity) {
+    if (!journal_is_tight(&node->store.journal) || node->fitness.had_room_ns == 0)
+        node->fitness.had_room_ns = node->runtime.now_ns;
+    activity->rank = rank_of(node, activity);
+}
+
+void fitness_note_pulse(struct flowring_node *node) {
+    const struct journal *journal = &node->store.journal;
+    if (journal->durable != node->fitness.durable || journal->durable == journal->appended ||
+        journal->write_refused)
+        node->seat->pulse_count++;
+    node->fitness.durable = journal->durable;
+}
+
+/* ---- With the seat's lock, since a disk that hangs may hold the node's ---- */
+
+static uint64_t hang_ns(const struct seat *seat) {
+    return MAX(seat->node->config.session_timeout_ns, HANG_NS_MIN);
+}
+
+void fitness_report_hang(struct seat *seat) {
+    struct activity *activity = &seat->cluster.agent.activity;
+    if (seat->candidacy.silent_check_count < HANG_CHECK_COUNT || seat->candidacy.has_failed)
+        return;
+    activity->rank = RANK_UNFIT;
+    (void)snprintf(activity->trouble, sizeof activity->trouble,
+                   "a write to its data directory has hung for over %" PRIu64 " s; check the disk",
+                   hang_ns(seat) / SECOND_NS);
+}
+
+/* Counting checks, and not time, means that a process that was frozen is not taken for one that hangs. */
+static void check_pulse(struct seat *seat) {
+    struct candidacy *candidacy = &seat->candidacy;
+    if (runtime_reached(&seat->runtime, candidacy->check_ns)) {
+        uint64_t pulse_count = seat->pulse_count;
+        candidacy->silent_check_count =
+            pulse_count == candidacy->pulse_count ? candidacy->silent_check_count + 1 : 0;
+        candidacy->pulse_count = pulse_count;
+        candidacy->check_ns = seat->runtime.now_ns + hang_ns(seat) / HANG_CHECK_COUNT;
+        runtime_reached(&seat->runtime, candidacy->check_ns);
+    }
+    fitness_report_hang(seat);
+}
+
+static bool is_outranked(const struct agent *agent, const char *own_id) {
+    for (const struct enrolment *row = agent->roster.rows; row < agent->roster.rows + agent->roster.count;
+         row++)
+        if (row->member.state == FLOWRING_CONNECTED && row->activity.rank > agent->activity.rank &&
+            strcmp(row->member.id, own_id) != 0)
+            return true;
+    return false;
+}
+
+/* Whether something has been so for `duration_ns`. `since_ns` is 0 while it is not. */
+static bool has_lasted(struct runtime *runtime, bool is_so, uint64_t *since_ns, uint64_t duration_ns) {
+    if (!is_so || *since_ns == 0)
+        *since_ns = is_so ? runtime->now_ns : 0;
+    return is_so && runtime_reached(runtime, *since_ns + duration_ns);
+}
+
+void fitness_review(struct seat *seat) {
+    struct candidacy *candidacy = &seat->candidacy;
+    struct runtime *runtime = &seat->runtime;
+    const char *own_id = seat->node->config.id;
+    const char *primary_id = seat->view.leaders[FLOWRING_PRIMARY].id;
+    check_pulse(seat);
+
+    bool is_vacant = has_lasted(runtime, primary_id[0] == '\0', &candidacy->vacant_ns, VACANT_NS);
+    bool gives_way = has_lasted(runtime, !is_vacant && is_outranked(&seat->cluster.agent, own_id),
+                                &candidacy->outranked_ns, OUTRANKED_NS);
+    const struct activity *own = &seat->cluster.agent.activity;
+    if (gives_way && !candidacy->gives_way && strcmp(primary_id, own_id) == 0)
+        runtime_post_as(runtime, own->rank == RANK_UNFIT ? FLOWRING_SEVERITY_WARNING : FLOWRING_SEVERITY_INFO,
+                        own->rank == RANK_UNFIT ? FLOWRING_EVENT_BULLETIN : FLOWRING_EVENT_ROLES,
+                        "this node hands the primary's role on, as %s",
+                        own->rank == RANK_UNFIT ? own->trouble : "another member has more use for it");
+    candidacy->gives_way = gives_way;
+}
+
+enum flowring_status flowring_health_check(struct flowring_node *node, struct flowring_error *error) {
+    struct monitor *monitor = node->seat != NULL ? &node->seat->monitor : &node->monitor;
+    struct activity alone = {0};
+    monitor_lock(monitor);
+    if (node->seat == NULL)
+        fitness_describe(node, &alone);
+    const struct activity *own = node->seat != NULL ? &node->seat->cluster.agent.activity : &alone;
+    enum flowring_status status =
+        own->rank == RANK_UNFIT ? FAIL(error, FLOWRING_SYSTEM, "%s", own->trouble) : FLOWRING_OK;
+    monitor_unlock_unchanged(monitor);
+    return status;
+}

@@ -1,0 +1,85 @@
+/* The thread that drives the data path. */
+#include "node/library/core/seat.h"
+#include "transport/io/crew.h"
+#include "transport/io/linux.h"
+
+/* What arrived is stored, what has credit is assigned, and the journal writes all of that as one group. */
+static void turn(void *context) {
+    struct flowring_node *node = context;
+    seat_step(node);
+    network_receive(&node->network);
+    balancer_step(&node->balancer);
+    if (node->runtime.failure == FLOWRING_OK)
+        network_send(&node->network);
+    sources_step(&node->sources);
+    store_step(&node->store);
+}
+
+static enum flowring_status create_ring(struct flowring_node *node, struct flowring_error *error) {
+    struct node_config *config = &node->config;
+    if (CPU_COUNT(&config->cpus) > 0 &&
+        pthread_setaffinity_np(pthread_self(), sizeof config->cpus, &config->cpus) != 0)
+        return FAIL(error, FLOWRING_INVALID, "cpus: this process may use none of those; see taskset -cp PID");
+    enum flowring_status status = crew_create(&config->io, config->io_threads, &node->runtime.io, error);
+    node->monitor.polls = config->io.sqpoll;
+    return status;
+}
+
+static enum flowring_status run_on_store(struct flowring_node *node, struct flowring_error *error) {
+    const struct node_config *config = &node->config;
+    network_init(&node->network, &node->store,
+                 &(struct link_config){LINK_FOR_BALANCE, config->id, node->store.journal.store_id,
+                                       config->durability, &node->keyring, config->tls,
+                                       config->link_timeout_ns});
+    listener_spare_descriptors(&node->network.listener, linux_descriptor_count_max());
+    balancer_init(&node->balancer, &node->network,
+                  &(struct balancer_config){(uint32_t)config->links_per_peer, config->min_nodes,
+                                            node->membership == MEMBERSHIP_ELECTED ? FLOWRING_CONNECTING
+                                                                                   : FLOWRING_CONNECTED});
+    sources_init(&node->sources, &node->balancer, node->membership == MEMBERSHIP_ALONE);
+
+    enum flowring_status status = node->membership == MEMBERSHIP_ALONE
+                                      ? FLOWRING_OK
+                                      : listener_open(&node->network.listener, &node->address, error);
+    if (status == FLOWRING_OK) {
+        address_set_port(&node->advertised, address_port(&node->address));
+        thread_serve(&node->io_thread, &node->monitor, turn, node);
+        if (node->runtime.failure != FLOWRING_OK)
+            network_close(&node->network); /* So that peers turn to others at once. */
+        thread_sleep_until_stopped(&node->io_thread, &node->monitor);
+    }
+
+    store_finish(&node->store);
+    network_take_leave(&node->network);
+    sources_fini(&node->sources);
+    node_destroy_queues(node);
+    balancer_fini(&node->balancer);
+    network_fini(&node->network);
+    return status;
+}
+
+static void *run(void *argument) {
+    struct flowring_node *node = argument;
+    struct flowring_error *error = &node->io_thread.launch_error;
+    const struct node_config *config = &node->config;
+    const struct journal_config journal = {config->data_dir, config->id, config->durability,
+                                           config->segment_bytes};
+
+    node_lock(node);
+    enum flowring_status status = create_ring(node, error);
+    if (status == FLOWRING_OK) {
+        if ((status = store_open(&node->store, &node->runtime, &journal, error)) == FLOWRING_OK)
+            status = run_on_store(node, error);
+        store_close(&node->store);
+        node->runtime.io->stop(node->runtime.io);
+    }
+    node->io_thread.launch_status = status;
+    node->io_thread.has_launched = true;
+    node_unlock(node);
+    return NULL;
+}
+
+enum flowring_status io_thread_start(struct flowring_node *node, struct flowring_error *error) {
+    enum flowring_status status = thread_start(&node->io_thread, run, node, "flowring-io", error);
+    return status == FLOWRING_OK ? thread_await_launch(&node->io_thread, &node->monitor, error) : status;
+}

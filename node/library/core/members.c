@@ -1,0 +1,139 @@
+/* Who the members are and who leads, as a provider or the host tells it. */
+#include "node/library/core/node.h"
+#include "node/library/core/sized.h"
+#include "transport/io/linux.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+void node_hear_members(struct flowring_node *node, const struct member *members, size_t count,
+                       enum flowring_node_state own_state) {
+    enum flowring_node_state state_before = node->balancer.state;
+    struct member *all = runtime_allocate(&node->runtime, (count + 1) * sizeof *all);
+    if (all == NULL)
+        return;
+    size_t all_count = 1;
+    *all =
+        (struct member){.address = node->advertised, .send_only = node->config.send_only, .state = own_state};
+    name_copy(all->id, node->config.id);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(members[i].id, node->config.id) != 0)
+            all[all_count++] = members[i];
+    if (node->runtime.failure == FLOWRING_OK)
+        balancer_set_members(&node->balancer, all, all_count);
+    free(all);
+    if (node->balancer.state != state_before)
+        runtime_post(&node->runtime, FLOWRING_EVENT_STATE, "this node is %s",
+                     flowring_node_state_name(own_state));
+}
+
+bool node_holds(const struct flowring_node *node, enum flowring_role role) {
+    return strcmp(node->leaders[role].id, node->config.id) == 0 && linux_now_ns() < node->lease_end_ns;
+}
+
+void node_hear_leader(struct flowring_node *node, enum flowring_role role, const struct leader *leader) {
+    struct leader *known = &node->leaders[role];
+    if (strcmp(known->id, leader->id) == 0 && (known->epoch == leader->epoch || leader->id[0] == '\0'))
+        return;
+    if (node->membership == MEMBERSHIP_ELECTED && known->id[0] != '\0')
+        runtime_post(&node->runtime, FLOWRING_EVENT_ROLES, "%s is no longer the %s; %s", known->id,
+                     role_name(role),
+                     node->trouble.message[0] != '\0' ? "this node is out of touch with the election"
+                                                      : "an election has started");
+    if (leader->id[0] != '\0')
+        runtime_post(&node->runtime, FLOWRING_EVENT_ROLES, "%s is the %s, in epoch %" PRIu64, leader->id,
+                     role_name(role), leader->epoch);
+    else if (node->membership == MEMBERSHIP_HOSTED)
+        runtime_post(&node->runtime, FLOWRING_EVENT_ROLES, "there is no %s", role_name(role));
+    *known = *leader;
+    if (role == FLOWRING_PRIMARY)
+        sources_set_role(&node->sources, strcmp(leader->id, node->config.id) == 0, leader->epoch);
+}
+
+/* ---- From the host ---- */
+
+static enum flowring_status check_hosted(const struct flowring_node *node, struct flowring_error *error) {
+    if (node->membership != MEMBERSHIP_HOSTED)
+        return FAIL(
+            error, FLOWRING_INVALID,
+            "this node finds its own members and leaders; open it with flowring_open_hosted() to tell it");
+    return FLOWRING_OK;
+}
+
+static enum flowring_status check_id(const char *id, struct flowring_error *error) {
+    if (id == NULL || !name_is_valid(id))
+        return FAIL(error, FLOWRING_INVALID, "a node's id takes 1 to %d bytes, and no control characters",
+                    FLOWRING_NAME_BYTES_MAX);
+    return FLOWRING_OK;
+}
+
+static enum flowring_status resolve_member(const struct flowring_member *given, struct member *member,
+                                           struct flowring_error *error) {
+    if (check_id(given->id, error) != FLOWRING_OK)
+        return FLOWRING_INVALID;
+    name_copy(member->id, given->id);
+    member->send_only = given->send_only;
+    member->state = given->state;
+    if ((unsigned)given->state > FLOWRING_OFFLOADED)
+        return FAIL(error, FLOWRING_INVALID, "the member %s has a state that no member can have", given->id);
+    if (given->host != NULL)
+        return address_resolve(given->host, given->balance_port, &member->address, error);
+    return FAIL(error, FLOWRING_INVALID, "the member %s has no host", given->id);
+}
+
+/* The host's array has the stride of the header that it was compiled with. */
+static enum flowring_status resolve_members(const struct flowring_member *given, struct member *members,
+                                            size_t count, struct flowring_error *error) {
+    if (count > 0 && given->size < SIZE_THROUGH(struct flowring_member, state))
+        return FAIL(error, FLOWRING_INVALID, "set each member's size to sizeof(struct flowring_member)");
+    for (size_t i = 0; i < count; i++) {
+        struct flowring_member each = {.size = sizeof each};
+        memcpy(&each, (const char *)given + i * given->size, MIN(given->size, sizeof each));
+        enum flowring_status status = resolve_member(&each, &members[i], error);
+        if (status != FLOWRING_OK)
+            return status;
+    }
+    qsort(members, count, sizeof *members, by_name);
+    for (size_t i = 1; i < count; i++)
+        if (strcmp(members[i - 1].id, members[i].id) == 0)
+            return FAIL(error, FLOWRING_INVALID, "two members have the id %s; give each its own",
+                        members[i].id);
+    return FLOWRING_OK;
+}
+
+enum flowring_status flowring_set_members(struct flowring_node *node, const struct flowring_member *members,
+                                          size_t member_count, struct flowring_error *error) {
+    if (check_hosted(node, error) != FLOWRING_OK)
+        return FLOWRING_INVALID;
+    if (member_count > MEMBER_COUNT_MAX)
+        return FAIL(error, FLOWRING_TOO_LARGE, "a cluster has at most %d members", MEMBER_COUNT_MAX);
+    struct member *resolved = calloc(member_count + 1, sizeof *resolved);
+    if (resolved == NULL)
+        return FAIL_NO_MEMORY(error);
+
+    enum flowring_status status = resolve_members(members, resolved, member_count, error);
+    if (status == FLOWRING_OK) {
+        const struct member *self =
+            bsearch(node->config.id, resolved, member_count, sizeof *resolved, by_name);
+        node_lock(node);
+        node_hear_members(node, resolved, member_count, self != NULL ? self->state : FLOWRING_CONNECTED);
+        status = runtime_check(&node->runtime, error);
+        node_unlock(node);
+    }
+    free(resolved);
+    return status;
+}
+
+enum flowring_status flowring_set_leader(struct flowring_node *node, enum flowring_role role, const char *id,
+                                         uint64_t epoch, struct flowring_error *error) {
+    if (check_hosted(node, error) != FLOWRING_OK || (id != NULL && check_id(id, error) != FLOWRING_OK))
+        return FLOWRING_INVALID;
+    if (role != FLOWRING_PRIMARY && role != FLOWRING_COORDINATOR)
+        return FAIL(error, FLOWRING_INVALID, "the role is FLOWRING_PRIMARY or FLOWRING_COORDINATOR");
+    struct leader leader = {.epoch = epoch};
+    name_copy(leader.id, id != NULL ? id : "");
+    node_lock(node);
+    node_hear_leader(node, role, &leader);
+    node_unlock(node);
+    return FLOWRING_OK;
+}

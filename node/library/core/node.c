@@ -1,0 +1,110 @@
+/* Opening and closing. */
+#include "node/library/core/journal.h"
+#include "node/library/core/seat.h"
+#include "node/library/core/sized.h"
+#include "transport/io/linux.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define IDLE_BUFFER_BYTES_MAX (32 * MIB)
+
+/* Ids are random UUIDs in form. Within a run they count up, far from where the variant bits would change. */
+static enum flowring_status draw_ids(struct flowring_node *node, struct flowring_error *error) {
+    struct flowring_id id;
+    if (getentropy(&id, sizeof id) < 0)
+        return FAIL_SYSTEM(error, errno, "cannot get random bytes");
+    node->id_high = (id.high & ~UINT64_C(0xf000)) | 0x4000;
+    atomic_init(&node->id_low, id.low >> 3 | UINT64_C(1) << 63);
+    return FLOWRING_OK;
+}
+
+static enum flowring_status start(struct flowring_node *node, const struct flowring_setting *settings,
+                                  struct flowring_error *error) {
+    enum flowring_status status = node_config_parse(settings, &node->config, error);
+    if (status == FLOWRING_OK)
+        status = data_dir_check_format(node->config.data_dir, error);
+    if (status == FLOWRING_OK)
+        status = draw_ids(node, error);
+    if (status == FLOWRING_OK)
+        status = node_prepare_to_join(node, error);
+    if (status == FLOWRING_OK)
+        status = io_thread_start(node, error);
+    return status == FLOWRING_OK ? node_join(node, error) : status;
+}
+
+static enum flowring_status open_as(enum membership membership, const struct flowring_setting *settings,
+                                    const struct flowring_provider *provider, struct flowring_node **opened,
+                                    struct flowring_error *error) {
+    *opened = NULL;
+    if (provider != NULL && (provider->size < SIZE_THROUGH(struct flowring_provider, write_state) ||
+                             provider->read_state == NULL || provider->write_state == NULL))
+        return FAIL(error, FLOWRING_INVALID, "a provider needs its size, read_state and write_state");
+    struct flowring_node *node = calloc(1, sizeof *node);
+    if (node == NULL)
+        return FAIL_NO_MEMORY(error);
+
+    node->membership = membership;
+    node->lease_end_ns = NEVER;
+    if (provider != NULL) {
+        node->election.state[FLOWRING_PRIMARY].size = sizeof *provider;
+        sized_copy(&node->election.state[FLOWRING_PRIMARY], provider);
+    }
+    node->opened_ns = node->runtime.now_ns = linux_now_ns();
+    buffer_pool_init(&node->runtime.buffers, IDLE_BUFFER_BYTES_MAX);
+    monitor_init(&node->monitor, &node->runtime, &node->store.journal);
+    doorbell_init(&node->event_doorbell);
+
+    enum flowring_status status = start(node, settings, error);
+    if (status == FLOWRING_OK)
+        *opened = node;
+    else
+        flowring_close(node);
+    return status;
+}
+
+enum flowring_status flowring_open(const struct flowring_setting *settings, struct flowring_node **node,
+                                   struct flowring_error *error) {
+    return open_as(MEMBERSHIP_ALONE, settings, NULL, node, error);
+}
+
+enum flowring_status flowring_open_hosted(const struct flowring_setting *settings,
+                                          const struct flowring_provider *provider,
+                                          struct flowring_node **node, struct flowring_error *error) {
+    return open_as(MEMBERSHIP_HOSTED, settings, provider, node, error);
+}
+
+void flowring_shutdown(struct flowring_node *node) {
+    node_lock(node);
+    node->monitor.is_shut_down = true;
+    node_unlock(node);
+    if (node->seat != NULL) {
+        monitor_lock(&node->seat->monitor);
+        node->seat->monitor.is_shut_down = true;
+        monitor_unlock(&node->seat->monitor);
+    }
+}
+
+void flowring_close(struct flowring_node *node) {
+    if (node == NULL)
+        return;
+    state_thread_drain(node);
+    seat_take_leave(node->seat);
+    thread_stop(&node->state_thread, &node->monitor);
+    if (node->seat != NULL) {
+        thread_stop(&node->seat->election_thread, &node->seat->monitor);
+        thread_stop(&node->seat->thread, &node->seat->monitor);
+    }
+    thread_stop(&node->io_thread, &node->monitor);
+    if (node->election.leave != NULL)
+        node->election.leave(node->election.context);
+    seat_destroy(node->seat);
+    if (node->runtime.io != NULL)
+        node->runtime.io->destroy(node->runtime.io);
+    doorbell_fini(&node->event_doorbell);
+    monitor_fini(&node->monitor);
+    buffer_pool_fini(&node->runtime.buffers);
+    keyring_wipe(&node->keyring);
+    free(node);
+}

@@ -1,0 +1,111 @@
+/*
+ * A node: the state machines, the lock that guards them all, and its threads.
+ *
+ * The I/O thread owns the ring and steps the state machines. The state thread makes the sources' blocking
+ * calls. The cluster and election threads are apart: see seat.h. The host's threads encode and decode
+ * batches, and take the lock to trade whole ones.
+ */
+#pragma once
+
+#include "node/library/core/monitor.h"
+#include "node/library/core/options.h"
+#include "node/library/core/thread.h"
+#include "node/library/election/election.h"
+#include "node/library/source/source.h"
+
+enum membership { MEMBERSHIP_ALONE, MEMBERSHIP_ELECTED, MEMBERSHIP_HOSTED };
+
+/* See fitness.c. */
+struct fitness {
+    enum flowring_fitness of_host;
+    char trouble[FLOWRING_TROUBLE_SIZE];
+    bool uses_cluster_state;
+    uint64_t had_room_ns;
+    uint64_t durable; /* The journal's, at the last pulse. */
+};
+
+struct flowring_node {
+    /* Fixed once the node is open. */
+    struct node_config config;
+    enum membership membership;
+    struct address address;    /* Of the load-balance port, */
+    struct address advertised; /* and that as others dial it. */
+    struct seat *seat;         /* NULL unless it is elected. */
+    struct election election;
+    uint64_t opened_ns;
+    uint64_t id_high; /* Of the flowfiles that are put in this run. */
+
+    atomic_uint_least64_t id_low;
+
+    struct monitor monitor;
+    struct runtime runtime;
+    struct keyring keyring; /* To change it, take the seat's lock too. */
+    struct store store;
+    struct network network;
+    struct balancer balancer;
+    struct sources sources;
+    struct index queues;
+    struct leader leaders[ROLE_COUNT];
+    uint64_t lease_end_ns;         /* From when its roles may have passed to others. */
+    struct flowring_error trouble; /* With the election. */
+    struct fitness fitness;
+    bool has_chore;
+    bool errand_failed;
+    uint64_t flow_version;
+    char metadata[FLOWRING_METADATA_SIZE];
+    struct doorbell event_doorbell;
+    struct node_thread io_thread;
+    struct node_thread state_thread;
+};
+
+struct flowring_queue {
+    char name[NAME_SIZE];
+    struct flowring_node *node;
+    struct queue balanced;
+};
+
+static inline void node_lock(struct flowring_node *node) {
+    monitor_lock(&node->monitor);
+}
+
+static inline void node_unlock(struct flowring_node *node) {
+    monitor_unlock(&node->monitor);
+}
+
+/* Until its cluster has seen the store, a node cannot know that what it holds is not an old copy's. */
+static inline bool node_is_admitted(const struct flowring_node *node) {
+    return node->membership != MEMBERSHIP_ELECTED || node->balancer.peers != NULL;
+}
+
+static inline bool has_become_safe(const struct wish *wish) {
+    return store_is_safe(wish->subject, wish->number);
+}
+
+static inline struct wish wish_for_safety(struct store *store, uint64_t position) {
+    return (struct wish){has_become_safe, store, position};
+}
+
+/* io_thread.c: returns once the store is recovered and the port is open. */
+enum flowring_status io_thread_start(struct flowring_node *node, struct flowring_error *error);
+
+/* state_thread.c */
+enum flowring_status state_thread_start(struct flowring_node *node, struct flowring_error *error);
+
+/* Returns once the prepared commits are settled, or there is no settling them now. */
+void state_thread_drain(struct flowring_node *node);
+
+/* members.c: these need the lock. */
+void node_hear_members(struct flowring_node *node, const struct member *members, size_t count,
+                       enum flowring_node_state own_state);
+void node_hear_leader(struct flowring_node *node, enum flowring_role role, const struct leader *leader);
+bool node_holds(const struct flowring_node *node, enum flowring_role role);
+
+/* join.c: finds the addresses, the secret and the provider, before anything is stored. */
+enum flowring_status node_prepare_to_join(struct flowring_node *node, struct flowring_error *error);
+enum flowring_status node_join(struct flowring_node *node, struct flowring_error *error);
+
+/* watch.c */
+uint64_t node_uptime_ms(const struct flowring_node *node);
+
+/* queue.c */
+void node_destroy_queues(struct flowring_node *node);

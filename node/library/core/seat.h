@@ -1,0 +1,94 @@
+/*
+ * A node's seat in a cluster with a coordinator: the membership machines, on a thread, a ring and a lock of
+ * their own. Neither that thread nor the election's ever takes the node's lock. Whoever holds the node's may
+ * take the seat's, and carries the news both ways.
+ */
+#pragma once
+
+#include "node/library/cluster/cluster.h"
+#include "node/library/core/node.h"
+#include "node/library/core/progress.h"
+
+/* What the last look at the election showed. */
+struct election_view {
+    struct leader leaders[ROLE_COUNT];
+    uint64_t change_counts[ROLE_COUNT];
+    uint64_t lease_end_ns;
+    struct flowring_error trouble;
+};
+
+/* What decides whether this node stands for the roles. */
+struct candidacy {
+    enum flowring_node_state state; /* These two are the data path's. */
+    bool has_failed;
+
+    uint64_t check_ns; /* Of its pulse. */
+    uint64_t pulse_count;
+    unsigned silent_check_count;
+
+    uint64_t vacant_ns;
+    uint64_t outranked_ns;
+    bool gives_way;
+};
+
+struct seat {
+    /* Fixed once it is started. */
+    struct flowring_node *node;
+    struct local_directory directory;
+    struct address address;     /* Of the cluster port. */
+    char cluster_dir[PATH_MAX]; /* Its real path, or empty. */
+
+    atomic_bool has_news;
+    atomic_uint_least64_t pulse_count; /* Grows while the I/O thread turns and the journal moves. */
+
+    /* Under the node's lock. */
+    uint64_t census_ns;
+    uint64_t members_checksum;
+    uint64_t roster_serial;
+    uint64_t events_seen;
+    uint64_t heard_change_counts[ROLE_COUNT];
+    struct encoder members;
+    struct progress progress;
+
+    struct monitor monitor;
+    struct runtime runtime;
+    struct cluster cluster;
+    struct node_thread thread;
+    uint64_t news_checksum;
+
+    struct node_thread election_thread;
+    struct election_view view;
+    struct candidacy candidacy;
+    bool is_alerted;
+    bool provider_is_busy;
+    bool election_wants_provider;
+};
+
+/* Opens the data directory, but nothing in it. */
+enum flowring_status seat_create(struct flowring_node *node, struct seat **seat,
+                                 struct flowring_error *error);
+enum flowring_status seat_start(struct seat *seat, struct flowring_error *error);
+
+/* Tells the coordinator that this node is stopping, and gives that a moment. NULL is allowed, in both. */
+void seat_take_leave(struct seat *seat);
+void seat_destroy(struct seat *seat);
+
+/* exchange.c: with the node's lock. A step exchanges only if that is due, and if the node has a seat. */
+void seat_exchange(struct flowring_node *node);
+void seat_step(struct flowring_node *node);
+void seat_call_for_exchange(struct seat *seat); /* Needs no lock. */
+
+/* election_thread.c: the two callbacks take the seat as their context. */
+enum flowring_status election_thread_start(struct seat *seat, struct flowring_error *error);
+void election_alert(void *context);
+void election_warn(void *context, const char *text);
+
+/* For any other thread that calls the provider, without a lock. NULL is allowed. */
+void election_borrow_provider(struct seat *seat);
+void election_return_provider(struct seat *seat);
+
+/* fitness.c: the first two with the node's lock, and the others with the seat's. */
+void fitness_describe(struct flowring_node *node, struct activity *activity);
+void fitness_note_pulse(struct flowring_node *node);
+void fitness_report_hang(struct seat *seat);
+void fitness_review(struct seat *seat);

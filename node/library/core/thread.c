@@ -1,0 +1,67 @@
+#include "node/library/core/thread.h"
+
+#include "transport/base/threads.h"
+
+enum flowring_status thread_start(struct node_thread *thread, void *(*run)(void *), void *argument,
+                                  const char *name, struct flowring_error *error) {
+    int code = thread_spawn(&thread->id, run, argument, name);
+    if (code != 0)
+        return FAIL_SYSTEM(error, code, "cannot start a thread");
+    thread->is_started = true;
+    return FLOWRING_OK;
+}
+
+static bool is_set(const struct wish *wish) {
+    return *(const bool *)wish->subject;
+}
+
+static void sleep_until_set(struct monitor *monitor, bool *flag) {
+    while (!*flag)
+        monitor_sleep(monitor, (struct wish){is_set, flag, 0}, NEVER);
+}
+
+enum flowring_status thread_await_launch(struct node_thread *thread, struct monitor *monitor,
+                                         struct flowring_error *error) {
+    monitor_lock(monitor);
+    sleep_until_set(monitor, &thread->has_launched);
+    monitor_unlock(monitor);
+    return thread->launch_status == FLOWRING_OK
+               ? FLOWRING_OK
+               : FAIL(error, thread->launch_status, "%s", thread->launch_error.message);
+}
+
+void thread_stop(struct node_thread *thread, struct monitor *monitor) {
+    if (!thread->is_started)
+        return;
+    monitor_lock(monitor);
+    thread->must_stop = true;
+    runtime_stir(monitor->runtime);
+    monitor_unlock(monitor);
+    INVARIANT(pthread_join(thread->id, NULL) == 0);
+    thread->is_started = false;
+}
+
+void thread_serve(struct node_thread *thread, struct monitor *monitor, void (*turn)(void *context),
+                  void *context) {
+    struct runtime *runtime = monitor->runtime;
+    struct io *io = runtime->io;
+    thread->has_launched = true;
+    for (;;) {
+        runtime->now_ns = io->system->now_ns(io);
+        runtime->deadline_ns = NEVER;
+        io->complete(io);
+        turn(context);
+        if (thread->must_stop || runtime->failure != FLOWRING_OK)
+            return;
+
+        int result = io->wait(io, monitor_unlock_to_sleep(monitor));
+        monitor_lock_on_waking(monitor);
+        struct flowring_error error;
+        if (result < 0)
+            runtime_fail(runtime, FAIL_SYSTEM(&error, -result, "cannot wait for I/O"), &error);
+    }
+}
+
+void thread_sleep_until_stopped(struct node_thread *thread, struct monitor *monitor) {
+    sleep_until_set(monitor, &thread->must_stop);
+}

@@ -1,0 +1,28 @@
+/* The node's own threads, which leave every signal to the host. */
+#pragma once
+
+#include "node/library/core/monitor.h"
+
+/* The flags are under the monitor that the thread works with. */
+struct node_thread {
+    pthread_t id;
+    bool is_started;
+    bool must_stop;
+    bool has_launched; /* It is serving, or has failed to. */
+    enum flowring_status launch_status;
+    struct flowring_error launch_error;
+};
+
+enum flowring_status thread_start(struct node_thread *thread, void *(*run)(void *), void *argument,
+                                  const char *name, struct flowring_error *error);
+enum flowring_status thread_await_launch(struct node_thread *thread, struct monitor *monitor,
+                                         struct flowring_error *error);
+void thread_stop(struct node_thread *thread, struct monitor *monitor);
+
+/*
+ * For the thread that owns the monitor's ring, with the lock. Takes turns until the thread must stop or the
+ * runtime fails, and holds the lock for each, but never while it is in the kernel.
+ */
+void thread_serve(struct node_thread *thread, struct monitor *monitor, void (*turn)(void *context),
+                  void *context);
+void thread_sleep_until_stopped(struct node_thread *thread, struct monitor *monitor);

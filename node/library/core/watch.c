@@ -1,0 +1,364 @@
+/* What a host can see of a node: status, counters and events. */
+#include "node/library/core/seat.h"
+#include "node/library/core/sized.h"
+#include "transport/io/linux.h"
+
+#include <inttypes.h>
+#include <stddef.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name;
+    const char *help;
+    size_t offset;
+} COUNTERS[] = {
+#define COUNTER_ROW(name, help) {#name, help, offsetof(struct counters, name)},
+    COUNTER_TABLE(COUNTER_ROW)
+#undef COUNTER_ROW
+};
+
+const char *flowring_version(void) {
+    return FLOWRING_VERSION;
+}
+
+const char *flowring_status_name(enum flowring_status status) {
+    switch (status) {
+    case FLOWRING_OK:
+        return "ok";
+    case FLOWRING_AGAIN:
+        return "try again";
+    case FLOWRING_FULL:
+        return "full";
+    case FLOWRING_END:
+        return "end";
+    case FLOWRING_INVALID:
+        return "invalid";
+    case FLOWRING_TOO_LARGE:
+        return "too large";
+    case FLOWRING_NO_MEMORY:
+        return "out of memory";
+    case FLOWRING_SYSTEM:
+        return "system error";
+    case FLOWRING_DAMAGED:
+        return "damaged";
+    case FLOWRING_IN_USE:
+        return "in use";
+    case FLOWRING_NOT_PRIMARY:
+        return "not primary";
+    case FLOWRING_CLOSED:
+        return "closed";
+    }
+    return "unknown";
+}
+
+/* A hosted node has no coordinator to declare its offload done. */
+static enum flowring_node_state own_state(const struct flowring_node *node, struct flowring_error *note) {
+    bool is_done =
+        node->balancer.state == FLOWRING_OFFLOADING && balancer_is_offloaded(&node->balancer, note);
+    return is_done && node->seat == NULL ? FLOWRING_OFFLOADED : node->balancer.state;
+}
+
+static void describe_members_trouble(const struct flowring_node *node, struct flowring_error *trouble) {
+    const struct agent *agent = &node->seat->cluster.agent;
+    if (agent->activity.trouble[0] != '\0')
+        error_write(trouble, "%s: %s", node->config.id, agent->activity.trouble);
+    for (size_t i = 0; i < agent->roster.count && trouble->message[0] == '\0'; i++) {
+        const struct enrolment *row = &agent->roster.rows[i];
+        if (row->activity.trouble[0] != '\0' && strcmp(row->member.id, node->config.id) != 0)
+            error_write(trouble, "%s: %s", row->member.id, row->activity.trouble);
+    }
+}
+
+static void describe_seat(const struct flowring_node *node, struct flowring_node_status *status) {
+    const struct agent *agent = &node->seat->cluster.agent;
+    monitor_lock(&node->seat->monitor);
+    struct flowring_error trouble = node->seat->view.trouble;
+    status->cluster_port = address_port(&node->seat->address);
+    if (agent->roster.serial != 0)
+        memcpy(status->cluster_id, cluster_id_of(agent->roster.lineage).text, sizeof status->cluster_id);
+    status->feature_level = roster_level(&agent->roster);
+    if (trouble.message[0] == '\0' && !agent->is_served && !agent->is_removed)
+        error_write(&trouble, "%s",
+                    status->coordinator_id[0] == '\0' ? "there is no coordinator yet"
+                                                      : agent->trouble.message);
+    if (trouble.message[0] == '\0')
+        describe_members_trouble(node, &trouble);
+    if (trouble.message[0] == '\0' && balancer_lacks_quorum(&node->balancer))
+        error_write(&trouble,
+                    "sources wait until %" PRIu64 " members are ready; start more, or lower min-nodes",
+                    node->config.min_nodes);
+    memcpy(status->trouble, trouble.message, sizeof status->trouble);
+    monitor_unlock(&node->seat->monitor);
+}
+
+static void describe_io(const struct io_config *config, char name[FLOWRING_IO_NAME_SIZE],
+                        char note[sizeof config->note.message]) {
+    (void)snprintf(name, FLOWRING_IO_NAME_SIZE, "%s", io_back_end_name(config->back_end));
+    memcpy(note, config->note.message, sizeof config->note.message);
+}
+
+enum flowring_status flowring_io_choose(const struct flowring_setting *settings,
+                                        struct flowring_io_choice *choice, struct flowring_error *error) {
+    struct node_config config;
+    struct io *io;
+    enum flowring_status status = node_config_parse(settings, &config, error);
+    if (status != FLOWRING_OK || (status = io_create(&config.io, &io, error)) != FLOWRING_OK)
+        return status;
+    io->stop(io);
+    io->destroy(io);
+
+    struct flowring_io_choice now = {.size = sizeof now};
+    describe_io(&config.io, now.io, now.note);
+    sized_copy(choice, &now);
+    return FLOWRING_OK;
+}
+
+enum flowring_status flowring_node_status_get(struct flowring_node *node, struct flowring_node_status *status,
+                                              struct flowring_error *error) {
+    struct flowring_node_status now = {.size = sizeof now, .balance_port = address_port(&node->address)};
+    name_copy(now.id, node->config.id);
+    describe_io(&node->config.io, now.io, now.io_note);
+
+    node_lock(node);
+    name_copy(now.primary_id, node->leaders[FLOWRING_PRIMARY].id);
+    name_copy(now.coordinator_id, node->leaders[FLOWRING_COORDINATOR].id);
+    now.primary_epoch = node->leaders[FLOWRING_PRIMARY].epoch;
+    now.coordinator_epoch = node->leaders[FLOWRING_COORDINATOR].epoch;
+    now.primary = node_holds(node, FLOWRING_PRIMARY);
+    now.coordinator = node_holds(node, FLOWRING_COORDINATOR);
+    now.disk_full = journal_is_tight(&node->store.journal);
+    now.state = own_state(node, NULL);
+    now.flow_version = node->flow_version;
+    if (node->seat != NULL)
+        describe_seat(node, &now);
+    enum flowring_status failure = runtime_check(&node->runtime, error);
+    node_unlock(node);
+
+    sized_copy(status, &now);
+    return failure;
+}
+
+void flowring_queue_status_get(struct flowring_queue *queue, struct flowring_queue_status *status) {
+    node_lock(queue->node);
+    const struct tally *tallies = queue->balanced.stored->tallies;
+    struct tally outbound = store_queue_outbound(queue->balanced.stored);
+    struct flowring_queue_status now = {
+        .size = sizeof now,
+        .queued_count = tallies[SHELF_QUEUED].count,
+        .queued_bytes = tallies[SHELF_QUEUED].bytes,
+        .outbound_count = outbound.count,
+        .outbound_bytes = outbound.bytes,
+        .in_doubt_count = queue_in_doubt_count(&queue->balanced),
+        .opening_count = queue_opening_count(&queue->balanced),
+    };
+    node_unlock(queue->node);
+    sized_copy(status, &now);
+}
+
+uint64_t node_uptime_ms(const struct flowring_node *node) {
+    return (linux_now_ns() - node->opened_ns) / MILLISECOND_NS;
+}
+
+static void describe_activity(const struct activity *activity, struct flowring_member_status *status) {
+    status->uptime_ms = activity->uptime_ms;
+    status->put_count = activity->put.count;
+    status->put_bytes = activity->put.bytes;
+    status->acked_count = activity->acked.count;
+    status->acked_bytes = activity->acked.bytes;
+    status->queue_count = activity->queue_count;
+    memcpy(status->metadata, activity->metadata, sizeof status->metadata);
+}
+
+static void describe_heartbeat(struct seat *seat, struct flowring_member_status *status) {
+    monitor_lock(&seat->monitor);
+    const struct enrolment *row = roster_find(&seat->cluster.agent.roster, status->id);
+    if (row != NULL) {
+        memcpy(status->version, row->version, sizeof status->version);
+        memcpy(status->note, row->note, sizeof status->note);
+        status->held_count = row->held.count;
+        status->held_bytes = row->held.bytes;
+        status->held_is_known = row->is_held_final || row->heard_ns != 0;
+        status->feature_level = row->level;
+        status->store_id = row->store.id;
+        status->store_progress = row->store.progress;
+        describe_activity(&row->activity, status);
+        memcpy(status->trouble, row->activity.trouble, sizeof status->trouble);
+        if (row->heard_ns != 0)
+            status->heartbeat_age_ms = (linux_now_ns() - row->heard_ns) / MILLISECOND_NS;
+    }
+    monitor_unlock(&seat->monitor);
+}
+
+static void describe_self(const struct flowring_node *node, struct flowring_member_status *status) {
+    struct flowring_error note = {""};
+    struct tally held = store_held(&node->store);
+    struct activity activity = activity_without_shares(&node->balancer, node_uptime_ms(node));
+    memcpy(activity.metadata, node->metadata, sizeof activity.metadata);
+    describe_activity(&activity, status);
+    status->state = own_state(node, &note);
+    status->held_count = held.count;
+    status->held_bytes = held.bytes;
+    status->held_is_known = true;
+    if (node->seat != NULL)
+        return;
+    status->heartbeat_age_ms = 0;
+    memcpy(status->version, FLOWRING_VERSION, sizeof FLOWRING_VERSION);
+    (void)snprintf(status->note, sizeof status->note, "%.255s", note.message);
+}
+
+enum flowring_status flowring_set_metadata(struct flowring_node *node, const char *text,
+                                           struct flowring_error *error) {
+    size_t size = strlen(text) + 1;
+    if (size > sizeof node->metadata)
+        return FAIL(error, FLOWRING_TOO_LARGE, "metadata takes at most %d bytes; shorten it",
+                    FLOWRING_METADATA_SIZE - 1);
+    node_lock(node);
+    memcpy(node->metadata, text, size);
+    node_unlock(node);
+    return FLOWRING_OK;
+}
+
+bool flowring_member_status_at(struct flowring_node *node, size_t index,
+                               struct flowring_member_status *status) {
+    node_lock(node);
+    bool exists = index < node->balancer.peer_count;
+    if (exists) {
+        const struct peer *peer = &node->balancer.peers[index];
+        const struct member *member = &peer->member;
+        struct flowring_member_status now = {
+            .size = sizeof now,
+            .send_only = member->send_only,
+            .reachable = peer_is_reachable(peer),
+            .primary = strcmp(member->id, node->leaders[FLOWRING_PRIMARY].id) == 0,
+            .coordinator = strcmp(member->id, node->leaders[FLOWRING_COORDINATOR].id) == 0,
+            .state = member->state,
+            .heartbeat_age_ms = UINT64_MAX,
+        };
+        name_copy(now.id, member->id);
+        if (node->membership != MEMBERSHIP_ALONE)
+            (void)snprintf(now.address, sizeof now.address, "%s", address_format(&member->address).text);
+        if (node->seat != NULL)
+            describe_heartbeat(node->seat, &now);
+        if (peer->is_self)
+            describe_self(node, &now);
+        sized_copy(status, &now);
+    }
+    node_unlock(node);
+    return exists;
+}
+
+static bool find_own_share(struct flowring_node *node, size_t index, struct share *share) {
+    bool exists = false;
+    node_lock(node);
+    LIST_EACH (queue, &node->balancer.queues, struct queue, link) {
+        if ((exists = index-- == 0)) {
+            *share = share_of_queue(queue);
+            break;
+        }
+    }
+    node_unlock(node);
+    return exists;
+}
+
+static bool find_heard_share(struct seat *seat, const char *id, size_t index, struct share *share) {
+    monitor_lock(&seat->monitor);
+    const struct enrolment *row = roster_find(&seat->cluster.agent.roster, id);
+    bool exists = row != NULL && activity_share_at(&row->activity, index, share);
+    monitor_unlock(&seat->monitor);
+    return exists;
+}
+
+static double fullness_of(struct tally tally, struct tally limit) {
+    return MAX((double)tally.count / (double)MAX(limit.count, 1),
+               (double)tally.bytes / (double)MAX(limit.bytes, 1));
+}
+
+bool flowring_share_status_at(struct flowring_node *node, const char *member_id, size_t index,
+                              struct flowring_share_status *status) {
+    struct share share;
+    bool exists = strcmp(member_id, node->config.id) == 0
+                      ? find_own_share(node, index, &share)
+                      : node->seat != NULL && find_heard_share(node->seat, member_id, index, &share);
+    if (!exists)
+        return false;
+    struct flowring_share_status now = {
+        .size = sizeof now,
+        .queued_count = share.queued.count,
+        .queued_bytes = share.queued.bytes,
+        .outbound_count = share.outbound.count,
+        .outbound_bytes = share.outbound.bytes,
+        .max_count = share.limit.count < UINT64_MAX / 4 ? share.limit.count : UINT64_MAX,
+        .max_bytes = share.limit.bytes,
+        .in_doubt_count = share.in_doubt_count,
+        .fullness = MAX(fullness_of(share.queued, share.limit), fullness_of(share.outbound, share.limit)),
+    };
+    name_copy(now.queue, share.name);
+    memcpy(now.strategy, share.strategy, sizeof now.strategy);
+    sized_copy(status, &now);
+    return true;
+}
+
+/* Those that have yet to reach the coordinator come last. */
+bool flowring_bulletin_at(struct flowring_node *node, size_t index, struct flowring_bulletin *bulletin) {
+    if (node->seat == NULL)
+        return false;
+    const struct agent *agent = &node->seat->cluster.agent;
+    monitor_lock(&node->seat->monitor);
+    const struct bulletin *found = board_at(&agent->board, index);
+    if (found == NULL)
+        found = board_at(&agent->outbox, index - (agent->board.end - agent->board.first));
+    if (found != NULL) {
+        struct flowring_bulletin now = {.size = sizeof now, .time_ms = found->time_ms};
+        name_copy(now.node_id, found->node_id);
+        memcpy(now.message, found->text.message, sizeof now.message);
+        sized_copy(bulletin, &now);
+    }
+    monitor_unlock(&node->seat->monitor);
+    return found != NULL;
+}
+
+void flowring_bulletin_post(struct flowring_node *node, const char *message) {
+    node_lock(node);
+    RUNTIME_BULLETIN(&node->runtime, "%s", message);
+    node_unlock(node);
+}
+
+bool flowring_counter_at(struct flowring_node *node, size_t index, struct flowring_counter *counter) {
+    if (index >= COUNT_OF(COUNTERS))
+        return false;
+    struct flowring_counter now = {sizeof now, COUNTERS[index].name, COUNTERS[index].help, 0};
+    node_lock(node);
+    memcpy(&now.value, (const char *)&node->runtime.counters + COUNTERS[index].offset, sizeof now.value);
+    node_unlock(node);
+    sized_copy(counter, &now);
+    return true;
+}
+
+static bool has_event(const struct wish *wish) {
+    const struct runtime *runtime = wish->subject;
+    return runtime->events_taken < runtime->events_posted;
+}
+
+enum flowring_status flowring_event_next(struct flowring_node *node, struct flowring_event *event,
+                                         int timeout_ms) {
+    struct runtime *runtime = &node->runtime;
+    node_lock(node);
+    enum flowring_status status =
+        monitor_await(&node->monitor, (struct wish){has_event, runtime, 0}, &(struct patience){timeout_ms, 0},
+                      &node->event_doorbell, NULL);
+    if (status == FLOWRING_OK) {
+        const struct event *oldest = &runtime->events[runtime->events_taken++ % EVENT_COUNT_MAX];
+        struct flowring_event now = {.size = sizeof now, .kind = oldest->kind, .severity = oldest->severity};
+        memcpy(now.message, oldest->text.message, sizeof now.message);
+        sized_copy(event, &now);
+    }
+    node_unlock(node);
+    return status;
+}
+
+int flowring_event_fd(struct flowring_node *node) {
+    node_lock(node);
+    int fd = doorbell_fd(&node->event_doorbell);
+    node_unlock(node);
+    return fd;
+}

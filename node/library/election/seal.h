@@ -1,0 +1,34 @@
+/*
+ * Keeps a node with another secret out of the election. If it won, the members would follow a coordinator
+ * that none of them can link to.
+ *
+ * The seal is state of the coordinator's: the marks of its secrets. A node stands only while it holds one of
+ * those, or there is no seal. Having one writer, the seal follows a rotation in whatever order nodes learn of
+ * it.
+ */
+#pragma once
+
+#include "node/library/election/election.h"
+
+/* What one node knows of it. All zeros is nothing. */
+struct seal {
+    struct keyring keyring; /* The node's, as of its last look at the election. */
+    bool is_checked;        /* Against that keyring. */
+    bool admits;
+    uint64_t seen_epoch; /* The coordinator's, at the last check. */
+    uint64_t held_epoch; /* In which this node was admitted as the coordinator. */
+    uint64_t check_ns;   /* When to check again, even if nothing has changed. */
+};
+
+static inline bool seal_shuts_out(const struct seal *seal) {
+    return seal->is_checked && !seal->admits;
+}
+
+void seal_take_keyring(struct seal *seal, const struct keyring *keyring);
+
+/*
+ * Follows each look at the election, and blocks as that does. It strikes a node that is not admitted from the
+ * news, and asks for another look at once if the ballot is to change.
+ */
+void seal_review(struct seal *seal, const struct election *election, const char *node_id, uint64_t now_ns,
+                 struct election_news *news);

@@ -1,0 +1,315 @@
+#include "node/library/session/outlet.h"
+
+#include "transport/io/linux.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define TELLING_BYTES_MIN (16 * KIB) /* A smaller batch says little about how the next will compress. */
+
+/* Keeping pace never slows a producer below 250 MB a second, so a disk still takes what links cannot. */
+#define PACED_BYTES_MIN (256 * KIB)
+#define PACING_NS_PER_BYTE 4
+
+enum { FUTILE_BATCH_COUNT = 32 };
+
+static enum flowring_status as_back_pressure(enum flowring_status status) {
+    return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
+}
+
+static struct sealed *sealed_of(const struct puts *puts, size_t *count) {
+    *count = puts->sealed.size / sizeof(struct sealed);
+    return (void *)puts->sealed.data;
+}
+
+/* ---- Opening ---- */
+
+static int by_queue(const void *a, const void *b) {
+    uintptr_t left = (uintptr_t) * (struct flowring_queue *const *)a;
+    uintptr_t right = (uintptr_t) * (struct flowring_queue *const *)b;
+    return (left > right) - (left < right);
+}
+
+static struct outlet *outlet_for(struct puts *puts, struct flowring_queue *queue) {
+    struct outlet *outlet = index_find(&puts->outlets, (const void *)&queue, by_queue);
+    if (outlet != NULL || (outlet = calloc(1, sizeof *outlet)) == NULL)
+        return outlet;
+    outlet->queue = queue;
+    if (index_add(&puts->outlets, outlet, by_queue))
+        return outlet;
+    free(outlet);
+    return NULL;
+}
+
+static bool make_drafts(struct outlet *outlet, size_t count) {
+    if (count <= outlet->draft_capacity)
+        return true;
+    free(outlet->drafts);
+    outlet->drafts = calloc(count, sizeof *outlet->drafts);
+    outlet->draft_capacity = outlet->drafts != NULL ? count : 0;
+    return outlet->drafts != NULL;
+}
+
+/* A commit that takes may be the only one that can make room, in its queue or on the disk. */
+static bool store_accepts(const struct store *store, bool takes) {
+    return journal_keeps_up(&store->journal) && store->parcel_index.count < PARCEL_COUNT_MAX &&
+           (takes ? journal_can_roll(&store->journal) : !journal_is_full(&store->journal));
+}
+
+enum taking { TAKES_NOTHING, TAKES_FROM_ANOTHER_QUEUE, TAKES_FROM_THIS_QUEUE };
+
+static enum taking taking_of(const struct takes *takes, const struct queue *queue) {
+    if (takes_hold_from(takes, queue->stored))
+        return TAKES_FROM_THIS_QUEUE;
+    return takes->holdings.size > 0 ? TAKES_FROM_ANOTHER_QUEUE : TAKES_NOTHING;
+}
+
+/* Its number is an enum taking. */
+static bool has_room(const struct wish *wish) {
+    struct queue *queue = wish->subject;
+    const struct store *store = queue->balancer->store;
+    if (!store_queue_is_open(queue->stored))
+        return true;
+    return queue_admits(queue, wish->number == TAKES_FROM_THIS_QUEUE) &&
+           store_accepts(store, wish->number != TAKES_NOTHING) &&
+           (wish->number != TAKES_NOTHING || !journal_is_tight(&store->journal));
+}
+
+static void review_compression(struct outlet *outlet) {
+    struct queue *queue = &outlet->queue->balanced;
+    outlet->compresses = queue_wants_compression(queue);
+    outlet->must_compress = queue->config.compression == COMPRESS_LZ4;
+}
+
+static bool has_caught_up(const struct wish *wish) {
+    return !queue_is_ahead(wish->subject);
+}
+
+/* A batch that waits behind many others must be fetched again, from memory or from the disk. */
+static void keep_pace(struct flowring_session *session, struct outlet *outlet, struct patience *patience) {
+    struct queue *queue = &outlet->queue->balanced;
+    if (outlet->unpaced_bytes < PACED_BYTES_MIN)
+        return;
+    uint64_t pause_ns = MIN(outlet->unpaced_bytes, 4 * MIB) * PACING_NS_PER_BYTE;
+    outlet->unpaced_bytes = 0;
+    if (patience->timeout_ms == 0 || !queue_is_ahead(queue))
+        return;
+
+    uint64_t now_ns = linux_now_ns();
+    if (patience->timeout_ms > 0) { /* This is the call's first wait, so its timeout runs from here. */
+        uint64_t timeout_ns = (uint64_t)patience->timeout_ms * MILLISECOND_NS;
+        patience->deadline_ns = now_ns + timeout_ns;
+        pause_ns = MIN(pause_ns, timeout_ns / 2);
+    }
+    monitor_sleep(&session->node->monitor, (struct wish){has_caught_up, queue, 0}, now_ns + pause_ns);
+}
+
+static enum flowring_status admit(struct flowring_session *session, struct outlet *outlet,
+                                  struct patience *patience) {
+    struct queue *queue = &outlet->queue->balanced;
+    struct wish room = {has_room, queue, taking_of(&session->takes, queue)};
+    keep_pace(session, outlet, patience);
+    review_compression(outlet);
+    enum flowring_status status = as_back_pressure(session_await_queue(session, room, patience));
+    if (status != FLOWRING_OK)
+        return status;
+
+    struct route *route = queue_route(queue);
+    if (route == NULL || !make_drafts(outlet, route->target_count))
+        return FAIL_NO_MEMORY(&session->error);
+    outlet->route = route_retain(route);
+    outlet->turn = queue_next_turn(queue, route);
+    outlet->next_open = session->puts.open;
+    session->puts.open = outlet;
+    queue->balancer->open_outlet_count++;
+    return FLOWRING_OK;
+}
+
+enum flowring_status outlet_open(struct flowring_session *session, struct flowring_queue *queue,
+                                 struct patience *patience, struct outlet **outlet) {
+    enum flowring_status status = session_check_queue(session, queue);
+    if (status != FLOWRING_OK)
+        return status;
+    if ((*outlet = outlet_for(&session->puts, queue)) == NULL)
+        return FAIL_NO_MEMORY(&session->error);
+    if ((*outlet)->route != NULL)
+        return FLOWRING_OK;
+    node_lock(session->node);
+    status = admit(session, *outlet, patience);
+    node_unlock(session->node);
+    return status;
+}
+
+/* ---- Sealing ---- */
+
+void outlet_seal(struct flowring_session *session, struct outlet *outlet, size_t target,
+                 struct batch_builder *builder, unsigned flags, size_t piece_bytes) {
+    size_t bytes = builder_bytes(builder);
+    if (outlet->must_compress || (outlet->compresses && outlet->futile_count == 0))
+        flags |= BATCH_LZ4;
+    outlet->futile_count -= outlet->futile_count > 0;
+
+    struct sealed sealed = {builder_seal(builder, flags, piece_bytes), outlet, target};
+    if ((flags & BATCH_LZ4) && sealed.batch->size == bytes && bytes >= TELLING_BYTES_MIN)
+        outlet->futile_count = FUTILE_BATCH_COUNT;
+    session->puts.bytes += bytes;
+    outlet->unpaced_bytes += bytes;
+    encode_raw(&session->puts.sealed, &sealed, sizeof sealed);
+    if (encoder_take_failure(&session->puts.sealed)) {
+        buffer_release(sealed.batch);
+        session_spoil(session, FAIL_NO_MEMORY(&session->error));
+    }
+}
+
+void outlet_seal_draft(struct flowring_session *session, struct outlet *outlet, size_t target) {
+    struct draft *draft = &outlet->drafts[target];
+    if (draft->builder.count == 0)
+        return;
+    draft->usual_bytes = builder_bytes(&draft->builder);
+    draft->heading = 0;
+    outlet_seal(session, outlet, target, &draft->builder, 0, 0);
+}
+
+void puts_seal_all(struct flowring_session *session) {
+    for (struct outlet *outlet = session->puts.open; outlet != NULL; outlet = outlet->next_open)
+        for (size_t target = 0; target < outlet->route->target_count; target++)
+            outlet_seal_draft(session, outlet, target);
+}
+
+/* ---- Handing over ---- */
+
+/* Returns false if there was none. */
+static bool hand_over_next(struct flowring_session *session) {
+    struct puts *puts = &session->puts;
+    struct store *store = &session->node->store;
+    size_t count;
+    const struct sealed *all = sealed_of(puts, &count);
+    if (puts->handed_count == count)
+        return false;
+    struct sealed sealed = all[puts->handed_count++];
+    if (puts->handed_count == count)
+        puts->handed_count = puts->sealed.size = 0;
+
+    unsigned flags = batch_header(sealed.batch).flags;
+    store->runtime->counters.batches_compressed += (flags & BATCH_LZ4) != 0;
+    if (flags & BATCH_CONTINUED)
+        store_add_piece(store, puts->parcel, sealed.batch);
+    else
+        puts->parcel = store_add_parcel(store, session_transaction(session),
+                                        sealed.outlet->route->targets[sealed.target],
+                                        session->takes.kept_marks, sealed.batch);
+    buffer_release(sealed.batch);
+    review_compression(sealed.outlet);
+    return true;
+}
+
+void puts_demand(struct flowring_session *session, size_t bytes) {
+    session->puts.demand = (struct demand){session->transaction, takes_stored_bytes(&session->takes), bytes};
+}
+
+bool puts_must_give_way(const struct flowring_session *session) {
+    return store_judge(&session->node->store, &session->puts.demand) != FLOWRING_OK;
+}
+
+enum flowring_status puts_give_way(struct flowring_session *session) {
+    struct store *store = &session->node->store;
+    enum flowring_status status = store_judge(store, &session->puts.demand);
+    uint64_t kib = store_transaction_bytes(store, session->transaction) / KIB;
+    store_abort(store, session->transaction);
+    session->transaction = 0;
+    if (status == FLOWRING_TOO_LARGE)
+        error_write(&session->error,
+                    "it is too large for the disk under %s, which was full after %" PRIu64
+                    " KiB of it; give that disk more room, or put less in one commit",
+                    store->journal.config.directory, kib);
+    else
+        error_write(&session->error,
+                    "the disk under %s has no room for it now, and stayed full after %" PRIu64
+                    " KiB of it; it can be put again once space is freed",
+                    store->journal.config.directory, kib);
+    return session_spoil(session, status);
+}
+
+static bool disk_takes_batch(const struct flowring_session *session) {
+    struct store *store = &session->node->store;
+    const struct demand *demand = &session->puts.demand;
+    return store_accepts(store, demand->claimed_bytes > 0) &&
+           (!journal_is_oversized(&store->journal, demand->bytes) ||
+            journal_makes_room(&store->journal, demand->bytes));
+}
+
+static bool has_answer_of_disk(const struct wish *wish) {
+    return disk_takes_batch(wish->subject) || puts_must_give_way(wish->subject);
+}
+
+enum flowring_status puts_hand_over(struct flowring_session *session, struct patience *patience) {
+    enum flowring_status status = session->verdict;
+    if (session->puts.sealed.size == 0)
+        return status;
+    node_lock(session->node);
+    for (size_t count; status == FLOWRING_OK && session->puts.sealed.size > 0;) {
+        puts_demand(session, sealed_of(&session->puts, &count)[session->puts.handed_count].batch->size);
+        status = session_await(session, (struct wish){has_answer_of_disk, session, 0}, patience);
+        if (status == FLOWRING_OK && disk_takes_batch(session))
+            hand_over_next(session);
+        else if (status == FLOWRING_OK && puts_must_give_way(session))
+            status = puts_give_way(session);
+    }
+    node_unlock(session->node);
+    return as_back_pressure(status);
+}
+
+size_t puts_sealed_bytes(const struct puts *puts) {
+    size_t count;
+    size_t bytes = 0;
+    const struct sealed *sealed = sealed_of(puts, &count);
+    for (size_t i = puts->handed_count; i < count; i++)
+        bytes += sealed[i].batch->size;
+    return bytes;
+}
+
+/* ---- Ending a commit ---- */
+
+static void close_outlets(struct puts *puts) {
+    for (; puts->open != NULL; puts->open = puts->open->next_open) {
+        struct outlet *outlet = puts->open;
+        for (struct draft *draft = outlet->drafts; draft < outlet->drafts + outlet->route->target_count;
+             draft++) {
+            builder_discard(&draft->builder);
+            draft->heading = 0;
+        }
+        route_release(outlet->route);
+        outlet->route = NULL;
+        outlet->queue->balanced.balancer->open_outlet_count--;
+    }
+    puts->current = NULL;
+    puts->bytes = 0;
+}
+
+void puts_commit(struct flowring_session *session) {
+    while (hand_over_next(session))
+        continue;
+    for (struct outlet *outlet = session->puts.open; outlet != NULL; outlet = outlet->next_open)
+        queue_pass_turn(&outlet->queue->balanced, outlet->route, outlet->turn);
+    close_outlets(&session->puts);
+}
+
+void puts_roll_back(struct puts *puts) {
+    size_t count;
+    const struct sealed *sealed = sealed_of(puts, &count);
+    for (size_t i = puts->handed_count; i < count; i++)
+        buffer_release(sealed[i].batch);
+    puts->handed_count = puts->sealed.size = 0;
+    builder_discard(&puts->stream.piece);
+    puts->stream.outlet = NULL;
+    close_outlets(puts);
+}
+
+void puts_fini(struct puts *puts) {
+    for (struct outlet *outlet; (outlet = index_any(&puts->outlets)) != NULL; free(outlet)) {
+        index_remove(&puts->outlets, outlet, by_queue);
+        free(outlet->drafts);
+    }
+    encoder_fini(&puts->common);
+    encoder_fini(&puts->sealed);
+}

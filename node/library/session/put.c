@@ -1,0 +1,365 @@
+/* Sorts flowfiles into drafts. The usual put is a choice of target, one check and a copy. */
+#include "balancer/slot.h"
+#include "node/library/session/outlet.h"
+
+/* Streamed content below this joins a draft, and larger is worth a batch of its own. */
+#define SHARED_PIECE_BYTES_MAX (64 * KIB)
+
+static size_t take_turn(struct outlet *outlet) {
+    size_t target = outlet->turn;
+    outlet->turn = target + 1 < outlet->route->target_count ? target + 1 : 0;
+    return target;
+}
+
+/* A name is too short for memcmp to repay the call. */
+static inline bool is_key(const struct route *route, struct flowring_slice name) {
+    if (name.size != route->attribute.size)
+        return false;
+    for (size_t i = 0; i < name.size; i++)
+        if (((const char *)name.data)[i] != route->attribute_text[i])
+            return false;
+    return true;
+}
+
+static size_t target_by_key(const struct puts *puts, struct outlet *outlet,
+                            const struct flowring_attribute *attributes, size_t attribute_count) {
+    const struct route *route = outlet->route;
+    for (size_t i = 0; i < attribute_count; i++)
+        if (is_key(route, attributes[i].name))
+            return route->slots[slot_of_key(attributes[i].value)];
+    struct flowring_slice key = {"", 0};
+    if (!attributes_find(encoder_slice(&puts->common), route->attribute, &key) && route->keys_are_ids)
+        return take_turn(outlet);
+    return route->slots[slot_of_key(key)];
+}
+
+static inline size_t choose_target(const struct puts *puts, struct outlet *outlet,
+                                   const struct flowring_attribute *attributes, size_t attribute_count) {
+    return outlet->route->slots != NULL ? target_by_key(puts, outlet, attributes, attribute_count)
+                                        : take_turn(outlet);
+}
+
+/* Reserves as many as a batch can hold. */
+static struct flowring_id draw_ids(struct flowring_node *node) {
+    return (struct flowring_id){
+        node->id_high, atomic_fetch_add_explicit(&node->id_low, BATCH_COUNT_MAX, memory_order_relaxed)};
+}
+
+static enum flowring_status check_attributes(struct flowring_session *session,
+                                             const struct flowring_attribute *attributes, size_t count) {
+    if (count > FLOWRING_ATTRIBUTE_COUNT_MAX ||
+        attributes_bytes(attributes, count) > FLOWRING_ATTRIBUTE_BYTES_MAX)
+        return SESSION_FAIL(
+            session, FLOWRING_TOO_LARGE,
+            "a flowfile takes at most %d attributes, of %d KiB together; move the rest to its content",
+            FLOWRING_ATTRIBUTE_COUNT_MAX, FLOWRING_ATTRIBUTE_BYTES_MAX / 1024);
+    return FLOWRING_OK;
+}
+
+/* Waits until the disk has taken all that was sealed, which is what bounds a session's memory. */
+static enum flowring_status make_way(struct flowring_session *session, size_t bytes,
+                                     struct patience *patience) {
+    const struct node_config *config = &session->node->config;
+    if (config->durability == DURABILITY_MEMORY &&
+        bytes > config->max_session_bytes - MIN(session->puts.bytes, config->max_session_bytes))
+        return SESSION_FAIL(
+            session, FLOWRING_TOO_LARGE,
+            "in memory mode a commit may put only max-session-bytes; commit sooner, raise that, or "
+            "choose another durability");
+    return puts_hand_over(session, patience);
+}
+
+static enum flowring_status begin_put(struct flowring_session *session, struct flowring_queue *queue,
+                                      const struct flowring_attribute *attributes, size_t attribute_count,
+                                      struct patience *patience, struct outlet **outlet) {
+    if (session->verdict != FLOWRING_OK)
+        return session->verdict;
+    if (session->puts.stream.outlet != NULL)
+        return SESSION_FAIL(session, FLOWRING_INVALID,
+                            "a flowfile is being streamed; call flowring_put_end() first");
+    enum flowring_status status = check_attributes(session, attributes, attribute_count);
+    return status == FLOWRING_OK ? outlet_open(session, queue, patience, outlet) : status;
+}
+
+/* ---- Drafts ---- */
+
+/* Seals the draft if `bytes` more would take it past the route's limit. */
+static void seal_if_full(struct flowring_session *session, struct outlet *outlet, size_t target,
+                         size_t bytes) {
+    const struct batch_builder *builder = &outlet->drafts[target].builder;
+    const struct tally *limit = &outlet->route->batch_limit;
+    if (builder->count >= limit->count || builder_bytes(builder) + bytes > limit->bytes + BATCH_SLACK_BYTES)
+        outlet_seal_draft(session, outlet, target);
+}
+
+/* The room is never more than the limit allows, so the usual put need not look at the limit. */
+static bool reserve(struct flowring_session *session, struct outlet *outlet, size_t target, size_t bytes) {
+    struct draft *draft = &outlet->drafts[target];
+    struct batch_builder *builder = &draft->builder;
+    size_t bytes_max = outlet->route->batch_limit.bytes + BATCH_SLACK_BYTES;
+    size_t expected_bytes =
+        MAX(2 * builder_bytes(builder), draft->usual_bytes + draft->usual_bytes / 8 + bytes);
+    if (!builder_reserve(builder, &session->node->runtime.buffers, bytes, MIN(expected_bytes, bytes_max)))
+        return false;
+    builder->room = MAX(bytes, MIN(builder->room, bytes_max - MIN(bytes_max, builder_bytes(builder))));
+    return true;
+}
+
+static inline void add_flowfile(struct draft *draft, const struct flowring_attribute *attributes,
+                                size_t attribute_count, size_t attribute_bytes,
+                                struct flowring_slice content) {
+    attributes_encode(builder_add_flowfile(&draft->builder, attribute_bytes, content), attributes,
+                      attribute_count);
+}
+
+static enum flowring_status put_whole(struct flowring_session *session, struct outlet *outlet,
+                                      const struct flowring_attribute *attributes, size_t attribute_count,
+                                      struct flowring_slice content, struct patience *patience) {
+    struct puts *puts = &session->puts;
+    size_t turn = outlet->turn;
+    size_t target = choose_target(puts, outlet, attributes, attribute_count);
+    struct draft *draft = &outlet->drafts[target];
+    size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
+    size_t bytes = attribute_bytes + content.size + ITEM_OVERHEAD_BYTES;
+
+    seal_if_full(session, outlet, target, bytes + (draft->heading != puts->heading ? puts->common.size : 0));
+    bytes += draft->heading != puts->heading ? puts->common.size : 0;
+    enum flowring_status status = make_way(session, bytes, patience);
+    if (status == FLOWRING_OK && !reserve(session, outlet, target, bytes))
+        status = FAIL_NO_MEMORY(&session->error);
+    if (status != FLOWRING_OK) {
+        outlet->turn = turn;
+        return status;
+    }
+
+    if (draft->heading != puts->heading) {
+        builder_add_id(&draft->builder, draw_ids(session->node));
+        builder_add_item(&draft->builder, ITEM_COMMON, encoder_slice(&puts->common));
+        draft->heading = puts->heading;
+    }
+    add_flowfile(draft, attributes, attribute_count, attribute_bytes, content);
+    puts->current = outlet;
+    puts->count_max = outlet->route->batch_limit.count;
+    return FLOWRING_OK;
+}
+
+/* ---- Streams ---- */
+
+static bool open_piece(struct flowring_session *session, const struct flowring_attribute *attributes,
+                       size_t attribute_count, size_t expected_bytes) {
+    struct stream *stream = &session->puts.stream;
+    struct flowring_slice common =
+        stream->is_continued ? (struct flowring_slice){NULL, 0} : encoder_slice(&session->puts.common);
+    size_t bytes = common.size + attributes_bytes(attributes, attribute_count) + ITEM_OVERHEAD_BYTES;
+    if (!builder_reserve(&stream->piece, &session->node->runtime.buffers, bytes + expected_bytes, 0))
+        return false;
+    builder_add_id(&stream->piece, stream->id);
+    builder_add_item(&stream->piece, ITEM_COMMON, common);
+    stream->opened_at = builder_open_flowfile(&stream->piece, attributes, attribute_count);
+    stream->piece_bytes = 0;
+    return true;
+}
+
+static void seal_piece(struct flowring_session *session, bool continues) {
+    struct stream *stream = &session->puts.stream;
+    unsigned flags = (continues ? BATCH_CONTINUES : 0) | (stream->is_continued ? BATCH_CONTINUED : 0);
+    if (!stream->is_continued) /* What was put before it goes before it. */
+        outlet_seal_draft(session, stream->outlet, stream->target);
+    outlet_seal(session, stream->outlet, stream->target, &stream->piece, flags,
+                flags != 0 ? stream->piece_bytes : 0);
+    stream->is_continued = true;
+}
+
+static enum flowring_status begin_stream(struct flowring_session *session, struct outlet *outlet,
+                                         const struct flowring_attribute *attributes, size_t attribute_count,
+                                         size_t expected_bytes, struct patience *patience) {
+    struct puts *puts = &session->puts;
+    enum flowring_status status = make_way(session, expected_bytes, patience);
+    if (status != FLOWRING_OK)
+        return status;
+    puts->stream = (struct stream){.id = draw_ids(session->node)};
+    if (!open_piece(session, attributes, attribute_count, MIN(expected_bytes, PIECE_CONTENT_BYTES)))
+        return FAIL_NO_MEMORY(&session->error);
+    puts->stream.outlet = outlet;
+    puts->stream.target = choose_target(puts, outlet, attributes, attribute_count);
+    puts->current = NULL;
+    return FLOWRING_OK;
+}
+
+/* Once begun it takes every byte. If patience runs out, the pieces wait in memory for the next call. */
+static enum flowring_status write_stream(struct flowring_session *session, struct flowring_slice rest,
+                                         struct patience *patience) {
+    struct stream *stream = &session->puts.stream;
+    while (rest.size > 0) {
+        if (stream->piece_bytes == PIECE_CONTENT_BYTES) {
+            builder_close_flowfile(&stream->piece, stream->opened_at, stream->piece_bytes);
+            seal_piece(session, true);
+            enum flowring_status status = puts_hand_over(session, patience);
+            if (status < 0)
+                return session_spoil(session, status);
+            if (!open_piece(session, NULL, 0, PIECE_CONTENT_BYTES))
+                return session_spoil(session, FAIL_NO_MEMORY(&session->error));
+        }
+        struct flowring_slice part = {rest.data, MIN(rest.size, PIECE_CONTENT_BYTES - stream->piece_bytes)};
+        size_t bytes_max = builder_bytes(&stream->piece) + PIECE_CONTENT_BYTES - stream->piece_bytes;
+        if (!builder_reserve(&stream->piece, &session->node->runtime.buffers, part.size,
+                             MIN(4 * builder_bytes(&stream->piece), bytes_max)))
+            return session_spoil(session, FAIL_NO_MEMORY(&session->error));
+        builder_add_raw(&stream->piece, part);
+        stream->piece_bytes += part.size;
+        rest = (struct flowring_slice){(const uint8_t *)rest.data + part.size, rest.size - part.size};
+    }
+    return FLOWRING_OK;
+}
+
+static bool join_draft(struct flowring_session *session) {
+    struct stream *stream = &session->puts.stream;
+    struct draft *draft = &stream->outlet->drafts[stream->target];
+    struct flowring_slice body = builder_body(&stream->piece);
+    if (stream->is_continued || body.size > SHARED_PIECE_BYTES_MAX)
+        return false;
+    seal_if_full(session, stream->outlet, stream->target, body.size);
+    if (!reserve(session, stream->outlet, stream->target, body.size))
+        return false;
+    builder_add_raw(&draft->builder, body);
+    draft->builder.count++;
+    draft->heading = 0;
+    builder_discard(&stream->piece);
+    return true;
+}
+
+static enum flowring_status end_stream(struct flowring_session *session) {
+    struct stream *stream = &session->puts.stream;
+    builder_close_flowfile(&stream->piece, stream->opened_at, stream->piece_bytes);
+    if (!join_draft(session))
+        seal_piece(session, false);
+    stream->outlet = NULL;
+    return session->verdict;
+}
+
+static enum flowring_status check_streaming(struct flowring_session *session) {
+    if (session->verdict == FLOWRING_OK && session->puts.stream.outlet == NULL)
+        return SESSION_FAIL(session, FLOWRING_INVALID,
+                            "no flowfile is being streamed; call flowring_put_begin() first");
+    return session->verdict;
+}
+
+/* ---- The calls ---- */
+
+__attribute__((noinline)) static enum flowring_status
+put_slowly(struct flowring_session *session, struct flowring_queue *queue,
+           const struct flowring_attribute *attributes, size_t attribute_count, struct flowring_slice content,
+           int timeout_ms) {
+    struct patience patience = {timeout_ms, 0};
+    struct outlet *outlet;
+    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &patience, &outlet);
+    if (status != FLOWRING_OK)
+        return status;
+    if (content.size <= PIECE_CONTENT_BYTES)
+        return put_whole(session, outlet, attributes, attribute_count, content, &patience);
+
+    status = begin_stream(session, outlet, attributes, attribute_count, content.size, &patience);
+    if (status == FLOWRING_OK)
+        status = write_stream(session, content, &patience);
+    return status == FLOWRING_OK ? end_stream(session) : status;
+}
+
+static inline bool has_room_for(const struct puts *puts, const struct draft *draft, size_t bytes) {
+    return bytes + ITEM_OVERHEAD_BYTES <= draft->builder.room && draft->builder.count < puts->count_max &&
+           draft->heading == puts->heading;
+}
+
+static bool add_attributed(struct puts *puts, const struct flowring_attribute *attributes,
+                           size_t attribute_count, struct flowring_slice content) {
+    struct outlet *outlet = puts->current;
+    size_t turn = outlet->turn;
+    size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
+    struct draft *draft = &outlet->drafts[choose_target(puts, outlet, attributes, attribute_count)];
+    if (!has_room_for(puts, draft, attribute_bytes + content.size)) {
+        outlet->turn = turn;
+        return false;
+    }
+    add_flowfile(draft, attributes, attribute_count, attribute_bytes, content);
+    return true;
+}
+
+/* Apart, so that a flowfile without attributes pays nothing for them. One alone needs no loops. */
+__attribute__((noinline, flatten)) static enum flowring_status
+put_attributed(struct flowring_session *session, struct flowring_queue *queue,
+               const struct flowring_attribute *attributes, size_t attribute_count,
+               struct flowring_slice content, int timeout_ms) {
+    if (attribute_count == 1 ? add_attributed(&session->puts, attributes, 1, content)
+                             : attribute_count <= FLOWRING_ATTRIBUTE_COUNT_MAX &&
+                                   add_attributed(&session->puts, attributes, attribute_count, content))
+        return FLOWRING_OK;
+    return put_slowly(session, queue, attributes, attribute_count, content, timeout_ms);
+}
+
+enum flowring_status flowring_put(struct flowring_session *session, struct flowring_queue *queue,
+                                  const struct flowring_attribute *attributes, size_t attribute_count,
+                                  struct flowring_slice content, int timeout_ms) {
+    struct puts *puts = &session->puts;
+    struct outlet *outlet = puts->current;
+    if (outlet == NULL || outlet->queue != queue || content.size > PIECE_CONTENT_BYTES)
+        return put_slowly(session, queue, attributes, attribute_count, content, timeout_ms);
+    if (attribute_count > 0 || outlet->route->slots != NULL)
+        return put_attributed(session, queue, attributes, attribute_count, content, timeout_ms);
+
+    struct draft *draft = &outlet->drafts[outlet->turn];
+    if (!has_room_for(puts, draft, content.size))
+        return put_slowly(session, queue, NULL, 0, content, timeout_ms);
+    take_turn(outlet);
+    builder_add_flowfile(&draft->builder, 0, content);
+    return FLOWRING_OK;
+}
+
+enum flowring_status flowring_put_begin(struct flowring_session *session, struct flowring_queue *queue,
+                                        const struct flowring_attribute *attributes, size_t attribute_count,
+                                        int timeout_ms) {
+    struct patience patience = {timeout_ms, 0};
+    struct outlet *outlet;
+    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &patience, &outlet);
+    return status == FLOWRING_OK ? begin_stream(session, outlet, attributes, attribute_count, 0, &patience)
+                                 : status;
+}
+
+enum flowring_status flowring_put_write(struct flowring_session *session, struct flowring_slice content,
+                                        int timeout_ms) {
+    struct patience patience = {timeout_ms, 0};
+    enum flowring_status status = check_streaming(session);
+    if (status == FLOWRING_OK)
+        status = make_way(session, content.size, &patience);
+    return status == FLOWRING_OK ? write_stream(session, content, &patience) : status;
+}
+
+enum flowring_status flowring_put_end(struct flowring_session *session) {
+    enum flowring_status status = check_streaming(session);
+    return status == FLOWRING_OK ? end_stream(session) : status;
+}
+
+enum flowring_status flowring_put_flush(struct flowring_session *session, int timeout_ms) {
+    if (session->verdict != FLOWRING_OK)
+        return session->verdict;
+    puts_seal_all(session);
+    return puts_hand_over(session, &(struct patience){timeout_ms, 0});
+}
+
+enum flowring_status flowring_set_common_attributes(struct flowring_session *session,
+                                                    const struct flowring_attribute *attributes,
+                                                    size_t attribute_count) {
+    struct puts *puts = &session->puts;
+    enum flowring_status status = session->verdict != FLOWRING_OK
+                                      ? session->verdict
+                                      : check_attributes(session, attributes, attribute_count);
+    if (status != FLOWRING_OK)
+        return status;
+    struct encoder common = {0};
+    uint8_t *at = encoder_extend(&common, attributes_bytes(attributes, attribute_count));
+    if (at == NULL)
+        return FAIL_NO_MEMORY(&session->error);
+    attributes_encode(at, attributes, attribute_count);
+    encoder_fini(&puts->common);
+    puts->common = common;
+    puts->heading++;
+    return FLOWRING_OK;
+}

@@ -1,0 +1,77 @@
+/* The host's handles on queues. */
+#include "node/library/core/node.h"
+
+#include <stdlib.h>
+
+static struct flowring_queue *handle_for(struct flowring_node *node, struct store_queue *stored) {
+    struct flowring_queue *queue = index_find(&node->queues, stored->name, by_name);
+    if (queue != NULL || (queue = runtime_allocate(&node->runtime, sizeof *queue)) == NULL)
+        return queue;
+    name_copy(queue->name, stored->name);
+    queue->node = node;
+    if (!index_add(&node->queues, queue, by_name)) {
+        runtime_fail_no_memory(&node->runtime);
+        free(queue);
+        return NULL;
+    }
+    return queue;
+}
+
+void node_destroy_queues(struct flowring_node *node) {
+    LIST_EACH_SAFE (queue, &node->balancer.queues, struct queue, link)
+        queue_fini(queue);
+    for (struct flowring_queue *queue; (queue = index_any(&node->queues)) != NULL; free(queue))
+        index_remove(&node->queues, queue, by_name);
+}
+
+enum flowring_status flowring_queue_open(struct flowring_node *node, const char *name,
+                                         const struct flowring_setting *settings,
+                                         struct flowring_queue **queue, struct flowring_error *error) {
+    struct queue_config config;
+    if (name == NULL || !name_is_valid(name))
+        return FAIL(error, FLOWRING_INVALID, "a queue's name takes 1 to %d bytes, and no control characters",
+                    FLOWRING_NAME_BYTES_MAX);
+    enum flowring_status status = queue_config_parse(settings, node->config.durability, &config, error);
+    if (status != FLOWRING_OK)
+        return status;
+
+    node_lock(node);
+    struct store_queue *stored = store_queue_to_open(&node->store, name);
+    struct flowring_queue *opened = stored != NULL ? handle_for(node, stored) : NULL;
+    if (opened != NULL && !store_queue_is_open(stored))
+        queue_init(&opened->balanced, &node->balancer, stored);
+    if (opened != NULL)
+        queue_configure(&opened->balanced, &config);
+    status = runtime_check(&node->runtime, error);
+    node_unlock(node);
+
+    if (status == FLOWRING_OK && opened == NULL)
+        return FAIL(error, FLOWRING_TOO_LARGE,
+                    "a node has at most %d queues that are open or have flowfiles to send; close one",
+                    QUEUE_COUNT_MAX);
+    if (status == FLOWRING_OK)
+        *queue = opened;
+    return status;
+}
+
+/* The handle stays even once the store forgets the queue, since the host and its sessions point to it. */
+void flowring_queue_close(struct flowring_queue *queue) {
+    node_lock(queue->node);
+    queue_close(&queue->balanced);
+    node_unlock(queue->node);
+}
+
+enum flowring_status flowring_mark_possible_duplicates(struct flowring_node *node, const char *queue_name,
+                                                       uint64_t *count, struct flowring_error *error) {
+    struct store *store = &node->store;
+    node_lock(node);
+    struct store_queue *queue = index_find(&store->queue_index, queue_name, by_name);
+    *count = queue != NULL ? queue->queued->tally.count : 0;
+    if (*count > 0)
+        store_mark(store, queue->queued, FLOWRING_POSSIBLE_DUPLICATE);
+    enum flowring_status status =
+        monitor_await(&node->monitor, wish_for_safety(store, store->journal.appended),
+                      &(struct patience){FLOWRING_FOREVER, 0}, NULL, error);
+    node_unlock(node);
+    return status;
+}

@@ -1,0 +1,244 @@
+/* The life of a session, and how its work ends: as one commit, or not at all. */
+#include "node/library/session/outlet.h"
+
+#include <stdlib.h>
+
+/* Puts wait for the disk long before this. It bounds commits that only set state. */
+#define UNWRITTEN_BYTES_MAX (32 * MIB)
+
+enum flowring_status flowring_session_create(struct flowring_node *node, struct flowring_session **session,
+                                             struct flowring_error *error) {
+    struct flowring_session *created = *session = calloc(1, sizeof *created);
+    if (created == NULL)
+        return FAIL_NO_MEMORY(error);
+    created->node = node;
+    created->puts.heading = 1;
+    list_init(&created->states.staged);
+    doorbell_init(&created->doorbell);
+    return FLOWRING_OK;
+}
+
+void flowring_session_destroy(struct flowring_session *session) {
+    if (session == NULL)
+        return;
+    flowring_rollback(session);
+    node_lock(session->node);
+    writer_leave(&session->writer);
+    doorbell_fini(&session->doorbell);
+    node_unlock(session->node);
+
+    puts_fini(&session->puts);
+    view_release(session->takes.piece_view);
+    encoder_fini(&session->takes.holdings);
+    encoder_fini(&session->states.value);
+    free(session);
+}
+
+const char *flowring_session_error(const struct flowring_session *session) {
+    return session->error.message;
+}
+
+int flowring_session_fd(struct flowring_session *session) {
+    return doorbell_fd(&session->doorbell);
+}
+
+void flowring_session_interrupt(struct flowring_session *session) {
+    node_lock(session->node);
+    session->doorbell.is_interrupted = true;
+    node_unlock(session->node);
+}
+
+uint64_t flowring_room_bytes(struct flowring_node *node) {
+    node_lock(node);
+    journal_watch_room(&node->store.journal);
+    uint64_t bytes = journal_room(&node->store.journal);
+    monitor_unlock_unchanged(&node->monitor);
+    return bytes;
+}
+
+/* ---- Checks and waits ---- */
+
+enum flowring_status session_spoil(struct flowring_session *session, enum flowring_status status) {
+    session->puts.current = NULL;
+    return session->verdict = status;
+}
+
+enum flowring_status session_fence(struct flowring_session *session) {
+    session->writer.is_fenced = false;
+    session->refused_ticket = session->writer.fenced_last;
+    return session_spoil(session,
+                         SESSION_FAIL(session, FLOWRING_NOT_PRIMARY,
+                                      "the commit did not happen, as the primary or the cluster state has "
+                                      "changed; roll back and read the state again"));
+}
+
+enum flowring_status session_check_queue(struct flowring_session *session,
+                                         const struct flowring_queue *queue) {
+    if (queue == NULL || queue->node != session->node)
+        return SESSION_FAIL(session, FLOWRING_INVALID, "a session works only on queues of its own node");
+    return FLOWRING_OK;
+}
+
+static enum flowring_status verdict_of(struct flowring_session *session) {
+    return session->writer.is_fenced ? session_fence(session) : session->verdict;
+}
+
+enum flowring_status session_check(struct flowring_session *session) {
+    enum flowring_status status = verdict_of(session);
+    return status != FLOWRING_OK ? status : monitor_check(&session->node->monitor, &session->error);
+}
+
+static enum flowring_status wait_for(struct flowring_session *session, struct wish wish,
+                                     struct patience *patience) {
+    return monitor_await(&session->node->monitor, wish, patience, &session->doorbell, &session->error);
+}
+
+enum flowring_status session_await(struct flowring_session *session, struct wish wish,
+                                   struct patience *patience) {
+    enum flowring_status status = session_check(session);
+    if (status == FLOWRING_OK)
+        status = wait_for(session, wish, patience);
+    return status == FLOWRING_OK ? session_check(session) : status;
+}
+
+enum flowring_status session_await_queue(struct flowring_session *session, struct wish wish,
+                                         struct patience *patience) {
+    const struct queue *queue = wish.subject;
+    enum flowring_status status = session_await(session, wish, patience);
+    if (status == FLOWRING_OK && !store_queue_is_open(queue->stored))
+        return SESSION_FAIL(session, FLOWRING_CLOSED,
+                            "the queue \"%s\" is closed on this node; open it again",
+                            CONTAINER_OF(queue, struct flowring_queue, balanced)->name);
+    return status;
+}
+
+static bool is_decided(const struct wish *wish) {
+    const struct flowring_session *session = wish->subject;
+    return store_is_safe(&session->node->store, wish->number) &&
+           !writer_is_behind(&session->writer, wish->number);
+}
+
+enum flowring_status session_await_all_commits(struct flowring_session *session, struct patience *patience) {
+    enum flowring_status status =
+        wait_for(session, (struct wish){is_decided, session, session->last_ticket}, patience);
+    return status == FLOWRING_OK ? verdict_of(session) : status;
+}
+
+enum flowring_status flowring_await(struct flowring_session *session, uint64_t ticket, int timeout_ms) {
+    const struct writer *writer = &session->writer;
+    if (ticket > session->last_ticket)
+        return SESSION_FAIL(session, FLOWRING_INVALID, "this session gave no such ticket");
+
+    node_lock(session->node);
+    enum flowring_status status =
+        wait_for(session, (struct wish){is_decided, session, ticket}, &(struct patience){timeout_ms, 0});
+    if (status == FLOWRING_OK && ticket > 0 && ticket <= writer->forgotten_last)
+        status =
+            SESSION_FAIL(session, FLOWRING_INVALID, "that ticket is too old for its outcome to be known");
+    else if (status == FLOWRING_OK && ticket > 0 && ticket >= writer->fenced_first &&
+             ticket <= writer->fenced_last)
+        status = session_fence(session);
+    node_unlock(session->node);
+    return status;
+}
+
+/* ---- Ending the work ---- */
+
+uint64_t session_transaction(struct flowring_session *session) {
+    if (session->transaction == 0)
+        session->transaction = store_next_number(&session->node->store);
+    return session->transaction;
+}
+
+/* Acknowledgements alone always may, since they are what frees a full disk. */
+static bool fits(const struct flowring_session *session) {
+    uint64_t bytes = session->puts.demand.bytes;
+    return bytes == 0 || journal_fits(&session->node->store.journal, bytes);
+}
+
+static bool may_commit(const struct wish *wish) {
+    const struct flowring_session *session = wish->subject;
+    return writer_has_room(&session->writer) &&
+           session->node->store.journal.unwritten_bytes < UNWRITTEN_BYTES_MAX &&
+           (fits(session) || puts_must_give_way(session));
+}
+
+static enum flowring_status add_work(struct flowring_session *session, struct patience *patience) {
+    struct store *store = &session->node->store;
+    if (session->puts.open == NULL && session->takes.holdings.size == 0 &&
+        !states_are_staged(&session->states)) {
+        takes_release(&session->takes);
+        return verdict_of(session);
+    }
+
+    puts_demand(session, puts_sealed_bytes(&session->puts));
+    enum flowring_status status = wait_for(session, (struct wish){may_commit, session, 0}, patience);
+    if (status != FLOWRING_OK)
+        return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
+    if ((status = verdict_of(session)) != FLOWRING_OK || (status = states_check(session)) != FLOWRING_OK)
+        return status;
+    if (!fits(session))
+        return puts_give_way(session);
+
+    puts_commit(session);
+    takes_commit(session);
+    const struct flowring_slice *cluster_value = states_commit(session);
+    if (session->transaction != 0 || cluster_value != NULL)
+        session->last_ticket =
+            writer_commit(&session->writer, store, session_transaction(session), cluster_value);
+    session->transaction = 0;
+    takes_release(&session->takes);
+    states_clear(&session->states);
+    /* A node that has failed appends nothing, so the ticket may name a position that is already safe. */
+    if (store->runtime->failure != FLOWRING_OK)
+        session->last_ticket = NEVER;
+    return runtime_check(store->runtime, &session->error);
+}
+
+static enum flowring_status commit(struct flowring_session *session, bool waits, int timeout_ms) {
+    struct patience patience = {timeout_ms, 0};
+    if (session->verdict != FLOWRING_OK)
+        return session->verdict;
+    if (session->puts.stream.outlet != NULL)
+        return SESSION_FAIL(session, FLOWRING_INVALID,
+                            "a flowfile is being streamed; call flowring_put_end() first");
+    puts_seal_all(session);
+    enum flowring_status status = FLOWRING_OK;
+    if (journal_is_oversized(&session->node->store.journal, puts_sealed_bytes(&session->puts)) &&
+        (status = puts_hand_over(session, &patience)) != FLOWRING_OK)
+        return status;
+
+    node_lock(session->node);
+    status = add_work(session, &patience);
+    if (status == FLOWRING_OK && waits)
+        status = session_await_all_commits(session, &patience);
+    node_unlock(session->node);
+    return status;
+}
+
+enum flowring_status flowring_commit(struct flowring_session *session, int timeout_ms) {
+    return commit(session, true, timeout_ms);
+}
+
+enum flowring_status flowring_commit_async(struct flowring_session *session, uint64_t *ticket,
+                                           int timeout_ms) {
+    enum flowring_status status = commit(session, false, timeout_ms);
+    /* An empty commit must not inherit the fate of a refused one. */
+    if (status == FLOWRING_OK && ticket != NULL)
+        *ticket = session->last_ticket == session->refused_ticket ? 0 : session->last_ticket;
+    return status;
+}
+
+void flowring_rollback(struct flowring_session *session) {
+    node_lock(session->node);
+    if (session->transaction != 0)
+        store_abort(&session->node->store, session->transaction);
+    puts_roll_back(&session->puts);
+    takes_roll_back(session);
+    node_unlock(session->node);
+
+    takes_release(&session->takes);
+    states_clear(&session->states);
+    session->transaction = 0;
+    session->verdict = FLOWRING_OK;
+}

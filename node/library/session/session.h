@@ -1,0 +1,149 @@
+/*
+ * A session gathers its work without the lock: puts in draft batches, takes as claims, and state.
+ * Sealed batches go into a transaction of the store as they fill, and the commit adds the rest.
+ */
+#pragma once
+
+#include "node/library/core/flowfile.h"
+#include "node/library/core/node.h"
+#include "transport/batch/builder.h"
+
+/* ---- Putting ---- */
+
+/* The batch that is being filled for one target. */
+struct draft {
+    struct batch_builder builder;
+    size_t usual_bytes; /* The size of its last, as a guess at the next. */
+    uint64_t heading; /* The session's, when its id and common items were last written. 0 if they are due. */
+};
+
+/* A session's way into one queue. */
+struct outlet {
+    struct flowring_queue *queue; /* First, as the key of an index. */
+    struct outlet *next_open;
+    struct route *route;  /* From a commit's first put until its end. */
+    struct draft *drafts; /* One for each of the route's targets. */
+    size_t draft_capacity;
+    size_t turn;
+    uint64_t unpaced_bytes; /* Sealed since it last looked whether the links keep up. */
+
+    bool compresses;
+    bool must_compress;
+    unsigned futile_count; /* Batches to leave uncompressed, since lz4 has just failed on one. */
+};
+
+struct sealed {
+    struct buffer *batch;
+    struct outlet *outlet;
+    size_t target;
+};
+
+/* The flowfile between flowring_put_begin() and flowring_put_end(). */
+struct stream {
+    struct outlet *outlet; /* NULL if there is none. */
+    size_t target;
+    struct flowring_id id;
+    struct batch_builder piece;
+    size_t opened_at;
+    size_t piece_bytes;
+    bool is_continued;
+};
+
+struct puts {
+    struct outlet *current; /* While a put into its queue needs no check at all. */
+    uint64_t count_max;     /* Of its batches. */
+    struct index outlets;   /* By their queue. */
+    struct outlet *open;    /* Those with a route. */
+    struct encoder common;  /* Encoded attributes. */
+    uint64_t heading;       /* Counts the changes to those. */
+    struct stream stream;
+    struct encoder sealed; /* Of struct sealed: what the store has yet to take, from `handed_count` on. */
+    size_t handed_count;
+    struct parcel *parcel; /* The last that it took. */
+    uint64_t bytes;        /* Since the last commit. */
+    struct demand demand;  /* Of its last wait for the disk. Other threads read it, under the lock. */
+};
+
+/* ---- Taking ---- */
+
+struct holding {
+    struct claim claim; /* Keeping may leave it empty, and then its parcel may be gone. */
+    struct batch_view *view;
+    struct buffer *batch; /* Until the view is open. */
+    uint32_t marks;
+    uint32_t seen_count;
+    uint64_t large_size; /* 0 unless its one flowfile has several pieces. */
+};
+
+struct takes {
+    struct encoder holdings; /* Of struct holding. The walk is in the last of the first `entered_count`. */
+    size_t entered_count;
+    struct batch_cursor cursor;
+    uint32_t next_index;
+    uint32_t alike_end_index; /* Up to here, flowfiles have the parcel and the marks of the current one. */
+    uint32_t end_index;
+    struct taken current;
+    bool has_current;
+    struct batch_view *piece_view; /* Of the last read. */
+    uint32_t kept_marks; /* What the commit inherits from flowfiles that it kept, or read once kept. */
+};
+
+/* ---- State ---- */
+
+struct states {
+    struct list staged;
+    struct index by_key;
+    size_t staged_bytes;
+    struct staged_state *cluster; /* Not among the others, as it goes to the provider. */
+    struct encoder value;         /* Of the last get. */
+};
+
+struct flowring_session {
+    struct flowring_node *node;
+    struct puts puts;
+    struct takes takes;
+    struct states states;
+    struct writer writer;
+    uint64_t transaction; /* 0 until the store has some of this commit. */
+    uint64_t last_ticket;
+    uint64_t refused_ticket;      /* The last that it has been told of. */
+    enum flowring_status verdict; /* An error that only a rollback ends. */
+    struct doorbell doorbell;
+    struct flowring_error error;
+};
+
+#define SESSION_FAIL(session, status, ...) FAIL(&(session)->error, status, __VA_ARGS__)
+
+/* Makes `status`, whose message is written, the answer to every call until the rollback. */
+enum flowring_status session_spoil(struct flowring_session *session, enum flowring_status status);
+enum flowring_status session_fence(struct flowring_session *session);
+enum flowring_status session_check_queue(struct flowring_session *session,
+                                         const struct flowring_queue *queue);
+
+/* All that follow need the lock, unless they say otherwise. */
+
+/* Whether the session may go on: it is not spoilt, and the node runs. */
+enum flowring_status session_check(struct flowring_session *session);
+enum flowring_status session_await(struct flowring_session *session, struct wish wish,
+                                   struct patience *patience);
+/* For a wish whose subject is a queue, and which also comes true if that is closed. */
+enum flowring_status session_await_queue(struct flowring_session *session, struct wish wish,
+                                         struct patience *patience);
+enum flowring_status session_await_all_commits(struct flowring_session *session, struct patience *patience);
+uint64_t session_transaction(struct flowring_session *session);
+
+/* take.c */
+bool takes_hold_from(const struct takes *takes, const struct store_queue *queue);
+uint64_t takes_stored_bytes(const struct takes *takes);
+void takes_commit(struct flowring_session *session);
+void takes_roll_back(struct flowring_session *session);
+void takes_release(struct takes *takes); /* After either of those. */
+
+/* state.c */
+enum flowring_status states_check(struct flowring_session *session);
+const struct flowring_slice *states_commit(struct flowring_session *session);
+void states_clear(struct states *states);
+
+static inline bool states_are_staged(const struct states *states) {
+    return states->cluster != NULL || !list_is_empty(&states->staged);
+}

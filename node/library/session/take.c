@@ -1,0 +1,415 @@
+/* Claims flowfiles under the lock, and walks them in place without it. */
+#include "node/library/session/session.h"
+
+#include <stdlib.h>
+
+/* One take pins no more than this, and one batch. */
+#define TAKE_BYTES_MAX MIB
+
+enum { TAKE_CLAIM_COUNT_MAX = 256 };
+
+struct kept {
+    struct taken taken;
+    struct flowring_node *node;
+    struct claim claim;
+    struct batch_view *view;
+};
+
+static struct holding *holdings_of(const struct takes *takes, size_t *count) {
+    *count = takes->holdings.size / sizeof(struct holding);
+    return (void *)takes->holdings.data;
+}
+
+bool takes_hold_from(const struct takes *takes, const struct store_queue *queue) {
+    size_t count;
+    const struct holding *holdings = holdings_of(takes, &count);
+    for (size_t i = 0; i < count; i++)
+        if (holdings[i].claim.count > 0 && holdings[i].claim.parcel->shelf->queue == queue)
+            return true;
+    return false;
+}
+
+uint64_t takes_stored_bytes(const struct takes *takes) {
+    size_t count;
+    uint64_t bytes = 0;
+    const struct holding *holdings = holdings_of(takes, &count);
+    for (const struct holding *holding = holdings; holding < holdings + count; holding++)
+        if (holding->claim.count > 0)
+            bytes +=
+                holding->claim.parcel->stored_bytes * holding->claim.count / holding->claim.parcel->count;
+    return bytes;
+}
+
+static void release_holding(struct holding *holding) {
+    view_release(holding->view);
+    buffer_release(holding->batch);
+}
+
+/* Gives back what was not walked. */
+static void end_walk(struct takes *takes, struct store *store) {
+    size_t count;
+    struct holding *holdings = holdings_of(takes, &count);
+    if (takes->next_index < takes->end_index) {
+        struct claim *claim = &holdings[takes->entered_count - 1].claim;
+        claim->count = takes->next_index - claim->first;
+        store_give_back(
+            store, (struct claim){claim->parcel, takes->next_index, takes->end_index - takes->next_index},
+            false);
+    }
+    for (size_t i = takes->entered_count; i < count; i++) {
+        store_give_back(store, holdings[i].claim, false);
+        release_holding(&holdings[i]);
+    }
+    /* A host that keeps every flowfile need never commit. */
+    while (takes->entered_count > 0 && holdings[takes->entered_count - 1].claim.count == 0)
+        release_holding(&holdings[--takes->entered_count]);
+    takes->holdings.size = takes->entered_count * sizeof *holdings;
+    takes->next_index = takes->alike_end_index = takes->end_index = 0;
+    takes->has_current = false;
+}
+
+void takes_commit(struct flowring_session *session) {
+    size_t count;
+    end_walk(&session->takes, &session->node->store);
+    const struct holding *holdings = holdings_of(&session->takes, &count);
+    for (size_t i = 0; i < count; i++)
+        if (holdings[i].claim.count > 0)
+            store_add_claim(&session->node->store, session_transaction(session), holdings[i].claim);
+    store_add_marks(&session->node->store, session->transaction, session->takes.kept_marks);
+}
+
+void takes_roll_back(struct flowring_session *session) {
+    size_t count;
+    end_walk(&session->takes, &session->node->store);
+    const struct holding *holdings = holdings_of(&session->takes, &count);
+    for (size_t i = count; i-- > 0;) /* Backwards, so that one mark covers all of a parcel's. */
+        if (holdings[i].claim.count > 0)
+            store_give_back(&session->node->store, holdings[i].claim, true);
+}
+
+void takes_release(struct takes *takes) {
+    size_t count;
+    struct holding *holdings = holdings_of(takes, &count);
+    for (size_t i = 0; i < count; i++)
+        release_holding(&holdings[i]);
+    takes->holdings.size = takes->entered_count = 0;
+    takes->kept_marks = 0;
+}
+
+/* ---- Taking ---- */
+
+static bool has_flowfile(const struct wish *wish) {
+    const struct flowring_queue *queue = CONTAINER_OF(wish->subject, struct flowring_queue, balanced);
+    struct flowring_node *node = queue->node;
+    if (!store_queue_is_open(queue->balanced.stored))
+        return true;
+    return node_is_admitted(node) && !state_is_leaving(node->balancer.state) &&
+           store_can_claim(&node->store, queue->balanced.stored);
+}
+
+static enum flowring_status claim_some(struct flowring_session *session, struct store_queue *queue,
+                                       size_t count_max) {
+    struct store *store = &session->node->store;
+    struct claim claim;
+    size_t bytes = 0;
+    for (size_t i = 0; i < TAKE_CLAIM_COUNT_MAX && count_max > 0 && bytes < TAKE_BYTES_MAX &&
+                       store_claim(store, queue, count_max, &claim);
+         i++) {
+        const struct parcel *parcel = claim.parcel;
+        const struct piece *piece = parcel->pieces[0];
+        struct holding *holding = (void *)encoder_extend(&session->takes.holdings, sizeof *holding);
+        if (encoder_take_failure(&session->takes.holdings)) {
+            store_give_back(store, claim, false);
+            return FAIL_NO_MEMORY(&session->error);
+        }
+        *holding = (struct holding){.claim = claim,
+                                    .view = piece->view != NULL ? view_retain(piece->view) : NULL,
+                                    .batch = piece->view == NULL ? buffer_retain(piece->batch) : NULL,
+                                    .marks = parcel->marks,
+                                    .seen_count = parcel->seen_count,
+                                    .large_size = parcel->piece_count > 1 ? parcel->content_bytes : 0};
+        count_max -= claim.count;
+        bytes += parcel->bytes;
+    }
+    return session_check(session);
+}
+
+/* A batch that is taken a part at a time is checked and decompressed only once. */
+static void share_view(struct flowring_node *node, const struct holding *holding) {
+    node_lock(node);
+    struct piece *piece = holding->claim.parcel->pieces[0];
+    if (piece->batch != NULL && piece->view == NULL)
+        piece->view = view_retain(holding->view);
+    node_unlock(node);
+}
+
+static enum flowring_status open_views(struct flowring_session *session) {
+    size_t count;
+    struct holding *holdings = holdings_of(&session->takes, &count);
+    for (struct holding *holding = holdings + session->takes.entered_count; holding < holdings + count;
+         holding++) {
+        if (holding->view != NULL)
+            continue;
+        enum flowring_status status = view_open(holding->batch, &holding->view, &session->error);
+        if (status != FLOWRING_OK)
+            return status;
+        buffer_release(holding->batch);
+        holding->batch = NULL;
+        if (holding->claim.count < holding->view->count)
+            share_view(session->node, holding);
+    }
+    return FLOWRING_OK;
+}
+
+enum flowring_status flowring_take(struct flowring_session *session, struct flowring_queue *queue,
+                                   size_t count_max, int timeout_ms) {
+    struct flowring_node *node = session->node;
+    if (session_check_queue(session, queue) != FLOWRING_OK)
+        return FLOWRING_INVALID;
+    if (count_max == 0)
+        return SESSION_FAIL(session, FLOWRING_INVALID, "a take needs a count_max of at least 1");
+
+    bool held_nothing = session->takes.holdings.size == 0;
+    node_lock(node);
+    end_walk(&session->takes, &node->store);
+    enum flowring_status status = session_await_queue(
+        session, (struct wish){has_flowfile, &queue->balanced, 0}, &(struct patience){timeout_ms, 0});
+    if (status == FLOWRING_OK)
+        status = claim_some(session, queue->balanced.stored, count_max);
+    /* A host that tries each of many queues would otherwise have all their wishes looked at, each time. */
+    if (status == FLOWRING_AGAIN && held_nothing)
+        monitor_unlock_unchanged(&node->monitor);
+    else
+        node_unlock(node);
+
+    if (status == FLOWRING_OK)
+        status = open_views(session);
+    if (status < 0) {
+        node_lock(node);
+        end_walk(&session->takes, &node->store);
+        node_unlock(node);
+    }
+    return status;
+}
+
+/* ---- Walking ---- */
+
+static struct holding *walked_holding(const struct takes *takes) {
+    return (struct holding *)(void *)takes->holdings.data + takes->entered_count - 1;
+}
+
+static inline void show(struct takes *takes, struct flowring_slice attributes,
+                        struct flowring_slice content) {
+    struct taken *current = &takes->current;
+    current->shown.content = content;
+    current->shown.size = content.size;
+    current->attributes = attributes;
+    current->next_piece = 0;
+    current->has_uuid_text = false;
+    takes->has_current = true;
+    takes->next_index++;
+}
+
+/* For the first of a holding, and wherever ids, common attributes or marks change. */
+__attribute__((noinline)) static const struct flowring_flowfile *next_slowly(struct takes *takes) {
+    if (takes->next_index == takes->end_index) {
+        if (takes->entered_count * sizeof(struct holding) == takes->holdings.size)
+            return NULL;
+        takes->entered_count++;
+        const struct holding *entered = walked_holding(takes);
+        takes->cursor = view_seek(entered->view, entered->claim.first);
+        takes->next_index = entered->claim.first;
+        takes->end_index = entered->claim.first + entered->claim.count;
+    }
+    const struct holding *holding = walked_holding(takes);
+    struct taken *current = &takes->current;
+    bool is_seen = takes->next_index < holding->seen_count;
+    struct batch_item item;
+    cursor_next(&takes->cursor, &item);
+    show(takes, item.attributes, item.content);
+
+    current->shown.id = item.id;
+    current->shown.size = holding->large_size != 0 ? holding->large_size : item.content.size;
+    current->shown.marks = holding->marks | (is_seen ? FLOWRING_POSSIBLY_SEEN : 0);
+    current->common = item.common;
+    current->parcel = holding->claim.parcel;
+    takes->alike_end_index = is_seen ? MIN(holding->seen_count, takes->end_index) : takes->end_index;
+    return &current->shown;
+}
+
+const struct flowring_flowfile *flowring_next(struct flowring_session *session) {
+    struct takes *takes = &session->takes;
+    struct batch_cursor *cursor = &takes->cursor;
+    struct flowring_slice attributes;
+    struct flowring_slice content;
+    if (takes->next_index >= takes->alike_end_index || !cursor_next_alike(cursor, &attributes, &content))
+        return next_slowly(takes);
+    takes->current.shown.id.low++;
+    show(takes, attributes, content);
+    return &takes->current.shown;
+}
+
+/* ---- Reading ---- */
+
+/* Not "this piece is here", because a doorbell's wish may outlast the piece. */
+static bool has_loaded_more(const struct wish *wish) {
+    return ((const struct counters *)wish->subject)->batches_loaded > wish->number;
+}
+
+static enum flowring_status fetch_piece(struct flowring_session *session, const struct taken *taken,
+                                        struct patience *patience, struct buffer **batch) {
+    struct store *store = &session->node->store;
+    struct counters *counters = &store->runtime->counters;
+    if (taken->next_piece == taken->parcel->piece_count)
+        return FLOWRING_END;
+    struct piece *piece = taken->parcel->pieces[taken->next_piece];
+
+    enum flowring_status status = session_check(session);
+    while (status == FLOWRING_OK && !taken->parcel->is_damaged && store_fetch(store, piece) == NULL)
+        status = session_await(session, (struct wish){has_loaded_more, counters, counters->batches_loaded},
+                               patience);
+    /* Whatever the session has made of the first pieces must not be committed. */
+    if (status == FLOWRING_OK && taken->parcel->is_damaged)
+        return session_spoil(session, SESSION_FAIL(session, FLOWRING_DAMAGED,
+                                                   "the rest of this flowfile is damaged in the journal; "
+                                                   "roll back, and it will not be offered again"));
+    if (status == FLOWRING_OK) {
+        *batch = buffer_retain(piece->batch);
+        store_read_ahead(store, piece);
+    }
+    return status;
+}
+
+enum flowring_status flowring_read(struct flowring_session *session, const struct flowring_flowfile *flowfile,
+                                   struct flowring_slice *piece, int timeout_ms) {
+    struct takes *takes = &session->takes;
+    struct taken *taken = taken_of(flowfile);
+    if (flowfile == NULL || (taken == &takes->current && !takes->has_current))
+        return SESSION_FAIL(session, FLOWRING_INVALID,
+                            "only a flowfile that was just walked, or is kept, can be read");
+    takes->kept_marks |= flowfile->marks & INHERITED_MARKS;
+    view_release(takes->piece_view);
+    takes->piece_view = NULL;
+    if (taken->next_piece == 0) {
+        taken->next_piece++;
+        *piece = flowfile->content;
+        return FLOWRING_OK;
+    }
+    if (flowfile->size == flowfile->content.size)
+        return FLOWRING_END;
+
+    struct buffer *batch = NULL;
+    node_lock(session->node);
+    enum flowring_status status = fetch_piece(session, taken, &(struct patience){timeout_ms, 0}, &batch);
+    node_unlock(session->node);
+    if (status == FLOWRING_OK)
+        status = view_open(batch, &takes->piece_view, &session->error);
+    buffer_release(batch);
+    if (status != FLOWRING_OK)
+        return status;
+
+    struct batch_cursor cursor = view_seek(takes->piece_view, 0);
+    struct batch_item item;
+    cursor_next(&cursor, &item);
+    *piece = item.content;
+    taken->next_piece++;
+    return FLOWRING_OK;
+}
+
+/* ---- Keeping ---- */
+
+/* Cuts the last walked flowfile out of its holding. Those before it become a holding of their own. */
+static bool cut_out_current(struct takes *takes) {
+    uint32_t before_count = takes->next_index - 1 - walked_holding(takes)->claim.first;
+    if (before_count > 0) {
+        size_t moved_bytes = takes->holdings.size - (takes->entered_count - 1) * sizeof(struct holding);
+        encoder_extend(&takes->holdings, sizeof(struct holding));
+        if (encoder_take_failure(&takes->holdings))
+            return false;
+        struct holding *before = walked_holding(takes);
+        memmove(before + 1, before, moved_bytes);
+        before->claim.count = before_count;
+        view_retain(before->view);
+        takes->entered_count++;
+    }
+    struct claim *after = &walked_holding(takes)->claim;
+    *after = (struct claim){after->parcel, takes->next_index, takes->end_index - takes->next_index};
+    takes->has_current = false;
+    return true;
+}
+
+enum flowring_status flowring_keep(struct flowring_session *session, struct flowring_flowfile **kept) {
+    struct takes *takes = &session->takes;
+    if (!takes->has_current)
+        return SESSION_FAIL(session, FLOWRING_INVALID,
+                            "only the flowfile that flowring_next() just gave can be kept");
+    struct kept *held = malloc(sizeof *held);
+    if (held == NULL || !cut_out_current(takes)) {
+        free(held);
+        return FAIL_NO_MEMORY(&session->error);
+    }
+    *held = (struct kept){takes->current,
+                          session->node,
+                          {takes->current.parcel, takes->next_index - 1, 1},
+                          view_retain(walked_holding(takes)->view)};
+    takes->kept_marks |= held->taken.shown.marks & INHERITED_MARKS;
+    taken_uuid(&held->taken); /* Now, so that threads may share it. */
+    *kept = &held->taken.shown;
+    return FLOWRING_OK;
+}
+
+static struct kept *kept_of(struct flowring_flowfile *flowfile) {
+    return CONTAINER_OF(flowfile, struct kept, taken.shown);
+}
+
+/* One claim for as many of the first flowfiles as lie side by side. */
+static struct claim join_claims(struct flowring_flowfile *const *flowfiles, size_t count) {
+    struct claim joined = kept_of(flowfiles[0])->claim;
+    for (; joined.count < count; joined.count++) {
+        const struct claim *next = &kept_of(flowfiles[joined.count])->claim;
+        if (next->parcel != joined.parcel || next->first != joined.first + joined.count)
+            break;
+    }
+    return joined;
+}
+
+static void settle(struct flowring_flowfile *const *flowfiles, size_t count, bool acknowledges) {
+    if (count == 0)
+        return;
+    struct flowring_node *node = kept_of(flowfiles[0])->node;
+    struct store *store = &node->store;
+    node_lock(node);
+    uint64_t transaction = acknowledges ? store_next_number(store) : 0;
+    for (size_t i = 0; i < count;) {
+        struct claim claim = join_claims(flowfiles + i, count - i);
+        if (acknowledges)
+            store_add_claim(store, transaction, claim);
+        else
+            store_give_back(store, claim, true);
+        i += claim.count;
+    }
+    if (acknowledges)
+        store_publish(store, transaction, 0);
+    node_unlock(node);
+
+    for (size_t i = 0; i < count; i++) {
+        view_release(kept_of(flowfiles[i])->view);
+        free(kept_of(flowfiles[i]));
+    }
+}
+
+void flowring_ack(struct flowring_flowfile *kept) {
+    settle(&kept, 1, true);
+}
+
+void flowring_nack(struct flowring_flowfile *kept) {
+    settle(&kept, 1, false);
+}
+
+void flowring_ack_many(struct flowring_flowfile *const *kept, size_t count) {
+    settle(kept, count, true);
+}
+
+void flowring_nack_many(struct flowring_flowfile *const *kept, size_t count) {
+    settle(kept, count, false);
+}

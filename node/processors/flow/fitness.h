@@ -1,8 +1,0 @@
-/* Tells the node whether the engine can do the primary's work, so that the role goes to one that can. */
-#pragma once
-
-#include "node/processors/flow/worker.h"
-
-/* `refusal` says why the engine cannot use the cluster's flow, or is empty. */
-void engine_report_fitness(struct flowring_node *node, struct worker *workers, const char *refusal,
-                           uint64_t hang_ns);

@@ -1,0 +1,31 @@
+/* What each route of the web port does. The server has already checked the token, the method and the size. */
+#pragma once
+
+#include "node/program/net/http.h"
+
+#define FLOW_VERSION_HEADER "Flowring-Flow-Version"
+
+/* Longer than the coordinator itself waits for members to store a flow. */
+enum { COORDINATOR_PATIENCE_MS = 10000 };
+
+struct api_request {
+    struct flowring_node *node;
+    struct roll *processors;
+    const char *subpath; /* What follows the route's own path, decoded. */
+    bool force;
+    struct flowring_slice body;
+};
+
+/* Runs on its connection's own thread, so it may block. */
+typedef struct http_reply api_handler(const struct api_request *request);
+
+api_handler api_health, api_metrics, api_status, api_get_flow, api_put_flow, api_act;
+api_handler api_page, api_page_file;
+
+/* Finds a member by its id. */
+bool member_find(struct flowring_node *node, const char *id, struct flowring_member_status *member);
+
+/* No other node can take what a disconnected one holds. */
+static inline bool member_is_stranded(const struct flowring_member_status *member) {
+    return member->state == FLOWRING_DISCONNECTED;
+}

@@ -1,0 +1,92 @@
+/* POST /api/nodes/ID/ACTION */
+#include "node/program/admin/lookout.h"
+#include "node/program/admin/reply.h"
+
+#include <stdio.h>
+
+static const struct action {
+    const char *name;
+    enum flowring_action action;
+} ACTIONS[] = {
+    {"disconnect", FLOWRING_ACTION_DISCONNECT},
+    {"connect", FLOWRING_ACTION_CONNECT},
+    {"offload", FLOWRING_ACTION_OFFLOAD},
+    {"remove", FLOWRING_ACTION_REMOVE},
+    {NULL, 0},
+};
+
+bool member_find(struct flowring_node *node, const char *id, struct flowring_member_status *member) {
+    member->size = sizeof *member;
+    for (size_t index = 0; flowring_member_status_at(node, index, member); index++)
+        if (strcmp(member->id, id) == 0)
+            return true;
+    return false;
+}
+
+static struct quorum_loss loss_of(struct flowring_node *node, const char *id) {
+    struct quorum quorum;
+
+    lookout_refresh(node, &quorum);
+    return quorum_loss(&quorum, id);
+}
+
+static json_t *describe_outcome(const struct flowring_error *outcome, const struct quorum_loss *loss) {
+    char text[sizeof outcome->message + sizeof loss->text + 128];
+
+    snprintf(text, sizeof text, "%s%s%s%s", outcome->message, has_failed(&loss->text) ? "; " : "",
+             loss->text.message,
+             loss->has_server ? "; to replace the server, start a node with its zookeeper-id" : "");
+    return text_to_json(text);
+}
+
+static struct http_reply act(struct flowring_node *node, const char *id, enum flowring_action action) {
+    struct flowring_member_status member;
+    struct flowring_error outcome;
+    bool is_removal = action == FLOWRING_ACTION_REMOVE || action == FLOWRING_ACTION_FORCE_REMOVE;
+    struct quorum_loss loss = is_removal ? loss_of(node, id) : (struct quorum_loss){0};
+    bool was_member = member_find(node, id, &member);
+
+    if (loss.halts && was_member && action == FLOWRING_ACTION_REMOVE)
+        return reply_error(
+            MHD_HTTP_CONFLICT,
+            "removing %s would halt ZooKeeper: %s; first bring back or add another server, or use --force",
+            id, loss.text.message);
+    enum flowring_status status = flowring_member_act(node, id, action, COORDINATOR_PATIENCE_MS, &outcome);
+    if (status == FLOWRING_INVALID && !member_find(node, id, &member))
+        return reply_error(MHD_HTTP_NOT_FOUND, "%s", outcome.message);
+    if (status != FLOWRING_OK)
+        return reply_not_done(status, &outcome);
+
+    /* Of a member that is gone, only the row from before can say what it held. */
+    bool remains = !is_removal && member_find(node, id, &member);
+    bool strands = remains ? member_is_stranded(&member) : is_removal && was_member;
+
+    /* clang-format off */
+    return reply_json(MHD_HTTP_OK, json_pack("{so ss so so sb so}",
+        "id", text_to_json(id),
+        "state", flowring_node_state_name(remains ? member.state : FLOWRING_REMOVED),
+        "stranded", count_to_json(strands ? member.held_count : 0),
+        "stranded_bytes", count_to_json(strands ? member.held_bytes : 0),
+        "stranded_is_known", !strands || member.held_is_known,
+        "message", describe_outcome(&outcome, &loss)));
+    /* clang-format on */
+}
+
+struct http_reply api_act(const struct api_request *request) {
+    const char *slash = strrchr(request->subpath, '/');
+    const struct action *action = ACTIONS;
+
+    while (action->name != NULL && (slash == NULL || strcmp(action->name, slash + 1) != 0))
+        action++;
+    if (action->name == NULL)
+        return reply_error(MHD_HTTP_NOT_FOUND, "there is no such action; use /api/nodes/ID/ACTION with "
+                                               "disconnect, connect, offload or remove");
+    if (request->force && action->action != FLOWRING_ACTION_REMOVE)
+        return reply_error(MHD_HTTP_BAD_REQUEST, "%s cannot be forced; leave force out", action->name);
+    if (slash - request->subpath > FLOWRING_NAME_BYTES_MAX)
+        return reply_error(MHD_HTTP_NOT_FOUND, "no member has so long an id; the status lists them");
+
+    char id[FLOWRING_NAME_BYTES_MAX + 1];
+    snprintf(id, sizeof id, "%.*s", (int)(slash - request->subpath), request->subpath);
+    return act(request->node, id, request->force ? FLOWRING_ACTION_FORCE_REMOVE : action->action);
+}

@@ -1,0 +1,127 @@
+/* The cluster as this node sees it. Nothing here waits for the coordinator, so it answers in an outage too.
+ */
+#include "node/program/admin/lookout.h"
+#include "node/program/admin/queues.h"
+#include "node/program/admin/reply.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+
+/* As the file `store` spells it. */
+static json_t *describe_store(struct flowring_id id) {
+    return id.high == 0 && id.low == 0 ? json_null()
+                                       : json_sprintf("%016" PRIx64 "-%016" PRIx64, id.high, id.low);
+}
+
+static json_t *describe_member(const struct flowring_member_status *member) {
+    bool is_stranded = member_is_stranded(member);
+    bool was_heard = member->heartbeat_age_ms != UINT64_MAX;
+
+    /* clang-format off */
+    return json_pack("{so so ss sb sb so so so so so sb sb so so so so so so so so sb so so so so}",
+        "id", text_to_json(member->id),
+        "version", text_to_json(member->version),
+        "state", flowring_node_state_name(member->state),
+        "primary", member->primary,
+        "coordinator", member->coordinator,
+        "queued", count_to_json(member->held_count),
+        "queued_bytes", count_to_json(member->held_bytes),
+        "stranded", count_to_json(is_stranded ? member->held_count : 0),
+        "stranded_bytes", count_to_json(is_stranded ? member->held_bytes : 0),
+        "address", text_to_json(member->address),
+        "reachable", member->reachable,
+        "send_only", member->send_only,
+        "heartbeat_age_ms", was_heard ? count_to_json(member->heartbeat_age_ms) : json_null(),
+        "note", optional_text_to_json(member->note),
+        "uptime_ms", count_to_json(member->uptime_ms),
+        "put", count_to_json(member->put_count),
+        "put_bytes", count_to_json(member->put_bytes),
+        "acked", count_to_json(member->acked_count),
+        "acked_bytes", count_to_json(member->acked_bytes),
+        "open_queues", count_to_json(member->queue_count),
+        "queued_is_known", member->held_is_known,
+        "trouble", optional_text_to_json(member->trouble),
+        "feature_level", count_to_json(member->feature_level),
+        "store", describe_store(member->store_id),
+        "store_progress", count_to_json(member->store_progress));
+    /* clang-format on */
+}
+
+static json_t *describe_members(struct flowring_node *node) {
+    struct flowring_member_status member = {.size = sizeof member};
+    json_t *members = json_array();
+
+    for (size_t index = 0; flowring_member_status_at(node, index, &member); index++)
+        members = list_with(members, describe_member(&member));
+    return members;
+}
+
+static json_t *describe_time(uint64_t time_ms) {
+    time_t seconds = (time_t)(time_ms / 1000);
+    struct tm calendar;
+    char text[64];
+
+    if (gmtime_r(&seconds, &calendar) == NULL || strftime(text, sizeof text, "%FT%T", &calendar) == 0)
+        return json_string("");
+    return json_sprintf("%s.%03uZ", text, (unsigned)(time_ms % 1000));
+}
+
+static json_t *describe_bulletins(struct flowring_node *node) {
+    struct flowring_bulletin bulletin = {.size = sizeof bulletin};
+    json_t *bulletins = json_array();
+
+    for (size_t index = 0; flowring_bulletin_at(node, index, &bulletin); index++)
+        bulletins = list_with(bulletins, json_pack("{so so so}", "time", describe_time(bulletin.time_ms),
+                                                   "node", text_to_json(bulletin.node_id), "message",
+                                                   text_to_json(bulletin.message)));
+    return bulletins;
+}
+
+/* The gravest thing that keeps this node, or the cluster as it sees it, from working. */
+static json_t *describe_trouble(const struct flowring_node_status *status) {
+    if (status->state == FLOWRING_REMOVED)
+        return json_string("this node was removed from the cluster; ask another, or restart it to rejoin");
+    if (status->trouble[0] != '\0')
+        return text_to_json(status->trouble);
+    if (status->disk_full)
+        return json_string("this node's disk is full, so it accepts no flowfiles; free some space there");
+    if (status->primary_id[0] == '\0')
+        return json_string("there is no primary, so primary-only sources are paused");
+    return json_null();
+}
+
+struct http_reply api_status(const struct api_request *request) {
+    struct flowring_node_status status = {.size = sizeof status};
+    struct flowring_error failure;
+    bool has_stopped = flowring_node_status_get(request->node, &status, &failure) != FLOWRING_OK;
+    struct quorum quorum;
+
+    lookout_get(&quorum);
+    /* clang-format off */
+    return reply_json(MHD_HTTP_OK, json_pack("{so so so so so so so so so}",
+        "node", text_to_json(status.id),
+        "cluster", optional_text_to_json(status.cluster_id),
+        "feature_level", count_to_json(status.feature_level),
+        "flow_version", count_to_json(status.flow_version),
+        "trouble", has_stopped ? text_to_json(failure.message) : describe_trouble(&status),
+        "nodes", describe_members(request->node),
+        "zookeeper", quorum_to_json(&quorum),
+        "queues", describe_queues(request->node),
+        "bulletins", describe_bulletins(request->node)));
+    /* clang-format on */
+}
+
+/* Anyone may ask, so it names no node, address or path. */
+struct http_reply api_health(const struct api_request *request) {
+    struct flowring_node_status status = {.size = sizeof status};
+
+    /* First, since a disk that hangs may hold up the other call. */
+    if (flowring_health_check(request->node, NULL) != FLOWRING_OK)
+        return reply_json(MHD_HTTP_SERVICE_UNAVAILABLE, json_pack("{ss}", "state", "unfit"));
+    bool has_stopped = flowring_node_status_get(request->node, &status, NULL) != FLOWRING_OK;
+    enum flowring_node_state state = has_stopped ? FLOWRING_DISCONNECTED : status.state;
+
+    return reply_json(state == FLOWRING_CONNECTED ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE,
+                      json_pack("{ss}", "state", flowring_node_state_name(state)));
+}

@@ -1,0 +1,10 @@
+# cmake -DDIRECTORY=... -DOUTPUT=... -P embed.cmake: writes the directory's files as the table that page.h declares.
+file(GLOB names RELATIVE ${DIRECTORY} ${DIRECTORY}/*.html ${DIRECTORY}/*.css ${DIRECTORY}/*.js ${DIRECTORY}/*.svg)
+set(source "#include \"node/program/admin/page.h\"\n\nconst struct page_file PAGE_FILES[] = {\n")
+foreach(name IN LISTS names)
+    file(SIZE ${DIRECTORY}/${name} size)
+    file(READ ${DIRECTORY}/${name} digits HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${digits}")
+    string(APPEND source "    {\"${name}\", ${size}, (const unsigned char[]){${bytes}}},\n")
+endforeach()
+file(WRITE ${OUTPUT} "${source}    {NULL, 0, NULL},\n};\n")

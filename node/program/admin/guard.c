@@ -1,0 +1,159 @@
+#include "node/program/admin/guard.h"
+
+#include "node/program/admin/reply.h"
+#include "node/program/base/clock.h"
+#include "node/program/base/record.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#define CHALLENGE_LIFE_NS (10 * SECOND_NS)
+
+bool guard_init(struct guard *guard, struct flowring_node *node) {
+    *guard = (struct guard){.node = node,
+                            .instance = hex_draw(),
+                            .started_ns = monotonic_ns(),
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    return guard->instance.text[0] != '\0';
+}
+
+/* There are two during a rotation. */
+static bool key_at(const struct guard *guard, size_t index, struct hex *key) {
+    char token[FLOWRING_TOKEN_SIZE];
+
+    if (!flowring_token_at(guard->node, index, token))
+        return false;
+    *key = proof_key(token, guard->instance.text);
+    explicit_bzero(token, sizeof token);
+    return true;
+}
+
+/* ---- Challenges --------------------------------------------------------------------------------- */
+
+static uint64_t issue_challenge(struct guard *guard) {
+    uint64_t now_ns = monotonic_ns() - guard->started_ns;
+
+    pthread_mutex_lock(&guard->lock);
+    uint64_t challenge = guard->latest_challenge = MAX(guard->latest_challenge + 1, now_ns);
+    pthread_mutex_unlock(&guard->lock);
+    return challenge;
+}
+
+static bool spend_challenge(struct guard *guard, uint64_t challenge) {
+    uint64_t now_ns = monotonic_ns() - guard->started_ns;
+
+    pthread_mutex_lock(&guard->lock);
+    bool is_fresh = challenge > guard->latest_forgotten && challenge <= guard->latest_challenge &&
+                    challenge + CHALLENGE_LIFE_NS > now_ns;
+    for (size_t index = 0; index < SPENT_CHALLENGES_MAX; index++)
+        is_fresh &= guard->spent[index] != challenge;
+    if (is_fresh) {
+        uint64_t *oldest = &guard->spent[guard->spent_count++ % SPENT_CHALLENGES_MAX];
+        guard->latest_forgotten = MAX(guard->latest_forgotten, *oldest);
+        *oldest = challenge;
+    }
+    pthread_mutex_unlock(&guard->lock);
+    return is_fresh;
+}
+
+struct http_reply guard_prove(struct guard *guard, const struct http_request *request) {
+    const char *nonce = http_header(request, NONCE_HEADER);
+    char challenge[24];
+    struct hex key;
+
+    if (nonce == NULL || strlen(nonce) != HEX_DIGITS)
+        return reply_error(MHD_HTTP_BAD_REQUEST, "send the header " NONCE_HEADER " with %d random digits",
+                           HEX_DIGITS);
+    snprintf(challenge, sizeof challenge, "%" PRIu64, issue_challenge(guard));
+    json_t *proofs = json_array();
+    for (size_t index = 0; key_at(guard, index, &key); index++) {
+        if (json_array_append_new(proofs, json_string(proof_of_node(key, nonce, challenge).text)) != 0) {
+            json_decref(proofs);
+            return reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory");
+        }
+    }
+    return reply_json(MHD_HTTP_OK, json_pack("{ss ss so}", "instance", guard->instance.text, "challenge",
+                                             challenge, "proofs", proofs));
+}
+
+/* ---- Requests ----------------------------------------------------------------------------------- */
+
+static bool bears_token(const struct guard *guard, const char *authorization) {
+    static const char scheme[] = "Bearer ";
+
+    if (strncasecmp(authorization, scheme, strlen(scheme)) != 0)
+        return false;
+    const char *offered = authorization + strlen(scheme);
+    offered += strspn(offered, " ");
+    return flowring_token_is_valid(guard->node, (struct flowring_slice){offered, strcspn(offered, " \t")});
+}
+
+static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+                                     const char *value) {
+    struct buffer *query = context;
+
+    (void)kind;
+    buffer_append(query, "&", query->size > 0);
+    buffer_append(query, name, strlen(name));
+    buffer_append(query, "=", 1);
+    buffer_append(query, value, value != NULL ? strlen(value) : 0);
+    return MHD_YES;
+}
+
+static bool bears_signature(struct guard *guard, const struct http_request *head, const char *header,
+                            struct pass *pass) {
+    struct buffer query = {0};
+    struct hex challenge;
+    struct pass shown;
+    bool is_signed = false;
+
+    if (sscanf(header, "%64s %64s %64s", challenge.text, shown.digest.text, shown.signature.text) != 3)
+        return false;
+    MHD_get_connection_values(head->connection, MHD_GET_ARGUMENT_KIND, add_parameter, &query);
+    buffer_append(&query, "", 1);
+    const struct signed_request request = {challenge.text, head->method, head->path, query.data,
+                                           shown.digest.text};
+    for (size_t index = 0; !query.out_of_memory && !is_signed && key_at(guard, index, &shown.key); index++)
+        is_signed = hex_is(proof_of_request(shown.key, &request), shown.signature.text);
+    buffer_free(&query);
+    if (!is_signed || !spend_challenge(guard, strtoull(challenge.text, NULL, 10)))
+        return false;
+    *pass = shown;
+    return true;
+}
+
+#define SEND_TOKEN \
+    "send \"Authorization: Bearer TOKEN\" with what flowring secret token prints for this cluster's secret"
+
+const char *guard_check(struct guard *guard, const struct http_request *head, struct pass *pass) {
+    const char *signature = http_header(head, SIGNATURE_HEADER);
+    const char *authorization = http_header(head, MHD_HTTP_HEADER_AUTHORIZATION);
+
+    if (signature != NULL)
+        return bears_signature(guard, head, signature, pass)
+                   ? NULL
+                   : "the signature is wrong, late or used already; try again";
+    if (authorization == NULL)
+        return "the token is missing; " SEND_TOKEN;
+    return bears_token(guard, authorization) ? NULL : "the token is wrong; " SEND_TOKEN;
+}
+
+static bool is_signed(const struct pass *pass) {
+    return pass->signature.text[0] != '\0';
+}
+
+bool pass_covers(const struct pass *pass, struct flowring_slice body) {
+    return !is_signed(pass) || hex_is(hex_digest(body), pass->digest.text);
+}
+
+struct http_reply pass_sign(const struct pass *pass, struct http_reply reply) {
+    if (!is_signed(pass) || reply.response == NULL)
+        return reply;
+    const char *flow_version = MHD_get_response_header(reply.response, FLOW_VERSION_HEADER);
+    return reply_with_header(
+        reply, SIGNATURE_HEADER,
+        proof_of_reply(pass->key, pass->signature, reply.status, flow_version, reply.body).text);
+}

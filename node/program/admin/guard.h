@@ -1,0 +1,43 @@
+/* Tells whether a request to the web port comes from a holder of the token. proof.h has the protocol. */
+#pragma once
+
+#include "node/program/admin/proof.h"
+#include "node/program/net/http.h"
+
+#include <pthread.h>
+
+enum { SPENT_CHALLENGES_MAX = 1024 };
+
+/* A challenge is the time of its issue, so only those who have the token make the node remember anything. */
+struct guard {
+    struct flowring_node *node;
+    struct hex instance;
+    uint64_t started_ns;
+
+    pthread_mutex_t lock;
+    uint64_t latest_challenge;
+    uint64_t spent[SPENT_CHALLENGES_MAX]; /* A ring. */
+    size_t spent_count;
+    uint64_t latest_forgotten; /* Those up to it count as spent. */
+};
+
+/* What a signed request has shown. All zeros for any other. */
+struct pass {
+    struct hex key;
+    struct hex signature;
+    struct hex digest;
+};
+
+/* Returns false with errno set. */
+bool guard_init(struct guard *guard, struct flowring_node *node);
+
+/* The answer at PROOF_PATH. */
+struct http_reply guard_prove(struct guard *guard, const struct http_request *request);
+
+/* Gives NULL if the head bears the token or a fresh signature. Otherwise it says what is wrong. */
+const char *guard_check(struct guard *guard, const struct http_request *head, struct pass *pass);
+
+bool pass_covers(const struct pass *pass, struct flowring_slice body);
+
+/* Signs a reply to a signed request, and passes anything else through. */
+struct http_reply pass_sign(const struct pass *pass, struct http_reply reply);

@@ -1,0 +1,139 @@
+/* Members report queue by queue. An operator wants the other way round: a queue, and then its members. */
+#include "node/program/admin/queues.h"
+
+#include "node/program/admin/json.h"
+#include "node/program/flow/flow.h"
+
+#include <stdlib.h>
+
+enum { SHOWN_QUEUES_MAX = 4096 };
+
+struct total {
+    struct flowring_share_status sum; /* With the settings of a member that is connected, if any is. */
+    json_t *shares;
+};
+
+struct totals {
+    struct total *items;
+    size_t count;
+};
+
+static json_t *describe_share(const char *id, const struct flowring_share_status *share) {
+    /* clang-format off */
+    return json_pack("{so so so so so sf sb}",
+        "id", text_to_json(id),
+        "queued", count_to_json(share->queued_count + share->outbound_count),
+        "queued_bytes", count_to_json(share->queued_bytes + share->outbound_bytes),
+        "outbound", count_to_json(share->outbound_count),
+        "outbound_bytes", count_to_json(share->outbound_bytes),
+        "fullness", share->fullness,
+        "back_pressure", share->fullness >= 1);
+    /* clang-format on */
+}
+
+static json_t *describe_total(const struct total *total) {
+    const struct flowring_share_status *sum = &total->sum;
+
+    /* clang-format off */
+    return json_pack("{so so so so so so sf sb sO}",
+        "name", text_to_json(sum->queue),
+        "strategy", text_to_json(sum->strategy),
+        "queued", count_to_json(sum->queued_count),
+        "queued_bytes", count_to_json(sum->queued_bytes),
+        "max_count", sum->max_count == UINT64_MAX ? json_null() : count_to_json(sum->max_count),
+        "max_bytes", count_to_json(sum->max_bytes),
+        "fullness", sum->fullness,
+        "back_pressure", sum->fullness >= 1,
+        "nodes", total->shares);
+    /* clang-format on */
+}
+
+/* Members mostly list their queues in the same order, so the search begins at `guess`. */
+static struct total *total_for(struct totals *totals, const struct flowring_share_status *share,
+                               size_t guess) {
+    for (size_t step = 0; step < totals->count; step++) {
+        struct total *total = &totals->items[(guess + step) % totals->count];
+        if (strcmp(total->sum.queue, share->queue) == 0)
+            return total;
+    }
+    struct total *items = reallocarray(totals->items, totals->count + 1, sizeof *items);
+    if (items == NULL)
+        return NULL;
+    totals->items = items;
+    items[totals->count] = (struct total){.shares = json_array()};
+    return &items[totals->count++];
+}
+
+static void add_share(struct total *total, const struct flowring_member_status *member,
+                      const struct flowring_share_status *share) {
+    struct flowring_share_status before = total->sum;
+
+    if (before.size == 0 || member->state == FLOWRING_CONNECTED)
+        total->sum = *share;
+    total->sum.queued_count = before.queued_count + share->queued_count + share->outbound_count;
+    total->sum.queued_bytes = before.queued_bytes + share->queued_bytes + share->outbound_bytes;
+    total->sum.fullness = before.fullness > share->fullness ? before.fullness : share->fullness;
+    total->shares = list_with(total->shares, describe_share(member->id, share));
+}
+
+static bool add_up(struct flowring_node *node, struct totals *totals) {
+    struct flowring_member_status member = {.size = sizeof member};
+    struct flowring_share_status share = {.size = sizeof share};
+
+    for (size_t row = 0; flowring_member_status_at(node, row, &member); row++) {
+        for (size_t index = 0;
+             totals->count < SHOWN_QUEUES_MAX && flowring_share_status_at(node, member.id, index, &share);
+             index++) {
+            struct total *total = total_for(totals, &share, index);
+            if (total == NULL)
+                return false;
+            add_share(total, &member, &share);
+        }
+    }
+    return true;
+}
+
+/* NULL if it has none that this release can read. */
+static struct flow *current_flow(struct flowring_node *node) {
+    struct flow *flow = NULL;
+    char *text;
+    size_t size;
+    uint64_t version;
+
+    if (flowring_flow_get(node, &text, &size, &version) != FLOWRING_OK)
+        return NULL;
+    bool is_read = flow_parse((struct flowring_slice){text, size}, "flow", &flow, &(struct failure){""});
+    free(text);
+    return is_read ? flow : NULL;
+}
+
+/* A member tells of a queue of an earlier flow until it has closed it, and one that is down never does. */
+static bool is_leftover(const struct total *total, const struct flow *flow) {
+    if (flow == NULL || total->sum.queued_count > 0)
+        return false;
+    const char *const *name = flow_queue_names(flow);
+    while (*name != NULL && strcmp(*name, total->sum.queue) != 0)
+        name++;
+    return *name == NULL;
+}
+
+static int by_queue(const void *a, const void *b) {
+    return strcmp(((const struct total *)a)->sum.queue, ((const struct total *)b)->sum.queue);
+}
+
+json_t *describe_queues(struct flowring_node *node) {
+    struct totals totals = {0};
+    struct flow *flow = current_flow(node);
+    json_t *queues = add_up(node, &totals) ? json_array() : NULL;
+
+    if (totals.count > 0)
+        qsort(totals.items, totals.count, sizeof *totals.items, by_queue);
+    for (size_t index = 0; index < totals.count; index++) {
+        if (!is_leftover(&totals.items[index], flow))
+            queues = list_with(queues, describe_total(&totals.items[index]));
+        json_decref(totals.items[index].shares);
+    }
+    free(totals.items);
+    flow_destroy(flow);
+    return queues;
+}

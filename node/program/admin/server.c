@@ -1,0 +1,212 @@
+/*
+ * Takes each request through its checks to a route. All that can be refused by its head is, so no body is
+ * read from a client without the token.
+ */
+#include "node/program/admin/server.h"
+
+#include "node/program/admin/body.h"
+#include "node/program/admin/guard.h"
+#include "node/program/admin/origin.h"
+#include "node/program/admin/reply.h"
+
+#include <stdlib.h>
+
+struct admin {
+    struct flowring_node *node;
+    struct roll *processors;
+    struct http_server *server;
+    struct guard guard;
+    bool is_for_this_machine; /* Plain HTTP on loopback. */
+};
+
+static const struct route {
+    const char *path; /* One that ends in a slash, but for the root, takes all that lies under it. */
+    const char *methods;
+    api_handler *get;
+    api_handler *put;
+    api_handler *post;
+} ROUTES[] = {
+    {"/", "GET, HEAD", .get = api_page},
+    {"/page/", "GET, HEAD", .get = api_page_file},
+    {"/healthz", "GET, HEAD", .get = api_health},
+    {"/metrics", "GET, HEAD", .get = api_metrics},
+    {"/api/status", "GET, HEAD", .get = api_status},
+    {"/api/flow", "GET, HEAD, PUT", .get = api_get_flow, .put = api_put_flow},
+    {"/api/nodes/", "POST", .post = api_act},
+    {NULL},
+};
+
+/* A request whose head was accepted. */
+struct call {
+    api_handler *handler;
+    struct api_request request;
+    struct body body;
+    struct pass pass;
+};
+
+/* ---- Requests ----------------------------------------------------------------------------------- */
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static const struct route *find_route(const char *path) {
+    for (const struct route *route = ROUTES; route->path != NULL; route++) {
+        size_t length = strlen(route->path);
+        if (starts_with(path, route->path) &&
+            (path[length] == '\0' || (length > 1 && path[length - 1] == '/')))
+            return route;
+    }
+    return NULL;
+}
+
+static api_handler *find_handler(const struct route *route, const char *method) {
+    if (strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0)
+        return route->get;
+    if (strcmp(method, MHD_HTTP_METHOD_PUT) == 0)
+        return route->put;
+    return strcmp(method, MHD_HTTP_METHOD_POST) == 0 ? route->post : NULL;
+}
+
+static enum MHD_Result read_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+                                      const char *value) {
+    struct call *call = context;
+
+    (void)kind;
+    call->request.force = value == NULL || strcmp(value, "true") == 0;
+    if (strcmp(name, "force") != 0 || (!call->request.force && strcmp(value, "false") != 0))
+        call->handler = NULL;
+    return MHD_YES;
+}
+
+static struct http_reply refuse_size(const struct body *body) {
+    if (body->size_max == 0)
+        return reply_error(MHD_HTTP_CONTENT_TOO_LARGE, "this request takes no body; send it without one");
+    return reply_error(MHD_HTTP_CONTENT_TOO_LARGE, "a flow takes at most %zu KiB; shorten it",
+                       body->size_max / 1024);
+}
+
+static bool asks_for_proof(const struct http_request *request) {
+    return strcmp(request->path, PROOF_PATH) == 0 && strcmp(request->method, MHD_HTTP_METHOD_GET) == 0;
+}
+
+static struct http_reply check_head(const struct http_request *head) {
+    struct admin *admin = head->context;
+    const char *length = http_header(head, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    const char *path = head->path;
+    struct call *call = head->call;
+
+    if (asks_for_proof(head))
+        return HTTP_GO_ON;
+    const char *fault = guard_check(&admin->guard, head, &call->pass);
+    if (fault == NULL)
+        http_admit_operator(head);
+    else if (starts_with(path, "/api/"))
+        return reply_with_header(reply_error(MHD_HTTP_UNAUTHORIZED, "%s", fault),
+                                 MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    else if (admin->is_for_this_machine && strcmp(path, "/healthz") != 0 && origin_may_be_rebound(head))
+        return reply_error(MHD_HTTP_FORBIDDEN, "this port is on loopback, and the Host header names another "
+                                               "machine; use localhost, or have the proxy send that");
+
+    const struct route *route = find_route(path);
+    if (route == NULL)
+        return reply_error(MHD_HTTP_NOT_FOUND, "there is no such path; use /api/status, /api/flow, "
+                                               "/api/nodes/ID/ACTION, /metrics or /healthz");
+    if ((call->handler = find_handler(route, head->method)) == NULL)
+        return reply_with_header(
+            reply_error(MHD_HTTP_METHOD_NOT_ALLOWED, "this path takes only %s", route->methods),
+            MHD_HTTP_HEADER_ALLOW, route->methods);
+    call->request = (struct api_request){
+        .node = admin->node, .processors = admin->processors, .subpath = path + strlen(route->path)};
+
+    /* A change must not go ahead on a parameter that was misunderstood. A read can pass them over. */
+    if (call->handler != route->get) {
+        if (origin_is_another_site(head))
+            return reply_error(MHD_HTTP_FORBIDDEN,
+                               "another site's page may change nothing; use this node's own");
+        MHD_get_connection_values(head->connection, MHD_GET_ARGUMENT_KIND, read_parameter, call);
+        if (call->handler == NULL)
+            return reply_error(MHD_HTTP_BAD_REQUEST, "the only parameter is force; give it true or false");
+        call->body.size_max = (size_t)FLOWRING_FLOW_BYTES_MAX;
+    }
+    if (length != NULL && strtoull(length, NULL, 10) > call->body.size_max)
+        return refuse_size(&call->body);
+    return HTTP_GO_ON;
+}
+
+static struct http_reply read_head(const struct http_request *head) {
+    struct call *call = head->call;
+    return pass_sign(&call->pass, check_head(head));
+}
+
+static struct http_reply read_piece(const struct http_request *request, struct flowring_slice piece) {
+    struct call *call = request->call;
+
+    if (body_append(&call->body, piece.data, piece.size))
+        return HTTP_GO_ON;
+    return pass_sign(&call->pass, call->body.is_too_large
+                                      ? refuse_size(&call->body)
+                                      : reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory"));
+}
+
+static struct http_reply answer(const struct http_request *request) {
+    struct admin *admin = request->context;
+    struct call *call = request->call;
+
+    if (asks_for_proof(request))
+        return guard_prove(&admin->guard, request);
+    call->request.body = body_slice(&call->body);
+    return pass_sign(
+        &call->pass,
+        pass_covers(&call->pass, call->request.body)
+            ? call->handler(&call->request)
+            : reply_error(MHD_HTTP_BAD_REQUEST,
+                          "the body was changed on its way, so nothing was done; check what lies between"));
+}
+
+static void forget_call(const struct http_request *request) {
+    free(((struct call *)request->call)->body.bytes);
+}
+
+/* ---- Listening ---------------------------------------------------------------------------------- */
+
+bool admin_start(const struct admin_config *config, struct admin **admin, struct failure *failure) {
+    static const struct http_handler handler = {.call_size = sizeof(struct call),
+                                                .read_head = read_head,
+                                                .read_piece = read_piece,
+                                                .answer = answer,
+                                                .forget = forget_call};
+    struct admin *started = calloc(1, sizeof *started);
+
+    if (started == NULL || !guard_init(&started->guard, config->node)) {
+        free(started);
+        return fail_errno(failure, "cannot serve the web port");
+    }
+    started->node = config->node;
+    started->processors = config->processors;
+    started->is_for_this_machine = config->identity == NULL && host_is_loopback(config->address.host);
+
+    const struct http_config http = {.address = config->address,
+                                     .gate = {.identity = config->identity},
+                                     .serves_browsers = true,
+                                     .handler = &handler,
+                                     .context = started,
+                                     .guest = config->guest};
+    if ((started->server = http_start(&http, failure)) == NULL) {
+        free(started);
+        return false;
+    }
+    *admin = started;
+    return true;
+}
+
+uint16_t admin_port(const struct admin *admin) {
+    return http_port(admin->server);
+}
+
+void admin_stop(struct admin *admin) {
+    if (admin == NULL)
+        return;
+    http_stop(admin->server);
+    free(admin);
+}

@@ -1,0 +1,117 @@
+#include "node/program/base/format.h"
+
+#include <inttypes.h>
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+#include <wchar.h>
+#include <wctype.h>
+
+enum { MESSAGE_BYTES_MAX = 4096 };
+
+struct formatted format_count(uint64_t count) {
+    struct formatted result = {{0}};
+    char digits[24];
+    int digit_count = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    char *out = result.text;
+
+    for (int index = 0; index < digit_count; index++) {
+        if (index > 0 && (digit_count - index) % 3 == 0)
+            *out++ = ',';
+        *out++ = digits[index];
+    }
+    return result;
+}
+
+/* Gives three significant digits in the largest unit that fits, and none after the point in the first. */
+static struct formatted format_scaled(double value, double step, const char *const *units) {
+    struct formatted result;
+    const char *const *unit = units;
+
+    for (; value >= step && unit[1] != NULL; unit++)
+        value /= step;
+    int decimals = unit == units || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+    snprintf(result.text, sizeof result.text, "%.*f %s", decimals, value, *unit);
+    return result;
+}
+
+struct formatted format_bytes(uint64_t bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", NULL};
+    return format_scaled((double)bytes, 1024, units);
+}
+
+struct formatted format_duration(uint64_t nanoseconds) {
+    static const char *const units[] = {"ns", "us", "ms", "s", NULL};
+    uint64_t seconds = nanoseconds / 1000000000;
+    struct formatted result;
+
+    if (seconds < 60)
+        return format_scaled((double)nanoseconds, 1000, units);
+    if (seconds < 3600)
+        snprintf(result.text, sizeof result.text, "%" PRIu64 " min %" PRIu64 " s", seconds / 60,
+                 seconds % 60);
+    else
+        snprintf(result.text, sizeof result.text, "%" PRIu64 " h %" PRIu64 " min", seconds / 3600,
+                 seconds / 60 % 60);
+    return result;
+}
+
+struct formatted format_time(uint64_t nanoseconds) {
+    time_t seconds = (time_t)(nanoseconds / 1000000000);
+    struct formatted result;
+    struct tm utc = {0};
+
+    gmtime_r(&seconds, &utc);
+    size_t size = strftime(result.text, sizeof result.text, "%FT%T", &utc);
+    snprintf(result.text + size, sizeof result.text - size, ".%03" PRIu64 "Z", nanoseconds / 1000000 % 1000);
+    return result;
+}
+
+void escape_unprintable(const char *text, char *out) {
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    locale_t previous = uselocale(utf8);
+
+    for (const char *end = text + strlen(text); text < end;) {
+        wchar_t character;
+        size_t size = mbrtowc(&character, text, (size_t)(end - text), &(mbstate_t){0});
+        if (size <= (size_t)(end - text) && iswprint((wint_t)character)) {
+            out = mempcpy(out, text, size);
+            text += size;
+        } else {
+            out += snprintf(out, ESCAPE_BYTES + 1, "\\x%02x", (unsigned char)*text++);
+        }
+    }
+    *out = '\0';
+    uselocale(previous);
+    if (utf8 != (locale_t)0)
+        freelocale(utf8);
+}
+
+/* The variable is inherited by processes whose standard error is something else. */
+bool stderr_is_journal(void) {
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat status;
+    char own[48];
+
+    if (stream == NULL || fstat(STDERR_FILENO, &status) != 0)
+        return false;
+    snprintf(own, sizeof own, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    return strcmp(stream, own) == 0;
+}
+
+void complain(const char *format, ...) {
+    char message[MESSAGE_BYTES_MAX];
+    char escaped[MESSAGE_BYTES_MAX * ESCAPE_BYTES];
+    va_list values;
+
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    escape_unprintable(message, escaped);
+    fprintf(stderr, "%sflowring: %s\n", stderr_is_journal() ? "<3>" : "", escaped);
+}

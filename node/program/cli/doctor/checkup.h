@@ -1,0 +1,44 @@
+/* One run of `flowring doctor`. No check may change anything, or get in the way of a node that runs. */
+#pragma once
+
+#include "node/program/cli/node/plan.h"
+
+#include <jansson.h>
+
+enum verdict {
+    VERDICT_OK,
+    VERDICT_WARNING, /* A node would run, but worse than it could. */
+    VERDICT_FAILURE, /* A node would not start, or could not join its cluster or open an input. */
+    VERDICT_COUNT,
+};
+
+struct checkup {
+    const struct plan *plan;
+    bool node_runs;    /* On this data directory, so its ports are rightly taken. */
+    const char *check; /* The name of the one under way. */
+    json_t *findings;  /* For --json. NULL without memory. */
+    unsigned counts[VERDICT_COUNT];
+};
+
+/* Any finding but an OK reads "cause; remedy". */
+void find(struct checkup *checkup, enum verdict verdict, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+static inline const char *checkup_setting(const struct checkup *checkup, const char *name) {
+    return settings_get(&checkup->plan->arguments.node, name);
+}
+
+bool checkup_setting_is(const struct checkup *checkup, const char *name, const char *word);
+
+typedef void check(struct checkup *checkup);
+
+/* system.c */
+check check_kernel, check_lockable_memory, check_descriptors;
+
+/* files.c */
+check check_data_dir, check_disk_space, check_sync_time, check_secret, check_certificate, check_flow,
+    check_cluster_dir;
+bool data_dir_is_in_use(const char *path);
+
+/* network.c */
+check check_ports, check_zookeeper;

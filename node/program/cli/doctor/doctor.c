@@ -1,0 +1,110 @@
+#include "node/program/cli/doctor/doctor.h"
+
+#include "node/program/base/format.h"
+#include "node/program/cli/doctor/checkup.h"
+#include "node/program/cli/manage/job.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+static const char *const VERDICT_NAMES[VERDICT_COUNT] = {"ok", "warning", "failure"};
+
+static void check_settings(struct checkup *checkup) {
+    const struct conf *conf = &checkup->plan->conf;
+
+    for (const struct conf_entry *entry = conf->entries; entry < conf->entries + conf->count; entry++)
+        if (entry->kind == CONF_WARNING)
+            find(checkup, VERDICT_WARNING, "%s", entry->value);
+}
+
+/* One that does not apply to these settings finds nothing. */
+static const struct {
+    const char *name;
+    check *run;
+} CHECKS[] = {
+    {"settings", check_settings},
+    {"kernel", check_kernel},
+    {"lockable-memory", check_lockable_memory},
+    {"descriptors", check_descriptors},
+    {"data-dir", check_data_dir},
+    {"disk-space", check_disk_space},
+    {"sync-time", check_sync_time},
+    {"secret", check_secret},
+    {"certificate", check_certificate},
+    {"flow", check_flow},
+    {"ports", check_ports},
+    {"cluster-dir", check_cluster_dir},
+    {"zookeeper", check_zookeeper},
+};
+
+void find(struct checkup *checkup, enum verdict verdict, const char *format, ...) {
+    char message[FAILURE_BYTES_MAX];
+    va_list values;
+
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    checkup->counts[verdict]++;
+    if (checkup->plan->options.json)
+        checkup->findings =
+            list_with(checkup->findings, json_pack("{ss ss so}", "check", checkup->check, "verdict",
+                                                   VERDICT_NAMES[verdict], "message", text_to_json(message)));
+    else
+        print_line(stdout, "%-7s  %-15s  %s", VERDICT_NAMES[verdict], checkup->check, message);
+}
+
+/* The library has checked the value, and takes it in any letter case and between blanks. */
+bool checkup_setting_is(const struct checkup *checkup, const char *name, const char *word) {
+    const char *value = checkup_setting(checkup, name);
+
+    value += strspn(value, " \t");
+    return strcspn(value, " \t") == strlen(word) && strncasecmp(value, word, strlen(word)) == 0;
+}
+
+static void print_summary(const struct checkup *checkup) {
+    unsigned failures = checkup->counts[VERDICT_FAILURE];
+    unsigned warnings = checkup->counts[VERDICT_WARNING];
+
+    if (failures > 0)
+        printf("\n%u failure%s would stop a node with these settings.\n", failures, failures == 1 ? "" : "s");
+    else if (warnings > 0)
+        printf("\nA node can run with these settings, despite %u warning%s.\n", warnings,
+               warnings == 1 ? "" : "s");
+    else
+        printf("\nA node can run with these settings.\n");
+}
+
+static bool print_json(json_t *value) {
+    struct job job = {0};
+
+    if (!job_print_json(&job, value))
+        complain("%s", job.failure.message);
+    return !has_failed(&job.failure);
+}
+
+static bool examine(const struct plan *plan) {
+    struct checkup checkup = {.plan = plan, .findings = plan->options.json ? json_array() : NULL};
+
+    checkup.node_runs = data_dir_is_in_use(checkup_setting(&checkup, "data-dir"));
+    for (size_t index = 0; index < sizeof CHECKS / sizeof *CHECKS; index++) {
+        checkup.check = CHECKS[index].name;
+        CHECKS[index].run(&checkup);
+    }
+    bool is_fit = checkup.counts[VERDICT_FAILURE] == 0;
+    if (plan->options.json)
+        return print_json(json_pack("{sb so}", "ok", is_fit, "findings", checkup.findings)) && is_fit;
+    print_summary(&checkup);
+    return is_fit;
+}
+
+int doctor_main(int argc, char **argv) {
+    struct plan plan = {.syntax = doctor_syntax()};
+    int exit_status;
+
+    if (plan_make(&plan, argc, argv, &exit_status))
+        exit_status = examine(&plan) ? EXIT_SUCCESS : EXIT_FAILURE;
+    else if (exit_status == EXIT_FAILURE && plan.options.json)
+        print_json(json_pack("{sb so}", "ok", false, "error", text_to_json(plan.conf.failure.message)));
+    plan_free(&plan);
+    return exit_status;
+}

@@ -1,0 +1,235 @@
+/* The files and directories that a node would use, and the disk under its journal. */
+#include "node/program/base/files.h"
+#include "node/program/base/clock.h"
+#include "node/program/base/format.h"
+#include "node/program/cli/doctor/checkup.h"
+#include "node/program/cli/node/offload.h"
+#include "node/program/cli/node/seed.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#define FREE_BYTES_ADVISED (UINT64_C(2) << 30) /* A queue at its usual limit, both queued and outbound. */
+#define SYNC_NS_ADVISED (10 * MILLISECOND_NS)
+#define SYNC_TRIAL_NS SECOND_NS
+
+enum { SYNC_COUNT_MAX = 15, SYNC_BYTES = 4096 };
+
+/* Where a node would write: the path itself, or else the nearest directory above it that exists. */
+struct place {
+    char path[PATH_MAX];
+    bool is_exact;
+    int obstacle; /* An errno, or 0 if it could write there. */
+    struct stat status;
+};
+
+static struct place place_of(const char *directory) {
+    struct place place = {.is_exact = true};
+    char below[PATH_MAX];
+
+    if (snprintf(place.path, sizeof place.path, "%s", directory) >= (int)sizeof place.path)
+        place.obstacle = ENAMETOOLONG;
+    while (place.obstacle == 0 && stat(place.path, &place.status) != 0) {
+        place.obstacle = errno == ENOENT && strcmp(place.path, ".") != 0 ? 0 : errno;
+        place.is_exact = false;
+        snprintf(place.path, sizeof place.path, "%s", dirname(memcpy(below, place.path, sizeof below)));
+    }
+    if (place.obstacle == 0 && !S_ISDIR(place.status.st_mode))
+        place.obstacle = ENOTDIR;
+    if (place.obstacle == 0 && access(place.path, W_OK | X_OK) != 0)
+        place.obstacle = errno;
+    return place;
+}
+
+static bool is_locked(const char *path, const char *name) {
+    char whole[PATH_MAX];
+    snprintf(whole, sizeof whole, "%s/%s", path, name);
+    int fd = open(whole, O_RDONLY | O_CLOEXEC);
+    bool is_refused = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+
+    close_fd(&fd);
+    return is_refused;
+}
+
+/*
+ * A node that starts in this instant waits for the lock, as it would for that of a run that is ending. Under
+ * NFS only the file's lock shows on other machines.
+ */
+bool data_dir_is_in_use(const char *path) {
+    return is_locked(path, ".") || is_locked(path, "lock");
+}
+
+static void check_directory(struct checkup *checkup, const char *option) {
+    const char *path = checkup_setting(checkup, option);
+    struct place place = place_of(path);
+
+    if (place.obstacle != 0)
+        find(checkup, VERDICT_FAILURE,
+             "cannot write to %s: %s; make it a directory of the node's user, or choose another --%s", path,
+             strerror(place.obstacle), option);
+    else
+        find(checkup, VERDICT_OK, "%s can be %s", path, place.is_exact ? "written" : "created");
+}
+
+void check_data_dir(struct checkup *checkup) {
+    if (checkup->node_runs)
+        find(checkup, VERDICT_OK, "a node is running from %s", checkup_setting(checkup, "data-dir"));
+    check_directory(checkup, "data-dir");
+}
+
+void check_cluster_dir(struct checkup *checkup) {
+    if (checkup_setting(checkup, "cluster-dir") != NULL)
+        check_directory(checkup, "cluster-dir");
+}
+
+/* Returns false if there is to be no journal, or if check_data_dir() has found that there cannot be one. */
+static bool find_journal_disk(struct checkup *checkup, struct place *place, struct statfs *disk) {
+    *place = place_of(checkup_setting(checkup, "data-dir"));
+    if (place->obstacle != 0 || checkup_setting_is(checkup, "durability", "memory"))
+        return false;
+    if (statfs(place->path, disk) == 0)
+        return true;
+    find(checkup, VERDICT_WARNING, "cannot examine the disk under %s: %s; check that it is mounted",
+         place->path, strerror(errno));
+    return false;
+}
+
+static bool has_store(const char *data_dir) {
+    return offload_check_store(data_dir, &(struct failure){""});
+}
+
+void check_disk_space(struct checkup *checkup) {
+    const char *data_dir = checkup_setting(checkup, "data-dir");
+    uint64_t segment_bytes;
+    struct statfs disk;
+    struct place place;
+
+    if (!find_journal_disk(checkup, &place, &disk) ||
+        flowring_parse_size(checkup_setting(checkup, "segment-bytes"), &segment_bytes, NULL) != FLOWRING_OK)
+        return;
+    uint64_t free_bytes = disk.f_bavail * (uint64_t)disk.f_frsize;
+
+    /* A journal that exists has its room already, and a node starts on it to work it off. */
+    if (free_bytes < 2 * segment_bytes && !has_store(data_dir))
+        find(checkup, VERDICT_FAILURE,
+             "%s is free under %s, and a new journal takes %s; free some space, or lower --segment-bytes",
+             format_bytes(free_bytes).text, data_dir, format_bytes(2 * segment_bytes).text);
+    else if (free_bytes < FREE_BYTES_ADVISED)
+        find(checkup, VERDICT_WARNING,
+             "only %s is free under %s, so the disk may fill before a queue does; free %s, or lower the "
+             "queues' max-bytes",
+             format_bytes(free_bytes).text, data_dir, format_bytes(FREE_BYTES_ADVISED).text);
+    else
+        find(checkup, VERDICT_OK, "%s is free under %s", format_bytes(free_bytes).text, data_dir);
+}
+
+/* It has no name, or on a filesystem that insists, has one only for a moment. */
+static int open_nameless_file(const char *directory) {
+    char path[PATH_MAX + sizeof "/.doctor-XXXXXX"];
+    int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+
+    if (fd >= 0 || errno != EOPNOTSUPP)
+        return fd;
+    snprintf(path, sizeof path, "%s/.doctor-XXXXXX", directory);
+    if ((fd = mkostemp(path, O_CLOEXEC)) >= 0 && unlink(path) != 0)
+        close_fd(&fd);
+    return fd;
+}
+
+static int by_time(const void *a, const void *b) {
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* Like the journal, it rewrites blocks that the file already has. */
+static bool time_syncs(int fd, uint64_t *median_ns) {
+    static const char block[SYNC_BYTES] = {1};
+    uint64_t times_ns[SYNC_COUNT_MAX];
+    uint64_t deadline_ns = monotonic_ns() + SYNC_TRIAL_NS;
+    size_t count = 0;
+
+    do {
+        uint64_t started_ns = monotonic_ns();
+        if (lseek(fd, 0, SEEK_SET) != 0 || !write_all(fd, (struct flowring_slice){block, sizeof block}) ||
+            fdatasync(fd) != 0)
+            return false;
+        times_ns[count++] = monotonic_ns() - started_ns;
+    } while (count < SYNC_COUNT_MAX && monotonic_ns() < deadline_ns);
+    qsort(times_ns, count, sizeof *times_ns, by_time);
+    *median_ns = times_ns[count / 2];
+    return true;
+}
+
+void check_sync_time(struct checkup *checkup) {
+    struct statfs disk;
+    struct place place;
+    uint64_t median_ns;
+
+    if (!checkup_setting_is(checkup, "durability", "sync") || !find_journal_disk(checkup, &place, &disk))
+        return;
+    if (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC) {
+        find(checkup, VERDICT_WARNING,
+             "%s is in memory, so no sync outlasts a power loss; put the --data-dir on a disk", place.path);
+        return;
+    }
+    int fd = open_nameless_file(place.path);
+    if (fd < 0 || !time_syncs(fd, &median_ns))
+        find(checkup, VERDICT_WARNING, "cannot write and sync a file in %s: %s; check the disk", place.path,
+             strerror(errno));
+    else if (median_ns > SYNC_NS_ADVISED)
+        find(checkup, VERDICT_WARNING,
+             "a sync takes %s, and every commit waits for one; put the --data-dir on a faster disk, or if a "
+             "power loss may cost data, use --durability buffered",
+             format_duration(median_ns).text);
+    else
+        find(checkup, VERDICT_OK, "a sync takes %s", format_duration(median_ns).text);
+    close_fd(&fd);
+}
+
+void check_secret(struct checkup *checkup) {
+    const char *path = checkup_setting(checkup, "secret-file");
+    char token[FLOWRING_TOKEN_SIZE];
+    struct flowring_error error;
+    struct place place = place_of(path);
+
+    if (flowring_secret_token(path, token, &error) == FLOWRING_OK)
+        find(checkup, VERDICT_OK, "%s holds a secret, and only its owner can read it", path);
+    else if (!place.is_exact && place.obstacle == 0 && host_is_loopback(checkup_setting(checkup, "host")))
+        find(checkup, VERDICT_OK, "there is none in %s, and a node on loopback will create one", path);
+    else
+        find(checkup, VERDICT_FAILURE, "%s", error.message);
+    explicit_bzero(token, sizeof token);
+}
+
+void check_certificate(struct checkup *checkup) {
+    struct failure failure = {""};
+    struct network network;
+
+    if (!plan_load_network(checkup->plan, &network, &failure))
+        find(checkup, VERDICT_FAILURE, "%s", failure.message);
+    else if (network.identity.key != NULL)
+        find(checkup, VERDICT_OK, "the certificate and its key can be loaded");
+    if (network.authorities != NULL)
+        find(checkup, VERDICT_OK, "the trusted authorities can be loaded");
+    plan_unload_network(&network);
+}
+
+void check_flow(struct checkup *checkup) {
+    const char *path = checkup->plan->options.flow;
+    struct failure failure = {""};
+    struct seed seed;
+
+    if (path == NULL)
+        return;
+    if (seed_init(&seed, path, &failure))
+        find(checkup, VERDICT_OK, "%s is a valid flow", path);
+    else
+        find(checkup, VERDICT_FAILURE, "%s", failure.message);
+    seed_fini(&seed);
+}

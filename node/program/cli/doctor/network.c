@@ -1,0 +1,125 @@
+/* The ports that a node would listen on, and the ZooKeeper servers that it would dial. */
+#include "node/program/cli/doctor/checkup.h"
+#include "node/program/cli/node/embedded.h"
+#include "node/program/cli/node/seed.h"
+#include "node/program/processors/listen_http/listen_http.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* ---- Ports ---- */
+
+static uint16_t port_of(const char *text) {
+    return (uint16_t)strtoul(text, NULL, 10);
+}
+
+static void check_port(struct checkup *checkup, const struct address *others, size_t other_count,
+                       const struct address *own) {
+    struct failure failure = {""};
+
+    for (const struct address *other = others; other < others + other_count; other++) {
+        if (own->port != 0 && own->port == other->port && strcmp(own->host, other->host) == 0) {
+            find(checkup, VERDICT_FAILURE, "%s and %s both want port %u; change %s", other->user, own->user,
+                 own->port, own->options);
+            return;
+        }
+    }
+    if (address_check(own, &failure))
+        find(checkup, VERDICT_OK, "%s can listen on %s:%u", own->user, own->host, own->port);
+    else if (errno == EADDRINUSE && checkup->node_runs)
+        find(checkup, VERDICT_OK, "%s:%u is taken, as it should be while the node runs", own->host,
+             own->port);
+    else
+        find(checkup, VERDICT_FAILURE, "%s%s", failure.message,
+             errno == EADDRINUSE ? " (if it is the node that you mean, give its --conf or --data-dir)" : "");
+}
+
+static void check_gate(struct checkup *checkup, const char *name) {
+    struct failure failure = {""};
+    struct network network;
+    struct gate gate;
+
+    if (plan_load_network(checkup->plan, &network, &failure) &&
+        !gate_choose(&network, network.input_host, GATE_ANY, &gate, &failure))
+        find(checkup, VERDICT_FAILURE, "%s would not listen: %s", name, failure.message);
+    plan_unload_network(&network);
+}
+
+static void check_inlet(struct checkup *checkup, const struct address *others, size_t other_count) {
+    struct inlet_config config = plan_inlet(checkup->plan);
+    struct failure failure = {""};
+    struct network network;
+
+    config.network = &network;
+    if (plan_load_network(checkup->plan, &network, &failure) && !inlet_check(&config, &failure))
+        find(checkup, VERDICT_FAILURE, "Site-to-Site would not listen: %s", failure.message);
+    if (config.raw_port != NO_PORT)
+        check_port(checkup, others, other_count, &INLET_RAW_ADDRESS(network.input_host, config.raw_port));
+    if (config.http_port != NO_PORT)
+        check_port(checkup, others, other_count, &INLET_HTTP_ADDRESS(network.input_host, config.http_port));
+    plan_unload_network(&network);
+}
+
+/* Other checks report a flow or a certificate that cannot be read. */
+static void check_inputs(struct checkup *checkup, const struct address *others, size_t other_count) {
+    const struct node_options *options = &checkup->plan->options;
+    struct address input = {.host = options->input_host, .options = LISTEN_HTTP_ADDRESS_OPTIONS};
+    struct seed seed = {0};
+
+    if (options->flow != NULL && seed_init(&seed, options->flow, &(struct failure){""})) {
+        for (size_t index = 0; (input.user = flow_listener(seed.flow, index, &input.port)) != NULL; index++) {
+            check_gate(checkup, input.user);
+            check_port(checkup, others, other_count, &input);
+        }
+        if (flow_has_input_port(seed.flow))
+            check_inlet(checkup, others, other_count);
+    }
+    seed_fini(&seed);
+}
+
+void check_ports(struct checkup *checkup) {
+    const struct plan *plan = checkup->plan;
+    const char *host = checkup_setting(checkup, "host");
+    const struct address all[] = {
+        {host, port_of(checkup_setting(checkup, "balance-port")), "load balancing", "host and balance-port"},
+        {host, port_of(plan_cluster_port(plan)), "the coordinator", "host and cluster-port"},
+        plan_web_address(plan),
+    };
+
+    for (size_t index = 0; index < sizeof all / sizeof *all; index++)
+        check_port(checkup, all, index, &all[index]);
+    check_inputs(checkup, all, sizeof all / sizeof *all);
+}
+
+/* ---- ZooKeeper ---- */
+
+static void ask_servers(struct checkup *checkup, const char *list) {
+    unsigned serving_count = 0;
+
+    for (struct probe_target target; probe_target_next(&list, &target);) {
+        struct probe probe = probe_server(&target);
+        bool serves = server_mode_serves(probe.mode);
+        find(checkup, serves ? VERDICT_OK : VERDICT_WARNING, "%s:%u %s", target.host, target.port,
+             serves ? "answers" : probe.fault);
+        serving_count += serves;
+    }
+    if (serving_count == 0)
+        find(checkup, VERDICT_FAILURE,
+             "no server serves, so a node could not join its cluster; start ZooKeeper, or correct "
+             "--zookeeper");
+}
+
+void check_zookeeper(struct checkup *checkup) {
+    const char *servers = checkup_setting(checkup, "zookeeper");
+    struct failure failure = {""};
+    struct embedded embedded;
+
+    if (servers == NULL)
+        return;
+    if (checkup->plan->ensemble.own == NULL || checkup->node_runs)
+        ask_servers(checkup, servers);
+    else if (embedded_init(&embedded, checkup->plan, &failure))
+        find(checkup, VERDICT_OK, "the embedded server can start, with %s", embedded.java);
+    else
+        find(checkup, VERDICT_FAILURE, "%s", failure.message);
+}

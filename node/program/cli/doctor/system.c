@@ -1,0 +1,89 @@
+/* What the kernel offers this process, and the limits that it sets. */
+#include "node/program/base/format.h"
+#include "node/program/cli/doctor/checkup.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+
+enum {
+    RING_BYTES_ADVISED = 1024 * 1024,           /* Some kernels count the rings themselves as locked. */
+    ZERO_COPY_BYTES_ADVISED = 64 * 1024 * 1024, /* A full window to each of eight peers. */
+    DESCRIPTORS_NEEDED = 20,                    /* Before it has a peer or a client. */
+    DESCRIPTORS_ADVISED = 1024,
+};
+
+/* A node that is alone and in memory starts the real I/O threads, but makes no file and opens no port. */
+static bool try_back_end(const struct checkup *checkup, const char *io, struct flowring_error *error) {
+    static const char *const kept[] = {"data-dir", "io-threads", "sqpoll", "zero-copy", "cpus"};
+    struct setting_list settings = {{{"durability", "memory"}, {"io", io}}};
+    struct flowring_node *node;
+
+    for (size_t index = 0; index < sizeof kept / sizeof *kept; index++)
+        if (checkup_setting(checkup, kept[index]) != NULL)
+            settings_set(&settings, kept[index], checkup_setting(checkup, kept[index]));
+    if (flowring_open(settings.items, &node, error) != FLOWRING_OK)
+        return false;
+    flowring_close(node);
+    return true;
+}
+
+void check_kernel(struct checkup *checkup) {
+    struct flowring_error error;
+    struct utsname system;
+    const char *release = uname(&system) == 0 ? system.release : "of an unknown release";
+
+    if (!try_back_end(checkup, checkup_setting(checkup, "io"), &error))
+        find(checkup, VERDICT_FAILURE, "%s", error.message);
+    else if (checkup_setting_is(checkup, "io", "epoll"))
+        find(checkup, VERDICT_OK, "Linux %s, with epoll as --io asks", release);
+    else if (try_back_end(checkup, "uring", &error))
+        find(checkup, VERDICT_OK, "Linux %s, with all that a node needs of io_uring", release);
+    else
+        find(checkup, VERDICT_WARNING, "a node would fall back to epoll: %s", error.message);
+}
+
+static bool read_limit(struct checkup *checkup, int resource, uint64_t *soft) {
+    struct rlimit limit;
+
+    if (getrlimit(resource, &limit) != 0) {
+        find(checkup, VERDICT_WARNING, "cannot read the limit: %s; see ulimit -a", strerror(errno));
+        return false;
+    }
+    *soft = limit.rlim_cur;
+    return true;
+}
+
+void check_lockable_memory(struct checkup *checkup) {
+    bool lends = checkup_setting_is(checkup, "zero-copy", "true") ||
+                 checkup_setting_is(checkup, "zero-copy", "yes") ||
+                 checkup_setting_is(checkup, "zero-copy", "on");
+    uint64_t advised = lends ? ZERO_COPY_BYTES_ADVISED : RING_BYTES_ADVISED;
+    uint64_t limit;
+
+    if (!read_limit(checkup, RLIMIT_MEMLOCK, &limit))
+        return;
+    if (limit >= advised || checkup_setting_is(checkup, "io", "epoll"))
+        find(checkup, VERDICT_OK, "%s is enough",
+             limit == RLIM_INFINITY ? "no limit, which" : format_bytes(limit).text);
+    else
+        find(checkup, VERDICT_WARNING,
+             "with only %s, %s; raise it to %s with ulimit -l, or LimitMEMLOCK= in systemd",
+             format_bytes(limit).text,
+             lends ? "zero-copy sends fall back to copying" : "some kernels refuse io_uring",
+             format_bytes(advised).text);
+}
+
+void check_descriptors(struct checkup *checkup) {
+    uint64_t limit;
+
+    if (!read_limit(checkup, RLIMIT_NOFILE, &limit))
+        return;
+    if (limit >= DESCRIPTORS_ADVISED)
+        find(checkup, VERDICT_OK, "a node may have %s files open", format_count(limit).text);
+    else
+        find(checkup, limit < DESCRIPTORS_NEEDED ? VERDICT_FAILURE : VERDICT_WARNING,
+             "a node may have only %s files open, for its journal, links, clients and outputs; raise that to "
+             "%d or more with ulimit -n, or LimitNOFILE= in systemd",
+             format_count(limit).text, DESCRIPTORS_ADVISED);
+}

@@ -1,0 +1,101 @@
+#include "bench/bench.h"
+#include "node/program/base/flags.h"
+#include "node/program/base/format.h"
+#include "node/program/base/spelling.h"
+#include "node/program/cli/doctor/doctor.h"
+#include "node/program/cli/manage/manage.h"
+#include "node/program/cli/node/node.h"
+#include "node/program/cli/run/run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const struct command {
+    const char *name;
+    int (*main)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"run", run_main, "Spread files or standard input over a cluster on this machine."},
+    {"node", node_main, "Run one long-running member of a cluster."},
+    {"status", status_main, "Show a cluster's nodes, queues and bulletins."},
+    {"nodes", nodes_main, "Disconnect, connect, offload or remove a node."},
+    {"flow", flow_main, "Check a flow file, or show or replace a cluster's flow."},
+    {"journal", journal_main, "Check, repair or export the data directory of a stopped node."},
+    {"secret", secret_main, "Create or rotate a cluster's secret, or print its token."},
+    {"doctor", doctor_main, "Check that a node could run on this machine, and say what to change."},
+    {"bench", bench_main, "Measure throughput and latency, on this machine or across several."},
+    {NULL, NULL, NULL},
+};
+
+static void print_usage(FILE *stream) {
+    fputs("Usage: flowring COMMAND [OPTION...]\n"
+          "\n"
+          "Spreads lines and files over the nodes of a cluster, exactly once.\n"
+          "\n"
+          "Commands:\n",
+          stream);
+    for (const struct command *command = commands; command->name != NULL; command++)
+        fprintf(stream, "  %-9s%s\n", command->name, command->summary);
+    fputs("\n'flowring COMMAND --help' lists a command's options, and 'flowring --version' gives the "
+          "release.\n",
+          stream);
+}
+
+static int run_command(int argc, char **argv) {
+    struct suggestion suggestion = {.typed = argv[0]};
+
+    for (const struct command *command = commands; command->name != NULL; command++) {
+        if (strcmp(command->name, argv[0]) == 0)
+            return command->main(argc, argv);
+        suggestion_consider(&suggestion, command->name);
+    }
+    if (suggestion.best != NULL)
+        complain("unknown command \"%s\"; did you mean \"%s\"?", argv[0], suggestion.best);
+    else
+        complain("unknown command \"%s\"; 'flowring --help' lists the commands", argv[0]);
+    return EXIT_USAGE;
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("flowring %s\n", flowring_version());
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 && strcmp(argv[1], "help") != 0)
+        return run_command(argc - 1, argv + 1);
+    if (argc > 2)
+        return run_command(2, (char *[]){argv[2], "--help", NULL});
+    print_usage(stdout);
+    return EXIT_SUCCESS;
+}
+
+/* If one of the three were closed, a journal could take its number and have messages written into it. */
+static bool occupy_standard_descriptors(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return false;
+    return true;
+}
+
+int main(int argc, char **argv) {
+    /* A closed pipe and a file size limit become errors to report, and children stay ours to reap. */
+    if (!occupy_standard_descriptors() || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
+        signal(SIGXFSZ, SIG_IGN) == SIG_ERR || signal(SIGCHLD, SIG_DFL) == SIG_ERR) {
+        complain("cannot set up the process: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    int exit_status = dispatch(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        complain("cannot write to standard output: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return exit_status;
+}

@@ -1,0 +1,336 @@
+#include "node/program/cli/manage/client.h"
+
+#include "node/program/admin/api.h"
+#include "node/program/admin/identity.h"
+#include "node/program/admin/proof.h"
+#include "node/program/cli/manage/interrupt.h"
+#include "node/program/cli/manage/url.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+enum { CONNECT_MS_MAX = 5000, READ_MS_MAX = 10000, WATCH_MS_MAX = 3000, REPLY_BYTES_MAX = 16 * 1024 * 1024 };
+
+struct exchange {
+    const char *method;
+    const char *path; /* Already escaped, as is the query. */
+    const char *query;
+    struct flowring_slice content;
+    struct body reply;
+    long status;
+    uint64_t flow_version; /* From the reply's head, or 0. */
+};
+
+/* A node's proof, and the one request that it is good for. */
+struct visit {
+    struct job *job;
+    CURL *curl;
+    struct hex key;
+    struct hex challenge;
+    long proven_port; /* This end of the connection that the proof came on, if that was left open. */
+    char detail[CURL_ERROR_SIZE];
+};
+
+/* ---- An exchange -------------------------------------------------------------------------------- */
+
+static size_t gather(char *bytes, size_t one, size_t size, void *reply) {
+    return body_append(reply, bytes, one * size) ? size : 0;
+}
+
+static int heed_interrupt(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                          curl_off_t sent) {
+    (void)context, (void)to_get, (void)got, (void)to_send, (void)sent;
+    return interrupt_has_come();
+}
+
+static bool is_change(const struct exchange *exchange) {
+    return strcmp(exchange->method, "GET") != 0;
+}
+
+/* libcurl dials again if the node has hung up, and by then the port may be another's. */
+static int keep_to_connection(void *context, char *peer, char *own, int peer_port, int own_port) {
+    const struct visit *visit = context;
+
+    (void)peer, (void)own, (void)peer_port;
+    return visit->proven_port == 0 || visit->proven_port == own_port ? CURL_PREREQFUNC_OK
+                                                                     : CURL_PREREQFUNC_ABORT;
+}
+
+/* libcurl follows no redirect unless it is told to. */
+static bool prepare(struct visit *visit, struct exchange *exchange, struct curl_slist *headers) {
+    CURL *curl = visit->curl;
+    long timeout_ms = (visit->job->is_impatient ? WATCH_MS_MAX : READ_MS_MAX) +
+                      (is_change(exchange) ? COORDINATOR_PATIENCE_MS : 0);
+
+    exchange->reply = (struct body){.size_max = REPLY_BYTES_MAX};
+    if (is_change(exchange) && (curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)exchange->content.size) ||
+                                curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->content.data)))
+        return false;
+    return !(url_aim(curl, visit->job, exchange->path, exchange->query) ||
+             curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, exchange->method) ||
+             curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers) ||
+             curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, keep_to_connection) ||
+             curl_easy_setopt(curl, CURLOPT_PREREQDATA, visit) ||
+             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, visit->detail) ||
+             curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS_MAX) ||
+             curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms) ||
+             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, gather) ||
+             curl_easy_setopt(curl, CURLOPT_WRITEDATA, &exchange->reply) ||
+             curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, heed_interrupt) ||
+             curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L));
+}
+
+/* With a --truststore, the system's authorities count for nothing. */
+static bool choose_authorities(CURL *curl, struct job *job) {
+    if (job->authorities.path == NULL)
+        return true;
+    char *pem = authorities_load(&job->authorities, &job->failure);
+    bool is_set = pem != NULL &&
+                  !curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB,
+                                    (&(struct curl_blob){pem, strlen(pem), CURL_BLOB_COPY})) &&
+                  !curl_easy_setopt(curl, CURLOPT_CAINFO, NULL) &&
+                  !curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    free(pem);
+    return is_set;
+}
+
+static bool fail_as_stranger(struct job *job) {
+    return fail(&job->failure, "%s does not answer like a flowring node; give --url with a node's --web-port",
+                job->url);
+}
+
+static json_t *parse_reply(const struct exchange *exchange) {
+    struct flowring_slice text = body_slice(&exchange->reply);
+    return json_loadb(text.data, text.size, 0, NULL);
+}
+
+static bool explain_silence(const struct visit *visit, const struct exchange *exchange, CURLcode result) {
+    struct job *job = visit->job;
+    const char *cause = interrupt_has_come()                  ? "interrupted"
+                        : result == CURLE_ABORTED_BY_CALLBACK ? "it hung up"
+                                                              : curl_easy_strerror(result);
+    long sent_size = 0;
+
+    if (exchange->reply.is_too_large || result == CURLE_UNSUPPORTED_PROTOCOL)
+        return fail_as_stranger(job);
+    if (result == CURLE_PEER_FAILED_VERIFICATION)
+        return fail(
+            &job->failure,
+            "cannot verify %s: %s; give --truststore with the authority that signed its certificate, and "
+            "--url with a name that the certificate holds",
+            job->url, visit->detail);
+    if (result == CURLE_SSL_CONNECT_ERROR)
+        return fail(&job->failure, "no HTTPS from %s: %s; if that node has no certificate, use http://",
+                    job->url, visit->detail);
+    if (!is_change(exchange) && strncasecmp(job->url, "https:", strlen("https:")) != 0 &&
+        (result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR))
+        return fail(&job->failure, "no answer from %s: %s; if that node has a certificate, use https://",
+                    job->url, cause);
+    if (is_change(exchange) &&
+        curl_easy_getinfo(visit->curl, CURLINFO_REQUEST_SIZE, &sent_size) == CURLE_OK && sent_size > 0)
+        return fail(&job->failure, "no answer from %s: %s; see in the status whether the change was made",
+                    job->url, cause);
+    return fail(&job->failure,
+                "no answer from %s: %s; start that node, or give --url with another's web port", job->url,
+                cause);
+}
+
+static bool fail_for_memory(struct job *job) {
+    return fail(&job->failure, "cannot prepare a request: out of memory");
+}
+
+static bool transfer(struct visit *visit, struct exchange *exchange, struct curl_slist *headers) {
+    if (!prepare(visit, exchange, headers))
+        return fail_for_memory(visit->job);
+    CURLcode result = curl_easy_perform(visit->curl);
+    if (result == CURLE_OK)
+        result = curl_easy_getinfo(visit->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
+    return result == CURLE_OK || explain_silence(visit, exchange, result);
+}
+
+/* ---- The node's proof --------------------------------------------------------------------------- */
+
+/* Nothing but the status is believed or shown, since anyone may have said it. */
+static bool explain_missing_proof(struct job *job, long status) {
+    if (status == MHD_HTTP_UNAUTHORIZED)
+        return fail(&job->failure,
+                    "%s wants the token without proving that it holds the secret, so it was told nothing; if "
+                    "it is a node of 0.1.0, upgrade it, or give --url with an upgraded node's web port",
+                    job->url);
+    if (status == MHD_HTTP_OK)
+        return fail_as_stranger(job);
+    return fail(&job->failure,
+                "%s answers with HTTP status %ld, and not like a flowring node; give --url with a node's "
+                "--web-port",
+                job->url, status);
+}
+
+static bool check_proof(struct visit *visit, const struct exchange *exchange, const char *token,
+                        struct hex nonce) {
+    json_t *reply = parse_reply(exchange);
+    const json_t *proofs = json_object_get(reply, "proofs");
+    size_t count = exchange->status == MHD_HTTP_OK ? json_array_size(proofs) : 0;
+    bool is_proven = false;
+    char room[PATH_MAX];
+
+    visit->key = proof_key(token, text_field(reply, "instance"));
+    snprintf(visit->challenge.text, sizeof visit->challenge.text, "%s", text_field(reply, "challenge"));
+    struct hex expected = proof_of_node(visit->key, nonce.text, visit->challenge.text);
+    for (size_t index = 0; index < count; index++)
+        is_proven |= hex_is(expected, json_string_value(json_array_get(proofs, index)));
+    json_decref(reply);
+    if (count == 0)
+        return explain_missing_proof(visit->job, exchange->status);
+    return is_proven ||
+           fail(
+               &visit->job->failure,
+               "%s does not accept the secret in %s, as it cannot prove that it holds it; give --secret-file "
+               "with that cluster's",
+               visit->job->url, job_secret_path(visit->job, room));
+}
+
+/* A node keeps the connection open. A proxy before it may not, and then the request needs another. */
+static bool note_connection(struct visit *visit) {
+    curl_socket_t socket;
+
+    return (curl_easy_getinfo(visit->curl, CURLINFO_ACTIVESOCKET, &socket) == CURLE_OK &&
+            (socket == CURL_SOCKET_BAD ||
+             curl_easy_getinfo(visit->curl, CURLINFO_LOCAL_PORT, &visit->proven_port) == CURLE_OK)) ||
+           fail_for_memory(visit->job);
+}
+
+static bool demand_proof(struct visit *visit, const char *token) {
+    struct exchange exchange = {.method = "GET", .path = PROOF_PATH, .query = ""};
+    struct hex nonce = hex_draw();
+    char header[sizeof NONCE_HEADER ": " + HEX_DIGITS];
+
+    if (nonce.text[0] == '\0')
+        return fail_errno(&visit->job->failure, "cannot draw random bytes");
+    snprintf(header, sizeof header, NONCE_HEADER ": %s", nonce.text);
+    bool is_proven = transfer(visit, &exchange, &(struct curl_slist){header, NULL}) &&
+                     check_proof(visit, &exchange, token, nonce) && note_connection(visit);
+    free(exchange.reply.bytes);
+    return is_proven;
+}
+
+/* ---- The signed request ------------------------------------------------------------------------- */
+
+/* It lasts until the next call. */
+static const char *reply_header(const struct visit *visit, const char *name) {
+    struct curl_header *header;
+    return curl_easy_header(visit->curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
+                                                                                          : NULL;
+}
+
+static bool check_reply(const struct visit *visit, struct exchange *exchange, struct hex signature) {
+    struct job *job = visit->job;
+    const char *flow_version = reply_header(visit, FLOW_VERSION_HEADER);
+    struct hex expected = proof_of_reply(visit->key, signature, (unsigned)exchange->status, flow_version,
+                                         body_slice(&exchange->reply));
+
+    exchange->flow_version = flow_version != NULL ? strtoull(flow_version, NULL, 10) : 0;
+    if (!hex_is(expected, reply_header(visit, SIGNATURE_HEADER)))
+        return fail(&job->failure, "%s answers with HTTP status %ld, and without the node's signature; %s",
+                    job->url, exchange->status,
+                    is_change(exchange) ? "see in the status whether the change was made" : "try again");
+    if (exchange->status == MHD_HTTP_OK)
+        return true;
+    json_t *reply = parse_reply(exchange);
+    fail(&job->failure, "%s", text_field(reply, "error"));
+    json_decref(reply);
+    return fail_as_stranger(job);
+}
+
+static bool send_signed(struct visit *visit, struct exchange *exchange) {
+    char *path = curl_easy_unescape(NULL, exchange->path, 0, NULL);
+    struct hex digest = hex_digest(exchange->content);
+    char header[sizeof SIGNATURE_HEADER ": " + 3 * sizeof(struct hex)];
+
+    if (path == NULL)
+        return fail_for_memory(visit->job);
+    struct hex signature =
+        proof_of_request(visit->key, &(struct signed_request){visit->challenge.text, exchange->method, path,
+                                                              exchange->query, digest.text});
+    curl_free(path);
+    snprintf(header, sizeof header, SIGNATURE_HEADER ": %s %s %s", visit->challenge.text, digest.text,
+             signature.text);
+
+    /* A node that refuses the head hangs up, and a body already on its way could wipe out the refusal. */
+    struct curl_slist expect = {"Expect: 100-continue", NULL};
+    struct curl_slist type = {"Content-Type: application/yaml", &expect};
+    return transfer(visit, exchange,
+                    &(struct curl_slist){header, exchange->content.size > 0 ? &type : NULL}) &&
+           check_reply(visit, exchange, signature);
+}
+
+/* The caller frees the reply's bytes either way. */
+static bool perform(struct job *job, struct exchange *exchange) {
+    char token[FLOWRING_TOKEN_SIZE];
+
+    if (!url_is_safe(job) || !job_read_token(job, token))
+        return false;
+    struct visit visit = {.job = job, .curl = curl_easy_init()};
+
+    exchange->query = job->force ? "force=true" : "";
+    bool is_done = visit.curl != NULL && choose_authorities(visit.curl, job)
+                       ? demand_proof(&visit, token) && send_signed(&visit, exchange)
+                       : fail_for_memory(job);
+    curl_easy_cleanup(visit.curl);
+    return is_done;
+}
+
+/* `landmark` is a field that a node's reply is sure to have. */
+static json_t *ask(struct job *job, struct exchange exchange, const char *landmark) {
+    json_t *reply = NULL;
+
+    if (perform(job, &exchange) && json_object_get(reply = parse_reply(&exchange), landmark) == NULL) {
+        fail_as_stranger(job);
+        json_decref(reply);
+        reply = NULL;
+    }
+    free(exchange.reply.bytes);
+    return reply;
+}
+
+/* ---- The requests ------------------------------------------------------------------------------- */
+
+json_t *client_get_status(struct job *job) {
+    return ask(job, (struct exchange){.method = "GET", .path = "/api/status"}, "flow_version");
+}
+
+json_t *client_act(struct job *job, const char *id, const char *action) {
+    char path[4 * FLOWRING_NAME_BYTES_MAX];
+    struct flowring_error error;
+
+    /* That also keeps out "..", which would lead to another path. */
+    if (flowring_settings_check(FLOWRING_NODE_OPTIONS, (struct flowring_setting[]){{"id", id}, {NULL, NULL}},
+                                &error) != FLOWRING_OK) {
+        fail(&job->failure, "there is no member \"%.255s\"; the status lists them", id);
+        return NULL;
+    }
+    char *escaped = curl_easy_escape(NULL, id, 0);
+    if (escaped == NULL) {
+        fail_for_memory(job);
+        return NULL;
+    }
+    snprintf(path, sizeof path, "/api/nodes/%s/%s", escaped, action);
+    curl_free(escaped);
+    return ask(job, (struct exchange){.method = "POST", .path = path, .content = {"", 0}}, "stranded");
+}
+
+json_t *client_put_flow(struct job *job, struct flowring_slice flow) {
+    return ask(job, (struct exchange){.method = "PUT", .path = "/api/flow", .content = flow}, "flow_version");
+}
+
+bool client_get_flow(struct job *job, struct body *flow, uint64_t *version) {
+    struct exchange exchange = {.method = "GET", .path = "/api/flow"};
+
+    if (!perform(job, &exchange) || exchange.flow_version == 0) {
+        free(exchange.reply.bytes);
+        return fail_as_stranger(job);
+    }
+    *flow = exchange.reply;
+    *version = exchange.flow_version;
+    return true;
+}

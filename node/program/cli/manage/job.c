@@ -1,0 +1,145 @@
+#include "node/program/cli/manage/job.h"
+
+#include "node/program/base/format.h"
+#include "node/program/base/spelling.h"
+#include "node/program/cli/manage/url.h"
+#include "node/program/cli/node/plan.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+/* Returns NULL after a complaint. */
+static const struct verb *find_verb(const struct command_syntax *syntax, const struct verb *verbs,
+                                    struct text_list words) {
+    if (verbs->name == NULL)
+        return verbs;
+    if (words.count == 0) {
+        usage_error(syntax, "say what to do: flowring %s %s", syntax->name, syntax->operands);
+        return NULL;
+    }
+    struct suggestion suggestion = {.typed = words.items[0]};
+    for (const struct verb *verb = verbs; verb->name != NULL; verb++) {
+        if (strcmp(verb->name, suggestion.typed) == 0)
+            return verb;
+        suggestion_consider(&suggestion, verb->name);
+    }
+    if (suggestion.best != NULL)
+        usage_error(syntax, "unknown action \"%s\"; did you mean \"%s\"?", suggestion.typed, suggestion.best);
+    else
+        usage_error(syntax, "unknown action \"%s\"; use flowring %s %s", suggestion.typed, syntax->name,
+                    syntax->operands);
+    return NULL;
+}
+
+static int run_verb(const struct command_syntax *syntax, const struct verb *verb, struct text_list words,
+                    struct job *job) {
+    size_t word_count = verb->operand != NULL ? 2 : 1;
+
+    if (words.count > word_count)
+        return usage_error(syntax, "unexpected argument \"%s\"", words.items[word_count]);
+    if (verb->operand != NULL && (words.count < word_count || words.items[1][0] == '\0'))
+        return usage_error(syntax, "the %s is missing: flowring %s %s %s", verb->operand, syntax->name,
+                           verb->name, verb->operand);
+    if (job->force && !verb->may_be_forced)
+        return usage_error(syntax, "%s cannot be forced; leave --force out", verb->name);
+    if (job->queue != NULL && !verb->exports)
+        return usage_error(syntax, "%s covers every queue; leave --queue out", verb->name);
+    if (job->url != NULL && !url_is_valid(job->url))
+        return usage_error(syntax, "--url must look like http://HOST:PORT, not \"%s\"", job->url);
+    job->verb = verb->name;
+    job->operand = verb->operand != NULL ? words.items[1] : NULL;
+
+    if (verb->run(job))
+        return job->found_fault ? EXIT_FAILURE : EXIT_SUCCESS;
+    complain("%s", job->failure.message);
+    if (job->json)
+        job_print_json(job, json_pack("{so}", "error", text_to_json(job->failure.message)));
+    return EXIT_FAILURE;
+}
+
+static bool is_given(const struct arguments *arguments, const char *name) {
+    const struct flowring_setting *given = arguments->given.items;
+    while (given->name != NULL && strcmp(given->name, name) != 0)
+        given++;
+    return given->name != NULL;
+}
+
+/* Reads --conf as a node would. The job borrows from the plan. Returns false after a complaint. */
+static bool follow_conf(struct job *job, const struct arguments *arguments, struct plan *plan,
+                        int *exit_status) {
+    const struct node_options *options = &plan->options;
+
+    if (!plan_make(plan, 3, (char *[]){"node", "--conf", (char *)job->conf, NULL}, exit_status))
+        return false;
+    const char *host = host_is_wildcard(options->web_host) ? "localhost" : options->web_host;
+    bool is_ipv6 = strchr(host, ':') != NULL;
+
+    if (!is_given(arguments, "url")) {
+        job->url = conf_text(&plan->conf, "%s://%s%s%s:%u", plan->serves_https ? "https" : "http",
+                             is_ipv6 ? "[" : "", host, is_ipv6 ? "]" : "", (unsigned)options->web_port);
+        job->clear_text |= options->web_tls == WEB_TLS_OFF;
+    }
+    if (job->secret_file == NULL)
+        job->secret_file = settings_get(&plan->arguments.node, "secret-file");
+    if (job->authorities.path == NULL && plan->serves_https)
+        job->authorities = plan->truststore;
+    return true;
+}
+
+int job_main(const struct command_syntax *syntax, const struct verb *verbs, int argc, char **argv) {
+    struct job job = {0};
+    struct plan plan = {.syntax = node_syntax()};
+    struct arguments arguments;
+    int exit_status;
+
+    if (flags_parse(syntax, argc, argv, &job, &arguments, &exit_status) &&
+        (job.conf == NULL || follow_conf(&job, &arguments, &plan, &exit_status))) {
+        const struct verb *verb = find_verb(syntax, verbs, arguments.operands);
+        exit_status = verb != NULL ? run_verb(syntax, verb, arguments.operands, &job) : EXIT_USAGE;
+    }
+    plan_free(&plan);
+    flags_free(syntax, &job, &arguments);
+    return exit_status;
+}
+
+/* main() reports whatever could not be written to standard output. */
+bool job_print_json(struct job *job, json_t *value) {
+    char *text = json_dumps(value, JSON_FOR_OUTPUT);
+
+    json_decref(value);
+    if (text == NULL)
+        return fail(&job->failure, "out of memory");
+    puts(text);
+    free(text);
+    return true;
+}
+
+bool job_print_outcome(struct job *job, json_t *reply) {
+    if (job->json)
+        return job_print_json(job, reply);
+    print_line(stdout, "%s", text_field(reply, "message"));
+    json_decref(reply);
+    return true;
+}
+
+void print_line(FILE *stream, const char *format, ...) {
+    char line[2 * FAILURE_BYTES_MAX];
+    char escaped[sizeof line * ESCAPE_BYTES];
+    va_list values;
+
+    va_start(values, format);
+    vsnprintf(line, sizeof line, format, values);
+    va_end(values);
+    escape_unprintable(line, escaped);
+    fprintf(stream, "%s\n", escaped);
+}
+
+const char *text_field(const json_t *object, const char *name) {
+    const char *text = json_string_value(json_object_get(object, name));
+    return text != NULL ? text : "";
+}
+
+uint64_t count_field(const json_t *object, const char *name) {
+    json_int_t count = json_integer_value(json_object_get(object, name));
+    return count > 0 ? (uint64_t)count : 0;
+}

@@ -1,0 +1,78 @@
+/* What the managing commands share: their flags, their verbs, and how they print and end. */
+#pragma once
+
+#include "node/program/admin/identity.h"
+#include "node/program/admin/json.h"
+#include "node/program/base/failure.h"
+#include "node/program/base/flags.h"
+#include "node/program/base/secret_path.h"
+#include "node/program/cli/manage/manage.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+/* One use of a command. */
+struct job {
+    const char *url;
+    const char *secret_file;
+    const char *conf;
+    struct store_file authorities; /* Without a path, the system's. */
+    bool clear_text;
+    bool json;
+    bool force;
+    bool watch;
+    bool is_impatient; /* What it shows goes stale, so a node that hangs must be noticed soon. */
+    const char *queue;
+    int format;
+    const char *verb;
+    const char *operand;
+    struct failure failure;
+    bool found_fault; /* The verb did its work and has said what is wrong, so only the exit status is left. */
+};
+
+/* clang-format off */
+#define JOB_JSON_FLAG \
+    {"json", FLAG_SWITCH, offsetof(struct job, json), .help = "Print the result, or the error, as JSON."}
+#define JOB_FLAGS                                                                                      \
+    {"url", FLAG_TEXT, offsetof(struct job, url), "URL", "http://127.0.0.1:8080",                      \
+     .help = "The web port of any node."},                                                             \
+    {"secret-file", FLAG_TEXT, offsetof(struct job, secret_file), "FILE",                              \
+     .help = DEFAULT_SECRET_HELP},                                                                     \
+    {"conf", FLAG_TEXT, offsetof(struct job, conf), "DIR",                                             \
+     .help = "Take the URL, the secret and the trust store from a node's configuration. Flags win."},  \
+    {"truststore", FLAG_TEXT, offsetof(struct job, authorities.path), "FILE",                          \
+     .help = "Trust these authorities for https, in PEM or PKCS12, and not the system's."},            \
+    {"truststore-password-file", FLAG_TEXT, offsetof(struct job, authorities.password_path), "FILE",   \
+     .help = "Its first line is the password of a PKCS12 --truststore."},                              \
+    {"clear-text", FLAG_SWITCH, offsetof(struct job, clear_text),                                      \
+     .help = "Allow plain http to another machine."},                                    \
+    JOB_JSON_FLAG
+/* clang-format on */
+
+struct verb {
+    const char *name;             /* NULL for the only verb of a command that takes none. */
+    bool (*run)(struct job *job); /* Sets job->failure if it returns false. */
+    const char *operand;          /* "FILE", or NULL if it takes none. */
+    bool may_be_forced;
+    bool exports;
+};
+
+/* Parses the command line, runs its verb and returns the exit status. `verbs` ends with a NULL name. */
+int job_main(const struct command_syntax *syntax, const struct verb *verbs, int argc, char **argv);
+
+/* Gives --secret-file or its default. `room` may be used to hold it. */
+const char *job_secret_path(struct job *job, char room[PATH_MAX]);
+bool job_read_token(struct job *job, char token[FLOWRING_TOKEN_SIZE]);
+
+/* Prints it on one line, and takes it over. NULL stands for lack of memory. */
+bool job_print_json(struct job *job, json_t *value);
+
+/* Prints a node's whole reply under --json, and otherwise its message. Takes the reply over. */
+bool job_print_outcome(struct job *job, json_t *reply);
+
+/* Like fprintf() and a newline, for text from elsewhere: what a terminal would obey is escaped. */
+void print_line(FILE *stream, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Fields of a reply. One that is missing, as from another release, reads as "" or 0. */
+const char *text_field(const json_t *object, const char *name);
+uint64_t count_field(const json_t *object, const char *name);

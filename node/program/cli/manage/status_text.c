@@ -1,0 +1,205 @@
+#include "node/program/cli/manage/status_text.h"
+
+#include "node/program/base/clock.h"
+#include "node/program/cli/manage/job.h"
+#include "node/program/cli/manage/table.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum { BULLETINS_SHOWN = 10 };
+
+/* ---- Rates ---- */
+
+static const json_t *find_member(const json_t *status, const char *id) {
+    const json_t *members = json_object_get(status, "nodes");
+
+    for (size_t index = 0; index < json_array_size(members); index++)
+        if (strcmp(text_field(json_array_get(members, index), "id"), id) == 0)
+            return json_array_get(members, index);
+    return NULL;
+}
+
+/*
+ * A member's own clock times its counts, so a late heartbeat distorts nothing. It sends one soon after any
+ * change, so no news means no work. Without memory, or across a restart, there is no rate.
+ */
+static void add_rate(json_t *member, const json_t *before, const char *count, const char *rate) {
+    if (count_field(member, "uptime_ms") < count_field(before, "uptime_ms") ||
+        count_field(member, count) < count_field(before, count))
+        return;
+    uint64_t elapsed_ms = count_field(member, "uptime_ms") - count_field(before, "uptime_ms");
+    uint64_t growth = count_field(member, count) - count_field(before, count);
+    (void)json_object_set_new(
+        member, rate, count_to_json(elapsed_ms > 0 ? (growth * 1000 + elapsed_ms / 2) / elapsed_ms : 0));
+}
+
+void status_add_rates(json_t *status, const json_t *before) {
+    const json_t *members = json_object_get(status, "nodes");
+
+    for (size_t index = 0; index < json_array_size(members); index++) {
+        json_t *member = json_array_get(members, index);
+        const json_t *earlier = find_member(before, text_field(member, "id"));
+        if (count_field(earlier, "uptime_ms") == 0 || strcmp(text_field(member, "state"), "connected") != 0)
+            continue;
+        add_rate(member, earlier, "put", "put_rate");
+        add_rate(member, earlier, "acked", "acked_rate");
+    }
+}
+
+/* ---- Cells ---- */
+
+static struct formatted count_of(const json_t *row, const char *field) {
+    return json_is_integer(json_object_get(row, field)) ? format_count(count_field(row, field))
+                                                        : (struct formatted){"-"};
+}
+
+static struct formatted bytes_of(const json_t *row, const char *field) {
+    return format_bytes(count_field(row, field));
+}
+
+/* A count that is only the last one stored is not shown as if it were right. */
+static struct formatted held_of(const json_t *member, const char *field) {
+    if (json_is_false(json_object_get(member, "queued_is_known")))
+        return (struct formatted){"unknown"};
+    return (strcmp(field, "queued") == 0 ? count_of : bytes_of)(member, field);
+}
+
+static struct formatted roles_of(const json_t *member, const char *field) {
+    bool is_primary = json_is_true(json_object_get(member, field));
+
+    if (json_is_true(json_object_get(member, "coordinator")))
+        return is_primary ? (struct formatted){"primary, coordinator"} : (struct formatted){"coordinator"};
+    return is_primary ? (struct formatted){"primary"} : (struct formatted){"-"};
+}
+
+static struct formatted heartbeat_of(const json_t *member, const char *field) {
+    uint64_t age_ms = count_field(member, field);
+    struct formatted result = {"unknown"};
+
+    if (!json_is_integer(json_object_get(member, field)))
+        return result;
+    if (age_ms < 60 * 1000)
+        snprintf(result.text, sizeof result.text, "%" PRIu64 " s ago", age_ms / 1000);
+    else
+        snprintf(result.text, sizeof result.text, "%.27s ago", format_duration(age_ms * MILLISECOND_NS).text);
+    return result;
+}
+
+/* Rounded down, so that 100% always means back pressure. */
+static struct formatted percentage_of(const json_t *queue, const char *field) {
+    double percent = MIN(100 * json_number_value(json_object_get(queue, field)), 9999);
+    struct formatted result;
+
+    snprintf(result.text, sizeof result.text, "%d%%", (int)MAX(percent, 0));
+    return result;
+}
+
+static struct formatted pressure_of(const json_t *queue, const char *field) {
+    return json_is_true(json_object_get(queue, field)) ? (struct formatted){"yes"} : (struct formatted){"no"};
+}
+
+/* clang-format off */
+#define MEMBER_COLUMNS                           \
+    {"NODE", "id", NULL, -1, 0},                 \
+    {"STATE", "state", NULL, -12, 0},            \
+    {"ROLES", "primary", roles_of, -20, 3},      \
+    {"QUEUED", "queued", held_of, 9, 0},         \
+    {"BYTES", "queued_bytes", held_of, 9, 4}
+
+static const struct column STILL_COLUMNS[] = {
+    MEMBER_COLUMNS,
+    {"ADDRESS", "address", NULL, -1, 6},
+    {"VERSION", "version", NULL, -1, 7},
+    {"HEARTBEAT", "heartbeat_age_ms", heartbeat_of, -1, 5},
+    {NULL},
+};
+
+static const struct column LIVE_COLUMNS[] = {
+    MEMBER_COLUMNS,
+    {"PUT/S", "put_rate", count_of, 7, 2},
+    {"ACKED/S", "acked_rate", count_of, 7, 1},
+    {"HEARTBEAT", "heartbeat_age_ms", heartbeat_of, -1, 5},
+    {"VERSION", "version", NULL, -1, 6},
+    {NULL},
+};
+
+static const struct column QUEUE_COLUMNS[] = {
+    {"QUEUE", "name", NULL, -1, 0},
+    {"STRATEGY", "strategy", NULL, -1, 3},
+    {"QUEUED", "queued", count_of, 9, 0},
+    {"BYTES", "queued_bytes", bytes_of, 9, 2},
+    {"FULLEST", "fullness", percentage_of, 1, 0},
+    {"BACK PRESSURE", "back_pressure", pressure_of, -1, 1},
+    {NULL},
+};
+/* clang-format on */
+
+/* ---- The whole ---- */
+
+static void print_remarks(FILE *stream, const json_t *members) {
+    for (size_t index = 0, printed = 0; index < json_array_size(members); index++) {
+        const json_t *member = json_array_get(members, index);
+        const char *id = text_field(member, "id");
+        const char *note = text_field(member, "note");
+        uint64_t stranded = count_field(member, "stranded");
+        const char *trouble = text_field(member, "trouble");
+        bool is_unknown = json_is_false(json_object_get(member, "queued_is_known"));
+
+        if ((*note != '\0' || *trouble != '\0' || stranded > 0 || is_unknown) && printed++ == 0)
+            fputc('\n', stream);
+        if (*note != '\0')
+            print_line(stream, "%s is %s: %s", id, text_field(member, "state"), note);
+        if (*trouble != '\0')
+            print_line(stream, "%s is in trouble: %s", id, trouble);
+        if (is_unknown)
+            print_line(stream, "What %s holds is unknown, as no running member saw it end", id);
+        else if (stranded > 0)
+            print_line(stream, "%s flowfiles (%s) are stranded on %s until it returns or is offloaded",
+                       format_count(stranded).text, format_bytes(count_field(member, "stranded_bytes")).text,
+                       id);
+    }
+}
+
+static void print_zookeeper(FILE *stream, const json_t *zookeeper) {
+    if (!json_is_object(zookeeper))
+        return;
+    fputc('\n', stream);
+    print_line(stream, "%s", text_field(zookeeper, "summary"));
+}
+
+static void print_bulletins(FILE *stream, const json_t *bulletins) {
+    size_t count = json_array_size(bulletins);
+
+    if (count > BULLETINS_SHOWN)
+        fprintf(stream, "\nThe latest %d of %zu bulletins (--json gives all):\n", BULLETINS_SHOWN, count);
+    else if (count > 0)
+        fprintf(stream, "\nBulletins:\n");
+    for (size_t index = count - MIN(count, BULLETINS_SHOWN); index < count; index++) {
+        const json_t *bulletin = json_array_get(bulletins, index);
+        print_line(stream, "  %s  %s: %s", text_field(bulletin, "time"), text_field(bulletin, "node"),
+                   text_field(bulletin, "message"));
+    }
+}
+
+void status_print(FILE *stream, const json_t *status, size_t width, bool is_live) {
+    uint64_t flow_version = count_field(status, "flow_version");
+    const json_t *queues = json_object_get(status, "queues");
+
+    if (flow_version > 0)
+        print_line(stream, "As %s sees it, with flow version %" PRIu64 ":", text_field(status, "node"),
+                   flow_version);
+    else
+        print_line(stream, "As %s sees it, with no flow yet:", text_field(status, "node"));
+    if (*text_field(status, "trouble") != '\0')
+        print_line(stream, "Trouble: %s", text_field(status, "trouble"));
+    fputc('\n', stream);
+    table_print(stream, is_live ? LIVE_COLUMNS : STILL_COLUMNS, json_object_get(status, "nodes"), width);
+    print_remarks(stream, json_object_get(status, "nodes"));
+    print_zookeeper(stream, json_object_get(status, "zookeeper"));
+    if (json_array_size(queues) > 0) {
+        fputc('\n', stream);
+        table_print(stream, QUEUE_COLUMNS, queues, width);
+    }
+    print_bulletins(stream, json_object_get(status, "bulletins"));
+}

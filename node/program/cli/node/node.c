@@ -1,0 +1,277 @@
+#include "node/program/cli/node/node.h"
+
+#include "node/program/admin/lookout.h"
+#include "node/program/admin/server.h"
+#include "node/program/base/clock.h"
+#include "node/program/base/log.h"
+#include "node/program/cli/node/embedded.h"
+#include "node/program/cli/node/offload.h"
+#include "node/program/cli/node/seed.h"
+#include "node/program/cli/node/standing.h"
+#include "node/program/cli/node/watchdog.h"
+#include "node/program/flow/roll.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+enum { REVIEW_INTERVAL_MS = 200, SECRET_FAULTS_PASSED_OVER = 5 };
+
+struct service {
+    const struct plan *plan;
+    struct watchdog watchdog;
+    int events; /* The node's. */
+    struct flowring_node *node;
+    char id[FLOWRING_NAME_BYTES_MAX + 1];
+    struct network network;
+    struct inlet *inlet;
+    struct admin *admin;
+    unsigned secret_fault_count; /* Of reviews in a row that could not read it. */
+    struct engine *engine;
+    struct roll processors;
+    struct standing standing;
+    struct seed seed;
+    struct offload offload;
+    struct embedded embedded;
+    struct failure failure;
+};
+
+static const char *setting(const struct service *service, const char *name) {
+    return settings_get(&service->plan->arguments.node, name);
+}
+
+/* ---- Starting ---- */
+
+static bool check_secret(struct service *service) {
+    char token[FLOWRING_TOKEN_SIZE];
+    struct flowring_error error;
+
+    return flowring_secret_token(setting(service, "secret-file"), token, &error) == FLOWRING_OK ||
+           fail(&service->failure, "%s", error.message);
+}
+
+/* A node that joins and then fails stays on the list of members, and its keys wait for it. */
+static bool check_ahead(struct service *service) {
+    const struct plan *plan = service->plan;
+    const struct address web = plan_web_address(plan);
+
+    if (!plan_load_network(plan, &service->network, &service->failure))
+        return false;
+    /* A missing secret would be made up, and fit no cluster. */
+    if (plan->options.offload)
+        return offload_check_store(setting(service, "data-dir"), &service->failure) && check_secret(service);
+    return (plan->options.flow == NULL || seed_init(&service->seed, plan->options.flow, &service->failure)) &&
+           address_check(&web, &service->failure) &&
+           (plan->ensemble.own == NULL || embedded_init(&service->embedded, plan, &service->failure));
+}
+
+static bool open_node(struct service *service) {
+    struct flowring_node_status status = {.size = sizeof status};
+    struct flowring_error error;
+    const char *zookeeper = setting(service, "zookeeper");
+
+    if (flowring_open(service->plan->arguments.node.items, &service->node, &error) != FLOWRING_OK ||
+        flowring_node_status_get(service->node, &status, &error) != FLOWRING_OK)
+        return fail(&service->failure, "%s", error.message);
+    watchdog_watch(&service->watchdog, service->node);
+    memcpy(service->id, status.id, sizeof service->id);
+    log_info("flowring %s runs the node %s from %s, on %s with balance port %u and cluster port %u",
+             flowring_version(), service->id, setting(service, "data-dir"), setting(service, "host"),
+             status.balance_port, status.cluster_port);
+    if (status.io_note[0] != '\0')
+        log_warning("%s", status.io_note);
+    else
+        log_info("using %s", strcmp(status.io, "uring") == 0 ? "io_uring" : status.io);
+    log_info("its cluster meets in %s%s", zookeeper != NULL ? "ZooKeeper at " : "",
+             zookeeper != NULL ? zookeeper : setting(service, "cluster-dir"));
+    return (service->events = flowring_event_fd(service->node)) >= 0 ||
+           fail_errno(&service->failure, "cannot wait for the node's events");
+}
+
+static bool create_inlet(struct service *service) {
+    struct inlet_config config = plan_inlet(service->plan);
+
+    config.node = service->node;
+    config.node_id = service->id;
+    config.network = &service->network;
+    return (service->inlet = inlet_create(&config)) != NULL || fail(&service->failure, "out of memory");
+}
+
+static bool start_admin(struct service *service) {
+    const struct node_options *options = &service->plan->options;
+    const struct identity *identity = service->plan->serves_https ? &service->network.identity : NULL;
+    const struct admin_config config = {service->node, &service->processors, plan_web_address(service->plan),
+                                        identity, inlet_web_guest(service->inlet)};
+    bool is_ipv6 = strchr(options->web_host, ':') != NULL;
+
+    if (!admin_start(&config, &service->admin, &service->failure))
+        return false;
+    inlet_set_web_port(service->inlet, admin_port(service->admin));
+    log_info("administration is at %s://%s%s%s:%u", identity != NULL ? "https" : "http", is_ipv6 ? "[" : "",
+             options->web_host, is_ipv6 ? "]" : "", admin_port(service->admin));
+    return true;
+}
+
+/* As the library has it for a journal that hangs. */
+static uint64_t hang_ns(const struct service *service) {
+    uint64_t timeout_ns = 0;
+
+    (void)flowring_parse_duration(setting(service, "session-timeout"), &timeout_ns,
+                                  NULL); /* It has opened with it. */
+    return MAX(timeout_ns, 2 * SECOND_NS);
+}
+
+static bool start_engine(struct service *service) {
+    const struct engine_config config = {service->node,
+                                         service->id,
+                                         setting(service, "data-dir"),
+                                         strcasestr(setting(service, "durability"), "sync") != NULL,
+                                         &service->processors,
+                                         &service->network,
+                                         service->inlet,
+                                         hang_ns(service)};
+
+    if (service->plan->options.offload)
+        offload_init(&service->offload, service->node, service->id);
+    return (service->engine = engine_create(&config)) != NULL || fail(&service->failure, "out of memory");
+}
+
+/* ---- Running ---- */
+
+static enum log_level level_of(enum flowring_severity severity) {
+    return severity == FLOWRING_SEVERITY_ERROR     ? LEVEL_ERROR
+           : severity == FLOWRING_SEVERITY_WARNING ? LEVEL_WARNING
+                                                   : LEVEL_INFO;
+}
+
+static void log_events(struct service *service) {
+    struct flowring_event event = {.size = sizeof event};
+
+    while (flowring_event_next(service->node, &event, 0) == FLOWRING_OK)
+        if (event.kind != FLOWRING_EVENT_FAILED) /* That one is the command's last word. */
+            log_at(level_of(event.severity), "%s%s",
+                   event.kind == FLOWRING_EVENT_BULLETIN ? "bulletin: " : "", event.message);
+}
+
+/* A file that is being copied over is empty for a moment, which is not worth a word. */
+static void review_secret(struct service *service) {
+    struct flowring_error error;
+    char message[sizeof error.message + 64];
+
+    if (flowring_secret_reload(service->node, &error) == FLOWRING_OK) {
+        service->secret_fault_count = 0;
+    } else if (service->secret_fault_count++ == SECRET_FAULTS_PASSED_OVER) {
+        snprintf(message, sizeof message, "this node keeps the secret that it had: %s", error.message);
+        flowring_bulletin_post(service->node, message);
+    }
+}
+
+/* Returns whether to go on, as does the next. */
+static bool review(struct service *service) {
+    struct flowring_node_status status = {.size = sizeof status};
+    struct flowring_error error;
+    bool offloads = service->plan->options.offload;
+
+    log_events(service);
+    log_review();
+    if (flowring_node_status_get(service->node, &status, &error) != FLOWRING_OK)
+        return fail(&service->failure, "%s", error.message);
+    if (status.state == FLOWRING_REMOVED) {
+        if (offloads)
+            return fail(&service->failure,
+                        "%s was removed before its offload was seen to end; run this again", service->id);
+        log_info("%s has been removed from the cluster, so it stops; started again, it would join anew",
+                 service->id);
+        return false;
+    }
+    review_secret(service);
+    engine_review(service->engine);
+    if (!offloads)
+        standing_review(&service->standing, service->node, &status);
+    seed_review(&service->seed, service->node, &status);
+    embedded_review(&service->embedded, service->node);
+    lookout_review(service->node);
+    if (offloads && offload_review(&service->offload, &status, service->engine)) {
+        log_info("%s is offloaded; to take it off the list of members, use flowring nodes remove",
+                 service->id);
+        return false;
+    }
+    return true;
+}
+
+static bool await_news(struct service *service) {
+    struct pollfd ready[] = {{.fd = service->watchdog.stop_fd, .events = POLLIN},
+                             {.fd = service->events, .events = POLLIN}};
+    eventfd_t rings;
+
+    if ((poll(ready, 2, REVIEW_INTERVAL_MS) < 0 && errno != EINTR) ||
+        (ready[1].revents != 0 && eventfd_read(service->events, &rings) != 0))
+        return fail_errno(&service->failure, "cannot wait for the node's events");
+    if (ready[0].revents == 0)
+        return true;
+    log_info("stopping on SIG%s; the data stays in %s", sigabbrev_np(watchdog_signal(&service->watchdog)),
+             setting(service, "data-dir"));
+    if (service->plan->options.offload)
+        fail(&service->failure, "the offload of %s is not finished; the same command goes on with it",
+             service->id);
+    return false;
+}
+
+/* ZooKeeper goes last, so that the node can give up its roles instead of leaving them to expire. */
+static void stop(struct service *service) {
+    engine_destroy(service->engine);
+    if (service->node != NULL) {
+        log_events(service);
+        flowring_shutdown(service->node);
+    }
+    admin_stop(service->admin);
+    inlet_destroy(service->inlet);
+    plan_unload_network(&service->network);
+    roll_fini(&service->processors);
+    seed_fini(&service->seed);
+    offload_fini(&service->offload);
+    watchdog_watch(&service->watchdog, NULL);
+    flowring_close(service->node);
+    embedded_fini(&service->embedded);
+    watchdog_fini(&service->watchdog);
+}
+
+static int serve(const struct plan *plan) {
+    struct service service = {
+        .plan = plan, .watchdog = WATCHDOG_INITIALIZER, .processors.lock = PTHREAD_MUTEX_INITIALIZER};
+
+    /* Opening locks the data directory, so a second node on it is refused before it starts a second server.
+     */
+    if (check_ahead(&service) && watchdog_start(&service.watchdog, &service.failure) && open_node(&service) &&
+        embedded_start(&service.embedded, &service.failure) &&
+        ensemble_watch(&plan->ensemble, setting(&service, "zookeeper"), &service.failure) &&
+        create_inlet(&service) && start_admin(&service) && start_engine(&service))
+        while (review(&service) && await_news(&service))
+            continue;
+    stop(&service);
+    log_flush();
+    if (has_failed(&service.failure)) {
+        log_error("%s", service.failure.message);
+        return EXIT_FAILURE;
+    }
+    log_info("stopped");
+    return EXIT_SUCCESS;
+}
+
+int node_main(int argc, char **argv) {
+    struct plan plan = {.syntax = node_syntax()};
+    int exit_status;
+
+    if (plan_make(&plan, argc, argv, &exit_status)) {
+        log_set_level(plan.options.log_level);
+        plan_log_warnings(&plan);
+        if (plan.options.print_config)
+            plan_print(&plan);
+        else
+            exit_status = serve(&plan);
+    }
+    plan_free(&plan);
+    return exit_status;
+}

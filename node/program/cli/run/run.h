@@ -1,0 +1,73 @@
+/*
+ * flowring run: a whole cluster on this machine, until the input is drained.
+ *
+ *     run.c          options, and the order of things
+ *     inputs.c       turns the operands into a list of inputs
+ *     plan.c         what a run is, so that only the same one resumes it
+ *     work_dir.c     where the plan and the journals live
+ *     supervisor.c   the parent: starts and restarts nodes, and decides when the run is complete
+ *     member.c       a child: one node with its source and its sink
+ *     display.c      the progress bar and the closing table
+ */
+#pragma once
+
+#include "node/program/base/flags.h"
+#include "node/program/processors/splitter.h"
+
+#include <limits.h>
+
+enum { RUN_NODES_MAX = 64 };
+
+struct run_options {
+    uint64_t nodes;
+    enum split split;
+    struct text_list extract;
+    const char *out;
+    const char *exec;
+    const char *work_dir;
+    bool json;
+};
+
+struct inputs {
+    int list_fd; /* See input_list.h. */
+    uint64_t file_bytes;
+    bool any_stream;
+    bool is_typed; /* At the terminal, where a progress bar would draw over it. */
+};
+
+struct work_dir {
+    char path[PATH_MAX];       /* --work-dir, which may hold the user's files too. */
+    char own[PATH_MAX];        /* The folder in it that is ours alone. */
+    const char *name_for_user; /* Whichever of the two the user may safely remove. */
+    int fd;                    /* Of `own`, locked. The nodes inherit the lock. */
+    bool has_claimed_output;
+};
+
+/* The nodes inherit all of this when they are forked. */
+struct run {
+    struct run_options options;
+    struct arguments arguments;
+    struct extractor *extractor;
+    struct inputs inputs;
+    struct work_dir work;
+    struct failure failure;
+};
+
+struct outcome {
+    struct totals shares[RUN_NODES_MAX];
+    struct totals resumed; /* What had been delivered before this process started. */
+    uint64_t elapsed_ns;
+    bool any_node_started;
+    const char *obstacle; /* What came up that resuming cannot cure, to follow "because". Or NULL. */
+};
+
+struct node_id {
+    char text[32];
+};
+
+/* node-1 for 0. */
+struct node_id node_id_of(size_t index);
+
+bool run_has_durability(const struct run *run, const char *durability);
+
+int run_main(int argc, char **argv);

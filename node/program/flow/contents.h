@@ -1,0 +1,29 @@
+/* The inside of a parsed flow, for the engine. */
+#pragma once
+
+#include "node/program/flow/flow.h"
+#include "node/program/flow/step.h"
+
+enum { FLOW_QUEUES_MAX = 256, FLOW_STEPS_MAX = 256, QUEUE_SETTINGS_MAX = 16 };
+
+struct flow_queue {
+    size_t line;
+    struct flowring_setting settings[QUEUE_SETTINGS_MAX + 1];
+};
+
+struct flow {
+    struct document document; /* The queues' texts point into it. */
+    const char *queue_names[FLOW_QUEUES_MAX + 1];
+    struct flow_queue queues[FLOW_QUEUES_MAX];
+    size_t queue_count;
+    struct step *steps[FLOW_STEPS_MAX]; /* Whoever takes one over leaves NULL. */
+    size_t step_count;
+    struct buffer warnings; /* Texts in a row. */
+};
+
+/* Like flow_parse(), and puts `node_id` in place of ${node}. */
+bool flow_parse_for_node(struct flowring_slice text, const char *file_name, const char *node_id,
+                         struct flow **flow, struct failure *failure);
+
+/* NULL if the flow has no such queue. */
+const struct flow_queue *flow_find_queue(const struct flow *flow, const char *name);

@@ -1,0 +1,382 @@
+/*
+ * Each review compares what should be with what is, and takes the steps that it can without waiting long:
+ *
+ *     adopt the flow -> stop what is not wanted -> recover outputs -> open queues -> start what is wanted
+ *
+ * Opening a queue lets an offload move its flowfiles, so its sinks' recovery comes first, in every state.
+ */
+#include "node/program/flow/engine.h"
+
+#include "node/program/base/clock.h"
+#include "node/program/flow/contents.h"
+#include "node/program/flow/fitness.h"
+#include "node/program/flow/ledger.h"
+#include "node/program/flow/roll.h"
+#include "node/program/flow/worker.h"
+#include "node/program/processors/site_to_site/in/inlet.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+/* What takes longer is left to a later review. */
+#define REVIEW_WAIT_NS (100 * MILLISECOND_NS)
+#define EXIT_GRACE_NS (5 * SECOND_NS)
+#define OPENING_GRACE_NS (5 * SECOND_NS)
+
+struct engine {
+    struct engine_config config;
+    struct ledger ledger;
+    struct flow *flow;
+    uint64_t flow_version;
+    uint64_t refused_version;
+    struct failure refusal; /* Of that, while it is the cluster's. */
+    struct worker *workers;
+    bool are_queues_open;
+    struct failure told; /* The engine's own last failure. */
+};
+
+static void ignore_news(void *context, const struct processor *processor, enum processor_news news) {
+    (void)context, (void)processor, (void)news;
+}
+
+struct engine *engine_create(const struct engine_config *config) {
+    struct engine *engine = calloc(1, sizeof *engine);
+
+    if (engine == NULL)
+        return NULL;
+    engine->config = *config;
+    engine->ledger.host = (struct processor_host){.node = config->node,
+                                                  .node_id = config->node_id,
+                                                  .network = config->network,
+                                                  .sync = config->sync,
+                                                  .is_long_running = true,
+                                                  .hear = ignore_news};
+    return engine;
+}
+
+/* ---- The flow ----------------------------------------------------------------------------------- */
+
+static bool keep_worker(struct engine *engine, const struct step *step) {
+    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
+        if (worker->step->digest == step->digest) {
+            worker->is_obsolete = false;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool add_worker(struct engine *engine, struct step **step, struct failure *failure) {
+    struct output *output = NULL;
+
+    if ((*step)->directory != NULL && (output = ledger_output(&engine->ledger, *step, failure)) == NULL)
+        return false;
+    struct worker *worker = worker_create(*step, &engine->ledger.host, engine->config.data_dir);
+    if (worker == NULL)
+        return fail(failure, "out of memory");
+    *step = NULL;
+    worker->output = output;
+    worker->wiring.inlet = engine->config.inlet;
+    if (output != NULL)
+        output->worker_count++;
+    worker->next = engine->workers;
+    engine->workers = worker;
+    return true;
+}
+
+static bool adopt(struct engine *engine, struct flow *flow, struct failure *failure) {
+    for (size_t index = 0; index < flow->queue_count; index++)
+        if (ledger_queue(&engine->ledger, flow->queue_names[index], failure) == NULL)
+            return false;
+    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+        worker->is_obsolete = true;
+    for (size_t index = 0; index < flow->step_count; index++)
+        if (!keep_worker(engine, flow->steps[index]) && !add_worker(engine, &flow->steps[index], failure))
+            return false;
+    return true;
+}
+
+static void follow_flow(struct engine *engine) {
+    struct failure failure = {""};
+    struct flow *flow = NULL;
+    uint64_t version;
+    char *text;
+    size_t size;
+
+    if (flowring_flow_get(engine->config.node, &text, &size, &version) != FLOWRING_OK)
+        return;
+    if (flow_parse_for_node((struct flowring_slice){text, size}, "flow", engine->config.node_id, &flow,
+                            &failure) &&
+        adopt(engine, flow, &failure)) {
+        flow_destroy(engine->flow);
+        engine->flow = flow;
+        engine->flow_version = version;
+        engine->refusal.message[0] = '\0';
+    } else {
+        flow_destroy(flow);
+        engine->refused_version = version;
+        engine->refusal.message[0] = '\0';
+        fail(&engine->refusal, "this node runs nothing, as it cannot use flow version %" PRIu64 ": %s",
+             version, failure.message);
+        post_bulletin(engine->config.node, "%s", engine->refusal.message);
+    }
+    free(text);
+}
+
+/* ---- Queues ------------------------------------------------------------------------------------- */
+
+static void report_stranded(const struct engine *engine, struct ledger_queue *queue, uint64_t count) {
+    queue->was_reported = true;
+    post_bulletin(engine->config.node,
+                  "the queue \"%s\" is no longer in the flow, but holds %" PRIu64
+                  " flowfiles here; they are kept, so apply a flow that has the queue and a consumer for it",
+                  queue->name, count);
+}
+
+/* One that has left the flow is opened too, to see what it holds and so that an offload can empty it. */
+static bool open_queue(struct engine *engine, struct ledger_queue *queue) {
+    const struct flow_queue *wanted = flow_find_queue(engine->flow, queue->name);
+    struct flowring_error error;
+
+    if (queue->handle == NULL && !ledger_is_recovered(&engine->ledger, queue->name))
+        return false;
+    if (queue->handle == NULL || queue->is_closed)
+        queue->opened_ns = monotonic_ns();
+    if ((queue->handle == NULL || wanted != NULL) &&
+        flowring_queue_open(engine->config.node, queue->name, wanted != NULL ? wanted->settings : NULL,
+                            &queue->handle, &error) != FLOWRING_OK)
+        return fail(&engine->ledger.failure, "cannot open the queue \"%s\": %s", queue->name, error.message);
+    queue->flow_version = engine->flow_version;
+    queue->is_dropped = wanted == NULL;
+    if (wanted != NULL)
+        queue->is_inherited = queue->was_reported = queue->is_closed = false;
+    return true;
+}
+
+/* From a processor that has yet to stop, or from a member that gives up what was stranded on it. */
+static bool may_get_leftovers(const struct engine *engine) {
+    struct flowring_member_status member = {.size = sizeof member};
+
+    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+        if (worker->is_obsolete)
+            return true;
+    for (size_t index = 0; flowring_member_status_at(engine->config.node, index, &member); index++)
+        if (member.state == FLOWRING_OFFLOADING)
+            return true;
+    return false;
+}
+
+/* A queue that has left the flow is open only while it holds flowfiles, or may get some. */
+static void tend_dropped(struct engine *engine, struct ledger_queue *queue) {
+    struct flowring_queue_status status = {.size = sizeof status};
+
+    flowring_queue_status_get(queue->handle, &status);
+    uint64_t count = status.queued_count + status.outbound_count;
+    if (count > 0 && !queue->was_reported)
+        report_stranded(engine, queue, count);
+    bool is_needed = count > 0 || may_get_leftovers(engine);
+    if (is_needed && queue->is_closed) {
+        queue->is_closed =
+            flowring_queue_open(engine->config.node, queue->name, NULL, &queue->handle, NULL) != FLOWRING_OK;
+    } else if (!is_needed && !queue->is_closed) {
+        flowring_queue_close(queue->handle);
+        queue->is_closed = true;
+    }
+}
+
+static void tend_queues(struct engine *engine) {
+    engine->are_queues_open = true;
+    for (struct ledger_queue *queue = engine->ledger.queues; queue != NULL; queue = queue->next) {
+        if (queue->flow_version != engine->flow_version && !open_queue(engine, queue))
+            engine->are_queues_open = false;
+        else if (queue->is_dropped)
+            tend_dropped(engine, queue);
+    }
+}
+
+/* Nodes open a new queue moments apart, and the first would keep all that it read in those moments. */
+static bool awaits_other_nodes(const struct ledger_queue *queue) {
+    struct flowring_queue_status status = {.size = sizeof status};
+
+    flowring_queue_status_get(queue->handle, &status);
+    return status.opening_count > 0 && monotonic_ns() - queue->opened_ns < OPENING_GRACE_NS;
+}
+
+static bool wire(struct engine *engine, const char *name, bool is_for_puts, struct flowring_queue **handle) {
+    if (name == NULL || *handle != NULL)
+        return true;
+    const struct ledger_queue *queue = ledger_queue(&engine->ledger, name, &engine->ledger.failure);
+    if (queue == NULL || queue->handle == NULL || (is_for_puts && awaits_other_nodes(queue)))
+        return false;
+    *handle = queue->handle;
+    return true;
+}
+
+/* ---- Workers ------------------------------------------------------------------------------------ */
+
+static bool is_wanted(const struct engine *engine, const struct worker *worker,
+                      const struct flowring_node_status *status) {
+    return !worker->is_obsolete && status->state == FLOWRING_CONNECTED &&
+           status->flow_version == engine->flow_version &&
+           (worker->step->run_on == RUN_ON_ALL || status->primary);
+}
+
+static bool is_leaving(const struct flowring_node_status *status) {
+    return status->state == FLOWRING_OFFLOADING || status->state == FLOWRING_OFFLOADED ||
+           status->state == FLOWRING_REMOVED;
+}
+
+/* Whether it has stopped here for good, as far as anyone can tell, and not only for a while. */
+static bool is_dismissed(const struct worker *worker, const struct flowring_node_status *status) {
+    return is_leaving(status) ||
+           (worker->step->run_on == RUN_ON_PRIMARY && !status->primary && status->primary_id[0] != '\0' &&
+            strcmp(status->primary_id, status->id) != 0);
+}
+
+static void note_left_outputs(struct engine *engine, const struct flowring_node_status *status) {
+    for (struct output *output = engine->ledger.outputs; output != NULL; output = output->next)
+        output->is_left = is_leaving(status) || output->worker_count > 0;
+    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+        if (worker->output != NULL && (worker_is_running(worker) || !is_dismissed(worker, status)))
+            worker->output->is_left = false;
+}
+
+static void stop_workers(struct engine *engine, const struct flowring_node_status *status) {
+    uint64_t deadline_ns = 0;
+
+    /* One that is slow to stop holds up only the review that asked it to. */
+    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
+        if (worker_is_running(worker) && !processor_is_stopping(&worker->processor) &&
+            !is_wanted(engine, worker, status)) {
+            /* The next primary may want the same directory, so its files are finished before it is free. */
+            atomic_store(&worker->processor.is_leaving,
+                         worker->step->run_on == RUN_ON_PRIMARY && !status->primary);
+            processor_ask_to_stop(&worker->processor);
+            deadline_ns = monotonic_ns() + REVIEW_WAIT_NS;
+        }
+    }
+    for (struct worker **link = &engine->workers, *worker; (worker = *link) != NULL;) {
+        worker_reap(worker, deadline_ns);
+        if (worker->is_obsolete && !worker_is_running(worker)) {
+            *link = worker->next;
+            if (worker->output != NULL)
+                worker->output->worker_count--;
+            worker_destroy(worker);
+        } else {
+            link = &worker->next;
+        }
+    }
+}
+
+/* Whether one from an earlier flow still has the state or the port that this one would use. */
+static bool awaits_predecessor(const struct engine *engine, const struct worker *worker) {
+    for (const struct worker *other = engine->workers; other != NULL; other = other->next)
+        if (other->is_obsolete && (strcmp(other->step->name, worker->step->name) == 0 ||
+                                   (worker->step->port != 0 && other->step->port == worker->step->port) ||
+                                   (worker->output != NULL && other->output == worker->output)))
+            return true;
+    return false;
+}
+
+static void start_workers(struct engine *engine, const struct flowring_node_status *status) {
+    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
+        const struct step *step = worker->step;
+        if (worker_is_due(worker) && is_wanted(engine, worker, status) &&
+            !awaits_predecessor(engine, worker) && wire(engine, step->from, false, &worker->wiring.from) &&
+            wire(engine, step->to, true, &worker->wiring.to) &&
+            (worker->output == NULL || ledger_grants(&engine->ledger, worker->output, step->from)))
+            worker_start(worker, worker->output != NULL ? worker->output->state_key : worker->state_key);
+    }
+}
+
+static void declare_input_ports(struct engine *engine) {
+    static_assert((int)INPUT_PORTS_MAX >= (int)FLOW_STEPS_MAX, "every step may be a port");
+    struct port_label labels[INPUT_PORTS_MAX];
+    size_t count = 0;
+
+    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
+        if (worker->is_obsolete || !step_is_input_port(worker->step))
+            continue;
+        labels[count].id = worker->step->input_port_id;
+        snprintf(labels[count++].name, sizeof labels->name, "%s", worker->step->name);
+    }
+    inlet_review(engine->config.inlet, labels, count, &engine->ledger.failure);
+}
+
+/* ---- Reviews ------------------------------------------------------------------------------------ */
+
+static void review(struct engine *engine) {
+    struct flowring_node_status status = {.size = sizeof status};
+
+    if (flowring_node_status_get(engine->config.node, &status, NULL) != FLOWRING_OK ||
+        !ledger_load(&engine->ledger))
+        return;
+    if (status.flow_version != engine->flow_version && status.flow_version != engine->refused_version)
+        follow_flow(engine);
+    stop_workers(engine, &status);
+    note_left_outputs(engine, &status);
+    ledger_tend_outputs(&engine->ledger, engine->flow != NULL, monotonic_ns() + REVIEW_WAIT_NS);
+    if (engine->flow != NULL)
+        tend_queues(engine);
+    start_workers(engine, &status);
+    ledger_save(&engine->ledger);
+    declare_input_ports(engine);
+}
+
+void engine_review(struct engine *engine) {
+    struct failure *failure = &engine->ledger.failure;
+
+    failure->message[0] = '\0';
+    review(engine);
+    roll_take(engine->config.roll, engine->workers);
+    engine_report_fitness(engine->config.node, engine->workers, engine->refusal.message,
+                          engine->config.hang_ns);
+    if (has_failed(failure) && strcmp(failure->message, engine->told.message) != 0) {
+        engine->told = *failure;
+        post_bulletin(engine->config.node, "part of the flow cannot start: %s", failure->message);
+    }
+}
+
+bool engine_has_recovered(const struct engine *engine) {
+    return ledger_is_recovered(&engine->ledger, NULL) && (engine->flow == NULL || engine->are_queues_open);
+}
+
+bool engine_has_finished(const struct engine *engine) {
+    return ledger_is_finished(&engine->ledger);
+}
+
+/* A node stops as soon as it is removed, which may be before any review has seen that it is leaving. */
+static void finish_outputs(struct engine *engine) {
+    struct flowring_node_status status = {.size = sizeof status};
+    uint64_t deadline_ns = monotonic_ns() + EXIT_GRACE_NS;
+
+    if (flowring_node_status_get(engine->config.node, &status, NULL) != FLOWRING_OK || !is_leaving(&status))
+        return;
+    note_left_outputs(engine, &status);
+    /* The first turn may only see the end of a recovery that was under way. */
+    for (int turn = 0; turn < 2; turn++)
+        ledger_tend_outputs(&engine->ledger, false, deadline_ns);
+}
+
+void engine_destroy(struct engine *engine) {
+    if (engine == NULL)
+        return;
+    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+        processor_ask_to_stop(&worker->processor);
+
+    /* Every one has its chance to end cleanly before a stuck one is freed by shutting the node down. */
+    uint64_t deadline_ns = monotonic_ns() + EXIT_GRACE_NS;
+    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
+        struct failure stuck = {""};
+        worker_reap(worker, deadline_ns);
+        if (worker_is_running(worker) &&
+            !fail(&stuck, "the processor \"%s\" does not stop", worker->step->name))
+            flowring_set_fitness(engine->config.node, FLOWRING_UNFIT, stuck.message);
+    }
+    finish_outputs(engine);
+    for (struct worker *worker; (worker = engine->workers) != NULL; worker_destroy(worker))
+        engine->workers = worker->next;
+    ledger_fini(&engine->ledger);
+    flow_destroy(engine->flow);
+    free(engine);
+}

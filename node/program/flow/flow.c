@@ -1,0 +1,266 @@
+#include "node/program/flow/contents.h"
+
+#include "node/program/base/files.h"
+#include "node/program/base/spelling.h"
+
+#include <strings.h>
+
+const struct flow_queue *flow_find_queue(const struct flow *flow, const char *name) {
+    for (size_t index = 0; index < flow->queue_count; index++)
+        if (strcmp(flow->queue_names[index], name) == 0)
+            return &flow->queues[index];
+    return NULL;
+}
+
+/* ---- Queues ------------------------------------------------------------------------------------- */
+
+static bool read_settings(struct document *document, const yaml_node_t *mapping,
+                          struct flowring_setting *settings) {
+    const char *keys[QUEUE_SETTINGS_MAX + 1] = {0};
+    struct entry entries[QUEUE_SETTINGS_MAX];
+    const struct flowring_option *option;
+    struct flowring_error error;
+    size_t count = 0;
+
+    while (count < QUEUE_SETTINGS_MAX && (option = flowring_option_at(FLOWRING_QUEUE_OPTIONS, count)) != NULL)
+        keys[count++] = option->name;
+    if (!sort_entries(document, mapping, "a queue", "events: {strategy: round-robin}", keys, entries))
+        return false;
+    for (const struct entry *entry = entries; entry < entries + count; entry++) {
+        if (entry->value == NULL)
+            continue;
+        settings->name = entry->key;
+        if (!read_value(document, entry, &settings->value))
+            return false;
+        if (flowring_settings_check(FLOWRING_QUEUE_OPTIONS, settings++, &error) != FLOWRING_OK)
+            return refuse(document, entry->line, "%s", error.message);
+    }
+    return true;
+}
+
+static bool read_queues(struct flow *flow, const yaml_node_t *mapping) {
+    struct document *document = &flow->document;
+    struct entry entry;
+    size_t count;
+
+    if (!open_mapping(document, mapping, "queues", "queues: {events: {}}", FLOW_QUEUES_MAX, &count))
+        return false;
+    for (size_t index = 0; index < count; index++) {
+        if (!mapping_entry(document, mapping, index, &entry) || !check_name(document, entry.line, entry.key))
+            return false;
+        const struct flow_queue *twin = flow_find_queue(flow, entry.key);
+        if (twin != NULL)
+            return refuse(document, entry.line,
+                          "the queue \"%s\" is already defined on line %zu; rename or remove one", entry.key,
+                          twin->line);
+        flow->queue_names[flow->queue_count++] = entry.key;
+        flow->queues[index].line = entry.line;
+        if (!read_settings(document, entry.value, flow->queues[index].settings))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Processors --------------------------------------------------------------------------------- */
+
+static bool check_queue_is_defined(const struct flow *flow, const char *name, size_t line) {
+    if (name == NULL || flow_find_queue(flow, name) != NULL)
+        return true;
+
+    struct suggestion suggestion = {.typed = name};
+    for (size_t index = 0; index < flow->queue_count; index++)
+        suggestion_consider(&suggestion, flow->queue_names[index]);
+    if (suggestion.best != NULL)
+        return refuse(&flow->document, line, "the queue \"%s\" is not defined; did you mean \"%s\"?", name,
+                      suggestion.best);
+    return refuse(&flow->document, line, "the queue \"%s\" is not defined; add \"%s: {}\" under queues", name,
+                  name);
+}
+
+static bool same_path(const char *first, const char *second) {
+    char tidy[2][PATH_MAX];
+
+    return first != NULL && second != NULL && tidy_path(first, tidy[0]) && tidy_path(second, tidy[1]) &&
+           strcmp(tidy[0], tidy[1]) == 0;
+}
+
+static bool check_against_earlier(const struct flow *flow, const struct step *step) {
+    for (struct step *const *earlier = flow->steps; *earlier != step; earlier++) {
+        if (strcmp((*earlier)->name, step->name) == 0)
+            return refuse(&flow->document, step->key_lines[KEY_NAME],
+                          "the name \"%s\" is already used on line %zu; give each processor its own",
+                          step->name, (*earlier)->key_lines[KEY_NAME]);
+        if (step->port != 0 && (*earlier)->port == step->port)
+            return refuse(&flow->document, step->key_lines[KEY_PORT],
+                          "\"%s\" already listens on this port, on line %zu; give each its own",
+                          (*earlier)->name, (*earlier)->key_lines[KEY_PORT]);
+        if (step_is_input_port(step) && strcmp((*earlier)->input_port_id.text, step->input_port_id.text) == 0)
+            return refuse(&flow->document, step->line,
+                          "\"%s\" already has this port-id, on line %zu; give each its own", (*earlier)->name,
+                          (*earlier)->line);
+        if (same_path((*earlier)->directory, step->directory))
+            return refuse(&flow->document, step->key_lines[KEY_DIRECTORY],
+                          "\"%s\" already writes to this directory, on line %zu; give each its own",
+                          (*earlier)->name, (*earlier)->key_lines[KEY_DIRECTORY]);
+    }
+    return true;
+}
+
+static bool read_steps(struct flow *flow, const yaml_node_t *list, const char *node_id) {
+    struct document *document = &flow->document;
+    size_t count;
+
+    if (!open_list(document, list, "processors", "- {name: drop, type: discard, from: events}",
+                   FLOW_STEPS_MAX, &count))
+        return false;
+    for (size_t index = 0; index < count; index++) {
+        struct step *step = step_read(document, list_item(document, list, index), node_id);
+        if (step == NULL)
+            return false;
+        flow->steps[flow->step_count++] = step;
+        if (!check_against_earlier(flow, step) ||
+            !check_queue_is_defined(flow, step->from, step->key_lines[KEY_FROM]) ||
+            !check_queue_is_defined(flow, step->to, step->key_lines[KEY_TO]))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Warnings ----------------------------------------------------------------------------------- */
+
+static bool stays_local(const struct flow *flow, const char *queue) {
+    for (const struct flowring_setting *setting = flow_find_queue(flow, queue)->settings;
+         setting->name != NULL; setting++)
+        if (strcmp(setting->name, "strategy") == 0)
+            return strncasecmp(setting->value + strspn(setting->value, " \t"), "local", strlen("local")) == 0;
+    return false;
+}
+
+/* The first thing about a step that is probably not meant is "refused", into a failure that is not the
+ * flow's. */
+static void find_doubt(const struct flow *flow, const struct step *step, struct failure *doubt) {
+    const struct document sheet = {.file_name = flow->document.file_name, .failure = doubt};
+    bool on_primary = step->run_on == RUN_ON_PRIMARY;
+    const char *file_path = step->port == 0 ? step->path : NULL;
+
+    if (on_primary && step->from == NULL && stays_local(flow, step->to))
+        refuse(
+            &sheet, step->key_lines[KEY_TO],
+            "\"%s\" runs only on the primary and the queue \"%s\" is local, so one node does all the work; "
+            "give the queue a strategy such as round-robin",
+            step->name, step->to);
+    if (on_primary && step->from != NULL)
+        refuse(&sheet, step->key_lines[KEY_RUN_ON],
+               "\"%s\" runs only on the primary, so what other nodes hold of the queue \"%s\" waits there; "
+               "use run-on: all",
+               step->name, step->from);
+    if (on_primary && file_path != NULL && strstr(file_path, "${node}") != NULL)
+        refuse(&sheet, step->key_lines[KEY_PATH],
+               "\"%s\" keeps one position for the cluster, but its path differs by node; add run-on: all",
+               step->name);
+    for (size_t index = 0; index < flow->step_count; index++) {
+        const struct step *other = flow->steps[index];
+        if (other->line < step->line && other->from != NULL && step->from != NULL &&
+            strcmp(other->from, step->from) == 0)
+            refuse(&sheet, step->key_lines[KEY_FROM],
+                   "\"%s\" also takes from the queue \"%s\", and each flowfile goes to only one of them; for "
+                   "copies, give each a queue and a source of its own",
+                   other->name, step->from);
+        if (same_path(other->directory, file_path))
+            refuse(&sheet, step->key_lines[KEY_PATH],
+                   "\"%s\" writes to this directory, so its output is read again; write elsewhere",
+                   other->name);
+    }
+}
+
+static bool collect_warnings(struct flow *flow) {
+    for (size_t index = 0; index < flow->step_count; index++) {
+        struct failure doubt = {""};
+        find_doubt(flow, flow->steps[index], &doubt);
+        if (has_failed(&doubt))
+            record_add_text(&flow->warnings, doubt.message);
+    }
+    return !flow->warnings.out_of_memory || fail(flow->document.failure, "out of memory");
+}
+
+const char *flow_warning(const struct flow *flow, size_t index) {
+    for (struct record warnings = {.rest = buffer_slice(&flow->warnings)}; warnings.rest.size > 0; index--) {
+        const char *warning = record_text(&warnings);
+        if (index == 0)
+            return warning;
+    }
+    return NULL;
+}
+
+/* ---- The whole file ----------------------------------------------------------------------------- */
+
+static bool read_flow(struct flow *flow, const char *node_id) {
+    static const char *const keys[] = {"queues", "processors", NULL};
+    struct document *document = &flow->document;
+    struct entry sections[2];
+
+    if (!sort_entries(document, yaml_document_get_root_node(&document->yaml), "a flow",
+                      "\"queues:\" and \"processors:\", each with its entries below it", keys, sections))
+        return false;
+    /* An empty file is far more often an accident than a wish to stop everything. */
+    if (sections[0].value == NULL && sections[1].value == NULL)
+        return refuse(document, 1,
+                      "the flow is empty; give queues and processors, or \"processors: []\" to run nothing");
+    return read_queues(flow, sections[0].value) && read_steps(flow, sections[1].value, node_id) &&
+           collect_warnings(flow);
+}
+
+bool flow_parse_for_node(struct flowring_slice text, const char *file_name, const char *node_id,
+                         struct flow **flow, struct failure *failure) {
+    struct flow *parsed = calloc(1, sizeof *parsed);
+
+    if (parsed == NULL)
+        return fail(failure, "out of memory");
+    parsed->document = (struct document){.file_name = file_name, .failure = failure};
+    if (!document_load(&parsed->document, text)) {
+        free(parsed);
+        return false;
+    }
+    if (!read_flow(parsed, node_id)) {
+        flow_destroy(parsed);
+        return false;
+    }
+    *flow = parsed;
+    return true;
+}
+
+bool flow_parse(struct flowring_slice text, const char *file_name, struct flow **flow,
+                struct failure *failure) {
+    return flow_parse_for_node(text, file_name, "${node}", flow, failure);
+}
+
+const char *const *flow_queue_names(const struct flow *flow) {
+    return flow->queue_names;
+}
+
+const char *flow_listener(const struct flow *flow, size_t index, uint16_t *port) {
+    for (struct step *const *step = flow->steps; step < flow->steps + flow->step_count; step++) {
+        if ((*step)->port != 0 && index-- == 0) {
+            *port = (uint16_t)(*step)->port;
+            return (*step)->name;
+        }
+    }
+    return NULL;
+}
+
+bool flow_has_input_port(const struct flow *flow) {
+    for (size_t index = 0; index < flow->step_count; index++)
+        if (step_is_input_port(flow->steps[index]))
+            return true;
+    return false;
+}
+
+void flow_destroy(struct flow *flow) {
+    if (flow == NULL)
+        return;
+    for (size_t index = 0; index < flow->step_count; index++)
+        step_destroy(flow->steps[index]);
+    buffer_free(&flow->warnings);
+    document_free(&flow->document);
+    free(flow);
+}

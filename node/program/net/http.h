@@ -1,0 +1,86 @@
+/*
+ * An HTTP or HTTPS port, for administration and for inputs. Every connection has a thread, with all signals
+ * blocked, so a handler may wait for a commit or for the coordinator and hold up no other request.
+ */
+#pragma once
+
+#include "node/program/net/address.h"
+#include "node/program/net/network.h"
+#include "node/program/net/reply.h"
+
+#include <flowring/flowring.h>
+
+struct http_server;
+
+/* All of it lasts until the handler's forget(). */
+struct http_request {
+    struct http_server *server;
+    struct MHD_Connection *connection;
+    const char *method;
+    const char *path;
+    const char *subject; /* Of the client's verified certificate, or NULL. */
+    void *context;       /* The config's. */
+    void *call;          /* The handler's own: `call_size` bytes, zero at first. */
+};
+
+/* From read_head() and read_piece(): nothing is wrong so far. */
+#define HTTP_GO_ON ((struct http_reply){0})
+
+/* Calls for one request come one at a time. After a refusal only forget() follows. */
+struct http_handler {
+    size_t call_size;
+
+    /* A refusal is sent at once and the connection closed, but see `hears_out_refused`. */
+    struct http_reply (*read_head)(const struct http_request *request);
+
+    /* No reply can be sent in the middle of a body, so a refusal waits while the rest is read and dropped. */
+    struct http_reply (*read_piece)(const struct http_request *request, struct flowring_slice piece);
+
+    /* The body is whole. */
+    struct http_reply (*answer)(const struct http_request *request);
+
+    /* Follows every read_head(), however the request has ended. */
+    void (*forget)(const struct http_request *request);
+
+    bool answers_while_closing; /* Otherwise a request that ends during http_stop() gets 503. */
+};
+
+/* What it points to is borrowed until http_stop(). */
+struct http_config {
+    struct address address;
+    struct gate gate;
+    bool is_input;          /* It shares its descriptors with the other inputs. */
+    bool serves_browsers;   /* Otherwise a request that a web page has made is refused. */
+    bool hears_out_refused; /* A refusal waits for the end of a body of any size, so that its sender reads it.
+                             */
+    const char *timeout_header; /* Or NULL. In it a client may ask for more silence, in milliseconds. */
+    const struct http_handler *handler;
+    void *context;
+
+    /* Or NULL. It gets the paths that start with its prefix, behind its own gate, and has no port of its own.
+     */
+    const struct http_config *guest;
+    const char *prefix;
+};
+
+/* Returns NULL on failure. */
+struct http_server *http_start(const struct http_config *config, struct failure *failure);
+
+/* The one that was chosen, if the config's was 0. */
+uint16_t http_port(const struct http_server *server);
+
+/* Lets the answers that are being made go out, breaks off other requests, and waits for handlers to return.
+ */
+void http_stop(struct http_server *server);
+
+/* NULL if the request has none. */
+const char *http_header(const struct http_request *request, const char *name);
+
+/* It sends its body only once the head has been accepted. */
+bool http_client_asks_first(const struct http_request *request);
+
+/* The client has begun to send, so only a full port displaces it. A verified certificate does the same. */
+void http_admit(const struct http_request *request);
+
+/* The client has shown the token. */
+void http_admit_operator(const struct http_request *request);

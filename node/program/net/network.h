@@ -1,0 +1,41 @@
+/* What a node knows of the network beyond its cluster, and the one rule on who may send to its inputs. */
+#pragma once
+
+#include "node/program/base/failure.h"
+
+/* For GnuTLS. */
+#define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
+
+enum { IDENTITY_FILES_MAX = 2 };
+
+/* In PEM. */
+struct identity {
+    char *chain; /* The holder's own certificate comes first. */
+    char *key;   /* Not encrypted. */
+    const char
+        *private_paths[IDENTITY_FILES_MAX]; /* Borrowed: where the key and its password are, or NULLs. */
+};
+
+struct network {
+    const char *input_host;
+    struct identity identity; /* NULLs if the node has no certificate. */
+    char *authorities;        /* In PEM, or NULL. */
+    bool allows_anonymous_senders;
+};
+
+/* What a port asks of those who connect. It borrows from the network. */
+struct gate {
+    const struct identity *identity; /* NULL for clear text. */
+    const char *authorities;         /* One must have signed the client's certificate. NULL lets anyone in. */
+};
+
+enum gate_wish {
+    GATE_ANY, /* TLS if there is a certificate, and mutual if there are authorities and senders must be known.
+               */
+    GATE_CLEAR_TEXT,
+    GATE_MUTUAL_TLS,
+};
+
+/* Chooses the gate of an input on `host`. Off loopback it lets anyone in only if that is allowed by name. */
+bool gate_choose(const struct network *network, const char *host, enum gate_wish wish, struct gate *gate,
+                 struct failure *failure);

@@ -1,0 +1,66 @@
+#include "node/program/processors/announcement.h"
+
+#include "node/program/base/files.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+/* A kill, a full disk and a power cut all tear a write at a multiple of this, counted in the file. */
+enum { BLOCK_BYTES = 1024 };
+
+static size_t block_size(uint64_t offset, uint64_t end) {
+    return MIN(BLOCK_BYTES - offset % BLOCK_BYTES, end - offset);
+}
+
+void announcement_add(struct buffer *all, const char *name, struct announcement place,
+                      struct flowring_slice bytes) {
+    record_add_text(all, name);
+    record_add_number(all, place.start);
+    record_add_number(all, place.fingerprint);
+    record_add_number(all, place.modified_ns);
+    record_add_number(all, bytes.size);
+    for (size_t done = 0, size; done < bytes.size; done += size) {
+        size = block_size(place.start + done, place.start + bytes.size);
+        record_add_number(all, XXH3_64bits((const char *)bytes.data + done, size));
+    }
+}
+
+bool announcement_find(struct flowring_slice all, const char *name, struct announcement *found) {
+    for (struct record saved = {.rest = all}; saved.rest.size > 0;) {
+        bool is_sought = strcmp(record_text(&saved), name) == 0;
+        found->start = record_number(&saved);
+        found->fingerprint = record_number(&saved);
+        found->modified_ns = record_number(&saved);
+        found->size = record_number(&saved);
+        found->digests = saved;
+        uint64_t end = found->start + found->size;
+        for (uint64_t offset = found->start; offset < end && !saved.damaged;
+             offset += block_size(offset, end))
+            record_number(&saved);
+        if (is_sought)
+            return !saved.damaged;
+    }
+    return false;
+}
+
+bool announcement_covers(struct announcement announced, int fd, uint64_t length, bool *covers) {
+    static const char zeros[BLOCK_BYTES];
+    uint64_t fingerprint;
+
+    if (!fingerprint_file(fd, announced.start, &fingerprint))
+        return false;
+    *covers = length >= announced.start && length - announced.start <= announced.size &&
+              fingerprint == announced.fingerprint;
+    for (uint64_t offset = announced.start; *covers && offset < length;
+         offset += block_size(offset, length)) {
+        char block[BLOCK_BYTES];
+        ssize_t size = pread(fd, block, block_size(offset, length), (off_t)offset);
+        if (size < 0)
+            return false;
+        /* After a power cut, a block that never reached the disk reads as zeros. */
+        *covers = XXH3_64bits(block, (size_t)size) == record_number(&announced.digests) ||
+                  memcmp(block, zeros, (size_t)size) == 0;
+    }
+    return true;
+}

@@ -1,0 +1,26 @@
+/*
+ * What a sink commits before it appends to a file: where the bytes will go, and a digest of each block of
+ * them. The journal that holds it also holds their flowfiles. So bytes that it covers can be cut off and
+ * written again, however old that journal is and whoever else has been at the file.
+ */
+#pragma once
+
+#include "node/program/base/record.h"
+
+struct announcement {
+    uint64_t start;       /* Whatever lies between the committed length and this is of the same chunk. */
+    uint64_t fingerprint; /* Of the file up to there. */
+    uint64_t modified_ns; /* Of the file, before the write. */
+    uint64_t size;
+    struct record digests;
+};
+
+/* Takes the first three fields of `place`. */
+void announcement_add(struct buffer *all, const char *name, struct announcement place,
+                      struct flowring_slice bytes);
+
+bool announcement_find(struct flowring_slice all, const char *name, struct announcement *found);
+
+/* Tells whether a file of that length ends in nothing but announced bytes. Returns false if it cannot read.
+ */
+bool announcement_covers(struct announcement announced, int fd, uint64_t length, bool *covers);

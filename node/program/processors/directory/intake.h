@@ -1,0 +1,52 @@
+/* Turns files into flowfiles, commits them with the progress, and deletes them afterwards if told to. */
+#pragma once
+
+#include "node/program/processors/committer.h"
+#include "node/program/processors/directory/entry.h"
+#include "node/program/processors/directory/progress.h"
+
+struct intake {
+    struct processor *processor;
+    const struct directory_config *config;
+    struct progress progress;
+    struct tree tree;     /* Open during a round. */
+    struct table told;    /* The paths whose trouble has been reported. */
+    size_t told_count;    /* In this round. */
+    struct table refused; /* The versions of files for which the node had no room. */
+    bool is_clogged;      /* Files were left because too many others could not be deleted. */
+
+    struct committer committer;
+    struct buffer state;
+    uint64_t state_digest;     /* Of the last commit. */
+    struct totals uncommitted; /* Counts files, not flowfiles. */
+    uint64_t commit_bytes;     /* At which the next is due. */
+    uint64_t commit_due_ns;
+    struct buffer doomed; /* A record of each file to delete after the next commit. */
+
+    char location[2 * PATH_MAX]; /* Of the file being read, for messages. */
+    struct splitter splitter;
+};
+
+/* Loads the progress. `intake` starts as zeros, and needs intake_close() whatever the result. */
+bool intake_open(struct intake *intake, struct processor *processor, const struct directory_config *config);
+void intake_close(struct intake *intake);
+
+/*
+ * Puts the file unless it has changed since `ceiling_ns`. One that cannot be read or stored is reported and
+ * noted as owed, which is no reason to return false.
+ */
+bool intake_file(struct intake *intake, struct folder folder, const char *name, uint64_t ceiling_ns);
+
+/* Whether this very version was delivered and only awaits deletion. */
+bool intake_has_delivered(struct intake *intake, struct version version, const struct entry *entry);
+
+/* Call these only while the progress says exactly what has been put. */
+bool intake_commit_if_due(struct intake *intake);
+bool intake_commit(struct intake *intake);
+
+/* Commits, deletes, commits that too, and waits. */
+bool intake_finish(struct intake *intake);
+
+/* Both post a bulletin, once for as long as the trouble lasts. The second adds errno's meaning. */
+void intake_report_skipped(struct intake *intake, const char *folder, const char *name, const char *why);
+void intake_report_errno(struct intake *intake, const char *verb, const char *folder, const char *name);

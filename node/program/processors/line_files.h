@@ -1,0 +1,70 @@
+/* The files that a sink appends records to: line_files.c keeps them, and line_recovery.c recovers them. */
+#pragma once
+
+#include "node/program/processors/output_dir.h"
+#include "node/program/processors/sink.h"
+#include "node/program/processors/write.h"
+
+/* Released files stay known, to notice tampering, until newer ones need the room. */
+enum { KNOWN_FILES_MAX = 256 };
+
+/* Whether the sink had the file open, and how it would write to it. The values are stored. */
+enum claim { CLAIM_NONE, CLAIM_UNANNOUNCED, CLAIM_ANNOUNCED };
+
+struct output {
+    /* The committed part. */
+    struct file_name name;
+    uint64_t identity;
+    uint64_t length;
+    uint64_t fingerprint;
+    enum claim claim;
+    uint64_t begun_ns;    /* By the wall clock. 0 unless it will roll. */
+    uint64_t finished_ns; /* Gives its final name. 0 until it is due to be renamed. */
+
+    int fd;
+    uint64_t last_chunk; /* The number of the last one that had lines for it. */
+    struct buffer unwritten;
+    uint64_t written_length;
+    uint64_t appended_size; /* In this chunk. */
+    bool is_disturbed;      /* A write of this chunk did not land where it was announced. */
+    bool was_unnamed;       /* A write of this chunk ended after the file had lost its name. */
+};
+
+struct line_writer {
+    struct sink sink;
+    const struct write_plan *plan;
+    struct failure *failure;
+    struct output_dir directory;
+    bool sync;
+
+    struct output outputs[KNOWN_FILES_MAX];
+    size_t output_count;
+    struct output *current; /* Where the last line of this chunk went, */
+    struct buffer filename; /* and the attribute that led there. */
+    uint64_t chunk_number;
+    bool has_flushed;     /* Some of this chunk is written. */
+    uint64_t chunk_bytes; /* As they will be in the files. */
+};
+
+/* Opens the file for that attribute, and makes it `current`. */
+bool line_files_switch(struct line_writer *writer, struct flowring_slice filename);
+
+/* Announces what is unwritten, and writes it. */
+bool line_files_flush(struct line_writer *writer);
+
+/* Ends a chunk whose lines are all written, and adds the lengths to commit to `state`. */
+bool line_files_settle(struct line_writer *writer, struct buffer *state);
+
+void line_files_release(struct line_writer *writer);
+
+/* The steps of a sink that is a line_writer. */
+bool line_files_recover(struct sink *sink, struct record *saved);
+bool line_files_publish(struct sink *sink);
+bool line_files_hurry(struct sink *sink);
+int line_files_due_in_ms(struct sink *sink);
+
+/* Commits the outputs as they are, with the sink's `notice`. */
+bool line_files_commit(struct line_writer *writer);
+
+/* Replaces the outputs by those of a saved state, and closes none. */
+bool line_files_load(struct line_writer *writer, struct record *saved);

@@ -1,0 +1,247 @@
+/*
+ * Undoes a chunk that was written and not committed. Bytes past a committed length are cut off only if they
+ * are shown to be that chunk's. Any others stay: they may be another writer's, or have been delivered from a
+ * later state of this journal. Whatever may then be in the output twice is marked.
+ */
+#include "node/program/base/clock.h"
+#include "node/program/processors/announcement.h"
+#include "node/program/processors/line_file.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* As far up as the renaming of out/ takes out/NODE/FILE. */
+enum { SEARCHED_ANCESTORS = 2 };
+
+/* What is known of the writes to one file since its length was committed. */
+struct evidence {
+    bool is_announced;
+    struct announcement announced;
+    bool is_witnessed; /* This very thread made them, and saw each land at the end of the one before. */
+};
+
+static bool may_have_written(const struct output *output, const struct evidence *evidence) {
+    if (evidence->is_witnessed)
+        return output->written_length > output->length;
+    return evidence->is_announced || output->claim == CLAIM_UNANNOUNCED;
+}
+
+/* A run cannot mark, so it stops until someone has put the file right. */
+static bool report_doubt(struct line_writer *writer, const struct output *output, const char *what) {
+    struct processor *processor = writer->sink.processor;
+    struct flowring_error error;
+    uint64_t count;
+
+    if (!is_long_running(writer))
+        return fail(writer->failure,
+                    "%s/%s %s. To go on, save what you need of them, and cut it to %" PRIu64 " bytes",
+                    writer->directory.path, output->name.text, what, output->length);
+    if (flowring_mark_possible_duplicates(processor->host->node, writer->plan->queue_name, &count, &error) !=
+        FLOWRING_OK)
+        return fail(writer->failure, "%s", error.message);
+    processor_report(processor,
+                     "%s/%s %s. The %" PRIu64
+                     " flowfiles here of the queue \"%s\" are marked as possible duplicates",
+                     writer->directory.path, output->name.text, what, count, writer->plan->queue_name);
+    return true;
+}
+
+/* ---- Bytes past the committed length ------------------------------------------------------------ */
+
+static bool judge_tail(const struct line_writer *writer, const struct output *output,
+                       const struct evidence *evidence, const struct sighting *seen, bool *is_own) {
+    uint64_t label;
+    bool is_labelled = output_read_label(output, &label);
+    bool is_same_file = seen->identity == output->identity;
+
+    *is_own = false;
+    if (is_labelled && label > output->length)
+        return true;
+    if (evidence->is_witnessed && is_same_file && seen->length == output->written_length)
+        *is_own = true;
+    else if (evidence->is_announced)
+        return announcement_covers(evidence->announced, output->fd, seen->length, is_own);
+    else if (output->claim == CLAIM_UNANNOUNCED) /* A run that is too old reads its input again. */
+        *is_own = is_same_file && (is_labelled || !is_long_running(writer));
+    return true;
+}
+
+static bool keep_tail(struct line_writer *writer, const struct output *output,
+                      const struct evidence *evidence, const struct sighting *seen) {
+    uint64_t label;
+    bool is_labelled = output_read_label(output, &label);
+    bool is_later = is_labelled && label > output->length;
+    char what[200];
+
+    snprintf(what, sizeof what, "was added to %s; the %" PRIu64 " bytes past its committed length are kept",
+             is_later ? "from a later state of this journal, or by another node"
+                      : "in a way that this journal cannot account for",
+             seen->length - output->length);
+    if (is_later || may_have_written(output, evidence) || !(is_labelled || evidence->is_witnessed))
+        return report_doubt(writer, output, what);
+    processor_report(writer->sink.processor, "%s/%s %s", writer->directory.path, output->name.text, what);
+    return true;
+}
+
+static bool undo(struct line_writer *writer, const struct output *output, const struct evidence *evidence,
+                 struct sighting *seen) {
+    bool is_own;
+
+    /* An empty file that was written and then copied and emptied differs only in its time. */
+    if (seen->length == 0 && is_long_running(writer) && may_have_written(output, evidence) &&
+        evidence->is_announced && seen->modified_ns != evidence->announced.modified_ns)
+        return report_doubt(writer, output, "may have been emptied after a write that was not committed");
+    if (seen->length == output->length)
+        return true;
+    if (!judge_tail(writer, output, evidence, seen, &is_own))
+        return cannot_write(writer, output);
+    if (!is_own)
+        return keep_tail(writer, output, evidence, seen);
+    if (output->claim == CLAIM_UNANNOUNCED)
+        processor_report(writer->sink.processor,
+                         "%s/%s is cut by %" PRIu64 " bytes, to the length that an earlier release committed",
+                         writer->directory.path, output->name.text, seen->length - output->length);
+    seen->length = output->length;
+    return (ftruncate(output->fd, (off_t)output->length) == 0 &&
+            (!writer->sync || fdatasync(output->fd) == 0)) ||
+           cannot_write(writer, output);
+}
+
+/* ---- One file ----------------------------------------------------------------------------------- */
+
+/* No byte can end half a record, so the package makes way for a new one. */
+static bool set_aside(struct line_writer *writer, struct output *output, const struct failure *damage) {
+    char stem[NAME_MAX + 1];
+
+    snprintf(stem, sizeof stem, "torn-%.200s", output->name.text);
+    output->finished_ns = realtime_ns();
+    if (!output_rename(writer, output, stem))
+        return false;
+    processor_report(writer->sink.processor, "%s/%s; it is now %s", writer->directory.path, damage->message,
+                     stamped_name(stem, output->finished_ns).text);
+    output->length = output->finished_ns = 0;
+    return true;
+}
+
+static bool go_on_with(struct line_writer *writer, struct output *output, const struct sighting *seen) {
+    enum write_task task = writer->plan->task;
+    bool is_leaving =
+        task == WRITE_FINISH || (writer->sink.is_undoing && atomic_load(&writer->sink.processor->is_leaving));
+    struct failure damage = {""};
+
+    output->identity = seen->identity;
+    if (output_is_torn(writer, output, seen->length, &damage))
+        return has_failed(&damage) && set_aside(writer, output, &damage);
+    if (!output_adopt(writer, output))
+        return false;
+    if (task == WRITE_DELIVER && (output->begun_ns == 0 || !rolls(writer)))
+        output->begun_ns = rolls(writer) ? realtime_ns() : 0;
+    if (is_leaving && output->begun_ns > 0 && output->length > 0)
+        output->finished_ns = realtime_ns();
+    return true;
+}
+
+/* Its state stays: back where the file is, this data directory can still have it cut. */
+static bool report_unreachable(struct line_writer *writer, const struct output *output, const char *cause) {
+    char what[100];
+
+    snprintf(what, sizeof what, "is out of reach; cut it to its committed length, %" PRIu64 " bytes",
+             output->length);
+    if (output->claim != CLAIM_NONE || (output->begun_ns > 0 && writer->plan->task != WRITE_RECOVER))
+        processor_report(writer->sink.processor, "cannot recover or finish %s/%s: %s", writer->directory.path,
+                         output->name.text, cause);
+    return output->claim == CLAIM_NONE || report_doubt(writer, output, what);
+}
+
+/* For a file that cannot be opened or read. A sink that delivers tries again, unless it never may. */
+static bool pass_over(struct line_writer *writer, struct output *output) {
+    bool delivers = writer->plan->task == WRITE_DELIVER;
+    struct failure cause = {""};
+
+    if (delivers && !(is_forbidden(errno) && is_long_running(writer)))
+        return cannot_write(writer, output);
+    fail_errno(&cause, "cannot open it");
+    if (!report_unreachable(writer, output, cause.message))
+        return false;
+    if (delivers) {
+        output->length = 0;
+        output_release(output);
+    }
+    return true;
+}
+
+static bool recover_output(struct line_writer *writer, struct output *output,
+                           const struct evidence *evidence) {
+    const struct output_dir *directory = &writer->directory;
+    bool is_in_doubt = may_have_written(output, evidence);
+    struct sighting seen;
+
+    if (directory->fd < 0 && !(directory->is_missing && is_in_doubt))
+        return report_unreachable(writer, output, directory->unreachable.message);
+    enum fate fate =
+        output_locate(writer, output, is_in_doubt && is_long_running(writer) ? SEARCHED_ANCESTORS : 0, &seen);
+    if (fate == FATE_UNKNOWN)
+        return pass_over(writer, output);
+    if (fate == FATE_KEPT || fate == FATE_MOVED) {
+        if (!undo(writer, output, evidence, &seen))
+            return false;
+    } else if (directory->fd < 0) {
+        return report_unreachable(writer, output, directory->unreachable.message);
+    } else if (is_in_doubt && is_long_running(writer) &&
+               !report_doubt(writer, output, "was taken away with a write that was not committed")) {
+        return false;
+    }
+    if (!(fate == FATE_KEPT ? go_on_with(writer, output, &seen) : output_lose(writer, output, fate)))
+        return false;
+    output_release(output);
+    return true;
+}
+
+/* ---- All of them -------------------------------------------------------------------------------- */
+
+/* Takes over the descriptor that wrote the chunk, which reaches the file wherever it is now. */
+static struct evidence gather_evidence(const struct line_writer *writer, struct output *output,
+                                       struct output *written, size_t written_count) {
+    struct evidence evidence = {0};
+
+    evidence.is_announced =
+        output->claim == CLAIM_ANNOUNCED &&
+        announcement_find(buffer_slice(&writer->sink.notice), output->name.text, &evidence.announced);
+    for (struct output *own = written; own < written + written_count; own++) {
+        if (own->fd < 0 || own->identity != output->identity)
+            continue;
+        evidence.is_witnessed =
+            !own->is_disturbed && own->written_length - own->appended_size == output->length;
+        output->written_length = own->written_length;
+        output->fd = own->fd;
+        own->fd = -1;
+        break;
+    }
+    return evidence;
+}
+
+bool line_files_recover(struct sink *sink, struct record *saved) {
+    struct line_writer *writer = (struct line_writer *)sink;
+    size_t written_count = writer->output_count;
+    struct output written[KNOWN_FILES_MAX];
+    bool any_unreachable = false;
+
+    /* Damage may have taken the chunk's flowfiles, or later lengths, so the files are taken as they are. */
+    if (sink->is_stale)
+        saved->rest.size = 0;
+    memcpy(written, writer->outputs, written_count * sizeof *written);
+    bool is_recovered = line_files_load(writer, saved);
+    for (struct output *output = writer->outputs; is_recovered && output < outputs_end(writer); output++) {
+        struct evidence evidence = gather_evidence(writer, output, written, written_count);
+        is_recovered = output->finished_ns > 0 || recover_output(writer, output, &evidence);
+        any_unreachable |= output->claim != CLAIM_NONE;
+    }
+    while (written_count > 0)
+        output_release(&written[--written_count]);
+    if (!is_recovered || any_unreachable || writer->output_count == 0)
+        return is_recovered;
+    sink->notice.size = 0;
+    return line_files_commit(writer) && (writer->directory.fd < 0 || line_files_publish(sink));
+}

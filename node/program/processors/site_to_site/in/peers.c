@@ -1,0 +1,62 @@
+#include "node/program/processors/site_to_site/in/peers.h"
+
+#include "node/program/base/log.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* Then, apart by spaces: "tls" or "clear", and a host and a port for each transport. More may follow. */
+#define TAG "site-to-site"
+
+void peers_publish(struct flowring_node *node, const struct endpoints *own) {
+    char text[FLOWRING_METADATA_SIZE] = "";
+    struct flowring_error error;
+
+    if (own != NULL)
+        snprintf(text, sizeof text, TAG " %s %s %u %s %u", own->is_secure ? "tls" : "clear",
+                 own->over[SITE_RAW].host, own->over[SITE_RAW].port, own->over[SITE_HTTP].host,
+                 own->over[SITE_HTTP].port);
+    if (flowring_set_metadata(node, text, &error) != FLOWRING_OK)
+        log_warning("Site-to-Site: this node is missing from the list of peers: %s", error.message);
+}
+
+static bool read_peer(struct flowring_member_status *member, enum site_transport transport,
+                      struct listed_peer *peer) {
+    const char *words[2 + 2 * TRANSPORT_COUNT];
+    char *rest = member->metadata;
+
+    for (size_t index = 0; index < sizeof words / sizeof *words; index++)
+        if ((words[index] = strsep(&rest, " ")) == NULL)
+            return false;
+    unsigned long port = strtoul(words[3 + 2 * transport], NULL, 10);
+    *peer = (struct listed_peer){.endpoint.port = (uint16_t)port,
+                                 .is_secure = strcmp(words[1], "tls") == 0,
+                                 .flowfile_count = (uint32_t)MIN(member->held_count, INT32_MAX)};
+    snprintf(peer->endpoint.host, sizeof peer->endpoint.host, "%s", words[2 + 2 * transport]);
+    return strcmp(words[0], TAG) == 0 && port > 0 && port <= UINT16_MAX;
+}
+
+void peers_visit(struct flowring_node *node, enum site_transport transport, peer_visitor *visit,
+                 void *context) {
+    struct flowring_node_status status = {.size = sizeof status};
+    struct flowring_member_status member = {.size = sizeof member};
+    struct listed_peer peer, own = {.endpoint.port = 0};
+    bool has_visited = false;
+
+    if (flowring_node_status_get(node, &status, NULL) != FLOWRING_OK)
+        return;
+    for (size_t index = 0; flowring_member_status_at(node, index, &member); index++) {
+        if (!read_peer(&member, transport, &peer))
+            continue;
+        peer.is_this_node = strcmp(member.id, status.id) == 0;
+        if (member.state == FLOWRING_CONNECTED) {
+            visit(context, &peer);
+            has_visited = true;
+        } else if (peer.is_this_node) {
+            own = peer;
+        }
+    }
+    if (!has_visited && own.endpoint.port != 0)
+        visit(context, &own);
+}

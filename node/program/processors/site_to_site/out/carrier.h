@@ -1,0 +1,46 @@
+/* What the two transports do for the sender. Whatever fails leaves its cause in the dialer's `trouble`. */
+#pragma once
+
+#include "node/program/processors/site_to_site/out/dialer.h"
+#include "node/program/processors/site_to_site/out/shipment.h"
+
+enum delivery {
+    DELIVERY_FAILED, /* The peer may have the flowfiles, or may not. */
+    DELIVERY_REFUSED_AS_FULL,
+    DELIVERY_CONFIRMED,
+    DELIVERY_CONFIRMED_BUT_FULL,
+};
+
+struct trip {
+    struct dialer *dialer;
+    const struct site_endpoint *peer;
+    struct line *line; /* The peer's own, for a transport that keeps one open. */
+    const char *port_id;
+    struct shipment *shipment;
+};
+
+struct carrier {
+    bool (*list_peers)(struct dialer *dialer, const struct site_endpoint *peer, struct peer_list *list);
+    enum delivery (*deliver)(const struct trip *trip);
+};
+
+extern const struct carrier RAW_CARRIER, HTTP_CARRIER;
+
+/* Ends a RAW conversation between two requests. The line may be closed already. */
+void raw_hang_up(struct line *line);
+
+/* Discovery, which goes over HTTP for either transport. */
+bool http_discover(struct dialer *dialer, const struct site_url *url, enum site_transport transport,
+                   const char *port_name, struct site *site);
+
+/* What a response means as the last of a transaction. */
+static inline enum delivery delivery_of(const struct response *response, struct failure *trouble) {
+    if (response->code == RESPONSE_FINISHED)
+        return DELIVERY_CONFIRMED;
+    if (response->code == RESPONSE_FINISHED_BUT_FULL)
+        return DELIVERY_CONFIRMED_BUT_FULL;
+    if (response->code == RESPONSE_DESTINATION_FULL)
+        return DELIVERY_REFUSED_AS_FULL;
+    fail_for_response(trouble, response);
+    return DELIVERY_FAILED;
+}

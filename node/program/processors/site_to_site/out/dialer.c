@@ -1,0 +1,265 @@
+#include "node/program/processors/site_to_site/out/dialer.h"
+
+#include "node/program/base/clock.h"
+#include "node/program/net/network.h"
+
+#include <sys/param.h>
+
+#define STOP_GRACE_NS SECOND_NS
+
+enum { REPLY_BYTES_MAX = 4 * 1024 * 1024, UPLOAD_BUFFER_BYTES = 256 * 1024 };
+
+bool dialer_init(struct dialer *dialer) {
+    return ((dialer->multi = curl_multi_init()) != NULL &&
+            curl_multi_setopt(dialer->multi, CURLMOPT_MAXCONNECTS, (long)SITE_PEERS_MAX) == CURLM_OK) ||
+           fail(&dialer->processor->failure, "out of memory");
+}
+
+void dialer_fini(struct dialer *dialer) {
+    curl_multi_cleanup(dialer->multi);
+}
+
+/* NiFi doubles it in 32 bits. */
+int dialer_timeout_ms(const struct dialer *dialer) {
+    return (int)MIN(MAX(dialer->timeout_ns / MILLISECOND_NS, 1), INT32_MAX / 2);
+}
+
+/* ---- Waiting ------------------------------------------------------------------------------------ */
+
+static void restart_clock(struct dialer *dialer) {
+    if (!processor_is_stopping(dialer->processor))
+        dialer->deadline_ns = monotonic_ns() + dialer->timeout_ns;
+    else
+        dialer->deadline_ns = monotonic_ns() + (dialer->outstays_stop ? STOP_GRACE_NS : 0);
+}
+
+/* Waits for libcurl's own sockets, and for `socket` if there are `events`. It may return early. */
+static bool await(struct dialer *dialer, curl_socket_t socket, short events) {
+    bool is_stopping = processor_is_stopping(dialer->processor);
+    uint64_t now_ns = monotonic_ns();
+    struct curl_waitfd watched[2];
+    unsigned count = 0;
+
+    if (is_stopping)
+        dialer->deadline_ns = MIN(dialer->deadline_ns, now_ns + (dialer->outstays_stop ? STOP_GRACE_NS : 0));
+    if (now_ns >= dialer->deadline_ns)
+        return fail(&dialer->trouble,
+                    "it did not answer in time; check that it can be reached, or raise timeout");
+    if (!is_stopping)
+        watched[count++] = (struct curl_waitfd){.fd = dialer->processor->stop_fd, .events = CURL_WAIT_POLLIN};
+    if (events != 0)
+        watched[count++] = (struct curl_waitfd){.fd = socket, .events = events};
+    CURLMcode result =
+        curl_multi_poll(dialer->multi, watched, count, timeout_until(dialer->deadline_ns, now_ns), NULL);
+    return result == CURLM_OK || fail(&dialer->trouble, "cannot wait: %s", curl_multi_strerror(result));
+}
+
+/* libcurl's detail is left out where it holds a time, since a failure is told once only if it reads the same.
+ */
+static bool explain(struct dialer *dialer, CURLcode result) {
+    struct failure *trouble = &dialer->trouble;
+    const char *detail = dialer->detail[0] != '\0' ? dialer->detail : curl_easy_strerror(result);
+
+    switch (result) {
+    case CURLE_PEER_FAILED_VERIFICATION:
+        return fail(trouble,
+                    "cannot verify it: %s; give the node a --truststore with the authority that signed its "
+                    "certificate, which must hold that host name",
+                    detail);
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_GOT_NOTHING:
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+        return fail(trouble,
+                    "the connection broke: %s; if that goes on, check that url is https only for a secure "
+                    "site, and that such a site trusts this node's --certificate",
+                    detail);
+    default:
+        return fail(trouble, "%s; check that it runs, and can be reached", curl_easy_strerror(result));
+    }
+}
+
+static bool perform(struct dialer *dialer, CURL *curl) {
+    CURLMcode result = curl_multi_add_handle(dialer->multi, curl);
+    int count;
+
+    restart_clock(dialer);
+    while (result == CURLM_OK && (result = curl_multi_perform(dialer->multi, &count)) == CURLM_OK) {
+        const CURLMsg *done = curl_multi_info_read(dialer->multi, &count);
+        if (done != NULL)
+            return done->data.result == CURLE_OK || explain(dialer, done->data.result);
+        if (!await(dialer, CURL_SOCKET_BAD, 0))
+            return false;
+    }
+    return fail(&dialer->trouble, "%s", curl_multi_strerror(result));
+}
+
+/* ---- Handles ------------------------------------------------------------------------------------ */
+
+static CURLcode set_pem(CURL *curl, CURLoption option, char *pem) {
+    return curl_easy_setopt(curl, option, (&(struct curl_blob){pem, strlen(pem), CURL_BLOB_NOCOPY}));
+}
+
+/* With a trust store, the system's authorities count for nothing. */
+static bool set_certificates(CURL *curl, const struct network *network) {
+    if (network->identity.key != NULL && (set_pem(curl, CURLOPT_SSLCERT_BLOB, network->identity.chain) ||
+                                          set_pem(curl, CURLOPT_SSLKEY_BLOB, network->identity.key)))
+        return false;
+    return network->authorities == NULL ||
+           !(set_pem(curl, CURLOPT_CAINFO_BLOB, network->authorities) ||
+             curl_easy_setopt(curl, CURLOPT_CAINFO, NULL) || curl_easy_setopt(curl, CURLOPT_CAPATH, NULL));
+}
+
+/* No proxy is taken from the environment, and QUICK_EXIT keeps a slow name server from holding up a stop. */
+static bool aim(struct dialer *dialer, CURL *curl, const struct site_endpoint *endpoint, const char *path) {
+    char url[1024];
+
+    dialer->detail[0] = '\0';
+    return curl != NULL &&
+           snprintf(url, sizeof url, "%s://%s:%u%s", endpoint->is_secure ? "https" : "http", endpoint->host,
+                    endpoint->port, path) < (int)sizeof url &&
+           !(curl_easy_setopt(curl, CURLOPT_URL, url) || curl_easy_setopt(curl, CURLOPT_PROXY, "") ||
+             curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) ||
+             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, dialer->detail) ||
+             curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L)) &&
+           set_certificates(curl, dialer->processor->host->network);
+}
+
+static void release(struct dialer *dialer, CURL *curl) {
+    if (curl != NULL)
+        (void)curl_multi_remove_handle(dialer->multi, curl); /* It fails only for one that was never added. */
+    curl_easy_cleanup(curl);
+}
+
+/* ---- HTTP --------------------------------------------------------------------------------------- */
+
+struct transfer {
+    struct dialer *dialer;
+    const struct web_request *request;
+    struct web_reply *reply;
+    struct flowring_slice unsent;
+};
+
+static size_t feed(char *room, size_t one, size_t size, void *context) {
+    struct transfer *transfer = context;
+    struct flowring_slice *unsent = &transfer->unsent;
+
+    if (processor_is_stopping(transfer->dialer->processor) ||
+        (unsent->size == 0 && !transfer->request->produce(transfer->request->context, unsent)))
+        return CURL_READFUNC_ABORT;
+    restart_clock(transfer->dialer);
+    if ((size = MIN(one * size, unsent->size)) > 0) {
+        memcpy(room, unsent->data, size);
+        *unsent = (struct flowring_slice){(const char *)unsent->data + size, unsent->size - size};
+    }
+    return size;
+}
+
+static size_t gather(char *bytes, size_t one, size_t size, void *context) {
+    struct transfer *transfer = context;
+    struct buffer *body = &transfer->reply->body;
+
+    if (body->size + one * size > REPLY_BYTES_MAX)
+        return fail(&transfer->dialer->trouble, "its answer is larger than 4 MiB; check that it is NiFi");
+    buffer_append(body, bytes, one * size);
+    return body->out_of_memory ? fail(&transfer->dialer->trouble, "out of memory") : size;
+}
+
+static bool prepare(CURL *curl, struct transfer *transfer) {
+    const struct web_request *request = transfer->request;
+
+    if (request->produce != NULL &&
+        (curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L) || curl_easy_setopt(curl, CURLOPT_READFUNCTION, feed) ||
+         curl_easy_setopt(curl, CURLOPT_READDATA, transfer) ||
+         curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES)))
+        return false;
+    return !(curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method) ||
+             curl_easy_setopt(curl, CURLOPT_HTTPHEADER, request->headers) ||
+             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, gather) ||
+             curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer));
+}
+
+bool dialer_request(struct dialer *dialer, const struct web_request *request, struct web_reply *reply) {
+    struct transfer transfer = {.dialer = dialer, .request = request, .reply = reply};
+    struct curl_header *location;
+    CURL *curl = curl_easy_init();
+
+    buffer_free(&reply->body);
+    *reply = (struct web_reply){0};
+    bool is_answered = aim(dialer, curl, request->endpoint, request->path) && prepare(curl, &transfer)
+                           ? perform(dialer, curl) &&
+                                 curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply->status) == CURLE_OK
+                           : fail(&dialer->trouble, "out of memory");
+    if (is_answered && curl_easy_header(curl, "Location", 0, CURLH_HEADER, -1, &location) == CURLHE_OK &&
+        strlen(location->value) < sizeof reply->location)
+        snprintf(reply->location, sizeof reply->location, "%s", location->value);
+    release(dialer, curl);
+    return is_answered;
+}
+
+/* ---- Bare connections --------------------------------------------------------------------------- */
+
+bool line_open(struct line *line, struct dialer *dialer, const struct site_endpoint *endpoint) {
+    CURL *curl = curl_easy_init();
+
+    *line = (struct line){.dialer = dialer, .curl = curl};
+    if (!aim(dialer, curl, endpoint, "") || curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L) ||
+        curl_easy_setopt(curl, CURLOPT_SSL_ENABLE_ALPN, 0L))
+        fail(&dialer->trouble, "out of memory");
+    else if (perform(dialer, curl) &&
+             curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &line->socket) == CURLE_OK)
+        return true;
+    line_close(line, flowring_text(""));
+    return false;
+}
+
+bool line_write(struct line *line, struct flowring_slice bytes) {
+    restart_clock(line->dialer);
+    for (size_t done = 0, size; done < bytes.size; done += size) {
+        size = 0;
+        CURLcode result =
+            curl_easy_send(line->curl, (const char *)bytes.data + done, bytes.size - done, &size);
+        if (result == CURLE_OK)
+            restart_clock(line->dialer);
+        else if (result != CURLE_AGAIN)
+            return explain(line->dialer, result);
+        else if (!await(line->dialer, line->socket, CURL_WAIT_POLLOUT))
+            return false;
+    }
+    line->used_ns = monotonic_ns();
+    return true;
+}
+
+bool line_read(void *context, void *bytes, size_t wanted) {
+    struct line *line = context;
+
+    for (size_t done = 0, size; done < wanted; done += size) {
+        size = 0;
+        CURLcode result = curl_easy_recv(line->curl, (char *)bytes + done, wanted - done, &size);
+        if (result == CURLE_OK && size == 0)
+            return fail(&line->dialer->trouble, "it hung up; see its log");
+        if (result != CURLE_OK && result != CURLE_AGAIN)
+            return explain(line->dialer, result);
+        if (result == CURLE_AGAIN && !await(line->dialer, line->socket, CURL_WAIT_POLLIN))
+            return false;
+    }
+    return true;
+}
+
+bool line_is_fresh(struct line *line) {
+    size_t size;
+    char byte;
+
+    return line->curl != NULL && monotonic_ns() - line->used_ns < line->dialer->timeout_ns &&
+           curl_easy_recv(line->curl, &byte, sizeof byte, &size) == CURLE_AGAIN;
+}
+
+void line_close(struct line *line, struct flowring_slice last_words) {
+    size_t size;
+
+    if (line->curl != NULL && last_words.size > 0)
+        (void)curl_easy_send(line->curl, last_words.data, last_words.size, &size); /* Only a courtesy. */
+    release(line->dialer, line->curl);
+    *line = (struct line){0};
+}

@@ -1,0 +1,76 @@
+#include "node/program/processors/site_to_site/packet.h"
+#include "node/program/processors/site_to_site/protocol.h"
+
+#include <endian.h>
+#include <sys/param.h>
+#include <zlib.h>
+
+/* zlib adds well under a thousandth to what it cannot shrink. */
+enum { PACKED_BYTES_MAX = CHUNK_BYTES + 1024 };
+
+static void add_chunk(struct packet_encoder *encoder, bool is_last, struct buffer *out) {
+    struct buffer *plain = &encoder->plain;
+    Bytef packed[PACKED_BYTES_MAX];
+    uLongf packed_size = sizeof packed;
+
+    if (plain->out_of_memory ||
+        compress2(packed, &packed_size, (const Bytef *)plain->data, plain->size, Z_BEST_SPEED) != Z_OK) {
+        out->out_of_memory = true;
+    } else {
+        buffer_append(out, "SYNC", 4);
+        wire_add_i32(out, (uint32_t)plain->size);
+        wire_add_i32(out, (uint32_t)packed_size);
+        buffer_append(out, packed, packed_size);
+        wire_add_byte(out, !is_last);
+    }
+    plain->size = 0;
+}
+
+/* A full chunk waits for the next byte, since NiFi cannot read an empty one after it. */
+void packet_encode_content(struct packet_encoder *encoder, struct flowring_slice piece, struct buffer *out) {
+    if (piece.size == 0)
+        return;
+    encoder->checksum = (uint32_t)crc32_z(encoder->checksum, piece.data, piece.size);
+    if (!encoder->compresses) {
+        buffer_append(out, piece.data, piece.size);
+        return;
+    }
+    for (size_t done = 0, size; done < piece.size; done += size) {
+        if (encoder->plain.size == CHUNK_BYTES)
+            add_chunk(encoder, false, out);
+        size = MIN(piece.size - done, CHUNK_BYTES - encoder->plain.size);
+        buffer_append(&encoder->plain, (const char *)piece.data + done, size);
+    }
+}
+
+static void add_size(struct packet_encoder *encoder, size_t size, struct buffer *out) {
+    uint32_t encoded = htobe32((uint32_t)size);
+    packet_encode_content(encoder, (struct flowring_slice){&encoded, sizeof encoded}, out);
+}
+
+static void add_text(struct packet_encoder *encoder, struct flowring_slice text, struct buffer *out) {
+    add_size(encoder, text.size, out);
+    packet_encode_content(encoder, text, out);
+}
+
+void packet_encode_begin(struct packet_encoder *encoder, const struct flowring_attribute *attributes,
+                         size_t attribute_count, uint64_t content_size, struct buffer *out) {
+    uint64_t encoded_size = htobe64(content_size);
+
+    encoder->plain.size = 0;
+    add_size(encoder, attribute_count, out);
+    for (size_t index = 0; index < attribute_count; index++) {
+        add_text(encoder, attributes[index].name, out);
+        add_text(encoder, attributes[index].value, out);
+    }
+    packet_encode_content(encoder, (struct flowring_slice){&encoded_size, sizeof encoded_size}, out);
+}
+
+void packet_encode_end(struct packet_encoder *encoder, struct buffer *out) {
+    if (encoder->compresses)
+        add_chunk(encoder, true, out);
+}
+
+void packet_encoder_fini(struct packet_encoder *encoder) {
+    buffer_free(&encoder->plain);
+}

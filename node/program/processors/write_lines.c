@@ -1,0 +1,133 @@
+/* Turns flowfiles into lines or the records of a package, and appends them to the files that line_files.c
+ * looks after. */
+#include "node/program/processors/jsonl.h"
+#include "node/program/processors/line_files.h"
+#include "node/program/processors/package/writer.h"
+
+#define JSONL_NAME "flowfiles.jsonl"
+#define PACKAGE_NAME "flowfiles.flowfile"
+
+enum { CHUNK_BYTES = 8 << 20 };
+
+static void append_piece(struct buffer *unwritten, struct jsonl_stream *stream, struct flowring_slice piece) {
+    if (stream != NULL)
+        jsonl_append_piece(stream, unwritten, piece);
+    else
+        buffer_append(unwritten, piece.data, piece.size);
+}
+
+/* Only a record that is larger than a chunk is written in parts. */
+static bool append_pieces(struct line_writer *writer, struct output *output,
+                          const struct flowring_flowfile *flowfile, struct jsonl_stream *stream) {
+    struct processor *processor = writer->sink.processor;
+    struct flowring_slice piece;
+    enum flowring_status status;
+
+    while ((status = flowring_read(processor->session, flowfile, &piece, FLOWRING_FOREVER)) == FLOWRING_OK) {
+        if (processor_is_stopping(processor) ||
+            (output->unwritten.size >= CHUNK_BYTES && !line_files_flush(writer)))
+            return false;
+        append_piece(&output->unwritten, stream, piece);
+    }
+    return status == FLOWRING_END || processor_check(processor, processor->session, status);
+}
+
+static bool append_content(struct line_writer *writer, struct output *output,
+                           const struct flowring_flowfile *flowfile) {
+    if (flowfile->size > flowfile->content.size)
+        return append_pieces(writer, output, flowfile, NULL);
+    buffer_append(&output->unwritten, flowfile->content.data, flowfile->content.size);
+    return true;
+}
+
+static bool append_json(struct line_writer *writer, struct output *output,
+                        const struct flowring_flowfile *flowfile) {
+    struct jsonl_stream stream;
+
+    if (flowfile->size == flowfile->content.size) {
+        jsonl_append_whole(&output->unwritten, flowfile);
+        return true;
+    }
+    jsonl_begin(&stream, &output->unwritten, flowfile);
+    if (!append_pieces(writer, output, flowfile, &stream))
+        return false;
+    jsonl_end(&stream, &output->unwritten);
+    return true;
+}
+
+static bool append_record(struct line_writer *writer, struct output *output,
+                          const struct flowring_flowfile *flowfile) {
+    package_append_head(&output->unwritten, flowfile);
+    return append_content(writer, output, flowfile);
+}
+
+static const struct {
+    const char *filename; /* NULL for the flowfile's own. */
+    bool (*append)(struct line_writer *writer, struct output *output,
+                   const struct flowring_flowfile *flowfile);
+    bool adds_lf;
+} FORMATS[] = {
+    [WRITE_LINES] = {NULL, append_content, true},
+    [WRITE_JSONL] = {JSONL_NAME, append_json, true},
+    [WRITE_PACKAGE] = {PACKAGE_NAME, append_record, false},
+};
+
+static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
+    struct line_writer *writer = (struct line_writer *)sink;
+    const struct write_plan *plan = writer->plan;
+    const char *fixed_name = FORMATS[plan->format].filename;
+    struct flowring_slice filename =
+        fixed_name != NULL ? flowring_text(fixed_name) : attribute_of(flowfile, "filename");
+
+    if ((writer->current == NULL || !buffer_equals(&writer->filename, filename)) &&
+        !line_files_switch(writer, filename))
+        return false;
+    struct output *output = writer->current;
+    uint64_t length_before = output->written_length + output->unwritten.size;
+    if (!FORMATS[plan->format].append(writer, output, flowfile))
+        return false;
+    buffer_append(&output->unwritten, "\n", FORMATS[plan->format].adds_lf);
+
+    uint64_t length = output->written_length + output->unwritten.size;
+    writer->chunk_bytes += length - length_before;
+    if (writer->chunk_bytes >= CHUNK_BYTES || writer->has_flushed ||
+        (plan->roll_bytes > 0 && length >= plan->roll_bytes))
+        sink->chunk_is_full = true;
+    return true;
+}
+
+static bool prepare(struct sink *sink, struct buffer *state) {
+    struct line_writer *writer = (struct line_writer *)sink;
+    return line_files_flush(writer) && line_files_settle(writer, state);
+}
+
+void write_appending(struct processor *processor, const struct write_plan *plan) {
+    static const struct sink_type type = {.chunk_bytes = CHUNK_BYTES,
+                                          .linger_ms = 5,
+                                          .recover = line_files_recover,
+                                          .add = add,
+                                          .prepare = prepare,
+                                          .publish = line_files_publish,
+                                          .hurry = line_files_hurry,
+                                          .due_in_ms = line_files_due_in_ms};
+    struct line_writer writer = {
+        .sink = {.type = &type,
+                 .processor = processor,
+                 .queue = plan->from,
+                 .mark_advice =
+                     plan->format == WRITE_LINES ? "lines cannot show which, as format: jsonl would" : NULL},
+        .failure = &processor->failure,
+        .directory = {.host = processor->host, .path = plan->directory, .creates = plan->from != NULL},
+        .plan = plan,
+        .sync = processor->host->sync,
+        .chunk_number = 1,
+    };
+
+    if (output_dir_open(&writer.directory) || plan->task != WRITE_DELIVER)
+        sink_run(&writer.sink);
+    else
+        processor->failure = writer.directory.unreachable;
+    line_files_release(&writer);
+    buffer_free(&writer.filename);
+    output_dir_close(&writer.directory);
+}
