@@ -51,7 +51,7 @@ struct queue_config {
 };
 
 struct queue {
-    struct list link;
+    struct list entry;
     struct balancer *balancer;
     struct store_queue *stored;
     struct queue_config config;

@@ -44,7 +44,7 @@ static void dispatch(struct queue *queue) {
         return;
 
     /* Stranded parcels are the oldest, so they get the credit first. */
-    LIST_EACH (shelf, &queue->stored->shelves, struct shelf, link) {
+    LIST_EACH (shelf, &queue->stored->shelves, struct shelf, entry) {
         if (shelf->parcel_count == 0)
             continue;
         if (shelf->key.kind == SHELF_ASSIGNED && !shelf->connected)
@@ -59,7 +59,7 @@ static void dispatch(struct queue *queue) {
     }
     for (size_t i = 0; i < queue->lane_count; i++)
         advance(queue, &queue->lanes[i]);
-    LIST_EACH (shelf, &queue->stored->shelves, struct shelf, link)
+    LIST_EACH (shelf, &queue->stored->shelves, struct shelf, entry)
         if (shelf_is_aside(shelf))
             queue->aside = tally_plus(queue->aside, shelf->tally);
 }
@@ -70,7 +70,7 @@ void balancer_step(struct balancer *balancer) {
         return;
     offload_step(balancer);
     balancer->under_way_bytes = 0;
-    LIST_EACH (queue, &balancer->queues, struct queue, link) {
+    LIST_EACH (queue, &balancer->queues, struct queue, entry) {
         queue_seek_quorum(queue);
         queue->aside = (struct tally){0, 0};
         if (store_queue_outbound(queue->stored).count > 0)

@@ -2,9 +2,9 @@
 #include "balancer/internal.h"
 
 /* A queue that is closed for a reload, or not yet open after a start, keeps its streams for so long. */
-#define PATIENCE_NS_MAX (3 * SECOND_NS)
+#define IDLE_NS_MAX (3 * SECOND_NS)
 
-enum { REVIEWS_PER_PATIENCE = 3 };
+enum { REVIEWS_PER_TIMEOUT = 3 };
 
 static bool has_left(const struct balancer *balancer, const char *id) {
     const struct peer *peer = balancer_find_peer(balancer, id);
@@ -12,8 +12,8 @@ static bool has_left(const struct balancer *balancer, const char *id) {
 }
 
 static void end_streams_of_former_members(struct balancer *balancer, uint64_t end_ns) {
-    LIST_EACH (queue, &balancer->store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &balancer->store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->key.kind >= SHELF_ASSIGNED && !shelf->connected && has_left(balancer, shelf->key.node))
                 shelf_end_by(shelf, end_ns);
 }
@@ -22,12 +22,12 @@ static void end_streams_of_former_members(struct balancer *balancer, uint64_t en
 void forget_step(struct balancer *balancer) {
     struct runtime *runtime = balancer->store->runtime;
     uint64_t timeout_ns = balancer->network->context.config.timeout_ns;
-    uint64_t patience_ns = MIN(timeout_ns, PATIENCE_NS_MAX);
+    uint64_t idle_ns = MIN(timeout_ns, IDLE_NS_MAX);
     if (runtime->failure != FLOWRING_OK || !runtime_reached(runtime, balancer->review_ns))
         return;
-    balancer->review_ns = runtime->now_ns + patience_ns / REVIEWS_PER_PATIENCE;
+    balancer->review_ns = runtime->now_ns + idle_ns / REVIEWS_PER_TIMEOUT;
     if (balancer->peer_count > 0)
         end_streams_of_former_members(balancer, runtime->now_ns + timeout_ns);
-    if (store_forget(balancer->store, patience_ns))
-        runtime_reached(runtime, balancer->review_ns);
+    if (store_forget(balancer->store, idle_ns))
+        runtime_wake_at(runtime, balancer->review_ns);
 }

@@ -44,8 +44,8 @@ static uint32_t links_needed(const struct balancer *balancer, const struct peer 
     bool needs_settling = peer->member.state == FLOWRING_OFFLOADING;
     bool may_receive = !peer->member.send_only && peer->member.state != FLOWRING_OFFLOADED;
     uint32_t count = may_receive || needs_settling ? balancer->config.links_per_peer : 0;
-    LIST_EACH (queue, &balancer->store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &balancer->store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->key.kind == SHELF_ASSIGNED && shelf->parcel_count > 0 &&
                 strcmp(shelf->key.node, peer->member.id) == 0)
                 count = MAX(count, shelf->key.link_index + 1);
@@ -120,7 +120,7 @@ void balancer_set_members(struct balancer *balancer, const struct member *member
     free(balancer->peers);
     balancer->peers = peers;
     balancer->peer_count = count;
-    LIST_EACH (queue, &balancer->queues, struct queue, link)
+    LIST_EACH (queue, &balancer->queues, struct queue, entry)
         queue_lay_lanes(queue);
-    runtime_stir(runtime);
+    runtime_wake(runtime);
 }

@@ -19,13 +19,13 @@ static void take_back(struct store *store, struct shelf *assigned) {
     if (unrouted == NULL)
         return;
     store->runtime->counters.flowfiles_rerouted += assigned->tally.count;
-    LIST_EACH_SAFE (parcel, &assigned->parcels, struct parcel, link)
+    LIST_EACH_SAFE (parcel, &assigned->parcels, struct parcel, entry)
         store_place(store, parcel, unrouted, 0);
 }
 
 static bool owes_nothing(const struct store *store, const char *peer_id) {
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->key.kind == SHELF_ASSIGNED && strcmp(shelf->key.node, peer_id) == 0 &&
                 (shelf->parcel_count > 0 || !store_is_safe(store, shelf->position)))
                 return false;
@@ -54,7 +54,7 @@ static void settle_with(struct store *store, struct peer *peer) {
 static void give_up_queued(struct queue *queue) {
     struct store *store = queue->balancer->store;
     size_t moved_count = 0;
-    LIST_EACH_SAFE (parcel, &queue->stored->queued->parcels, struct parcel, link) {
+    LIST_EACH_SAFE (parcel, &queue->stored->queued->parcels, struct parcel, entry) {
         if (parcel->held_count > parcel->acked_count)
             continue;
         uint32_t count = parcel->count - parcel->acked_count;
@@ -76,13 +76,13 @@ void offload_step(struct balancer *balancer) {
             is_leaving && (peer->is_settled || network_is_settled_by(balancer->network, peer->member.id));
     }
     if (is_leaving)
-        LIST_EACH (queue, &balancer->queues, struct queue, link)
+        LIST_EACH (queue, &balancer->queues, struct queue, entry)
             give_up_queued(queue);
 }
 
 static bool has_received_from(const struct store *store, const char *peer_id) {
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->key.kind == SHELF_RECEIVED && strcmp(shelf->key.node, peer_id) == 0)
                 return true;
     return false;
@@ -116,8 +116,8 @@ static void explain_shelf(const struct balancer *balancer, const struct shelf *s
 bool balancer_is_offloaded(const struct balancer *balancer, struct flowring_error *what_is_left) {
     const struct store *store = balancer->store;
     const struct shelf *fullest = NULL;
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->tally.count > (fullest != NULL ? fullest->tally.count : 0))
                 fullest = shelf;
     if (fullest != NULL) {

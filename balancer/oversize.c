@@ -11,7 +11,7 @@
 
 /* A node that starts on a disk which is full for a moment looks small, and that must not cost keys their
  * order. */
-#define ORDER_PATIENCE_NS (5 * SECOND_NS)
+#define ORDER_TIMEOUT_NS (5 * SECOND_NS)
 
 enum { SHOWN_NAME_BYTES_MAX = 128 };
 
@@ -51,7 +51,7 @@ static bool report(struct queue *queue, const struct lane *lane, struct parcel *
 
 static bool may_be_overtaken(struct runtime *runtime, struct lane *lane) {
     if (lane->overtaking_ns == 0)
-        lane->overtaking_ns = runtime->now_ns + ORDER_PATIENCE_NS;
+        lane->overtaking_ns = runtime->now_ns + ORDER_TIMEOUT_NS;
     return runtime_reached(runtime, lane->overtaking_ns);
 }
 
@@ -90,7 +90,7 @@ bool oversize_retry(struct queue *queue, struct shelf *aside) {
     struct lane *own = lane_beside(queue, aside);
     if (own == NULL || (rule_is_keyed(rule) && !own->eligible))
         return false;
-    LIST_EACH_SAFE (parcel, &aside->parcels, struct parcel, link) {
+    LIST_EACH_SAFE (parcel, &aside->parcels, struct parcel, entry) {
         struct lane *lane = rule_is_keyed(rule) ? own : rule->strategy->adopt(queue, parcel);
         if (lane != NULL && lane_takes(queue, lane, parcel))
             lane_assign(queue, lane, parcel);
@@ -113,8 +113,8 @@ void oversize_take_back(struct queue *queue, struct lane *lane) {
             outbound_start_again(lane->peer->links[lane->link_index]);
     } else if (!rule_is_keyed(&queue->config.rule)) {
         store->runtime->counters.flowfiles_rerouted += flow->shelf->tally.count;
-        LIST_EACH_SAFE (parcel, &flow->shelf->parcels, struct parcel, link)
+        LIST_EACH_SAFE (parcel, &flow->shelf->parcels, struct parcel, entry)
             store_place(store, parcel, queue->unrouted, 0);
-        runtime_stir(store->runtime);
+        runtime_wake(store->runtime);
     }
 }

@@ -38,7 +38,7 @@ void queue_init(struct queue *queue, struct balancer *balancer, struct store_que
     queue->unrouted = store_shelf(balancer->store, stored, &(struct shelf_key){.kind = SHELF_WAITING});
     if (queue->unrouted != NULL)
         queue->unrouted->pin_count++;
-    list_append(&balancer->queues, &queue->link);
+    list_append(&balancer->queues, &queue->entry);
 }
 
 void queue_fini(struct queue *queue) {
@@ -46,14 +46,14 @@ void queue_fini(struct queue *queue) {
     if (queue->unrouted != NULL)
         queue->unrouted->pin_count--;
     queue->unrouted = NULL;
-    list_remove(&queue->link);
+    list_remove(&queue->entry);
 }
 
 void queue_close(struct queue *queue) {
     queue_fini(queue);
     queue->stored->limit = (struct tally){0, 0};
     queue->stored->holder = &queue->stored;
-    runtime_stir(queue->balancer->store->runtime);
+    runtime_wake(queue->balancer->store->runtime);
 }
 
 void queue_configure(struct queue *queue, const struct queue_config *config) {
@@ -85,7 +85,7 @@ void queue_lay_lanes(struct queue *queue) {
     const struct balancer *balancer = queue->balancer;
     uint32_t link_count = balancer->config.links_per_peer;
     forget_lanes(queue);
-    runtime_stir(balancer->store->runtime);
+    runtime_wake(balancer->store->runtime);
     if (balancer->peer_count == 0 ||
         (queue->lanes = runtime_allocate(balancer->store->runtime,
                                          balancer->peer_count * link_count * sizeof *queue->lanes)) == NULL)
@@ -238,7 +238,7 @@ bool queue_is_ahead(const struct queue *queue) {
 
 uint64_t queue_in_doubt_count(const struct queue *queue) {
     uint64_t count = 0;
-    LIST_EACH (shelf, &queue->stored->shelves, struct shelf, link)
+    LIST_EACH (shelf, &queue->stored->shelves, struct shelf, entry)
         if (shelf->key.kind == SHELF_ASSIGNED && !shelf->connected)
             count += shelf->tally.count;
     return count;

@@ -38,7 +38,7 @@ void release_if_due(struct queue *queue, struct shelf *assigned) {
                      "again as possible duplicates",
                      queue->stored->name, assigned->key.node, reason, assigned->tally.count);
     store->runtime->counters.flowfiles_released_in_doubt += assigned->tally.count;
-    LIST_EACH_SAFE (parcel, &assigned->parcels, struct parcel, link)
+    LIST_EACH_SAFE (parcel, &assigned->parcels, struct parcel, entry)
         store_place(store, parcel, queue->unrouted, FLOWRING_POSSIBLE_DUPLICATE);
 }
 
@@ -169,6 +169,6 @@ void reroute_by_key(struct queue *queue, struct shelf *shelf) {
             return;
         if (shelf != queue->unrouted)
             store->runtime->counters.flowfiles_rerouted += count;
-        runtime_stir(store->runtime);
+        runtime_wake(store->runtime);
     }
 }

@@ -48,7 +48,7 @@ bool fuzz_try(struct flowring_slice input) {
     bool is_taken = dialogue_play(input, turn);
 
     REQUIRE(runtime->failure == FLOWRING_OK);
-    LIST_EACH (stored, &store.queues, struct store_queue, link) {
+    LIST_EACH (stored, &store.queues, struct store_queue, entry) {
         uint64_t queued_count = stored->queued->tally.count;
         REQUIRE(specimens_consume(&store, stored) == queued_count);
     }

@@ -153,11 +153,11 @@ static void drain(void) {
     network_init(&network, &store, &(struct link_config){.node_id = "self"});
     balancer_init(&balancer, &network, &(struct balancer_config){.links_per_peer = 1, .min_nodes = 1});
     balancer_set_members(&balancer, &(struct member){.id = "self"}, 1);
-    LIST_EACH (stored, &store.queues, struct store_queue, link) {
+    LIST_EACH (stored, &store.queues, struct store_queue, entry) {
         queue_init(&queues[queue_count], &balancer, stored);
         queue_configure(&queues[queue_count++], &settings);
     }
-    LIST_EACH_SAFE (prepared, &store.transactions, struct transaction, link)
+    LIST_EACH_SAFE (prepared, &store.transactions, struct transaction, entry)
         store_publish(&store, prepared->number, 0);
 
     for (uint64_t rounds_left = 2 * store.piece_count + 2; store_held(&store).count > 0; rounds_left--) {

@@ -25,16 +25,16 @@ static void read_shares(const struct roster *roster) {
             REQUIRE(strlen(share.strategy) < sizeof share.strategy);
 }
 
-/* Every chore succeeds at once, and the provider starts out empty. */
+/* Every task succeeds at once, and the provider starts out empty. */
 static void turn(void) {
-    struct chore chore;
+    struct cluster_task task;
     cluster_step(&cluster);
-    for (enum chore_site site = 0; site < CHORE_SITE_COUNT; site++) {
-        if (!chore_start(&cluster, site, &chore))
+    for (enum task_site site = 0; site < TASK_SITE_COUNT; site++) {
+        if (!task_start(&cluster, site, &task))
             continue;
-        if (chore.kind == CHORE_STORE_ROSTER)
-            require_readable(&chore.bytes);
-        chore_finish(&cluster, &chore);
+        if (task.kind == TASK_STORE_ROSTER)
+            require_readable(&task.bytes);
+        task_finish(&cluster, &task);
     }
 }
 
@@ -89,10 +89,10 @@ static void encode_roster(struct encoder *out) {
     roster_fini(&roster);
 }
 
-static void encode_board(struct encoder *out) {
-    static const struct board board = {.items = {{.node_id = "peer", .time_ms = 1, .text = {"news"}}},
-                                       .end = 1};
-    board_encode(out, &board);
+static void encode_bulletins(struct encoder *out) {
+    static const struct bulletins bulletins = {.items = {{.node_id = "peer", .time_ms = 1, .text = {"news"}}},
+                                               .end = 1};
+    bulletins_encode(out, &bulletins);
 }
 
 static void encode_activity(struct encoder *out) {
@@ -105,13 +105,13 @@ static void encode_activity(struct encoder *out) {
 static void add_heartbeat(struct encoder *seed, unsigned socket) {
     struct heartbeat heartbeat = {
         .address = NOWHERE, .version = "1.0", .flows = {flow_digest()}, .level = FEATURE_LEVEL};
-    encode_name(&heartbeat.census.occupied, "events");
+    encode_name(&heartbeat.load.occupied, "events");
     heartbeat_encode(begin_message(MESSAGE_HEARTBEAT), &heartbeat);
-    encode_board(&message);
+    encode_bulletins(&message);
     encode_activity(&message);
     heartbeat_encode_annex(&message, &heartbeat);
     add_message(seed, socket);
-    encoder_fini(&heartbeat.census.occupied);
+    encoder_fini(&heartbeat.load.occupied);
 }
 
 static void add_proposal(struct encoder *seed) {
@@ -153,7 +153,7 @@ static void plant_coordinator(void) {
     struct encoder seed = {0};
     dialogue_add_greeting(&seed, DIALLED_SOCKET, LINK_FOR_CLUSTER, "self");
     encode_roster(begin_message(MESSAGE_ROSTER));
-    encode_board(&message);
+    encode_bulletins(&message);
     encode_number(&message, 1);
     encode_activity(&message);
     encode_activity(&message);

@@ -11,7 +11,7 @@ static void begin_reading(struct store *store, struct runtime *runtime) {
     REQUIRE(store_open(store, runtime, &config, NULL) == FLOWRING_OK);
     struct segment *segment = segment_create(&store->journal, 1);
     REQUIRE(segment != NULL);
-    list_append(&store->journal.segments, &segment->link);
+    list_append(&store->journal.segments, &segment->entry);
     store->journal.segment_count++;
     store->is_reading = true;
 }
@@ -19,7 +19,7 @@ static void begin_reading(struct store *store, struct runtime *runtime) {
 /* Recovery goes on to drop those that lack one. */
 static bool all_have_pieces(const struct list *parcels) {
     bool all_have = true;
-    LIST_EACH (parcel, parcels, struct parcel, link) {
+    LIST_EACH (parcel, parcels, struct parcel, entry) {
         REQUIRE(parcel->acked_count <= parcel->held_count && parcel->held_count <= parcel->count &&
                 parcel->seen_count <= parcel->count);
         all_have &= parcel->piece_count > 0;
@@ -29,17 +29,17 @@ static bool all_have_pieces(const struct list *parcels) {
 
 static bool is_whole(const struct store *store) {
     bool is_whole = true;
-    LIST_EACH (queue, &store->queues, struct store_queue, link) {
+    LIST_EACH (queue, &store->queues, struct store_queue, entry) {
         REQUIRE(name_is_valid(queue->name));
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link) {
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry) {
             uint64_t count = 0;
-            LIST_EACH (parcel, &shelf->parcels, struct parcel, link)
+            LIST_EACH (parcel, &shelf->parcels, struct parcel, entry)
                 count += parcel_tally(parcel).count;
             REQUIRE(count == shelf->tally.count);
             is_whole &= all_have_pieces(&shelf->parcels);
         }
     }
-    LIST_EACH (transaction, &store->transactions, struct transaction, link)
+    LIST_EACH (transaction, &store->transactions, struct transaction, entry)
         is_whole &= all_have_pieces(&transaction->parcels);
     return is_whole;
 }

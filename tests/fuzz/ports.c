@@ -40,11 +40,11 @@ const char *ports_explain(enum response_code state) {
 }
 
 struct transaction *transaction_begin(struct ports *ports, const char *port_id, const struct sender *sender,
-                                      bool is_compressed, int patience_ms) {
+                                      bool is_compressed, int timeout_ms) {
     struct transaction *transaction = calloc(1, sizeof *transaction);
 
     (void)sender;
-    REQUIRE(transaction != NULL && ports_state(ports, port_id) == RESPONSE_PROPERTIES_OK && patience_ms > 0);
+    REQUIRE(transaction != NULL && ports_state(ports, port_id) == RESPONSE_PROPERTIES_OK && timeout_ms > 0);
     transaction->decoder.is_compressed = is_compressed;
     return transaction;
 }

@@ -2,7 +2,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/seccomp.h"
 #include "transport/base/buffer.h"
-#include "transport/io/crew.h"
+#include "transport/io/socket_pool.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,8 +39,8 @@ static struct io_request transfer(enum io_kind kind, int fd, struct iovec *vecto
     return (struct io_request){.kind = kind, .fd = fd, .vectors = vector, .vector_count = 1};
 }
 
-static void take_turn(uint64_t patience_ns) {
-    cr_assert_eq(io->wait(io, io->system->now_ns(io) + patience_ns), 0);
+static void take_turn(uint64_t timeout_ns) {
+    cr_assert_eq(io->wait(io, io->system->now_ns(io) + timeout_ns), 0);
     io->complete(io);
 }
 
@@ -56,7 +56,7 @@ static int listen_on_loopback(struct address *address) {
 static void run_with(struct io_config config, size_t thread_count, void (*story)(void)) {
     struct address address;
     struct address caller = {0};
-    cr_assert_eq(crew_create(&config, thread_count, &io, NULL), FLOWRING_OK);
+    cr_assert_eq(socket_pool_create(&config, thread_count, &io, NULL), FLOWRING_OK);
     struct io_request accept = {.kind = IO_ACCEPT, .fd = listen_on_loopback(&address), .address = &caller};
     io_submit(io, &accept);
     near = io->system->socket(io, &address);

@@ -257,8 +257,8 @@ Test(any_cluster, splits_a_batch_by_key_and_keeps_ids_attributes_and_order) {
         store_add_parcel(&sender->store, transaction, sender->queue.unrouted, 0, batch);
         store_commit(&sender->store, transaction);
         balancer_step(&sender->balancer);
-        LIST_EACH (shelf, &sender->queue.stored->shelves, struct shelf, link)
-            LIST_EACH (part, &shelf->parcels, struct parcel, link)
+        LIST_EACH (shelf, &sender->queue.stored->shelves, struct shelf, entry)
+            LIST_EACH (part, &shelf->parcels, struct parcel, entry)
                 check_part(sender, part, whole, is_found);
         cr_assert_null(memchr(is_found, false, whole->count), "seed %lu lost a flowfile", seed);
         view_release(whole);

@@ -1,4 +1,4 @@
-/* A circular, intrusive list. A link that is in no list points at itself, so removing it again is safe. */
+/* A circular, intrusive list. An entry that is in no list points at itself, so removing it again is safe. */
 #pragma once
 
 #include "transport/base/basics.h"
@@ -16,22 +16,22 @@ static inline bool list_is_empty(const struct list *list) {
     return list->next == list;
 }
 
-static inline void list_append(struct list *list, struct list *link) {
-    link->previous = list->previous;
-    link->next = list;
-    list->previous->next = link;
-    list->previous = link;
+static inline void list_append(struct list *list, struct list *entry) {
+    entry->previous = list->previous;
+    entry->next = list;
+    list->previous->next = entry;
+    list->previous = entry;
 }
 
-static inline void list_remove(struct list *link) {
-    link->previous->next = link->next;
-    link->next->previous = link->previous;
-    list_init(link);
+static inline void list_remove(struct list *entry) {
+    entry->previous->next = entry->next;
+    entry->next->previous = entry->previous;
+    list_init(entry);
 }
 
-/* The item that holds `link` at `offset`, or NULL if `link` is the list itself. */
-static inline void *list_item(const struct list *list, struct list *link, size_t offset) {
-    return link == list ? NULL : (char *)link - offset;
+/* The item that holds `entry` at `offset`, or NULL if `entry` is the list itself. */
+static inline void *list_item(const struct list *list, struct list *entry, size_t offset) {
+    return entry == list ? NULL : (char *)entry - offset;
 }
 
 #define LIST_FIRST(list, type, member) ((type *)list_item(list, (list)->next, offsetof(type, member)))

@@ -16,7 +16,7 @@ void runtime_post_as(struct runtime *runtime, enum flowring_severity severity, e
     va_start(arguments, format);
     (void)vsnprintf(event->text.message, sizeof event->text.message, format, arguments);
     va_end(arguments);
-    runtime_stir(runtime);
+    runtime_wake(runtime);
 }
 
 void runtime_fail(struct runtime *runtime, enum flowring_status status, const struct flowring_error *error) {

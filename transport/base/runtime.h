@@ -33,16 +33,20 @@ struct runtime {
     uint64_t events_taken;
 };
 
+/* Asks for a turn at `time_ns`, if that is still to come. */
+static inline void runtime_wake_at(struct runtime *runtime, uint64_t time_ns) {
+    if (time_ns > runtime->now_ns)
+        runtime->deadline_ns = MIN(runtime->deadline_ns, time_ns);
+}
+
 /* Whether `time_ns` has come. If not, there will be a turn when it does. */
 static inline bool runtime_reached(struct runtime *runtime, uint64_t time_ns) {
-    if (time_ns <= runtime->now_ns)
-        return true;
-    runtime->deadline_ns = MIN(runtime->deadline_ns, time_ns);
-    return false;
+    runtime_wake_at(runtime, time_ns);
+    return time_ns <= runtime->now_ns;
 }
 
 /* Asks for another turn at once. */
-static inline void runtime_stir(struct runtime *runtime) {
+static inline void runtime_wake(struct runtime *runtime) {
     runtime->deadline_ns = 0;
 }
 

@@ -26,7 +26,7 @@ static void perform(struct disk_pool *pool, struct io_request *request) {
         request->outcome = result < 0 ? -errno : (int)result;
     }
     mutex_lock(&pool->lock);
-    list_append(&pool->finished, &request->link);
+    list_append(&pool->finished, &request->entry);
     pool->unfinished_count--;
     mutex_unlock(&pool->lock);
     pool->io->wake(pool->io);
@@ -37,9 +37,10 @@ static struct io_request *await_request(struct disk_pool *pool) {
     mutex_lock(&pool->lock);
     while (!pool->must_stop && list_is_empty(&pool->waiting))
         INVARIANT(pthread_cond_wait(&pool->has_news, &pool->lock) == 0);
-    struct io_request *request = pool->must_stop ? NULL : LIST_FIRST(&pool->waiting, struct io_request, link);
+    struct io_request *request =
+        pool->must_stop ? NULL : LIST_FIRST(&pool->waiting, struct io_request, entry);
     if (request != NULL)
-        list_remove(&request->link);
+        list_remove(&request->entry);
     mutex_unlock(&pool->lock);
     return request;
 }
@@ -56,7 +57,7 @@ void disk_pool_give(struct disk_pool *pool, struct io_request *request) {
         thread_spawn(&pool->threads[pool->thread_count], work, pool, "flowring-disk") == 0)
         pool->thread_count++;
     if (pool->thread_count > 0)
-        list_append(&pool->waiting, &request->link);
+        list_append(&pool->waiting, &request->entry);
     mutex_unlock(&pool->lock);
 
     if (pool->thread_count > 0)
@@ -67,9 +68,9 @@ void disk_pool_give(struct disk_pool *pool, struct io_request *request) {
 
 void disk_pool_collect(struct disk_pool *pool, struct list *finished) {
     mutex_lock(&pool->lock);
-    LIST_EACH_SAFE (request, &pool->finished, struct io_request, link) {
-        list_remove(&request->link);
-        list_append(finished, &request->link);
+    LIST_EACH_SAFE (request, &pool->finished, struct io_request, entry) {
+        list_remove(&request->entry);
+        list_append(finished, &request->entry);
     }
     mutex_unlock(&pool->lock);
 }

@@ -88,7 +88,7 @@ static void attempt(struct epoll_io *epoll, struct io_request *request) {
     else
         request->outcome = errno == EISCONN ? 0 : -errno;
     if (request->outcome != UNFINISHED)
-        list_append(&epoll->finished, &request->link);
+        list_append(&epoll->finished, &request->entry);
 }
 
 static int attempt_ready(struct epoll_io *epoll, enum source source) {
@@ -105,7 +105,7 @@ static int attempt_ready(struct epoll_io *epoll, enum source source) {
 
 static void submit(struct io *io, struct io_request *request) {
     request->outcome = UNFINISHED;
-    list_append(&epoll_of(io)->submitted, &request->link);
+    list_append(&epoll_of(io)->submitted, &request->entry);
 }
 
 /* Nothing stops a disk. */
@@ -113,23 +113,23 @@ static void cancel(struct io *io, struct io_request *request) {
     struct epoll_io *epoll = epoll_of(io);
     if (!io_is_on_socket(request) || request->outcome != UNFINISHED)
         return;
-    if (list_is_empty(&request->link))
+    if (list_is_empty(&request->entry))
         INVARIANT(epoll_ctl(set_of(epoll, request), EPOLL_CTL_DEL, request->fd, NULL) == 0);
-    list_remove(&request->link);
+    list_remove(&request->entry);
     request->outcome = -ECANCELED;
-    list_append(&epoll->finished, &request->link);
+    list_append(&epoll->finished, &request->entry);
 }
 
 /* Files go first, so that the disk works while the sockets are copied. */
 static void start_submitted(struct epoll_io *epoll) {
-    LIST_EACH_SAFE (request, &epoll->submitted, struct io_request, link) {
+    LIST_EACH_SAFE (request, &epoll->submitted, struct io_request, entry) {
         if (!io_is_on_socket(request)) {
-            list_remove(&request->link);
+            list_remove(&request->entry);
             disk_pool_give(&epoll->disk_pool, request);
         }
     }
-    LIST_EACH_SAFE (request, &epoll->submitted, struct io_request, link) {
-        list_remove(&request->link);
+    LIST_EACH_SAFE (request, &epoll->submitted, struct io_request, entry) {
+        list_remove(&request->entry);
         attempt(epoll, request);
     }
 }
@@ -173,8 +173,8 @@ static int wait_until(struct io *io, uint64_t deadline_ns) {
 
 static void complete(struct io *io) {
     for (struct io_request *first;
-         (first = LIST_FIRST(&epoll_of(io)->finished, struct io_request, link)) != NULL;) {
-        list_remove(&first->link);
+         (first = LIST_FIRST(&epoll_of(io)->finished, struct io_request, entry)) != NULL;) {
+        list_remove(&first->entry);
         io_finish(first, first->outcome);
     }
 }

@@ -55,7 +55,7 @@ struct io_request {
 
     /* The back end's. */
     struct msghdr message;
-    struct list link;
+    struct list entry;
     int outcome; /* The result, until complete() can show it to the owner. */
 };
 

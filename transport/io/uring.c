@@ -30,7 +30,7 @@ enum { SUBMISSION_COUNT = 256, COMPLETION_COUNT = 2048 };
 
 /* The buffers of a zero-copy send, which the kernel reads until a second completion says that it is done. */
 struct loan {
-    struct list link;
+    struct list entry;
     struct io_request *request;
     size_t buffer_count;
     struct buffer *buffers[];
@@ -89,14 +89,14 @@ static struct loan *loan_create(struct uring *uring, struct io_request *request)
     loan->buffer_count = request->vector_count;
     for (size_t i = 0; i < loan->buffer_count; i++)
         loan->buffers[i] = buffer_retain(request->owners[i]);
-    list_append(&uring->loans, &loan->link);
+    list_append(&uring->loans, &loan->entry);
     return loan;
 }
 
 static void loan_destroy(struct loan *loan) {
     for (size_t i = 0; i < loan->buffer_count; i++)
         buffer_release(loan->buffers[i]);
-    list_remove(&loan->link);
+    list_remove(&loan->entry);
     free(loan);
 }
 
@@ -149,14 +149,14 @@ static void enter_request(struct uring *uring, struct io_request *request, struc
 }
 
 static void start(struct uring *uring, struct io_request *request) {
-    list_append(&uring->started, &request->link);
+    list_append(&uring->started, &request->entry);
     uring->disk_request_count += is_on_disk(uring, request);
     enter_request(uring, request,
                   request->kind == IO_SEND && uring->zero_copy ? loan_create(uring, request) : NULL);
 }
 
 static void finish(struct uring *uring, struct io_request *request, int result) {
-    list_remove(&request->link);
+    list_remove(&request->entry);
     uring->disk_request_count -= is_on_disk(uring, request);
     io_finish(request, request->outcome == -ESTALE ? -ESTALE : result);
 }
@@ -166,15 +166,15 @@ static void submit(struct io *io, struct io_request *request) {
     struct uring *uring = uring_of(io);
     request->outcome = 0;
     if (request->path != NULL)
-        list_append(&uring->unverified, &request->link);
+        list_append(&uring->unverified, &request->entry);
     else
         start(uring, request);
 }
 
 /* The ring would hand a statx to another thread, which takes far longer than the call. */
 static void start_unverified(struct uring *uring) {
-    LIST_EACH_SAFE (request, &uring->unverified, struct io_request, link) {
-        list_remove(&request->link);
+    LIST_EACH_SAFE (request, &uring->unverified, struct io_request, entry) {
+        list_remove(&request->entry);
         request->outcome = io_is_astray(&uring->io, request) ? -ESTALE : 0;
         start(uring, request);
     }
@@ -185,7 +185,7 @@ static void cancel(struct io *io, struct io_request *request) {
     uintptr_t target = (uintptr_t)request;
     if (request->outcome == 0)
         request->outcome = -ECANCELED;
-    LIST_EACH (loan, &uring->loans, struct loan, link)
+    LIST_EACH (loan, &uring->loans, struct loan, entry)
         if (loan->request == request)
             target = (uintptr_t)loan | LOAN_TAG;
 
@@ -312,7 +312,7 @@ static void fail_requests(struct uring *uring) {
     if (!uring->is_closed) /* If even this is refused, closing cancels them. */
         (void)io_uring_register_sync_cancel(&uring->ring, &all);
     close_ring(uring);
-    for (struct io_request *first; (first = LIST_FIRST(&uring->started, struct io_request, link)) != NULL;)
+    for (struct io_request *first; (first = LIST_FIRST(&uring->started, struct io_request, entry)) != NULL;)
         finish(uring, first, uring->failure);
 }
 
@@ -352,7 +352,7 @@ static void stop(struct io *io) {
     (void)io_await(io, &uring->wake_read);
     close_ring(uring);
     /* Their sockets are closed, and a batch that changed under a late retransmit would fail its checksum. */
-    LIST_EACH_SAFE (loan, &uring->loans, struct loan, link)
+    LIST_EACH_SAFE (loan, &uring->loans, struct loan, entry)
         loan_destroy(loan);
 }
 

@@ -49,7 +49,7 @@ void append_roll(struct journal *journal, bool with_checkpoint) {
     name_copy(preamble.node_id, journal->node_id);
     struct segment *segment = journal->current = journal->spare;
     journal->spare = NULL;
-    list_append(&journal->segments, &segment->link);
+    list_append(&journal->segments, &segment->entry);
     journal->segment_count++;
     journal->untidy = true;
     journal->appended++;
@@ -65,7 +65,7 @@ void append_roll(struct journal *journal, bool with_checkpoint) {
     if (preamble.has_checkpoint) {
         journal->owner.checkpoint(journal->owner.context, &operations);
         journal->checkpoint_number = segment->number;
-        journal->checkpoint_position = journal->appended;
+        journal->checkpoint_lsn = journal->appended;
     }
     add_record(journal, NULL, &operations);
     encoder_fini(&operations);

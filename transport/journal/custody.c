@@ -71,7 +71,7 @@ bool custody_doubt(struct journal *journal, int result) {
     if (!custody->is_in_doubt)
         custody->verdict_ns = journal->runtime->now_ns + DOUBT_NS;
     custody->is_in_doubt = true;
-    runtime_stir(journal->runtime);
+    runtime_wake(journal->runtime);
     return true;
 }
 

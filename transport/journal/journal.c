@@ -99,7 +99,7 @@ void journal_close(struct journal *journal) {
     (void)io_await(io, &journal->custody.patrol);
     watermark_fini(journal);
 
-    LIST_EACH_SAFE (segment, &journal->segments, struct segment, link)
+    LIST_EACH_SAFE (segment, &journal->segments, struct segment, entry)
         segment_destroy(journal, segment);
     if (journal->spare != NULL)
         segment_destroy(journal, journal->spare);

@@ -31,7 +31,7 @@
 enum { JOURNAL_VECTOR_COUNT = 256 };
 
 struct segment {
-    struct list link;
+    struct list entry;
     uint64_t number;
     int fd;            /* Open only while it may be written. */
     bool is_inherited; /* From an earlier run. */
@@ -47,7 +47,7 @@ struct segment {
     struct list extents; /* Its batches that are still wanted. */
     uint64_t live_bytes;
     unsigned reader_count;
-    uint64_t vacated_position; /* When its last extent went. A crash before that is safe would need it. */
+    uint64_t vacated_lsn; /* When its last extent went. A crash before that is safe would need it. */
 };
 
 struct journal_location {
@@ -57,7 +57,7 @@ struct journal_location {
 
 /* A batch that is still wanted, and so keeps its segment. In memory mode, `segment` is NULL. */
 struct extent {
-    struct list link;
+    struct list entry;
     struct segment *segment;
     uint64_t segment_number;
     uint32_t offset;
@@ -118,9 +118,9 @@ struct journal {
     uint64_t segment_count;
     uint64_t live_bytes;
 
-    uint64_t checkpoint_number;   /* The newest segment that starts with one, */
-    uint64_t checkpoint_position; /* and the position that covers it. */
-    uint64_t checkpoint_bytes;    /* The owner's estimate of the next. */
+    uint64_t checkpoint_number; /* The newest segment that starts with one, */
+    uint64_t checkpoint_lsn;    /* and the position that covers it. */
+    uint64_t checkpoint_bytes;  /* The owner's estimate of the next. */
 
     struct io_request write, directory_sync;
     struct iovec vectors[JOURNAL_VECTOR_COUNT];

@@ -38,7 +38,7 @@ static struct record_place place_in(const struct recovery *recovery, const struc
 }
 
 static struct segment *next_of(const struct recovery *recovery, const struct segment *segment) {
-    return LIST_NEXT(&recovery->journal->segments, segment, struct segment, link);
+    return LIST_NEXT(&recovery->journal->segments, segment, struct segment, entry);
 }
 
 static void note_name(void *numbers, const char *name) {
@@ -71,7 +71,7 @@ static enum flowring_status list_segments(struct recovery *recovery) {
             return FAIL_NO_MEMORY(recovery->error);
         segment->end = END_UNKNOWN;
         segment->is_inherited = true;
-        list_append(&journal->segments, &segment->link);
+        list_append(&journal->segments, &segment->entry);
         journal->segment_count++;
     }
     return FLOWRING_OK;
@@ -107,7 +107,7 @@ static bool parse_preamble(struct recovery *recovery, const struct record_place 
 
 static enum flowring_status identify_by_segments(struct recovery *recovery, uint64_t file_size) {
     struct journal *journal = recovery->journal;
-    LIST_EACH (segment, &journal->segments, struct segment, link) {
+    LIST_EACH (segment, &journal->segments, struct segment, entry) {
         enum flowring_status status = read_first_record(recovery, segment);
         if (status != FLOWRING_OK)
             return status;
@@ -146,11 +146,11 @@ static uint64_t synced_end(const struct recovery *recovery, const struct segment
  */
 static enum flowring_status survey(struct recovery *recovery, struct segment **first) {
     struct journal *journal = recovery->journal;
-    struct segment *segment = LIST_LAST(&journal->segments, struct segment, link);
+    struct segment *segment = LIST_LAST(&journal->segments, struct segment, entry);
     for (struct segment *previous; segment != NULL; segment = previous) {
         struct record_place start = place_in(recovery, segment, 0);
         struct segment_preamble preamble;
-        previous = LIST_PREVIOUS(&journal->segments, segment, struct segment, link);
+        previous = LIST_PREVIOUS(&journal->segments, segment, struct segment, entry);
 
         enum flowring_status status = read_first_record(recovery, segment);
         if (status == FLOWRING_OK && !parse_preamble(recovery, &start, &preamble)) {
@@ -321,7 +321,7 @@ static bool is_noted_missing(const struct journal *journal, uint64_t number) {
 static enum flowring_status reach_watermark(struct recovery *recovery) {
     struct journal *journal = recovery->journal;
     uint64_t number = journal->watermark.level.segment_number;
-    const struct segment *newest = LIST_LAST(&journal->segments, struct segment, link);
+    const struct segment *newest = LIST_LAST(&journal->segments, struct segment, entry);
     if (number > (journal->current != NULL ? journal->current->number : 0) &&
         !is_noted_missing(journal, number))
         note_missing(recovery, number);
@@ -331,7 +331,7 @@ static enum flowring_status reach_watermark(struct recovery *recovery) {
     struct segment *lost = segment_create(journal, number);
     if (lost == NULL)
         return FAIL_NO_MEMORY(recovery->error);
-    list_append(&journal->segments, &lost->link);
+    list_append(&journal->segments, &lost->entry);
     journal->segment_count++;
     return FLOWRING_OK;
 }
@@ -357,7 +357,7 @@ static enum flowring_status read_back(struct recovery *recovery) {
         return status;
 
     /* Only a crash during the very first start leaves nothing but spares. */
-    const struct segment *oldest = LIST_FIRST(&journal->segments, struct segment, link);
+    const struct segment *oldest = LIST_FIRST(&journal->segments, struct segment, entry);
     if (first == NULL && oldest != NULL && oldest->number > 1)
         note_missing(recovery, oldest->number - 1);
     return reach_watermark(recovery);
@@ -368,7 +368,7 @@ enum flowring_status recover(struct journal *journal, struct flowring_error *err
     enum flowring_status status = read_back(&recovery);
     encoder_fini(&recovery.numbers);
     journal->replayed = recovery.bytes;
-    LIST_EACH (segment, &journal->segments, struct segment, link)
+    LIST_EACH (segment, &journal->segments, struct segment, entry)
         segment->end = segment->written;
     return status == FLOWRING_OK ? runtime_check(journal->runtime, error) : status;
 }

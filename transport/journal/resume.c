@@ -17,7 +17,7 @@ static enum flowring_status sync_directory(struct journal *journal, struct flowr
 
 /* The page cache outlives a process but not the power, so nothing read from it counts until it is synced. */
 static enum flowring_status sync_segments(struct journal *journal, struct flowring_error *error) {
-    LIST_EACH (segment, &journal->segments, struct segment, link) {
+    LIST_EACH (segment, &journal->segments, struct segment, entry) {
         int fd = journal_begin_read(journal, segment);
         int result = fd < 0 ? fd : io_sync(journal->runtime->io, fd);
         journal_end_read(journal, segment, fd);
@@ -116,7 +116,7 @@ static enum flowring_status remove_spares(struct journal *journal, struct flowri
     struct io *io = journal->runtime->io;
     enum flowring_status status = FLOWRING_OK;
     for (struct segment *last; status == FLOWRING_OK && (last = LIST_LAST(&journal->segments, struct segment,
-                                                                          link)) != journal->current;) {
+                                                                          entry)) != journal->current;) {
         int result = io->system->remove(io, journal->directory, segment_name(last->number).text);
         if (result < 0)
             return file_refused(journal, result, segment_name(last->number).text, error);
@@ -129,7 +129,7 @@ static enum flowring_status remove_spares(struct journal *journal, struct flowri
 static enum flowring_status find_footing(struct journal *journal, struct flowring_error *error) {
     /* After a gap no file is appended to or removed, since they are the evidence of it. */
     if (journal->gap_count > 0) {
-        journal->current = LIST_LAST(&journal->segments, struct segment, link);
+        journal->current = LIST_LAST(&journal->segments, struct segment, entry);
         return journal_draw_store_id(journal, error);
     }
     enum flowring_status status = journal->current != NULL ? reopen_current(journal, error) : FLOWRING_OK;

@@ -26,17 +26,17 @@ struct segment *segment_create(struct journal *journal, uint64_t number) {
         return NULL;
     *segment =
         (struct segment){.number = number, .fd = -1, .unwritten = {.pool = &journal->runtime->buffers}};
-    list_init(&segment->link);
+    list_init(&segment->entry);
     list_init(&segment->extents);
     return segment;
 }
 
 void segment_destroy(struct journal *journal, struct segment *segment) {
-    if (!list_is_empty(&segment->link))
+    if (!list_is_empty(&segment->entry))
         journal->segment_count--;
     if (journal->adopter == segment)
         journal->adopter = NULL;
-    list_remove(&segment->link);
+    list_remove(&segment->entry);
     io_close(journal->runtime->io, &segment->fd);
     gather_fini(&segment->unwritten);
     free(segment);
@@ -48,7 +48,7 @@ static bool is_vacant(const struct segment *segment) {
 
 static bool is_free(const struct journal *journal, const struct segment *segment) {
     return is_vacant(segment) && segment->number < journal->checkpoint_number && segment->fd < 0 &&
-           journal->durable >= MAX(segment->vacated_position, journal->checkpoint_position);
+           journal->durable >= MAX(segment->vacated_lsn, journal->checkpoint_lsn);
 }
 
 /*
@@ -61,7 +61,7 @@ static bool must_be_emptied(const struct journal *journal, const struct segment 
 
 static int open_spare_file(struct journal *journal, struct segment *spare, const char *name) {
     struct io *io = journal->runtime->io;
-    LIST_EACH (segment, &journal->segments, struct segment, link) {
+    LIST_EACH (segment, &journal->segments, struct segment, entry) {
         if (!is_free(journal, segment))
             continue;
         int result = io->system->rename(io, journal->directory, segment_name(segment->number).text, name);
@@ -141,7 +141,7 @@ bool journal_makes_room(struct journal *journal, size_t bytes) {
     }
     note_refusal(journal, result, journal->spare->number);
     journal->widening_refused = true;
-    runtime_stir(journal->runtime);
+    runtime_wake(journal->runtime);
     return false;
 }
 
@@ -158,7 +158,7 @@ static void measure(struct journal *journal, unsigned kept_count) {
     bool owes_spare = journal->spare != NULL && journal->spare->file_bytes == 0;
     bytes -= MIN(bytes, owes_spare ? allocation_bytes(journal) : 0);
     journal->headroom_count = bytes / allocation_bytes(journal) + kept_count;
-    LIST_EACH (segment, &journal->segments, struct segment, link)
+    LIST_EACH (segment, &journal->segments, struct segment, entry)
         bytes += disk_bytes(journal, segment);
     bytes += journal->spare != NULL ? disk_bytes(journal, journal->spare) : 0;
     journal->capacity =
@@ -173,7 +173,7 @@ void journal_watch_room(struct journal *journal) {
         io->system->now_ns(io) < journal->measured_ns + MEASURE_NS)
         return;
     journal->untidy = true;
-    runtime_stir(journal->runtime);
+    runtime_wake(journal->runtime);
 }
 
 /*
@@ -199,7 +199,7 @@ static void tidy(struct journal *journal) {
     uint64_t replayed_vacant_count = 0;
 
     journal->untidy = false;
-    LIST_EACH_SAFE (segment, &journal->segments, struct segment, link) {
+    LIST_EACH_SAFE (segment, &journal->segments, struct segment, entry) {
         if (segment == journal->current || !is_vacant(segment))
             continue;
         if (segment->number >= journal->checkpoint_number) {
@@ -260,25 +260,25 @@ void space_step(struct journal *journal) {
         journal->moved_ns = journal->runtime->now_ns;
     journal->moved_live_bytes = journal->live_bytes;
     if (journal_is_tight(journal)) /* Nothing tells us when another program frees space. */
-        runtime_reached(journal->runtime, journal->runtime->now_ns + SPACE_RETRY_NS);
+        runtime_wake_at(journal->runtime, journal->runtime->now_ns + SPACE_RETRY_NS);
     report_fullness(journal);
     if ((journal->spare == NULL || journal->widening_refused) &&
         runtime_reached(journal->runtime, journal->spare_retry_ns)) {
         journal->widening_refused = false;
         if (journal->spare == NULL)
             space_make_spare(journal);
-        runtime_stir(journal->runtime);
+        runtime_wake(journal->runtime);
     }
 }
 
 static struct segment *find_segment(struct journal *journal, uint64_t number) {
     struct list *segments = &journal->segments;
     struct segment *segment =
-        journal->adopter != NULL ? journal->adopter : LIST_LAST(segments, struct segment, link);
+        journal->adopter != NULL ? journal->adopter : LIST_LAST(segments, struct segment, entry);
     while (segment != NULL && segment->number > number)
-        segment = LIST_PREVIOUS(segments, segment, struct segment, link);
+        segment = LIST_PREVIOUS(segments, segment, struct segment, entry);
     while (segment != NULL && segment->number < number)
-        segment = LIST_NEXT(segments, segment, struct segment, link);
+        segment = LIST_NEXT(segments, segment, struct segment, entry);
     return segment != NULL && segment->number == number ? segment : NULL;
 }
 
@@ -292,7 +292,7 @@ void journal_adopt(struct journal *journal, struct extent *extent, struct journa
     if (segment == NULL)
         return;
     journal->adopter = segment;
-    list_append(&segment->extents, &extent->link);
+    list_append(&segment->extents, &extent->entry);
     segment->live_bytes += size;
     journal->live_bytes += size;
 }
@@ -302,10 +302,10 @@ void journal_release(struct journal *journal, struct extent *extent) {
     if (segment == NULL)
         return;
     extent->segment = NULL;
-    list_remove(&extent->link);
+    list_remove(&extent->entry);
     segment->live_bytes -= extent->size;
     journal->live_bytes -= extent->size;
-    segment->vacated_position = journal->appended;
+    segment->vacated_lsn = journal->appended;
     journal->untidy |= is_vacant(segment);
 }
 
@@ -341,7 +341,7 @@ struct segment *journal_find_sparse(const struct journal *journal) {
         return NULL;
 
     struct segment *sparsest = NULL;
-    LIST_EACH (segment, &journal->segments, struct segment, link) {
+    LIST_EACH (segment, &journal->segments, struct segment, entry) {
         if (segment->fd < 0 && segment->live_bytes > 0 && segment->live_bytes < live_bytes_max) {
             sparsest = segment;
             live_bytes_max = segment->live_bytes;

@@ -126,7 +126,7 @@ static void leave_finished_segments(struct journal *journal) {
          (segment = journal->writing) != journal->current && segment->written == segment->end;) {
         io_close(journal->runtime->io, &segment->fd);
         gather_fini(&segment->unwritten);
-        write_begin(journal, LIST_NEXT(&journal->segments, segment, struct segment, link), NULL);
+        write_begin(journal, LIST_NEXT(&journal->segments, segment, struct segment, entry), NULL);
     }
 }
 

@@ -25,7 +25,7 @@ void connection_break(struct connection *connection, const char *format, ...) {
     io_cancel(connection->runtime->io, &connection->connect);
     io_cancel(connection->runtime->io, &connection->send);
     io_cancel(connection->runtime->io, &connection->receive);
-    runtime_stir(connection->runtime);
+    runtime_wake(connection->runtime);
 }
 
 static void break_with(struct connection *connection, int result) {

@@ -38,7 +38,7 @@ struct buffer *store_fetch(struct store *store, struct piece *piece) {
     if (piece->batch == NULL && !piece->loading && list_is_empty(&piece->cache_link) &&
         !piece->parcel->is_damaged) {
         list_append(&store->wanted, &piece->cache_link);
-        runtime_stir(store->runtime);
+        runtime_wake(store->runtime);
     }
     return piece->batch;
 }

@@ -10,7 +10,7 @@ enum { REBUILDING = 0 };
 enum { PIECE_BYTES_ESTIMATE = 40, SHELF_BYTES_ESTIMATE = 64 };
 
 static void encode_parcels(struct encoder *out, const struct list *parcels, uint64_t transaction) {
-    LIST_EACH (parcel, parcels, struct parcel, link) {
+    LIST_EACH (parcel, parcels, struct parcel, entry) {
         ENCODE(
             out, OPERATION_PARCEL,
             .parcel = {parcel->number, transaction, parcel->shelf->number, parcel->marks, parcel->sequence});
@@ -35,7 +35,7 @@ static void encode_acknowledged(struct encoder *out, const struct parcel *parcel
 }
 
 static void encode_states(struct encoder *out, const struct list *states, uint64_t transaction) {
-    LIST_EACH (state, states, struct state, link)
+    LIST_EACH (state, states, struct state, entry)
         ENCODE(out, OPERATION_STATE, .state = {transaction, state->is_set, state->is_stale},
                .texts = {flowring_text(state->key.text), {state->value, state->size}});
 }
@@ -66,19 +66,19 @@ static void encode_transaction(struct encoder *out, const struct transaction *tr
 void checkpoint_encode(void *context, struct encoder *out) {
     const struct store *store = context;
     ENCODE(out, OPERATION_NUMBERS, .numbers = {store->last_number});
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             encode_shelf(out, shelf);
     encode_states(out, &store->states, REBUILDING);
     ENCODE(out, OPERATION_COMMIT, .commit = {REBUILDING, 0, 0, 0});
 
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
-        LIST_EACH (parcel, &queue->queued->parcels, struct parcel, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
+        LIST_EACH (parcel, &queue->queued->parcels, struct parcel, entry)
             if (parcel->acked_count > 0)
                 encode_acknowledged(out, parcel);
     ENCODE(out, OPERATION_COMMIT, .commit = {REBUILDING, 0, 0, 0});
 
-    LIST_EACH (transaction, &store->transactions, struct transaction, link)
+    LIST_EACH (transaction, &store->transactions, struct transaction, entry)
         encode_transaction(out, transaction);
     if (store->closed)
         ENCODE(out, OPERATION_CLOSED, .fields = {0});

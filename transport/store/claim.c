@@ -31,7 +31,7 @@ static void note_drained(struct store *store, struct store_queue *queue, uint64_
 
     /* Only when room is short is anyone waiting to hear of more. */
     if (!tally_is_below(tally_plus(queue->queued->tally, queue->queued->tally), queue->limit))
-        runtime_stir(store->runtime);
+        runtime_wake(store->runtime);
 }
 
 void claim_acknowledge(struct store *store, struct claim claim) {
@@ -92,7 +92,7 @@ void store_give_back(struct store *store, struct claim claim, bool seen) {
         PERFORM(store, OPERATION_SEEN, .seen = {claim.parcel->number, claim.first + claim.count});
     claim_release(claim);
     if (claim.parcel->is_damaged)
-        runtime_stir(store->runtime);
+        runtime_wake(store->runtime);
 }
 
 /* So that damage which came while the node was stopped is found before a consumer has begun on it. */

@@ -15,7 +15,7 @@ void compact_segments(struct store *store) {
         return;
 
     size_t count = 0;
-    LIST_EACH_SAFE (piece, &segment->extents, struct piece, extent.link) {
+    LIST_EACH_SAFE (piece, &segment->extents, struct piece, extent.entry) {
         if (++count > RELOCATION_COUNT_MAX)
             return;
         struct buffer *batch = store_fetch(store, piece);
@@ -34,7 +34,7 @@ static bool is_mergeable(const struct parcel *parcel) {
  * all those after it is left out, so a flowfile is copied a few times at most.
  */
 static struct parcel *find_run(const struct shelf *shelf, struct tally total_max, struct tally *total) {
-    struct parcel *last = LIST_LAST(&shelf->parcels, struct parcel, link);
+    struct parcel *last = LIST_LAST(&shelf->parcels, struct parcel, entry);
     struct parcel *first = NULL;
     size_t count = 0;
 
@@ -47,7 +47,7 @@ static struct parcel *find_run(const struct shelf *shelf, struct tally total_max
             break;
         *total = grown;
         first = parcel;
-        parcel = LIST_PREVIOUS(&shelf->parcels, parcel, struct parcel, link);
+        parcel = LIST_PREVIOUS(&shelf->parcels, parcel, struct parcel, entry);
     }
     return count >= MERGED_COUNT_MIN ? first : NULL;
 }

@@ -22,14 +22,14 @@
 /* ---- Stream numbers ---- */
 
 static bool needs_stream(const struct store_queue *queue) {
-    LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
         if (shelf != queue->queued && (shelf->parcel_count > 0 || shelf->pin_count > 0))
             return true;
     return store_queue_is_open(queue);
 }
 
 /* Returns whether any other is idle too, but not yet for so long. */
-static bool retire_idle(struct store *store, uint64_t patience_ns) {
+static bool retire_idle(struct store *store, uint64_t timeout_ns) {
     uint64_t now_ns = store->runtime->now_ns;
     bool is_any_left = false;
     for (size_t i = 0; i < store->stream_count; i++) {
@@ -39,13 +39,13 @@ static bool retire_idle(struct store *store, uint64_t patience_ns) {
         queue->idle_since_ns = needs_stream(queue) ? NEVER : MIN(queue->idle_since_ns, now_ns);
         if (queue->idle_since_ns == NEVER)
             continue;
-        if (now_ns - queue->idle_since_ns < patience_ns) {
+        if (now_ns - queue->idle_since_ns < timeout_ns) {
             is_any_left = true;
             continue;
         }
         queue->stream = NO_STREAM;
         store->streamed[i] = NULL;
-        runtime_stir(store->runtime);
+        runtime_wake(store->runtime);
     }
     while (store->stream_count > 0 && store->streamed[store->stream_count - 1] == NULL)
         store->stream_count--;
@@ -69,17 +69,17 @@ bool store_give_stream(struct store *store, struct store_queue *queue) {
 }
 
 static bool has_sent(const struct store_queue *queue) {
-    LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
         if (shelf->key.kind == SHELF_WAITING || shelf->key.kind == SHELF_ASSIGNED)
             return true;
     return false;
 }
 
 void streams_resume(struct store *store) {
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
         if (needs_stream(queue))
             store_give_stream(store, queue);
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
         if (has_sent(queue))
             store_give_stream(store, queue);
 }
@@ -101,14 +101,14 @@ static bool is_of_other_store(const struct shelf *shelf, const char *node, struc
 
 void store_note_peer(struct store *store, const char *node, struct flowring_id store_id) {
     const struct shelf *newest = NULL;
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->key.kind == SHELF_RECEIVED && is_of_other_store(shelf, node, store_id) &&
                 (newest == NULL || shelf->number > newest->number))
                 newest = shelf;
 
-    LIST_EACH (queue, &store->queues, struct store_queue, link) {
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link) {
+    LIST_EACH (queue, &store->queues, struct store_queue, entry) {
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry) {
             if (!is_of_other_store(shelf, node, store_id))
                 continue;
             bool may_return = !journal_is_in_memory(&store->journal) && shelf->key.kind == SHELF_RECEIVED &&
@@ -126,7 +126,7 @@ static bool is_over(const struct store *store, const struct shelf *shelf) {
         return false;
     switch (shelf->key.kind) {
     case SHELF_QUEUED: /* It is the first, and goes last. */
-        return queue->stream == NO_STREAM && shelf == LIST_LAST(&queue->shelves, struct shelf, link);
+        return queue->stream == NO_STREAM && shelf == LIST_LAST(&queue->shelves, struct shelf, entry);
     case SHELF_WAITING:
         return queue->stream == NO_STREAM || queue->has_lanes;
     case SHELF_ASSIGNED:
@@ -137,7 +137,7 @@ static bool is_over(const struct store *store, const struct shelf *shelf) {
 }
 
 static void drop_what_is_over(struct store *store, struct store_queue *queue) {
-    LIST_EACH_SAFE (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH_SAFE (shelf, &queue->shelves, struct shelf, entry)
         if (shelf != queue->queued && is_over(store, shelf))
             shelf_destroy(store, shelf);
     if (is_over(store, queue->queued))
@@ -149,8 +149,8 @@ static bool sweep(struct store *store, bool is_urgent) {
     struct journal *journal = &store->journal;
     uint64_t floor = 0;
     bool is_any_over = false;
-    LIST_EACH (queue, &store->queues, struct store_queue, link) {
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link) {
+    LIST_EACH (queue, &store->queues, struct store_queue, entry) {
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry) {
             if (is_over(store, shelf)) {
                 is_any_over = true;
                 floor = MAX(floor, shelf->last);
@@ -165,18 +165,18 @@ static bool sweep(struct store *store, bool is_urgent) {
     if (!journal_can_roll(journal) || store->runtime->failure != FLOWRING_OK)
         return true;
 
-    LIST_EACH_SAFE (queue, &store->queues, struct store_queue, link)
+    LIST_EACH_SAFE (queue, &store->queues, struct store_queue, entry)
         drop_what_is_over(store, queue);
     journal->checkpoint_bytes = checkpoint_estimate(store);
     journal_checkpoint(journal);
-    store->swept_position = journal->appended;
+    store->swept_lsn = journal->appended;
     store->sweep_ns = store->runtime->now_ns + journal->checkpoint_bytes * SWEEP_NS_PER_BYTE;
-    runtime_stir(store->runtime);
+    runtime_wake(store->runtime);
     return false;
 }
 
-bool store_forget(struct store *store, uint64_t patience_ns) {
-    bool is_any_idle = retire_idle(store, patience_ns);
+bool store_forget(struct store *store, uint64_t timeout_ns) {
+    bool is_any_idle = retire_idle(store, timeout_ns);
     return sweep(store, false) || is_any_idle;
 }
 

@@ -11,7 +11,7 @@ typedef bool operation_handler(struct store *store, const struct operation *oper
 
 struct state {
     struct state_key key;
-    struct list link; /* In the store, or in a transaction. */
+    struct list entry; /* In the store, or in a transaction. */
     uint64_t position;
     bool is_set;
     bool is_stale;

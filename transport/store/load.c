@@ -88,7 +88,7 @@ static void set_aside(struct load *load) {
 /* What is still in memory may yet be delivered. */
 static void give_up_segment(struct load *load) {
     struct damage damage = {DAMAGE_MISSING, .segment_number = load->segment->number};
-    LIST_EACH (piece, &load->segment->extents, struct piece, extent.link)
+    LIST_EACH (piece, &load->segment->extents, struct piece, extent.entry)
         if (piece->batch == NULL)
             loss_condemn(load->store, piece->parcel, &damage);
     if (damage.lost_count > 0)

@@ -53,7 +53,7 @@ void loss_step(struct store *store) {
         if (parcel != NULL && is_unclaimed(parcel) && !parcel->shelf->connected) {
             count_lost(store, parcel);
             PERFORM(store, OPERATION_DISCARD, .discard = {parcel->number});
-            runtime_stir(store->runtime);
+            runtime_wake(store->runtime);
         } else if (parcel != NULL) {
             numbers[left_count++] = numbers[i];
         }
@@ -116,7 +116,7 @@ static enum flowring_status examine(struct reckoning *reckoning, struct piece *p
 static void take_from_transactions(struct store *store, struct parcel *parcel) {
     if (!parcel->committed)
         parcel->shelf->queue->prepared = tally_minus(parcel->shelf->queue->prepared, parcel_tally(parcel));
-    LIST_EACH (transaction, &store->transactions, struct transaction, link) {
+    LIST_EACH (transaction, &store->transactions, struct transaction, entry) {
         size_t count;
         size_t left_count = 0;
         struct claim *claims = transaction_claims(transaction, &count);
@@ -129,7 +129,7 @@ static void take_from_transactions(struct store *store, struct parcel *parcel) {
 
 static enum flowring_status sift(struct reckoning *reckoning, const struct list *parcels) {
     struct store *store = reckoning->store;
-    LIST_EACH_SAFE (parcel, parcels, struct parcel, link) {
+    LIST_EACH_SAFE (parcel, parcels, struct parcel, entry) {
         for (uint32_t i = 0; i < parcel->piece_count; i++) {
             enum flowring_status status = examine(reckoning, parcel->pieces[i]);
             if (status != FLOWRING_OK)
@@ -149,11 +149,11 @@ enum flowring_status loss_reckon(struct store *store, enum store_scrutiny scruti
                                  struct flowring_error *error) {
     struct reckoning reckoning = {.store = store, .scrutiny = scrutiny, .error = error};
     enum flowring_status status = runtime_check(store->runtime, error);
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (status == FLOWRING_OK)
                 status = sift(&reckoning, &shelf->parcels);
-    LIST_EACH (transaction, &store->transactions, struct transaction, link)
+    LIST_EACH (transaction, &store->transactions, struct transaction, entry)
         if (status == FLOWRING_OK)
             status = sift(&reckoning, &transaction->parcels);
     encoder_fini(&reckoning.batch);

@@ -26,7 +26,7 @@ bool apply_parcel(struct store *store, const struct operation *operation) {
     shelf->pin_count++;
     parcel->marks = (uint32_t)operation->parcel.marks;
     parcel->sequence = operation->parcel.sequence;
-    list_append(&transaction->parcels, &parcel->link);
+    list_append(&transaction->parcels, &parcel->entry);
     return true;
 }
 
@@ -35,7 +35,7 @@ void parcel_destroy(struct store *store, struct parcel *parcel) {
         shelf_remove(parcel);
     else
         parcel->shelf->pin_count--;
-    list_remove(&parcel->link);
+    list_remove(&parcel->entry);
     for (uint32_t i = 0; i < parcel->piece_count; i++) {
         cache_forget(store, parcel->pieces[i]);
         journal_release(&store->journal, &parcel->pieces[i]->extent);

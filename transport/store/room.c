@@ -12,7 +12,7 @@ uint64_t store_transaction_bytes(const struct store *store, uint64_t number) {
 
 static struct tally open_transactions(const struct store *store) {
     struct tally open = {0, 0};
-    LIST_EACH (transaction, &store->transactions, struct transaction, link)
+    LIST_EACH (transaction, &store->transactions, struct transaction, entry)
         if (transaction->commit_number == 0)
             open = tally_plus(open, (struct tally){1, transaction->stored_bytes});
     return open;

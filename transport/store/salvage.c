@@ -20,7 +20,7 @@
  * earlier salvage. So each salvage has a range of its own, far up, which its newest segment chooses.
  */
 static uint64_t range_start(const struct journal *journal) {
-    const struct segment *newest = LIST_LAST(&journal->segments, struct segment, link);
+    const struct segment *newest = LIST_LAST(&journal->segments, struct segment, entry);
     return UINT64_C(1) << 60 | checksum(&newest->number, sizeof newest->number, 0) >> 4;
 }
 
@@ -42,10 +42,10 @@ static void move(struct store *store, struct parcel *parcel, struct shelf *shelf
 }
 
 static void recall_assigned(struct store *store) {
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->key.kind == SHELF_ASSIGNED)
-                LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, link)
+                LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, entry)
                     move(store, parcel, unrouted_of(store, queue));
 }
 
@@ -57,25 +57,25 @@ static void allow_for_gap(struct store *store) {
     store->salvage.gap_count = store->journal.gap_count;
     store->closed = false;
 
-    LIST_EACH (transaction, &store->transactions, struct transaction, link) {
+    LIST_EACH (transaction, &store->transactions, struct transaction, entry) {
         transaction->spans_gap = true;
         transaction_release_claims(transaction);
     }
-    LIST_EACH (state, &store->states, struct state, link)
+    LIST_EACH (state, &store->states, struct state, entry)
         state->is_stale = true;
     recall_assigned(store);
 }
 
 static void rescue(struct store *store, struct transaction *transaction) {
     transaction_release_claims(transaction);
-    LIST_EACH_SAFE (state, &transaction->states, struct state, link)
+    LIST_EACH_SAFE (state, &transaction->states, struct state, entry)
         free(state);
     list_init(&transaction->states);
     store_commit(store, transaction->number);
 }
 
 static void rescue_undecided(struct store *store, bool also_prepared) {
-    LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, link)
+    LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, entry)
         if (transaction->commit_number != 0 ? also_prepared : transaction->spans_gap)
             rescue(store, transaction);
 }
@@ -85,8 +85,8 @@ static void infer_commit(struct store *store, uint64_t parcel_number) {
     const struct parcel *wanted = find_parcel(store, parcel_number);
     if (wanted == NULL || wanted->committed)
         return;
-    LIST_EACH (transaction, &store->transactions, struct transaction, link)
-        LIST_EACH (parcel, &transaction->parcels, struct parcel, link)
+    LIST_EACH (transaction, &store->transactions, struct transaction, entry)
+        LIST_EACH (parcel, &transaction->parcels, struct parcel, entry)
             if (parcel == wanted) {
                 rescue(store, transaction);
                 return;
@@ -177,14 +177,14 @@ void salvage_finish(struct store *store) {
     recall_assigned(store);
     store->last_number = MAX(store->last_number, store->salvage.last_number);
     store->salvage.last_number = 0;
-    LIST_EACH_SAFE (state, &store->states, struct state, link)
+    LIST_EACH_SAFE (state, &store->states, struct state, entry)
         if (state->key.text[0] == STATE_RECEIPT)
             state_destroy(store, state);
 
-    LIST_EACH (queue, &store->queues, struct store_queue, link) {
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link) {
+    LIST_EACH (queue, &store->queues, struct store_queue, entry) {
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry) {
             shelf->last = shelf->settled = 0;
-            LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, link) {
+            LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, entry) {
                 parcel->marks |= FLOWRING_POSSIBLE_DUPLICATE | FLOWRING_POSSIBLY_SEEN;
                 if (parcel->acked_count > 0 && shelf != queue->queued)
                     move(store, parcel, queue->queued);

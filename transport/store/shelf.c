@@ -19,7 +19,7 @@ static struct store_queue *queue_named(struct store *store, const char *name) {
         return NULL;
     }
     list_init(&queue->shelves);
-    list_append(&store->queues, &queue->link);
+    list_append(&store->queues, &queue->entry);
     return queue;
 }
 
@@ -49,7 +49,7 @@ bool apply_shelf(struct store *store, const struct operation *operation) {
     shelf->end_ns = NEVER;
     list_init(&shelf->parcels);
     list_init(&shelf->grown_link);
-    list_append(&queue->shelves, &shelf->link);
+    list_append(&queue->shelves, &shelf->entry);
     if (key.kind == SHELF_QUEUED)
         queue->queued = shelf;
     return true;
@@ -64,19 +64,19 @@ static struct shelf *shelf_create(struct store *store, const char *queue_name, c
 }
 
 void shelf_destroy(struct store *store, struct shelf *shelf) {
-    LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, link)
+    LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, entry)
         parcel_destroy(store, parcel);
     index_remove(&store->shelf_index, shelf, by_number);
     list_remove(&shelf->grown_link);
-    list_remove(&shelf->link);
+    list_remove(&shelf->entry);
     free(shelf);
 }
 
 void queue_destroy(struct store *store, struct store_queue *queue) {
-    LIST_EACH_SAFE (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH_SAFE (shelf, &queue->shelves, struct shelf, entry)
         shelf_destroy(store, shelf);
     index_remove(&store->queue_index, queue, by_name);
-    list_remove(&queue->link);
+    list_remove(&queue->entry);
     if (queue->holder != NULL)
         *queue->holder = &store->no_queue;
     free(queue);
@@ -103,7 +103,7 @@ bool shelf_key_equal(const struct shelf_key *a, const struct shelf_key *b) {
 }
 
 struct shelf *store_shelf(struct store *store, struct store_queue *queue, const struct shelf_key *key) {
-    LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
         if (shelf_key_equal(&shelf->key, key))
             return shelf;
     return shelf_create(store, queue->name, key);
@@ -111,7 +111,7 @@ struct shelf *store_shelf(struct store *store, struct store_queue *queue, const 
 
 struct tally store_held(const struct store *store) {
     struct tally held = {0, 0};
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
         held = tally_plus(held, store_queue_held(queue));
     return held;
 }
@@ -131,13 +131,13 @@ void shelf_add(struct store *store, struct shelf *shelf, struct parcel *parcel) 
     if (shelf->key.kind == SHELF_QUEUED && shelf->parcel_count == 0)
         shelf->queue->busy_since_ns = now_ns(store);
     if (shelf->key.kind == SHELF_WAITING)
-        runtime_stir(store->runtime);
+        runtime_wake(store->runtime);
 
     parcel->shelf = shelf;
     parcel->transaction = NULL;
     parcel->committed = true;
     parcel->position = store->journal.appended;
-    list_append(&shelf->parcels, &parcel->link);
+    list_append(&shelf->parcels, &parcel->entry);
     shelf->parcel_count++;
     shelf->tally = tally_plus(shelf->tally, parcel_tally(parcel));
     *total = tally_plus(*total, parcel_tally(parcel));
@@ -154,10 +154,10 @@ void shelf_shrink(struct shelf *shelf, struct tally gone) {
 void shelf_remove(struct parcel *parcel) {
     struct shelf *shelf = parcel->shelf;
     if (shelf->queue->held_through == parcel)
-        shelf->queue->held_through = LIST_PREVIOUS(&shelf->parcels, parcel, struct parcel, link);
+        shelf->queue->held_through = LIST_PREVIOUS(&shelf->parcels, parcel, struct parcel, entry);
     shelf_shrink(shelf, parcel_tally(parcel));
     shelf->parcel_count--;
-    list_remove(&parcel->link);
+    list_remove(&parcel->entry);
 }
 
 bool apply_place(struct store *store, const struct operation *operation) {
@@ -182,7 +182,7 @@ void store_place(struct store *store, struct parcel *parcel, struct shelf *shelf
 bool apply_mark(struct store *store, const struct operation *operation) {
     struct shelf *shelf = find_shelf(store, operation->mark.shelf);
     if (shelf != NULL)
-        LIST_EACH (parcel, &shelf->parcels, struct parcel, link)
+        LIST_EACH (parcel, &shelf->parcels, struct parcel, entry)
             parcel->marks |= (uint32_t)operation->mark.marks;
     return shelf != NULL;
 }
@@ -221,13 +221,13 @@ bool apply_renumber(struct store *store, const struct operation *operation) {
     shelf->settled = operation->renumber.stated;
     shelf->last = MAX(shelf->last, shelf->settled);
     shelf->position = store->journal.appended;
-    LIST_EACH (parcel, &shelf->parcels, struct parcel, link) {
+    LIST_EACH (parcel, &shelf->parcels, struct parcel, entry) {
         parcel->sequence = ++shelf->last;
         parcel->marks |= FLOWRING_POSSIBLE_DUPLICATE;
     }
-    LIST_EACH (other, &shelf->queue->shelves, struct shelf, link)
+    LIST_EACH (other, &shelf->queue->shelves, struct shelf, entry)
         if (other->key.kind == SHELF_WAITING)
-            LIST_EACH (parcel, &other->parcels, struct parcel, link)
+            LIST_EACH (parcel, &other->parcels, struct parcel, entry)
                 if (parcel->number <= operation->renumber.suspect_number_max)
                     parcel->marks |= FLOWRING_POSSIBLE_DUPLICATE;
     return true;

@@ -18,14 +18,14 @@ bool apply_state(struct store *store, const struct operation *operation) {
     state->is_stale = operation->state.is_stale != 0;
     state->size = value.size;
     bytes_copy(state->value, value);
-    list_append(&transaction->states, &state->link);
+    list_append(&transaction->states, &state->entry);
     return true;
 }
 
 void state_destroy(struct store *store, struct state *state) {
     store->state_bytes -= strlen(state->key.text) + state->size;
     index_remove(&store->state_index, state, by_name);
-    list_remove(&state->link);
+    list_remove(&state->entry);
     free(state);
 }
 
@@ -33,12 +33,12 @@ bool state_commit(struct store *store, struct state *state) {
     struct state *old = index_find(&store->state_index, state->key.text, by_name);
     if (old != NULL)
         state_destroy(store, old);
-    *(state->is_set ? &state->position : &store->state_removal_position) = store->journal.appended;
-    list_remove(&state->link);
+    *(state->is_set ? &state->position : &store->state_removal_lsn) = store->journal.appended;
+    list_remove(&state->entry);
 
     if (state->is_set && index_add(&store->state_index, state, by_name)) {
         store->state_bytes += strlen(state->key.text) + state->size;
-        list_append(&store->states, &state->link);
+        list_append(&store->states, &state->entry);
         return true;
     }
     if (state->is_set)
@@ -59,9 +59,9 @@ void store_set_state(struct store *store, const char *key, struct flowring_slice
     store_commit(store, transaction);
 }
 
-uint64_t store_state_position(const struct store *store, const char *key) {
+uint64_t store_state_lsn(const struct store *store, const char *key) {
     const struct state *state = index_find(&store->state_index, key, by_name);
-    return state != NULL ? state->position : store->state_removal_position;
+    return state != NULL ? state->position : store->state_removal_lsn;
 }
 
 bool store_state_is_stale(const struct store *store, const char *key) {

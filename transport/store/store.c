@@ -31,10 +31,10 @@ bool text_to_name(struct flowring_slice text, char *name, size_t capacity) {
 bool apply_opened(struct store *store, const struct operation *operation) {
     (void)operation;
     transactions_drop_unprepared(store);
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->key.kind == SHELF_QUEUED && !store->closed)
-                LIST_EACH (parcel, &shelf->parcels, struct parcel, link)
+                LIST_EACH (parcel, &shelf->parcels, struct parcel, entry)
                     parcel->seen_count = parcel->count;
     store->closed = false;
     return true;
@@ -101,7 +101,7 @@ enum flowring_status store_open(struct store *store, struct runtime *runtime,
     encoder_fini(&store->journal.damage);
 
     store->opened_number = store->last_number;
-    LIST_EACH (queue, &store->queues, struct store_queue, link)
+    LIST_EACH (queue, &store->queues, struct store_queue, entry)
         queue->drained_bytes = queue->busy_ns = 0;
     streams_resume(store);
     PERFORM(store, OPERATION_OPENED, .fields = {0});
@@ -136,13 +136,13 @@ void store_finish(struct store *store) {
 
 void store_close(struct store *store) {
     cache_stop(store);
-    LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, link)
+    LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, entry)
         transaction_drop(store, transaction);
-    LIST_EACH_SAFE (queue, &store->queues, struct store_queue, link) {
+    LIST_EACH_SAFE (queue, &store->queues, struct store_queue, entry) {
         queue->holder = NULL; /* It has gone first. */
         queue_destroy(store, queue);
     }
-    LIST_EACH_SAFE (state, &store->states, struct state, link)
+    LIST_EACH_SAFE (state, &store->states, struct state, entry)
         state_destroy(store, state);
     journal_close(&store->journal);
     encoder_fini(&store->scratch);

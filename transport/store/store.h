@@ -65,7 +65,7 @@ struct shelf_key {
 
 struct shelf {
     uint64_t number;
-    struct list link;
+    struct list entry;
     struct store_queue *queue;
     struct shelf_key key;
 
@@ -89,7 +89,7 @@ struct shelf {
 
 struct store_queue {
     char name[NAME_SIZE];
-    struct list link;
+    struct list entry;
     uint32_t stream;             /* Its number on the links that this node dials, or NO_STREAM. */
     uint64_t idle_since_ns;      /* NEVER while it needs that. */
     struct store_queue **holder; /* May be NULL. Once the queue is forgotten, this leads to `no_queue`. */
@@ -124,7 +124,7 @@ struct piece {
 
 struct parcel {
     uint64_t number;
-    struct list link;
+    struct list entry;
     struct shelf *shelf;             /* Where it lies, or will once it is committed. */
     struct transaction *transaction; /* Until then. */
     bool committed;
@@ -160,7 +160,7 @@ struct claim {
 /* Exists from the first operation that names its number until its commit or abort. */
 struct transaction {
     uint64_t number;
-    struct list link;
+    struct list entry;
     struct list parcels;
     struct encoder claims; /* Of struct claim. */
     struct list states;
@@ -205,7 +205,7 @@ struct store {
     struct index queue_index, shelf_index, parcel_index, transaction_index, state_index;
     uint64_t piece_count;
     uint64_t state_bytes;
-    uint64_t state_removal_position; /* Of the journal, when a key was last removed. */
+    uint64_t state_removal_lsn; /* Of the journal, when a key was last removed. */
 
     struct {
         uint64_t bytes;    /* Of the smallest parcel that the disk has turned out not to hold, or 0, */
@@ -215,7 +215,7 @@ struct store {
     struct store_queue *streamed[QUEUE_COUNT_MAX]; /* By their stream number, with gaps. */
     uint32_t stream_count;
     struct store_queue no_queue; /* Closed and empty. */
-    uint64_t swept_position;     /* Of the journal, when shelves were last forgotten. */
+    uint64_t swept_lsn;          /* Of the journal, when shelves were last forgotten. */
     uint64_t sweep_ns;           /* The next time is not before this. */
 
     struct list cached; /* Pieces, oldest first. */
@@ -318,11 +318,11 @@ static inline struct tally store_batch_limit(const struct store *store, const st
 }
 
 static inline struct parcel *shelf_first(const struct shelf *shelf) {
-    return LIST_FIRST(&shelf->parcels, struct parcel, link);
+    return LIST_FIRST(&shelf->parcels, struct parcel, entry);
 }
 
 static inline struct parcel *parcel_next(const struct parcel *parcel) {
-    return LIST_NEXT(&parcel->shelf->parcels, parcel, struct parcel, link);
+    return LIST_NEXT(&parcel->shelf->parcels, parcel, struct parcel, entry);
 }
 
 static inline bool parcel_has_acked(const struct parcel *parcel, uint32_t index) {
@@ -356,7 +356,7 @@ struct store_queue *store_queue_to_open(struct store *store, const char *name);
 bool store_give_stream(struct store *store, struct store_queue *queue);
 
 /* Forgets what is over, and queues that have been idle for so long. Returns whether to call again soon. */
-bool store_forget(struct store *store, uint64_t patience_ns);
+bool store_forget(struct store *store, uint64_t timeout_ns);
 
 /* The highest number that any forgotten stream had reached. */
 uint64_t store_stream_floor(const struct store *store);
@@ -442,7 +442,7 @@ static inline struct state_key state_key_of(enum state_space space, const char *
 struct flowring_slice store_state(const struct store *store, const char *key);
 
 /* Of the journal, when the key got that value. */
-uint64_t store_state_position(const struct store *store, const char *key);
+uint64_t store_state_lsn(const struct store *store, const char *key);
 
 /* Whether a later value may have been among operations that were lost. */
 bool store_state_is_stale(const struct store *store, const char *key);

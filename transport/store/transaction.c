@@ -12,14 +12,14 @@ struct transaction *transaction_named(struct store *store, uint64_t number) {
         return NULL;
     list_init(&transaction->parcels);
     list_init(&transaction->states);
-    list_append(&store->transactions, &transaction->link);
+    list_append(&store->transactions, &transaction->entry);
     return transaction;
 }
 
 static void count_prepared(const struct transaction *transaction,
                            struct tally (*change)(struct tally, struct tally)) {
     if (transaction->commit_number != 0)
-        LIST_EACH (parcel, &transaction->parcels, struct parcel, link)
+        LIST_EACH (parcel, &transaction->parcels, struct parcel, entry)
             parcel->shelf->queue->prepared = change(parcel->shelf->queue->prepared, parcel_tally(parcel));
 }
 
@@ -36,20 +36,20 @@ void transaction_release_claims(struct transaction *transaction) {
 void transaction_drop(struct store *store, struct transaction *transaction) {
     transaction_release_claims(transaction);
     count_prepared(transaction, tally_minus);
-    LIST_EACH_SAFE (parcel, &transaction->parcels, struct parcel, link)
+    LIST_EACH_SAFE (parcel, &transaction->parcels, struct parcel, entry)
         parcel_destroy(store, parcel);
-    LIST_EACH_SAFE (state, &transaction->states, struct state, link)
+    LIST_EACH_SAFE (state, &transaction->states, struct state, entry)
         free(state);
 
     index_remove(&store->transaction_index, transaction, by_number);
-    list_remove(&transaction->link);
+    list_remove(&transaction->entry);
     encoder_fini(&transaction->claims);
     free(transaction->source);
     free(transaction);
 }
 
 void transactions_drop_unprepared(struct store *store) {
-    LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, link)
+    LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, entry)
         if (transaction->commit_number == 0)
             transaction_drop(store, transaction);
 }
@@ -69,8 +69,8 @@ bool apply_prepare(struct store *store, const struct operation *operation) {
     count_prepared(transaction, tally_plus);
 
     /* So that the prepared ones are listed in the order of their commits. */
-    list_remove(&transaction->link);
-    list_append(&store->transactions, &transaction->link);
+    list_remove(&transaction->entry);
+    list_append(&store->transactions, &transaction->entry);
     return true;
 }
 
@@ -93,14 +93,14 @@ bool apply_commit(struct store *store, const struct operation *operation) {
     encoder_reset(&transaction->claims);
 
     count_prepared(transaction, tally_minus);
-    LIST_EACH_SAFE (parcel, &transaction->parcels, struct parcel, link) {
-        list_remove(&parcel->link);
+    LIST_EACH_SAFE (parcel, &transaction->parcels, struct parcel, entry) {
+        list_remove(&parcel->entry);
         parcel->shelf->pin_count--;
         parcel->marks |= (uint32_t)operation->commit.marks;
         shelf_add(store, parcel->shelf, parcel);
     }
     bool stored = true;
-    LIST_EACH_SAFE (state, &transaction->states, struct state, link)
+    LIST_EACH_SAFE (state, &transaction->states, struct state, entry)
         stored &= state_commit(store, state);
     transaction_drop(store, transaction);
     return stored;
@@ -131,7 +131,7 @@ static void count_published(const struct transaction *transaction, struct counte
         counters->flowfiles_acked += claims[i].count;
         counters->bytes_acked += claims[i].parcel->bytes * claims[i].count / claims[i].parcel->count;
     }
-    LIST_EACH (parcel, &transaction->parcels, struct parcel, link) {
+    LIST_EACH (parcel, &transaction->parcels, struct parcel, entry) {
         counters->flowfiles_put += parcel->count;
         counters->bytes_put += parcel->bytes;
     }

@@ -136,8 +136,8 @@ static void on_close(struct inbound *inbound, struct decoder *fields) {
 static void end_other_streams(struct inbound *inbound) {
     const struct hello *peer = &inbound->link.peer;
     struct shelf_key key = shelf_key_of(SHELF_RECEIVED, peer->node_id, peer->store_id, peer->link_index);
-    LIST_EACH (queue, &inbound->link.context->store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &inbound->link.context->store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (!shelf->connected && shelf_key_equal(&shelf->key, &key))
                 shelf_end_by(shelf, 0);
 }
@@ -233,7 +233,7 @@ static void review_refusal(struct inbound *inbound, const struct inflow *flow) {
     const struct link_context *context = inbound->link.context;
     struct journal *journal = &context->store->journal;
     journal_watch_room(journal);
-    runtime_reached(context->runtime, context->runtime->now_ns + REFUSAL_REVIEW_NS);
+    runtime_wake_at(context->runtime, context->runtime->now_ns + REFUSAL_REVIEW_NS);
     if (journal_room(journal) >= flow->refused_room + journal->config.segment_bytes / 2 ||
         context->runtime->now_ns - flow->refused_ns >= REFUSAL_TIMEOUT_COUNT * context->config.timeout_ns)
         connection_break(&inbound->link.connection, "the disk may have room now");
@@ -287,7 +287,7 @@ static bool is_worth_sending(struct runtime *runtime, struct inflow *flow, const
         return false;
     flow->review_pause_ns = MIN(2 * flow->review_pause_ns, REVIEW_NS_MAX);
     flow->review_ns = runtime->now_ns + flow->review_pause_ns;
-    runtime_reached(runtime, flow->review_ns);
+    runtime_wake_at(runtime, flow->review_ns);
     return changed;
 }
 
@@ -312,7 +312,7 @@ static void acknowledge(struct inbound *inbound, struct inflow *flow) {
     flow->review_pause_ns = REVIEW_NS_MIN;
     flow->review_ns = store->runtime->now_ns + REVIEW_NS_MIN;
     if (ack.queued_bytes > 0)
-        runtime_reached(store->runtime, flow->review_ns);
+        runtime_wake_at(store->runtime, flow->review_ns);
 }
 
 void inbound_send(struct inbound *inbound) {

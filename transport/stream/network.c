@@ -75,7 +75,7 @@ struct outbound *network_dial(struct network *network, const char *peer_id, uint
         (struct outbound){.context = &network->context, .link_index = link_index, .address = *address};
     name_copy(outbound->peer_id, peer_id);
     list_append(&network->outbounds, &outbound->entry);
-    runtime_stir(network->context.runtime);
+    runtime_wake(network->context.runtime);
     return outbound;
 }
 

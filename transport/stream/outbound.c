@@ -49,7 +49,7 @@ void outbound_ask_for_room(struct outbound *outbound) {
     if (!runtime_reached(runtime, outbound->room_asked_ns + ASKING_NS))
         return;
     outbound->room_asked_ns = runtime->now_ns;
-    runtime_reached(runtime, runtime->now_ns + ASKING_NS);
+    runtime_wake_at(runtime, runtime->now_ns + ASKING_NS);
     encode_number(link_fields(outbound->link), NOTICE_WANTS_ROOM);
     link_write(outbound->link, FRAME_PING, NULL);
 }
@@ -254,8 +254,8 @@ static bool is_open_here(const struct outbound *outbound, const struct shelf *sh
 /* Whether we still have a stream that is not open on this link, and whose position the peer must keep. */
 static bool has_other_streams(const struct outbound *outbound) {
     struct shelf_key key = key_of(outbound);
-    LIST_EACH (queue, &outbound->context->store->queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &outbound->context->store->queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if ((shelf->settled > 0 || shelf->parcel_count > 0) && shelf_key_equal(&shelf->key, &key) &&
                 !is_open_here(outbound, shelf))
                 return true;
@@ -265,11 +265,11 @@ static bool has_other_streams(const struct outbound *outbound) {
 /* After each sweep, once no crash can bring back what it dropped. Returns false while that is yet to be. */
 static bool tell_of_sweep(struct outbound *outbound) {
     const struct store *store = outbound->context->store;
-    if (outbound->told_position == store->swept_position)
+    if (outbound->told_position == store->swept_lsn)
         return true;
-    if (!store_is_safe(store, store->swept_position))
+    if (!store_is_safe(store, store->swept_lsn))
         return false;
-    outbound->told_position = store->swept_position;
+    outbound->told_position = store->swept_lsn;
     if (!has_other_streams(outbound)) {
         encode_number(link_fields(outbound->link), NOTICE_NO_OTHERS);
         link_write(outbound->link, FRAME_PING, NULL);
@@ -336,7 +336,7 @@ static void open_streams(struct outbound *outbound) {
         outbound->failure_count = 0;
         outbound->told_position = NEVER;
         store_note_peer(store, outbound->peer_id, outbound->link->peer.store_id);
-        runtime_stir(store->runtime);
+        runtime_wake(store->runtime);
         if (outbound->link_index == 0)
             runtime_post(outbound->context->runtime, FLOWRING_EVENT_MEMBERS,
                          "linked to %s at %s, with protocol version %" PRIu64, outbound->peer_id,

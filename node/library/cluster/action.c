@@ -3,15 +3,15 @@
 
 #define REFUSE(outcome, ...) FAIL(outcome, FLOWRING_INVALID, __VA_ARGS__)
 
-typedef enum flowring_status action(struct cluster *cluster, struct enrolment *row,
+typedef enum flowring_status action(struct cluster *cluster, struct roster_row *row,
                                     struct flowring_error *outcome);
 
-static bool is_in_touch(const struct cluster *cluster, const struct enrolment *row) {
+static bool is_in_touch(const struct cluster *cluster, const struct roster_row *row) {
     return coordinator_find(cluster, row->member.id) != NULL &&
            row->missed_count <= cluster->config.heartbeat_misses;
 }
 
-static enum flowring_status disconnect(struct cluster *cluster, struct enrolment *row,
+static enum flowring_status disconnect(struct cluster *cluster, struct roster_row *row,
                                        struct flowring_error *outcome) {
     row->is_kept_out = true;
     if (row->member.state != FLOWRING_OFFLOADED)
@@ -21,7 +21,7 @@ static enum flowring_status disconnect(struct cluster *cluster, struct enrolment
     return FLOWRING_OK;
 }
 
-static enum flowring_status reconnect(struct cluster *cluster, struct enrolment *row,
+static enum flowring_status reconnect(struct cluster *cluster, struct roster_row *row,
                                       struct flowring_error *outcome) {
     if (row->is_kept_out)
         coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "it is not running");
@@ -34,15 +34,15 @@ static enum flowring_status reconnect(struct cluster *cluster, struct enrolment 
     return FLOWRING_OK;
 }
 
-static bool has_other_destination(const struct cluster *cluster, const struct enrolment *row) {
+static bool has_other_destination(const struct cluster *cluster, const struct roster_row *row) {
     const struct roster *roster = &cluster->coordinator.roster;
-    for (const struct enrolment *other = roster->rows; other < roster->rows + roster->count; other++)
+    for (const struct roster_row *other = roster->rows; other < roster->rows + roster->count; other++)
         if (other != row && other->member.state == FLOWRING_CONNECTED && !other->member.send_only)
             return true;
     return false;
 }
 
-static enum flowring_status offload(struct cluster *cluster, struct enrolment *row,
+static enum flowring_status offload(struct cluster *cluster, struct roster_row *row,
                                     struct flowring_error *outcome) {
     if (row->member.state != FLOWRING_OFFLOADED && !is_in_touch(cluster, row))
         return REFUSE(outcome, "%s is not running; start it, or offload its data directory", row->member.id);
@@ -58,11 +58,11 @@ static enum flowring_status offload(struct cluster *cluster, struct enrolment *r
     return FLOWRING_OK;
 }
 
-static bool is_at_work(const struct cluster *cluster, const struct enrolment *row) {
+static bool is_at_work(const struct cluster *cluster, const struct roster_row *row) {
     return row->member.state == FLOWRING_CONNECTED && is_in_touch(cluster, row);
 }
 
-static enum flowring_status force_remove(struct cluster *cluster, struct enrolment *row,
+static enum flowring_status force_remove(struct cluster *cluster, struct roster_row *row,
                                          struct flowring_error *outcome) {
     if (is_at_work(cluster, row))
         return REFUSE(outcome, "%s is connected; offload it, or disconnect it, first", row->member.id);
@@ -82,7 +82,7 @@ static enum flowring_status force_remove(struct cluster *cluster, struct enrolme
     return FLOWRING_OK;
 }
 
-static enum flowring_status remove_offloaded(struct cluster *cluster, struct enrolment *row,
+static enum flowring_status remove_offloaded(struct cluster *cluster, struct roster_row *row,
                                              struct flowring_error *outcome) {
     struct flowring_error held;
     stores_describe_held(row, &held);
@@ -99,7 +99,7 @@ static action *const ACTIONS[] = {
     [FLOWRING_ACTION_FORCE_REMOVE] = force_remove,
 };
 
-void action_hear(struct cluster *cluster, struct attendee *attendee, struct decoder *body) {
+void action_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body) {
     char id[NAME_SIZE];
     uint64_t request_number = decode_number(body);
     uint64_t kind = decode_number(body);
@@ -108,7 +108,7 @@ void action_hear(struct cluster *cluster, struct attendee *attendee, struct deco
         return;
 
     struct flowring_error outcome;
-    struct enrolment *row = roster_find(&cluster->coordinator.roster, id);
+    struct roster_row *row = roster_find(&cluster->coordinator.roster, id);
     enum flowring_status status;
     if (kind >= COUNT_OF(ACTIONS))
         status = REFUSE(&outcome, "the coordinator does not know that action; upgrade it");
@@ -116,5 +116,5 @@ void action_hear(struct cluster *cluster, struct attendee *attendee, struct deco
         status = REFUSE(&outcome, "there is no member \"%s\"; the status lists them", id);
     else if ((status = ACTIONS[kind](cluster, row, &outcome)) == FLOWRING_OK)
         coordinator_note_change(&cluster->coordinator);
-    coordinator_answer(attendee, request_number, status, &outcome);
+    coordinator_answer(member_link, request_number, status, &outcome);
 }

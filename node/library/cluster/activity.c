@@ -75,7 +75,7 @@ struct activity activity_without_shares(const struct balancer *balancer, uint64_
     struct activity activity = {.uptime_ms = uptime_ms,
                                 .put = {counters->flowfiles_put, counters->bytes_put},
                                 .acked = {counters->flowfiles_acked, counters->bytes_acked}};
-    LIST_EACH (queue, &balancer->queues, struct queue, link)
+    LIST_EACH (queue, &balancer->queues, struct queue, entry)
         activity.queue_count++;
     return activity;
 }
@@ -83,7 +83,7 @@ struct activity activity_without_shares(const struct balancer *balancer, uint64_
 void activity_add_shares(struct activity *activity, const struct balancer *balancer) {
     struct encoder *shares = &activity->shares;
     struct encoder one = {0};
-    LIST_EACH (queue, &balancer->queues, struct queue, link) {
+    LIST_EACH (queue, &balancer->queues, struct queue, entry) {
         if (shares->size >= HEARTBEAT_SHARES_BYTES_MAX)
             break;
         struct share share = share_of_queue(queue);

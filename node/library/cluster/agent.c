@@ -11,7 +11,7 @@
 static void answer(struct request *request, enum flowring_status status) {
     request->status = status;
     request->is_answered = true;
-    list_remove(&request->link);
+    list_remove(&request->entry);
 }
 
 void agent_hang_up(struct cluster *cluster) {
@@ -23,7 +23,7 @@ void agent_hang_up(struct cluster *cluster) {
     agent->link = NULL;
     agent->sent_ns = 0;
     agent->is_served = false;
-    LIST_EACH_SAFE (request, &agent->requests, struct request, link)
+    LIST_EACH_SAFE (request, &agent->requests, struct request, entry)
         if (request->is_sent)
             answer(request,
                    FAIL(&request->outcome, FLOWRING_AGAIN,
@@ -98,8 +98,8 @@ static void hear_roster(struct cluster *cluster, struct decoder *body) {
     }
     roster_fini(&agent->roster);
     agent->roster = told;
-    agent->board.first = agent->board.end;
-    board_decode(body, &agent->board);
+    agent->bulletins.first = agent->bulletins.end;
+    bulletins_decode(body, &agent->bulletins);
     agent->quorum = decode_number(body);
     roster_decode_activities(body, &agent->roster);
     roster_decode_annex(body, &agent->roster);
@@ -113,7 +113,7 @@ static void hear_roster(struct cluster *cluster, struct decoder *body) {
     adopt_flow(agent);
 }
 
-/* It never displaces the cluster's flow. A chore stores it, and then the heartbeat lists it. */
+/* It never displaces the cluster's flow. A task stores it, and then the heartbeat lists it. */
 static void hear_flow(struct cluster *cluster, struct decoder *body) {
     struct agent *agent = &cluster->agent;
     size_t slot = slot_with(agent, &agent->roster.flow_digest) == &agent->slots[0];
@@ -135,7 +135,7 @@ static void hear_flow_wanted(struct agent *agent, struct decoder *body) {
 static void hear_answer(struct agent *agent, struct decoder *body) {
     uint64_t number = decode_number(body);
     bool is_refused = decode_u32(body, 1);
-    LIST_EACH_SAFE (request, &agent->requests, struct request, link) {
+    LIST_EACH_SAFE (request, &agent->requests, struct request, entry) {
         if (request->number != number)
             continue;
         decode_text(body, request->outcome.message, sizeof request->outcome.message);
@@ -167,15 +167,15 @@ static void beat(struct cluster *cluster) {
     struct encoder *body = encoder_reset(&cluster->scratch);
     heartbeat_encode(body, &agent->heartbeat);
     uint64_t sum = checksum(body->data, body->size,
-                            activity_checksum(&agent->activity) + agent->heartbeat.census.progress);
+                            activity_checksum(&agent->activity) + agent->heartbeat.load.progress);
     /* A coordinator that is not yet serving would hang up on them. */
-    bool has_bulletins = agent->is_served && board_at(&agent->outbox, 0) != NULL;
+    bool has_bulletins = agent->is_served && bulletins_at(&agent->outbox, 0) != NULL;
     bool has_news = sum != agent->sent_checksum || has_bulletins;
     if (agent->sent_ns != 0 && !has_news &&
         !runtime_reached(cluster->runtime, agent->sent_ns + cluster->config.heartbeat_interval_ns))
         return;
     if (has_bulletins) {
-        board_encode(body, &agent->outbox);
+        bulletins_encode(body, &agent->outbox);
         agent->outbox.first = agent->outbox.end;
     } else {
         encode_number(body, 0);
@@ -188,7 +188,7 @@ static void beat(struct cluster *cluster) {
 }
 
 static void send_requests(struct cluster *cluster) {
-    LIST_EACH (request, &cluster->agent.requests, struct request, link) {
+    LIST_EACH (request, &cluster->agent.requests, struct request, entry) {
         if (request->is_sent)
             continue;
         struct encoder *body = encoder_reset(&cluster->scratch);
@@ -201,8 +201,8 @@ static void send_requests(struct cluster *cluster) {
 
 void agent_ask(struct cluster *cluster, struct request *request) {
     request->number = ++cluster->agent.request_count;
-    list_append(&cluster->agent.requests, &request->link);
-    runtime_stir(cluster->runtime);
+    list_append(&cluster->agent.requests, &request->entry);
+    runtime_wake(cluster->runtime);
 }
 
 /* The cluster may have moved on to another flow meanwhile, and what waits in the socket is old news. */
@@ -215,7 +215,7 @@ static void notice_freeze(struct cluster *cluster) {
             connection_break(&agent->link->connection, "this node was frozen");
     }
     agent->stepped_ns = now_ns;
-    runtime_reached(cluster->runtime, now_ns + cluster->config.heartbeat_interval_ns);
+    runtime_wake_at(cluster->runtime, now_ns + cluster->config.heartbeat_interval_ns);
 }
 
 /* By then the coordinator has disconnected this node, and has no way to tell it. */

@@ -7,14 +7,14 @@ void cluster_init(struct cluster *cluster, struct runtime *runtime, const struct
     cluster->coordinator.term = 1;
     cluster->agent.heartbeat.level = FEATURE_LEVEL;
     list_init(&cluster->agent.requests);
-    listener_init(&cluster->coordinator.listener, &cluster->links, sizeof(struct attendee));
+    listener_init(&cluster->coordinator.listener, &cluster->links, sizeof(struct member_link));
 }
 
 void cluster_step(struct cluster *cluster) {
     agent_step(cluster);
     coordinator_step(cluster);
-    for (size_t site = 0; site < CHORE_SITE_COUNT; site++)
-        runtime_reached(cluster->runtime, cluster->chore_retry_ns[site]);
+    for (size_t site = 0; site < TASK_SITE_COUNT; site++)
+        runtime_wake_at(cluster->runtime, cluster->task_retry_ns[site]);
 }
 
 void cluster_hear_coordinator(struct cluster *cluster, const struct leader *leader) {
@@ -22,18 +22,18 @@ void cluster_hear_coordinator(struct cluster *cluster, const struct leader *lead
         return;
     cluster->leader = *leader;
     cluster->coordinator.term++;
-    cluster->chore_retry_ns[AT_PROVIDER] = cluster->agent.retry_ns = cluster->agent.in_touch_ns = 0;
+    cluster->task_retry_ns[AT_PROVIDER] = cluster->agent.retry_ns = cluster->agent.in_touch_ns = 0;
     if (cluster->agent.link != NULL) /* Even an epoch comes again, if the provider has lost its data. */
         connection_break(&cluster->agent.link->connection, "it has lost the role");
     cluster->agent.link_epoch = 0;
     cluster->agent.is_served = false;
     cluster->agent.failure_count = 0;
-    runtime_stir(cluster->runtime);
+    runtime_wake(cluster->runtime);
 }
 
 enum flowring_node_state cluster_own_state(const struct cluster *cluster) {
     const struct agent *agent = &cluster->agent;
-    const struct enrolment *own = roster_find(&agent->roster, cluster->config.link.node_id);
+    const struct roster_row *own = roster_find(&agent->roster, cluster->config.link.node_id);
     if (own == NULL)
         return agent->is_removed ? FLOWRING_REMOVED : FLOWRING_CONNECTING;
     if (own->member.state == FLOWRING_CONNECTED &&
@@ -45,8 +45,8 @@ enum flowring_node_state cluster_own_state(const struct cluster *cluster) {
 void cluster_close(struct cluster *cluster) {
     agent_hang_up(cluster);
     listener_close(&cluster->coordinator.listener);
-    LIST_EACH_SAFE (attendee, &cluster->coordinator.listener.links, struct attendee, link.entry)
-        coordinator_drop(cluster, attendee);
+    LIST_EACH_SAFE (member_link, &cluster->coordinator.listener.links, struct member_link, link.entry)
+        coordinator_drop(cluster, member_link);
 }
 
 void cluster_fini(struct cluster *cluster) {
@@ -54,10 +54,10 @@ void cluster_fini(struct cluster *cluster) {
         flow_clear(&cluster->agent.slots[slot]);
     flow_clear(&cluster->agent.flow);
     roster_fini(&cluster->agent.roster);
-    membership_fini(&cluster->agent.membership);
+    cluster_record_fini(&cluster->agent.record);
     mail_clear(&cluster->agent.mail_out);
     mail_clear(&cluster->agent.mail_in);
-    encoder_fini(&cluster->agent.heartbeat.census.occupied);
+    encoder_fini(&cluster->agent.heartbeat.load.occupied);
     activity_fini(&cluster->agent.activity);
     proposal_clear(&cluster->coordinator.proposal);
     flow_clear(&cluster->coordinator.flow);

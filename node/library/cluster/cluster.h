@@ -8,11 +8,11 @@
  * holds the role. So a deposed coordinator changes nothing.
  *
  * These are state machines on a ring and under a lock of their own, so that no load on the data path can
- * delay a heartbeat. Only cluster_step() submits I/O. What would block is handed out as a chore.
+ * delay a heartbeat. Only cluster_step() submits I/O. What would block is handed out as a task.
  */
 #pragma once
 
-#include "node/library/cluster/membership.h"
+#include "node/library/cluster/cluster_record.h"
 #include "node/library/cluster/message.h"
 #include "node/library/election/election.h"
 #include "node/library/source/mail.h"
@@ -27,7 +27,7 @@ struct cluster_config {
 
 /* The caller's memory, from agent_ask() until it is answered or withdrawn. */
 struct request {
-    struct list link;
+    struct list entry;
     uint64_t number;
     enum message_kind kind;
     struct encoder body;
@@ -46,18 +46,18 @@ struct agent {
     uint64_t retry_ns;
     struct flowring_error trouble;
 
-    struct heartbeat heartbeat; /* The next. The node keeps its census fresh. */
+    struct heartbeat heartbeat; /* The next. The node keeps its load report fresh. */
     struct activity activity;   /* Likewise. */
     uint64_t sent_checksum;
     uint64_t sent_ns;
-    struct board outbox;
+    struct bulletins outbox;
 
-    struct membership_file membership; /* As the data directory had it at the start. */
-    uint64_t recorded_serial;          /* Of the roster that is there now, if this run put it there. */
+    struct cluster_record record; /* As the data directory had it at the start. */
+    uint64_t recorded_serial;     /* Of the roster that is there now, if this run put it there. */
     uint64_t recorded_lineage;
 
     struct roster roster; /* As last heard. */
-    struct board board;
+    struct bulletins bulletins;
     bool is_removed;
     uint64_t quorum;
     bool is_stale; /* This node was frozen or cut off, and has heard no roster since. */
@@ -80,12 +80,12 @@ struct proposal {
     struct encoder queues;
     bool force;
     uint64_t deadline_ns;
-    struct attendee *proposer; /* NULL if it has gone. */
+    struct member_link *proposer; /* NULL if it has gone. */
     uint64_t request_number;
 };
 
 struct coordinator {
-    struct listener listener; /* Of struct attendee. */
+    struct listener listener; /* Of struct member_link. */
     uint64_t term;            /* Counts the times that it has had to start again. */
     uint64_t serving_term;    /* It serves while this is the term. */
     uint64_t linked_term;     /* Its links are from this one. */
@@ -95,7 +95,7 @@ struct coordinator {
     uint64_t stored_version; /* The provider's. */
     bool has_new_counts;     /* They are stored too, but nobody waits for that. */
     uint64_t stored_ns;
-    struct board board;
+    struct bulletins bulletins;
     struct flow flow; /* The roster's, once some member has supplied it. */
     struct proposal proposal;
     bool is_founder; /* It found no roster and remembered none, but a member may. */
@@ -108,7 +108,7 @@ struct coordinator {
 };
 
 /* Each has a thread of its own, so that a disk that hangs cannot hold up the cluster. */
-enum chore_site { AT_PROVIDER, ON_DISK, CHORE_SITE_COUNT };
+enum task_site { AT_PROVIDER, ON_DISK, TASK_SITE_COUNT };
 
 struct cluster {
     struct runtime *runtime;
@@ -118,8 +118,8 @@ struct cluster {
     struct agent agent;
     struct coordinator coordinator;
     struct encoder scratch;
-    uint64_t chore_retry_ns[CHORE_SITE_COUNT];
-    uint64_t chore_complaint_ns;
+    uint64_t task_retry_ns[TASK_SITE_COUNT];
+    uint64_t task_complaint_ns;
 };
 
 void cluster_init(struct cluster *cluster, struct runtime *runtime, const struct cluster_config *config);
@@ -136,18 +136,18 @@ enum flowring_node_state cluster_own_state(const struct cluster *cluster);
 
 void agent_ask(struct cluster *cluster, struct request *request);
 
-/* ---- Chores ---- */
+/* ---- Tasks ---- */
 
-enum chore_kind {
-    CHORE_NONE,
-    CHORE_LOAD_ROSTER,
-    CHORE_STORE_ROSTER,
-    CHORE_STORE_MEMBERSHIP,
-    CHORE_STORE_FLOW,
+enum task_kind {
+    TASK_NONE,
+    TASK_LOAD_ROSTER,
+    TASK_STORE_ROSTER,
+    TASK_STORE_RECORD,
+    TASK_STORE_FLOW,
 };
 
-struct chore {
-    enum chore_kind kind;
+struct cluster_task {
+    enum task_kind kind;
     uint64_t term;
     uint64_t epoch;
     uint64_t lineage;
@@ -164,8 +164,8 @@ struct chore {
 enum flowring_status cluster_load(struct cluster *cluster, const struct local_directory *directory,
                                   struct flowring_error *error);
 
-enum chore_kind chore_due(const struct cluster *cluster, enum chore_site site);
-bool chore_start(struct cluster *cluster, enum chore_site site, struct chore *chore);
-void chore_run(struct chore *chore, const struct flowring_provider *provider,
-               const struct local_directory *directory); /* Without the lock. */
-void chore_finish(struct cluster *cluster, struct chore *chore);
+enum task_kind task_due(const struct cluster *cluster, enum task_site site);
+bool task_start(struct cluster *cluster, enum task_site site, struct cluster_task *task);
+void task_run(struct cluster_task *task, const struct flowring_provider *provider,
+              const struct local_directory *directory); /* Without the lock. */
+void task_finish(struct cluster *cluster, struct cluster_task *task);

@@ -7,7 +7,7 @@
 #define NEWS_PAUSE_NS (200 * MILLISECOND_NS)
 
 /* A member's link, at the coordinator. */
-struct attendee {
+struct member_link {
     struct link link;
     bool has_spoken;
     bool gets_no_row;    /* It was removed while it ran, or belongs to another cluster. */
@@ -23,8 +23,8 @@ struct attendee {
     struct encoder answers; /* Each behind its length. They follow the roster that shows their effect. */
 };
 
-#define EACH_ATTENDEE(attendee, cluster) \
-    LIST_EACH (attendee, &(cluster)->coordinator.listener.links, struct attendee, link.entry)
+#define EACH_MEMBER_LINK(member_link, cluster) \
+    LIST_EACH (member_link, &(cluster)->coordinator.listener.links, struct member_link, link.entry)
 
 static inline bool cluster_is_coordinator(const struct cluster *cluster) {
     return strcmp(cluster->leader.id, cluster->config.link.node_id) == 0;
@@ -45,7 +45,7 @@ static inline uint64_t coordinator_pause_ns(const struct coordinator *coordinato
 }
 
 #define EACH_ROW(row, roster) \
-    for (struct enrolment *row = (roster)->rows; row < (roster)->rows + (roster)->count; row++)
+    for (struct roster_row *row = (roster)->rows; row < (roster)->rows + (roster)->count; row++)
 
 /* agent.c */
 void agent_step(struct cluster *cluster);
@@ -53,20 +53,20 @@ void agent_hang_up(struct cluster *cluster);
 
 /* coordinator.c */
 void coordinator_step(struct cluster *cluster);
-void coordinator_drop(struct cluster *cluster, struct attendee *attendee);
-void coordinator_review(struct cluster *cluster, struct enrolment *row);
+void coordinator_drop(struct cluster *cluster, struct member_link *member_link);
+void coordinator_review(struct cluster *cluster, struct roster_row *row);
 PRINTF_LIKE(4)
-void coordinator_set_state(struct cluster *cluster, struct enrolment *row, enum flowring_node_state state,
+void coordinator_set_state(struct cluster *cluster, struct roster_row *row, enum flowring_node_state state,
                            const char *note_format, ...);
-void coordinator_answer(struct attendee *attendee, uint64_t request_number, enum flowring_status status,
+void coordinator_answer(struct member_link *member_link, uint64_t request_number, enum flowring_status status,
                         const struct flowring_error *outcome);
 
 /* NULL unless that member is linked and has sent a heartbeat. */
-struct attendee *coordinator_find(const struct cluster *cluster, const char *id);
+struct member_link *coordinator_find(const struct cluster *cluster, const char *id);
 
 /* memory.c */
 void memory_tell(struct cluster *cluster);
-void memory_hear(struct cluster *cluster, struct attendee *attendee, struct message *message);
+void memory_hear(struct cluster *cluster, struct member_link *member_link, struct message *message);
 void memory_tick(struct cluster *cluster);
 
 /* For a coordinator that has just read the roster, or found none. Both stop a node that is out of place. */
@@ -76,22 +76,23 @@ bool memory_take_office(struct cluster *cluster);
 bool memory_accepts(struct cluster *cluster, const struct roster *told);
 
 /* NULL unless the provider has lost data, and a member that may know better is still absent. */
-const struct enrolment *memory_awaited(const struct roster *roster);
+const struct roster_row *memory_awaited(const struct roster *roster);
 
 /* stores.c */
-void stores_hear(struct cluster *cluster, struct attendee *attendee, struct enrolment *row, bool is_new);
-void stores_retire(struct roster *roster, const struct enrolment *row, bool may_repeat);
-void stores_describe_held(const struct enrolment *row, struct flowring_error *text);
+void stores_hear(struct cluster *cluster, struct member_link *member_link, struct roster_row *row,
+                 bool is_new);
+void stores_retire(struct roster *roster, const struct roster_row *row, bool may_repeat);
+void stores_describe_held(const struct roster_row *row, struct flowring_error *text);
 
 /* relay.c */
 void relay_send(struct cluster *cluster);
-void relay_pass_on(struct cluster *cluster, const struct attendee *sender, struct decoder *body);
+void relay_pass_on(struct cluster *cluster, const struct member_link *sender, struct decoder *body);
 void relay_receive(struct agent *agent, struct decoder *body);
 
 /* action.c */
-void action_hear(struct cluster *cluster, struct attendee *attendee, struct decoder *body);
+void action_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body);
 
 /* proposal.c */
-void proposal_hear(struct cluster *cluster, struct attendee *attendee, struct decoder *body);
+void proposal_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body);
 void proposal_step(struct cluster *cluster);
 void proposal_clear(struct proposal *proposal);

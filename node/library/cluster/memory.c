@@ -25,7 +25,7 @@ struct memory {
 };
 
 static struct memory own_memory(const struct agent *agent) {
-    const struct membership_file *recorded = &agent->membership;
+    const struct cluster_record *recorded = &agent->record;
     if (agent->roster.serial > 0)
         return (struct memory){&agent->roster, .is_of_this_run = true, .is_at_home = true};
     return (struct memory){&recorded->roster, .is_at_home = recorded->is_at_home || recorded->may_move,
@@ -39,7 +39,7 @@ static uint64_t draw_number(const struct cluster *cluster) {
 
 /* ---- Restoring ---- */
 
-const struct enrolment *memory_awaited(const struct roster *roster) {
+const struct roster_row *memory_awaited(const struct roster *roster) {
     EACH_ROW (row, roster)
         if (row->is_awaited)
             return row;
@@ -53,10 +53,10 @@ static bool is_retired(const struct roster *roster, struct flowring_id store_id)
     return false;
 }
 
-/* A member that is in touch has said what it is now, which leaves only an operator's wish to restore. */
-static bool restore_row(struct cluster *cluster, const struct enrolment *old, bool is_anew) {
+/* A member that is in touch has said what it is now, which leaves only an operator's condition to restore. */
+static bool restore_row(struct cluster *cluster, const struct roster_row *old, bool is_anew) {
     struct roster *roster = &cluster->coordinator.roster;
-    struct enrolment *row = roster_find(roster, old->member.id);
+    struct roster_row *row = roster_find(roster, old->member.id);
     if (row == NULL && (roster->count == MEMBER_COUNT_MAX || is_retired(roster, old->store.id)))
         return true;
     if (row != NULL && coordinator_find(cluster, old->member.id) != NULL) {
@@ -85,14 +85,14 @@ static bool restore_row(struct cluster *cluster, const struct enrolment *old, bo
 static void restore_retired(struct cluster *cluster, const struct roster *remembered) {
     struct roster *roster = &cluster->coordinator.roster;
     for (size_t i = roster->count; i-- > 0;) {
-        struct enrolment *row = &roster->rows[i];
+        struct roster_row *row = &roster->rows[i];
         if (roster_find(remembered, row->member.id) == NULL && is_retired(remembered, row->store.id) &&
             coordinator_find(cluster, row->member.id) == NULL)
             roster_remove(roster, row);
     }
     for (size_t i = 0; i < remembered->retired_count; i++)
         if (!is_retired(roster, remembered->retired[i].store.id))
-            stores_retire(roster, &(struct enrolment){.store = remembered->retired[i].store},
+            stores_retire(roster, &(struct roster_row){.store = remembered->retired[i].store},
                           remembered->retired[i].may_repeat);
 }
 
@@ -183,8 +183,8 @@ static bool stop_out_of_place(struct cluster *cluster, uint64_t own_lineage, uin
     if (found_lineage != 0)
         error_write(&found, "the cluster %s meets", cluster_id_of(found_lineage).text);
     runtime_fail(cluster->runtime,
-                 membership_refuse(&cluster->agent.membership, own_lineage, &cluster->config.place,
-                                   found.message, &error),
+                 cluster_record_refuse(&cluster->agent.record, own_lineage, &cluster->config.place,
+                                       found.message, &error),
                  &error);
     return false;
 }
@@ -194,7 +194,7 @@ bool memory_take_office(struct cluster *cluster) {
     struct memory memory = own_memory(&cluster->agent);
     coordinator->is_founder = coordinator->roster.serial == 0;
     if (coordinator->is_founder) {
-        if (cluster->agent.membership.kind >= MEMBERSHIP_INFERRED && !memory.is_at_home)
+        if (cluster->agent.record.kind >= RECORD_INFERRED && !memory.is_at_home)
             return stop_out_of_place(cluster, memory.roster->lineage, 0);
         coordinator->roster.lineage = draw_number(cluster);
     }
@@ -202,13 +202,13 @@ bool memory_take_office(struct cluster *cluster) {
     return true;
 }
 
-void memory_hear(struct cluster *cluster, struct attendee *attendee, struct message *message) {
+void memory_hear(struct cluster *cluster, struct member_link *member_link, struct message *message) {
     const struct roster *roster = &cluster->coordinator.roster;
-    const struct hello *peer = &attendee->link.peer;
+    const struct hello *peer = &member_link->link.peer;
     struct decoder *body = &message->body;
     struct roster remembered = {0};
     struct memory memory = {&remembered, message->kind == MESSAGE_MEMORY, true, true};
-    if (attendee->has_spoken || !roster_decode_whole(body, &remembered, cluster->runtime->now_ns))
+    if (member_link->has_spoken || !roster_decode_whole(body, &remembered, cluster->runtime->now_ns))
         decoder_fail(body);
     if (body->left > 0) {
         memory.is_at_home = decode_u32(body, 1);
@@ -216,7 +216,7 @@ void memory_hear(struct cluster *cluster, struct attendee *attendee, struct mess
     }
     if (!body->failed) {
         consider(cluster, memory, peer->node_id);
-        attendee->gets_no_row =
+        member_link->gets_no_row =
             remembered.lineage == roster->lineage
                 ? memory.is_of_this_run && roster_find(roster, peer->node_id) == NULL
                 : !memory.may_leave && !roster_knows_store(roster, peer->node_id, peer->store_id);

@@ -45,25 +45,25 @@ bool message_read(struct link *link, struct message *message) {
 }
 
 void heartbeat_encode(struct encoder *out, const struct heartbeat *heartbeat) {
-    const struct census *census = &heartbeat->census;
+    const struct load_report *load = &heartbeat->load;
     address_encode(out, &heartbeat->address);
     encode_number(out, heartbeat->send_only);
     encode_number(out, heartbeat->asks_to_stay_out);
     encode_number(out, heartbeat->is_last);
     encode_name(out, heartbeat->version);
     encode_raw(out, heartbeat->flows, sizeof heartbeat->flows);
-    encode_number(out, census->roster_serial);
-    encode_number(out, census->held.count);
-    encode_number(out, census->held.bytes);
-    encode_number(out, census->quorum);
-    encode_number(out, census->is_offloaded);
-    encode_name(out, census->note);
-    encode_slice(out, encoder_slice(&census->occupied));
-    out->failed |= census->occupied.failed;
+    encode_number(out, load->roster_serial);
+    encode_number(out, load->held.count);
+    encode_number(out, load->held.bytes);
+    encode_number(out, load->quorum);
+    encode_number(out, load->is_offloaded);
+    encode_name(out, load->note);
+    encode_slice(out, encoder_slice(&load->occupied));
+    out->failed |= load->occupied.failed;
 }
 
 void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat) {
-    struct census *census = &heartbeat->census;
+    struct load_report *load = &heartbeat->load;
     heartbeat->address = address_decode(decoder);
     heartbeat->send_only = decode_u32(decoder, 1);
     heartbeat->asks_to_stay_out = decode_u32(decoder, 1);
@@ -71,28 +71,28 @@ void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat) {
     decode_text(decoder, heartbeat->version, sizeof heartbeat->version);
     for (size_t slot = 0; slot < FLOW_SLOT_COUNT; slot++)
         heartbeat->flows[slot] = digest_decode(decoder);
-    census->roster_serial = decode_number(decoder);
-    census->held.count = decode_number(decoder);
-    census->held.bytes = decode_number(decoder);
-    census->quorum = decode_number(decoder);
-    census->is_offloaded = decode_u32(decoder, 1);
-    decode_text(decoder, census->note, sizeof census->note);
+    load->roster_serial = decode_number(decoder);
+    load->held.count = decode_number(decoder);
+    load->held.bytes = decode_number(decoder);
+    load->quorum = decode_number(decoder);
+    load->is_offloaded = decode_u32(decoder, 1);
+    decode_text(decoder, load->note, sizeof load->note);
     struct flowring_slice occupied = decode_slice(decoder);
-    encode_raw(encoder_reset(&census->occupied), occupied.data, occupied.size);
-    if (census->occupied.failed)
+    encode_raw(encoder_reset(&load->occupied), occupied.data, occupied.size);
+    if (load->occupied.failed)
         decoder_fail(decoder);
 }
 
 void heartbeat_encode_annex(struct encoder *out, const struct heartbeat *heartbeat) {
     encode_number(out, heartbeat->level);
-    encode_number(out, heartbeat->census.progress);
+    encode_number(out, heartbeat->load.progress);
 }
 
 void heartbeat_decode_annex(struct decoder *decoder, struct heartbeat *heartbeat) {
     if (decoder->left == 0)
         return;
     heartbeat->level = decode_number(decoder);
-    heartbeat->census.progress = decode_number(decoder);
+    heartbeat->load.progress = decode_number(decoder);
 }
 
 bool flow_set(struct flow *flow, struct buffer_pool *pool, struct flowring_slice bytes) {

@@ -34,7 +34,7 @@ bool message_read(struct link *link, struct message *message);
 void message_finish(struct link *link, const struct message *message);
 
 /* What the data path reports of itself. */
-struct census {
+struct load_report {
     uint64_t roster_serial; /* That it was working under. */
     struct tally held;
     uint64_t progress; /* Of its store, as far as that is safe. */
@@ -44,7 +44,7 @@ struct census {
     struct encoder occupied; /* The names of the queues that hold flowfiles. */
 };
 
-static inline bool census_equal(const struct census *a, const struct census *b) {
+static inline bool load_report_equal(const struct load_report *a, const struct load_report *b) {
     return a->roster_serial == b->roster_serial && a->held.count == b->held.count &&
            a->held.bytes == b->held.bytes && a->progress == b->progress && a->quorum == b->quorum &&
            a->is_offloaded == b->is_offloaded && strcmp(a->note, b->note) == 0 &&
@@ -59,7 +59,7 @@ struct heartbeat {
     char version[VERSION_SIZE];
     struct digest flows[FLOW_SLOT_COUNT]; /* That it has on disk. */
     uint64_t level;
-    struct census census;
+    struct load_report load;
 };
 
 void heartbeat_encode(struct encoder *out, const struct heartbeat *heartbeat);

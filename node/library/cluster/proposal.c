@@ -12,7 +12,7 @@ void proposal_clear(struct proposal *proposal) {
     proposal->proposer = NULL;
 }
 
-void proposal_hear(struct cluster *cluster, struct attendee *attendee, struct decoder *body) {
+void proposal_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body) {
     struct coordinator *coordinator = &cluster->coordinator;
     struct proposal *proposal = &coordinator->proposal;
     uint64_t request_number = decode_number(body);
@@ -24,7 +24,7 @@ void proposal_hear(struct cluster *cluster, struct attendee *attendee, struct de
         return;
 
     struct flowring_error outcome;
-    const struct enrolment *awaited = memory_awaited(&coordinator->roster);
+    const struct roster_row *awaited = memory_awaited(&coordinator->roster);
     if (proposal->flow.bytes != NULL) {
         error_write(&outcome, "another change of the flow is under way; try again");
     } else if (replaces_version != FLOWRING_ANY_VERSION &&
@@ -39,7 +39,7 @@ void proposal_hear(struct cluster *cluster, struct attendee *attendee, struct de
     } else {
         *proposal = (struct proposal){.force = force,
                                       .deadline_ns = cluster->runtime->now_ns + PROPOSAL_NS_MAX,
-                                      .proposer = attendee,
+                                      .proposer = member_link,
                                       .request_number = request_number};
         encode_raw(&proposal->queues, queues.data, queues.size);
         if (!proposal->queues.failed && flow_set(&proposal->flow, &cluster->runtime->buffers, flow))
@@ -47,7 +47,7 @@ void proposal_hear(struct cluster *cluster, struct attendee *attendee, struct de
         proposal_clear(proposal);
         error_write(&outcome, "the coordinator is out of memory");
     }
-    coordinator_answer(attendee, request_number, FLOWRING_INVALID, &outcome);
+    coordinator_answer(member_link, request_number, FLOWRING_INVALID, &outcome);
 }
 
 /* Both lists are sorted. Returns false if `occupied` has no name that `kept` lacks. */
@@ -64,10 +64,10 @@ static bool find_dropped(struct decoder occupied, struct decoder kept, char name
 }
 
 /* FLOWRING_AGAIN while it is worth waiting for that member. */
-static enum flowring_status judge(const struct cluster *cluster, const struct enrolment *row, bool is_late,
+static enum flowring_status judge(const struct cluster *cluster, const struct roster_row *row, bool is_late,
                                   struct flowring_error *outcome) {
     const struct proposal *proposal = &cluster->coordinator.proposal;
-    const struct attendee *attendee = coordinator_find(cluster, row->member.id);
+    const struct member_link *member_link = coordinator_find(cluster, row->member.id);
     const char *id = row->member.id;
     char queue[NAME_SIZE];
     if (row->member.state == FLOWRING_OFFLOADED)
@@ -77,14 +77,14 @@ static enum flowring_status judge(const struct cluster *cluster, const struct en
         return REFUSE(outcome, "%s is %s; connect or remove it, or force the change", id,
                       flowring_node_state_name(row->member.state));
 
-    if (attendee == NULL || !heartbeat_has_flow(&attendee->heartbeat, &proposal->flow.digest)) {
-        if (proposal->force && (attendee == NULL || is_late))
+    if (member_link == NULL || !heartbeat_has_flow(&member_link->heartbeat, &proposal->flow.digest)) {
+        if (proposal->force && (member_link == NULL || is_late))
             return FLOWRING_OK;
         return is_late
                    ? REFUSE(outcome, "%s does not answer; wait for it, remove it, or force the change", id)
                    : FLOWRING_AGAIN;
     }
-    if (find_dropped(decoder_of(encoder_slice(&attendee->heartbeat.census.occupied)),
+    if (find_dropped(decoder_of(encoder_slice(&member_link->heartbeat.load.occupied)),
                      decoder_of(encoder_slice(&proposal->queues)), queue))
         return REFUSE(
             outcome,
@@ -95,8 +95,8 @@ static enum flowring_status judge(const struct cluster *cluster, const struct en
 
 /* Whatever is forced, a flow that nobody has stored would be lost with this coordinator. */
 static bool is_stored_somewhere(const struct cluster *cluster) {
-    EACH_ATTENDEE (attendee, cluster)
-        if (heartbeat_has_flow(&attendee->heartbeat, &cluster->coordinator.proposal.flow.digest))
+    EACH_MEMBER_LINK (member_link, cluster)
+        if (heartbeat_has_flow(&member_link->heartbeat, &cluster->coordinator.proposal.flow.digest))
             return true;
     return false;
 }
@@ -105,7 +105,7 @@ static bool is_stored_somewhere(const struct cluster *cluster) {
 static uint64_t count_held_by_absentees(const struct cluster *cluster) {
     const struct roster *roster = &cluster->coordinator.roster;
     uint64_t count = 0;
-    for (const struct enrolment *row = roster->rows; row < roster->rows + roster->count; row++)
+    for (const struct roster_row *row = roster->rows; row < roster->rows + roster->count; row++)
         if (coordinator_find(cluster, row->member.id) == NULL)
             count += row->held.count;
     return count;
@@ -121,7 +121,7 @@ static void enact(struct cluster *cluster, struct flowring_error *outcome) {
     roster->flow_digest = coordinator->flow.digest;
     roster->flow_version += !is_same;
     coordinator_note_change(coordinator);
-    for (struct enrolment *row = roster->rows; row < roster->rows + roster->count; row++)
+    for (struct roster_row *row = roster->rows; row < roster->rows + roster->count; row++)
         coordinator_review(cluster, row);
     error_write(outcome, "the flow is %s version %" PRIu64, is_same ? "unchanged, at" : "now at",
                 roster->flow_version);

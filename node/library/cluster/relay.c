@@ -18,18 +18,18 @@ void relay_send(struct cluster *cluster) {
     mail_clear(&agent->mail_out);
 }
 
-void relay_pass_on(struct cluster *cluster, const struct attendee *sender, struct decoder *body) {
+void relay_pass_on(struct cluster *cluster, const struct member_link *sender, struct decoder *body) {
     struct letter letter;
     char addressee[NAME_SIZE];
     if (!letter_decode(body, &letter) || sender->gets_no_row)
         return;
     name_copy(addressee, letter.node_id);
     name_copy(letter.node_id, sender->link.peer.node_id);
-    EACH_ATTENDEE (attendee, cluster)
-        if (attendee != sender && attendee->has_spoken && !attendee->gets_no_row &&
-            link_is_open(&attendee->link) &&
-            (addressee[0] == '\0' || strcmp(addressee, attendee->link.peer.node_id) == 0))
-            send_letter(cluster, &attendee->link, &letter);
+    EACH_MEMBER_LINK (member_link, cluster)
+        if (member_link != sender && member_link->has_spoken && !member_link->gets_no_row &&
+            link_is_open(&member_link->link) &&
+            (addressee[0] == '\0' || strcmp(addressee, member_link->link.peer.node_id) == 0))
+            send_letter(cluster, &member_link->link, &letter);
 }
 
 void relay_receive(struct agent *agent, struct decoder *body) {

@@ -19,17 +19,17 @@ void roster_fini(struct roster *roster) {
     *roster = (struct roster){0};
 }
 
-struct enrolment *roster_find(const struct roster *roster, const char *id) {
+struct roster_row *roster_find(const struct roster *roster, const char *id) {
     return roster->count == 0 ? NULL
                               : bsearch(id, roster->rows, roster->count, sizeof *roster->rows, by_name);
 }
 
-struct enrolment *roster_add(struct roster *roster, const char *id) {
-    struct enrolment *rows = reallocarray(roster->rows, roster->count + 1, sizeof *rows);
+struct roster_row *roster_add(struct roster *roster, const char *id) {
+    struct roster_row *rows = reallocarray(roster->rows, roster->count + 1, sizeof *rows);
     if (rows == NULL)
         return NULL;
     roster->rows = rows;
-    struct enrolment *row = &rows[roster->count++];
+    struct roster_row *row = &rows[roster->count++];
     for (; row > rows && strcmp(row[-1].member.id, id) > 0; row--)
         *row = row[-1];
     memset(row, 0, sizeof *row);
@@ -38,7 +38,7 @@ struct enrolment *roster_add(struct roster *roster, const char *id) {
     return row;
 }
 
-void roster_remove(struct roster *roster, struct enrolment *row) {
+void roster_remove(struct roster *roster, struct roster_row *row) {
     activity_fini(&row->activity);
     memmove(row, row + 1, (size_t)(roster->rows + --roster->count - row) * sizeof *row);
 }
@@ -58,7 +58,7 @@ uint64_t roster_level(const struct roster *roster) {
 }
 
 bool roster_knows_store(const struct roster *roster, const char *node_id, struct flowring_id store_id) {
-    const struct enrolment *row = roster_find(roster, node_id);
+    const struct roster_row *row = roster_find(roster, node_id);
     return row != NULL && id_equal(row->store.id, store_id);
 }
 
@@ -75,7 +75,7 @@ static struct known_store decode_store(struct decoder *decoder) {
 }
 
 /* Clocks differ, so a time travels as an age. Each row is behind its length, so that it can grow. */
-static void encode_row(struct encoder *out, const struct enrolment *row, uint64_t now_ns) {
+static void encode_row(struct encoder *out, const struct roster_row *row, uint64_t now_ns) {
     encode_name(out, row->member.id);
     address_encode(out, &row->member.address);
     encode_number(out, row->member.send_only);
@@ -93,7 +93,7 @@ static void encode_row(struct encoder *out, const struct enrolment *row, uint64_
     encode_number(out, row->is_held_final);
 }
 
-static bool decode_row(struct decoder decoder, struct enrolment *row, uint64_t now_ns) {
+static bool decode_row(struct decoder decoder, struct roster_row *row, uint64_t now_ns) {
     decode_name(&decoder, row->member.id);
     row->member.address = address_decode(&decoder);
     row->member.send_only = decode_u32(&decoder, 1);
@@ -203,28 +203,28 @@ void roster_decode_activities(struct decoder *decoder, struct roster *roster) {
 
 /* ---- Bulletins ---- */
 
-void board_pin(struct board *board, const struct bulletin *bulletin) {
-    board->first += board->end - board->first == BULLETIN_COUNT_MAX;
-    board->items[board->end++ % BULLETIN_COUNT_MAX] = *bulletin;
+void bulletins_add(struct bulletins *bulletins, const struct bulletin *bulletin) {
+    bulletins->first += bulletins->end - bulletins->first == BULLETIN_COUNT_MAX;
+    bulletins->items[bulletins->end++ % BULLETIN_COUNT_MAX] = *bulletin;
 }
 
-void board_encode(struct encoder *out, const struct board *board) {
-    encode_number(out, board->end - board->first);
+void bulletins_encode(struct encoder *out, const struct bulletins *bulletins) {
+    encode_number(out, bulletins->end - bulletins->first);
     const struct bulletin *bulletin;
-    for (uint64_t i = 0; (bulletin = board_at(board, i)) != NULL; i++) {
+    for (uint64_t i = 0; (bulletin = bulletins_at(bulletins, i)) != NULL; i++) {
         encode_name(out, bulletin->node_id);
         encode_number(out, bulletin->time_ms);
         encode_name(out, bulletin->text.message);
     }
 }
 
-void board_decode(struct decoder *decoder, struct board *board) {
+void bulletins_decode(struct decoder *decoder, struct bulletins *bulletins) {
     for (uint32_t left = decode_u32(decoder, BULLETIN_COUNT_MAX); left > 0; left--) {
         struct bulletin bulletin;
         decode_name(decoder, bulletin.node_id);
         bulletin.time_ms = decode_number(decoder);
         decode_text(decoder, bulletin.text.message, sizeof bulletin.text.message);
         if (!decoder->failed)
-            board_pin(board, &bulletin);
+            bulletins_add(bulletins, &bulletin);
     }
 }

@@ -48,7 +48,7 @@ struct retired_store {
     bool may_repeat; /* What it held may have gone on without it. */
 };
 
-struct enrolment {
+struct roster_row {
     struct member member;
     bool is_kept_out;      /* By an operator, so heartbeats do not bring it back. */
     uint64_t since_serial; /* Of the roster that began its offload. */
@@ -80,7 +80,7 @@ struct roster {
     uint64_t serial;  /* Grows with each change that must be stored before anyone hears of it. */
     uint64_t flow_version;
     struct digest flow_digest;
-    struct enrolment *rows; /* By id. */
+    struct roster_row *rows; /* By id. */
     size_t count;
 
     struct restoration restoration;
@@ -99,11 +99,11 @@ uint64_t roster_level(const struct roster *roster);
 bool roster_knows_store(const struct roster *roster, const char *node_id, struct flowring_id store_id);
 
 void roster_fini(struct roster *roster);
-struct enrolment *roster_find(const struct roster *roster, const char *id);
+struct roster_row *roster_find(const struct roster *roster, const char *id);
 
 /* Both move other rows. Adding returns NULL without memory. */
-struct enrolment *roster_add(struct roster *roster, const char *id);
-void roster_remove(struct roster *roster, struct enrolment *row);
+struct roster_row *roster_add(struct roster *roster, const char *id);
+void roster_remove(struct roster *roster, struct roster_row *row);
 
 void roster_encode(struct encoder *out, const struct roster *roster, uint64_t now_ns);
 
@@ -130,19 +130,20 @@ struct bulletin {
 };
 
 /* The latest few, oldest first. Zeroed is empty. */
-struct board {
+struct bulletins {
     struct bulletin items[BULLETIN_COUNT_MAX];
     uint64_t first;
     uint64_t end;
 };
 
-static inline const struct bulletin *board_at(const struct board *board, uint64_t index) {
-    return index < board->end - board->first ? &board->items[(board->first + index) % BULLETIN_COUNT_MAX]
-                                             : NULL;
+static inline const struct bulletin *bulletins_at(const struct bulletins *bulletins, uint64_t index) {
+    return index < bulletins->end - bulletins->first
+               ? &bulletins->items[(bulletins->first + index) % BULLETIN_COUNT_MAX]
+               : NULL;
 }
 
-void board_pin(struct board *board, const struct bulletin *bulletin);
-void board_encode(struct encoder *out, const struct board *board);
+void bulletins_add(struct bulletins *bulletins, const struct bulletin *bulletin);
+void bulletins_encode(struct encoder *out, const struct bulletins *bulletins);
 
 /* Adds to what the board has. */
-void board_decode(struct decoder *decoder, struct board *board);
+void bulletins_decode(struct decoder *decoder, struct bulletins *bulletins);

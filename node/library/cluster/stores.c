@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 
-void stores_describe_held(const struct enrolment *row, struct flowring_error *text) {
+void stores_describe_held(const struct roster_row *row, struct flowring_error *text) {
     const struct tally *held = &row->held;
     if (row->is_held_final || row->heard_ns != 0)
         error_write(text, "the %" PRIu64 " flowfiles (%" PRIu64 " bytes) that it held when %s", held->count,
@@ -37,7 +37,7 @@ static void unlist(struct roster *roster, struct retired_store *retired) {
 }
 
 /* The oldest makes room. Should it return, it is a store with a past and no row, and is doubted for that. */
-void stores_retire(struct roster *roster, const struct enrolment *row, bool may_repeat) {
+void stores_retire(struct roster *roster, const struct roster_row *row, bool may_repeat) {
     roster->restoration.has_lost_witness |= row->is_awaited;
     if (id_is_zero(row->store.id))
         return;
@@ -48,7 +48,7 @@ void stores_retire(struct roster *roster, const struct enrolment *row, bool may_
 
 /* ---- Hearing ---- */
 
-static void report_other_store(struct cluster *cluster, const struct enrolment *row, bool is_in_memory) {
+static void report_other_store(struct cluster *cluster, const struct roster_row *row, bool is_in_memory) {
     struct flowring_error held;
     bool was_empty = row->held.count == 0 && (row->is_held_final || is_in_memory);
     if (was_empty || row->member.state == FLOWRING_OFFLOADED)
@@ -64,7 +64,7 @@ static void report_other_store(struct cluster *cluster, const struct enrolment *
                       row->member.id, held.message);
 }
 
-static void report_older_copy(struct cluster *cluster, const struct enrolment *row) {
+static void report_older_copy(struct cluster *cluster, const struct roster_row *row) {
     struct flowring_error held;
     stores_describe_held(row, &held);
     RUNTIME_ALARM(
@@ -75,19 +75,19 @@ static void report_older_copy(struct cluster *cluster, const struct enrolment *r
 }
 
 /* Returns false for a release that cannot mark what its store may repeat. */
-static bool take_store(struct cluster *cluster, const struct attendee *attendee, struct enrolment *row,
+static bool take_store(struct cluster *cluster, const struct member_link *member_link, struct roster_row *row,
                        bool is_new) {
     struct roster *roster = &cluster->coordinator.roster;
-    const struct heartbeat *heartbeat = &attendee->heartbeat;
-    struct known_store store = {attendee->link.peer.store_id, heartbeat->census.progress};
+    const struct heartbeat *heartbeat = &member_link->heartbeat;
+    struct known_store store = {member_link->link.peer.store_id, heartbeat->load.progress};
     struct retired_store *retired = find_retired(roster, store.id);
     bool may_repeat = retired != NULL ? retired->may_repeat : is_new && store.progress > 0;
-    if (may_repeat && heartbeat->level == 0 && heartbeat->census.held.count > 0)
+    if (may_repeat && heartbeat->level == 0 && heartbeat->load.held.count > 0)
         return false;
 
     /* A store takes a new id when it has lost records, and then reports that itself. */
     bool is_salvaged = retired == NULL && store.progress > 0;
-    bool is_in_memory = attendee->link.peer.durability == DURABILITY_MEMORY;
+    bool is_in_memory = member_link->link.peer.durability == DURABILITY_MEMORY;
     if (retired != NULL) {
         store.progress = MAX(store.progress, retired->store.progress);
         unlist(roster, retired);
@@ -105,31 +105,33 @@ static bool take_store(struct cluster *cluster, const struct attendee *attendee,
     return true;
 }
 
-void stores_hear(struct cluster *cluster, struct attendee *attendee, struct enrolment *row, bool is_new) {
+void stores_hear(struct cluster *cluster, struct member_link *member_link, struct roster_row *row,
+                 bool is_new) {
     struct coordinator *coordinator = &cluster->coordinator;
-    const struct census *census = &attendee->heartbeat.census;
-    if (!id_equal(row->store.id, attendee->link.peer.store_id)) {
-        if (!take_store(cluster, attendee, row, is_new))
+    const struct load_report *load = &member_link->heartbeat.load;
+    if (!id_equal(row->store.id, member_link->link.peer.store_id)) {
+        if (!take_store(cluster, member_link, row, is_new))
             return;
-    } else if (!attendee->was_vetted && attendee->heartbeat.level > 0 &&
-               is_older_copy(census->progress, &row->store)) {
+    } else if (!member_link->was_vetted && member_link->heartbeat.level > 0 &&
+               is_older_copy(load->progress, &row->store)) {
         report_older_copy(cluster, row);
     }
-    attendee->was_vetted = true;
+    member_link->was_vetted = true;
     if (row->is_awaited) {
-        coordinator->roster.restoration.has_lost_witness |= is_older_copy(census->progress, &row->store);
+        coordinator->roster.restoration.has_lost_witness |= is_older_copy(load->progress, &row->store);
         row->is_awaited = false;
         coordinator_note_change(coordinator);
     }
 
     /* A member does nothing until the first step of its run is stored, so that a copy from before is always
      * noticed. Ahead of that step may come one that its last run never reported. */
-    bool has_progressed = census->progress > row->store.progress;
-    if ((has_progressed && attendee->step_count++ < 2) || row->is_held_final != attendee->heartbeat.is_last)
+    bool has_progressed = load->progress > row->store.progress;
+    if ((has_progressed && member_link->step_count++ < 2) ||
+        row->is_held_final != member_link->heartbeat.is_last)
         coordinator_note_change(coordinator);
-    if (attendee->link.peer.durability != DURABILITY_MEMORY)
-        coordinator->has_new_counts |= has_progressed || census->held.count != row->held.count;
-    row->store.progress = MAX(row->store.progress, census->progress);
-    row->held = census->held;
-    row->is_held_final = attendee->heartbeat.is_last;
+    if (member_link->link.peer.durability != DURABILITY_MEMORY)
+        coordinator->has_new_counts |= has_progressed || load->held.count != row->held.count;
+    row->store.progress = MAX(row->store.progress, load->progress);
+    row->held = load->held;
+    row->is_held_final = member_link->heartbeat.is_last;
 }

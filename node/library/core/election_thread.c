@@ -1,8 +1,8 @@
 /*
- * The thread that stands for the roles, and keeps the roster with the provider. It works under the seat's
- * lock alone, so that a node whose disk hangs can still give up its role.
+ * The thread that stands for the roles, and keeps the roster with the provider. It works under the
+ * membership's lock alone, so that a node whose disk hangs can still give up its role.
  */
-#include "node/library/core/seat.h"
+#include "node/library/core/membership.h"
 #include "node/library/election/seal.h"
 #include "transport/io/linux.h"
 
@@ -15,7 +15,7 @@
 #define COMPLAINT_PAUSE_NS (10 * SECOND_NS)
 
 struct watch {
-    struct seat *seat;
+    struct membership *membership;
     struct ballot ballot; /* Of the last look. */
     uint64_t observe_ns;  /* When to look at the election again. */
     uint64_t blind_ns;    /* Since when it has failed to, or 0. */
@@ -27,67 +27,67 @@ struct watch {
 
 /* ---- The provider, which takes one call at a time ---- */
 
-static bool is_provider_free(const struct wish *wish) {
-    const struct seat *seat = wish->subject;
-    return !seat->provider_is_busy && (wish->number || !seat->election_wants_provider);
+static bool is_provider_free(const struct condition *condition) {
+    const struct membership *membership = condition->subject;
+    return !membership->provider_is_busy && (condition->number || !membership->election_wants_provider);
 }
 
 /* The election goes first, or a busy source could let the lease run out. */
-static void take_provider(struct seat *seat, bool is_for_election) {
-    struct wish wish = {is_provider_free, seat, is_for_election};
-    seat->election_wants_provider |= is_for_election;
-    while (!is_provider_free(&wish))
-        monitor_sleep(&seat->monitor, wish, NEVER);
-    seat->election_wants_provider = false;
-    seat->provider_is_busy = true;
+static void take_provider(struct membership *membership, bool is_for_election) {
+    struct condition condition = {is_provider_free, membership, is_for_election};
+    membership->election_wants_provider |= is_for_election;
+    while (!is_provider_free(&condition))
+        monitor_sleep(&membership->monitor, condition, NEVER);
+    membership->election_wants_provider = false;
+    membership->provider_is_busy = true;
 }
 
-void election_borrow_provider(struct seat *seat) {
-    if (seat == NULL)
+void election_borrow_provider(struct membership *membership) {
+    if (membership == NULL)
         return;
-    monitor_lock(&seat->monitor);
-    take_provider(seat, false);
-    monitor_unlock(&seat->monitor);
+    monitor_lock(&membership->monitor);
+    take_provider(membership, false);
+    monitor_unlock(&membership->monitor);
 }
 
-void election_return_provider(struct seat *seat) {
-    if (seat == NULL)
+void election_return_provider(struct membership *membership) {
+    if (membership == NULL)
         return;
-    monitor_lock(&seat->monitor);
-    seat->provider_is_busy = false;
-    monitor_unlock(&seat->monitor);
+    monitor_lock(&membership->monitor);
+    membership->provider_is_busy = false;
+    monitor_unlock(&membership->monitor);
 }
 
 /* ---- Roles ---- */
 
-static struct ballot ballot_of(const struct seat *seat, const struct seal *seal) {
-    const struct candidacy *candidacy = &seat->candidacy;
-    uint64_t refused_epoch = seat->cluster.agent.refused_epoch;
-    struct ballot ballot = {.address = seat->node->advertised,
+static struct ballot ballot_of(const struct membership *membership, const struct seal *seal) {
+    const struct candidacy *candidacy = &membership->candidacy;
+    uint64_t refused_epoch = membership->cluster.agent.refused_epoch;
+    struct ballot ballot = {.address = membership->node->advertised,
                             .keyring = &seal->keyring,
                             .is_admitted = seal->is_checked && seal->admits};
-    bool may_stand = seal->admits && !candidacy->has_failed && seat->runtime.failure == FLOWRING_OK;
-    address_set_port(&ballot.address, address_port(&seat->address));
+    bool may_stand = seal->admits && !candidacy->has_failed && membership->runtime.failure == FLOWRING_OK;
+    address_set_port(&ballot.address, address_port(&membership->address));
     /* Any node may coordinate, or a cluster whose members are all disconnected could never be told to
      * connect. */
     ballot.stands[FLOWRING_COORDINATOR] = may_stand && candidacy->state != FLOWRING_REMOVED;
     ballot.stands[FLOWRING_PRIMARY] =
         may_stand && candidacy->state == FLOWRING_CONNECTED && !candidacy->gives_way;
     /* Were it to follow a coordinator that refuses it, it would refuse all the others in turn. */
-    if (refused_epoch != 0 && refused_epoch == seat->view.leaders[FLOWRING_COORDINATOR].epoch)
+    if (refused_epoch != 0 && refused_epoch == membership->view.leaders[FLOWRING_COORDINATOR].epoch)
         ballot.stands[FLOWRING_COORDINATOR] = false;
     return ballot;
 }
 
 static bool must_observe(const struct watch *watch) {
-    struct ballot ballot = ballot_of(watch->seat, &watch->seal);
-    return watch->seat->is_alerted ||
+    struct ballot ballot = ballot_of(watch->membership, &watch->seal);
+    return watch->membership->is_alerted ||
            memcmp(ballot.stands, watch->ballot.stands, sizeof ballot.stands) != 0 ||
-           !keyring_equal(&watch->seal.keyring, &watch->seat->node->keyring);
+           !keyring_equal(&watch->seal.keyring, &watch->membership->node->keyring);
 }
 
 static void note_trouble(struct watch *watch, uint64_t now_ns) {
-    const struct flowring_error *trouble = &watch->seat->view.trouble;
+    const struct flowring_error *trouble = &watch->membership->view.trouble;
     if (watch->blind_ns == 0)
         watch->blind_ns = now_ns;
     if (now_ns - watch->blind_ns < TROUBLE_GRACE_NS || now_ns < watch->complaint_ns ||
@@ -95,11 +95,11 @@ static void note_trouble(struct watch *watch, uint64_t now_ns) {
         return;
     watch->complaint = *trouble;
     watch->complaint_ns = now_ns + COMPLAINT_PAUSE_NS;
-    RUNTIME_BULLETIN(&watch->seat->runtime, "%s", trouble->message);
+    RUNTIME_BULLETIN(&watch->membership->runtime, "%s", trouble->message);
 }
 
 static void note_contact(struct watch *watch, const struct election_news *news) {
-    struct runtime *runtime = &watch->seat->runtime;
+    struct runtime *runtime = &watch->membership->runtime;
     if (watch->complaint.message[0] != '\0')
         RUNTIME_ALL_CLEAR(runtime, "this node takes part in the election again");
     watch->complaint.message[0] = '\0';
@@ -117,17 +117,18 @@ static void note_contact(struct watch *watch, const struct election_news *news) 
 }
 
 static void note_other_secret(struct watch *watch) {
-    const struct node_config *config = &watch->seat->node->config;
+    const struct node_config *config = &watch->membership->node->config;
     error_write(
-        &watch->seat->view.trouble,
+        &watch->membership->view.trouble,
         "the cluster has another secret, so this node neither joins nor stands for election; copy the "
         "cluster's to %s, or for a new cluster choose another %s",
         config->secret_file, config->zookeeper[0] != '\0' ? "zookeeper-root" : "cluster-dir");
     note_trouble(watch, linux_now_ns());
 }
 
-static void publish(struct seat *seat, const struct leader leaders[ROLE_COUNT], uint64_t lease_end_ns) {
-    struct election_view *view = &seat->view;
+static void publish(struct membership *membership, const struct leader leaders[ROLE_COUNT],
+                    uint64_t lease_end_ns) {
+    struct election_view *view = &membership->view;
     bool has_changed = false;
     for (size_t role = 0; role < ROLE_COUNT; role++) {
         if (view->leaders[role].epoch != leaders[role].epoch ||
@@ -137,103 +138,104 @@ static void publish(struct seat *seat, const struct leader leaders[ROLE_COUNT], 
         }
         view->leaders[role] = leaders[role];
     }
-    cluster_hear_coordinator(&seat->cluster, &leaders[FLOWRING_COORDINATOR]);
+    cluster_hear_coordinator(&membership->cluster, &leaders[FLOWRING_COORDINATOR]);
     if (has_changed)
-        runtime_stir(&seat->runtime);
+        runtime_wake(&membership->runtime);
     if (has_changed || lease_end_ns != view->lease_end_ns)
-        seat_call_for_exchange(seat);
+        membership_call_for_exchange(membership);
     view->lease_end_ns = lease_end_ns;
 }
 
 static void observe(struct watch *watch) {
     static const struct leader nobody[ROLE_COUNT];
-    struct seat *seat = watch->seat;
-    const struct election *election = &seat->node->election;
+    struct membership *membership = watch->membership;
+    const struct election *election = &membership->node->election;
     struct election_news news = {.pause_ns = OBSERVE_RETRY_NS};
     struct flowring_error trouble = {""};
 
-    take_provider(seat, true);
-    seal_take_keyring(&watch->seal, &seat->node->keyring);
-    watch->ballot = ballot_of(seat, &watch->seal);
-    seat->is_alerted = false;
+    take_provider(membership, true);
+    seal_take_keyring(&watch->seal, &membership->node->keyring);
+    watch->ballot = ballot_of(membership, &watch->seal);
+    membership->is_alerted = false;
     uint64_t start_ns = linux_now_ns();
-    monitor_unlock(&seat->monitor);
+    monitor_unlock(&membership->monitor);
     enum flowring_status status = election->observe(election->context, &watch->ballot, &news, &trouble);
     if (status == FLOWRING_OK)
-        seal_review(&watch->seal, election, seat->node->config.id, start_ns, &news);
-    monitor_lock(&seat->monitor);
-    seat->provider_is_busy = false;
+        seal_review(&watch->seal, election, membership->node->config.id, start_ns, &news);
+    monitor_lock(&membership->monitor);
+    membership->provider_is_busy = false;
 
     watch->observe_ns = linux_now_ns() + news.pause_ns;
-    seat->view.trouble = trouble;
+    membership->view.trouble = trouble;
     if (status == FLOWRING_IN_USE)
-        runtime_fail(&seat->runtime, status, &trouble);
+        runtime_fail(&membership->runtime, status, &trouble);
     else if (status != FLOWRING_OK)
         note_trouble(watch, linux_now_ns());
     else if (seal_shuts_out(&watch->seal))
         note_other_secret(watch);
     else
         note_contact(watch, &news);
-    publish(seat, status == FLOWRING_OK ? news.leaders : nobody,
+    publish(membership, status == FLOWRING_OK ? news.leaders : nobody,
             start_ns + MIN(news.lease_ns, NEVER - start_ns));
 }
 
 /* ---- The roster ---- */
 
-static void run_chore(struct seat *seat) {
-    struct chore chore;
-    take_provider(seat, true);
-    if (chore_start(&seat->cluster, AT_PROVIDER, &chore)) {
-        monitor_unlock(&seat->monitor);
-        chore_run(&chore, &seat->node->election.state[FLOWRING_COORDINATOR], NULL);
-        monitor_lock(&seat->monitor);
-        chore_finish(&seat->cluster, &chore);
+static void run_task(struct membership *membership) {
+    struct cluster_task task;
+    take_provider(membership, true);
+    if (task_start(&membership->cluster, AT_PROVIDER, &task)) {
+        monitor_unlock(&membership->monitor);
+        task_run(&task, &membership->node->election.state[FLOWRING_COORDINATOR], NULL);
+        monitor_lock(&membership->monitor);
+        task_finish(&membership->cluster, &task);
     }
-    seat->provider_is_busy = false;
+    membership->provider_is_busy = false;
 }
 
 /* ---- The thread ---- */
 
-static bool has_work(const struct wish *wish) {
-    const struct watch *watch = wish->subject;
-    return watch->seat->election_thread.must_stop || must_observe(watch) ||
-           chore_due(&watch->seat->cluster, AT_PROVIDER) != CHORE_NONE;
+static bool has_work(const struct condition *condition) {
+    const struct watch *watch = condition->subject;
+    return watch->membership->election_thread.must_stop || must_observe(watch) ||
+           task_due(&watch->membership->cluster, AT_PROVIDER) != TASK_NONE;
 }
 
 static void *run(void *argument) {
-    struct seat *seat = argument;
-    struct watch watch = {.seat = seat, .session_timeout_ns = seat->node->config.session_timeout_ns};
+    struct membership *membership = argument;
+    struct watch watch = {.membership = membership,
+                          .session_timeout_ns = membership->node->config.session_timeout_ns};
 
-    monitor_lock(&seat->monitor);
-    while (!seat->election_thread.must_stop) {
-        bool is_last = seat->candidacy.has_failed || seat->runtime.failure != FLOWRING_OK;
+    monitor_lock(&membership->monitor);
+    while (!membership->election_thread.must_stop) {
+        bool is_last = membership->candidacy.has_failed || membership->runtime.failure != FLOWRING_OK;
         if (is_last || must_observe(&watch) || linux_now_ns() >= watch.observe_ns)
             observe(&watch);
         if (is_last)
             break;
-        if (chore_due(&seat->cluster, AT_PROVIDER) != CHORE_NONE)
-            run_chore(seat);
-        monitor_sleep(&seat->monitor, (struct wish){has_work, &watch, 0}, watch.observe_ns);
+        if (task_due(&membership->cluster, AT_PROVIDER) != TASK_NONE)
+            run_task(membership);
+        monitor_sleep(&membership->monitor, (struct condition){has_work, &watch, 0}, watch.observe_ns);
     }
-    monitor_unlock(&seat->monitor);
+    monitor_unlock(&membership->monitor);
     keyring_wipe(&watch.seal.keyring);
     return NULL;
 }
 
-enum flowring_status election_thread_start(struct seat *seat, struct flowring_error *error) {
-    return thread_start(&seat->election_thread, run, seat, "flowring-elect", error);
+enum flowring_status election_thread_start(struct membership *membership, struct flowring_error *error) {
+    return thread_start(&membership->election_thread, run, membership, "flowring-elect", error);
 }
 
 void election_alert(void *context) {
-    struct seat *seat = context;
-    monitor_lock(&seat->monitor);
-    seat->is_alerted = true;
-    monitor_unlock(&seat->monitor);
+    struct membership *membership = context;
+    monitor_lock(&membership->monitor);
+    membership->is_alerted = true;
+    monitor_unlock(&membership->monitor);
 }
 
 void election_warn(void *context, const char *text) {
-    struct seat *seat = context;
-    monitor_lock(&seat->monitor);
-    RUNTIME_BULLETIN(&seat->runtime, "%s", text);
-    monitor_unlock(&seat->monitor);
+    struct membership *membership = context;
+    monitor_lock(&membership->monitor);
+    RUNTIME_BULLETIN(&membership->runtime, "%s", text);
+    monitor_unlock(&membership->monitor);
 }

@@ -4,7 +4,7 @@
  * Each member reports a rank. One that is outranked by a member in touch does not stand, and so hands the
  * role on if it has it. The best of a bad lot still stands, and so does any while the role stays vacant.
  */
-#include "node/library/core/seat.h"
+#include "node/library/core/membership.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -62,42 +62,42 @@ void fitness_note_pulse(struct flowring_node *node) {
     const struct journal *journal = &node->store.journal;
     if (journal->durable != node->fitness.durable || journal->durable == journal->appended ||
         journal->write_refused)
-        node->seat->pulse_count++;
+        node->membership->pulse_count++;
     node->fitness.durable = journal->durable;
 }
 
-/* ---- With the seat's lock, since a disk that hangs may hold the node's ---- */
+/* ---- With the membership's lock, since a disk that hangs may hold the node's ---- */
 
-static uint64_t hang_ns(const struct seat *seat) {
-    return MAX(seat->node->config.session_timeout_ns, HANG_NS_MIN);
+static uint64_t hang_ns(const struct membership *membership) {
+    return MAX(membership->node->config.session_timeout_ns, HANG_NS_MIN);
 }
 
-void fitness_report_hang(struct seat *seat) {
-    struct activity *activity = &seat->cluster.agent.activity;
-    if (seat->candidacy.silent_check_count < HANG_CHECK_COUNT || seat->candidacy.has_failed)
+void fitness_report_hang(struct membership *membership) {
+    struct activity *activity = &membership->cluster.agent.activity;
+    if (membership->candidacy.silent_check_count < HANG_CHECK_COUNT || membership->candidacy.has_failed)
         return;
     activity->rank = RANK_UNFIT;
     (void)snprintf(activity->trouble, sizeof activity->trouble,
                    "a write to its data directory has hung for over %" PRIu64 " s; check the disk",
-                   hang_ns(seat) / SECOND_NS);
+                   hang_ns(membership) / SECOND_NS);
 }
 
 /* Counting checks, and not time, means that a process that was frozen is not taken for one that hangs. */
-static void check_pulse(struct seat *seat) {
-    struct candidacy *candidacy = &seat->candidacy;
-    if (runtime_reached(&seat->runtime, candidacy->check_ns)) {
-        uint64_t pulse_count = seat->pulse_count;
+static void check_pulse(struct membership *membership) {
+    struct candidacy *candidacy = &membership->candidacy;
+    if (runtime_reached(&membership->runtime, candidacy->check_ns)) {
+        uint64_t pulse_count = membership->pulse_count;
         candidacy->silent_check_count =
             pulse_count == candidacy->pulse_count ? candidacy->silent_check_count + 1 : 0;
         candidacy->pulse_count = pulse_count;
-        candidacy->check_ns = seat->runtime.now_ns + hang_ns(seat) / HANG_CHECK_COUNT;
-        runtime_reached(&seat->runtime, candidacy->check_ns);
+        candidacy->check_ns = membership->runtime.now_ns + hang_ns(membership) / HANG_CHECK_COUNT;
+        runtime_wake_at(&membership->runtime, candidacy->check_ns);
     }
-    fitness_report_hang(seat);
+    fitness_report_hang(membership);
 }
 
 static bool is_outranked(const struct agent *agent, const char *own_id) {
-    for (const struct enrolment *row = agent->roster.rows; row < agent->roster.rows + agent->roster.count;
+    for (const struct roster_row *row = agent->roster.rows; row < agent->roster.rows + agent->roster.count;
          row++)
         if (row->member.state == FLOWRING_CONNECTED && row->activity.rank > agent->activity.rank &&
             strcmp(row->member.id, own_id) != 0)
@@ -112,17 +112,17 @@ static bool has_lasted(struct runtime *runtime, bool is_so, uint64_t *since_ns, 
     return is_so && runtime_reached(runtime, *since_ns + duration_ns);
 }
 
-void fitness_review(struct seat *seat) {
-    struct candidacy *candidacy = &seat->candidacy;
-    struct runtime *runtime = &seat->runtime;
-    const char *own_id = seat->node->config.id;
-    const char *primary_id = seat->view.leaders[FLOWRING_PRIMARY].id;
-    check_pulse(seat);
+void fitness_review(struct membership *membership) {
+    struct candidacy *candidacy = &membership->candidacy;
+    struct runtime *runtime = &membership->runtime;
+    const char *own_id = membership->node->config.id;
+    const char *primary_id = membership->view.leaders[FLOWRING_PRIMARY].id;
+    check_pulse(membership);
 
     bool is_vacant = has_lasted(runtime, primary_id[0] == '\0', &candidacy->vacant_ns, VACANT_NS);
-    bool gives_way = has_lasted(runtime, !is_vacant && is_outranked(&seat->cluster.agent, own_id),
+    bool gives_way = has_lasted(runtime, !is_vacant && is_outranked(&membership->cluster.agent, own_id),
                                 &candidacy->outranked_ns, OUTRANKED_NS);
-    const struct activity *own = &seat->cluster.agent.activity;
+    const struct activity *own = &membership->cluster.agent.activity;
     if (gives_way && !candidacy->gives_way && strcmp(primary_id, own_id) == 0)
         runtime_post_as(runtime, own->rank == RANK_UNFIT ? FLOWRING_SEVERITY_WARNING : FLOWRING_SEVERITY_INFO,
                         own->rank == RANK_UNFIT ? FLOWRING_EVENT_BULLETIN : FLOWRING_EVENT_ROLES,
@@ -132,12 +132,13 @@ void fitness_review(struct seat *seat) {
 }
 
 enum flowring_status flowring_health_check(struct flowring_node *node, struct flowring_error *error) {
-    struct monitor *monitor = node->seat != NULL ? &node->seat->monitor : &node->monitor;
+    struct monitor *monitor = node->membership != NULL ? &node->membership->monitor : &node->monitor;
     struct activity alone = {0};
     monitor_lock(monitor);
-    if (node->seat == NULL)
+    if (node->membership == NULL)
         fitness_describe(node, &alone);
-    const struct activity *own = node->seat != NULL ? &node->seat->cluster.agent.activity : &alone;
+    const struct activity *own =
+        node->membership != NULL ? &node->membership->cluster.agent.activity : &alone;
     enum flowring_status status =
         own->rank == RANK_UNFIT ? FAIL(error, FLOWRING_SYSTEM, "%s", own->trouble) : FLOWRING_OK;
     monitor_unlock_unchanged(monitor);

@@ -1,12 +1,12 @@
 /* The thread that drives the data path. */
-#include "node/library/core/seat.h"
-#include "transport/io/crew.h"
+#include "node/library/core/membership.h"
 #include "transport/io/linux.h"
+#include "transport/io/socket_pool.h"
 
 /* What arrived is stored, what has credit is assigned, and the journal writes all of that as one group. */
 static void turn(void *context) {
     struct flowring_node *node = context;
-    seat_step(node);
+    membership_step(node);
     network_receive(&node->network);
     balancer_step(&node->balancer);
     if (node->runtime.failure == FLOWRING_OK)
@@ -20,7 +20,8 @@ static enum flowring_status create_ring(struct flowring_node *node, struct flowr
     if (CPU_COUNT(&config->cpus) > 0 &&
         pthread_setaffinity_np(pthread_self(), sizeof config->cpus, &config->cpus) != 0)
         return FAIL(error, FLOWRING_INVALID, "cpus: this process may use none of those; see taskset -cp PID");
-    enum flowring_status status = crew_create(&config->io, config->io_threads, &node->runtime.io, error);
+    enum flowring_status status =
+        socket_pool_create(&config->io, config->io_threads, &node->runtime.io, error);
     node->monitor.polls = config->io.sqpoll;
     return status;
 }
@@ -32,13 +33,13 @@ static enum flowring_status run_on_store(struct flowring_node *node, struct flow
                                        config->durability, &node->keyring, config->tls,
                                        config->link_timeout_ns});
     listener_spare_descriptors(&node->network.listener, linux_descriptor_count_max());
-    balancer_init(&node->balancer, &node->network,
-                  &(struct balancer_config){(uint32_t)config->links_per_peer, config->min_nodes,
-                                            node->membership == MEMBERSHIP_ELECTED ? FLOWRING_CONNECTING
-                                                                                   : FLOWRING_CONNECTED});
-    sources_init(&node->sources, &node->balancer, node->membership == MEMBERSHIP_ALONE);
+    balancer_init(
+        &node->balancer, &node->network,
+        &(struct balancer_config){(uint32_t)config->links_per_peer, config->min_nodes,
+                                  node->kind == NODE_ELECTED ? FLOWRING_CONNECTING : FLOWRING_CONNECTED});
+    sources_init(&node->sources, &node->balancer, node->kind == NODE_ALONE);
 
-    enum flowring_status status = node->membership == MEMBERSHIP_ALONE
+    enum flowring_status status = node->kind == NODE_ALONE
                                       ? FLOWRING_OK
                                       : listener_open(&node->network.listener, &node->address, error);
     if (status == FLOWRING_OK) {

@@ -1,5 +1,5 @@
 /* What kind of cluster the settings ask for, and how the node becomes part of it. */
-#include "node/library/core/seat.h"
+#include "node/library/core/membership.h"
 #include "node/library/core/secret.h"
 #include "node/library/election/local.h"
 #include "transport/io/files.h"
@@ -17,14 +17,14 @@ static enum flowring_status choose_membership(struct flowring_node *node, struct
     if (is_local && has_zookeeper)
         return FAIL(error, FLOWRING_INVALID,
                     "a cluster meets in one place; set cluster-dir or zookeeper, not both");
-    if (node->membership == MEMBERSHIP_HOSTED && (is_local || has_zookeeper))
+    if (node->kind == NODE_HOSTED && (is_local || has_zookeeper))
         return FAIL(error, FLOWRING_INVALID, "a hosted node hears of its cluster from the host; remove %s",
                     is_local ? "cluster-dir" : "zookeeper");
     if (is_local || has_zookeeper)
-        node->membership = MEMBERSHIP_ELECTED;
-    if (node->membership != MEMBERSHIP_ALONE && !is_local && config->secret_file[0] == '\0')
+        node->kind = NODE_ELECTED;
+    if (node->kind != NODE_ALONE && !is_local && config->secret_file[0] == '\0')
         return FAIL(error, FLOWRING_INVALID, "this node needs the cluster's secret; set secret-file");
-    if (node->membership == MEMBERSHIP_ALONE && (config->send_only || config->min_nodes > 1))
+    if (node->kind == NODE_ALONE && (config->send_only || config->min_nodes > 1))
         return FAIL(error, FLOWRING_INVALID,
                     "%s needs other nodes; set cluster-dir or zookeeper, or remove it",
                     config->send_only ? "send-only" : "min-nodes");
@@ -58,7 +58,7 @@ static enum flowring_status find_addresses(struct flowring_node *node, struct fl
 enum flowring_status node_prepare_to_join(struct flowring_node *node, struct flowring_error *error) {
     struct node_config *config = &node->config;
     enum flowring_status status = choose_membership(node, error);
-    if (status != FLOWRING_OK || node->membership == MEMBERSHIP_ALONE ||
+    if (status != FLOWRING_OK || node->kind == NODE_ALONE ||
         (status = find_addresses(node, error)) != FLOWRING_OK)
         return status;
     if (config->cluster_dir[0] != '\0' &&
@@ -74,12 +74,12 @@ enum flowring_status node_prepare_to_join(struct flowring_node *node, struct flo
 
 /* ---- Once the store is open ---- */
 
-static enum flowring_status find_place(const struct seat *seat, struct flowring_id *place,
+static enum flowring_status find_place(const struct membership *membership, struct flowring_id *place,
                                        struct flowring_error *error) {
     struct encoder boot = {0};
     struct stat directory = {0};
     int result = file_read_whole(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &boot, NULL);
-    if (result == 0 && fstat(seat->directory.fd, &directory) < 0)
+    if (result == 0 && fstat(membership->directory.fd, &directory) < 0)
         result = -errno;
     *place = (struct flowring_id){checksum(boot.data, boot.size, directory.st_dev), directory.st_ino};
     encoder_fini(&boot);
@@ -94,20 +94,20 @@ static enum flowring_status open_zookeeper(struct flowring_node *node, struct fl
                                          .access = config->zookeeper_access,
                                          .node_id = config->id,
                                          .secret_file = config->secret_file,
-                                         .directory = node->seat->directory,
+                                         .directory = node->membership->directory,
                                          .has_past = node->store.opened_number > 0,
                                          .alert = election_alert,
                                          .warn = election_warn,
-                                         .context = node->seat};
-    enum flowring_status status = find_place(node->seat, &zookeeper.place, error);
+                                         .context = node->membership};
+    enum flowring_status status = find_place(node->membership, &zookeeper.place, error);
     return status == FLOWRING_OK ? zookeeper_open(&zookeeper, &node->election, error) : status;
 }
 
-static enum flowring_status take_seat(struct flowring_node *node, struct flowring_error *error) {
-    struct seat *seat;
-    enum flowring_status status = seat_create(node, &seat, error);
-    if (status != FLOWRING_OK || (status = seat_start(seat, error)) != FLOWRING_OK) {
-        seat_destroy(seat);
+static enum flowring_status take_membership(struct flowring_node *node, struct flowring_error *error) {
+    struct membership *membership;
+    enum flowring_status status = membership_create(node, &membership, error);
+    if (status != FLOWRING_OK || (status = membership_start(membership, error)) != FLOWRING_OK) {
+        membership_destroy(membership);
         return status;
     }
     node_lock(node);
@@ -116,7 +116,7 @@ static enum flowring_status take_seat(struct flowring_node *node, struct flowrin
     node_unlock(node);
     if (node->config.zookeeper[0] != '\0')
         status = open_zookeeper(node, error);
-    return status == FLOWRING_OK ? election_thread_start(seat, error) : status;
+    return status == FLOWRING_OK ? election_thread_start(membership, error) : status;
 }
 
 /* A member's directory may be opened to empty it. But its cluster's sources would start over without the
@@ -124,30 +124,31 @@ static enum flowring_status take_seat(struct flowring_node *node, struct flowrin
 static enum flowring_status go_without_roster(struct flowring_node *node, struct flowring_error *error) {
     const struct node_config *config = &node->config;
     struct local_directory directory = {config->data_dir, -1};
-    struct membership_file file = {0};
+    struct cluster_record file = {0};
     enum flowring_status status = FLOWRING_OK;
     if (config->durability != DURABILITY_MEMORY &&
         (directory.fd = open(config->data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return FAIL_SYSTEM(error, errno, "cannot open %s", config->data_dir);
     const struct meeting_place nowhere = {"", ""};
     if (directory.fd >= 0)
-        status = membership_read(&file, &directory, &nowhere, config->move_from, error);
+        status = cluster_record_read(&file, &directory, &nowhere, config->move_from, error);
 
     node_lock(node);
     bool leaves = file.may_move;
-    if (file.kind == MEMBERSHIP_RECORDED && !leaves && sources_are_remembered(&node->sources))
-        status =
-            membership_refuse(&file, file.roster.lineage, &nowhere, "this node is opened without it", error);
-    membership_fini(&file);
+    if (file.kind == RECORD_KEPT && !leaves && sources_are_remembered(&node->sources))
+        status = cluster_record_refuse(&file, file.roster.lineage, &nowhere, "this node is opened without it",
+                                       error);
+    cluster_record_fini(&file);
     sources_set_cluster(&node->sources, &(struct cluster_view){.is_known = true, .is_current = true});
     if (leaves) {
         sources_leave_cluster(&node->sources);
-        status = monitor_await(&node->monitor, wish_for_safety(&node->store, node->store.journal.appended),
-                               &(struct patience){FLOWRING_FOREVER, 0}, NULL, error);
+        status =
+            monitor_await(&node->monitor, condition_of_safety(&node->store, node->store.journal.appended),
+                          &(struct timeout){FLOWRING_FOREVER, 0}, NULL, error);
     }
     node_unlock(node);
     if (leaves && status == FLOWRING_OK)
-        status = membership_write(&directory, &(struct encoder){0}, error);
+        status = cluster_record_write(&directory, &(struct encoder){0}, error);
     if (directory.fd >= 0)
         (void)close(directory.fd);
     return status;
@@ -157,7 +158,7 @@ static void go_without_provider(struct flowring_node *node) {
     struct leader self = {.epoch = 1};
     name_copy(self.id, node->config.id);
     node_lock(node);
-    if (node->membership == MEMBERSHIP_ALONE) {
+    if (node->kind == NODE_ALONE) {
         node_hear_members(node, NULL, 0, FLOWRING_CONNECTED);
         node_hear_leader(node, FLOWRING_PRIMARY, &self);
         node_hear_leader(node, FLOWRING_COORDINATOR, &self);
@@ -173,7 +174,7 @@ static void go_without_provider(struct flowring_node *node) {
 
 enum flowring_status node_join(struct flowring_node *node, struct flowring_error *error) {
     enum flowring_status status =
-        node->membership == MEMBERSHIP_ELECTED ? take_seat(node, error) : go_without_roster(node, error);
+        node->kind == NODE_ELECTED ? take_membership(node, error) : go_without_roster(node, error);
     if (status != FLOWRING_OK)
         return status;
     if (node->election.state[FLOWRING_PRIMARY].read_state != NULL)

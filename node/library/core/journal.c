@@ -123,7 +123,7 @@ static enum flowring_status show_parcel(struct inspection *inspection, struct pa
 static enum flowring_status show_parcels(struct inspection *inspection, const struct list *parcels,
                                          const struct store_queue *queue) {
     enum flowring_status status = FLOWRING_OK;
-    LIST_EACH (parcel, parcels, struct parcel, link)
+    LIST_EACH (parcel, parcels, struct parcel, entry)
         if (status == FLOWRING_OK && parcel->shelf->queue == queue)
             status = show_parcel(inspection, parcel);
     return status;
@@ -141,10 +141,10 @@ static enum flowring_status show_queue(struct inspection *inspection, const stru
     enum flowring_status status = FLOWRING_OK;
     static const enum shelf_kind oldest_first[] = {SHELF_QUEUED, SHELF_ASSIGNED, SHELF_WAITING};
     for (size_t i = 0; i < COUNT_OF(oldest_first); i++)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (status == FLOWRING_OK && shelf->key.kind == oldest_first[i])
                 status = show_parcels(inspection, &shelf->parcels, queue);
-    LIST_EACH (transaction, &inspection->store.transactions, struct transaction, link)
+    LIST_EACH (transaction, &inspection->store.transactions, struct transaction, entry)
         if (status == FLOWRING_OK)
             status = show_parcels(inspection, &transaction->parcels, queue);
     return status;
@@ -170,7 +170,7 @@ static enum flowring_status show(struct inspection *inspection) {
                             .lost_records = found[i].lost_operations});
     }
     enum flowring_status status = FLOWRING_OK;
-    LIST_EACH (queue, &inspection->store.queues, struct store_queue, link)
+    LIST_EACH (queue, &inspection->store.queues, struct store_queue, entry)
         if (status == FLOWRING_OK)
             status = show_queue(inspection, queue);
     return status;

@@ -1,44 +1,45 @@
 /* What a host may ask of the coordinator. */
-#include "node/library/core/seat.h"
+#include "node/library/core/membership.h"
 #include "node/library/core/sized.h"
 
 #include <stdlib.h>
 
-enum { RECORD_PATIENCE_MS = 500 };
+enum { RECORD_TIMEOUT_MS = 500 };
 
-static bool is_answered(const struct wish *wish) {
-    return ((const struct request *)wish->subject)->is_answered;
+static bool is_answered(const struct condition *condition) {
+    return ((const struct request *)condition->subject)->is_answered;
 }
 
-static bool is_recorded(const struct wish *wish) {
-    return ((const struct agent *)wish->subject)->recorded_serial >= wish->number;
+static bool is_recorded(const struct condition *condition) {
+    return ((const struct agent *)condition->subject)->recorded_serial >= condition->number;
 }
 
 /* So that the change outlasts a loss of the provider's data, even if every node dies the next moment. */
-static void await_record(struct seat *seat) {
-    struct wish wish = {is_recorded, &seat->cluster.agent, seat->cluster.agent.roster.serial};
-    (void)monitor_await(&seat->monitor, wish, &(struct patience){RECORD_PATIENCE_MS, 0}, NULL, NULL);
+static void await_record(struct membership *membership) {
+    struct condition condition = {is_recorded, &membership->cluster.agent,
+                                  membership->cluster.agent.roster.serial};
+    (void)monitor_await(&membership->monitor, condition, &(struct timeout){RECORD_TIMEOUT_MS, 0}, NULL, NULL);
 }
 
 /* Takes over the request's body. */
 static enum flowring_status ask(struct flowring_node *node, struct request *request, int timeout_ms,
                                 struct flowring_error *outcome) {
-    struct seat *seat = node->seat;
+    struct membership *membership = node->membership;
     enum flowring_status status;
-    if (seat == NULL) {
+    if (membership == NULL) {
         status = FAIL(outcome, FLOWRING_INVALID,
                       "this node has no coordinator; open it with cluster-dir or zookeeper");
     } else if (request->body.failed) {
         status = FAIL_NO_MEMORY(outcome);
     } else {
-        monitor_lock(&seat->monitor);
-        agent_ask(&seat->cluster, request);
-        status = monitor_await(&seat->monitor, (struct wish){is_answered, request, 0},
-                               &(struct patience){timeout_ms, 0}, NULL, outcome);
-        list_remove(&request->link);
+        monitor_lock(&membership->monitor);
+        agent_ask(&membership->cluster, request);
+        status = monitor_await(&membership->monitor, (struct condition){is_answered, request, 0},
+                               &(struct timeout){timeout_ms, 0}, NULL, outcome);
+        list_remove(&request->entry);
         if (status == FLOWRING_OK && request->status == FLOWRING_OK)
-            await_record(seat);
-        monitor_unlock(&seat->monitor);
+            await_record(membership);
+        monitor_unlock(&membership->monitor);
 
         if (status == FLOWRING_OK)
             status = FAIL(outcome, request->status, "%s", request->outcome.message);
@@ -50,7 +51,7 @@ static enum flowring_status ask(struct flowring_node *node, struct request *requ
                     : "this node is out of touch with the coordinator, so nothing was changed; the status "
                       "says why");
         node_lock(node);
-        seat_exchange(node); /* So that the status already shows the effect. */
+        membership_exchange(node); /* So that the status already shows the effect. */
         node_unlock(node);
     }
     encoder_fini(&request->body);
@@ -118,10 +119,10 @@ enum flowring_status flowring_flow_apply(struct flowring_node *node,
 
 enum flowring_status flowring_flow_get(struct flowring_node *node, char **flow, size_t *size,
                                        uint64_t *version) {
-    if (node->seat == NULL)
+    if (node->membership == NULL)
         return FLOWRING_AGAIN;
-    const struct agent *agent = &node->seat->cluster.agent;
-    monitor_lock(&node->seat->monitor);
+    const struct agent *agent = &node->membership->cluster.agent;
+    monitor_lock(&node->membership->monitor);
     const struct buffer *bytes = agent->flow.bytes;
     enum flowring_status status = bytes == NULL                               ? FLOWRING_AGAIN
                                   : (*flow = malloc(bytes->size + 1)) == NULL ? FLOWRING_NO_MEMORY
@@ -131,6 +132,6 @@ enum flowring_status flowring_flow_get(struct flowring_node *node, char **flow, 
         *size = bytes->size;
         *version = agent->flow_version;
     }
-    monitor_unlock(&node->seat->monitor);
+    monitor_unlock(&node->membership->monitor);
     return status;
 }

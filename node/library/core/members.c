@@ -35,7 +35,7 @@ void node_hear_leader(struct flowring_node *node, enum flowring_role role, const
     struct leader *known = &node->leaders[role];
     if (strcmp(known->id, leader->id) == 0 && (known->epoch == leader->epoch || leader->id[0] == '\0'))
         return;
-    if (node->membership == MEMBERSHIP_ELECTED && known->id[0] != '\0')
+    if (node->kind == NODE_ELECTED && known->id[0] != '\0')
         runtime_post(&node->runtime, FLOWRING_EVENT_ROLES, "%s is no longer the %s; %s", known->id,
                      role_name(role),
                      node->trouble.message[0] != '\0' ? "this node is out of touch with the election"
@@ -43,7 +43,7 @@ void node_hear_leader(struct flowring_node *node, enum flowring_role role, const
     if (leader->id[0] != '\0')
         runtime_post(&node->runtime, FLOWRING_EVENT_ROLES, "%s is the %s, in epoch %" PRIu64, leader->id,
                      role_name(role), leader->epoch);
-    else if (node->membership == MEMBERSHIP_HOSTED)
+    else if (node->kind == NODE_HOSTED)
         runtime_post(&node->runtime, FLOWRING_EVENT_ROLES, "there is no %s", role_name(role));
     *known = *leader;
     if (role == FLOWRING_PRIMARY)
@@ -53,7 +53,7 @@ void node_hear_leader(struct flowring_node *node, enum flowring_role role, const
 /* ---- From the host ---- */
 
 static enum flowring_status check_hosted(const struct flowring_node *node, struct flowring_error *error) {
-    if (node->membership != MEMBERSHIP_HOSTED)
+    if (node->kind != NODE_HOSTED)
         return FAIL(
             error, FLOWRING_INVALID,
             "this node finds its own members and leaders; open it with flowring_open_hosted() to tell it");

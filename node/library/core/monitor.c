@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 struct waiter {
-    struct list link;
-    struct wish wish;
+    struct list entry;
+    struct condition condition;
     bool is_host;                    /* So a shutdown or a failure wakes it too. */
-    const struct doorbell *doorbell; /* And so does an interruption of this, if there is one. */
+    const struct notifier *notifier; /* And so does an interruption of this, if there is one. */
     bool is_chosen;
     sem_t woken;
 };
@@ -21,7 +21,7 @@ struct waiter {
 void monitor_init(struct monitor *monitor, struct runtime *runtime, struct journal *journal) {
     *monitor = (struct monitor){.lock = PTHREAD_MUTEX_INITIALIZER, .runtime = runtime, .journal = journal};
     list_init(&monitor->waiters);
-    list_init(&monitor->doorbells);
+    list_init(&monitor->notifiers);
 }
 
 void monitor_fini(struct monitor *monitor) {
@@ -64,76 +64,76 @@ void monitor_lock_on_waking(struct monitor *monitor) {
     monitor->io_is_asleep = false;
 }
 
-/* ---- Doorbells ---- */
+/* ---- Notifiers ---- */
 
-void doorbell_init(struct doorbell *doorbell) {
-    *doorbell = (struct doorbell){.fd = -1};
-    list_init(&doorbell->link);
+void notifier_init(struct notifier *notifier) {
+    *notifier = (struct notifier){.fd = -1};
+    list_init(&notifier->entry);
 }
 
-void doorbell_fini(struct doorbell *doorbell) {
-    list_remove(&doorbell->link);
-    if (doorbell->fd >= 0)
-        (void)close(doorbell->fd);
-    encoder_fini(&doorbell->wishes);
+void notifier_fini(struct notifier *notifier) {
+    list_remove(&notifier->entry);
+    if (notifier->fd >= 0)
+        (void)close(notifier->fd);
+    encoder_fini(&notifier->conditions);
 }
 
-int doorbell_fd(struct doorbell *doorbell) {
-    if (doorbell->fd < 0)
-        doorbell->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return doorbell->fd;
+int notifier_fd(struct notifier *notifier) {
+    if (notifier->fd < 0)
+        notifier->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return notifier->fd;
 }
 
-static struct wish *wishes_of(const struct doorbell *doorbell, size_t *count) {
-    *count = doorbell->wishes.size / sizeof(struct wish);
-    return (void *)doorbell->wishes.data;
+static struct condition *conditions_of(const struct notifier *notifier, size_t *count) {
+    *count = notifier->conditions.size / sizeof(struct condition);
+    return (void *)notifier->conditions.data;
 }
 
-/* Of two wishes that differ only in their number, the lower comes true first. */
-static void arm(struct monitor *monitor, struct doorbell *doorbell, struct wish wish) {
+/* Of two conditions that differ only in their number, the lower holds first. */
+static void arm(struct monitor *monitor, struct notifier *notifier, struct condition condition) {
     size_t count;
-    struct wish *armed = wishes_of(doorbell, &count);
+    struct condition *armed = conditions_of(notifier, &count);
     for (size_t i = 0; i < count; i++) {
-        if (armed[i].has_come_true == wish.has_come_true && armed[i].subject == wish.subject) {
-            armed[i].number = MIN(armed[i].number, wish.number);
+        if (armed[i].holds == condition.holds && armed[i].subject == condition.subject) {
+            armed[i].number = MIN(armed[i].number, condition.number);
             return;
         }
     }
-    encode_raw(&doorbell->wishes, &wish, sizeof wish);
-    if (list_is_empty(&doorbell->link))
-        list_append(&monitor->doorbells, &doorbell->link);
+    encode_raw(&notifier->conditions, &condition, sizeof condition);
+    if (list_is_empty(&notifier->entry))
+        list_append(&monitor->notifiers, &notifier->entry);
 }
 
-static bool should_ring(const struct doorbell *doorbell) {
+static bool should_ring(const struct notifier *notifier) {
     size_t count;
-    const struct wish *armed = wishes_of(doorbell, &count);
+    const struct condition *armed = conditions_of(notifier, &count);
     for (size_t i = 0; i < count; i++)
-        if (armed[i].has_come_true(&armed[i]))
+        if (armed[i].holds(&armed[i]))
             return true;
-    return doorbell->wishes.failed;
+    return notifier->conditions.failed;
 }
 
 /* ---- Letting go ---- */
 
-static bool is_interrupted(const struct doorbell *doorbell) {
-    return doorbell != NULL && doorbell->is_interrupted;
+static bool is_interrupted(const struct notifier *notifier) {
+    return notifier != NULL && notifier->is_interrupted;
 }
 
 static void choose_waiters(struct monitor *monitor, struct list *chosen) {
     list_init(chosen);
-    LIST_EACH_SAFE (waiter, &monitor->waiters, struct waiter, link) {
-        if ((waiter->is_host && has_ended(monitor)) || is_interrupted(waiter->doorbell) ||
-            waiter->wish.has_come_true(&waiter->wish)) {
+    LIST_EACH_SAFE (waiter, &monitor->waiters, struct waiter, entry) {
+        if ((waiter->is_host && has_ended(monitor)) || is_interrupted(waiter->notifier) ||
+            waiter->condition.holds(&waiter->condition)) {
             waiter->is_chosen = true;
-            list_remove(&waiter->link);
-            list_append(chosen, &waiter->link);
+            list_remove(&waiter->entry);
+            list_append(chosen, &waiter->entry);
         }
     }
-    LIST_EACH_SAFE (doorbell, &monitor->doorbells, struct doorbell, link) {
-        if (has_ended(monitor) || should_ring(doorbell)) {
-            (void)eventfd_write(doorbell->fd, 1); /* It fails only if it is readable already. */
-            encoder_reset(&doorbell->wishes);
-            list_remove(&doorbell->link);
+    LIST_EACH_SAFE (notifier, &monitor->notifiers, struct notifier, entry) {
+        if (has_ended(monitor) || should_ring(notifier)) {
+            (void)eventfd_write(notifier->fd, 1); /* It fails only if it is readable already. */
+            encoder_reset(&notifier->conditions);
+            list_remove(&notifier->entry);
         }
     }
 }
@@ -143,7 +143,7 @@ static void let_go(struct monitor *monitor, struct list *chosen, bool wakes_io) 
     INVARIANT(pthread_mutex_unlock(&monitor->lock) == 0);
     if (wakes_io)
         monitor->runtime->io->wake(monitor->runtime->io);
-    LIST_EACH_SAFE (waiter, chosen, struct waiter, link)
+    LIST_EACH_SAFE (waiter, chosen, struct waiter, entry)
         INVARIANT(sem_post(&waiter->woken) == 0);
 }
 
@@ -199,7 +199,7 @@ static bool poll_for_post(sem_t *semaphore, uint64_t deadline_ns) {
 
 static void sleep_as(struct monitor *monitor, struct waiter *waiter, uint64_t deadline_ns) {
     INVARIANT(sem_init(&waiter->woken, 0, 0) == 0);
-    list_append(&monitor->waiters, &waiter->link);
+    list_append(&monitor->waiters, &waiter->entry);
     uint64_t busy_until_ns = MIN(monitor->runtime->now_ns + POLL_NS, deadline_ns);
     monitor_unlock(monitor);
     bool was_posted = (monitor->polls && poll_for_post(&waiter->woken, busy_until_ns)) ||
@@ -207,43 +207,44 @@ static void sleep_as(struct monitor *monitor, struct waiter *waiter, uint64_t de
     monitor_lock(monitor);
 
     if (!waiter->is_chosen)
-        list_remove(&waiter->link);
+        list_remove(&waiter->entry);
     else if (!was_posted) /* The post is on its way, and must not land on a dead stack. */
         await_post(&waiter->woken, NEVER);
     INVARIANT(sem_destroy(&waiter->woken) == 0);
 }
 
-void monitor_sleep(struct monitor *monitor, struct wish wish, uint64_t deadline_ns) {
-    sleep_as(monitor, &(struct waiter){.wish = wish}, deadline_ns);
+void monitor_sleep(struct monitor *monitor, struct condition condition, uint64_t deadline_ns) {
+    sleep_as(monitor, &(struct waiter){.condition = condition}, deadline_ns);
 }
 
-static bool has_patience(struct patience *patience) {
-    if (patience->timeout_ms <= 0) {
-        patience->deadline_ns = NEVER;
-        return patience->timeout_ms < 0;
+static bool has_timeout(struct timeout *timeout) {
+    if (timeout->timeout_ms <= 0) {
+        timeout->deadline_ns = NEVER;
+        return timeout->timeout_ms < 0;
     }
     uint64_t now_ns = linux_now_ns();
-    if (patience->deadline_ns == 0)
-        patience->deadline_ns = now_ns + (uint64_t)patience->timeout_ms * MILLISECOND_NS;
-    return now_ns < patience->deadline_ns;
+    if (timeout->deadline_ns == 0)
+        timeout->deadline_ns = now_ns + (uint64_t)timeout->timeout_ms * MILLISECOND_NS;
+    return now_ns < timeout->deadline_ns;
 }
 
-enum flowring_status monitor_await(struct monitor *monitor, struct wish wish, struct patience *patience,
-                                   struct doorbell *doorbell, struct flowring_error *error) {
-    while (!wish.has_come_true(&wish)) {
+enum flowring_status monitor_await(struct monitor *monitor, struct condition condition,
+                                   struct timeout *timeout, struct notifier *notifier,
+                                   struct flowring_error *error) {
+    while (!condition.holds(&condition)) {
         if (has_ended(monitor))
             return monitor_check(monitor, error);
-        if (patience->timeout_ms != 0 && is_interrupted(doorbell)) {
-            doorbell->is_interrupted = false;
-            patience->timeout_ms = 0;
+        if (timeout->timeout_ms != 0 && is_interrupted(notifier)) {
+            notifier->is_interrupted = false;
+            timeout->timeout_ms = 0;
         }
-        if (!has_patience(patience)) {
-            if (doorbell != NULL && doorbell->fd >= 0)
-                arm(monitor, doorbell, wish);
+        if (!has_timeout(timeout)) {
+            if (notifier != NULL && notifier->fd >= 0)
+                arm(monitor, notifier, condition);
             return FLOWRING_AGAIN;
         }
-        sleep_as(monitor, &(struct waiter){.wish = wish, .is_host = true, .doorbell = doorbell},
-                 patience->deadline_ns);
+        sleep_as(monitor, &(struct waiter){.condition = condition, .is_host = true, .notifier = notifier},
+                 timeout->deadline_ns);
     }
     return FLOWRING_OK;
 }

@@ -1,8 +1,8 @@
 /*
  * The node's one lock, and the ways to wait under it.
  *
- * Nobody signals. A waiter leaves a wish, and whoever lets go of the lock looks which wishes have come
- * true, so no change of state can forget a wake-up. The lock is taken per batch, never per flowfile.
+ * Nobody signals. A waiter leaves a condition, and whoever lets go of the lock looks which conditions have
+ * come true, so no change of state can forget a wake-up. The lock is taken per batch, never per flowfile.
  */
 #pragma once
 
@@ -10,23 +10,23 @@
 #include "transport/base/list.h"
 #include "transport/journal/journal.h"
 
-/* Asked under the lock. What it points to must outlast the waiter, or the doorbell. */
-struct wish {
-    bool (*has_come_true)(const struct wish *wish);
+/* Asked under the lock. What it points to must outlast the waiter, or the notifier. */
+struct condition {
+    bool (*holds)(const struct condition *condition);
     void *subject;
     uint64_t number;
 };
 
-/* A descriptor that becomes readable when any of its wishes comes true, which disarms them all. */
-struct doorbell {
-    struct list link;
+/* A descriptor that becomes readable when any of its conditions holds, which disarms them all. */
+struct notifier {
+    struct list entry;
     int fd; /* Negative until the host asks for it. */
-    struct encoder wishes;
-    bool is_interrupted; /* Its owner's wait, or else the next, is to end as if patience had run out. */
+    struct encoder conditions;
+    bool is_interrupted; /* Its owner's wait, or else the next, is to end as if it had timed out. */
 };
 
 /* A caller's timeout, across all the waits of one call. The clock is read only if there is one. */
-struct patience {
+struct timeout {
     int timeout_ms;
     uint64_t deadline_ns;
 };
@@ -36,7 +36,7 @@ struct monitor {
     struct runtime *runtime;
     struct journal *journal; /* May be NULL. */
     struct list waiters;
-    struct list doorbells; /* Those that are armed. */
+    struct list notifiers; /* Those that are armed. */
     atomic_bool polls;     /* Nobody sleeps while the node is busy, so the I/O thread has nobody to wake. */
     bool io_is_asleep;
     bool is_shut_down;
@@ -50,23 +50,24 @@ void monitor_lock(struct monitor *monitor);
 /* Also wakes the I/O thread, if there is now work for it. */
 void monitor_unlock(struct monitor *monitor);
 
-/* The same for a holder that has only looked, and so has made no wish come true. */
+/* The same for a holder that has only looked, and so has made no condition come true. */
 void monitor_unlock_unchanged(struct monitor *monitor);
 
 /* For the I/O thread. The first returns until when it may sleep. */
 uint64_t monitor_unlock_to_sleep(struct monitor *monitor);
 void monitor_lock_on_waking(struct monitor *monitor);
 
-/* Sleeps without the lock until the wish has come true, or the deadline. For the node's own threads. */
-void monitor_sleep(struct monitor *monitor, struct wish wish, uint64_t deadline_ns);
+/* Sleeps without the lock until the condition holds, or the deadline. For the node's own threads. */
+void monitor_sleep(struct monitor *monitor, struct condition condition, uint64_t deadline_ns);
 
 /* FLOWRING_OK while the node is neither shut down nor stopped by a failure. */
 enum flowring_status monitor_check(const struct monitor *monitor, struct flowring_error *error);
 
-/* For the host's threads. Answers FLOWRING_AGAIN when patience runs out, and arms the doorbell, if any. */
-enum flowring_status monitor_await(struct monitor *monitor, struct wish wish, struct patience *patience,
-                                   struct doorbell *doorbell, struct flowring_error *error);
+/* For the host's threads. Answers FLOWRING_AGAIN when it times out, and arms the notifier, if any. */
+enum flowring_status monitor_await(struct monitor *monitor, struct condition condition,
+                                   struct timeout *timeout, struct notifier *notifier,
+                                   struct flowring_error *error);
 
-void doorbell_init(struct doorbell *doorbell);
-void doorbell_fini(struct doorbell *doorbell); /* Under the lock. */
-int doorbell_fd(struct doorbell *doorbell);
+void notifier_init(struct notifier *notifier);
+void notifier_fini(struct notifier *notifier); /* Under the lock. */
+int notifier_fd(struct notifier *notifier);

@@ -1,6 +1,6 @@
 /* Opening and closing. */
 #include "node/library/core/journal.h"
-#include "node/library/core/seat.h"
+#include "node/library/core/membership.h"
 #include "node/library/core/sized.h"
 #include "transport/io/linux.h"
 
@@ -34,7 +34,7 @@ static enum flowring_status start(struct flowring_node *node, const struct flowr
     return status == FLOWRING_OK ? node_join(node, error) : status;
 }
 
-static enum flowring_status open_as(enum membership membership, const struct flowring_setting *settings,
+static enum flowring_status open_as(enum node_kind kind, const struct flowring_setting *settings,
                                     const struct flowring_provider *provider, struct flowring_node **opened,
                                     struct flowring_error *error) {
     *opened = NULL;
@@ -45,7 +45,7 @@ static enum flowring_status open_as(enum membership membership, const struct flo
     if (node == NULL)
         return FAIL_NO_MEMORY(error);
 
-    node->membership = membership;
+    node->kind = kind;
     node->lease_end_ns = NEVER;
     if (provider != NULL) {
         node->election.state[FLOWRING_PRIMARY].size = sizeof *provider;
@@ -54,7 +54,7 @@ static enum flowring_status open_as(enum membership membership, const struct flo
     node->opened_ns = node->runtime.now_ns = linux_now_ns();
     buffer_pool_init(&node->runtime.buffers, IDLE_BUFFER_BYTES_MAX);
     monitor_init(&node->monitor, &node->runtime, &node->store.journal);
-    doorbell_init(&node->event_doorbell);
+    notifier_init(&node->event_notifier);
 
     enum flowring_status status = start(node, settings, error);
     if (status == FLOWRING_OK)
@@ -66,23 +66,23 @@ static enum flowring_status open_as(enum membership membership, const struct flo
 
 enum flowring_status flowring_open(const struct flowring_setting *settings, struct flowring_node **node,
                                    struct flowring_error *error) {
-    return open_as(MEMBERSHIP_ALONE, settings, NULL, node, error);
+    return open_as(NODE_ALONE, settings, NULL, node, error);
 }
 
 enum flowring_status flowring_open_hosted(const struct flowring_setting *settings,
                                           const struct flowring_provider *provider,
                                           struct flowring_node **node, struct flowring_error *error) {
-    return open_as(MEMBERSHIP_HOSTED, settings, provider, node, error);
+    return open_as(NODE_HOSTED, settings, provider, node, error);
 }
 
 void flowring_shutdown(struct flowring_node *node) {
     node_lock(node);
     node->monitor.is_shut_down = true;
     node_unlock(node);
-    if (node->seat != NULL) {
-        monitor_lock(&node->seat->monitor);
-        node->seat->monitor.is_shut_down = true;
-        monitor_unlock(&node->seat->monitor);
+    if (node->membership != NULL) {
+        monitor_lock(&node->membership->monitor);
+        node->membership->monitor.is_shut_down = true;
+        monitor_unlock(&node->membership->monitor);
     }
 }
 
@@ -90,19 +90,19 @@ void flowring_close(struct flowring_node *node) {
     if (node == NULL)
         return;
     state_thread_drain(node);
-    seat_take_leave(node->seat);
+    membership_take_leave(node->membership);
     thread_stop(&node->state_thread, &node->monitor);
-    if (node->seat != NULL) {
-        thread_stop(&node->seat->election_thread, &node->seat->monitor);
-        thread_stop(&node->seat->thread, &node->seat->monitor);
+    if (node->membership != NULL) {
+        thread_stop(&node->membership->election_thread, &node->membership->monitor);
+        thread_stop(&node->membership->thread, &node->membership->monitor);
     }
     thread_stop(&node->io_thread, &node->monitor);
     if (node->election.leave != NULL)
         node->election.leave(node->election.context);
-    seat_destroy(node->seat);
+    membership_destroy(node->membership);
     if (node->runtime.io != NULL)
         node->runtime.io->destroy(node->runtime.io);
-    doorbell_fini(&node->event_doorbell);
+    notifier_fini(&node->event_notifier);
     monitor_fini(&node->monitor);
     buffer_pool_fini(&node->runtime.buffers);
     keyring_wipe(&node->keyring);

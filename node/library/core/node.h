@@ -13,7 +13,7 @@
 #include "node/library/election/election.h"
 #include "node/library/source/source.h"
 
-enum membership { MEMBERSHIP_ALONE, MEMBERSHIP_ELECTED, MEMBERSHIP_HOSTED };
+enum node_kind { NODE_ALONE, NODE_ELECTED, NODE_HOSTED };
 
 /* See fitness.c. */
 struct fitness {
@@ -27,10 +27,10 @@ struct fitness {
 struct flowring_node {
     /* Fixed once the node is open. */
     struct node_config config;
-    enum membership membership;
-    struct address address;    /* Of the load-balance port, */
-    struct address advertised; /* and that as others dial it. */
-    struct seat *seat;         /* NULL unless it is elected. */
+    enum node_kind kind;
+    struct address address;        /* Of the load-balance port, */
+    struct address advertised;     /* and that as others dial it. */
+    struct membership *membership; /* NULL unless it is elected. */
     struct election election;
     uint64_t opened_ns;
     uint64_t id_high; /* Of the flowfiles that are put in this run. */
@@ -39,7 +39,7 @@ struct flowring_node {
 
     struct monitor monitor;
     struct runtime runtime;
-    struct keyring keyring; /* To change it, take the seat's lock too. */
+    struct keyring keyring; /* To change it, take the membership's lock too. */
     struct store store;
     struct network network;
     struct balancer balancer;
@@ -49,11 +49,11 @@ struct flowring_node {
     uint64_t lease_end_ns;         /* From when its roles may have passed to others. */
     struct flowring_error trouble; /* With the election. */
     struct fitness fitness;
-    bool has_chore;
-    bool errand_failed;
+    bool has_task;
+    bool call_failed;
     uint64_t flow_version;
     char metadata[FLOWRING_METADATA_SIZE];
-    struct doorbell event_doorbell;
+    struct notifier event_notifier;
     struct node_thread io_thread;
     struct node_thread state_thread;
 };
@@ -74,15 +74,15 @@ static inline void node_unlock(struct flowring_node *node) {
 
 /* Until its cluster has seen the store, a node cannot know that what it holds is not an old copy's. */
 static inline bool node_is_admitted(const struct flowring_node *node) {
-    return node->membership != MEMBERSHIP_ELECTED || node->balancer.peers != NULL;
+    return node->kind != NODE_ELECTED || node->balancer.peers != NULL;
 }
 
-static inline bool has_become_safe(const struct wish *wish) {
-    return store_is_safe(wish->subject, wish->number);
+static inline bool has_become_safe(const struct condition *condition) {
+    return store_is_safe(condition->subject, condition->number);
 }
 
-static inline struct wish wish_for_safety(struct store *store, uint64_t position) {
-    return (struct wish){has_become_safe, store, position};
+static inline struct condition condition_of_safety(struct store *store, uint64_t position) {
+    return (struct condition){has_become_safe, store, position};
 }
 
 /* io_thread.c: returns once the store is recovered and the port is open. */

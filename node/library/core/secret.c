@@ -4,7 +4,7 @@
  */
 #include "node/library/core/secret.h"
 
-#include "node/library/core/seat.h"
+#include "node/library/core/membership.h"
 #include "transport/base/text.h"
 #include "transport/io/files.h"
 
@@ -186,21 +186,21 @@ enum flowring_status flowring_secret_retire(const char *path, struct flowring_er
 
 /* Each thread that reads the keyring holds one of the two locks. */
 static void adopt(struct flowring_node *node, const struct keyring *keyring) {
-    if (node->seat != NULL)
-        monitor_lock(&node->seat->monitor);
+    if (node->membership != NULL)
+        monitor_lock(&node->membership->monitor);
     node->keyring = *keyring;
-    if (node->seat != NULL) {
-        runtime_stir(&node->seat->runtime);
-        monitor_unlock(&node->seat->monitor);
+    if (node->membership != NULL) {
+        runtime_wake(&node->membership->runtime);
+        monitor_unlock(&node->membership->monitor);
     }
-    runtime_stir(&node->runtime);
+    runtime_wake(&node->runtime);
     runtime_post(&node->runtime, FLOWRING_EVENT_BULLETIN,
                  "the secret file has changed: this node now accepts %s",
                  keyring->count > 1 ? "both the old secret and the new" : "only the secret that it holds");
 }
 
 enum flowring_status flowring_secret_reload(struct flowring_node *node, struct flowring_error *error) {
-    if (node->membership == MEMBERSHIP_ALONE)
+    if (node->kind == NODE_ALONE)
         return FAIL(error, FLOWRING_INVALID, "a node without a cluster has no secret");
     struct keyring keyring;
     enum flowring_status status = secret_load(node->config.secret_file, false, &keyring, error);

@@ -1,69 +1,70 @@
-/* The thread that does the data path's blocking work: sources' errands, and the cluster's files on the disk.
+/* The thread that does the data path's blocking work: sources' provider calls, and the cluster's files on the
+ * disk.
  */
-#include "node/library/core/seat.h"
+#include "node/library/core/membership.h"
 #include "transport/io/linux.h"
 
-static bool run_errand(struct flowring_node *node) {
-    struct errand errand;
-    if (!errand_start(&node->sources, linux_now_ns(), &errand))
+static bool run_call(struct flowring_node *node) {
+    struct provider_call call;
+    if (!provider_call_start(&node->sources, linux_now_ns(), &call))
         return false;
     node_unlock(node);
-    election_borrow_provider(node->seat);
-    errand_run(&errand, &node->election.state[FLOWRING_PRIMARY]);
-    election_return_provider(node->seat);
+    election_borrow_provider(node->membership);
+    provider_call_run(&call, &node->election.state[FLOWRING_PRIMARY]);
+    election_return_provider(node->membership);
     node_lock(node);
 
     /* What was read is judged by the roster, so that must be no older than the reading. */
-    if (node->seat != NULL && errand.kind == ERRAND_READ)
-        seat_exchange(node);
-    errand_finish(&errand, linux_now_ns());
-    node->errand_failed = errand.status != FLOWRING_OK || errand.source->is_in_doubt;
+    if (node->membership != NULL && call.kind == CALL_READ)
+        membership_exchange(node);
+    provider_call_finish(&call, linux_now_ns());
+    node->call_failed = call.status != FLOWRING_OK || call.source->is_in_doubt;
     return true;
 }
 
-static void run_chore(struct flowring_node *node) {
-    struct seat *seat = node->seat;
-    struct chore chore;
+static void run_task(struct flowring_node *node) {
+    struct membership *membership = node->membership;
+    struct cluster_task task;
     node_unlock(node);
-    monitor_lock(&seat->monitor);
-    bool has_started = chore_start(&seat->cluster, ON_DISK, &chore);
-    monitor_unlock(&seat->monitor);
+    monitor_lock(&membership->monitor);
+    bool has_started = task_start(&membership->cluster, ON_DISK, &task);
+    monitor_unlock(&membership->monitor);
     if (has_started)
-        chore_run(&chore, NULL, &seat->directory);
+        task_run(&task, NULL, &membership->directory);
     node_lock(node);
 
     /* First, so that the heartbeat which reports a new flow also says which queues hold flowfiles now. */
-    seat_exchange(node);
-    monitor_lock(&seat->monitor);
+    membership_exchange(node);
+    monitor_lock(&membership->monitor);
     if (has_started)
-        chore_finish(&seat->cluster, &chore);
-    node->has_chore = chore_due(&seat->cluster, ON_DISK) != CHORE_NONE;
-    monitor_unlock(&seat->monitor);
+        task_finish(&membership->cluster, &task);
+    node->has_task = task_due(&membership->cluster, ON_DISK) != TASK_NONE;
+    monitor_unlock(&membership->monitor);
 }
 
 static bool is_over(const struct flowring_node *node) {
     return node->state_thread.must_stop || node->runtime.failure != FLOWRING_OK;
 }
 
-static bool has_work_before(const struct wish *wish) {
-    const struct flowring_node *node = wish->subject;
-    return is_over(node) || node->has_chore || errand_due_ns(&node->sources) < wish->number;
+static bool has_work_before(const struct condition *condition) {
+    const struct flowring_node *node = condition->subject;
+    return is_over(node) || node->has_task || provider_call_due_ns(&node->sources) < condition->number;
 }
 
 static void *run(void *argument) {
     struct flowring_node *node = argument;
     node_lock(node);
     while (!is_over(node)) {
-        if (node->has_chore)
-            run_chore(node);
-        if (run_errand(node))
+        if (node->has_task)
+            run_task(node);
+        if (run_call(node))
             continue;
-        uint64_t deadline_ns = errand_due_ns(&node->sources);
-        monitor_sleep(&node->monitor, (struct wish){has_work_before, node, deadline_ns}, deadline_ns);
+        uint64_t deadline_ns = provider_call_due_ns(&node->sources);
+        monitor_sleep(&node->monitor, (struct condition){has_work_before, node, deadline_ns}, deadline_ns);
     }
     /* A node that has failed stands no more, so its roles go to nodes that work. */
-    if (node->seat != NULL)
-        (node->runtime.failure != FLOWRING_OK ? seat_exchange : run_chore)(node);
+    if (node->membership != NULL)
+        (node->runtime.failure != FLOWRING_OK ? membership_exchange : run_task)(node);
     node_unlock(node);
     return NULL;
 }
@@ -73,9 +74,9 @@ enum flowring_status state_thread_start(struct flowring_node *node, struct flowr
 }
 
 /* What is left undecided is settled at the next start. */
-static bool is_drained(const struct wish *wish) {
-    const struct flowring_node *node = wish->subject;
-    return sources_are_settled(&node->sources) || !node->sources.cluster.is_known || node->errand_failed ||
+static bool is_drained(const struct condition *condition) {
+    const struct flowring_node *node = condition->subject;
+    return sources_are_settled(&node->sources) || !node->sources.cluster.is_known || node->call_failed ||
            node->store.journal.write_refused || is_over(node);
 }
 
@@ -83,6 +84,6 @@ void state_thread_drain(struct flowring_node *node) {
     if (!node->state_thread.is_started)
         return;
     node_lock(node);
-    monitor_sleep(&node->monitor, (struct wish){is_drained, node, 0}, NEVER);
+    monitor_sleep(&node->monitor, (struct condition){is_drained, node, 0}, NEVER);
     node_unlock(node);
 }

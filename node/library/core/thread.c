@@ -11,13 +11,13 @@ enum flowring_status thread_start(struct node_thread *thread, void *(*run)(void 
     return FLOWRING_OK;
 }
 
-static bool is_set(const struct wish *wish) {
-    return *(const bool *)wish->subject;
+static bool is_set(const struct condition *condition) {
+    return *(const bool *)condition->subject;
 }
 
 static void sleep_until_set(struct monitor *monitor, bool *flag) {
     while (!*flag)
-        monitor_sleep(monitor, (struct wish){is_set, flag, 0}, NEVER);
+        monitor_sleep(monitor, (struct condition){is_set, flag, 0}, NEVER);
 }
 
 enum flowring_status thread_await_launch(struct node_thread *thread, struct monitor *monitor,
@@ -35,7 +35,7 @@ void thread_stop(struct node_thread *thread, struct monitor *monitor) {
         return;
     monitor_lock(monitor);
     thread->must_stop = true;
-    runtime_stir(monitor->runtime);
+    runtime_wake(monitor->runtime);
     monitor_unlock(monitor);
     INVARIANT(pthread_join(thread->id, NULL) == 0);
     thread->is_started = false;

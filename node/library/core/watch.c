@@ -1,5 +1,5 @@
 /* What a host can see of a node: status, counters and events. */
-#include "node/library/core/seat.h"
+#include "node/library/core/membership.h"
 #include "node/library/core/sized.h"
 #include "transport/io/linux.h"
 
@@ -55,25 +55,25 @@ const char *flowring_status_name(enum flowring_status status) {
 static enum flowring_node_state own_state(const struct flowring_node *node, struct flowring_error *note) {
     bool is_done =
         node->balancer.state == FLOWRING_OFFLOADING && balancer_is_offloaded(&node->balancer, note);
-    return is_done && node->seat == NULL ? FLOWRING_OFFLOADED : node->balancer.state;
+    return is_done && node->membership == NULL ? FLOWRING_OFFLOADED : node->balancer.state;
 }
 
 static void describe_members_trouble(const struct flowring_node *node, struct flowring_error *trouble) {
-    const struct agent *agent = &node->seat->cluster.agent;
+    const struct agent *agent = &node->membership->cluster.agent;
     if (agent->activity.trouble[0] != '\0')
         error_write(trouble, "%s: %s", node->config.id, agent->activity.trouble);
     for (size_t i = 0; i < agent->roster.count && trouble->message[0] == '\0'; i++) {
-        const struct enrolment *row = &agent->roster.rows[i];
+        const struct roster_row *row = &agent->roster.rows[i];
         if (row->activity.trouble[0] != '\0' && strcmp(row->member.id, node->config.id) != 0)
             error_write(trouble, "%s: %s", row->member.id, row->activity.trouble);
     }
 }
 
-static void describe_seat(const struct flowring_node *node, struct flowring_node_status *status) {
-    const struct agent *agent = &node->seat->cluster.agent;
-    monitor_lock(&node->seat->monitor);
-    struct flowring_error trouble = node->seat->view.trouble;
-    status->cluster_port = address_port(&node->seat->address);
+static void describe_membership(const struct flowring_node *node, struct flowring_node_status *status) {
+    const struct agent *agent = &node->membership->cluster.agent;
+    monitor_lock(&node->membership->monitor);
+    struct flowring_error trouble = node->membership->view.trouble;
+    status->cluster_port = address_port(&node->membership->address);
     if (agent->roster.serial != 0)
         memcpy(status->cluster_id, cluster_id_of(agent->roster.lineage).text, sizeof status->cluster_id);
     status->feature_level = roster_level(&agent->roster);
@@ -88,7 +88,7 @@ static void describe_seat(const struct flowring_node *node, struct flowring_node
                     "sources wait until %" PRIu64 " members are ready; start more, or lower min-nodes",
                     node->config.min_nodes);
     memcpy(status->trouble, trouble.message, sizeof status->trouble);
-    monitor_unlock(&node->seat->monitor);
+    monitor_unlock(&node->membership->monitor);
 }
 
 static void describe_io(const struct io_config *config, char name[FLOWRING_IO_NAME_SIZE],
@@ -129,8 +129,8 @@ enum flowring_status flowring_node_status_get(struct flowring_node *node, struct
     now.disk_full = journal_is_tight(&node->store.journal);
     now.state = own_state(node, NULL);
     now.flow_version = node->flow_version;
-    if (node->seat != NULL)
-        describe_seat(node, &now);
+    if (node->membership != NULL)
+        describe_membership(node, &now);
     enum flowring_status failure = runtime_check(&node->runtime, error);
     node_unlock(node);
 
@@ -169,9 +169,9 @@ static void describe_activity(const struct activity *activity, struct flowring_m
     memcpy(status->metadata, activity->metadata, sizeof status->metadata);
 }
 
-static void describe_heartbeat(struct seat *seat, struct flowring_member_status *status) {
-    monitor_lock(&seat->monitor);
-    const struct enrolment *row = roster_find(&seat->cluster.agent.roster, status->id);
+static void describe_heartbeat(struct membership *membership, struct flowring_member_status *status) {
+    monitor_lock(&membership->monitor);
+    const struct roster_row *row = roster_find(&membership->cluster.agent.roster, status->id);
     if (row != NULL) {
         memcpy(status->version, row->version, sizeof status->version);
         memcpy(status->note, row->note, sizeof status->note);
@@ -186,7 +186,7 @@ static void describe_heartbeat(struct seat *seat, struct flowring_member_status 
         if (row->heard_ns != 0)
             status->heartbeat_age_ms = (linux_now_ns() - row->heard_ns) / MILLISECOND_NS;
     }
-    monitor_unlock(&seat->monitor);
+    monitor_unlock(&membership->monitor);
 }
 
 static void describe_self(const struct flowring_node *node, struct flowring_member_status *status) {
@@ -199,7 +199,7 @@ static void describe_self(const struct flowring_node *node, struct flowring_memb
     status->held_count = held.count;
     status->held_bytes = held.bytes;
     status->held_is_known = true;
-    if (node->seat != NULL)
+    if (node->membership != NULL)
         return;
     status->heartbeat_age_ms = 0;
     memcpy(status->version, FLOWRING_VERSION, sizeof FLOWRING_VERSION);
@@ -235,10 +235,10 @@ bool flowring_member_status_at(struct flowring_node *node, size_t index,
             .heartbeat_age_ms = UINT64_MAX,
         };
         name_copy(now.id, member->id);
-        if (node->membership != MEMBERSHIP_ALONE)
+        if (node->kind != NODE_ALONE)
             (void)snprintf(now.address, sizeof now.address, "%s", address_format(&member->address).text);
-        if (node->seat != NULL)
-            describe_heartbeat(node->seat, &now);
+        if (node->membership != NULL)
+            describe_heartbeat(node->membership, &now);
         if (peer->is_self)
             describe_self(node, &now);
         sized_copy(status, &now);
@@ -250,7 +250,7 @@ bool flowring_member_status_at(struct flowring_node *node, size_t index,
 static bool find_own_share(struct flowring_node *node, size_t index, struct share *share) {
     bool exists = false;
     node_lock(node);
-    LIST_EACH (queue, &node->balancer.queues, struct queue, link) {
+    LIST_EACH (queue, &node->balancer.queues, struct queue, entry) {
         if ((exists = index-- == 0)) {
             *share = share_of_queue(queue);
             break;
@@ -260,11 +260,12 @@ static bool find_own_share(struct flowring_node *node, size_t index, struct shar
     return exists;
 }
 
-static bool find_heard_share(struct seat *seat, const char *id, size_t index, struct share *share) {
-    monitor_lock(&seat->monitor);
-    const struct enrolment *row = roster_find(&seat->cluster.agent.roster, id);
+static bool find_heard_share(struct membership *membership, const char *id, size_t index,
+                             struct share *share) {
+    monitor_lock(&membership->monitor);
+    const struct roster_row *row = roster_find(&membership->cluster.agent.roster, id);
     bool exists = row != NULL && activity_share_at(&row->activity, index, share);
-    monitor_unlock(&seat->monitor);
+    monitor_unlock(&membership->monitor);
     return exists;
 }
 
@@ -276,9 +277,10 @@ static double fullness_of(struct tally tally, struct tally limit) {
 bool flowring_share_status_at(struct flowring_node *node, const char *member_id, size_t index,
                               struct flowring_share_status *status) {
     struct share share;
-    bool exists = strcmp(member_id, node->config.id) == 0
-                      ? find_own_share(node, index, &share)
-                      : node->seat != NULL && find_heard_share(node->seat, member_id, index, &share);
+    bool exists =
+        strcmp(member_id, node->config.id) == 0
+            ? find_own_share(node, index, &share)
+            : node->membership != NULL && find_heard_share(node->membership, member_id, index, &share);
     if (!exists)
         return false;
     struct flowring_share_status now = {
@@ -300,20 +302,20 @@ bool flowring_share_status_at(struct flowring_node *node, const char *member_id,
 
 /* Those that have yet to reach the coordinator come last. */
 bool flowring_bulletin_at(struct flowring_node *node, size_t index, struct flowring_bulletin *bulletin) {
-    if (node->seat == NULL)
+    if (node->membership == NULL)
         return false;
-    const struct agent *agent = &node->seat->cluster.agent;
-    monitor_lock(&node->seat->monitor);
-    const struct bulletin *found = board_at(&agent->board, index);
+    const struct agent *agent = &node->membership->cluster.agent;
+    monitor_lock(&node->membership->monitor);
+    const struct bulletin *found = bulletins_at(&agent->bulletins, index);
     if (found == NULL)
-        found = board_at(&agent->outbox, index - (agent->board.end - agent->board.first));
+        found = bulletins_at(&agent->outbox, index - (agent->bulletins.end - agent->bulletins.first));
     if (found != NULL) {
         struct flowring_bulletin now = {.size = sizeof now, .time_ms = found->time_ms};
         name_copy(now.node_id, found->node_id);
         memcpy(now.message, found->text.message, sizeof now.message);
         sized_copy(bulletin, &now);
     }
-    monitor_unlock(&node->seat->monitor);
+    monitor_unlock(&node->membership->monitor);
     return found != NULL;
 }
 
@@ -334,8 +336,8 @@ bool flowring_counter_at(struct flowring_node *node, size_t index, struct flowri
     return true;
 }
 
-static bool has_event(const struct wish *wish) {
-    const struct runtime *runtime = wish->subject;
+static bool has_event(const struct condition *condition) {
+    const struct runtime *runtime = condition->subject;
     return runtime->events_taken < runtime->events_posted;
 }
 
@@ -344,8 +346,8 @@ enum flowring_status flowring_event_next(struct flowring_node *node, struct flow
     struct runtime *runtime = &node->runtime;
     node_lock(node);
     enum flowring_status status =
-        monitor_await(&node->monitor, (struct wish){has_event, runtime, 0}, &(struct patience){timeout_ms, 0},
-                      &node->event_doorbell, NULL);
+        monitor_await(&node->monitor, (struct condition){has_event, runtime, 0},
+                      &(struct timeout){timeout_ms, 0}, &node->event_notifier, NULL);
     if (status == FLOWRING_OK) {
         const struct event *oldest = &runtime->events[runtime->events_taken++ % EVENT_COUNT_MAX];
         struct flowring_event now = {.size = sizeof now, .kind = oldest->kind, .severity = oldest->severity};
@@ -358,7 +360,7 @@ enum flowring_status flowring_event_next(struct flowring_node *node, struct flow
 
 int flowring_event_fd(struct flowring_node *node) {
     node_lock(node);
-    int fd = doorbell_fd(&node->event_doorbell);
+    int fd = notifier_fd(&node->event_notifier);
     node_unlock(node);
     return fd;
 }

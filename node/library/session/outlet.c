@@ -65,14 +65,14 @@ static enum taking taking_of(const struct takes *takes, const struct queue *queu
 }
 
 /* Its number is an enum taking. */
-static bool has_room(const struct wish *wish) {
-    struct queue *queue = wish->subject;
+static bool has_room(const struct condition *condition) {
+    struct queue *queue = condition->subject;
     const struct store *store = queue->balancer->store;
     if (!store_queue_is_open(queue->stored))
         return true;
-    return queue_admits(queue, wish->number == TAKES_FROM_THIS_QUEUE) &&
-           store_accepts(store, wish->number != TAKES_NOTHING) &&
-           (wish->number != TAKES_NOTHING || !journal_is_tight(&store->journal));
+    return queue_admits(queue, condition->number == TAKES_FROM_THIS_QUEUE) &&
+           store_accepts(store, condition->number != TAKES_NOTHING) &&
+           (condition->number != TAKES_NOTHING || !journal_is_tight(&store->journal));
 }
 
 static void review_compression(struct outlet *outlet) {
@@ -81,36 +81,36 @@ static void review_compression(struct outlet *outlet) {
     outlet->must_compress = queue->config.compression == COMPRESS_LZ4;
 }
 
-static bool has_caught_up(const struct wish *wish) {
-    return !queue_is_ahead(wish->subject);
+static bool has_caught_up(const struct condition *condition) {
+    return !queue_is_ahead(condition->subject);
 }
 
 /* A batch that waits behind many others must be fetched again, from memory or from the disk. */
-static void keep_pace(struct flowring_session *session, struct outlet *outlet, struct patience *patience) {
+static void keep_pace(struct flowring_session *session, struct outlet *outlet, struct timeout *timeout) {
     struct queue *queue = &outlet->queue->balanced;
     if (outlet->unpaced_bytes < PACED_BYTES_MIN)
         return;
     uint64_t pause_ns = MIN(outlet->unpaced_bytes, 4 * MIB) * PACING_NS_PER_BYTE;
     outlet->unpaced_bytes = 0;
-    if (patience->timeout_ms == 0 || !queue_is_ahead(queue))
+    if (timeout->timeout_ms == 0 || !queue_is_ahead(queue))
         return;
 
     uint64_t now_ns = linux_now_ns();
-    if (patience->timeout_ms > 0) { /* This is the call's first wait, so its timeout runs from here. */
-        uint64_t timeout_ns = (uint64_t)patience->timeout_ms * MILLISECOND_NS;
-        patience->deadline_ns = now_ns + timeout_ns;
+    if (timeout->timeout_ms > 0) { /* This is the call's first wait, so its timeout runs from here. */
+        uint64_t timeout_ns = (uint64_t)timeout->timeout_ms * MILLISECOND_NS;
+        timeout->deadline_ns = now_ns + timeout_ns;
         pause_ns = MIN(pause_ns, timeout_ns / 2);
     }
-    monitor_sleep(&session->node->monitor, (struct wish){has_caught_up, queue, 0}, now_ns + pause_ns);
+    monitor_sleep(&session->node->monitor, (struct condition){has_caught_up, queue, 0}, now_ns + pause_ns);
 }
 
 static enum flowring_status admit(struct flowring_session *session, struct outlet *outlet,
-                                  struct patience *patience) {
+                                  struct timeout *timeout) {
     struct queue *queue = &outlet->queue->balanced;
-    struct wish room = {has_room, queue, taking_of(&session->takes, queue)};
-    keep_pace(session, outlet, patience);
+    struct condition room = {has_room, queue, taking_of(&session->takes, queue)};
+    keep_pace(session, outlet, timeout);
     review_compression(outlet);
-    enum flowring_status status = as_back_pressure(session_await_queue(session, room, patience));
+    enum flowring_status status = as_back_pressure(session_await_queue(session, room, timeout));
     if (status != FLOWRING_OK)
         return status;
 
@@ -126,7 +126,7 @@ static enum flowring_status admit(struct flowring_session *session, struct outle
 }
 
 enum flowring_status outlet_open(struct flowring_session *session, struct flowring_queue *queue,
-                                 struct patience *patience, struct outlet **outlet) {
+                                 struct timeout *timeout, struct outlet **outlet) {
     enum flowring_status status = session_check_queue(session, queue);
     if (status != FLOWRING_OK)
         return status;
@@ -135,7 +135,7 @@ enum flowring_status outlet_open(struct flowring_session *session, struct flowri
     if ((*outlet)->route != NULL)
         return FLOWRING_OK;
     node_lock(session->node);
-    status = admit(session, *outlet, patience);
+    status = admit(session, *outlet, timeout);
     node_unlock(session->node);
     return status;
 }
@@ -238,18 +238,18 @@ static bool disk_takes_batch(const struct flowring_session *session) {
             journal_makes_room(&store->journal, demand->bytes));
 }
 
-static bool has_answer_of_disk(const struct wish *wish) {
-    return disk_takes_batch(wish->subject) || puts_must_give_way(wish->subject);
+static bool has_answer_of_disk(const struct condition *condition) {
+    return disk_takes_batch(condition->subject) || puts_must_give_way(condition->subject);
 }
 
-enum flowring_status puts_hand_over(struct flowring_session *session, struct patience *patience) {
+enum flowring_status puts_hand_over(struct flowring_session *session, struct timeout *timeout) {
     enum flowring_status status = session->verdict;
     if (session->puts.sealed.size == 0)
         return status;
     node_lock(session->node);
     for (size_t count; status == FLOWRING_OK && session->puts.sealed.size > 0;) {
         puts_demand(session, sealed_of(&session->puts, &count)[session->puts.handed_count].batch->size);
-        status = session_await(session, (struct wish){has_answer_of_disk, session, 0}, patience);
+        status = session_await(session, (struct condition){has_answer_of_disk, session, 0}, timeout);
         if (status == FLOWRING_OK && disk_takes_batch(session))
             hand_over_next(session);
         else if (status == FLOWRING_OK && puts_must_give_way(session))

@@ -7,7 +7,7 @@
 
 /* At a commit's first put into that queue, waits for room and fixes the route. */
 enum flowring_status outlet_open(struct flowring_session *session, struct flowring_queue *queue,
-                                 struct patience *patience, struct outlet **outlet);
+                                 struct timeout *timeout, struct outlet **outlet);
 
 /* Empties the builder into the session's list of sealed batches. */
 void outlet_seal(struct flowring_session *session, struct outlet *outlet, size_t target,
@@ -17,7 +17,7 @@ void puts_seal_all(struct flowring_session *session);
 
 /* Gives the sealed batches to the store as fast as the disk takes them. Answers FLOWRING_FULL if some are
  * left. */
-enum flowring_status puts_hand_over(struct flowring_session *session, struct patience *patience);
+enum flowring_status puts_hand_over(struct flowring_session *session, struct timeout *timeout);
 
 size_t puts_sealed_bytes(const struct puts *puts);
 

@@ -58,7 +58,7 @@ static enum flowring_status check_attributes(struct flowring_session *session,
 
 /* Waits until the disk has taken all that was sealed, which is what bounds a session's memory. */
 static enum flowring_status make_way(struct flowring_session *session, size_t bytes,
-                                     struct patience *patience) {
+                                     struct timeout *timeout) {
     const struct node_config *config = &session->node->config;
     if (config->durability == DURABILITY_MEMORY &&
         bytes > config->max_session_bytes - MIN(session->puts.bytes, config->max_session_bytes))
@@ -66,19 +66,19 @@ static enum flowring_status make_way(struct flowring_session *session, size_t by
             session, FLOWRING_TOO_LARGE,
             "in memory mode a commit may put only max-session-bytes; commit sooner, raise that, or "
             "choose another durability");
-    return puts_hand_over(session, patience);
+    return puts_hand_over(session, timeout);
 }
 
 static enum flowring_status begin_put(struct flowring_session *session, struct flowring_queue *queue,
                                       const struct flowring_attribute *attributes, size_t attribute_count,
-                                      struct patience *patience, struct outlet **outlet) {
+                                      struct timeout *timeout, struct outlet **outlet) {
     if (session->verdict != FLOWRING_OK)
         return session->verdict;
     if (session->puts.stream.outlet != NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "a flowfile is being streamed; call flowring_put_end() first");
     enum flowring_status status = check_attributes(session, attributes, attribute_count);
-    return status == FLOWRING_OK ? outlet_open(session, queue, patience, outlet) : status;
+    return status == FLOWRING_OK ? outlet_open(session, queue, timeout, outlet) : status;
 }
 
 /* ---- Drafts ---- */
@@ -114,7 +114,7 @@ static inline void add_flowfile(struct draft *draft, const struct flowring_attri
 
 static enum flowring_status put_whole(struct flowring_session *session, struct outlet *outlet,
                                       const struct flowring_attribute *attributes, size_t attribute_count,
-                                      struct flowring_slice content, struct patience *patience) {
+                                      struct flowring_slice content, struct timeout *timeout) {
     struct puts *puts = &session->puts;
     size_t turn = outlet->turn;
     size_t target = choose_target(puts, outlet, attributes, attribute_count);
@@ -124,7 +124,7 @@ static enum flowring_status put_whole(struct flowring_session *session, struct o
 
     seal_if_full(session, outlet, target, bytes + (draft->heading != puts->heading ? puts->common.size : 0));
     bytes += draft->heading != puts->heading ? puts->common.size : 0;
-    enum flowring_status status = make_way(session, bytes, patience);
+    enum flowring_status status = make_way(session, bytes, timeout);
     if (status == FLOWRING_OK && !reserve(session, outlet, target, bytes))
         status = FAIL_NO_MEMORY(&session->error);
     if (status != FLOWRING_OK) {
@@ -172,9 +172,9 @@ static void seal_piece(struct flowring_session *session, bool continues) {
 
 static enum flowring_status begin_stream(struct flowring_session *session, struct outlet *outlet,
                                          const struct flowring_attribute *attributes, size_t attribute_count,
-                                         size_t expected_bytes, struct patience *patience) {
+                                         size_t expected_bytes, struct timeout *timeout) {
     struct puts *puts = &session->puts;
-    enum flowring_status status = make_way(session, expected_bytes, patience);
+    enum flowring_status status = make_way(session, expected_bytes, timeout);
     if (status != FLOWRING_OK)
         return status;
     puts->stream = (struct stream){.id = draw_ids(session->node)};
@@ -188,13 +188,13 @@ static enum flowring_status begin_stream(struct flowring_session *session, struc
 
 /* Once begun it takes every byte. If patience runs out, the pieces wait in memory for the next call. */
 static enum flowring_status write_stream(struct flowring_session *session, struct flowring_slice rest,
-                                         struct patience *patience) {
+                                         struct timeout *timeout) {
     struct stream *stream = &session->puts.stream;
     while (rest.size > 0) {
         if (stream->piece_bytes == PIECE_CONTENT_BYTES) {
             builder_close_flowfile(&stream->piece, stream->opened_at, stream->piece_bytes);
             seal_piece(session, true);
-            enum flowring_status status = puts_hand_over(session, patience);
+            enum flowring_status status = puts_hand_over(session, timeout);
             if (status < 0)
                 return session_spoil(session, status);
             if (!open_piece(session, NULL, 0, PIECE_CONTENT_BYTES))
@@ -250,17 +250,17 @@ __attribute__((noinline)) static enum flowring_status
 put_slowly(struct flowring_session *session, struct flowring_queue *queue,
            const struct flowring_attribute *attributes, size_t attribute_count, struct flowring_slice content,
            int timeout_ms) {
-    struct patience patience = {timeout_ms, 0};
+    struct timeout timeout = {timeout_ms, 0};
     struct outlet *outlet;
-    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &patience, &outlet);
+    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout, &outlet);
     if (status != FLOWRING_OK)
         return status;
     if (content.size <= PIECE_CONTENT_BYTES)
-        return put_whole(session, outlet, attributes, attribute_count, content, &patience);
+        return put_whole(session, outlet, attributes, attribute_count, content, &timeout);
 
-    status = begin_stream(session, outlet, attributes, attribute_count, content.size, &patience);
+    status = begin_stream(session, outlet, attributes, attribute_count, content.size, &timeout);
     if (status == FLOWRING_OK)
-        status = write_stream(session, content, &patience);
+        status = write_stream(session, content, &timeout);
     return status == FLOWRING_OK ? end_stream(session) : status;
 }
 
@@ -316,20 +316,20 @@ enum flowring_status flowring_put(struct flowring_session *session, struct flowr
 enum flowring_status flowring_put_begin(struct flowring_session *session, struct flowring_queue *queue,
                                         const struct flowring_attribute *attributes, size_t attribute_count,
                                         int timeout_ms) {
-    struct patience patience = {timeout_ms, 0};
+    struct timeout timeout = {timeout_ms, 0};
     struct outlet *outlet;
-    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &patience, &outlet);
-    return status == FLOWRING_OK ? begin_stream(session, outlet, attributes, attribute_count, 0, &patience)
+    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout, &outlet);
+    return status == FLOWRING_OK ? begin_stream(session, outlet, attributes, attribute_count, 0, &timeout)
                                  : status;
 }
 
 enum flowring_status flowring_put_write(struct flowring_session *session, struct flowring_slice content,
                                         int timeout_ms) {
-    struct patience patience = {timeout_ms, 0};
+    struct timeout timeout = {timeout_ms, 0};
     enum flowring_status status = check_streaming(session);
     if (status == FLOWRING_OK)
-        status = make_way(session, content.size, &patience);
-    return status == FLOWRING_OK ? write_stream(session, content, &patience) : status;
+        status = make_way(session, content.size, &timeout);
+    return status == FLOWRING_OK ? write_stream(session, content, &timeout) : status;
 }
 
 enum flowring_status flowring_put_end(struct flowring_session *session) {
@@ -341,7 +341,7 @@ enum flowring_status flowring_put_flush(struct flowring_session *session, int ti
     if (session->verdict != FLOWRING_OK)
         return session->verdict;
     puts_seal_all(session);
-    return puts_hand_over(session, &(struct patience){timeout_ms, 0});
+    return puts_hand_over(session, &(struct timeout){timeout_ms, 0});
 }
 
 enum flowring_status flowring_set_common_attributes(struct flowring_session *session,

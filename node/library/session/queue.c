@@ -18,7 +18,7 @@ static struct flowring_queue *handle_for(struct flowring_node *node, struct stor
 }
 
 void node_destroy_queues(struct flowring_node *node) {
-    LIST_EACH_SAFE (queue, &node->balancer.queues, struct queue, link)
+    LIST_EACH_SAFE (queue, &node->balancer.queues, struct queue, entry)
         queue_fini(queue);
     for (struct flowring_queue *queue; (queue = index_any(&node->queues)) != NULL; free(queue))
         index_remove(&node->queues, queue, by_name);
@@ -70,8 +70,8 @@ enum flowring_status flowring_mark_possible_duplicates(struct flowring_node *nod
     if (*count > 0)
         store_mark(store, queue->queued, FLOWRING_POSSIBLE_DUPLICATE);
     enum flowring_status status =
-        monitor_await(&node->monitor, wish_for_safety(store, store->journal.appended),
-                      &(struct patience){FLOWRING_FOREVER, 0}, NULL, error);
+        monitor_await(&node->monitor, condition_of_safety(store, store->journal.appended),
+                      &(struct timeout){FLOWRING_FOREVER, 0}, NULL, error);
     node_unlock(node);
     return status;
 }

@@ -14,7 +14,7 @@ enum flowring_status flowring_session_create(struct flowring_node *node, struct 
     created->node = node;
     created->puts.heading = 1;
     list_init(&created->states.staged);
-    doorbell_init(&created->doorbell);
+    notifier_init(&created->notifier);
     return FLOWRING_OK;
 }
 
@@ -24,7 +24,7 @@ void flowring_session_destroy(struct flowring_session *session) {
     flowring_rollback(session);
     node_lock(session->node);
     writer_leave(&session->writer);
-    doorbell_fini(&session->doorbell);
+    notifier_fini(&session->notifier);
     node_unlock(session->node);
 
     puts_fini(&session->puts);
@@ -39,12 +39,12 @@ const char *flowring_session_error(const struct flowring_session *session) {
 }
 
 int flowring_session_fd(struct flowring_session *session) {
-    return doorbell_fd(&session->doorbell);
+    return notifier_fd(&session->notifier);
 }
 
 void flowring_session_interrupt(struct flowring_session *session) {
     node_lock(session->node);
-    session->doorbell.is_interrupted = true;
+    session->notifier.is_interrupted = true;
     node_unlock(session->node);
 }
 
@@ -88,23 +88,23 @@ enum flowring_status session_check(struct flowring_session *session) {
     return status != FLOWRING_OK ? status : monitor_check(&session->node->monitor, &session->error);
 }
 
-static enum flowring_status wait_for(struct flowring_session *session, struct wish wish,
-                                     struct patience *patience) {
-    return monitor_await(&session->node->monitor, wish, patience, &session->doorbell, &session->error);
+static enum flowring_status wait_for(struct flowring_session *session, struct condition condition,
+                                     struct timeout *timeout) {
+    return monitor_await(&session->node->monitor, condition, timeout, &session->notifier, &session->error);
 }
 
-enum flowring_status session_await(struct flowring_session *session, struct wish wish,
-                                   struct patience *patience) {
+enum flowring_status session_await(struct flowring_session *session, struct condition condition,
+                                   struct timeout *timeout) {
     enum flowring_status status = session_check(session);
     if (status == FLOWRING_OK)
-        status = wait_for(session, wish, patience);
+        status = wait_for(session, condition, timeout);
     return status == FLOWRING_OK ? session_check(session) : status;
 }
 
-enum flowring_status session_await_queue(struct flowring_session *session, struct wish wish,
-                                         struct patience *patience) {
-    const struct queue *queue = wish.subject;
-    enum flowring_status status = session_await(session, wish, patience);
+enum flowring_status session_await_queue(struct flowring_session *session, struct condition condition,
+                                         struct timeout *timeout) {
+    const struct queue *queue = condition.subject;
+    enum flowring_status status = session_await(session, condition, timeout);
     if (status == FLOWRING_OK && !store_queue_is_open(queue->stored))
         return SESSION_FAIL(session, FLOWRING_CLOSED,
                             "the queue \"%s\" is closed on this node; open it again",
@@ -112,15 +112,15 @@ enum flowring_status session_await_queue(struct flowring_session *session, struc
     return status;
 }
 
-static bool is_decided(const struct wish *wish) {
-    const struct flowring_session *session = wish->subject;
-    return store_is_safe(&session->node->store, wish->number) &&
-           !writer_is_behind(&session->writer, wish->number);
+static bool is_decided(const struct condition *condition) {
+    const struct flowring_session *session = condition->subject;
+    return store_is_safe(&session->node->store, condition->number) &&
+           !writer_is_behind(&session->writer, condition->number);
 }
 
-enum flowring_status session_await_all_commits(struct flowring_session *session, struct patience *patience) {
+enum flowring_status session_await_all_commits(struct flowring_session *session, struct timeout *timeout) {
     enum flowring_status status =
-        wait_for(session, (struct wish){is_decided, session, session->last_ticket}, patience);
+        wait_for(session, (struct condition){is_decided, session, session->last_ticket}, timeout);
     return status == FLOWRING_OK ? verdict_of(session) : status;
 }
 
@@ -131,7 +131,7 @@ enum flowring_status flowring_await(struct flowring_session *session, uint64_t t
 
     node_lock(session->node);
     enum flowring_status status =
-        wait_for(session, (struct wish){is_decided, session, ticket}, &(struct patience){timeout_ms, 0});
+        wait_for(session, (struct condition){is_decided, session, ticket}, &(struct timeout){timeout_ms, 0});
     if (status == FLOWRING_OK && ticket > 0 && ticket <= writer->forgotten_last)
         status =
             SESSION_FAIL(session, FLOWRING_INVALID, "that ticket is too old for its outcome to be known");
@@ -156,14 +156,14 @@ static bool fits(const struct flowring_session *session) {
     return bytes == 0 || journal_fits(&session->node->store.journal, bytes);
 }
 
-static bool may_commit(const struct wish *wish) {
-    const struct flowring_session *session = wish->subject;
+static bool may_commit(const struct condition *condition) {
+    const struct flowring_session *session = condition->subject;
     return writer_has_room(&session->writer) &&
            session->node->store.journal.unwritten_bytes < UNWRITTEN_BYTES_MAX &&
            (fits(session) || puts_must_give_way(session));
 }
 
-static enum flowring_status add_work(struct flowring_session *session, struct patience *patience) {
+static enum flowring_status add_work(struct flowring_session *session, struct timeout *timeout) {
     struct store *store = &session->node->store;
     if (session->puts.open == NULL && session->takes.holdings.size == 0 &&
         !states_are_staged(&session->states)) {
@@ -172,7 +172,7 @@ static enum flowring_status add_work(struct flowring_session *session, struct pa
     }
 
     puts_demand(session, puts_sealed_bytes(&session->puts));
-    enum flowring_status status = wait_for(session, (struct wish){may_commit, session, 0}, patience);
+    enum flowring_status status = wait_for(session, (struct condition){may_commit, session, 0}, timeout);
     if (status != FLOWRING_OK)
         return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
     if ((status = verdict_of(session)) != FLOWRING_OK || (status = states_check(session)) != FLOWRING_OK)
@@ -196,7 +196,7 @@ static enum flowring_status add_work(struct flowring_session *session, struct pa
 }
 
 static enum flowring_status commit(struct flowring_session *session, bool waits, int timeout_ms) {
-    struct patience patience = {timeout_ms, 0};
+    struct timeout timeout = {timeout_ms, 0};
     if (session->verdict != FLOWRING_OK)
         return session->verdict;
     if (session->puts.stream.outlet != NULL)
@@ -205,13 +205,13 @@ static enum flowring_status commit(struct flowring_session *session, bool waits,
     puts_seal_all(session);
     enum flowring_status status = FLOWRING_OK;
     if (journal_is_oversized(&session->node->store.journal, puts_sealed_bytes(&session->puts)) &&
-        (status = puts_hand_over(session, &patience)) != FLOWRING_OK)
+        (status = puts_hand_over(session, &timeout)) != FLOWRING_OK)
         return status;
 
     node_lock(session->node);
-    status = add_work(session, &patience);
+    status = add_work(session, &timeout);
     if (status == FLOWRING_OK && waits)
-        status = session_await_all_commits(session, &patience);
+        status = session_await_all_commits(session, &timeout);
     node_unlock(session->node);
     return status;
 }

@@ -108,7 +108,7 @@ struct flowring_session {
     uint64_t last_ticket;
     uint64_t refused_ticket;      /* The last that it has been told of. */
     enum flowring_status verdict; /* An error that only a rollback ends. */
-    struct doorbell doorbell;
+    struct notifier notifier;
     struct flowring_error error;
 };
 
@@ -124,12 +124,12 @@ enum flowring_status session_check_queue(struct flowring_session *session,
 
 /* Whether the session may go on: it is not spoilt, and the node runs. */
 enum flowring_status session_check(struct flowring_session *session);
-enum flowring_status session_await(struct flowring_session *session, struct wish wish,
-                                   struct patience *patience);
-/* For a wish whose subject is a queue, and which also comes true if that is closed. */
-enum flowring_status session_await_queue(struct flowring_session *session, struct wish wish,
-                                         struct patience *patience);
-enum flowring_status session_await_all_commits(struct flowring_session *session, struct patience *patience);
+enum flowring_status session_await(struct flowring_session *session, struct condition condition,
+                                   struct timeout *timeout);
+/* For a condition whose subject is a queue, and which also holds if that is closed. */
+enum flowring_status session_await_queue(struct flowring_session *session, struct condition condition,
+                                         struct timeout *timeout);
+enum flowring_status session_await_all_commits(struct flowring_session *session, struct timeout *timeout);
 uint64_t session_transaction(struct flowring_session *session);
 
 /* take.c */

@@ -5,7 +5,7 @@
 
 struct staged_state {
     struct state_key key;
-    struct list link;
+    struct list entry;
     struct flowring_slice value;
     bool lags;
     uint8_t bytes[];
@@ -43,18 +43,18 @@ static enum flowring_status keep_value(struct flowring_session *session, struct 
 
 /* Nobody may act on a value that a crash could take back. */
 static enum flowring_status get_local(struct flowring_session *session, const char *key,
-                                      struct flowring_slice *value, struct patience *patience) {
+                                      struct flowring_slice *value, struct timeout *timeout) {
     struct store *store = &session->node->store;
     struct state_key name = state_key_of(STATE_LOCAL, key);
     enum flowring_status status = FLOWRING_OK;
-    while (status == FLOWRING_OK && !store_is_safe(store, store_state_position(store, name.text)))
+    while (status == FLOWRING_OK && !store_is_safe(store, store_state_lsn(store, name.text)))
         status =
-            session_await(session, wish_for_safety(store, store_state_position(store, name.text)), patience);
+            session_await(session, condition_of_safety(store, store_state_lsn(store, name.text)), timeout);
     return status == FLOWRING_OK ? keep_value(session, store_state(store, name.text), value) : status;
 }
 
-static bool has_answer(const struct wish *wish) {
-    const struct source *source = wish->subject;
+static bool has_answer(const struct condition *condition) {
+    const struct source *source = condition->subject;
     return !source->sources->is_primary || source_is_ready(source) || source_is_broken(source);
 }
 
@@ -64,10 +64,10 @@ static enum flowring_status not_primary(struct flowring_session *session) {
 }
 
 static enum flowring_status get_cluster(struct flowring_session *session, const char *key,
-                                        struct flowring_slice *value, struct patience *patience) {
+                                        struct flowring_slice *value, struct timeout *timeout) {
     struct flowring_node *node = session->node;
     struct writer *writer = &session->writer;
-    if (node->membership == MEMBERSHIP_HOSTED && node->election.state[FLOWRING_PRIMARY].read_state == NULL)
+    if (node->kind == NODE_HOSTED && node->election.state[FLOWRING_PRIMARY].read_state == NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "cluster state needs a provider; give one to flowring_open_hosted()");
     if (session->states.cluster != NULL && !writes_key(session, key))
@@ -85,7 +85,7 @@ static enum flowring_status get_cluster(struct flowring_session *session, const 
 
     source_request(source, writer);
     source->user_count++;
-    enum flowring_status status = session_await(session, (struct wish){has_answer, source, 0}, patience);
+    enum flowring_status status = session_await(session, (struct condition){has_answer, source, 0}, timeout);
     source->user_count--;
     if (status != FLOWRING_OK)
         return status;
@@ -105,14 +105,14 @@ static enum flowring_status get_cluster(struct flowring_session *session, const 
 
 enum flowring_status flowring_state_get(struct flowring_session *session, enum flowring_state_scope scope,
                                         const char *key, struct flowring_slice *value, int timeout_ms) {
-    struct patience patience = {timeout_ms, 0};
+    struct timeout timeout = {timeout_ms, 0};
     enum flowring_status status = check_key(session, scope, key);
     if (status != FLOWRING_OK)
         return status;
     node_lock(session->node);
-    if ((status = session_await_all_commits(session, &patience)) == FLOWRING_OK &&
+    if ((status = session_await_all_commits(session, &timeout)) == FLOWRING_OK &&
         (status = session_check(session)) == FLOWRING_OK)
-        status = (scope == FLOWRING_LOCAL_STATE ? get_local : get_cluster)(session, key, value, &patience);
+        status = (scope == FLOWRING_LOCAL_STATE ? get_local : get_cluster)(session, key, value, &timeout);
     node_unlock(session->node);
     return status;
 }
@@ -141,7 +141,7 @@ static struct staged_state *staged_create(const char *key, struct flowring_slice
 static void unstage(struct states *states, struct staged_state *staged) {
     states->staged_bytes -= staged->value.size;
     index_remove(&states->by_key, staged, by_name);
-    list_remove(&staged->link);
+    list_remove(&staged->entry);
     free(staged);
 }
 
@@ -166,7 +166,7 @@ static enum flowring_status stage_local(struct flowring_session *session, struct
         free(staged);
         return session_spoil(session, FAIL_NO_MEMORY(&session->error));
     }
-    list_append(&states->staged, &staged->link);
+    list_append(&states->staged, &staged->entry);
     states->staged_bytes += staged->value.size;
     return FLOWRING_OK;
 }
@@ -217,7 +217,7 @@ enum flowring_status states_check(struct flowring_session *session) {
 
     const struct tally before = {store->state_index.count, store->state_bytes};
     struct tally after = before;
-    LIST_EACH (staged, &session->states.staged, struct staged_state, link)
+    LIST_EACH (staged, &session->states.staged, struct staged_state, entry)
         after = tally_minus(tally_plus(after, weight_of(&staged->key, staged->value)),
                             weight_of(&staged->key, store_state(store, staged->key.text)));
     if (after.count > MAX(before.count, STATE_COUNT_MAX) || after.bytes > MAX(before.bytes, STATE_BYTES_MAX))
@@ -226,7 +226,7 @@ enum flowring_status states_check(struct flowring_session *session) {
 }
 
 const struct flowring_slice *states_commit(struct flowring_session *session) {
-    LIST_EACH (staged, &session->states.staged, struct staged_state, link)
+    LIST_EACH (staged, &session->states.staged, struct staged_state, entry)
         stage_value(&session->node->store, session_transaction(session), staged->key.text, staged->value,
                     staged->lags);
     session->writer.lags = session->states.cluster != NULL && session->states.cluster->lags;
@@ -234,7 +234,7 @@ const struct flowring_slice *states_commit(struct flowring_session *session) {
 }
 
 void states_clear(struct states *states) {
-    LIST_EACH_SAFE (staged, &states->staged, struct staged_state, link)
+    LIST_EACH_SAFE (staged, &states->staged, struct staged_state, entry)
         unstage(states, staged);
     free(states->cluster);
     states->cluster = NULL;

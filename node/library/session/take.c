@@ -98,8 +98,8 @@ void takes_release(struct takes *takes) {
 
 /* ---- Taking ---- */
 
-static bool has_flowfile(const struct wish *wish) {
-    const struct flowring_queue *queue = CONTAINER_OF(wish->subject, struct flowring_queue, balanced);
+static bool has_flowfile(const struct condition *condition) {
+    const struct flowring_queue *queue = CONTAINER_OF(condition->subject, struct flowring_queue, balanced);
     struct flowring_node *node = queue->node;
     if (!store_queue_is_open(queue->balanced.stored))
         return true;
@@ -173,10 +173,11 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
     node_lock(node);
     end_walk(&session->takes, &node->store);
     enum flowring_status status = session_await_queue(
-        session, (struct wish){has_flowfile, &queue->balanced, 0}, &(struct patience){timeout_ms, 0});
+        session, (struct condition){has_flowfile, &queue->balanced, 0}, &(struct timeout){timeout_ms, 0});
     if (status == FLOWRING_OK)
         status = claim_some(session, queue->balanced.stored, count_max);
-    /* A host that tries each of many queues would otherwise have all their wishes looked at, each time. */
+    /* A host that tries each of many queues would otherwise have all their conditions looked at, each time.
+     */
     if (status == FLOWRING_AGAIN && held_nothing)
         monitor_unlock_unchanged(&node->monitor);
     else
@@ -251,13 +252,13 @@ const struct flowring_flowfile *flowring_next(struct flowring_session *session) 
 
 /* ---- Reading ---- */
 
-/* Not "this piece is here", because a doorbell's wish may outlast the piece. */
-static bool has_loaded_more(const struct wish *wish) {
-    return ((const struct counters *)wish->subject)->batches_loaded > wish->number;
+/* Not "this piece is here", because a notifier's condition may outlast the piece. */
+static bool has_loaded_more(const struct condition *condition) {
+    return ((const struct counters *)condition->subject)->batches_loaded > condition->number;
 }
 
 static enum flowring_status fetch_piece(struct flowring_session *session, const struct taken *taken,
-                                        struct patience *patience, struct buffer **batch) {
+                                        struct timeout *timeout, struct buffer **batch) {
     struct store *store = &session->node->store;
     struct counters *counters = &store->runtime->counters;
     if (taken->next_piece == taken->parcel->piece_count)
@@ -266,8 +267,8 @@ static enum flowring_status fetch_piece(struct flowring_session *session, const 
 
     enum flowring_status status = session_check(session);
     while (status == FLOWRING_OK && !taken->parcel->is_damaged && store_fetch(store, piece) == NULL)
-        status = session_await(session, (struct wish){has_loaded_more, counters, counters->batches_loaded},
-                               patience);
+        status = session_await(
+            session, (struct condition){has_loaded_more, counters, counters->batches_loaded}, timeout);
     /* Whatever the session has made of the first pieces must not be committed. */
     if (status == FLOWRING_OK && taken->parcel->is_damaged)
         return session_spoil(session, SESSION_FAIL(session, FLOWRING_DAMAGED,
@@ -300,7 +301,7 @@ enum flowring_status flowring_read(struct flowring_session *session, const struc
 
     struct buffer *batch = NULL;
     node_lock(session->node);
-    enum flowring_status status = fetch_piece(session, taken, &(struct patience){timeout_ms, 0}, &batch);
+    enum flowring_status status = fetch_piece(session, taken, &(struct timeout){timeout_ms, 0}, &batch);
     node_unlock(session->node);
     if (status == FLOWRING_OK)
         status = view_open(batch, &takes->piece_view, &session->error);

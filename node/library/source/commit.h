@@ -4,7 +4,7 @@
 #include "node/library/source/source.h"
 
 struct prepared_commit {
-    struct list link;
+    struct list entry;
     uint64_t transaction;
     uint64_t number;
     uint64_t ticket;
@@ -19,7 +19,7 @@ struct prepared_commit {
 };
 
 static inline struct prepared_commit *first_commit(const struct list *commits) {
-    return LIST_FIRST(commits, struct prepared_commit, link);
+    return LIST_FIRST(commits, struct prepared_commit, entry);
 }
 
 static inline bool source_is_loaded(const struct source *source) {

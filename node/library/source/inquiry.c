@@ -24,7 +24,7 @@
 #include <stdlib.h>
 
 #define REPEAT_NS (200 * MILLISECOND_NS)
-#define PATIENCE_NS (2 * SECOND_NS)
+#define TIMEOUT_NS (2 * SECOND_NS)
 #define TOLD_BYTES_PER_REPEAT (16 * KIB) /* A larger ledger is told less often. */
 
 /* The values are on the wire. A kind that is not known is passed over. */
@@ -49,7 +49,7 @@ struct testimony {
 };
 
 static struct witness own_witness(const struct source *source) {
-    const struct prepared_commit *last = LIST_LAST(&source->undecided, struct prepared_commit, link);
+    const struct prepared_commit *last = LIST_LAST(&source->undecided, struct prepared_commit, entry);
     uint64_t receipt = remembered_receipt(source);
     return (struct witness){.store_id = source->sources->store->journal.store_id,
                             .receipt = receipt,
@@ -77,7 +77,7 @@ static void send_letter(struct source *source, const char *node_id, enum letter_
     if (!body.failed)
         mail_add(&source->sources->mail, &letter);
     encoder_fini(&body);
-    runtime_stir(source->sources->store->runtime);
+    runtime_wake(source->sources->store->runtime);
 }
 
 static bool read_letter(const struct letter *letter, struct testimony *testimony) {
@@ -140,7 +140,7 @@ void inquiry_open(struct source *source, uint64_t now_ns) {
                                        .term = sources->term,
                                        .opened_ns = now_ns};
     source->letter_ns = 0;
-    runtime_stir(sources->store->runtime);
+    runtime_wake(sources->store->runtime);
 }
 
 bool inquiry_is_open(const struct source *source) {
@@ -153,7 +153,7 @@ bool inquiry_is_answered(const struct source *source) {
 
 static bool describe_wait(const struct source *source, struct flowring_error *text) {
     const struct peer *silent = inquiry_is_open(source) ? next_silent(source, NULL) : NULL;
-    if (silent == NULL || source->sources->store->runtime->now_ns < source->inquiry.opened_ns + PATIENCE_NS)
+    if (silent == NULL || source->sources->store->runtime->now_ns < source->inquiry.opened_ns + TIMEOUT_NS)
         return false;
     error_write(text,
                 "the source \"%.40s\" waits for %.40s, which may know a newer position than the election "
@@ -163,7 +163,7 @@ static bool describe_wait(const struct source *source, struct flowring_error *te
 }
 
 bool sources_describe_wait(const struct sources *sources, struct flowring_error *text) {
-    LIST_EACH (source, &sources->all, struct source, link)
+    LIST_EACH (source, &sources->all, struct source, entry)
         if (describe_wait(source, text))
             return true;
     return false;
@@ -194,12 +194,12 @@ void inquiry_step(struct source *source) {
         source->letter_ns += remembered_bytes(source).size / TOLD_BYTES_PER_REPEAT * REPEAT_NS;
         source->is_news = false;
     }
-    runtime_reached(runtime, source->letter_ns);
+    runtime_wake_at(runtime, source->letter_ns);
 }
 
 /* ---- Hearing ---- */
 
-/* An errand that is under way may still release commits, by what the provider held before its loss. */
+/* A provider call that is under way may still release commits, by what the provider held before its loss. */
 static void hear(struct source *source, const struct testimony *testimony) {
     struct sources *sources = source->sources;
     struct ledger ledger;
@@ -213,7 +213,7 @@ static void hear(struct source *source, const struct testimony *testimony) {
 
     if (is_answer)
         add_witness(&source->inquiry, &testimony->witness);
-    else if (testimony->kind == LETTER_ASK && !source->has_errand)
+    else if (testimony->kind == LETTER_ASK && !source->has_call)
         send_letter(source, testimony->witness.node_id, LETTER_ANSWER, testimony->inquiry_number,
                     remembered_serial > testimony->remembered_serial);
     else if (testimony->kind == LETTER_TELL && remembered_serial > testimony->remembered_serial &&

@@ -88,7 +88,7 @@ void sources_leave_cluster(struct sources *sources) {
             store_set_state(store, state_key_of(STATE_CLUSTER, key.text + 1).text, ledger.value);
         forget(store, key);
     }
-    LIST_EACH (source, &sources->all, struct source, link)
+    LIST_EACH (source, &sources->all, struct source, entry)
         source->serial_min = 0;
     sources->term++;
 }

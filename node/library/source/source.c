@@ -4,20 +4,20 @@
 #include <stdlib.h>
 
 static void source_clear(struct source *source) {
-    LIST_EACH_SAFE (commit, &source->undecided, struct prepared_commit, link)
+    LIST_EACH_SAFE (commit, &source->undecided, struct prepared_commit, entry)
         free(commit);
-    LIST_EACH_SAFE (commit, &source->released, struct prepared_commit, link)
+    LIST_EACH_SAFE (commit, &source->released, struct prepared_commit, entry)
         free(commit);
     index_remove(&source->sources->by_key, source, by_name);
-    list_remove(&source->link);
+    list_remove(&source->entry);
     inquiry_close(source);
     encoder_fini(&source->bytes);
 }
 
-/* Its memory is used again and not freed, since a session's doorbell may still point to it. */
+/* Its memory is used again and not freed, since a session's notifier may still point to it. */
 static struct source *take_idle_source(struct sources *sources) {
-    LIST_EACH (source, &sources->all, struct source, link) {
-        if (source->user_count == 0 && !source->has_errand && list_is_empty(&source->undecided) &&
+    LIST_EACH (source, &sources->all, struct source, entry) {
+        if (source->user_count == 0 && !source->has_call && list_is_empty(&source->undecided) &&
             list_is_empty(&source->released)) {
             source_clear(source);
             return source;
@@ -40,7 +40,7 @@ struct source *source_named(struct sources *sources, const char *key) {
     source->serial_min = remembered_ledger(source).serial;
     list_init(&source->undecided);
     list_init(&source->released);
-    list_append(&sources->all, &source->link);
+    list_append(&sources->all, &source->entry);
     if (index_add(&sources->by_key, source, by_name))
         return source;
     runtime_fail_no_memory(runtime);
@@ -59,7 +59,7 @@ struct prepared_commit *source_add_commit(struct source *source, uint64_t transa
     commit->is_set = bytes.data != NULL;
     commit->size = bytes.size;
     bytes_copy(commit->value, bytes);
-    list_append(&source->undecided, &commit->link);
+    list_append(&source->undecided, &commit->entry);
     source->backlog = tally_plus(source->backlog, (struct tally){1, bytes.size});
     return commit;
 }
@@ -67,25 +67,25 @@ struct prepared_commit *source_add_commit(struct source *source, uint64_t transa
 static void note_decided(struct source *source, struct prepared_commit *commit) {
     commit->position = source->position = source->sources->store->journal.appended;
     source->backlog = tally_minus(source->backlog, (struct tally){1, commit->size});
-    list_remove(&commit->link);
+    list_remove(&commit->entry);
 }
 
 static void forget_safe_commits(struct source *source) {
-    LIST_EACH_SAFE (commit, &source->released, struct prepared_commit, link) {
+    LIST_EACH_SAFE (commit, &source->released, struct prepared_commit, entry) {
         if (!store_is_safe(source->sources->store, commit->position))
             return;
-        list_remove(&commit->link);
+        list_remove(&commit->entry);
         free(commit);
     }
 }
 
 void source_release(struct source *source, uint64_t receipt, uint32_t marks) {
-    LIST_EACH_SAFE (commit, &source->undecided, struct prepared_commit, link) {
+    LIST_EACH_SAFE (commit, &source->undecided, struct prepared_commit, entry) {
         if (commit->number > receipt && !commit->is_follower)
             break;
         store_publish(source->sources->store, commit->transaction, marks);
         note_decided(source, commit);
-        list_append(&source->released, &commit->link);
+        list_append(&source->released, &commit->entry);
     }
     forget_safe_commits(source);
 }
@@ -97,9 +97,9 @@ void source_drop_undecided(struct source *source) {
         owner->is_fenced = true;
         owner->forgotten_last = owner->fenced_last;
         owner->fenced_first = first_commit(&source->undecided)->ticket;
-        owner->fenced_last = LIST_LAST(&source->undecided, struct prepared_commit, link)->ticket;
+        owner->fenced_last = LIST_LAST(&source->undecided, struct prepared_commit, entry)->ticket;
     }
-    LIST_EACH_SAFE (commit, &source->undecided, struct prepared_commit, link) {
+    LIST_EACH_SAFE (commit, &source->undecided, struct prepared_commit, entry) {
         store_abort(store, commit->transaction);
         store->runtime->counters.commits_fenced++;
         note_decided(source, commit);
@@ -108,7 +108,7 @@ void source_drop_undecided(struct source *source) {
 }
 
 void sources_release_all(struct sources *sources) {
-    LIST_EACH (source, &sources->all, struct source, link)
+    LIST_EACH (source, &sources->all, struct source, entry)
         source_release(source, UINT64_MAX, FLOWRING_POSSIBLE_DUPLICATE);
 }
 
@@ -116,7 +116,7 @@ void sources_init(struct sources *sources, const struct balancer *balancer, bool
     struct store *store = balancer->store;
     *sources = (struct sources){.store = store, .balancer = balancer, .is_alone = is_alone, .term = 1};
     list_init(&sources->all);
-    LIST_EACH (transaction, &store->transactions, struct transaction, link) {
+    LIST_EACH (transaction, &store->transactions, struct transaction, entry) {
         struct source *source = source_named(sources, transaction->source);
         if (source == NULL)
             continue;
@@ -127,7 +127,7 @@ void sources_init(struct sources *sources, const struct balancer *balancer, bool
 }
 
 void sources_fini(struct sources *sources) {
-    LIST_EACH_SAFE (source, &sources->all, struct source, link) {
+    LIST_EACH_SAFE (source, &sources->all, struct source, entry) {
         source_clear(source);
         free(source);
     }
@@ -135,7 +135,7 @@ void sources_fini(struct sources *sources) {
 }
 
 void sources_step(struct sources *sources) {
-    LIST_EACH (source, &sources->all, struct source, link) {
+    LIST_EACH (source, &sources->all, struct source, entry) {
         forget_safe_commits(source);
         inquiry_step(source);
     }
@@ -147,7 +147,7 @@ void sources_set_cluster(struct sources *sources, const struct cluster_view *clu
 }
 
 void sources_note_new_members(struct sources *sources) {
-    LIST_EACH (source, &sources->all, struct source, link)
+    LIST_EACH (source, &sources->all, struct source, entry)
         source->is_news |= sources->is_primary && source_is_loaded(source);
 }
 
@@ -160,7 +160,7 @@ void sources_set_role(struct sources *sources, bool is_primary, uint64_t epoch) 
 }
 
 bool sources_are_settled(const struct sources *sources) {
-    LIST_EACH (source, &sources->all, struct source, link)
+    LIST_EACH (source, &sources->all, struct source, entry)
         if (!list_is_empty(&source->undecided))
             return false;
     return true;

@@ -8,7 +8,8 @@
  * One write covers every commit that was prepared meanwhile. After any failure, restart or election the
  * node reads its receipt, releases what that covers, and drops the rest.
  *
- * This is a state machine under the node's lock. It calls no provider: it hands out errands, one at a time.
+ * This is a state machine under the node's lock. It calls no provider: it hands out provider calls, one at a
+ * time.
  */
 #pragma once
 
@@ -55,11 +56,11 @@ struct inquiry {
 
 struct source {
     char key[NAME_SIZE];
-    struct list link;
+    struct list entry;
     struct sources *sources;
     bool is_wanted;      /* A session has asked for it, so the primary keeps it loaded. */
     unsigned user_count; /* Sessions that wait for it or write it. */
-    bool has_errand;
+    bool has_call;
 
     struct encoder bytes; /* As the provider has them. */
     struct ledger ledger;
@@ -79,7 +80,7 @@ struct source {
     struct list released; /* And not yet safe. */
     struct tally backlog; /* The undecided, and their values. */
 
-    enum flowring_status trouble; /* Of the last errand. */
+    enum flowring_status trouble; /* Of the last provider call. */
     struct flowring_error trouble_text;
     unsigned failure_count;
     uint64_t retry_ns;
@@ -156,11 +157,11 @@ bool writer_is_behind(const struct writer *writer, uint64_t ticket);
 
 /* ---- For the thread that calls the provider ---- */
 
-enum errand_kind { ERRAND_READ, ERRAND_WRITE, ERRAND_RESTORE };
+enum provider_call_kind { CALL_READ, CALL_WRITE, CALL_RESTORE };
 
-struct errand {
+struct provider_call {
     struct source *source; /* Its key stays meanwhile, so it may be read without the lock. */
-    enum errand_kind kind;
+    enum provider_call_kind kind;
     uint64_t serial_min;
     uint64_t term;
     uint64_t epoch;
@@ -171,9 +172,10 @@ struct errand {
     struct flowring_error error;
 };
 
-/* When the next errand is due, or NEVER. */
-uint64_t errand_due_ns(const struct sources *sources);
+/* When the next provider call is due, or NEVER. */
+uint64_t provider_call_due_ns(const struct sources *sources);
 
-bool errand_start(struct sources *sources, uint64_t now_ns, struct errand *errand);
-void errand_run(struct errand *errand, const struct flowring_provider *provider); /* Without the lock. */
-void errand_finish(struct errand *errand, uint64_t now_ns);
+bool provider_call_start(struct sources *sources, uint64_t now_ns, struct provider_call *call);
+void provider_call_run(struct provider_call *call,
+                       const struct flowring_provider *provider); /* Without the lock. */
+void provider_call_finish(struct provider_call *call, uint64_t now_ns);

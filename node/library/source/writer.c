@@ -24,8 +24,7 @@ void source_request(struct source *source, const struct writer *writer) {
 bool source_is_ready(const struct source *source) {
     const struct store *store = source->sources->store;
     if (source->sources->is_alone)
-        return store_is_safe(store,
-                             store_state_position(store, state_key_of(STATE_CLUSTER, source->key).text));
+        return store_is_safe(store, store_state_lsn(store, state_key_of(STATE_CLUSTER, source->key).text));
     return source_is_loaded(source) && list_is_empty(&source->undecided) &&
            list_is_empty(&source->released) && store_is_safe(store, source->position) &&
            source_receipt(source) != 0;

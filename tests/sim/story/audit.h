@@ -18,7 +18,7 @@ enum outcome {
 };
 
 struct commit {
-    struct list link;
+    struct list entry;
     enum outcome outcome;
     uint64_t number; /* Among its worker's. */
     uint64_t ticket;

@@ -50,8 +50,8 @@ void consume(struct worker *worker) {
     if (now_ns < host->stalled_until_ns)
         fiber_sleep(host->stalled_until_ns - now_ns);
     uint64_t count_max = roll_between(1, plan.commit_size_max);
-    if (!worker_succeeds(
-            worker, flowring_take(worker->session, host->queues[worker->kind], count_max, PATIENCE_MS))) {
+    if (!worker_succeeds(worker,
+                         flowring_take(worker->session, host->queues[worker->kind], count_max, TIMEOUT_MS))) {
         worker_await(worker);
         return;
     }

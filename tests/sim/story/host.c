@@ -1,4 +1,4 @@
-#include "node/library/core/seat.h"
+#include "node/library/core/membership.h"
 #include "tests/sim/story/worker.h"
 
 #include <inttypes.h>
@@ -265,7 +265,7 @@ bool hosts_have_a_stranger(void) {
 }
 
 uint64_t host_progress(const struct host *host) {
-    return host_state(host) == FLOWRING_CONNECTED ? host->node->seat->progress.number : UINT64_MAX;
+    return host_state(host) == FLOWRING_CONNECTED ? host->node->membership->progress.number : UINT64_MAX;
 }
 
 bool host_is_drained(const struct host *host) {
@@ -278,8 +278,8 @@ void host_describe(const struct host *host) {
           host->has_put_in_calm ? "" : " and has yet to put", host->flow_version);
     if (host->node == NULL)
         return;
-    LIST_EACH (queue, &host->node->store.queues, struct store_queue, link)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, link)
+    LIST_EACH (queue, &host->node->store.queues, struct store_queue, entry)
+        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->parcel_count > 0)
                 trace("    %s: %" PRIu64 " on a shelf of kind %d for \"%s\"", queue->name, shelf->tally.count,
                       shelf->key.kind, shelf->key.node);

@@ -5,7 +5,7 @@ static bool act(struct worker *worker, const char *id, enum flowring_action acti
     static const char *const verbs[] = {"disconnect", "connect", "offload", "remove", "force the removal of"};
     struct flowring_error outcome = {""};
     trace("asks to %s %s", verbs[action], id);
-    enum flowring_status status = flowring_member_act(worker->host->node, id, action, PATIENCE_MS, &outcome);
+    enum flowring_status status = flowring_member_act(worker->host->node, id, action, TIMEOUT_MS, &outcome);
     trace("is told: %s", outcome.message);
     return status == FLOWRING_OK;
 }
@@ -14,7 +14,7 @@ static void change_flow(struct worker *worker, bool force) {
     struct flow_text flow = flow_roll();
     struct flowring_flow_change change = {
         sizeof change, {&flow, sizeof flow}, QUEUE_NAMES, force, FLOWRING_ANY_VERSION};
-    feats.flow_changes += flowring_flow_apply(worker->host->node, &change, PATIENCE_MS, NULL) == FLOWRING_OK;
+    feats.flow_changes += flowring_flow_apply(worker->host->node, &change, TIMEOUT_MS, NULL) == FLOWRING_OK;
 }
 
 /* An offloaded node claims to hold nothing, so its disk goes with no excuse made to the audit. */

@@ -17,7 +17,7 @@ static void rest(void) {
 void produce(struct worker *worker) {
     bool is_last = is_calm();
     if (worker->host->has_put_in_calm) {
-        fiber_sleep(MS(PATIENCE_MS));
+        fiber_sleep(MS(TIMEOUT_MS));
         return;
     }
     rest();
@@ -64,9 +64,9 @@ static bool commit_lines(struct worker *worker, uint64_t *position) {
 void read_input(struct worker *worker) {
     struct flowring_slice value;
     uint64_t position = 0;
-    fiber_sleep(is_read ? MS(PATIENCE_MS) : MS(30));
+    fiber_sleep(is_read ? MS(TIMEOUT_MS) : MS(30));
     if (!worker_succeeds(worker, flowring_state_get(worker->session, FLOWRING_CLUSTER_STATE, POSITION_KEY,
-                                                    &value, PATIENCE_MS)))
+                                                    &value, TIMEOUT_MS)))
         return;
     if (value.data != NULL)
         memcpy(&position, value.data, sizeof position);

@@ -28,7 +28,7 @@ static size_t roll_size(void) {
 static bool stream_in(struct worker *worker, const struct item *item) {
     for (size_t offset = 0; offset < item->size;) {
         struct flowring_slice part = item_content(item, offset);
-        if (!worker_succeeds(worker, flowring_put_write(worker->session, part, 5 * PATIENCE_MS)))
+        if (!worker_succeeds(worker, flowring_put_write(worker->session, part, 5 * TIMEOUT_MS)))
             return false;
         offset += part.size;
     }
@@ -56,8 +56,8 @@ bool worker_put(struct worker *worker, size_t queue, uint64_t line) {
     bool streams = content.size < item->size || roll_one_in(16);
     enum flowring_status status =
         streams
-            ? flowring_put_begin(worker->session, target, attributes, COUNT_OF(attributes), PATIENCE_MS)
-            : flowring_put(worker->session, target, attributes, COUNT_OF(attributes), content, PATIENCE_MS);
+            ? flowring_put_begin(worker->session, target, attributes, COUNT_OF(attributes), TIMEOUT_MS)
+            : flowring_put(worker->session, target, attributes, COUNT_OF(attributes), content, TIMEOUT_MS);
     feats.puts_pushed_back += status == FLOWRING_FULL;
     return worker_succeeds(worker, status) && (!streams || stream_in(worker, item));
 }
@@ -67,14 +67,14 @@ bool worker_put(struct worker *worker, size_t queue, uint64_t line) {
 static void open_commit(struct worker *worker) {
     worker->commit = allocate(sizeof *worker->commit);
     worker->commit->number = ++worker->log->last_number;
-    list_init(&worker->commit->link);
+    list_init(&worker->commit->entry);
 }
 
 static void decide(struct worker *worker, struct commit *commit, enum outcome outcome) {
     trace("worker %zu's commit %" PRIu64 " is %s", worker->kind, commit->number,
           outcome == DONE ? "done" : "undone");
     commit->outcome = outcome;
-    list_remove(&commit->link);
+    list_remove(&commit->entry);
     if (outcome == DONE)
         worker->log->last_done_number = commit->number;
 }
@@ -87,7 +87,7 @@ void worker_roll_back(struct worker *worker) {
 
 bool worker_await(struct worker *worker) {
     bool all_are_done = true;
-    LIST_EACH_SAFE (commit, &worker->log->unknown, struct commit, link) {
+    LIST_EACH_SAFE (commit, &worker->log->unknown, struct commit, entry) {
         enum flowring_status status = flowring_await(worker->session, commit->ticket, FLOWRING_FOREVER);
         all_are_done &= worker_succeeds(worker, status);
         if (worker->is_over)
@@ -106,9 +106,9 @@ bool worker_commit(struct worker *worker) {
 
     trace("worker %zu begins commit %" PRIu64, worker->kind, commit->number);
     commit->outcome = UNKNOWN;
-    list_append(&worker->log->unknown, &commit->link);
+    list_append(&worker->log->unknown, &commit->entry);
     bool has_begun =
-        worker_succeeds(worker, flowring_commit_async(worker->session, &commit->ticket, PATIENCE_MS));
+        worker_succeeds(worker, flowring_commit_async(worker->session, &commit->ticket, TIMEOUT_MS));
     if (!has_begun && !worker->is_over) {
         worker_roll_back(worker);
         return false;
@@ -136,7 +136,7 @@ static void recall_commits(struct worker *worker) {
     if (number < log->last_done_number)
         fail("the %s's state has gone back from commit %" PRIu64 " to %" PRIu64, STATE_KEYS[worker->kind],
              log->last_done_number, number);
-    LIST_EACH_SAFE (commit, &log->unknown, struct commit, link) {
+    LIST_EACH_SAFE (commit, &log->unknown, struct commit, entry) {
         decide(worker, commit, commit->number <= number ? DONE : UNDONE);
         feats.commits_resolved_by_state++;
     }

@@ -3,7 +3,7 @@
 
 #include "tests/sim/story/host.h"
 
-enum { PATIENCE_MS = 200 };
+enum { TIMEOUT_MS = 200 };
 
 struct worker {
     struct host *host;

@@ -8,13 +8,13 @@
 enum { SECTOR_BYTES = 512 };
 
 struct name {
-    struct list link;
+    struct list entry;
     struct file *file; /* NULL once it is removed. */
     char text[NAME_SIZE];
 };
 
 struct write {
-    struct list link;
+    struct list entry;
     uint64_t number;
     bool is_doomed; /* Its sync failed. Linux then calls the pages clean, so no later sync stores them. */
     size_t offset;
@@ -24,7 +24,7 @@ struct write {
 
 /* What one creation, removal or rename replaced. */
 struct renaming {
-    struct list link;
+    struct list entry;
     uint64_t number;
     struct name *names[2];
     struct file *files[2];
@@ -43,7 +43,7 @@ static bool fails_now(const struct disk *disk) {
 /* ---- Names ---- */
 
 static struct name *find_name(const struct disk *disk, const char *text) {
-    LIST_EACH (name, &disk->names, struct name, link)
+    LIST_EACH (name, &disk->names, struct name, entry)
         if (strcmp(name->text, text) == 0)
             return name;
     return NULL;
@@ -54,7 +54,7 @@ static struct name *make_name(struct disk *disk, const char *text) {
     if (name == NULL) {
         name = allocate(sizeof *name);
         name_copy(name->text, text);
-        list_append(&disk->names, &name->link);
+        list_append(&disk->names, &name->entry);
     }
     return name;
 }
@@ -64,7 +64,7 @@ static void move_file(struct disk *disk, struct file *file, struct name *from, s
     trace("moves a file from %s to %s", from != NULL ? from->text : "nowhere",
           to != NULL ? to->text : "nowhere");
     *renaming = (struct renaming){.number = ++disk->change_count, .names = {from, to}};
-    list_append(&disk->renamings, &renaming->link);
+    list_append(&disk->renamings, &renaming->entry);
     for (size_t i = 0; i < COUNT_OF(renaming->names); i++) {
         struct name *name = renaming->names[i];
         if (name != NULL) {
@@ -104,7 +104,7 @@ int disk_rename(struct disk *disk, const char *from, const char *to) {
 }
 
 void disk_list(const struct disk *disk, void (*visit)(void *context, const char *name), void *context) {
-    LIST_EACH (name, &disk->names, struct name, link)
+    LIST_EACH (name, &disk->names, struct name, entry)
         if (name->file != NULL)
             visit(context, name->text);
 }
@@ -113,7 +113,7 @@ void disk_list(const struct disk *disk, void (*visit)(void *context, const char 
 
 uint64_t disk_used_bytes(const struct disk *disk) {
     uint64_t bytes = 0;
-    LIST_EACH (name, &disk->names, struct name, link)
+    LIST_EACH (name, &disk->names, struct name, entry)
         bytes += name->file != NULL ? name->file->size : 0;
     return bytes;
 }
@@ -161,7 +161,7 @@ static int write_in_units(struct disk *disk, struct file *file, uint64_t offset,
 
     struct write *write = reallocate(NULL, sizeof *write + size);
     *write = (struct write){.number = ++disk->change_count, .offset = offset, .size = size};
-    list_append(&file->writes, &write->link);
+    list_append(&file->writes, &write->entry);
     memcpy(write->replaced, file->bytes + offset, size);
     vectors_gather(vectors, file->bytes + offset, size);
     feats.writes_failed += fails;
@@ -190,7 +190,7 @@ int disk_read(const struct file *file, uint64_t offset, const struct iovec *vect
 
 /* A doomed write can no longer take back the bytes that a later one has stored. */
 static void supersede(struct file *file, const struct write *stored) {
-    LIST_EACH (write, &file->writes, struct write, link) {
+    LIST_EACH (write, &file->writes, struct write, entry) {
         size_t start = MAX(write->offset, stored->offset);
         size_t end = MIN(write->offset + write->size, stored->offset + stored->size);
         if (write == stored)
@@ -204,12 +204,12 @@ static int sync_changes(struct disk *disk, struct file *file, uint64_t first, ui
     bool fails = fails_now(disk);
     feats.syncs_failed += fails;
     if (file == NULL) {
-        LIST_EACH_SAFE (renaming, &disk->renamings, struct renaming, link)
+        LIST_EACH_SAFE (renaming, &disk->renamings, struct renaming, entry)
             if (!fails && renaming->number <= change_count)
-                list_remove(&renaming->link);
+                list_remove(&renaming->entry);
         return fails ? -EIO : 0;
     }
-    LIST_EACH_SAFE (write, &file->writes, struct write, link) {
+    LIST_EACH_SAFE (write, &file->writes, struct write, entry) {
         if (write->number > change_count)
             break;
         if (write->number < first)
@@ -218,7 +218,7 @@ static int sync_changes(struct disk *disk, struct file *file, uint64_t first, ui
         if (write->is_doomed)
             continue;
         supersede(file, write);
-        list_remove(&write->link);
+        list_remove(&write->entry);
         free(write);
     }
     if (!fails)
@@ -254,11 +254,11 @@ static bool lose_some(struct file *file, const struct write *write) {
 
 static void lose_writes(struct file *file) {
     bool later_one_stays = false;
-    for (struct write *write; (write = LIST_LAST(&file->writes, struct write, link)) != NULL;) {
+    for (struct write *write; (write = LIST_LAST(&file->writes, struct write, entry)) != NULL;) {
         bool stays = lose_some(file, write);
         feats.writes_reordered += later_one_stays && !stays;
         later_one_stays |= stays;
-        list_remove(&write->link);
+        list_remove(&write->entry);
     }
     file->size = file->synced_size = roll_one_in(2) ? file->synced_size : file->size;
 }
@@ -266,16 +266,16 @@ static void lose_writes(struct file *file) {
 /* Filesystems journal their names, so those that are lost are the latest. */
 void disk_lose_power(struct disk *disk) {
     for (struct renaming *last;
-         (last = LIST_LAST(&disk->renamings, struct renaming, link)) != NULL && !roll_one_in(4);) {
+         (last = LIST_LAST(&disk->renamings, struct renaming, entry)) != NULL && !roll_one_in(4);) {
         for (size_t i = 0; i < COUNT_OF(last->names); i++)
             if (last->names[i] != NULL)
                 last->names[i]->file = last->files[i];
-        list_remove(&last->link);
+        list_remove(&last->entry);
         trace("%s: the last move of a file is undone", disk->machine->id);
         feats.names_dropped++;
     }
     list_init(&disk->renamings);
-    LIST_EACH (name, &disk->names, struct name, link)
+    LIST_EACH (name, &disk->names, struct name, entry)
         if (name->file != NULL)
             lose_writes(name->file);
 }
@@ -283,7 +283,7 @@ void disk_lose_power(struct disk *disk) {
 static struct name *roll_segment(const struct disk *disk) {
     struct name *chosen = NULL;
     uint64_t count = 0;
-    LIST_EACH (name, &disk->names, struct name, link)
+    LIST_EACH (name, &disk->names, struct name, entry)
         if (name->file != NULL && name->file->size > 0 && strstr(name->text, "segment") == name->text &&
             roll_one_in(++count))
             chosen = name;
@@ -308,7 +308,7 @@ void disk_copy(struct disk *to, const struct disk *from) {
     disk_init(to, to->machine);
     if (from == NULL)
         return;
-    LIST_EACH (name, &from->names, struct name, link) {
+    LIST_EACH (name, &from->names, struct name, entry) {
         if (name->file == NULL)
             continue;
         struct file *copy = make_name(to, name->text)->file = file_create();

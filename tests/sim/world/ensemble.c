@@ -162,7 +162,7 @@ void ensemble_lose_state(bool has_backup) {
 uint64_t ensemble_progress_of(const struct machine *machine) {
     struct decoder stored = decoder_of(encoder_slice(&znode_of(FLOWRING_COORDINATOR, "roster")->value));
     struct roster roster = {0};
-    const struct enrolment *row =
+    const struct roster_row *row =
         roster_decode_whole(&stored, &roster, now_ns) ? roster_find(&roster, machine->id) : NULL;
     uint64_t progress = row != NULL ? row->store.progress : 0;
     roster_fini(&roster);

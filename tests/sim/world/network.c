@@ -8,7 +8,7 @@
 
 /* One of no bytes is the end of the stream. */
 struct packet {
-    struct list link;
+    struct list entry;
     uint64_t arrival_ns;
     size_t size;
     size_t read_size;
@@ -16,7 +16,7 @@ struct packet {
 };
 
 struct socket {
-    struct list link; /* Among the listeners, or in one's backlog. */
+    struct list entry; /* Among the listeners, or in one's backlog. */
     struct machine *machine;
     struct address address;
     const void *waiter;
@@ -39,7 +39,7 @@ static struct socket *socket_on(struct machine *machine) {
     socket->machine = machine;
     socket->address.v4.sin_family = AF_INET;
     INVARIANT(inet_pton(AF_INET, machine->host, &socket->address.v4.sin_addr) == 1);
-    list_init(&socket->link);
+    list_init(&socket->entry);
     list_init(&socket->backlog);
     list_init(&socket->packets);
     return socket;
@@ -50,7 +50,7 @@ struct socket *socket_create(void) {
 }
 
 static struct socket *listener_at(const struct address *address) {
-    LIST_EACH (listener, &listeners, struct socket, link)
+    LIST_EACH (listener, &listeners, struct socket, entry)
         if (address_equal(&listener->address, address))
             return listener;
     return NULL;
@@ -60,7 +60,7 @@ int socket_listen(struct socket *socket, const struct address *address) {
     if (listener_at(address) != NULL)
         return -EADDRINUSE;
     socket->address = *address;
-    list_append(&listeners, &socket->link);
+    list_append(&listeners, &socket->entry);
     return 0;
 }
 
@@ -71,12 +71,12 @@ static uint64_t reopens_ns(const struct machine *from, const struct machine *to)
 /* ---- Sending ---- */
 
 static struct packet *post(struct socket *to, size_t size) {
-    const struct packet *last = LIST_LAST(&to->packets, struct packet, link);
+    const struct packet *last = LIST_LAST(&to->packets, struct packet, entry);
     struct packet *packet = reallocate(NULL, sizeof *packet + size);
     uint64_t arrival_ns = now_ns + roll_magnitude(10 * MICROSECOND_NS, latencies.network_ns);
     *packet =
         (struct packet){.arrival_ns = MAX(arrival_ns, last != NULL ? last->arrival_ns : 0), .size = size};
-    list_append(&to->packets, &packet->link);
+    list_append(&to->packets, &packet->entry);
     to->packet_bytes += size;
     fiber_notify(to->waiter, packet->arrival_ns);
     return packet;
@@ -95,9 +95,9 @@ static int send_some(struct socket *socket, const struct io_request *request) {
 }
 
 void socket_close(struct socket *socket, bool says_goodbye) {
-    LIST_EACH_SAFE (caller, &socket->backlog, struct socket, link)
+    LIST_EACH_SAFE (caller, &socket->backlog, struct socket, entry)
         socket_close(caller, says_goodbye);
-    list_remove(&socket->link);
+    list_remove(&socket->entry);
     socket->is_closed = true;
     socket->waiter = NULL;
     if (socket->peer != NULL && says_goodbye && !socket->is_reset)
@@ -117,7 +117,7 @@ static void reset(struct socket *socket) {
 }
 
 static int receive_some(struct socket *socket, const struct io_request *request) {
-    struct packet *packet = LIST_FIRST(&socket->packets, struct packet, link);
+    struct packet *packet = LIST_FIRST(&socket->packets, struct packet, entry);
     size_t size =
         MIN(packet->size - packet->read_size, vectors_size(request->vectors, request->vector_count));
     if (size == 0)
@@ -131,7 +131,7 @@ static int receive_some(struct socket *socket, const struct io_request *request)
         fiber_notify(socket->peer->waiter, now_ns);
     socket->packet_bytes -= size;
     if ((packet->read_size += size) == packet->size) {
-        list_remove(&packet->link);
+        list_remove(&packet->entry);
         free(packet);
     }
     return (int)size;
@@ -145,14 +145,14 @@ static int connect_to(struct socket *socket, const struct address *address) {
         return -ECONNREFUSED;
     socket->peer = socket_on(listener->machine);
     socket->peer->peer = socket;
-    list_append(&listener->backlog, &socket->peer->link);
+    list_append(&listener->backlog, &socket->peer->entry);
     fiber_notify(listener->waiter, now_ns);
     return 0;
 }
 
 static int accept_one(struct socket *listener, struct address *address) {
-    struct socket *socket = LIST_FIRST(&listener->backlog, struct socket, link);
-    list_remove(&socket->link);
+    struct socket *socket = LIST_FIRST(&listener->backlog, struct socket, entry);
+    list_remove(&socket->entry);
     *address = socket->peer->address;
     return descriptor_open((struct descriptor){DESCRIBES_SOCKET, .socket = socket});
 }
@@ -168,7 +168,7 @@ uint64_t socket_due_ns(struct socket *socket, const struct io_request *request, 
     if (request->kind == IO_SEND)
         return socket->peer->is_closed || socket->peer->packet_bytes < window_bytes ? 0 : NEVER;
     if (request->kind == IO_RECEIVE) {
-        const struct packet *packet = LIST_FIRST(&socket->packets, struct packet, link);
+        const struct packet *packet = LIST_FIRST(&socket->packets, struct packet, entry);
         return packet == NULL ? NEVER
                               : MAX(packet->arrival_ns, reopens_ns(socket->peer->machine, socket->machine));
     }

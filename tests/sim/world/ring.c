@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 struct operation {
-    struct list link;
+    struct list entry;
     struct io_request *request;
     struct descriptor target;
     uint64_t earliest_ns;
@@ -20,7 +20,7 @@ struct operation {
 
 struct ring {
     struct io io;
-    struct list link;
+    struct list entry;
     struct list pending;
     struct list finished;
     bool is_woken;
@@ -51,12 +51,12 @@ static void submit(struct io *io, struct io_request *request) {
                            .target = *descriptor_at(request->fd),
                            .earliest_ns = now_ns + duration_ns(request->kind, descriptor_at(request->fd)),
                            .change_count = this_machine()->disk.change_count};
-    list_append(&ring_of(io)->pending, &operation->link);
+    list_append(&ring_of(io)->pending, &operation->entry);
 }
 
 /* Nothing stops a disk. */
 static void cancel(struct io *io, struct io_request *request) {
-    LIST_EACH (operation, &ring_of(io)->pending, struct operation, link)
+    LIST_EACH (operation, &ring_of(io)->pending, struct operation, entry)
         operation->is_cancelled |=
             operation->request == request && operation->target.kind == DESCRIBES_SOCKET;
 }
@@ -91,7 +91,7 @@ static int perform(struct disk *disk, const struct operation *operation) {
 /* Returns when the next of the others is due. */
 static uint64_t perform_due(struct ring *ring) {
     uint64_t next_ns = NEVER;
-    LIST_EACH_SAFE (operation, &ring->pending, struct operation, link) {
+    LIST_EACH_SAFE (operation, &ring->pending, struct operation, entry) {
         uint64_t time_ns = due_ns(ring, operation);
         if (time_ns > now_ns && !operation->is_cancelled) {
             next_ns = MIN(next_ns, time_ns);
@@ -106,8 +106,8 @@ static uint64_t perform_due(struct ring *ring) {
             next_ns = MIN(next_ns, operation->earliest_ns);
             continue;
         }
-        list_remove(&operation->link);
-        list_append(&ring->finished, &operation->link);
+        list_remove(&operation->entry);
+        list_append(&ring->finished, &operation->entry);
     }
     return next_ns;
 }
@@ -127,9 +127,9 @@ static int wait_until(struct io *io, uint64_t deadline_ns) {
 
 static void complete(struct io *io) {
     for (struct operation *first;
-         (first = LIST_FIRST(&ring_of(io)->finished, struct operation, link)) != NULL;) {
+         (first = LIST_FIRST(&ring_of(io)->finished, struct operation, entry)) != NULL;) {
         struct operation finished = *first;
-        list_remove(&first->link);
+        list_remove(&first->entry);
         free(first);
         io_finish(finished.request, finished.result);
     }
@@ -146,7 +146,7 @@ static void stop(struct io *io) {
 }
 
 static void destroy(struct io *io) {
-    list_remove(&ring_of(io)->link);
+    list_remove(&ring_of(io)->entry);
 }
 
 enum flowring_status uring_create(const struct io_config *config, struct io **io,
@@ -157,14 +157,14 @@ enum flowring_status uring_create(const struct io_config *config, struct io **io
     ring->io = (struct io){&linux_system, submit, cancel, wait_until, complete, wake, stop, destroy};
     list_init(&ring->pending);
     list_init(&ring->finished);
-    list_append(&this_machine()->rings, &ring->link);
+    list_append(&this_machine()->rings, &ring->entry);
     *io = &ring->io;
     return FLOWRING_OK;
 }
 
 void rings_abandon(struct machine *machine) {
-    LIST_EACH (ring, &machine->rings, struct ring, link)
-        LIST_EACH (operation, &ring->pending, struct operation, link)
+    LIST_EACH (ring, &machine->rings, struct ring, entry)
+        LIST_EACH (operation, &ring->pending, struct operation, entry)
             if ((operation->request->kind == IO_WRITE || operation->request->kind == IO_WRITE_SYNCED) &&
                 roll_one_in(2))
                 perform(&machine->disk, operation);

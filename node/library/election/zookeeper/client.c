@@ -159,10 +159,10 @@ static bool is_left_hanging(struct client *client, uint64_t now_ns) {
     }
     if (client->greeted_ns == 0)
         client->greeted_ns = now_ns;
-    if (now_ns - client->greeted_ns < client->greeting_patience_ns)
+    if (now_ns - client->greeted_ns < client->greeting_timeout_ns)
         return false;
     client->greeted_ns = 0;
-    client->greeting_patience_ns *= 2;
+    client->greeting_timeout_ns *= 2;
     return true;
 }
 
@@ -172,7 +172,7 @@ static enum flowring_status keep_dialled(struct client *client, struct flowring_
     uint64_t now_ns = linux_now_ns();
     if (client->handle == NULL || client_is_connected(client)) {
         client->in_touch_ns = now_ns;
-        client->greeting_patience_ns = GREETING_NS_MIN;
+        client->greeting_timeout_ns = GREETING_NS_MIN;
     }
     lease_note_dialling(client, now_ns);
     if (client->handle != NULL && is_unrecoverable(client->handle) == ZOK &&

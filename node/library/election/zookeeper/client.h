@@ -66,7 +66,7 @@ struct client {
     struct lease lease;
     uint64_t in_touch_ns; /* When the handle was made, or last worked. */
     uint64_t greeted_ns;  /* Since when a server has owed it a session, or 0. */
-    uint64_t greeting_patience_ns;
+    uint64_t greeting_timeout_ns;
     bool is_registered;
     bool is_sole; /* No earlier run of this node is still a candidate, so none of its writes can land. */
     uint64_t contested_ns; /* Since when another has had this node's id, or 0. */

@@ -1,11 +1,11 @@
-#include "node/library/cluster/membership.h"
+#include "node/library/cluster/cluster_record.h"
 
 #include "transport/base/text.h"
 
 #include <limits.h>
 #include <stdio.h>
 
-#define MEMBERSHIP_NAME "membership"
+#define RECORD_NAME "membership"
 
 static void describe_place(const struct meeting_place *place, char *text, size_t size) {
     if (place->servers[0] != '\0')
@@ -33,16 +33,16 @@ static bool names_cluster(const char *move_from, uint64_t lineage) {
     return slice_is_word(slice_trim(flowring_text(move_from)), cluster_id_of(lineage).text);
 }
 
-enum flowring_status membership_refuse(const struct membership_file *membership, uint64_t lineage,
-                                       const struct meeting_place *place, const char *found,
-                                       struct flowring_error *error) {
-    char here[sizeof membership->place];
-    char belongs[sizeof membership->place + 64] = "a cluster";
+enum flowring_status cluster_record_refuse(const struct cluster_record *record, uint64_t lineage,
+                                           const struct meeting_place *place, const char *found,
+                                           struct flowring_error *error) {
+    char here[sizeof record->place];
+    char belongs[sizeof record->place + 64] = "a cluster";
     describe_place(place, here, sizeof here);
     if (lineage != 0)
-        (void)snprintf(
-            belongs, sizeof belongs, "the cluster %s, which met in %s", cluster_id_of(lineage).text,
-            membership->is_at_home || membership->place[0] == '\0' ? "this place" : membership->place);
+        (void)snprintf(belongs, sizeof belongs, "the cluster %s, which met in %s",
+                       cluster_id_of(lineage).text,
+                       record->is_at_home || record->place[0] == '\0' ? "this place" : record->place);
     return FAIL(
         error, FLOWRING_INVALID,
         "the data directory belongs to %s, but %s%s%.100s. Sources would read everything again, so give "
@@ -50,7 +50,7 @@ enum flowring_status membership_refuse(const struct membership_file *membership,
         belongs, found, here[0] != '\0' ? " in " : "", here, cluster_id_of(lineage).text);
 }
 
-static enum flowring_status parse(struct membership_file *membership, struct flowring_slice bytes,
+static enum flowring_status parse(struct cluster_record *record, struct flowring_slice bytes,
                                   const struct meeting_place *place, const char *move_from,
                                   struct flowring_error *error) {
     char servers[PATH_MAX];
@@ -59,55 +59,54 @@ static enum flowring_status parse(struct membership_file *membership, struct flo
     struct decoder decoder = decoder_of(bytes);
     decode_text(&decoder, servers, sizeof servers);
     decode_text(&decoder, path, sizeof path);
-    if (!roster_decode_whole(&decoder, &membership->roster, 1)) {
-        membership_fini(membership);
+    if (!roster_decode_whole(&decoder, &record->roster, 1)) {
+        cluster_record_fini(record);
         return decoder.lacked_memory ? FAIL_NO_MEMORY(error) : FLOWRING_OK;
     }
 
     bool is_same_kind = place->path[0] != '\0' && (servers[0] == '\0') == (place->servers[0] == '\0');
-    membership->kind = MEMBERSHIP_RECORDED;
-    membership->is_at_home = is_same_kind && is_same_place(&home, place);
-    membership->may_move = names_cluster(move_from, membership->roster.lineage);
-    describe_place(&home, membership->place, sizeof membership->place);
-    if (is_same_kind || membership->may_move || place->path[0] == '\0')
+    record->kind = RECORD_KEPT;
+    record->is_at_home = is_same_kind && is_same_place(&home, place);
+    record->may_move = names_cluster(move_from, record->roster.lineage);
+    describe_place(&home, record->place, sizeof record->place);
+    if (is_same_kind || record->may_move || place->path[0] == '\0')
         return FLOWRING_OK;
-    return membership_refuse(membership, membership->roster.lineage, place, "this node is told to meet",
-                             error);
+    return cluster_record_refuse(record, record->roster.lineage, place, "this node is told to meet", error);
 }
 
 /* A record that is damaged is as good as missing: the next roster replaces it. */
-enum flowring_status membership_read(struct membership_file *membership,
-                                     const struct local_directory *directory,
-                                     const struct meeting_place *place, const char *move_from,
-                                     struct flowring_error *error) {
+enum flowring_status cluster_record_read(struct cluster_record *record,
+                                         const struct local_directory *directory,
+                                         const struct meeting_place *place, const char *move_from,
+                                         struct flowring_error *error) {
     struct encoder storage = {0};
     struct flowring_slice bytes;
-    enum flowring_status status = local_file_read(directory, MEMBERSHIP_NAME, &storage, &bytes, error);
+    enum flowring_status status = local_file_read(directory, RECORD_NAME, &storage, &bytes, error);
     if (bytes.size > 0)
-        status = parse(membership, bytes, place, move_from, error);
+        status = parse(record, bytes, place, move_from, error);
     else if (bytes.data != NULL)
-        membership->kind = MEMBERSHIP_ENDED;
+        record->kind = RECORD_ENDED;
     encoder_fini(&storage);
     return status == FLOWRING_DAMAGED ? FLOWRING_OK : status;
 }
 
-void membership_infer(struct membership_file *membership, const char *move_from) {
-    membership->kind = MEMBERSHIP_INFERRED;
-    membership->may_move = names_cluster(move_from, 0);
+void cluster_record_infer(struct cluster_record *record, const char *move_from) {
+    record->kind = RECORD_INFERRED;
+    record->may_move = names_cluster(move_from, 0);
 }
 
-void membership_fini(struct membership_file *membership) {
-    roster_fini(&membership->roster);
+void cluster_record_fini(struct cluster_record *record) {
+    roster_fini(&record->roster);
 }
 
-void membership_encode(struct encoder *out, const struct meeting_place *place, const struct roster *roster,
-                       uint64_t now_ns) {
+void cluster_record_encode(struct encoder *out, const struct meeting_place *place,
+                           const struct roster *roster, uint64_t now_ns) {
     encode_slice(out, flowring_text(place->servers));
     encode_slice(out, flowring_text(place->path));
     roster_encode_whole(out, roster, now_ns);
 }
 
-enum flowring_status membership_write(const struct local_directory *directory, const struct encoder *bytes,
-                                      struct flowring_error *error) {
-    return local_file_replace(directory, MEMBERSHIP_NAME, bytes, true, error);
+enum flowring_status cluster_record_write(const struct local_directory *directory,
+                                          const struct encoder *bytes, struct flowring_error *error) {
+    return local_file_replace(directory, RECORD_NAME, bytes, true, error);
 }

@@ -14,7 +14,7 @@
 
 /* ---- Choosing ---- */
 
-static bool needs_errand(const struct source *source) {
+static bool needs_call(const struct source *source) {
     const struct sources *sources = source->sources;
     const struct prepared_commit *oldest = first_commit(&source->undecided);
     bool is_in_use = source->is_wanted && sources->is_primary;
@@ -30,86 +30,86 @@ static bool needs_errand(const struct source *source) {
 static struct source *next_source(const struct sources *sources) {
     struct source *next = NULL;
     if (sources->store->runtime->failure == FLOWRING_OK && sources->cluster.is_known)
-        LIST_EACH (source, &sources->all, struct source, link)
-            if ((next == NULL || source->retry_ns < next->retry_ns) && needs_errand(source))
+        LIST_EACH (source, &sources->all, struct source, entry)
+            if ((next == NULL || source->retry_ns < next->retry_ns) && needs_call(source))
                 next = source;
     return next;
 }
 
-uint64_t errand_due_ns(const struct sources *sources) {
+uint64_t provider_call_due_ns(const struct sources *sources) {
     const struct source *source = next_source(sources);
     return source != NULL ? source->retry_ns : NEVER;
 }
 
-static void plan(struct errand *errand, struct ledger ledger, const struct receipt_line *own) {
+static void plan(struct provider_call *call, struct ledger ledger, const struct receipt_line *own) {
     ledger.serial++;
-    ledger_encode(&errand->bytes, &ledger, own, sources_retired(errand->source->sources));
-    if (errand->bytes.failed)
-        errand->status = FAIL_NO_MEMORY(&errand->error);
+    ledger_encode(&call->bytes, &ledger, own, sources_retired(call->source->sources));
+    if (call->bytes.failed)
+        call->status = FAIL_NO_MEMORY(&call->error);
 }
 
 /* A receipt may name only commits that a crash cannot take back. */
-static void plan_write(struct errand *errand) {
-    const struct source *source = errand->source;
+static void plan_write(struct provider_call *call) {
+    const struct source *source = call->source;
     struct store *store = source->sources->store;
     struct ledger ledger = source->ledger;
     if (list_is_empty(&source->undecided))
-        errand->commit_number = store_next_number(store);
+        call->commit_number = store_next_number(store);
     if (source->version == 0) /* From when this store was alone, or in another cluster. */
         ledger.value = store_state(store, state_key_of(STATE_CLUSTER, source->key).text);
-    LIST_EACH (commit, &source->undecided, struct prepared_commit, link) {
+    LIST_EACH (commit, &source->undecided, struct prepared_commit, entry) {
         if (!store_is_safe(store, commit->ticket))
             break;
-        errand->commit_number = commit->number;
+        call->commit_number = commit->number;
         ledger.is_stale = commit->is_stale;
         if (!commit->is_follower)
             ledger.value = (struct flowring_slice){commit->is_set ? commit->value : NULL, commit->size};
     }
 
-    struct receipt_line own = {store->journal.store_id, errand->commit_number,
+    struct receipt_line own = {store->journal.store_id, call->commit_number,
                                journal_is_in_memory(&store->journal), ""};
     name_copy(own.node_id, store->journal.config.node_id);
-    plan(errand, ledger, &own);
+    plan(call, ledger, &own);
 }
 
-bool errand_start(struct sources *sources, uint64_t now_ns, struct errand *errand) {
+bool provider_call_start(struct sources *sources, uint64_t now_ns, struct provider_call *call) {
     struct source *source = next_source(sources);
     if (source == NULL || source->retry_ns > now_ns)
         return false;
-    *errand = (struct errand){.source = source,
-                              .kind = inquiry_is_open(source)    ? ERRAND_RESTORE
-                                      : source_is_loaded(source) ? ERRAND_WRITE
-                                                                 : ERRAND_READ,
-                              .serial_min = source->serial_min,
-                              .term = sources->term,
-                              .epoch = sources->epoch,
-                              .version = source->version,
-                              .error = {"the provider gave no reason"}};
-    source->has_errand = true;
-    if (errand->kind == ERRAND_WRITE)
-        plan_write(errand);
-    if (errand->kind == ERRAND_RESTORE)
-        plan(errand, inquiry_conclude(source), NULL);
+    *call = (struct provider_call){.source = source,
+                                   .kind = inquiry_is_open(source)    ? CALL_RESTORE
+                                           : source_is_loaded(source) ? CALL_WRITE
+                                                                      : CALL_READ,
+                                   .serial_min = source->serial_min,
+                                   .term = sources->term,
+                                   .epoch = sources->epoch,
+                                   .version = source->version,
+                                   .error = {"the provider gave no reason"}};
+    source->has_call = true;
+    if (call->kind == CALL_WRITE)
+        plan_write(call);
+    if (call->kind == CALL_RESTORE)
+        plan(call, inquiry_conclude(source), NULL);
     return true;
 }
 
 /* ---- Asking ---- */
 
-void errand_run(struct errand *errand, const struct flowring_provider *provider) {
-    const char *key = errand->source->key;
-    struct flowring_slice value = encoder_slice(&errand->bytes);
-    if (errand->status != FLOWRING_OK)
+void provider_call_run(struct provider_call *call, const struct flowring_provider *provider) {
+    const char *key = call->source->key;
+    struct flowring_slice value = encoder_slice(&call->bytes);
+    if (call->status != FLOWRING_OK)
         return;
-    if (errand->kind != ERRAND_READ) {
-        errand->status = provider->write_state(provider->context, key, value, errand->epoch, &errand->version,
-                                               &errand->error);
+    if (call->kind != CALL_READ) {
+        call->status =
+            provider->write_state(provider->context, key, value, call->epoch, &call->version, &call->error);
         return;
     }
-    errand->status = provider->read_state(provider->context, key, &value, &errand->version, &errand->error);
-    if (errand->status == FLOWRING_OK)
-        encode_raw(&errand->bytes, value.data, value.size);
-    if (errand->bytes.failed)
-        errand->status = FAIL_NO_MEMORY(&errand->error);
+    call->status = provider->read_state(provider->context, key, &value, &call->version, &call->error);
+    if (call->status == FLOWRING_OK)
+        encode_raw(&call->bytes, value.data, value.size);
+    if (call->bytes.failed)
+        call->status = FAIL_NO_MEMORY(&call->error);
 }
 
 /* ---- Deciding ---- */
@@ -135,26 +135,26 @@ static void settle_by_receipt(struct source *source, uint64_t receipt) {
     source->grant++;
 }
 
-/* Nothing is assumed of a write that failed. The next errand reads, to find out. */
-static void note_failure(struct source *source, const struct errand *errand, uint64_t now_ns) {
-    if (errand->status != FLOWRING_NOT_PRIMARY && now_ns >= source->complaint_ns) {
+/* Nothing is assumed of a write that failed. The next provider call reads, to find out. */
+static void note_failure(struct source *source, const struct provider_call *call, uint64_t now_ns) {
+    if (call->status != FLOWRING_NOT_PRIMARY && now_ns >= source->complaint_ns) {
         source->complaint_ns = now_ns + COMPLAINT_PAUSE_NS;
         RUNTIME_BULLETIN(source->sources->store->runtime,
                          "cannot %s the cluster state \"%s\", and will try again: %s",
-                         errand->kind == ERRAND_READ ? "read" : "write", source->key, errand->error.message);
+                         call->kind == CALL_READ ? "read" : "write", source->key, call->error.message);
     }
     source->loaded_term = 0;
-    source->trouble = errand->status;
-    source->trouble_text = errand->error;
+    source->trouble = call->status;
+    source->trouble_text = call->error;
     source->retry_ns = now_ns + (RETRY_NS_MIN << MIN(source->failure_count, RETRY_DOUBLINGS_MAX));
     source->failure_count++;
 }
 
 /* Returns whether the ledger that was read must be restored first, or else read again. */
-static bool doubt(struct source *source, const struct errand *errand, uint64_t now_ns) {
+static bool doubt(struct source *source, const struct provider_call *call, uint64_t now_ns) {
     const struct sources *sources = source->sources;
     const struct cluster_view *cluster = &sources->cluster;
-    bool is_behind = source->ledger.serial < errand->serial_min ||
+    bool is_behind = source->ledger.serial < call->serial_min ||
                      (cluster->restoration != 0 && source->ledger.restoration != cluster->restoration);
     bool awaits_roster = !cluster->is_current && (is_behind || source->version == 0);
     if (!awaits_roster && !(is_behind && (sources->is_primary || cluster->can_inquire)))
@@ -165,45 +165,45 @@ static bool doubt(struct source *source, const struct errand *errand, uint64_t n
     if (awaits_roster)
         return true;
     source->serial_min = MAX(source->serial_min, source->ledger.serial + 1);
-    if (sources->is_primary && errand->term == sources->term) {
+    if (sources->is_primary && call->term == sources->term) {
         source->retry_ns = now_ns;
         inquiry_open(source, now_ns);
     }
-    runtime_stir(sources->store->runtime);
+    runtime_wake(sources->store->runtime);
     return true;
 }
 
-void errand_finish(struct errand *errand, uint64_t now_ns) {
-    struct source *source = errand->source;
+void provider_call_finish(struct provider_call *call, uint64_t now_ns) {
+    struct source *source = call->source;
     struct ledger ledger;
-    source->has_errand = false;
-    if (errand->status == FLOWRING_OK)
-        errand->status = ledger_parse(encoder_slice(&errand->bytes), &ledger, &errand->error);
-    if (errand->status != FLOWRING_OK) {
-        note_failure(source, errand, now_ns);
-        encoder_fini(&errand->bytes);
+    source->has_call = false;
+    if (call->status == FLOWRING_OK)
+        call->status = ledger_parse(encoder_slice(&call->bytes), &ledger, &call->error);
+    if (call->status != FLOWRING_OK) {
+        note_failure(source, call, now_ns);
+        encoder_fini(&call->bytes);
         return;
     }
 
     encoder_fini(&source->bytes);
-    source->bytes = errand->bytes;
+    source->bytes = call->bytes;
     source->ledger = ledger;
-    source->version = errand->version;
-    source->loaded_term = errand->term;
+    source->version = call->version;
+    source->loaded_term = call->term;
     source->trouble = FLOWRING_OK;
     source->retry_ns = now_ns; /* So that sources take turns. */
-    if ((source->is_in_doubt = errand->kind == ERRAND_READ && doubt(source, errand, now_ns)))
+    if ((source->is_in_doubt = call->kind == CALL_READ && doubt(source, call, now_ns)))
         return;
 
     /* First, so that the journal has no release without the ledger that it rests on. */
     remember_ledger(source, encoder_slice(&source->bytes), ledger.serial);
     source->is_news = source->sources->is_primary && source->version != 0;
     if (source->is_news && now_ns >= source->letter_ns)
-        runtime_stir(source->sources->store->runtime);
-    if (errand->kind != ERRAND_READ)
+        runtime_wake(source->sources->store->runtime);
+    if (call->kind != CALL_READ)
         source->failure_count = 0;
-    if (errand->kind == ERRAND_WRITE)
-        source_release(source, errand->commit_number, 0);
+    if (call->kind == CALL_WRITE)
+        source_release(source, call->commit_number, 0);
     else
         settle_by_receipt(source, source_receipt(source));
     remember_receipt(source, source_receipt(source));

@@ -1,7 +1,7 @@
 /*
- * A node's seat in a cluster with a coordinator: the membership machines, on a thread, a ring and a lock of
- * their own. Neither that thread nor the election's ever takes the node's lock. Whoever holds the node's may
- * take the seat's, and carries the news both ways.
+ * A node's membership in a cluster with a coordinator: the membership machines, on a thread, a ring and a
+ * lock of their own. Neither that thread nor the election's ever takes the node's lock. Whoever holds the
+ * node's may take the membership's, and carries the news both ways.
  */
 #pragma once
 
@@ -31,7 +31,7 @@ struct candidacy {
     bool gives_way;
 };
 
-struct seat {
+struct membership {
     /* Fixed once it is started. */
     struct flowring_node *node;
     struct local_directory directory;
@@ -42,7 +42,7 @@ struct seat {
     atomic_uint_least64_t pulse_count; /* Grows while the I/O thread turns and the journal moves. */
 
     /* Under the node's lock. */
-    uint64_t census_ns;
+    uint64_t report_ns;
     uint64_t members_checksum;
     uint64_t roster_serial;
     uint64_t events_seen;
@@ -65,30 +65,31 @@ struct seat {
 };
 
 /* Opens the data directory, but nothing in it. */
-enum flowring_status seat_create(struct flowring_node *node, struct seat **seat,
-                                 struct flowring_error *error);
-enum flowring_status seat_start(struct seat *seat, struct flowring_error *error);
+enum flowring_status membership_create(struct flowring_node *node, struct membership **membership,
+                                       struct flowring_error *error);
+enum flowring_status membership_start(struct membership *membership, struct flowring_error *error);
 
 /* Tells the coordinator that this node is stopping, and gives that a moment. NULL is allowed, in both. */
-void seat_take_leave(struct seat *seat);
-void seat_destroy(struct seat *seat);
+void membership_take_leave(struct membership *membership);
+void membership_destroy(struct membership *membership);
 
-/* exchange.c: with the node's lock. A step exchanges only if that is due, and if the node has a seat. */
-void seat_exchange(struct flowring_node *node);
-void seat_step(struct flowring_node *node);
-void seat_call_for_exchange(struct seat *seat); /* Needs no lock. */
+/* exchange.c: with the node's lock. A step exchanges only if that is due, and if the node has a membership.
+ */
+void membership_exchange(struct flowring_node *node);
+void membership_step(struct flowring_node *node);
+void membership_call_for_exchange(struct membership *membership); /* Needs no lock. */
 
-/* election_thread.c: the two callbacks take the seat as their context. */
-enum flowring_status election_thread_start(struct seat *seat, struct flowring_error *error);
+/* election_thread.c: the two callbacks take the membership as their context. */
+enum flowring_status election_thread_start(struct membership *membership, struct flowring_error *error);
 void election_alert(void *context);
 void election_warn(void *context, const char *text);
 
 /* For any other thread that calls the provider, without a lock. NULL is allowed. */
-void election_borrow_provider(struct seat *seat);
-void election_return_provider(struct seat *seat);
+void election_borrow_provider(struct membership *membership);
+void election_return_provider(struct membership *membership);
 
-/* fitness.c: the first two with the node's lock, and the others with the seat's. */
+/* fitness.c: the first two with the node's lock, and the others with the membership's. */
 void fitness_describe(struct flowring_node *node, struct activity *activity);
 void fitness_note_pulse(struct flowring_node *node);
-void fitness_report_hang(struct seat *seat);
-void fitness_review(struct seat *seat);
+void fitness_report_hang(struct membership *membership);
+void fitness_review(struct membership *membership);

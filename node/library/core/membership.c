@@ -1,0 +1,175 @@
+/* The cluster thread. */
+#include "node/library/core/membership.h"
+
+#include "transport/io/files.h"
+#include "transport/io/linux.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define FAREWELL_NS (500 * MILLISECOND_NS)
+#define LINK_TIMEOUT_NS_MIN SECOND_NS
+
+static void turn(void *context) {
+    struct membership *membership = context;
+    const struct cluster *cluster = &membership->cluster;
+    cluster_step(&membership->cluster);
+    uint64_t activity_before = activity_checksum(&cluster->agent.activity);
+    fitness_review(membership);
+    if (activity_checksum(&cluster->agent.activity) != activity_before)
+        runtime_wake(&membership->runtime);
+
+    const struct roster_row *own = roster_find(&cluster->agent.roster, membership->node->config.id);
+    const uint64_t news[] = {
+        cluster->agent.roster.serial,         cluster_own_state(cluster), cluster->agent.flow_version,
+        membership->runtime.events_posted,    cluster->agent.is_served,   task_due(cluster, ON_DISK),
+        own != NULL ? own->store.progress : 0};
+    uint64_t news_checksum = checksum(news, sizeof news, 0);
+    if (news_checksum != membership->news_checksum || !mail_is_empty(&cluster->agent.mail_in))
+        membership_call_for_exchange(membership);
+    membership->news_checksum = news_checksum;
+}
+
+static enum flowring_status run_on_ring(struct membership *membership, struct flowring_error *error) {
+    struct heartbeat *heartbeat = &membership->cluster.agent.heartbeat;
+    const struct flowring_node *node = membership->node;
+    heartbeat->address = node->advertised;
+    heartbeat->send_only = node->config.send_only;
+    heartbeat->asks_to_stay_out = node->config.start_disconnected;
+    memcpy(heartbeat->version, FLOWRING_VERSION, sizeof FLOWRING_VERSION);
+
+    enum flowring_status status = cluster_load(&membership->cluster, &membership->directory, error);
+    if (status == FLOWRING_OK)
+        status = listener_open(&membership->cluster.coordinator.listener, &membership->address, error);
+    if (status == FLOWRING_OK)
+        thread_serve(&membership->thread, &membership->monitor, turn, membership);
+    cluster_close(&membership->cluster);
+    return status;
+}
+
+static void *run(void *argument) {
+    struct membership *membership = argument;
+    struct flowring_error *error = &membership->thread.launch_error;
+    monitor_lock(&membership->monitor);
+    struct io_config plain = {.back_end = membership->node->config.io.back_end};
+    enum flowring_status status = io_create(&plain, &membership->runtime.io, error);
+    if (status == FLOWRING_OK) {
+        status = run_on_ring(membership, error);
+        membership->runtime.io->stop(membership->runtime.io);
+    }
+    if (!membership->thread.has_launched)
+        membership->thread.launch_status = status;
+    membership->thread.has_launched = true;
+    monitor_unlock(&membership->monitor);
+    return NULL;
+}
+
+/* The flow is kept there even in memory mode, where no journal locks the directory. */
+static enum flowring_status open_directory(const struct node_config *config, int *fd,
+                                           struct flowring_error *error) {
+    if (config->durability == DURABILITY_MEMORY)
+        return journal_explain_lock(*fd = linux_system.lock_directory(NULL, config->data_dir),
+                                    config->data_dir, error);
+    int result = file_make_directory(config->data_dir);
+    if (result == 0 && (*fd = open(config->data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        result = -errno;
+    return journal_explain_lock(result, config->data_dir, error);
+}
+
+enum flowring_status membership_create(struct flowring_node *node, struct membership **membership,
+                                       struct flowring_error *error) {
+    struct membership *created = *membership = calloc(1, sizeof *created);
+    if (created == NULL)
+        return FAIL_NO_MEMORY(error);
+    created->node = node;
+    created->directory = (struct local_directory){node->config.data_dir, -1};
+    created->address = node->address;
+    address_set_port(&created->address, (uint16_t)node->config.cluster_port);
+    created->candidacy.state = FLOWRING_CONNECTING;
+    created->runtime.now_ns = linux_now_ns();
+    buffer_pool_init(&created->runtime.buffers, MIB);
+    monitor_init(&created->monitor, &created->runtime, NULL);
+    if (node->config.cluster_dir[0] != '\0' &&
+        realpath(node->config.cluster_dir, created->cluster_dir) == NULL)
+        return FAIL_SYSTEM(error, errno, "cannot find the cluster directory %s", node->config.cluster_dir);
+    return open_directory(&node->config, &created->directory.fd, error);
+}
+
+enum flowring_status membership_start(struct membership *membership, struct flowring_error *error) {
+    const struct node_config *config = &membership->node->config;
+    struct cluster_config cluster = {membership->node->network.context.config,
+                                     config->heartbeat_interval_ns,
+                                     config->heartbeat_misses,
+                                     {config->zookeeper, membership->cluster_dir[0] != '\0'
+                                                             ? membership->cluster_dir
+                                                             : config->zookeeper_root},
+                                     config->move_from};
+    cluster.link.purpose = LINK_FOR_CLUSTER;
+    cluster.link.timeout_ns =
+        MIN(MAX(config->heartbeat_interval_ns * config->heartbeat_misses, LINK_TIMEOUT_NS_MIN),
+            86400 * SECOND_NS);
+    cluster_init(&membership->cluster, &membership->runtime, &cluster);
+    listener_spare_descriptors(&membership->cluster.coordinator.listener, linux_descriptor_count_max());
+
+    enum flowring_status status = thread_start(&membership->thread, run, membership, "flowring-beat", error);
+    if (status == FLOWRING_OK &&
+        (status = thread_await_launch(&membership->thread, &membership->monitor, error)) == FLOWRING_OK) {
+        node_lock(membership->node);
+        progress_init(&membership->progress, &membership->node->sources,
+                      membership->cluster.agent.record.kind == RECORD_INFERRED);
+        membership->node->membership = membership;
+        membership_exchange(membership->node);
+        runtime_wake(&membership->node->runtime);
+        node_unlock(membership->node);
+    }
+    return status;
+}
+
+static bool has_left(const struct condition *condition) {
+    const struct cluster *cluster = condition->subject;
+    const struct roster_row *own = roster_find(&cluster->agent.roster, cluster->config.link.node_id);
+    if (!cluster->agent.is_served || own == NULL)
+        return true;
+    return id_is_zero(own->store.id)
+               ? own->member.state == FLOWRING_DISCONNECTED || own->member.state == FLOWRING_OFFLOADED
+               : own->is_held_final;
+}
+
+void membership_take_leave(struct membership *membership) {
+    if (membership == NULL)
+        return;
+    /* So that the roster has just what is left here, and how far the store got. */
+    struct flowring_node *node = membership->node;
+    node_lock(node);
+    progress_step(&membership->progress);
+    if (node->runtime.failure == FLOWRING_OK &&
+        membership->progress.safe_number != membership->progress.number)
+        monitor_sleep(&node->monitor, condition_of_safety(&node->store, membership->progress.position),
+                      linux_now_ns() + FAREWELL_NS);
+    membership_exchange(node);
+    node_unlock(node);
+
+    monitor_lock(&membership->monitor);
+    membership->cluster.agent.heartbeat.is_last = true;
+    runtime_wake(&membership->runtime);
+    monitor_sleep(&membership->monitor, (struct condition){has_left, &membership->cluster, 0},
+                  linux_now_ns() + FAREWELL_NS);
+    monitor_unlock(&membership->monitor);
+}
+
+void membership_destroy(struct membership *membership) {
+    if (membership == NULL)
+        return;
+    thread_stop(&membership->thread, &membership->monitor);
+    if (membership->runtime.io != NULL)
+        membership->runtime.io->destroy(membership->runtime.io);
+    if (membership->directory.fd >= 0)
+        (void)close(membership->directory.fd);
+    cluster_fini(&membership->cluster);
+    encoder_fini(&membership->members);
+    monitor_fini(&membership->monitor);
+    buffer_pool_fini(&membership->runtime.buffers);
+    free(membership);
+}
