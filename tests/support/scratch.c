@@ -100,8 +100,12 @@ static bool try_tree_remove(const char *path) {
     return nftw(path, remove_entry, OPEN_DIRECTORIES_MAX, FTW_DEPTH | FTW_PHYS) == 0 || !path_exists(path);
 }
 
+/* A running node may put a file into it meanwhile. */
 void tree_remove(const char *path) {
-    REQUIRE(try_tree_remove(path), "remove", path);
+    bool is_gone = try_tree_remove(path);
+    for (int tries = 0; !is_gone && errno == ENOTEMPTY && tries < 100; tries++)
+        is_gone = try_tree_remove(path);
+    REQUIRE(is_gone, "remove", path);
 }
 
 static void remove_scratch_dir(void) {

@@ -8,7 +8,8 @@ static void source_clear(struct source *source) {
         free(commit);
     LIST_EACH_SAFE (commit, &source->released, struct prepared_commit, entry)
         free(commit);
-    index_remove(&source->sources->by_key, source, by_name);
+    if (index_find(&source->sources->by_key, source->key, by_name) == source) /* Unless memory ran out. */
+        index_remove(&source->sources->by_key, source, by_name);
     list_remove(&source->entry);
     inquiry_close(source);
     encoder_fini(&source->bytes);
