@@ -19,6 +19,7 @@ set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=) # Assertions name files from the root.
 
 if(FLOWRING_SANITIZE)
     add_compile_options(-fsanitize=${FLOWRING_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -33,7 +33,7 @@ static void forget_lanes(struct queue *queue) {
 
 void queue_init(struct queue *queue, struct balancer *balancer, struct store_queue *stored) {
     *queue = (struct queue){.balancer = balancer, .stored = stored, .behind_since_ns = NEVER};
-    INVARIANT(store_give_stream(balancer->store, stored));
+    ASSERT(store_give_stream(balancer->store, stored));
     stored->holder = NULL;
     queue->unrouted = store_shelf(balancer->store, stored, &(struct shelf_key){.kind = SHELF_WAITING});
     if (queue->unrouted != NULL)

@@ -1,12 +1,9 @@
 /* Clocks, and waits that Ctrl-C can end. */
 #pragma once
 
-#include <flowring/flowring.h>
+#include "transport/base/basics.h"
 
 #include <poll.h>
-
-#define MILLISECOND_NS UINT64_C(1000000)
-#define SECOND_NS UINT64_C(1000000000)
 
 /* No wait sleeps longer than this without looking whether it should end. */
 enum { TICK_MS = 50 };

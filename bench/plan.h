@@ -1,11 +1,11 @@
 /* The work of one trial. */
 #pragma once
 
+#include "transport/base/basics.h"
 #include "bench/corpus.h"
 #include "node/program/base/flags.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum { RECEIVERS_MAX = 256, THREADS_MAX = 64, QUEUES_MAX = 4096, SIZE_BYTES_MAX = 64 << 20 };
 

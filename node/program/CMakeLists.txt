@@ -1,10 +1,12 @@
 flowring_require(pidfd_open sys/pidfd.h ""
                  "The program needs glibc 2.36 or later. To build only the library: -DFLOWRING_PROGRAM=OFF")
 
-# What every command builds on, bench included.
+# What every command builds on, bench included. The library's copy of the basics is hidden, so they are linked again.
 pkg_check_modules(BASE_NEEDS REQUIRED IMPORTED_TARGET libxxhash)
 file(GLOB base_sources CONFIGURE_DEPENDS base/*.c)
-add_library(flowring-base STATIC ${base_sources})
+add_library(flowring-base STATIC ${base_sources}
+            "$<FILTER:$<TARGET_OBJECTS:flowring-objects>,INCLUDE,/transport/base/>")
+add_dependencies(flowring-base flowring-objects)
 target_include_directories(flowring-base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(flowring-base PUBLIC flowring::static Threads::Threads PRIVATE PkgConfig::BASE_NEEDS flowring-warnings)
 

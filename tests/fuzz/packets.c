@@ -15,7 +15,7 @@ struct reading {
 static struct reading read_in_pieces(struct flowring_slice input, bool is_compressed, size_t piece_size) {
     struct packet_decoder decoder = {.is_compressed = is_compressed};
     struct packet_encoder encoder = {.compresses = false};
-    struct buffer out = {0};
+    struct encoder out = {0};
     struct reading reading = {0, 0, false};
     enum packet_event event = PACKET_STARVED;
 
@@ -36,7 +36,7 @@ static struct reading read_in_pieces(struct flowring_slice input, bool is_compre
         REQUIRE(event == PACKET_REFUSED ? decoder.fault != NULL : piece.size == 0);
     }
     reading.is_taken = event != PACKET_REFUSED && !decoder.is_amid_packet;
-    buffer_free(&out);
+    encoder_fini(&out);
     packet_decoder_fini(&decoder);
     return reading;
 }
@@ -58,14 +58,14 @@ void fuzz_make_seeds(void) {
 
     for (unsigned compresses = 0; compresses < 2; compresses++) {
         struct packet_encoder encoder = {.compresses = compresses == 1};
-        struct buffer out = {0};
+        struct encoder out = {0};
         for (size_t index = 0; index < (compresses == 1 ? 4 : 2); index++) {
             packet_encode_begin(&encoder, attributes, index % 2 * 2, sizes[index], &out);
             packet_encode_content(&encoder, (struct flowring_slice){zeros, sizes[index]}, &out);
             packet_encode_end(&encoder, &out);
-            fuzz_plant_choice(compresses, buffer_slice(&out));
+            fuzz_plant_choice(compresses, encoder_slice(&out));
         }
-        buffer_free(&out);
+        encoder_fini(&out);
         packet_encoder_fini(&encoder);
     }
 }

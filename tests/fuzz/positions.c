@@ -11,7 +11,7 @@ static const struct directory_config DELETING = {.path = "inbox", .deletes = tru
 enum source { TAIL, DIRECTORY_KEEPING, DIRECTORY_DELETING, SOURCE_COUNT };
 
 /* Decodes a position, and encodes what it understood. */
-static bool rewrite(enum source source, struct flowring_slice bytes, struct buffer *out) {
+static bool rewrite(enum source source, struct flowring_slice bytes, struct encoder *out) {
     const struct directory_config *config = source == DIRECTORY_KEEPING ? &KEEPING : &DELETING;
     struct record saved = {.rest = bytes};
     struct position position;
@@ -32,15 +32,15 @@ static bool rewrite(enum source source, struct flowring_slice bytes, struct buff
 
 bool fuzz_try(struct flowring_slice input) {
     enum source source = fuzz_choose(&input, SOURCE_COUNT);
-    struct buffer once = {0};
-    struct buffer twice = {0};
+    struct encoder once = {0};
+    struct encoder twice = {0};
 
     bool is_taken = rewrite(source, input, &once);
     if (is_taken)
-        REQUIRE(rewrite(source, buffer_slice(&once), &twice) && once.size == twice.size &&
+        REQUIRE(rewrite(source, encoder_slice(&once), &twice) && once.size == twice.size &&
                 memcmp(once.data, twice.data, once.size) == 0);
-    buffer_free(&once);
-    buffer_free(&twice);
+    encoder_fini(&once);
+    encoder_fini(&twice);
     return is_taken;
 }
 
@@ -49,11 +49,11 @@ void fuzz_make_seeds(void) {
                                  {.offset = 9, .is_live = true}};
     struct position position = {.horizon_ns = 5};
     struct progress progress;
-    struct buffer seed = {0};
+    struct encoder seed = {0};
 
-    buffer_append(&position.loose_marks, marks, sizeof marks);
+    encode_raw(&position.loose_marks, marks, sizeof marks);
     position_encode(&position, ROTATED, &seed);
-    fuzz_plant_choice(TAIL, buffer_slice(&seed));
+    fuzz_plant_choice(TAIL, encoder_slice(&seed));
     position_free(&position);
 
     REQUIRE(progress_decode(&progress, &KEEPING, &(struct record){0}));
@@ -61,8 +61,8 @@ void fuzz_make_seeds(void) {
     REQUIRE(table_add(&progress.folders, 1) && table_add(&progress.owed, 2) &&
             table_add(&progress.delivered, 3));
     progress_encode(&progress, &KEEPING, &seed);
-    fuzz_plant_choice(DIRECTORY_KEEPING, buffer_slice(&seed));
-    fuzz_plant_choice(DIRECTORY_DELETING, buffer_slice(&seed));
+    fuzz_plant_choice(DIRECTORY_KEEPING, encoder_slice(&seed));
+    fuzz_plant_choice(DIRECTORY_DELETING, encoder_slice(&seed));
     progress_free(&progress);
-    buffer_free(&seed);
+    encoder_fini(&seed);
 }

@@ -31,7 +31,7 @@ bool fuzz_try(struct flowring_slice input) {
     return raw_converse(&ports, &(struct raw_line){receive, transmit, greet, &input, {"", ""}});
 }
 
-static void add_texts(struct buffer *out, const char *const *texts) {
+static void add_texts(struct encoder *out, const char *const *texts) {
     for (; *texts != NULL; texts++)
         wire_add_text(out, *texts);
 }
@@ -41,8 +41,8 @@ static void add_texts(struct buffer *out, const char *const *texts) {
 void fuzz_make_seeds(void) {
     for (int compresses = 0; compresses < 2; compresses++) {
         struct packet_encoder encoder = {.compresses = compresses == 1};
-        struct buffer out = {0};
-        buffer_append(&out, RAW_MAGIC, strlen(RAW_MAGIC));
+        struct encoder out = {0};
+        encode_raw(&out, RAW_MAGIC, strlen(RAW_MAGIC));
         for (uint32_t version = RAW_PROTOCOL_VERSION + 1; version >= RAW_PROTOCOL_VERSION; version--) {
             wire_add_text(&out, RAW_PROTOCOL);
             wire_add_i32(&out, version);
@@ -61,8 +61,8 @@ void fuzz_make_seeds(void) {
         }
         wire_add_response(&out, RESPONSE_CONFIRM, "");
         wire_add_text(&out, "SHUTDOWN");
-        fuzz_plant(buffer_slice(&out));
-        buffer_free(&out);
+        fuzz_plant(encoder_slice(&out));
+        encoder_fini(&out);
         packet_encoder_fini(&encoder);
     }
 }

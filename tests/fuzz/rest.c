@@ -113,7 +113,7 @@ bool fuzz_try(struct flowring_slice input) {
     return has_ended_one;
 }
 
-static void add_request(struct buffer *out, const char *method, const char *path, bool compresses,
+static void add_request(struct encoder *out, const char *method, const char *path, bool compresses,
                         struct flowring_slice body) {
     const struct flowring_slice fields[FIELD_COUNT] = {flowring_text(method),
                                                        flowring_text(path),
@@ -125,7 +125,7 @@ static void add_request(struct buffer *out, const char *method, const char *path
 
     for (enum field field = 0; field < FIELD_COUNT; field++) {
         wire_add_byte(out, (uint8_t)fields[field].size);
-        buffer_append(out, fields[field].data, fields[field].size);
+        encode_raw(out, fields[field].data, fields[field].size);
     }
 }
 
@@ -134,19 +134,19 @@ void fuzz_make_seeds(void) {
 
     for (int compresses = 0; compresses < 2; compresses++) {
         struct packet_encoder encoder = {.compresses = compresses == 1};
-        struct buffer out = {0}, packet = {0};
+        struct encoder out = {0}, packet = {0};
         packet_encode_begin(&encoder, NULL, 0, 0, &packet);
         packet_encode_end(&encoder, &packet);
         add_request(&out, "GET", REST_API_PREFIX "site-to-site", false, none);
         add_request(&out, "GET", REST_API_PREFIX "site-to-site/peers", false, none);
         add_request(&out, "POST", REST_API_PREFIX "data-transfer/input-ports/" PORT "/transactions", false,
                     none);
-        add_request(&out, "POST", LATEST "/flow-files", compresses == 1, buffer_slice(&packet));
+        add_request(&out, "POST", LATEST "/flow-files", compresses == 1, encoder_slice(&packet));
         add_request(&out, "PUT", LATEST, false, none);
         add_request(&out, "DELETE", LATEST, false, none);
-        fuzz_plant(buffer_slice(&out));
-        buffer_free(&out);
-        buffer_free(&packet);
+        fuzz_plant(encoder_slice(&out));
+        encoder_fini(&out);
+        encoder_fini(&packet);
         packet_encoder_fini(&encoder);
     }
 }

@@ -74,7 +74,7 @@ bool fuzz_try(struct flowring_slice input) {
 }
 
 void fuzz_make_seeds(void) {
-    struct buffer bytes = {0};
+    struct encoder bytes = {0};
 
     fuzz_plant_choice(URLS, flowring_text("https://nifi-1:8443/nifi, https://[::1]/proxy/nifi-api/"));
     fuzz_plant_choice(
@@ -90,9 +90,9 @@ void fuzz_make_seeds(void) {
     wire_add_i32(&bytes, 10000);
     wire_add_byte(&bytes, true);
     wire_add_i32(&bytes, 7);
-    fuzz_plant_choice(RAW_PEERS, buffer_slice(&bytes));
+    fuzz_plant_choice(RAW_PEERS, encoder_slice(&bytes));
     bytes.size = 0;
     wire_add_response(&bytes, RESPONSE_UNAUTHORIZED, "unknown user");
-    fuzz_plant_choice(RAW_RESPONSE, buffer_slice(&bytes));
-    buffer_free(&bytes);
+    fuzz_plant_choice(RAW_RESPONSE, encoder_slice(&bytes));
+    encoder_fini(&bytes);
 }

@@ -10,11 +10,11 @@
 #define STORE "- {name: store, type: write, from: q, directory: out, format: flowfile-v3}\n"
 #define FLOW(queue, processors) "queues: {q: {" queue "}}\nprocessors:\n" processors
 
-static struct buffer sent;
+static struct encoder sent;
 
 static void clean_up(void) {
     member_free(&a);
-    buffer_free(&sent);
+    encoder_fini(&sent);
 }
 
 TestSuite(files, .fini = clean_up);
@@ -28,7 +28,7 @@ static void drop_in_recordings(void) {
     for (const char *const *name = RECORDINGS; *name != NULL; name++) {
         struct flowring_slice package = recording(*name);
         drop_in(*name, package);
-        buffer_append(&sent, package.data, package.size);
+        encode_raw(&sent, package.data, package.size);
     }
 }
 
@@ -41,7 +41,7 @@ static void expect_output_as_sent(void) {
     EVENTUALLY(output_size() >= sent.size);
     await_drained(&a);
     member_stop(&a);
-    expect_bytes(read_slice(scratch_path(OUTPUT)), buffer_slice(&sent));
+    expect_bytes(read_slice(scratch_path(OUTPUT)), encoder_slice(&sent));
 }
 
 Test(files, recorded_packages_are_written_back_byte_for_byte) {
@@ -58,7 +58,7 @@ Test(files, recorded_packages_and_large_content_are_exported_byte_for_byte) {
     start_node(&a, "a", FLOW("", READ("")));
     EVENTUALLY(queued_on(&a, "a") == 10);
     member_stop(&a);
-    expect_bytes(export_package(&a), buffer_slice(&sent));
+    expect_bytes(export_package(&a), encoder_slice(&sent));
 }
 
 Test(files, a_package_larger_than_its_queue_comes_once_across_kills) {
@@ -66,7 +66,7 @@ Test(files, a_package_larger_than_its_queue_comes_once_across_kills) {
 
     for (unsigned number = 0; number < 45; number++)
         append_record(&sent, number, sizes[number % (sizeof sizes / sizeof *sizes)]);
-    drop_in("large", buffer_slice(&sent));
+    drop_in("large", encoder_slice(&sent));
     start_node(&a, "a", FLOW("max-bytes: 1M", READ(", after: delete")));
     EVENTUALLY(queued_on(&a, "a") > 0);
     member_kill(&a);
@@ -95,7 +95,7 @@ Test(files, a_package_that_is_broken_off_is_reported_and_kept_until_it_is_whole)
 
     for (const char *const *name = RECORDINGS; *name != NULL; name++) {
         drop_in(*name, recording(*name));
-        buffer_append(&sent, recording(*name).data, recording(*name).size);
+        encode_raw(&sent, recording(*name).data, recording(*name).size);
         EVENTUALLY(!path_exists(scratch_path("in/%s", *name)));
     }
     expect_output_as_sent();
@@ -109,7 +109,7 @@ Test(files, a_kept_package_that_is_completed_comes_once) {
     start_node(&a, "a", FLOW("", READ("") STORE));
     member_await_log(&a, "is cut short");
     drop_in("several", package);
-    buffer_append(&sent, package.data, package.size);
+    encode_raw(&sent, package.data, package.size);
     expect_output_as_sent();
 }
 
@@ -139,7 +139,7 @@ Test(files, nothing_is_appended_to_a_package_that_ends_in_half_a_flowfile) {
 
     file_write(scratch_path("whole"), package.data, package.size);
     cr_assert_eq(rename(scratch_path("whole"), scratch_path(OUTPUT)), 0);
-    buffer_append(&sent, package.data, package.size);
-    buffer_append(&sent, package.data, package.size);
+    encode_raw(&sent, package.data, package.size);
+    encode_raw(&sent, package.data, package.size);
     expect_output_as_sent();
 }

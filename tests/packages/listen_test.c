@@ -87,13 +87,13 @@ static int post_text(const char *headers, const char *text) {
 /* A chunk for each byte, so that the processor gets them one by one. */
 static int post_bytewise(const char *headers, struct flowring_slice body) {
     int fd = begin(POST, scratch_text("%s" CHUNKED, headers));
-    struct buffer chunks = {0};
+    struct encoder chunks = {0};
 
     for (size_t index = 0; index < body.size; index++)
-        buffer_append(&chunks, (char[]){'1', '\r', '\n', ((const char *)body.data)[index], '\r', '\n'}, 6);
-    send_bytes(fd, buffer_slice(&chunks));
+        encode_raw(&chunks, (char[]){'1', '\r', '\n', ((const char *)body.data)[index], '\r', '\n'}, 6);
+    send_bytes(fd, encoder_slice(&chunks));
     http_write(fd, "0\r\n\r\n");
-    buffer_free(&chunks);
+    encoder_fini(&chunks);
     return http_finish(fd).status;
 }
 
@@ -166,7 +166,7 @@ Test(listen, recorded_packages_arrive_intact_whole_bytewise_and_as_posthttp_send
 
 Test(listen, a_request_that_is_broken_off_or_damaged_leaves_nothing) {
     struct flowring_slice compressed = gzipped(RECORDED "/several.flowfile");
-    struct buffer large = {0};
+    struct encoder large = {0};
 
     start_listening("", "");
     for (const char *const *name = RECORDINGS; *name != NULL; name++) {
@@ -180,11 +180,11 @@ Test(listen, a_request_that_is_broken_off_or_damaged_leaves_nothing) {
     }
     append_record(&large, 1, 3 << 20);
     int fd = begin_sized(POST, "", large.size + 1);
-    send_bytes(fd, buffer_slice(&large));
+    send_bytes(fd, encoder_slice(&large));
     close(fd);
-    buffer_append(&large, "junk", 4);
-    cr_assert_eq(ask(POST, AS_PACKAGE, buffer_slice(&large)).status, 400);
-    buffer_free(&large);
+    encode_raw(&large, "junk", 4);
+    cr_assert_eq(ask(POST, AS_PACKAGE, encoder_slice(&large)).status, 400);
+    encoder_fini(&large);
     cr_assert_eq(post_text(AS_PACKAGE, ""), 400);
     cr_assert_eq(post_text("Content-Encoding: gzip\r\n", "plain"), 400);
     compressed.size--;

@@ -61,12 +61,12 @@ Test(reader, takes_attributes_up_to_the_limit_of_a_put) {
     const uint32_t size_max = sizeof value - strlen("k") - 6;
 
     for (uint32_t size = size_max; size <= size_max + 1; size++) {
-        struct buffer package = {0};
-        buffer_append(&package, head, sizeof head - 1);
-        buffer_append(&package, &(uint32_t){htobe32(size)}, sizeof size);
-        buffer_append(&package, value, size);
-        buffer_append(&package, NO_CONTENT, 8);
-        expect_text(damage_in(buffer_slice(&package)), size == size_max ? "none" : "1 MiB");
-        buffer_free(&package);
+        struct encoder package = {0};
+        encode_raw(&package, head, sizeof head - 1);
+        encode_raw(&package, &(uint32_t){htobe32(size)}, sizeof size);
+        encode_raw(&package, value, size);
+        encode_raw(&package, NO_CONTENT, 8);
+        expect_text(damage_in(encoder_slice(&package)), size == size_max ? "none" : "1 MiB");
+        encoder_fini(&package);
     }
 }

@@ -76,16 +76,16 @@ json_t *unpack(struct flowring_slice package, size_t piece_size, const char **da
     return flowfiles;
 }
 
-void append_record(struct buffer *package, unsigned number, size_t content_size) {
+void append_record(struct encoder *package, unsigned number, size_t content_size) {
     static const char head[] = "NiFiFF3\0\3\0\10filename\0\1f\0\4path\0\2./\0\4uuid\0\10";
     uint64_t size = htobe64(content_size);
     char uuid[9];
 
     snprintf(uuid, sizeof uuid, "%08x", number);
-    buffer_append(package, head, sizeof head - 1);
-    buffer_append(package, uuid, strlen(uuid));
-    buffer_append(package, &size, sizeof size);
-    cr_assert(package->capacity - package->size >= content_size || buffer_grow(package, content_size));
+    encode_raw(package, head, sizeof head - 1);
+    encode_raw(package, uuid, strlen(uuid));
+    encode_raw(package, &size, sizeof size);
+    cr_assert(package->capacity - package->size >= content_size || encoder_grow(package, content_size));
     generator_fill(&(struct generator){.state = number}, package->data + package->size, content_size);
     package->size += content_size;
 }

@@ -19,7 +19,7 @@ json_t *recorded_flowfiles(const char *name);
 json_t *unpack(struct flowring_slice package, size_t piece_size, const char **damage);
 
 /* Appends a record with the attributes that every flowfile has, and with content that its number decides. */
-void append_record(struct buffer *package, unsigned number, size_t content_size);
+void append_record(struct encoder *package, unsigned number, size_t content_size);
 
 /* Runs `flowring journal export` on a member that has ended. */
 struct flowring_slice export_package(const struct member *member);

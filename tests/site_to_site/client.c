@@ -109,9 +109,9 @@ void call_write(struct call *call, struct flowring_slice bytes) {
     }
 }
 
-void call_flush(struct call *call, struct buffer *bytes) {
-    call_write(call, buffer_slice(bytes));
-    buffer_free(bytes);
+void call_flush(struct call *call, struct encoder *bytes) {
+    call_write(call, encoder_slice(bytes));
+    encoder_fini(bytes);
 }
 
 bool call_read(void *context, void *bytes, size_t size) {
@@ -147,20 +147,20 @@ void call_finish(struct call *call) {
 struct flowring_slice packet_of(const char *content) {
     const struct flowring_attribute filename = {flowring_text("filename"), flowring_text("test")};
     struct packet_encoder encoder = {.compresses = false};
-    struct buffer bytes = {0};
+    struct encoder bytes = {0};
 
     packet_encode_begin(&encoder, &filename, 1, strlen(content), &bytes);
     packet_encode_content(&encoder, flowring_text(content), &bytes);
     struct flowring_slice kept = {memcpy(scratch_text("%*s", (int)bytes.size, ""), bytes.data, bytes.size),
                                   bytes.size};
-    buffer_free(&bytes);
+    encoder_fini(&bytes);
     return kept;
 }
 
 /* ---- RAW ---- */
 
 void raw_request(struct call *call, const char *name) {
-    struct buffer bytes = {0};
+    struct encoder bytes = {0};
 
     wire_add_text(&bytes, name);
     call_flush(call, &bytes);
@@ -172,7 +172,7 @@ enum response_code raw_response(struct call *call) {
 }
 
 static bool offer_version(struct call *call, const char *name, uint32_t version) {
-    struct buffer bytes = {0};
+    struct encoder bytes = {0};
     uint8_t answer;
 
     wire_add_text(&bytes, name);
@@ -183,7 +183,7 @@ static bool offer_version(struct call *call, const char *name, uint32_t version)
 
 /* It offers version 5, as MiNiFi C++ does. The recordings have 6. */
 enum response_code raw_greet(struct call *call, const char *port_id, bool compresses) {
-    struct buffer bytes = {0};
+    struct encoder bytes = {0};
 
     call_write(call, flowring_text(RAW_MAGIC));
     if (!offer_version(call, RAW_PROTOCOL, 5))
@@ -219,17 +219,17 @@ struct call raw_open(const struct receiver *receiver, bool compresses) {
 }
 
 enum response_code raw_offer(struct call *call, struct flowring_slice packet, enum response_code then) {
-    struct buffer bytes = {0};
+    struct encoder bytes = {0};
 
     wire_add_text(&bytes, "SEND_FLOWFILES");
-    buffer_append(&bytes, packet.data, packet.size);
+    encode_raw(&bytes, packet.data, packet.size);
     wire_add_response(&bytes, then, "a reason");
     call_flush(call, &bytes);
     return then == RESPONSE_FINISH ? raw_response(call) : then;
 }
 
 enum response_code raw_confirm(struct call *call) {
-    struct buffer bytes = {0};
+    struct encoder bytes = {0};
 
     wire_add_response(&bytes, RESPONSE_CONFIRM, "CONFIRM_TRANSACTION");
     call_flush(call, &bytes);

@@ -47,7 +47,7 @@ bool call_read(void *call, void *bytes, size_t size);
 void call_close(struct call *call);
 
 /* Writes the buffer, and frees it. */
-void call_flush(struct call *call, struct buffer *bytes);
+void call_flush(struct call *call, struct encoder *bytes);
 
 /* Says no more, and waits for the node to hang up. */
 void call_finish(struct call *call);

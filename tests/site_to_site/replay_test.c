@@ -112,21 +112,21 @@ static void replay_raw(const struct recording *recording, bool trickles) {
 
 static void replay_all_raw(bool trickles) {
     struct recording peers = load("s2s-raw-peer-list");
-    struct buffer list = {0};
+    struct encoder list = {0};
 
     for (size_t index = 0; index < 2; index++) {
         struct recording recording = load(RAW_RECORDINGS[index]);
         if (index == 0) { /* The recorded list has three peers. This is its first, with our port. */
             wire_add_i32(&list, 1);
-            buffer_append(&list, (const char *)peers.turns[5].data + 4, 2 + strlen("127.0.0.1"));
+            encode_raw(&list, (const char *)peers.turns[5].data + 4, 2 + strlen("127.0.0.1"));
             wire_add_i32(&list, a.raw_port);
-            buffer_append(&list, (const char *)peers.turns[5].data + list.size, 5);
-            peers.turns[5] = buffer_slice(&list);
+            encode_raw(&list, (const char *)peers.turns[5].data + list.size, 5);
+            peers.turns[5] = encoder_slice(&list);
             replay_raw(&peers, trickles);
         }
         replay_raw(&recording, trickles);
     }
-    buffer_free(&list);
+    encoder_fini(&list);
     expect_flowfiles_of(RAW_RECORDINGS);
 }
 
@@ -141,15 +141,15 @@ Test(replay, raw_recordings_work_one_byte_at_a_time) {
 Test(replay, raw_recordings_broken_off_leave_nothing) {
     for (size_t index = 0; index < 3; index++) {
         struct recording recording = load(index < 2 ? RAW_RECORDINGS[index] : "s2s-raw-peer-list");
-        struct buffer said = {0};
+        struct encoder said = {0};
         for (size_t turn = 0; turn <= RAW_CONFIRMATION_TURN; turn += 2)
-            buffer_append(&said, recording.turns[turn].data, recording.turns[turn].size);
+            encode_raw(&said, recording.turns[turn].data, recording.turns[turn].size);
         for (size_t size = 0; size < said.size; size += size + 40 < said.size ? 23 : 1) {
             struct call call = call_open(a.raw_port);
             call_write(&call, (struct flowring_slice){said.data, size});
             call_finish(&call);
         }
-        buffer_free(&said);
+        encoder_fini(&said);
     }
     expect_delivered(&a, 0);
 }

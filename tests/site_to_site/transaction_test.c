@@ -75,38 +75,38 @@ Test(transactions, the_last_of_a_name_wins_and_the_sender_cannot_say_where_it_is
         {"k", "first"}, {"s2s.host", "elsewhere"}, {"k", "last"}, {"", ""}};
     struct flowring_attribute attributes[4];
     struct packet_encoder encoder = {.compresses = false};
-    struct buffer packet = {0};
+    struct encoder packet = {0};
 
     for (size_t index = 0; index < 4; index++)
         attributes[index] =
             (struct flowring_attribute){flowring_text(texts[index][0]), flowring_text(texts[index][1])};
     packet_encode_begin(&encoder, attributes, 4, 0, &packet);
     receiver_start(&a, "a", USUAL_FLOW, NULL);
-    cr_expect_eq(http_end(&a, http_offer(&a, buffer_slice(&packet)), 12).status, 200);
+    cr_expect_eq(http_end(&a, http_offer(&a, encoder_slice(&packet)), 12).status, 200);
 
     json_t *lines = delivered(&a), *got = json_object_get(json_array_get(lines, 0), "attributes");
     cr_expect_str_eq(json_string_value(json_object_get(got, "k")), "last");
     cr_expect_str_eq(json_string_value(json_object_get(got, "s2s.host")), "127.0.0.1");
     cr_expect(json_object_get(got, "") != NULL && json_object_get(got, "uuid") != NULL);
     json_decref(lines);
-    buffer_free(&packet);
+    encoder_fini(&packet);
 }
 
 static enum response_code send_zeros(uint64_t size) {
     static const char zeros[CHUNK_BYTES];
     struct packet_encoder encoder = {.compresses = true};
-    struct buffer packet = {0};
+    struct encoder packet = {0};
     struct call call = raw_open(&a, true);
 
     packet_encode_begin(&encoder, NULL, 0, size, &packet);
     for (uint64_t done = 0; done < size; done += sizeof zeros)
         packet_encode_content(&encoder, (struct flowring_slice){zeros, sizeof zeros}, &packet);
     packet_encode_end(&encoder, &packet);
-    enum response_code code = raw_offer(&call, buffer_slice(&packet), RESPONSE_FINISH);
+    enum response_code code = raw_offer(&call, encoder_slice(&packet), RESPONSE_FINISH);
     if (code == RESPONSE_CONFIRM)
         code = raw_confirm(&call);
     call_close(&call);
-    buffer_free(&packet);
+    encoder_fini(&packet);
     packet_encoder_fini(&encoder);
     return code;
 }
@@ -198,20 +198,20 @@ static int upload_compressed(struct flowring_slice body) {
 
 Test(transactions, http_takes_compression_and_refuses_a_chunk_with_any_byte_damaged) {
     struct packet_encoder encoder = {.compresses = true};
-    struct buffer packet = {0};
+    struct encoder packet = {0};
 
     packet_encode_begin(&encoder, NULL, 0, strlen("content"), &packet);
     packet_encode_content(&encoder, flowring_text("content"), &packet);
     packet_encode_end(&encoder, &packet);
     receiver_start(&a, "a", USUAL_FLOW, NULL);
-    cr_expect_eq(upload_compressed(buffer_slice(&packet)), 202);
+    cr_expect_eq(upload_compressed(encoder_slice(&packet)), 202);
     for (size_t index = 0; index < packet.size; index++) {
         packet.data[index] = (char)~packet.data[index];
-        cr_expect_eq(upload_compressed(buffer_slice(&packet)), 400, "byte %zu", index);
+        cr_expect_eq(upload_compressed(encoder_slice(&packet)), 400, "byte %zu", index);
         packet.data[index] = (char)~packet.data[index];
     }
     expect_delivered(&a, 1);
-    buffer_free(&packet);
+    encoder_fini(&packet);
     packet_encoder_fini(&encoder);
 }
 

@@ -14,8 +14,13 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
-/* For our own mistakes only, and kept in releases: stopping is better than corrupting a journal. */
-#define INVARIANT(condition) ((condition) ? (void)0 : __builtin_trap())
+/*
+ * For our own mistakes only, and kept in releases: stopping is better than corrupting a journal. A sentence may
+ * follow the condition, to say which rule it stands for. Both are printed, with the file and the line.
+ */
+#define ASSERT(condition, ...) ((condition) ? (void)0 : assertion_failed(__FILE__, __LINE__, #condition, "" __VA_ARGS__))
+
+__attribute__((cold, noreturn)) void assertion_failed(const char *file, int line, const char *condition, const char *rule);
 
 enum { NAME_SIZE = FLOWRING_NAME_BYTES_MAX + 1 };
 

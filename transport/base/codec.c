@@ -7,27 +7,16 @@ void encoder_fini(struct encoder *encoder) {
     *encoder = (struct encoder){0};
 }
 
-uint8_t *encoder_extend(struct encoder *encoder, size_t size) {
-    if (encoder->failed)
-        return NULL;
-    if (encoder->data == NULL || size > encoder->capacity - encoder->size) {
-        size_t capacity = MAX(encoder->size + size, 2 * encoder->capacity + 64);
-        uint8_t *data = realloc(encoder->data, capacity);
-        if (data == NULL) {
-            encoder->failed = true;
-            return NULL;
-        }
-        encoder->data = data;
-        encoder->capacity = capacity;
+bool encoder_grow(struct encoder *encoder, size_t more_bytes) {
+    size_t capacity = MAX(encoder->size + more_bytes, 2 * encoder->capacity + 64);
+    uint8_t *data = realloc(encoder->data, capacity);
+    if (data == NULL) {
+        encoder->failed = true;
+        return false;
     }
-    encoder->size += size;
-    return encoder->data + encoder->size - size;
-}
-
-void encode_raw(struct encoder *encoder, const void *data, size_t size) {
-    uint8_t *at = encoder_extend(encoder, size);
-    if (at != NULL)
-        bytes_copy(at, (struct flowring_slice){data, size});
+    encoder->data = data;
+    encoder->capacity = capacity;
+    return true;
 }
 
 void encode_number(struct encoder *encoder, uint64_t number) {

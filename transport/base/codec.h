@@ -59,14 +59,33 @@ struct encoder {
 };
 
 void encoder_fini(struct encoder *encoder);
-void encode_raw(struct encoder *encoder, const void *data, size_t size);
 void encode_number(struct encoder *encoder, uint64_t number);
 void encode_slice(struct encoder *encoder, struct flowring_slice slice);
 void encode_name(struct encoder *encoder, const char *name);
 void encode_id(struct encoder *encoder, struct flowring_id id);
 
+/* Makes room for so many more bytes, whatever room there is. */
+bool encoder_grow(struct encoder *encoder, size_t more_bytes);
+
 /* Adds `size` bytes for the caller to fill. Returns NULL after a failure. */
-uint8_t *encoder_extend(struct encoder *encoder, size_t size);
+static inline uint8_t *encoder_extend(struct encoder *encoder, size_t size) {
+    bool has_room = encoder->data != NULL && size <= encoder->capacity - encoder->size;
+    if (encoder->failed || (!has_room && !encoder_grow(encoder, size)))
+        return NULL;
+    encoder->size += size;
+    return encoder->data + encoder->size - size;
+}
+
+static inline void encode_raw(struct encoder *encoder, const void *data, size_t size) {
+    uint8_t *at = encoder_extend(encoder, size);
+    if (at != NULL)
+        bytes_copy(at, (struct flowring_slice){data, size});
+}
+
+/* For one that holds text. */
+static inline char *encoder_text(const struct encoder *encoder) {
+    return (char *)encoder->data;
+}
 
 static inline struct encoder *encoder_reset(struct encoder *encoder) {
     encoder->size = 0;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 static const char *remedy_for(int code) {
     switch (code) {
@@ -40,4 +41,10 @@ void error_write_system(struct flowring_error *error, int code, const char *form
     (void)vsnprintf(attempt, sizeof attempt, format, arguments);
     va_end(arguments);
     error_write(error, "%s: %s%s", attempt, strerror_r(code, cause, sizeof cause), remedy_for(code));
+}
+
+void assertion_failed(const char *file, int line, const char *condition, const char *rule) {
+    (void)fprintf(stderr, "flowring: %s:%d: the assertion \"%s\" has failed%s%s; please report this bug\n", file, line,
+                  condition, rule[0] != '\0' ? ": " : "", rule);
+    abort();
 }

@@ -81,7 +81,7 @@ size_t gather_peek(const struct gather *gather, size_t bytes_max, struct iovec *
 }
 
 void gather_read(const struct gather *gather, uint8_t *to, size_t bytes) {
-    INVARIANT(bytes <= gather->bytes);
+    ASSERT(bytes <= gather->bytes);
     for (size_t i = gather->first; bytes > 0; i++) {
         const struct gather_chunk *chunk = &gather->chunks[i];
         size_t size = MIN(bytes, chunk->size);
@@ -91,7 +91,7 @@ void gather_read(const struct gather *gather, uint8_t *to, size_t bytes) {
 }
 
 void gather_consume(struct gather *gather, size_t bytes) {
-    INVARIANT(bytes <= gather->bytes);
+    ASSERT(bytes <= gather->bytes);
     gather->bytes -= bytes;
     while (bytes > 0) {
         struct gather_chunk *chunk = &gather->chunks[gather->first];

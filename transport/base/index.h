@@ -41,6 +41,6 @@ static inline bool index_add(struct index *index, void *item, index_order *order
 }
 
 static inline void index_remove(struct index *index, const void *item, index_order *order) {
-    INVARIANT(tdelete(item, &index->root, order) != NULL);
+    ASSERT(tdelete(item, &index->root, order) != NULL);
     index->count--;
 }

@@ -9,18 +9,18 @@
 static inline int thread_spawn(pthread_t *thread, void *(*run)(void *), void *argument, const char *name) {
     sigset_t all;
     sigset_t hosts;
-    INVARIANT(sigfillset(&all) == 0 && pthread_sigmask(SIG_SETMASK, &all, &hosts) == 0);
+    ASSERT(sigfillset(&all) == 0 && pthread_sigmask(SIG_SETMASK, &all, &hosts) == 0);
     int code = pthread_create(thread, NULL, run, argument);
-    INVARIANT(pthread_sigmask(SIG_SETMASK, &hosts, NULL) == 0);
+    ASSERT(pthread_sigmask(SIG_SETMASK, &hosts, NULL) == 0);
     if (code == 0)
         (void)pthread_setname_np(*thread, name); /* Only for top and perf. */
     return code;
 }
 
 static inline void mutex_lock(pthread_mutex_t *mutex) {
-    INVARIANT(pthread_mutex_lock(mutex) == 0);
+    ASSERT(pthread_mutex_lock(mutex) == 0);
 }
 
 static inline void mutex_unlock(pthread_mutex_t *mutex) {
-    INVARIANT(pthread_mutex_unlock(mutex) == 0);
+    ASSERT(pthread_mutex_unlock(mutex) == 0);
 }

@@ -94,7 +94,7 @@ void view_release(struct batch_view *view) {
 }
 
 struct batch_cursor view_seek(const struct batch_view *view, uint32_t index) {
-    INVARIANT(index < view->count);
+    ASSERT(index < view->count);
     struct batch_cursor cursor = view->bookmarks[index / BOOKMARK_SPACING];
     struct batch_item skipped;
     for (index %= BOOKMARK_SPACING; index > 0; index--)

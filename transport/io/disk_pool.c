@@ -36,7 +36,7 @@ static void perform(struct disk_pool *pool, struct io_request *request) {
 static struct io_request *await_request(struct disk_pool *pool) {
     mutex_lock(&pool->lock);
     while (!pool->must_stop && list_is_empty(&pool->waiting))
-        INVARIANT(pthread_cond_wait(&pool->has_news, &pool->lock) == 0);
+        ASSERT(pthread_cond_wait(&pool->has_news, &pool->lock) == 0);
     struct io_request *request =
         pool->must_stop ? NULL : LIST_FIRST(&pool->waiting, struct io_request, entry);
     if (request != NULL)
@@ -61,7 +61,7 @@ void disk_pool_give(struct disk_pool *pool, struct io_request *request) {
     mutex_unlock(&pool->lock);
 
     if (pool->thread_count > 0)
-        INVARIANT(pthread_cond_signal(&pool->has_news) == 0);
+        ASSERT(pthread_cond_signal(&pool->has_news) == 0);
     else /* No thread is to be had just now. Waiting here is better than calling it a failed disk. */
         perform(pool, request);
 }
@@ -86,8 +86,8 @@ void disk_pool_fini(struct disk_pool *pool) {
     mutex_lock(&pool->lock);
     pool->must_stop = true;
     mutex_unlock(&pool->lock);
-    INVARIANT(pthread_cond_broadcast(&pool->has_news) == 0);
+    ASSERT(pthread_cond_broadcast(&pool->has_news) == 0);
     for (size_t i = 0; i < pool->thread_count; i++)
-        INVARIANT(pthread_join(pool->threads[i], NULL) == 0);
-    INVARIANT(pthread_cond_destroy(&pool->has_news) == 0 && pthread_mutex_destroy(&pool->lock) == 0);
+        ASSERT(pthread_join(pool->threads[i], NULL) == 0);
+    ASSERT(pthread_cond_destroy(&pool->has_news) == 0 && pthread_mutex_destroy(&pool->lock) == 0);
 }

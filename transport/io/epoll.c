@@ -114,7 +114,7 @@ static void cancel(struct io *io, struct io_request *request) {
     if (!io_is_on_socket(request) || request->outcome != UNFINISHED)
         return;
     if (list_is_empty(&request->entry))
-        INVARIANT(epoll_ctl(set_of(epoll, request), EPOLL_CTL_DEL, request->fd, NULL) == 0);
+        ASSERT(epoll_ctl(set_of(epoll, request), EPOLL_CTL_DEL, request->fd, NULL) == 0);
     list_remove(&request->entry);
     request->outcome = -ECANCELED;
     list_append(&epoll->finished, &request->entry);

@@ -105,7 +105,7 @@ struct io {
 };
 
 static inline void io_submit(struct io *io, struct io_request *request) {
-    INVARIANT(!request->pending);
+    ASSERT(!request->pending);
     request->pending = true;
     io->submit(io, request);
 }

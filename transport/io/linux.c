@@ -193,13 +193,13 @@ static int random_bytes(struct io *io, void *bytes, size_t size) {
 
 uint64_t linux_now_ns(void) {
     struct timespec now;
-    INVARIANT(clock_gettime(CLOCK_MONOTONIC, &now) == 0);
+    ASSERT(clock_gettime(CLOCK_MONOTONIC, &now) == 0);
     return (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
 }
 
 uint64_t linux_descriptor_count_max(void) {
     struct rlimit limit;
-    INVARIANT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    ASSERT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
     return limit.rlim_cur;
 }
 

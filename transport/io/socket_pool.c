@@ -84,7 +84,7 @@ static void rest_after_failure(struct socket_worker *worker, int result) {
     pool->failure = result;
     pool->own->wake(pool->own);
     while (!pool->must_stop && list_is_empty(&worker->orders))
-        INVARIANT(pthread_cond_wait(&pool->has_orders, &pool->lock) == 0);
+        ASSERT(pthread_cond_wait(&pool->has_orders, &pool->lock) == 0);
     mutex_unlock(&pool->lock);
 }
 
@@ -93,7 +93,7 @@ static void *work(void *argument) {
     struct socket_pool *pool = worker->pool;
     enum flowring_status status = pool->launch_status =
         io_create(&pool->config, &worker->io, pool->launch_error);
-    INVARIANT(sem_post(&pool->launched) == 0);
+    ASSERT(sem_post(&pool->launched) == 0);
     if (status != FLOWRING_OK)
         return NULL;
 
@@ -118,7 +118,7 @@ static void order(struct socket_pool *pool, struct job *job, bool cancels) {
     if (list_is_empty(&job->entry))
         list_append(&job->worker->orders, &job->entry);
     if (pool->failure < 0)
-        INVARIANT(pthread_cond_broadcast(&pool->has_orders) == 0);
+        ASSERT(pthread_cond_broadcast(&pool->has_orders) == 0);
     mutex_unlock(&pool->lock);
     job->worker->must_be_woken = true;
 }
@@ -194,12 +194,12 @@ static void stop(struct io *io) {
     struct socket_pool *pool = socket_pool_of(io);
     mutex_lock(&pool->lock);
     pool->must_stop = true;
-    INVARIANT(pthread_cond_broadcast(&pool->has_orders) == 0);
+    ASSERT(pthread_cond_broadcast(&pool->has_orders) == 0);
     mutex_unlock(&pool->lock);
     for (struct socket_worker *worker = pool->workers; worker < pool->workers + pool->worker_count;
          worker++) {
         worker->io->wake(worker->io);
-        INVARIANT(pthread_join(worker->thread, NULL) == 0);
+        ASSERT(pthread_join(worker->thread, NULL) == 0);
         worker->io->destroy(worker->io);
     }
     pool->own->stop(pool->own);
@@ -208,7 +208,7 @@ static void stop(struct io *io) {
 static void destroy(struct io *io) {
     struct socket_pool *pool = socket_pool_of(io);
     pool->own->destroy(pool->own);
-    INVARIANT(sem_destroy(&pool->launched) == 0 && pthread_cond_destroy(&pool->has_orders) == 0 &&
+    ASSERT(sem_destroy(&pool->launched) == 0 && pthread_cond_destroy(&pool->has_orders) == 0 &&
               pthread_mutex_destroy(&pool->lock) == 0);
     free(pool);
 }
@@ -223,7 +223,7 @@ static enum flowring_status hire(struct socket_pool *pool) {
     while (sem_wait(&pool->launched) != 0)
         continue;
     if (pool->launch_status != FLOWRING_OK)
-        INVARIANT(pthread_join(worker->thread, NULL) == 0);
+        ASSERT(pthread_join(worker->thread, NULL) == 0);
     else
         pool->worker_count++;
     return pool->launch_status;
@@ -247,7 +247,7 @@ enum flowring_status socket_pool_create(struct io_config *config, size_t thread_
     pool->io = (struct io){pool->own->system, submit, cancel, wait_until, complete, wake, stop, destroy};
     list_init(&pool->away);
     list_init(&pool->finished);
-    INVARIANT(sem_init(&pool->launched, 0, 0) == 0);
+    ASSERT(sem_init(&pool->launched, 0, 0) == 0);
 
     while (status == FLOWRING_OK && pool->worker_count < thread_count - 1)
         status = hire(pool);

@@ -248,9 +248,9 @@ static int sleep_beside_ring(struct uring *uring, uint64_t deadline_ns) {
     struct pollfd sources[] = {{.fd = uring->bell, .events = POLLIN},
                                {.fd = ring->ring_fd, .events = POLLIN}};
     struct timespec left = time_until(deadline_ns);
-    INVARIANT(io_uring_cq_eventfd_toggle(ring, true) == 0);
+    ASSERT(io_uring_cq_eventfd_toggle(ring, true) == 0);
     int count = ppoll(sources, COUNT_OF(sources), deadline_ns == NEVER ? NULL : &left, NULL);
-    INVARIANT(io_uring_cq_eventfd_toggle(ring, false) == 0);
+    ASSERT(io_uring_cq_eventfd_toggle(ring, false) == 0);
     if (count <= 0)
         return count == 0 || errno == ENOMEM ? 0 : -errno;
     if (sources[0].revents != 0 && eventfd_read(uring->bell, &(eventfd_t){0}) < 0)

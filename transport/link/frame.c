@@ -45,7 +45,7 @@ uint64_t frame_checksum(const struct frame_header *header, const void *fields) {
 
 void frame_write(struct gather *out, enum frame_type type, struct flowring_slice fields,
                  struct buffer *batch) {
-    INVARIANT(fields.size <= FRAME_FIELD_BYTES_MAX);
+    ASSERT(fields.size <= FRAME_FIELD_BYTES_MAX);
     struct frame_header header = {(uint16_t)type, (uint16_t)fields.size,
                                   batch != NULL ? (uint32_t)batch->size : 0, 0};
     header.checksum = frame_checksum(&header, fields.data);

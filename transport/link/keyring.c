@@ -3,7 +3,7 @@
 #include "transport/base/codec.h"
 
 bool keyring_add(struct keyring *keyring, struct flowring_slice secret) {
-    INVARIANT(keyring->count < SECRET_COUNT_MAX && secret.size <= SECRET_BYTES_MAX);
+    ASSERT(keyring->count < SECRET_COUNT_MAX && secret.size <= SECRET_BYTES_MAX);
     struct secret *added = &keyring->secrets[keyring->count++];
     bytes_copy(added->bytes, secret);
     added->size = secret.size;

@@ -59,7 +59,7 @@ bool operation_perform(struct store *store, const struct operation *operation) {
     }
     if (!store->is_reading)
         journal_append(&store->journal, encoder_slice(&store->scratch));
-    INVARIANT(operation_apply(store, operation) || runtime->failure != FLOWRING_OK);
+    ASSERT(operation_apply(store, operation) || runtime->failure != FLOWRING_OK);
     store->journal.checkpoint_bytes = checkpoint_estimate(store);
     return runtime->failure == FLOWRING_OK;
 }

@@ -36,7 +36,7 @@ static void pass_bulletins_up(struct flowring_node *node, struct membership *mem
         struct timespec now;
         if (event->kind != FLOWRING_EVENT_BULLETIN && event->kind != FLOWRING_EVENT_FAILED)
             continue;
-        INVARIANT(clock_gettime(CLOCK_REALTIME, &now) == 0);
+        ASSERT(clock_gettime(CLOCK_REALTIME, &now) == 0);
         struct bulletin bulletin = {"", (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / MILLISECOND_NS,
                                     event->text};
         name_copy(bulletin.node_id, node->config.id);

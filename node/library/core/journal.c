@@ -181,7 +181,7 @@ static enum flowring_status show(struct inspection *inspection) {
 /* So that a snapshot, or a disk that the kernel has made read-only, can be read. */
 static int open_to_read(struct io *io, int directory, const char *name, bool create) {
     (void)io;
-    INVARIANT(!create);
+    ASSERT(!create);
     int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
 }

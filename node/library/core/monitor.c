@@ -25,7 +25,7 @@ void monitor_init(struct monitor *monitor, struct runtime *runtime, struct journ
 }
 
 void monitor_fini(struct monitor *monitor) {
-    INVARIANT(pthread_mutex_destroy(&monitor->lock) == 0);
+    ASSERT(pthread_mutex_destroy(&monitor->lock) == 0);
 }
 
 static bool has_ended(const struct monitor *monitor) {
@@ -52,7 +52,7 @@ static void lock(struct monitor *monitor, bool may_yield) {
         if (may_yield)
             (void)sched_yield(); /* It cannot fail on Linux. */
     }
-    INVARIANT(pthread_mutex_lock(&monitor->lock) == 0);
+    ASSERT(pthread_mutex_lock(&monitor->lock) == 0);
 }
 
 void monitor_lock(struct monitor *monitor) {
@@ -140,11 +140,11 @@ static void choose_waiters(struct monitor *monitor, struct list *chosen) {
 
 /* Waking comes after the unlock, or each would wake only to block on it. */
 static void let_go(struct monitor *monitor, struct list *chosen, bool wakes_io) {
-    INVARIANT(pthread_mutex_unlock(&monitor->lock) == 0);
+    ASSERT(pthread_mutex_unlock(&monitor->lock) == 0);
     if (wakes_io)
         monitor->runtime->io->wake(monitor->runtime->io);
     LIST_EACH_SAFE (waiter, chosen, struct waiter, entry)
-        INVARIANT(sem_post(&waiter->woken) == 0);
+        ASSERT(sem_post(&waiter->woken) == 0);
 }
 
 static bool must_wake_io(struct monitor *monitor) {
@@ -198,7 +198,7 @@ static bool poll_for_post(sem_t *semaphore, uint64_t deadline_ns) {
 }
 
 static void sleep_as(struct monitor *monitor, struct waiter *waiter, uint64_t deadline_ns) {
-    INVARIANT(sem_init(&waiter->woken, 0, 0) == 0);
+    ASSERT(sem_init(&waiter->woken, 0, 0) == 0);
     list_append(&monitor->waiters, &waiter->entry);
     uint64_t busy_until_ns = MIN(monitor->runtime->now_ns + POLL_NS, deadline_ns);
     monitor_unlock(monitor);
@@ -210,7 +210,7 @@ static void sleep_as(struct monitor *monitor, struct waiter *waiter, uint64_t de
         list_remove(&waiter->entry);
     else if (!was_posted) /* The post is on its way, and must not land on a dead stack. */
         await_post(&waiter->woken, NEVER);
-    INVARIANT(sem_destroy(&waiter->woken) == 0);
+    ASSERT(sem_destroy(&waiter->woken) == 0);
 }
 
 void monitor_sleep(struct monitor *monitor, struct condition condition, uint64_t deadline_ns) {

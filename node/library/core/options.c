@@ -288,7 +288,7 @@ static enum flowring_status apply_all(const struct option *table, const struct f
                                       void *config, struct flowring_error *error) {
     for (const struct option *option = table; option->parse != NULL; option++)
         if (option->shown.preset != NULL)
-            INVARIANT(apply(option, option->shown.preset, config, NULL) == FLOWRING_OK);
+            ASSERT(apply(option, option->shown.preset, config, NULL) == FLOWRING_OK);
 
     for (; settings != NULL && settings->name != NULL; settings++) {
         const struct option *option = table;

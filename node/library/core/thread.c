@@ -37,7 +37,7 @@ void thread_stop(struct node_thread *thread, struct monitor *monitor) {
     thread->must_stop = true;
     runtime_wake(monitor->runtime);
     monitor_unlock(monitor);
-    INVARIANT(pthread_join(thread->id, NULL) == 0);
+    ASSERT(pthread_join(thread->id, NULL) == 0);
     thread->is_started = false;
 }
 

@@ -1,7 +1,8 @@
 #include "node/program/admin/body.h"
 
+#include "transport/base/basics.h"
+
 #include <stdlib.h>
-#include <sys/param.h>
 
 bool body_append(struct body *body, const void *bytes, size_t size) {
     body->is_too_large |= size > body->size_max - body->size;

@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/param.h>
 
 #define CHALLENGE_LIFE_NS (10 * SECOND_NS)
 
@@ -93,19 +92,19 @@ static bool bears_token(const struct guard *guard, const char *authorization) {
 
 static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind, const char *name,
                                      const char *value) {
-    struct buffer *query = context;
+    struct encoder *query = context;
 
     (void)kind;
-    buffer_append(query, "&", query->size > 0);
-    buffer_append(query, name, strlen(name));
-    buffer_append(query, "=", 1);
-    buffer_append(query, value, value != NULL ? strlen(value) : 0);
+    encode_raw(query, "&", query->size > 0);
+    encode_raw(query, name, strlen(name));
+    encode_raw(query, "=", 1);
+    encode_raw(query, value, value != NULL ? strlen(value) : 0);
     return MHD_YES;
 }
 
 static bool bears_signature(struct guard *guard, const struct http_request *head, const char *header,
                             struct pass *pass) {
-    struct buffer query = {0};
+    struct encoder query = {0};
     struct hex challenge;
     struct pass shown;
     bool is_signed = false;
@@ -113,12 +112,12 @@ static bool bears_signature(struct guard *guard, const struct http_request *head
     if (sscanf(header, "%64s %64s %64s", challenge.text, shown.digest.text, shown.signature.text) != 3)
         return false;
     MHD_get_connection_values(head->connection, MHD_GET_ARGUMENT_KIND, add_parameter, &query);
-    buffer_append(&query, "", 1);
-    const struct signed_request request = {challenge.text, head->method, head->path, query.data,
+    encode_raw(&query, "", 1);
+    const struct signed_request request = {challenge.text, head->method, head->path, encoder_text(&query),
                                            shown.digest.text};
-    for (size_t index = 0; !query.out_of_memory && !is_signed && key_at(guard, index, &shown.key); index++)
+    for (size_t index = 0; !query.failed && !is_signed && key_at(guard, index, &shown.key); index++)
         is_signed = hex_is(proof_of_request(shown.key, &request), shown.signature.text);
-    buffer_free(&query);
+    encoder_fini(&query);
     if (!is_signed || !spend_challenge(guard, strtoull(challenge.text, NULL, 10)))
         return false;
     *pass = shown;

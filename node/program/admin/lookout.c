@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 /* A member's metadata ends with this and HOST:PORT, if it runs a server. */
 #define TAG " zookeeper="

@@ -36,15 +36,15 @@ bool hex_is(struct hex expected, const char *offered) {
 #define SIGN(key, ...) sign(key, (const char *const[]){__VA_ARGS__, NULL})
 
 static struct hex sign(const char *key, const char *const *texts) {
-    struct buffer message = {0};
+    struct encoder message = {0};
     unsigned char mac[HEX_BYTES];
 
     for (; *texts != NULL; texts++)
-        buffer_append(&message, *texts, strlen(*texts) + 1);
-    bool is_made = strlen(key) == HEX_DIGITS && !message.out_of_memory &&
+        encode_raw(&message, *texts, strlen(*texts) + 1);
+    bool is_made = strlen(key) == HEX_DIGITS && !message.failed &&
                    HMAC(EVP_sha256(), key, HEX_DIGITS, (const unsigned char *)message.data, message.size, mac,
                         NULL) != NULL;
-    buffer_free(&message);
+    encoder_fini(&message);
     return hex_if(is_made, mac);
 }
 

@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 static struct quorum_tally tally_of(unsigned voter_count, unsigned serving_count) {
     unsigned needed_count = voter_count / 2 + 1;

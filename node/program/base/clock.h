@@ -1,10 +1,8 @@
 #pragma once
 
-#include <stdint.h>
-#include <time.h>
+#include "transport/base/basics.h"
 
-#define MILLISECOND_NS UINT64_C(1000000)
-#define SECOND_NS UINT64_C(1000000000)
+#include <time.h>
 
 static inline uint64_t timespec_ns(struct timespec time) {
     return (uint64_t)time.tv_sec * SECOND_NS + (uint64_t)time.tv_nsec;

@@ -1,7 +1,7 @@
 /* Why something could not be done, as a sentence with cause and remedy. The first one set stays. */
 #pragma once
 
-#include <stdbool.h>
+#include "transport/base/basics.h"
 
 enum { FAILURE_BYTES_MAX = 2048 };
 

@@ -1,7 +1,7 @@
 /* The file operations that sources and sinks share. Those that return false or -1 leave errno set. */
 #pragma once
 
-#include <flowring/flowring.h>
+#include "transport/base/basics.h"
 
 #include <limits.h>
 

@@ -1,34 +1,14 @@
 #include "node/program/base/record.h"
 
 #include <endian.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
-bool buffer_grow(struct buffer *buffer, size_t more_bytes) {
-    size_t capacity = MAX(buffer->size + more_bytes, MAX(2 * buffer->capacity, 256));
-    char *data = realloc(buffer->data, capacity);
-
-    if (data == NULL) {
-        buffer->out_of_memory = true;
-        return false;
-    }
-    buffer->data = data;
-    buffer->capacity = capacity;
-    return true;
-}
-
-void buffer_free(struct buffer *buffer) {
-    free(buffer->data);
-    *buffer = (struct buffer){0};
-}
-
-void record_add_number(struct buffer *buffer, uint64_t number) {
+void record_add_number(struct encoder *buffer, uint64_t number) {
     uint64_t encoded = htole64(number);
-    buffer_append(buffer, &encoded, sizeof encoded);
+    encode_raw(buffer, &encoded, sizeof encoded);
 }
 
-void record_add_text(struct buffer *buffer, const char *text) {
-    buffer_append(buffer, text, strlen(text) + 1);
+void record_add_text(struct encoder *buffer, const char *text) {
+    encode_raw(buffer, text, strlen(text) + 1);
 }
 
 static const char *consume(struct record *record, size_t size) {

@@ -1,8 +1,9 @@
 #include "node/program/base/spelling.h"
 
+#include "transport/base/basics.h"
+
 #include <ctype.h>
 #include <string.h>
-#include <sys/param.h>
 
 enum { WORD_BYTES_MAX = 40, EDITS_MAX = 2 };
 

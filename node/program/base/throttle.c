@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 #include <xxhash.h>
 
 enum { TELLING_WORD_COUNT = 5 };

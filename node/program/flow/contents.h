@@ -18,7 +18,7 @@ struct flow {
     size_t queue_count;
     struct step *steps[FLOW_STEPS_MAX]; /* Whoever takes one over leaves NULL. */
     size_t step_count;
-    struct buffer warnings; /* Texts in a row. */
+    struct encoder warnings; /* Texts in a row. */
 };
 
 /* Like flow_parse(), and puts `node_id` in place of ${node}. */

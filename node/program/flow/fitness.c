@@ -3,7 +3,6 @@
 #include "node/program/base/clock.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 /* A source that has failed for so long, at files that another node may reach, gives way for a while. */
 #define FAILING_BACKOFF_NS (3 * SECOND_NS)

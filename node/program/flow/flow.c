@@ -180,11 +180,11 @@ static bool collect_warnings(struct flow *flow) {
         if (has_failed(&doubt))
             record_add_text(&flow->warnings, doubt.message);
     }
-    return !flow->warnings.out_of_memory || fail(flow->document.failure, "out of memory");
+    return !flow->warnings.failed || fail(flow->document.failure, "out of memory");
 }
 
 const char *flow_warning(const struct flow *flow, size_t index) {
-    for (struct record warnings = {.rest = buffer_slice(&flow->warnings)}; warnings.rest.size > 0; index--) {
+    for (struct record warnings = {.rest = encoder_slice(&flow->warnings)}; warnings.rest.size > 0; index--) {
         const char *warning = record_text(&warnings);
         if (index == 0)
             return warning;
@@ -260,7 +260,7 @@ void flow_destroy(struct flow *flow) {
         return;
     for (size_t index = 0; index < flow->step_count; index++)
         step_destroy(flow->steps[index]);
-    buffer_free(&flow->warnings);
+    encoder_fini(&flow->warnings);
     document_free(&flow->document);
     free(flow);
 }

@@ -115,17 +115,17 @@ bool ledger_load(struct ledger *ledger) {
 }
 
 /* Frees the value. */
-static bool set(struct ledger *ledger, const char *key, struct buffer *value) {
-    bool is_set = value->out_of_memory
+static bool set(struct ledger *ledger, const char *key, struct encoder *value) {
+    bool is_set = value->failed
                       ? fail(&ledger->failure, "out of memory")
                       : succeeded(ledger, flowring_state_set(ledger->session, FLOWRING_LOCAL_STATE, key,
-                                                             buffer_slice(value)));
-    buffer_free(value);
+                                                             encoder_slice(value)));
+    encoder_fini(value);
     return is_set;
 }
 
 static bool stage(struct ledger *ledger) {
-    struct buffer value = {0};
+    struct encoder value = {0};
 
     for (const struct ledger_queue *queue = ledger->queues; queue != NULL; queue = queue->next)
         if (!queue->is_inherited || queue->handle == NULL || queue->was_reported)

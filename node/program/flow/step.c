@@ -47,10 +47,10 @@ static bool refuse_value(const struct reading *reading, const char *cause) {
 
 /* Gives the memory to the step. Returns NULL on failure. */
 static void *own(const struct reading *reading, void *memory) {
-    struct buffer *allocations = &reading->step->allocations;
+    struct encoder *allocations = &reading->step->allocations;
 
-    buffer_append(allocations, &memory, sizeof memory);
-    if (memory != NULL && !allocations->out_of_memory)
+    encode_raw(allocations, &memory, sizeof memory);
+    if (memory != NULL && !allocations->failed)
         return memory;
     free(memory);
     fail(reading->document->failure, "out of memory");
@@ -69,19 +69,19 @@ static bool take_in(struct reading *reading, const char *text) {
 
 /* Puts the node's id in place of ${node}, with a backslash before each of its characters in `special`. */
 static bool expand(const struct reading *reading, const char *text, const char *special, const char **field) {
-    struct buffer expanded = {0};
+    struct encoder expanded = {0};
 
     for (const char *variable; (variable = strstr(text, NODE_VARIABLE)) != NULL;
          text = variable + strlen(NODE_VARIABLE)) {
-        buffer_append(&expanded, text, (size_t)(variable - text));
+        encode_raw(&expanded, text, (size_t)(variable - text));
         for (const char *letter = reading->node_id; *letter != '\0'; letter++) {
-            buffer_append(&expanded, "\\", strchr(special, *letter) != NULL);
-            buffer_append(&expanded, letter, 1);
+            encode_raw(&expanded, "\\", strchr(special, *letter) != NULL);
+            encode_raw(&expanded, letter, 1);
         }
     }
     record_add_text(&expanded, text);
-    if (expanded.out_of_memory)
-        buffer_free(&expanded);
+    if (expanded.failed)
+        encoder_fini(&expanded);
     return (*field = own(reading, expanded.data)) != NULL;
 }
 
@@ -372,7 +372,7 @@ void step_destroy(struct step *step) {
     void **allocations = (void *)step->allocations.data;
     for (size_t index = 0; index < step->allocations.size / sizeof *allocations; index++)
         free(allocations[index]);
-    buffer_free(&step->allocations);
+    encoder_fini(&step->allocations);
     extractor_destroy(step->extractor);
     free(step);
 }

@@ -55,7 +55,7 @@ struct step {
     uint64_t digest; /* The same for steps that say the same. */
     size_t line;
     size_t key_lines[STEP_KEY_COUNT]; /* 0 for a key that was not given. */
-    struct buffer allocations;
+    struct encoder allocations;
 
     const char *name;
     enum run_on run_on;

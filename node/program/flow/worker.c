@@ -2,7 +2,6 @@
 
 #include "node/program/base/clock.h"
 
-#include <sys/param.h>
 #include <xxhash.h>
 
 #define BACKOFF_NS_MIN (200 * MILLISECOND_NS)

@@ -5,7 +5,6 @@
 #include <netinet/in.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 

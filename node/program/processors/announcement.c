@@ -2,7 +2,6 @@
 
 #include "node/program/base/files.h"
 
-#include <sys/param.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -13,7 +12,7 @@ static size_t block_size(uint64_t offset, uint64_t end) {
     return MIN(BLOCK_BYTES - offset % BLOCK_BYTES, end - offset);
 }
 
-void announcement_add(struct buffer *all, const char *name, struct announcement place,
+void announcement_add(struct encoder *all, const char *name, struct announcement place,
                       struct flowring_slice bytes) {
     record_add_text(all, name);
     record_add_number(all, place.start);

@@ -16,7 +16,7 @@ struct announcement {
 };
 
 /* Takes the first three fields of `place`. */
-void announcement_add(struct buffer *all, const char *name, struct announcement place,
+void announcement_add(struct encoder *all, const char *name, struct announcement place,
                       struct flowring_slice bytes);
 
 bool announcement_find(struct flowring_slice all, const char *name, struct announcement *found);

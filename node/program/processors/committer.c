@@ -24,10 +24,10 @@ static bool await_commit(const struct committer *committer, uint64_t number) {
     return processor_check(processor, processor->session, status);
 }
 
-bool committer_start(struct committer *committer, const struct buffer *state) {
+bool committer_start(struct committer *committer, const struct encoder *state) {
     struct processor *processor = committer->processor;
 
-    if (state->out_of_memory)
+    if (state->failed)
         return fail(&processor->failure, "out of memory");
     if (committer->count >= COMMITS_IN_FLIGHT &&
         !await_commit(committer, committer->count - COMMITS_IN_FLIGHT))
@@ -35,7 +35,7 @@ bool committer_start(struct committer *committer, const struct buffer *state) {
 
     uint64_t *ticket = &committer->tickets[committer->count++ % COMMITS_IN_FLIGHT];
     enum flowring_status status =
-        flowring_state_set(processor->session, committer->scope, processor->state_key, buffer_slice(state));
+        flowring_state_set(processor->session, committer->scope, processor->state_key, encoder_slice(state));
     if (committer->is_catching_up)
         flowring_state_lags(processor->session, committer->scope, processor->state_key);
     if (status == FLOWRING_OK)
@@ -45,7 +45,7 @@ bool committer_start(struct committer *committer, const struct buffer *state) {
     return processor_check(processor, processor->session, status);
 }
 
-bool committer_note_caught_up(struct committer *committer, const struct buffer *state) {
+bool committer_note_caught_up(struct committer *committer, const struct encoder *state) {
     if (!committer->is_catching_up)
         return true;
     committer->is_catching_up = false;
@@ -74,11 +74,11 @@ bool committer_load_number(struct committer *committer, const char *type, uint64
 }
 
 bool committer_start_number(struct committer *committer, const char *type, uint64_t number) {
-    struct buffer state = {0};
+    struct encoder state = {0};
 
     record_add_text(&state, type);
     record_add_number(&state, number);
     bool started = committer_start(committer, &state);
-    buffer_free(&state);
+    encoder_fini(&state);
     return started;
 }

@@ -20,13 +20,13 @@ struct committer {
 bool committer_load(struct committer *committer, struct record *saved);
 
 /* Starts to commit what was put, together with `state`. */
-bool committer_start(struct committer *committer, const struct buffer *state);
+bool committer_start(struct committer *committer, const struct encoder *state);
 
 /*
  * For when the source has reached the end of its input, at `state`. If a loss took its position back, then
  * all that it read up to here may have been read before, and is marked.
  */
-bool committer_note_caught_up(struct committer *committer, const struct buffer *state);
+bool committer_note_caught_up(struct committer *committer, const struct encoder *state);
 
 /* Waits for every commit that was started. */
 bool committer_await(struct committer *committer);

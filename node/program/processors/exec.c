@@ -14,7 +14,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,12 +28,12 @@ struct feeder {
     struct failure *failure;
 
     /* The chunk is these three in a row, and feeding uses them up. */
-    struct buffer gathered;
+    struct encoder gathered;
     const struct flowring_flowfile *large; /* The last of the chunk, if it comes in pieces. */
     bool lacks_lf;
 
-    struct buffer filename; /* What all of the chunk shares. */
-    struct buffer path;
+    struct encoder filename; /* What all of the chunk shares. */
+    struct encoder path;
     bool is_marked;
 
     struct spool output;
@@ -58,15 +57,15 @@ static bool recover(struct sink *sink, struct record *saved) {
     return true;
 }
 
-static void hold(struct buffer *buffer, struct flowring_slice value) {
+static void hold(struct encoder *buffer, struct flowring_slice value) {
     buffer->size = 0;
-    buffer_append(buffer, value.data, value.size);
+    encode_raw(buffer, value.data, value.size);
 }
 
 static bool belongs(struct sink *sink, const struct flowring_flowfile *flowfile) {
     const struct feeder *feeder = (struct feeder *)sink;
-    return buffer_equals(&feeder->filename, attribute_of(flowfile, "filename")) &&
-           buffer_equals(&feeder->path, attribute_of(flowfile, "path")) &&
+    return slice_equal(encoder_slice(&feeder->filename), attribute_of(flowfile, "filename")) &&
+           slice_equal(encoder_slice(&feeder->path), attribute_of(flowfile, "path")) &&
            feeder->is_marked == is_possible_duplicate(flowfile);
 }
 
@@ -86,8 +85,8 @@ static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
         feeder->large = flowfile;
         feeder->lacks_lf = is_line;
     } else {
-        buffer_append(&feeder->gathered, flowfile->content.data, flowfile->content.size);
-        buffer_append(&feeder->gathered, "\n", is_line);
+        encode_raw(&feeder->gathered, flowfile->content.data, flowfile->content.size);
+        encode_raw(&feeder->gathered, "\n", is_line);
     }
     sink->chunk_is_full = !is_line || feeder->large != NULL;
     return true;
@@ -97,7 +96,7 @@ static bool feed(void *context, struct flowring_slice *piece) {
     struct feeder *feeder = context;
     struct processor *processor = feeder->sink.processor;
 
-    *piece = buffer_slice(&feeder->gathered);
+    *piece = encoder_slice(&feeder->gathered);
     feeder->gathered.size = 0;
     while (piece->size == 0 && feeder->large != NULL) {
         enum flowring_status status =
@@ -137,8 +136,8 @@ static bool spool_input(struct feeder *feeder, struct spool *input) {
 static bool begin_putting(struct feeder *feeder) {
     const struct exec_config *config = feeder->config;
     struct processor *processor = feeder->sink.processor;
-    struct flowring_attribute common[] = {{flowring_text("filename"), buffer_slice(&feeder->filename)},
-                                          {flowring_text("path"), buffer_slice(&feeder->path)}};
+    struct flowring_attribute common[] = {{flowring_text("filename"), encoder_slice(&feeder->filename)},
+                                          {flowring_text("path"), encoder_slice(&feeder->path)}};
 
     if (feeder->splitter == NULL && (feeder->splitter = calloc(1, sizeof *feeder->splitter)) == NULL)
         return fail(feeder->failure, "out of memory");
@@ -220,8 +219,8 @@ static char *make_variable(const char *name, struct flowring_slice value) {
 static bool run_program(struct feeder *feeder, int input, int *wait_status) {
     struct processor *processor = feeder->sink.processor;
     char *made[] = {make_variable("FLOWRING_NODE", flowring_text(processor->host->node_id)),
-                    make_variable("FLOWRING_FILENAME", buffer_slice(&feeder->filename)),
-                    make_variable("FLOWRING_PATH", buffer_slice(&feeder->path))};
+                    make_variable("FLOWRING_FILENAME", encoder_slice(&feeder->filename)),
+                    make_variable("FLOWRING_PATH", encoder_slice(&feeder->path))};
     const char *variables[] = {made[0], made[1], made[2],
                                feeder->is_marked ? MARK_VARIABLE "=true" : MARK_VARIABLE "=", NULL};
     const struct command command = {.argv = feeder->config->argv,
@@ -254,7 +253,7 @@ static bool judge(const struct feeder *feeder, int wait_status) {
     if (feeder->config->from == NULL)
         return fail(feeder->failure, "%s %s %d; what it prints counts only if it exits with 0%s",
                     feeder->config->label, ending, number, hint);
-    safe_file_name(buffer_slice(&feeder->filename), &filename);
+    safe_file_name(encoder_slice(&feeder->filename), &filename);
     return fail(feeder->failure, "%s %s %d on %s%s; that input is kept until it exits with 0%s",
                 feeder->config->label, ending, number,
                 feeder->config->split == SPLIT_LINES ? "lines of " : "", filename.text, hint);
@@ -265,7 +264,7 @@ static bool run_once(struct feeder *feeder) {
     struct spool input = {.directory = feeder->config->spool_directory, .fd = -1};
     int wait_status = 0;
 
-    if (feeder->gathered.out_of_memory || feeder->filename.out_of_memory || feeder->path.out_of_memory)
+    if (feeder->gathered.failed || feeder->filename.failed || feeder->path.failed)
         return fail(feeder->failure, "out of memory");
     feeder->is_putting = false;
     bool ended = spool_input(feeder, &input) && run_program(feeder, input.fd, &wait_status);
@@ -276,7 +275,7 @@ static bool run_once(struct feeder *feeder) {
     return succeeded;
 }
 
-static bool prepare(struct sink *sink, struct buffer *state) {
+static bool prepare(struct sink *sink, struct encoder *state) {
     (void)state;
     return run_once((struct feeder *)sink);
 }
@@ -299,9 +298,9 @@ static struct feeder feeder_for(struct processor *processor, const struct exec_c
 }
 
 static void feeder_fini(struct feeder *feeder) {
-    buffer_free(&feeder->gathered);
-    buffer_free(&feeder->filename);
-    buffer_free(&feeder->path);
+    encoder_fini(&feeder->gathered);
+    encoder_fini(&feeder->filename);
+    encoder_fini(&feeder->path);
     free(feeder->splitter);
 }
 

@@ -5,7 +5,6 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 /* Memory for backtracking, which is touched only as far as a match needs it. */
 enum { BACKTRACK_BYTES_MIN = 32 * 1024, BACKTRACK_BYTES_MAX = 32 * 1024 * 1024 };

@@ -3,7 +3,6 @@
 #include "node/program/base/clock.h"
 #include "node/program/processors/committer.h"
 
-#include <sys/param.h>
 
 enum {
     NUMBER_DIGITS = 20,

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-void input_encode(const struct input *input, struct buffer *list) {
+void input_encode(const struct input *input, struct encoder *list) {
     record_add_number(list, input->kind);
     record_add_number(list, input->size);
     record_add_number(list, input->fingerprint);

@@ -22,7 +22,7 @@ struct input {
 };
 
 /* Each text must be shorter than PATH_MAX. */
-void input_encode(const struct input *input, struct buffer *list);
+void input_encode(const struct input *input, struct encoder *list);
 
 /* Set `fd` and `next_offset`. */
 struct input_cursor {

@@ -7,7 +7,7 @@
 #include "node/program/base/record.h"
 
 /* Appends all of a flowfile that came in one piece, without the LF. */
-void jsonl_append_whole(struct buffer *line, const struct flowring_flowfile *flowfile);
+void jsonl_append_whole(struct encoder *line, const struct flowring_flowfile *flowfile);
 
 /* A larger one goes by in pieces, and is always base64, since its end is not known when it begins. */
 struct jsonl_stream {
@@ -15,6 +15,6 @@ struct jsonl_stream {
     size_t group_size;
 };
 
-void jsonl_begin(struct jsonl_stream *stream, struct buffer *line, const struct flowring_flowfile *flowfile);
-void jsonl_append_piece(struct jsonl_stream *stream, struct buffer *line, struct flowring_slice piece);
-void jsonl_end(struct jsonl_stream *stream, struct buffer *line);
+void jsonl_begin(struct jsonl_stream *stream, struct encoder *line, const struct flowring_flowfile *flowfile);
+void jsonl_append_piece(struct jsonl_stream *stream, struct encoder *line, struct flowring_slice piece);
+void jsonl_end(struct jsonl_stream *stream, struct encoder *line);

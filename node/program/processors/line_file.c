@@ -24,7 +24,7 @@ bool output_read_label(const struct output *output, uint64_t *length) {
 void output_release(struct output *output) {
     output->claim = CLAIM_NONE;
     close_fd(&output->fd);
-    buffer_free(&output->unwritten);
+    encoder_fini(&output->unwritten);
 }
 
 /* ---- What has become of it ---------------------------------------------------------------------- */

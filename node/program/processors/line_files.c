@@ -43,7 +43,7 @@ static bool sync_directory(const struct line_writer *writer) {
 
 /* ---- State -------------------------------------------------------------------------------------- */
 
-static void save_outputs(struct line_writer *writer, struct buffer *state) {
+static void save_outputs(struct line_writer *writer, struct encoder *state) {
     for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
         if (output->length == 0 && output->claim == CLAIM_NONE)
             continue;
@@ -196,8 +196,8 @@ bool line_files_switch(struct line_writer *writer, struct flowring_slice filenam
     if (writer->current == NULL && !follow_directory(writer))
         return false;
     writer->filename.size = 0;
-    buffer_append(&writer->filename, filename.data, filename.size);
-    if (writer->filename.out_of_memory)
+    encode_raw(&writer->filename, filename.data, filename.size);
+    if (writer->filename.failed)
         return fail(writer->failure, "out of memory");
 
     struct output *output = writer->current = choose_output(writer, filename);
@@ -249,11 +249,11 @@ static bool announce(struct line_writer *writer) {
         struct announcement place = {0};
         if (!is_in_chunk(writer, output))
             continue;
-        if (output->unwritten.out_of_memory)
+        if (output->unwritten.failed)
             return fail(writer->failure, "out of memory");
         if (!aim(writer, output, &place))
             return false;
-        announcement_add(&writer->sink.notice, output->name.text, place, buffer_slice(&output->unwritten));
+        announcement_add(&writer->sink.notice, output->name.text, place, encoder_slice(&output->unwritten));
         any_new |= output->claim == CLAIM_NONE;
         output->claim = CLAIM_ANNOUNCED;
     }
@@ -276,7 +276,7 @@ static bool is_as_announced(struct line_writer *writer) {
 
 /* Whoever takes a file away after this returns takes the bytes along. */
 static bool append(struct line_writer *writer, struct output *output) {
-    struct buffer *unwritten = &output->unwritten;
+    struct encoder *unwritten = &output->unwritten;
     struct sighting seen;
 
     for (size_t done = 0; done < unwritten->size;) {
@@ -305,7 +305,7 @@ static bool append(struct line_writer *writer, struct output *output) {
         return fail_as_disturbed(writer, output, "shortened");
     unwritten->size = 0;
     if (output != writer->current && unwritten->capacity > IDLE_BUFFER_BYTES_MAX)
-        buffer_free(unwritten);
+        encoder_fini(unwritten);
     /* With every file on its way to the disk, the first sync does most of the waiting for all. */
     return !writer->sync || sync_file_range(output->fd, 0, 0, SYNC_FILE_RANGE_WRITE) == 0 ||
            cannot_write(writer, output);
@@ -382,7 +382,7 @@ static bool notice_loss(struct line_writer *writer, struct output *output) {
     return fate == FATE_KEPT || output_lose(writer, output, fate);
 }
 
-bool line_files_settle(struct line_writer *writer, struct buffer *state) {
+bool line_files_settle(struct line_writer *writer, struct encoder *state) {
     bool is_crowded = count_open(writer) > OPEN_FILES_MAX / 2;
     uint64_t now_ns = realtime_ns();
 

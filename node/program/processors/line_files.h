@@ -23,7 +23,7 @@ struct output {
 
     int fd;
     uint64_t last_chunk; /* The number of the last one that had lines for it. */
-    struct buffer unwritten;
+    struct encoder unwritten;
     uint64_t written_length;
     uint64_t appended_size; /* In this chunk. */
     bool is_disturbed;      /* A write of this chunk did not land where it was announced. */
@@ -40,7 +40,7 @@ struct line_writer {
     struct output outputs[KNOWN_FILES_MAX];
     size_t output_count;
     struct output *current; /* Where the last line of this chunk went, */
-    struct buffer filename; /* and the attribute that led there. */
+    struct encoder filename; /* and the attribute that led there. */
     uint64_t chunk_number;
     bool has_flushed;     /* Some of this chunk is written. */
     uint64_t chunk_bytes; /* As they will be in the files. */
@@ -53,7 +53,7 @@ bool line_files_switch(struct line_writer *writer, struct flowring_slice filenam
 bool line_files_flush(struct line_writer *writer);
 
 /* Ends a chunk whose lines are all written, and adds the lengths to commit to `state`. */
-bool line_files_settle(struct line_writer *writer, struct buffer *state);
+bool line_files_settle(struct line_writer *writer, struct encoder *state);
 
 void line_files_release(struct line_writer *writer);
 

@@ -208,7 +208,7 @@ static struct evidence gather_evidence(const struct line_writer *writer, struct 
 
     evidence.is_announced =
         output->claim == CLAIM_ANNOUNCED &&
-        announcement_find(buffer_slice(&writer->sink.notice), output->name.text, &evidence.announced);
+        announcement_find(encoder_slice(&writer->sink.notice), output->name.text, &evidence.announced);
     for (struct output *own = written; own < written + written_count; own++) {
         if (own->fd < 0 || own->identity != output->identity)
             continue;

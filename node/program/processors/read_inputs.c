@@ -31,7 +31,7 @@ struct reader {
     struct position position;
     struct input_cursor cursor;
     int fd;
-    struct buffer state;
+    struct encoder state;
 
     uint64_t committed_flowfiles;
     uint64_t uncommitted_bytes;
@@ -236,6 +236,6 @@ void read_inputs(struct processor *processor, const void *config) {
     } while ((processor->deposed || may_fit_later(reader)) &&
              processor_wait(processor, -1, ELECTION_POLL_MS) == WAIT_TIMEOUT);
 
-    buffer_free(&reader->state);
+    encoder_fini(&reader->state);
     free(reader);
 }

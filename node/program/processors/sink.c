@@ -39,7 +39,7 @@ enum flowring_status sink_forget(struct flowring_session *session, const char *s
                : flowring_state_set(session, FLOWRING_LOCAL_STATE, notice_key(state_key).text, none);
 }
 
-static struct buffer *begin_state(struct sink *sink, struct totals totals) {
+static struct encoder *begin_state(struct sink *sink, struct totals totals) {
     sink->state.size = 0;
     record_add_number(&sink->state, totals.flowfiles);
     record_add_number(&sink->state, totals.bytes);
@@ -50,19 +50,19 @@ static bool stage_state(struct sink *sink, struct flowring_session *session) {
     struct processor *processor = sink->processor;
 
     sink->has_notice |= sink->notice.size > 0;
-    buffer_append(&sink->notice, "", 1); /* So that an empty one is not taken for none. */
-    if (sink->state.out_of_memory || sink->notice.out_of_memory)
+    encode_raw(&sink->notice, "", 1); /* So that an empty one is not taken for none. */
+    if (sink->state.failed || sink->notice.failed)
         return fail(&processor->failure, "out of memory");
     enum flowring_status status =
-        flowring_state_set(session, FLOWRING_LOCAL_STATE, processor->state_key, buffer_slice(&sink->state));
+        flowring_state_set(session, FLOWRING_LOCAL_STATE, processor->state_key, encoder_slice(&sink->state));
     if (status == FLOWRING_OK && sink->has_notice)
         status = flowring_state_set(session, FLOWRING_LOCAL_STATE, notice_key(processor->state_key).text,
-                                    buffer_slice(&sink->notice));
+                                    encoder_slice(&sink->notice));
     sink->notice.size--;
     return processor_check(processor, session, status);
 }
 
-struct buffer *sink_begin_intent(struct sink *sink) {
+struct encoder *sink_begin_intent(struct sink *sink) {
     return begin_state(sink, sink->processor->totals);
 }
 
@@ -94,9 +94,9 @@ static bool recover(struct sink *sink) {
     if (!load(sink, notice_key(processor->state_key).text, &notice))
         return false;
     sink->has_notice = notice.size > 0;
-    buffer_free(&sink->notice);
-    buffer_append(&sink->notice, notice.data, notice.size - sink->has_notice);
-    if (sink->notice.out_of_memory)
+    encoder_fini(&sink->notice);
+    encode_raw(&sink->notice, notice.data, notice.size - sink->has_notice);
+    if (sink->notice.failed)
         return fail(&processor->failure, "out of memory");
     if (!load(sink, processor->state_key, &saved.rest))
         return false;
@@ -205,14 +205,14 @@ static void deliver_chunks(struct sink *sink) {
     while (gather_chunk(sink)) {
         struct totals totals = {processor->totals.flowfiles + sink->chunk.flowfiles,
                                 processor->totals.bytes + sink->chunk.bytes};
-        struct buffer own_state = {0};
+        struct encoder own_state = {0};
         tell_of_duplicates(sink);
         bool prepared = sink->type->prepare(sink, &own_state);
 
         /* Begun only now, because prepare() may commit an intent. */
-        buffer_append(begin_state(sink, totals), own_state.data, own_state.size);
-        sink->state.out_of_memory |= own_state.out_of_memory;
-        buffer_free(&own_state);
+        encode_raw(begin_state(sink, totals), own_state.data, own_state.size);
+        sink->state.failed |= own_state.failed;
+        encoder_fini(&own_state);
         if (!prepared)
             break;
         sink->notice.size = 0;
@@ -251,8 +251,8 @@ void sink_run(struct sink *sink) {
     flowring_session_destroy(sink->intent_session);
     sink->next_telling_ns = 0;
     tell_of_duplicates(sink);
-    buffer_free(&sink->state);
-    buffer_free(&sink->notice);
+    encoder_fini(&sink->state);
+    encoder_fini(&sink->notice);
 }
 
 /* ---- Help for sinks ----------------------------------------------------------------------------- */

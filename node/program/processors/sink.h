@@ -27,7 +27,7 @@ struct sink_type {
     bool (*add)(struct sink *sink, const struct flowring_flowfile *flowfile);
 
     /* Makes the chunk safe to acknowledge, and appends what recover() would need to `state`. */
-    bool (*prepare)(struct sink *sink, struct buffer *state);
+    bool (*prepare)(struct sink *sink, struct encoder *state);
 
     /* What must wait for the commit. May be NULL. */
     bool (*publish)(struct sink *sink);
@@ -56,11 +56,11 @@ struct sink {
     struct totals chunk;
     bool is_hurrying; /* The last chunk's commit has not been waited for. */
     struct flowring_session *intent_session;
-    struct buffer state;
+    struct encoder state;
 
     /* What the sink is about to do. An intent commits it, the chunk's acks empty it, and recover() finds it.
      */
-    struct buffer notice;
+    struct encoder notice;
     bool has_notice; /* Even an empty one. Release 0.1.0 left none. */
 
     uint64_t untold_count; /* Of possible duplicates. */
@@ -73,7 +73,7 @@ void sink_run(struct sink *sink);
 enum flowring_status sink_forget(struct flowring_session *session, const char *state_key);
 
 /* Commits state without the chunk's acks: append to what the first returns, then call the second. */
-struct buffer *sink_begin_intent(struct sink *sink);
+struct encoder *sink_begin_intent(struct sink *sink);
 bool sink_commit_intent(struct sink *sink);
 
 /* Writes all of a flowfile's content. `directory` and `name` are for the message. */

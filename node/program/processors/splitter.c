@@ -1,7 +1,6 @@
 #include "node/program/processors/splitter.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 /* Large enough to make system calls rare, and small enough to be in the cache still when it is split. */
 enum { READ_BYTES_MAX = 256 * 1024 };

@@ -13,7 +13,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -193,7 +192,7 @@ static bool choose_destination(const struct file_writer *writer, struct staged_f
 
 /* ---- Staging ------------------------------------------------------------------------------------ */
 
-static void save_files(const struct file_writer *writer, struct buffer *state) {
+static void save_files(const struct file_writer *writer, struct encoder *state) {
     for (size_t index = 0; index < writer->file_count; index++) {
         record_add_number(state, writer->files[index].number);
         record_add_number(state, writer->files[index].size);
@@ -208,7 +207,7 @@ static bool commit_names(struct file_writer *writer) {
 
 /* Removes the files of the chunk that was not committed. */
 static bool empty_staging(const struct file_writer *writer) {
-    struct record notice = {.rest = buffer_slice(&writer->sink.notice)};
+    struct record notice = {.rest = encoder_slice(&writer->sink.notice)};
     struct sighting seen;
 
     if (!look_at(writer->staging, "", &seen))
@@ -288,7 +287,7 @@ static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
            cannot_write(writer, file->destination);
 }
 
-static bool prepare(struct sink *sink, struct buffer *state) {
+static bool prepare(struct sink *sink, struct encoder *state) {
     struct file_writer *writer = (struct file_writer *)sink;
 
     for (struct staged_file *file = writer->files; file < writer->files + writer->file_count; file++) {

@@ -9,11 +9,11 @@
 
 enum { CHUNK_BYTES = 8 << 20 };
 
-static void append_piece(struct buffer *unwritten, struct jsonl_stream *stream, struct flowring_slice piece) {
+static void append_piece(struct encoder *unwritten, struct jsonl_stream *stream, struct flowring_slice piece) {
     if (stream != NULL)
         jsonl_append_piece(stream, unwritten, piece);
     else
-        buffer_append(unwritten, piece.data, piece.size);
+        encode_raw(unwritten, piece.data, piece.size);
 }
 
 /* Only a record that is larger than a chunk is written in parts. */
@@ -36,7 +36,7 @@ static bool append_content(struct line_writer *writer, struct output *output,
                            const struct flowring_flowfile *flowfile) {
     if (flowfile->size > flowfile->content.size)
         return append_pieces(writer, output, flowfile, NULL);
-    buffer_append(&output->unwritten, flowfile->content.data, flowfile->content.size);
+    encode_raw(&output->unwritten, flowfile->content.data, flowfile->content.size);
     return true;
 }
 
@@ -79,14 +79,14 @@ static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
     struct flowring_slice filename =
         fixed_name != NULL ? flowring_text(fixed_name) : attribute_of(flowfile, "filename");
 
-    if ((writer->current == NULL || !buffer_equals(&writer->filename, filename)) &&
+    if ((writer->current == NULL || !slice_equal(encoder_slice(&writer->filename), filename)) &&
         !line_files_switch(writer, filename))
         return false;
     struct output *output = writer->current;
     uint64_t length_before = output->written_length + output->unwritten.size;
     if (!FORMATS[plan->format].append(writer, output, flowfile))
         return false;
-    buffer_append(&output->unwritten, "\n", FORMATS[plan->format].adds_lf);
+    encode_raw(&output->unwritten, "\n", FORMATS[plan->format].adds_lf);
 
     uint64_t length = output->written_length + output->unwritten.size;
     writer->chunk_bytes += length - length_before;
@@ -96,7 +96,7 @@ static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
     return true;
 }
 
-static bool prepare(struct sink *sink, struct buffer *state) {
+static bool prepare(struct sink *sink, struct encoder *state) {
     struct line_writer *writer = (struct line_writer *)sink;
     return line_files_flush(writer) && line_files_settle(writer, state);
 }
@@ -128,6 +128,6 @@ void write_appending(struct processor *processor, const struct write_plan *plan)
     else
         processor->failure = writer.directory.unreachable;
     line_files_release(&writer);
-    buffer_free(&writer.filename);
+    encoder_fini(&writer.filename);
     output_dir_close(&writer.directory);
 }

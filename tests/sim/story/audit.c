@@ -76,7 +76,7 @@ static struct item *item_at(uint64_t serial) {
 }
 
 void audit_put(struct item *item) {
-    INVARIANT(item->serial == audit_next_serial());
+    ASSERT(item->serial == audit_next_serial());
     item->put_ns = now_ns;
     encode_raw(&items, &item, sizeof item);
     largest_size = MAX(largest_size, item->size);
@@ -276,7 +276,7 @@ void audit_limits(size_t queue, const struct flowring_queue_status *status) {
 
 void audit_flow(uint64_t version, const struct flow_text *flow) {
     static struct flow_text flows[256];
-    INVARIANT(version < COUNT_OF(flows));
+    ASSERT(version < COUNT_OF(flows));
     if (flows[version].queues[0].strategy[0] != '\0' && !excused.lost_state &&
         memcmp(&flows[version], flow, sizeof *flow) != 0)
         fail("there are two flows of version %" PRIu64, version);

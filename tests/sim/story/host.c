@@ -87,7 +87,7 @@ static void follow_flow(struct host *host) {
     struct flow_text flow;
     if (flowring_flow_get(host->node, &bytes, &size, &host->flow_version) != FLOWRING_OK)
         return;
-    INVARIANT(size == sizeof flow);
+    ASSERT(size == sizeof flow);
     memcpy(&flow, bytes, size);
     free(bytes);
     audit_flow(host->flow_version, &flow);

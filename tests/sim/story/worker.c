@@ -148,7 +148,7 @@ static void *run(void *argument) {
                                     : worker->kind == SOURCE   ? read_input
                                     : worker->kind == OPERATOR ? operate
                                                                : consume;
-    INVARIANT(flowring_session_create(worker->host->node, &worker->session, NULL) == FLOWRING_OK);
+    ASSERT(flowring_session_create(worker->host->node, &worker->session, NULL) == FLOWRING_OK);
     recall_commits(worker);
     open_commit(worker);
     while (!worker->is_over && !worker->host->must_close)

@@ -121,7 +121,7 @@ static void stand(struct client *client, enum flowring_role role, const struct b
 static struct znode *znode_of(enum flowring_role role, const char *key) {
     struct znode *znode = ensemble.znodes[role];
     while (znode->key[0] != '\0' && strcmp(znode->key, key) != 0)
-        INVARIANT(++znode < ensemble.znodes[role] + ZNODE_COUNT_MAX);
+        ASSERT(++znode < ensemble.znodes[role] + ZNODE_COUNT_MAX);
     name_copy(znode->key, key);
     return znode;
 }

@@ -71,7 +71,7 @@ static _Noreturn void jump_to(struct fiber *fiber) {
         _longjmp(fiber->place, 1);
 
     fiber->has_begun = true;
-    INVARIANT(getcontext(&context) == 0);
+    ASSERT(getcontext(&context) == 0);
     context.uc_stack = (stack_t){.ss_sp = (void *)fiber->stack, .ss_size = fiber->stack_bytes};
     makecontext(&context, enter, 0);
     setcontext(&context);
@@ -105,7 +105,7 @@ static uint64_t soon_after(uint64_t time_ns) {
 }
 
 static struct fiber *enlist(struct fiber fiber) {
-    INVARIANT(fiber_count < FIBER_COUNT_MAX);
+    ASSERT(fiber_count < FIBER_COUNT_MAX);
     return fibers[fiber_count++] = memcpy(allocate(sizeof fiber), &fiber, sizeof fiber);
 }
 
@@ -152,7 +152,7 @@ void fiber_join(struct fiber *fiber) {
 }
 
 void fibers_kill(const struct machine *machine) {
-    INVARIANT(running->machine != machine);
+    ASSERT(running->machine != machine);
     for (size_t i = fiber_count; i-- > 0;) {
         if (fibers[i]->machine != machine)
             continue;

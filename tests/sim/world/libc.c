@@ -47,7 +47,7 @@ int __wrap_pthread_mutex_lock(struct lock *lock) {
 }
 
 int __wrap_pthread_mutex_unlock(struct lock *lock) {
-    INVARIANT(lock->is_held);
+    ASSERT(lock->is_held);
     if (lock->is_wanted)
         fiber_notify(lock, now_ns);
     *lock = (struct lock){false, false};

@@ -38,7 +38,7 @@ static struct socket *socket_on(struct machine *machine) {
     struct socket *socket = allocate(sizeof *socket);
     socket->machine = machine;
     socket->address.v4.sin_family = AF_INET;
-    INVARIANT(inet_pton(AF_INET, machine->host, &socket->address.v4.sin_addr) == 1);
+    ASSERT(inet_pton(AF_INET, machine->host, &socket->address.v4.sin_addr) == 1);
     list_init(&socket->entry);
     list_init(&socket->backlog);
     list_init(&socket->packets);

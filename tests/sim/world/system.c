@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 static struct disk *disk_at(int directory) {
-    INVARIANT(descriptor_at(directory)->kind == DESCRIBES_DIRECTORY);
+    ASSERT(descriptor_at(directory)->kind == DESCRIBES_DIRECTORY);
     return &this_machine()->disk;
 }
 

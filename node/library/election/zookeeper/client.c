@@ -92,7 +92,7 @@ struct answer {
 static void on_answer(int code, const void *context) {
     struct answer *answer = (struct answer *)context;
     answer->code = code;
-    INVARIANT(sem_post(&answer->has_come) == 0);
+    ASSERT(sem_post(&answer->has_come) == 0);
 }
 
 static void on_synced(int code, const char *path, const void *context) {
@@ -104,14 +104,14 @@ static void on_synced(int code, const char *path, const void *context) {
 static int await_answer(struct answer *answer, int request_code) {
     while (request_code == ZOK && sem_wait(&answer->has_come) < 0)
         continue;
-    INVARIANT(sem_destroy(&answer->has_come) == 0);
+    ASSERT(sem_destroy(&answer->has_come) == 0);
     return request_code == ZOK ? answer->code : request_code;
 }
 
 /* The client has no blocking form of this. */
 int client_sync(struct client *client, const char *path) {
     struct answer answer;
-    INVARIANT(sem_init(&answer.has_come, 0, 0) == 0);
+    ASSERT(sem_init(&answer.has_come, 0, 0) == 0);
     return await_answer(&answer, zoo_async(client->handle, path, on_synced, &answer));
 }
 
@@ -119,7 +119,7 @@ int client_sync(struct client *client, const char *path) {
 int client_multi(struct client *client, const zoo_op_t *steps, int count) {
     zoo_op_result_t results[MULTI_STEPS_MAX];
     struct answer answer;
-    INVARIANT(count <= MULTI_STEPS_MAX && sem_init(&answer.has_come, 0, 0) == 0);
+    ASSERT(count <= MULTI_STEPS_MAX && sem_init(&answer.has_come, 0, 0) == 0);
     return await_answer(&answer, zoo_amulti(client->handle, count, steps, results, on_answer, &answer));
 }
 

@@ -109,7 +109,7 @@ struct export {
     struct job *job;
     bool found_queue;
     struct jsonl_stream stream;
-    struct buffer unwritten;
+    struct encoder unwritten;
 };
 
 static void warn_of_damage(void *context, const struct flowring_journal_damage *damage) {
@@ -129,11 +129,11 @@ static bool is_wanted(void *context, const struct flowring_journal_queue *queue)
 
 /* main() reports whatever could not be written to standard output. */
 static bool flush(struct export *export) {
-    struct buffer *unwritten = &export->unwritten;
+    struct encoder *unwritten = &export->unwritten;
     size_t size = unwritten->size;
 
     unwritten->size = 0;
-    if (unwritten->out_of_memory)
+    if (unwritten->failed)
         return fail(&export->job->failure, "out of memory");
     return size == 0 || fwrite(unwritten->data, 1, size, stdout) == size;
 }
@@ -145,7 +145,7 @@ static enum flowring_status flush_if_due(struct export *export) {
 static enum flowring_status write_jsonl(void *context, const struct flowring_flowfile *flowfile,
                                         struct flowring_slice piece, uint64_t offset) {
     struct export *export = context;
-    struct buffer *line = &export->unwritten;
+    struct encoder *line = &export->unwritten;
     bool is_last = offset + piece.size == flowfile->size;
 
     if (offset == 0 && is_last) {
@@ -157,7 +157,7 @@ static enum flowring_status write_jsonl(void *context, const struct flowring_flo
         if (is_last)
             jsonl_end(&export->stream, line);
     }
-    buffer_append(line, "\n", is_last);
+    encode_raw(line, "\n", is_last);
     return flush_if_due(export);
 }
 
@@ -167,7 +167,7 @@ static enum flowring_status write_package(void *context, const struct flowring_f
 
     if (offset == 0)
         package_append_head(&export->unwritten, flowfile);
-    buffer_append(&export->unwritten, piece.data, piece.size);
+    encode_raw(&export->unwritten, piece.data, piece.size);
     return flush_if_due(export);
 }
 
@@ -186,7 +186,7 @@ static bool export_flowfiles(struct job *job) {
              job->operand, job->queue);
     else if (status == FLOWRING_OK)
         flush(&export);
-    buffer_free(&export.unwritten);
+    encoder_fini(&export.unwritten);
     return !has_failed(&job->failure);
 }
 

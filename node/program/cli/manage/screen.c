@@ -1,12 +1,13 @@
 #include "node/program/cli/manage/screen.h"
 
+#include "transport/base/basics.h"
+
 #include <locale.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <unistd.h>
 #include <wchar.h>
 

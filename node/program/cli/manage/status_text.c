@@ -5,7 +5,6 @@
 #include "node/program/cli/manage/table.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 enum { BULLETINS_SHOWN = 10 };
 

@@ -5,7 +5,6 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum { COLUMN_COUNT_MAX = 16, GAP = 2, CELL_BYTES_MAX = FLOWRING_STRATEGY_SIZE };
 

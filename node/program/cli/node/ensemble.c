@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 
@@ -278,8 +277,8 @@ void ensemble_print_config(const struct ensemble *ensemble, const struct conf *c
     uint64_t tick_ms = MAX(number_in_file(conf, "tickTime", TICK_MS), 1);
 
     fprintf(file, "# flowring writes this file anew at each start.\ntickTime=%" PRIu64 "\n", tick_ms);
-    fprintf(file, "initLimit=%" PRIu64 "\nsyncLimit=%" PRIu64 "\n", howmany(INIT_LIMIT_MS, tick_ms),
-            howmany(SYNC_LIMIT_MS, tick_ms));
+    fprintf(file, "initLimit=%" PRIu64 "\nsyncLimit=%" PRIu64 "\n", (INIT_LIMIT_MS + tick_ms - 1) / tick_ms,
+            (SYNC_LIMIT_MS + tick_ms - 1) / tick_ms);
     fprintf(file, "minSessionTimeout=%" PRIu64 "\nmaxSessionTimeout=%" PRIu64 "\n",
             MIN(2 * tick_ms, session_timeout_ms), MAX(session_timeout_ms, SESSION_MS_MAX));
     fprintf(file, "autopurge.purgeInterval=1\nautopurge.snapRetainCount=%d\n", SNAPSHOTS_KEPT_MIN);

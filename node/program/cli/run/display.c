@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum { REDRAW_MS = 100, BAR_CELLS_MIN = 10, BAR_CELLS_MAX = 40, COLUMNS_ASSUMED = 80 };

@@ -22,7 +22,7 @@ struct lister {
     char out[PATH_MAX];
     char work[PATH_MAX];
     struct stat printed_to[2];
-    struct buffer encoded;
+    struct encoder encoded;
     uint64_t input_count;
     uint64_t notice_count;
 };
@@ -71,7 +71,7 @@ static bool add_input(struct lister *lister, const struct input *input) {
     inputs->is_typed |= input->kind == INPUT_STANDARD && isatty(STDIN_FILENO);
     lister->encoded.size = 0;
     input_encode(input, &lister->encoded);
-    return (!lister->encoded.out_of_memory && write_all(inputs->list_fd, buffer_slice(&lister->encoded))) ||
+    return (!lister->encoded.failed && write_all(inputs->list_fd, encoder_slice(&lister->encoded))) ||
            fail_errno(&lister->run->failure, "cannot list the inputs");
 }
 
@@ -225,6 +225,6 @@ bool inputs_list(struct run *run) {
         complain("and %s more such notices", format_count(lister.notice_count - NOTICES_SHOWN_MAX).text);
     if (listed && lister.input_count == 0)
         complain("the input holds no files");
-    buffer_free(&lister.encoded);
+    encoder_fini(&lister.encoded);
     return listed;
 }

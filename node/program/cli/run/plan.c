@@ -26,7 +26,7 @@
 enum term { TERM_NODES, TERM_SPLIT, TERM_STRATEGY, TERM_DURABILITY, TERM_EXTRACT, TERM_OUTPUT, TERM_COUNT };
 
 struct plan {
-    struct buffer bytes; /* The texts point into it. */
+    struct encoder bytes; /* The texts point into it. */
     const char *obstacle;
     const char *boot; /* Of the machine, where a reboot would lose data. Otherwise empty. */
     const char *terms[TERM_COUNT];
@@ -43,27 +43,27 @@ const char *plan_obstacle(const struct run *run) {
 /* ---- Encoding ----------------------------------------------------------------------------------- */
 
 /* Leaves errno set if it returns false. */
-static bool read_whole(const char *path, struct buffer *bytes) {
+static bool read_whole(const char *path, struct encoder *bytes) {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     char piece[4096];
     ssize_t size = -1;
 
     while (fd >= 0 && (size = read(fd, piece, sizeof piece)) > 0)
-        buffer_append(bytes, piece, (size_t)size);
+        encode_raw(bytes, piece, (size_t)size);
     close_fd(&fd);
-    return size == 0 && !bytes->out_of_memory;
+    return size == 0 && !bytes->failed;
 }
 
-static void append_text(struct buffer *bytes, const char *text) {
-    buffer_append(bytes, text, strlen(text));
+static void append_text(struct encoder *bytes, const char *text) {
+    encode_raw(bytes, text, strlen(text));
 }
 
-static void add_term(struct buffer *bytes, const char *flag, const char *value) {
+static void add_term(struct encoder *bytes, const char *flag, const char *value) {
     append_text(bytes, flag);
     record_add_text(bytes, value);
 }
 
-static bool add_terms(struct run *run, struct buffer *bytes) {
+static bool add_terms(struct run *run, struct encoder *bytes) {
     const struct run_options *options = &run->options;
     char out[PATH_MAX] = "";
 
@@ -82,7 +82,7 @@ static bool add_terms(struct run *run, struct buffer *bytes) {
     return true;
 }
 
-static bool add_inputs_digest(struct run *run, struct buffer *bytes) {
+static bool add_inputs_digest(struct run *run, struct encoder *bytes) {
     struct input_cursor cursor = {.fd = run->inputs.list_fd};
     uint64_t digest = 0;
 
@@ -92,18 +92,18 @@ static bool add_inputs_digest(struct run *run, struct buffer *bytes) {
     return !has_failed(&run->failure);
 }
 
-static bool encode(struct run *run, struct buffer *bytes) {
+static bool encode(struct run *run, struct encoder *bytes) {
     record_add_text(bytes, PLAN_FORMAT);
     record_add_text(bytes, plan_obstacle(run));
     if (run_has_durability(run, "buffered") && !read_whole(BOOT_ID_PATH, bytes))
         return fail_errno(&run->failure, "cannot read " BOOT_ID_PATH);
     record_add_text(bytes, "");
     return add_terms(run, bytes) && add_inputs_digest(run, bytes) &&
-           (!bytes->out_of_memory || fail(&run->failure, "out of memory"));
+           (!bytes->failed || fail(&run->failure, "out of memory"));
 }
 
 static bool decode(struct run *run, struct plan *plan) {
-    struct record record = {.rest = buffer_slice(&plan->bytes)};
+    struct record record = {.rest = encoder_slice(&plan->bytes)};
     bool is_known = strcmp(record_text(&record), PLAN_FORMAT) == 0;
 
     plan->obstacle = record_text(&record);
@@ -134,8 +134,8 @@ static bool sync_folder(struct run *run) {
            fail_errno(&run->failure, "cannot sync %s", run->work.own);
 }
 
-static bool store_plan(struct run *run, const struct buffer *bytes) {
-    if (!store_file(run, WORK_PLAN_DRAFT, buffer_slice(bytes), -1))
+static bool store_plan(struct run *run, const struct encoder *bytes) {
+    if (!store_file(run, WORK_PLAN_DRAFT, encoder_slice(bytes), -1))
         return false;
     if (renameat(run->work.fd, WORK_PLAN_DRAFT, run->work.fd, WORK_PLAN) != 0)
         return fail_errno(&run->failure, "cannot write %s", work_path(run, WORK_PLAN).text);
@@ -152,7 +152,7 @@ static bool set_up(struct run *run, const struct plan *plan) {
 }
 
 bool plan_record_completion(struct run *run, const struct outcome *outcome) {
-    struct buffer bytes = {0};
+    struct encoder bytes = {0};
     bool recorded = encode(run, &bytes);
 
     for (size_t index = 0; index < run->options.nodes; index++) {
@@ -160,8 +160,8 @@ bool plan_record_completion(struct run *run, const struct outcome *outcome) {
         record_add_number(&bytes, outcome->shares[index].bytes);
     }
     recorded =
-        recorded && (!bytes.out_of_memory || fail(&run->failure, "out of memory")) && store_plan(run, &bytes);
-    buffer_free(&bytes);
+        recorded && (!bytes.failed || fail(&run->failure, "out of memory")) && store_plan(run, &bytes);
+    encoder_fini(&bytes);
     return recorded;
 }
 
@@ -269,7 +269,7 @@ bool plan_settle(struct run *run, enum plan_verdict *verdict, struct outcome *ou
         totals_add(&outcome->resumed, outcome->shares[index]);
     }
     settled = settled && (*verdict != PLAN_NEW || set_up(run, &now));
-    buffer_free(&earlier.bytes);
-    buffer_free(&now.bytes);
+    encoder_fini(&earlier.bytes);
+    encoder_fini(&now.bytes);
     return settled;
 }

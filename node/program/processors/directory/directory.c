@@ -8,7 +8,6 @@
 #include "node/program/processors/directory/scan.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 enum {
     GLANCE_PAUSE_MS = 250,
@@ -59,6 +58,6 @@ void directory_main(struct processor *processor, const void *config) {
     for (bool goes_on = intake_open(intake, processor, config); goes_on;)
         goes_on = scan(intake, &outlook) && await_reason_to_scan(intake, &outlook);
     intake_close(intake);
-    buffer_free(&outlook.folders);
+    encoder_fini(&outlook.folders);
     free(intake);
 }

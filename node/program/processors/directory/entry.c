@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <xxhash.h>
 
 uint64_t change_time_ns(const struct stat *status) {

@@ -51,8 +51,8 @@ void intake_close(struct intake *intake) {
     progress_free(&intake->progress);
     table_clear(&intake->told);
     table_clear(&intake->refused);
-    buffer_free(&intake->state);
-    buffer_free(&intake->doomed);
+    encoder_fini(&intake->state);
+    encoder_fini(&intake->doomed);
 }
 
 /* ---- Bulletins ---------------------------------------------------------------------------------- */
@@ -137,10 +137,10 @@ static bool leave_folder(struct intake *intake, struct folder *folder) {
 
 /* Whatever is missed here stays listed as delivered, and a later round comes back to it. */
 static bool delete_doomed(struct intake *intake) {
-    struct record doomed = {.rest = buffer_slice(&intake->doomed)};
+    struct record doomed = {.rest = encoder_slice(&intake->doomed)};
     struct folder folder = {.fd = -1};
 
-    if (intake->doomed.out_of_memory)
+    if (intake->doomed.failed)
         return fail(&intake->processor->failure, "out of memory");
     if (doomed.rest.size > 0 && !committer_await(&intake->committer))
         return false;

@@ -16,12 +16,12 @@ struct intake {
     bool is_clogged;      /* Files were left because too many others could not be deleted. */
 
     struct committer committer;
-    struct buffer state;
+    struct encoder state;
     uint64_t state_digest;     /* Of the last commit. */
     struct totals uncommitted; /* Counts files, not flowfiles. */
     uint64_t commit_bytes;     /* At which the next is due. */
     uint64_t commit_due_ns;
-    struct buffer doomed; /* A record of each file to delete after the next commit. */
+    struct encoder doomed; /* A record of each file to delete after the next commit. */
 
     char location[2 * PATH_MAX]; /* Of the file being read, for messages. */
     struct splitter splitter;

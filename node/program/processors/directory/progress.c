@@ -47,7 +47,7 @@ bool progress_decode(struct progress *progress, const struct directory_config *c
 }
 
 void progress_encode(const struct progress *progress, const struct directory_config *config,
-                     struct buffer *state) {
+                     struct encoder *state) {
     const struct round *round = &progress->round;
 
     state->size = 0;

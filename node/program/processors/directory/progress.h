@@ -42,5 +42,5 @@ struct progress {
 /* Returns false if the record is damaged. One that is missing, or is of another path, is empty. */
 bool progress_decode(struct progress *progress, const struct directory_config *config, struct record *saved);
 void progress_encode(const struct progress *progress, const struct directory_config *config,
-                     struct buffer *state);
+                     struct encoder *state);
 void progress_free(struct progress *progress);

@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 /* The clock that stamps files lags by up to a tick, so a time this recent may still be given out. */
 #define TICK_NS (50 * MILLISECOND_NS)
@@ -27,13 +26,13 @@ struct walk {
 /* ---- Lists of names ----------------------------------------------------------------------------- */
 
 struct names {
-    struct buffer text;
+    struct encoder text;
     size_t count;
     const char **sorted;
 };
 
 static void names_add(struct names *names, const char *name, const char *suffix) {
-    buffer_append(&names->text, name, strlen(name));
+    encode_raw(&names->text, name, strlen(name));
     record_add_text(&names->text, suffix);
     names->count++;
 }
@@ -43,11 +42,11 @@ static int compare_names(const void *left, const void *right) {
 }
 
 static bool names_sort(struct names *names) {
-    struct record text = {.rest = buffer_slice(&names->text)};
+    struct record text = {.rest = encoder_slice(&names->text)};
 
     if (names->count == 0)
         return true;
-    if (names->text.out_of_memory || (names->sorted = calloc(names->count, sizeof *names->sorted)) == NULL)
+    if (names->text.failed || (names->sorted = calloc(names->count, sizeof *names->sorted)) == NULL)
         return false;
     for (size_t index = 0; index < names->count; index++)
         names->sorted[index] = record_text(&text);
@@ -56,7 +55,7 @@ static bool names_sort(struct names *names) {
 }
 
 static void names_free(struct names *names) {
-    buffer_free(&names->text);
+    encoder_fini(&names->text);
     free(names->sorted);
     *names = (struct names){0};
 }
@@ -286,7 +285,7 @@ static bool walk_tree(struct walk *walk, uint64_t now_ns) {
             &intake->processor->failure,
             "%d delivered files under %s cannot be deleted, so no more are taken; check the permissions",
             DELIVERED_MAX, intake->config->path);
-    return !walk->outlook->folders.out_of_memory || fail(&intake->processor->failure, "out of memory");
+    return !walk->outlook->folders.failed || fail(&intake->processor->failure, "out of memory");
 }
 
 bool scan(struct intake *intake, struct outlook *outlook) {
@@ -309,7 +308,7 @@ bool scan(struct intake *intake, struct outlook *outlook) {
 }
 
 bool outlook_has_changed(const struct outlook *outlook, const char *root) {
-    struct record folders = {.rest = buffer_slice(&outlook->folders)};
+    struct record folders = {.rest = encoder_slice(&outlook->folders)};
     int root_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool has_changed = (root_fd >= 0) != (folders.rest.size > 0);
 

@@ -5,7 +5,7 @@
 
 /* What a round learnt about when the next is worthwhile. */
 struct outlook {
-    struct buffer folders; /* A record of each folder's path and change time. */
+    struct encoder folders; /* A record of each folder's path and change time. */
     uint64_t ripe_ns;      /* When a file that was too fresh will have settled, by the wall clock. */
     uint64_t cost_ns;      /* The processor time that listing took. */
 };

@@ -54,17 +54,17 @@ static void collect_unseen(const void *node, VISIT visit, void *unseen_keys) {
     if (visit != postorder && visit != leaf)
         return;
     if (!row->is_seen)
-        buffer_append(unseen_keys, &row->key, sizeof row->key);
+        encode_raw(unseen_keys, &row->key, sizeof row->key);
     row->is_seen = false;
 }
 
 void table_sweep(struct table *table, bool drops) {
-    struct buffer unseen = {0}; /* Any that there is no memory for go the next time. */
+    struct encoder unseen = {0}; /* Any that there is no memory for go the next time. */
 
     twalk_r(table->root, collect_unseen, &unseen);
     for (size_t index = 0; drops && index < unseen.size / sizeof(uint64_t); index++)
         table_remove(table, ((const uint64_t *)unseen.data)[index]);
-    buffer_free(&unseen);
+    encoder_fini(&unseen);
 }
 
 void table_clear(struct table *table) {
@@ -74,7 +74,7 @@ void table_clear(struct table *table) {
 }
 
 struct encoding {
-    struct buffer *state;
+    struct encoder *state;
     size_t width;
 };
 
@@ -89,7 +89,7 @@ static void encode_row(const void *node, VISIT visit, void *context) {
         record_add_number(encoding->state, row->values[index]);
 }
 
-void table_encode(const struct table *table, struct buffer *state) {
+void table_encode(const struct table *table, struct encoder *state) {
     record_add_number(state, table->count);
     twalk_r(table->root, encode_row, &(struct encoding){state, table->width});
 }

@@ -33,7 +33,7 @@ void table_sweep(struct table *table, bool drops);
 
 void table_clear(struct table *table);
 
-void table_encode(const struct table *table, struct buffer *state);
+void table_encode(const struct table *table, struct encoder *state);
 
 /* Returns false if the rows do not fit. */
 bool table_decode(struct table *table, struct record *saved);

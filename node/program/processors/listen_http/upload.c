@@ -6,7 +6,6 @@
 #include <netdb.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/param.h>
 
 enum {
     ROOM_PATIENCE_MS = 250,  /* For a first put, which is where a full queue refuses. */

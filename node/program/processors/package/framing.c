@@ -3,7 +3,6 @@
 #include "node/program/processors/package/format.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum { WINDOW_BYTES = 32 * 1024 };

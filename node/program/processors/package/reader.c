@@ -3,7 +3,6 @@
 #include "node/program/processors/package/format.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 enum { STORED_LENGTH_BYTES_MAX = 3 };
 

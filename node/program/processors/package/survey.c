@@ -3,7 +3,6 @@
 #include "node/program/processors/package/reader.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum { READ_BYTES_MAX = 32 * 1024 };

@@ -4,31 +4,31 @@
 
 #include <endian.h>
 
-static void append_number(struct buffer *package, uint64_t number, size_t size) {
+static void append_number(struct encoder *package, uint64_t number, size_t size) {
     uint64_t encoded = htobe64(number);
-    buffer_append(package, (const char *)&encoded + sizeof encoded - size, size);
+    encode_raw(package, (const char *)&encoded + sizeof encoded - size, size);
 }
 
-static void append_length(struct buffer *package, size_t length) {
+static void append_length(struct encoder *package, size_t length) {
     if (length >= PACKAGE_LONG_LENGTH)
         append_number(package, PACKAGE_LONG_LENGTH, 2);
     append_number(package, length, length >= PACKAGE_LONG_LENGTH ? 4 : 2);
 }
 
-static void append_text(struct buffer *package, struct flowring_slice text) {
+static void append_text(struct encoder *package, struct flowring_slice text) {
     append_length(package, text.size);
-    buffer_append(package, text.data, text.size);
+    encode_raw(package, text.data, text.size);
 }
 
 /* NiFi refuses a record without attributes, but every flowfile has a uuid. */
-void package_append_head(struct buffer *package, const struct flowring_flowfile *flowfile) {
+void package_append_head(struct encoder *package, const struct flowring_flowfile *flowfile) {
     bool is_marked = flowfile->marks & FLOWRING_POSSIBLE_DUPLICATE;
     struct flowring_attribute attribute;
     size_t count = is_marked;
 
     for (size_t cursor = 0; flowring_attribute_next(flowfile, &cursor, &attribute);)
         count++;
-    buffer_append(package, PACKAGE_MAGIC, PACKAGE_MAGIC_SIZE);
+    encode_raw(package, PACKAGE_MAGIC, PACKAGE_MAGIC_SIZE);
     append_length(package, count);
     for (size_t cursor = 0; flowring_attribute_next(flowfile, &cursor, &attribute);) {
         append_text(package, attribute.name);

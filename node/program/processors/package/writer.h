@@ -7,4 +7,4 @@
     ((struct flowring_attribute){flowring_text("flowring.possible.duplicate"), flowring_text("true")})
 
 /* Appends all of the flowfile's record but its content, which must follow. A failure shows in `package`. */
-void package_append_head(struct buffer *package, const struct flowring_flowfile *flowfile);
+void package_append_head(struct encoder *package, const struct flowring_flowfile *flowfile);

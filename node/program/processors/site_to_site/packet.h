@@ -19,14 +19,14 @@ enum { CHUNK_BYTES = 64 * 1024, CHUNK_BYTES_MAX = 16 * 1024 * 1024 };
 struct packet_encoder {
     bool compresses;
     uint32_t checksum;   /* Zero it for each transaction. */
-    struct buffer plain; /* Of the chunk that is being filled. */
+    struct encoder plain; /* Of the chunk that is being filled. */
 };
 
 /* Each adds to `out`. Between begin and end give exactly `content_size` bytes, in any number of pieces. */
 void packet_encode_begin(struct packet_encoder *encoder, const struct flowring_attribute *attributes,
-                         size_t attribute_count, uint64_t content_size, struct buffer *out);
-void packet_encode_content(struct packet_encoder *encoder, struct flowring_slice piece, struct buffer *out);
-void packet_encode_end(struct packet_encoder *encoder, struct buffer *out);
+                         size_t attribute_count, uint64_t content_size, struct encoder *out);
+void packet_encode_content(struct packet_encoder *encoder, struct flowring_slice piece, struct encoder *out);
+void packet_encode_end(struct packet_encoder *encoder, struct encoder *out);
 
 void packet_encoder_fini(struct packet_encoder *encoder);
 
@@ -54,8 +54,8 @@ struct packet_decoder {
 
     /* Its own. */
     enum { AT_COUNT, AT_TEXT_SIZE, AT_TEXT, AT_CONTENT_SIZE, AT_CONTENT, AT_END } place;
-    struct buffer field;
-    struct buffer texts;
+    struct encoder field;
+    struct encoder texts;
     size_t text_index; /* Names are even, and values odd. */
     uint64_t left_bytes;
     struct unpacker *unpacker;

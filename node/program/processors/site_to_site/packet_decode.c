@@ -3,7 +3,6 @@
 #include "node/program/processors/site_to_site/packet.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 #include <zlib.h>
 
 #define NO_MEMORY "out of memory"
@@ -12,7 +11,7 @@ enum { CHUNK_HEAD_BYTES = 12 };
 
 struct unpacker {
     enum { AT_CHUNK_HEAD, AT_CHUNK_BODY, AT_CHUNK_TAIL } place;
-    struct buffer head;
+    struct encoder head;
     uint64_t plain_left;
     uint64_t packed_left;
     z_stream stream;
@@ -33,11 +32,11 @@ static struct flowring_slice take(struct flowring_slice *input, uint64_t size_ma
     return front;
 }
 
-static uint64_t big_endian(const char *bytes, size_t size) {
+static uint64_t big_endian(const uint8_t *bytes, size_t size) {
     uint64_t number = 0;
 
     for (size_t index = 0; index < size; index++)
-        number = number << 8 | (uint8_t)bytes[index];
+        number = number << 8 | bytes[index];
     return number;
 }
 
@@ -56,7 +55,7 @@ static bool take_number(struct packet_decoder *decoder, struct flowring_slice *i
                         uint64_t *number) {
     struct flowring_slice part = take_summed(decoder, input, size - decoder->field.size);
 
-    buffer_append(&decoder->field, part.data, part.size);
+    encode_raw(&decoder->field, part.data, part.size);
     if (decoder->field.size < size)
         return false;
     *number = big_endian(decoder->field.data, size);
@@ -89,7 +88,7 @@ static const char *expect_attributes(struct packet_decoder *decoder, uint64_t co
 
 /* The texts may move for as long as they grow. */
 static void point_at_texts(struct packet_decoder *decoder) {
-    const char *next = decoder->texts.data != NULL ? decoder->texts.data : "";
+    const char *next = decoder->texts.data != NULL ? encoder_text(&decoder->texts) : "";
 
     for (size_t index = 0; index < 2 * decoder->attribute_count; index++) {
         text_at(decoder, index)->data = next;
@@ -101,7 +100,7 @@ static enum packet_event parse(struct packet_decoder *decoder, struct flowring_s
     uint64_t number;
 
     while (input->size > 0 && decoder->place != AT_END) {
-        if (decoder->field.out_of_memory || decoder->texts.out_of_memory)
+        if (decoder->field.failed || decoder->texts.failed)
             return refuse(decoder, NO_MEMORY);
         switch (decoder->place) {
         case AT_COUNT:
@@ -119,7 +118,7 @@ static enum packet_event parse(struct packet_decoder *decoder, struct flowring_s
             break;
         case AT_TEXT:
             decoder->piece = take_summed(decoder, input, decoder->left_bytes);
-            buffer_append(&decoder->texts, decoder->piece.data, decoder->piece.size);
+            encode_raw(&decoder->texts, decoder->piece.data, decoder->piece.size);
             if ((decoder->left_bytes -= decoder->piece.size) == 0)
                 expect_text(decoder, decoder->text_index + 1);
             break;
@@ -161,12 +160,12 @@ static struct unpacker *unpacker_create(void) {
 
 /* Returns a fault or NULL, as does the next. */
 static const char *take_chunk_head(struct unpacker *unpacker, struct flowring_slice *input) {
-    struct buffer *head = &unpacker->head;
+    struct encoder *head = &unpacker->head;
     struct flowring_slice part = take(input, CHUNK_HEAD_BYTES - head->size);
 
-    buffer_append(head, part.data, part.size);
+    encode_raw(head, part.data, part.size);
     if (head->size < CHUNK_HEAD_BYTES)
-        return head->out_of_memory ? NO_MEMORY : NULL;
+        return head->failed ? NO_MEMORY : NULL;
     head->size = 0;
     if (memcmp(head->data, "SYNC", 4) != 0)
         return "compression was asked for, but a chunk does not start with SYNC";
@@ -244,11 +243,11 @@ enum packet_event packet_decode(struct packet_decoder *decoder, struct flowring_
 void packet_decoder_fini(struct packet_decoder *decoder) {
     if (decoder->unpacker != NULL) {
         inflateEnd(&decoder->unpacker->stream);
-        buffer_free(&decoder->unpacker->head);
+        encoder_fini(&decoder->unpacker->head);
         free(decoder->unpacker);
     }
     free(decoder->attributes);
-    buffer_free(&decoder->field);
-    buffer_free(&decoder->texts);
+    encoder_fini(&decoder->field);
+    encoder_fini(&decoder->texts);
     *decoder = (struct packet_decoder){0};
 }

@@ -3,7 +3,6 @@
 #include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 static bool has_message(enum response_code code) {
     switch (code) {
@@ -21,32 +20,32 @@ static bool has_message(enum response_code code) {
     }
 }
 
-void wire_add_byte(struct buffer *out, uint8_t byte) {
-    buffer_append(out, &byte, sizeof byte);
+void wire_add_byte(struct encoder *out, uint8_t byte) {
+    encode_raw(out, &byte, sizeof byte);
 }
 
-void wire_add_i32(struct buffer *out, uint32_t number) {
+void wire_add_i32(struct encoder *out, uint32_t number) {
     uint32_t encoded = htobe32(number);
-    buffer_append(out, &encoded, sizeof encoded);
+    encode_raw(out, &encoded, sizeof encoded);
 }
 
-void wire_add_i64(struct buffer *out, uint64_t number) {
+void wire_add_i64(struct encoder *out, uint64_t number) {
     uint64_t encoded = htobe64(number);
-    buffer_append(out, &encoded, sizeof encoded);
+    encode_raw(out, &encoded, sizeof encoded);
 }
 
 /* Java throws on bytes that are not its own kind of UTF-8, and the protocol's own texts need only ASCII. */
-void wire_add_text(struct buffer *out, const char *text) {
+void wire_add_text(struct encoder *out, const char *text) {
     size_t size = strnlen(text, UINT16_MAX);
     uint16_t encoded = htobe16((uint16_t)size);
 
-    buffer_append(out, &encoded, sizeof encoded);
+    encode_raw(out, &encoded, sizeof encoded);
     for (const uint8_t *byte = (const uint8_t *)text; size > 0; size--, byte++)
         wire_add_byte(out, *byte < 0x80 ? *byte : '?');
 }
 
-void wire_add_response(struct buffer *out, enum response_code code, const char *message) {
-    buffer_append(out, "RC", 2);
+void wire_add_response(struct encoder *out, enum response_code code, const char *message) {
+    encode_raw(out, "RC", 2);
     wire_add_byte(out, (uint8_t)code);
     if (has_message(code))
         wire_add_text(out, message);

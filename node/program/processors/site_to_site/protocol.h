@@ -46,13 +46,13 @@ struct response {
     struct wire_text message; /* Empty for the codes that have none. */
 };
 
-void wire_add_byte(struct buffer *out, uint8_t byte);
-void wire_add_i32(struct buffer *out, uint32_t number);
-void wire_add_i64(struct buffer *out, uint64_t number);
-void wire_add_text(struct buffer *out, const char *text);
+void wire_add_byte(struct encoder *out, uint8_t byte);
+void wire_add_i32(struct encoder *out, uint32_t number);
+void wire_add_i64(struct encoder *out, uint64_t number);
+void wire_add_text(struct encoder *out, const char *text);
 
 /* `message` goes only with the codes that have one. */
-void wire_add_response(struct buffer *out, enum response_code code, const char *message);
+void wire_add_response(struct encoder *out, enum response_code code, const char *message);
 
 struct wire_source {
     bool (*read)(void *context, void *bytes, size_t size); /* All of them, or false. */

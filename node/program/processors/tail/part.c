@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum { SEARCH_BYTES = 16 * 1024 };

@@ -2,7 +2,6 @@
 
 #include "node/program/base/clock.h"
 
-#include <sys/param.h>
 
 enum { FORMAT = 1 };
 
@@ -26,7 +25,7 @@ bool position_decode(struct position *position, const char *rotated, struct reco
         mark.is_live = record_number(saved) != 0;
         for (unsigned rung = 0; mark.is_live && rung < ladder_height(mark.offset); rung++)
             position->ladder.rungs[rung] = record_number(saved);
-        buffer_append(&position->loose_marks, &mark, sizeof mark);
+        encode_raw(&position->loose_marks, &mark, sizeof mark);
     }
     return !saved->damaged;
 }
@@ -47,18 +46,18 @@ static void raise_horizon(struct position *position) {
     position->horizon_ns = MAX(position->horizon_ns, MIN(wanted_ns, latest_ns));
 }
 
-void position_list_marks(const struct position *position, struct buffer *marks) {
-    buffer_append(marks, position->loose_marks.data, position->loose_marks.size);
+void position_list_marks(const struct position *position, struct encoder *marks) {
+    encode_raw(marks, position->loose_marks.data, position->loose_marks.size);
     for (size_t index = 0; index < position->parts.count; index++) {
         const struct part *part = &position->parts.items[index];
         if (part->mark.offset > 0 &&
             (part->is_live || part->is_stray || part->modified_ns >= position->horizon_ns))
-            buffer_append(marks, &part->mark, sizeof part->mark);
+            encode_raw(marks, &part->mark, sizeof part->mark);
     }
 }
 
-void position_encode(struct position *position, const char *rotated, struct buffer *state) {
-    struct buffer marks = {0};
+void position_encode(struct position *position, const char *rotated, struct encoder *state) {
+    struct encoder marks = {0};
 
     raise_horizon(position);
     state->size = 0;
@@ -77,11 +76,11 @@ void position_encode(struct position *position, const char *rotated, struct buff
         for (unsigned rung = 0; mark->is_live && rung < ladder_height(mark->offset); rung++)
             record_add_number(state, position->ladder.rungs[rung]);
     }
-    state->out_of_memory |= marks.out_of_memory || position->loose_marks.out_of_memory;
-    buffer_free(&marks);
+    state->failed |= marks.failed || position->loose_marks.failed;
+    encoder_fini(&marks);
 }
 
 void position_free(struct position *position) {
     parts_free(&position->parts);
-    buffer_free(&position->loose_marks);
+    encoder_fini(&position->loose_marks);
 }

@@ -16,7 +16,7 @@ static inline unsigned ladder_height(uint64_t length) {
 
 struct position {
     struct parts parts;
-    struct buffer loose_marks; /* Of struct mark: those whose files have not been found. */
+    struct encoder loose_marks; /* Of struct mark: those whose files have not been found. */
     struct ladder ladder;      /* Of the file that has the live mark. */
     uint64_t horizon_ns;       /* A rotated file that was last written before this is not looked at. */
     uint64_t newest_ns;        /* When the newest of what was delivered was written. */
@@ -28,9 +28,9 @@ struct position {
 bool position_decode(struct position *position, const char *rotated, struct record *saved);
 
 /* First moves the horizon up, so that the marks stay few. */
-void position_encode(struct position *position, const char *rotated, struct buffer *state);
+void position_encode(struct position *position, const char *rotated, struct encoder *state);
 
 /* Appends every mark, loose or not, as a struct mark. */
-void position_list_marks(const struct position *position, struct buffer *marks);
+void position_list_marks(const struct position *position, struct encoder *marks);
 
 void position_free(struct position *position);

@@ -20,7 +20,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/param.h>
 
 /* So many marks fit a state's value. */
 enum { PARTS_MAX = 10000 };
@@ -31,7 +30,7 @@ struct draft {
     struct part *live;
     struct tree tree; /* Of the rotated parts, while they are listed. */
     struct listing_stamp stamp;
-    struct buffer marks;   /* Of struct mark. One that has been given away has offset 0. */
+    struct encoder marks;   /* Of struct mark. One that has been given away has offset 0. */
     struct mark live_mark; /* As it was before the survey. */
     struct failure unreadable;
     const struct part *missed_archive;
@@ -314,7 +313,7 @@ static void adopt(struct draft *draft) {
         mark.is_live &= draft->live == NULL;
         if (mark.offset > 0 && (draft->live == NULL || has_failed(&draft->unreadable)) &&
             position->loose_marks.size / sizeof mark + draft->parts.count < PARTS_MAX)
-            buffer_append(&position->loose_marks, &mark, sizeof mark);
+            encode_raw(&position->loose_marks, &mark, sizeof mark);
     }
     parts_free(&position->parts);
     position->parts = draft->parts;
@@ -377,12 +376,12 @@ enum survey_result survey(struct surveyor *surveyor) {
     const struct mark *live_mark = free_live_mark(&draft);
     if (live_mark != NULL)
         draft.live_mark = *live_mark;
-    if (draft.marks.out_of_memory || surveyor->position->loose_marks.out_of_memory)
+    if (draft.marks.failed || surveyor->position->loose_marks.failed)
         fail(&surveyor->processor->failure, "out of memory");
     else
         result = survey_around(&draft, live.fd >= 0 ? &live : NULL, &status);
     close_fd(&live.fd);
     parts_free(&draft.parts);
-    buffer_free(&draft.marks);
+    encoder_fini(&draft.marks);
     return result;
 }

@@ -15,7 +15,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -33,7 +32,7 @@ struct tail {
     struct position position;
     struct surveyor surveyor;
     struct committer committer;
-    struct buffer state;
+    struct encoder state;
     uint64_t stretch_bytes;
     bool needs_survey;
     uint64_t glob_due_ns;
@@ -313,6 +312,6 @@ void tail_main(struct processor *processor, const void *config) {
     close_fd(&tail->notify_fd);
     position_free(&tail->position);
     table_clear(&tail->surveyor.told_skipped);
-    buffer_free(&tail->state);
+    encoder_fini(&tail->state);
     free(tail);
 }

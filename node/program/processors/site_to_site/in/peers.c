@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 /* Then, apart by spaces: "tls" or "clear", and a host and a port for each transport. More may follow. */
 #define TAG "site-to-site"

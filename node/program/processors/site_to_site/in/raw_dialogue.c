@@ -12,7 +12,6 @@
 
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/param.h>
 
 enum {
     TIMEOUT_MS_PRESET = 30 * 1000,
@@ -28,7 +27,7 @@ struct dialogue {
     const struct raw_line *line;
     struct wire_source source;
     struct flowring_slice input;
-    struct buffer output;
+    struct encoder output;
     int timeout_ms; /* The sender's. */
     int wait_ms;    /* For the next bytes. */
 
@@ -59,10 +58,10 @@ static bool read_exactly(void *context, void *bytes, size_t size) {
 }
 
 static bool flush(struct dialogue *dialogue) {
-    struct flowring_slice bytes = buffer_slice(&dialogue->output);
+    struct flowring_slice bytes = encoder_slice(&dialogue->output);
 
     dialogue->output.size = 0;
-    return !dialogue->output.out_of_memory &&
+    return !dialogue->output.failed &&
            dialogue->line->send(dialogue->line->context, bytes, dialogue->timeout_ms);
 }
 
@@ -196,7 +195,7 @@ static bool agree_on_codec(struct dialogue *dialogue) {
 }
 
 struct peer_entries {
-    struct buffer entries;
+    struct encoder entries;
     uint32_t count;
 };
 
@@ -215,9 +214,9 @@ static bool list_peers(struct dialogue *dialogue) {
 
     peers_visit(dialogue->ports->node, SITE_RAW, add_peer, &list);
     wire_add_i32(&dialogue->output, list.count);
-    buffer_append(&dialogue->output, list.entries.data, list.entries.size);
-    dialogue->output.out_of_memory |= list.entries.out_of_memory;
-    buffer_free(&list.entries);
+    encode_raw(&dialogue->output, list.entries.data, list.entries.size);
+    dialogue->output.failed |= list.entries.failed;
+    encoder_fini(&list.entries);
     return flush(dialogue);
 }
 
@@ -300,6 +299,6 @@ bool raw_converse(struct ports *ports, const struct raw_line *line) {
     if (shake_hands(&dialogue))
         while (serve_request(&dialogue))
             continue;
-    buffer_free(&dialogue.output);
+    encoder_fini(&dialogue.output);
     return dialogue.was_shut_down;
 }

@@ -12,8 +12,8 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 
 #define HANDSHAKE_NS_MAX (10 * SECOND_NS)
 

@@ -12,22 +12,22 @@ enum { RAW_PROTOCOL_VERSION_MIN = 4 };
 #define SOURCE(line) (&(struct wire_source){line_read, line})
 
 /* Sends the words, and frees them. */
-static bool say(struct line *line, struct buffer *words) {
-    bool is_said = words->out_of_memory ? fail(&line->dialer->trouble, "out of memory")
-                                        : line_write(line, buffer_slice(words));
-    buffer_free(words);
+static bool say(struct line *line, struct encoder *words) {
+    bool is_said = words->failed ? fail(&line->dialer->trouble, "out of memory")
+                                        : line_write(line, encoder_slice(words));
+    encoder_fini(words);
     return is_said;
 }
 
 static bool request(struct line *line, const char *name) {
-    struct buffer words = {0};
+    struct encoder words = {0};
 
     wire_add_text(&words, name);
     return say(line, &words);
 }
 
 static bool respond(struct line *line, enum response_code code) {
-    struct buffer words = {0};
+    struct encoder words = {0};
 
     wire_add_response(&words, code, "");
     return say(line, &words);
@@ -44,7 +44,7 @@ static bool hear(struct line *line, struct response *response) {
 }
 
 /* Adds an offer to the words, and sends them. The server may answer with a lower version, to offer next. */
-static bool negotiate(struct line *line, struct buffer *words, const char *name, uint32_t version,
+static bool negotiate(struct line *line, struct encoder *words, const char *name, uint32_t version,
                       uint32_t version_min) {
     for (uint32_t lower;; version = lower) {
         uint8_t answer;
@@ -60,7 +60,7 @@ static bool negotiate(struct line *line, struct buffer *words, const char *name,
     }
 }
 
-static void add_property(struct buffer *words, const char *name, const char *value) {
+static void add_property(struct encoder *words, const char *name, const char *value) {
     wire_add_text(words, name);
     wire_add_text(words, value);
 }
@@ -68,7 +68,7 @@ static void add_property(struct buffer *words, const char *name, const char *val
 /* Opens the line. Without a `port_id` it can only ask for peers. */
 static bool shake_hands(struct line *line, struct dialer *dialer, const struct site_endpoint *peer,
                         const char *port_id, bool compresses, struct response *response) {
-    struct buffer words = {0};
+    struct encoder words = {0};
     char text[sizeof peer->host + 32];
     uint16_t id[8];
 
@@ -76,7 +76,7 @@ static bool shake_hands(struct line *line, struct dialer *dialer, const struct s
         return fail_errno(&dialer->trouble, "cannot make a connection's id");
     if (!line_open(line, dialer, peer))
         return false;
-    buffer_append(&words, RAW_MAGIC, strlen(RAW_MAGIC));
+    encode_raw(&words, RAW_MAGIC, strlen(RAW_MAGIC));
     if (!negotiate(line, &words, RAW_PROTOCOL, RAW_PROTOCOL_VERSION, RAW_PROTOCOL_VERSION_MIN))
         return false;
 
@@ -95,11 +95,11 @@ static bool shake_hands(struct line *line, struct dialer *dialer, const struct s
 }
 
 void raw_hang_up(struct line *line) {
-    struct buffer words = {0};
+    struct encoder words = {0};
 
     wire_add_text(&words, "SHUTDOWN");
-    line_close(line, words.out_of_memory ? flowring_text("") : buffer_slice(&words));
-    buffer_free(&words);
+    line_close(line, words.failed ? flowring_text("") : encoder_slice(&words));
+    encoder_fini(&words);
 }
 
 static bool list_peers(struct dialer *dialer, const struct site_endpoint *peer, struct peer_list *list) {
@@ -115,7 +115,7 @@ static bool list_peers(struct dialer *dialer, const struct site_endpoint *peer, 
 }
 
 static bool negotiate_codec(struct line *line) {
-    struct buffer words = {0};
+    struct encoder words = {0};
 
     wire_add_text(&words, "NEGOTIATE_FLOWFILE_CODEC");
     return negotiate(line, &words, RAW_CODEC, RAW_CODEC_VERSION, RAW_CODEC_VERSION);

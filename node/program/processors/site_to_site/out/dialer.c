@@ -3,7 +3,6 @@
 #include "node/program/base/clock.h"
 #include "node/program/net/network.h"
 
-#include <sys/param.h>
 
 #define STOP_GRACE_NS SECOND_NS
 
@@ -158,12 +157,12 @@ static size_t feed(char *room, size_t one, size_t size, void *context) {
 
 static size_t gather(char *bytes, size_t one, size_t size, void *context) {
     struct transfer *transfer = context;
-    struct buffer *body = &transfer->reply->body;
+    struct encoder *body = &transfer->reply->body;
 
     if (body->size + one * size > REPLY_BYTES_MAX)
         return fail(&transfer->dialer->trouble, "its answer is larger than 4 MiB; check that it is NiFi");
-    buffer_append(body, bytes, one * size);
-    return body->out_of_memory ? fail(&transfer->dialer->trouble, "out of memory") : size;
+    encode_raw(body, bytes, one * size);
+    return body->failed ? fail(&transfer->dialer->trouble, "out of memory") : size;
 }
 
 static bool prepare(CURL *curl, struct transfer *transfer) {
@@ -185,7 +184,7 @@ bool dialer_request(struct dialer *dialer, const struct web_request *request, st
     struct curl_header *location;
     CURL *curl = curl_easy_init();
 
-    buffer_free(&reply->body);
+    encoder_fini(&reply->body);
     *reply = (struct web_reply){0};
     bool is_answered = aim(dialer, curl, request->endpoint, request->path) && prepare(curl, &transfer)
                            ? perform(dialer, curl) &&

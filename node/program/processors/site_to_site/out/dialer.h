@@ -42,7 +42,7 @@ struct web_request {
 /* Zero it once. Each request fills it anew. */
 struct web_reply {
     long status;
-    struct buffer body;  /* For the owner to free. */
+    struct encoder body;  /* For the owner to free. */
     char location[1024]; /* Empty if there is none, or it is longer. */
 };
 

@@ -2,7 +2,6 @@
 
 #include "node/program/base/clock.h"
 
-#include <sys/param.h>
 
 #define FULL_REST_NS_MIN (100 * MILLISECOND_NS)
 #define FULL_REST_NS_MAX (3 * SECOND_NS)

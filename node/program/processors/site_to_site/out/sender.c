@@ -12,7 +12,6 @@
 #include "node/program/processors/site_to_site/out/sieve.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #define REFRESH_NS (60 * SECOND_NS)
 

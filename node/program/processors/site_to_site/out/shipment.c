@@ -33,24 +33,24 @@ static const struct flowring_flowfile *next_flowfile(struct shipment *shipment) 
 }
 
 static void add_head(struct shipment *shipment, const struct flowring_flowfile *flowfile) {
-    struct buffer *attributes = &shipment->attributes;
+    struct encoder *attributes = &shipment->attributes;
     struct flowring_attribute attribute;
     uint64_t loaded_before = shipment->loaded_bytes;
 
     attributes->size = 0;
     for (size_t cursor = 0; flowring_attribute_next(flowfile, &cursor, &attribute);) {
-        buffer_append(attributes, &attribute, sizeof attribute);
+        encode_raw(attributes, &attribute, sizeof attribute);
         shipment->loaded_bytes += attribute.name.size + attribute.value.size;
     }
     if (flowfile->marks & FLOWRING_POSSIBLE_DUPLICATE) {
         attribute = POSSIBLE_DUPLICATE_ATTRIBUTE;
-        buffer_append(attributes, &attribute, sizeof attribute);
+        encode_raw(attributes, &attribute, sizeof attribute);
     }
     size_t count = attributes->size / sizeof attribute;
     shipment->is_oversized |=
         count > FLOWRING_ATTRIBUTE_COUNT_MAX ||
         shipment->loaded_bytes - loaded_before + count * LENGTHS_BYTES > (size_t)FLOWRING_ATTRIBUTE_BYTES_MAX;
-    shipment->bytes.out_of_memory |= attributes->out_of_memory;
+    shipment->bytes.failed |= attributes->failed;
     packet_encode_begin(&shipment->encoder, (const void *)attributes->data, count, flowfile->size,
                         &shipment->bytes);
     shipment->loaded_bytes += flowfile->size;
@@ -93,12 +93,12 @@ bool shipment_produce(void *context, struct flowring_slice *bytes) {
 
     for (shipment->bytes.size = 0; !shipment->is_complete && shipment->bytes.size < PRODUCED_BYTES;) {
         (shipment->streamed != NULL ? add_piece : add_flowfile)(shipment);
-        if (shipment->bytes.out_of_memory)
+        if (shipment->bytes.failed)
             fail(&processor->failure, "out of memory");
         if (processor_is_stopping(processor) || has_failed(&processor->failure))
             return false;
     }
-    *bytes = buffer_slice(&shipment->bytes);
+    *bytes = encoder_slice(&shipment->bytes);
     return true;
 }
 
@@ -113,6 +113,6 @@ bool shipment_matches(const struct shipment *shipment, struct flowring_slice che
 
 void shipment_fini(struct shipment *shipment) {
     packet_encoder_fini(&shipment->encoder);
-    buffer_free(&shipment->attributes);
-    buffer_free(&shipment->bytes);
+    encoder_fini(&shipment->attributes);
+    encoder_fini(&shipment->bytes);
 }

@@ -21,8 +21,8 @@ struct shipment {
     const struct flowring_flowfile *streamed; /* The one whose pieces are being read, or NULL. */
     bool is_complete;
     bool is_oversized; /* A flowfile has more attributes than one put takes, or nearly. */
-    struct buffer attributes;
-    struct buffer bytes;
+    struct encoder attributes;
+    struct encoder bytes;
 };
 
 /* Waits for flowfiles, and starts a shipment if there are any. The processor's next commit acknowledges it.

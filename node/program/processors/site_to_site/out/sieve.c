@@ -3,7 +3,6 @@
 #include "node/program/base/clock.h"
 #include "node/program/processors/sink.h"
 
-#include <sys/param.h>
 
 #define RETRY_PAUSE_NS_MIN SECOND_NS
 #define RETRY_PAUSE_NS_MAX (60 * SECOND_NS)
