@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "transport/base/address.h"
 #include "transport/base/list.h"
-#include "transport/io/address.h"
 
 #include <fcntl.h>
 #include <limits.h>

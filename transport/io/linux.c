@@ -1,6 +1,6 @@
 #include "transport/io/linux.h"
 
-#include "transport/io/files.h"
+#include "transport/base/files.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 #include "node/library/core/membership.h"
 #include "node/library/core/secret.h"
 #include "node/library/election/local.h"
-#include "transport/io/files.h"
+#include "transport/base/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,8 +4,8 @@
 
 #include "node/library/core/flowfile.h"
 #include "node/library/core/sized.h"
+#include "transport/base/files.h"
 #include "transport/io/back_end.h"
-#include "transport/io/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

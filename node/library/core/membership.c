@@ -1,7 +1,7 @@
 /* The cluster thread. */
 #include "node/library/core/membership.h"
 
-#include "transport/io/files.h"
+#include "transport/base/files.h"
 #include "transport/io/linux.h"
 
 #include <errno.h>

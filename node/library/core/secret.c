@@ -5,8 +5,8 @@
 #include "node/library/core/secret.h"
 
 #include "node/library/core/membership.h"
+#include "transport/base/files.h"
 #include "transport/base/text.h"
-#include "transport/io/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

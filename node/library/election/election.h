@@ -1,8 +1,8 @@
 /* An election provider as the node sees it: it stands for the roles, tells who leads, and keeps state. */
 #pragma once
 
+#include "transport/base/address.h"
 #include "transport/base/error.h"
-#include "transport/io/address.h"
 #include "transport/link/keyring.h"
 
 enum { ROLE_COUNT = FLOWRING_COORDINATOR + 1 };

@@ -1,7 +1,7 @@
 #include "node/library/election/local.h"
 
 #include "node/library/election/local_files.h"
-#include "transport/io/files.h"
+#include "transport/base/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

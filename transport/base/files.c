@@ -1,4 +1,4 @@
-#include "transport/io/files.h"
+#include "transport/base/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "transport/io/address.h"
+#include "transport/base/address.h"
 
 #include "transport/base/error.h"
 
