@@ -7,7 +7,7 @@ static void await_link(struct member *from, const struct member *to, unsigned ve
                                         to->balance_port, version));
 }
 
-/* The steps of docs/operations.md. */
+/* The steps of docs/guides/upgrading.md. */
 static void upgrade(struct member *member, unsigned version_min, unsigned version_max) {
     member_stop(member);
     await_fresh_line_at(node_other_than(member));

@@ -109,7 +109,7 @@ static bool is_about_one_in(size_t slot_count, size_t share_count) {
     return slot_count * share_count > SLOT_COUNT * 3 / 4 && slot_count * share_count < SLOT_COUNT * 5 / 4;
 }
 
-/* Worked out from docs/formats.md with xxHash alone. Nodes of different releases must agree on these. */
+/* Worked out from docs/reference/formats.md with xxHash alone. Every release must agree on these. */
 Test(the_hashes, give_the_same_answers_in_every_release) {
     static const struct {
         const char *key;

@@ -1,6 +1,6 @@
 /*
- * What makes flowring-later a later release: other protocol versions, and all that docs/formats.md lets a
- * release add without asking. See member_restart_speaking().
+ * What makes flowring-later a later release: other protocol versions, and all that docs/reference/formats.md
+ * lets a release add without asking. See member_restart_speaking().
  */
 #include "node/library/cluster/message.h"
 

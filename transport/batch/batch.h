@@ -1,6 +1,6 @@
 /*
  * A batch: many flowfiles, or one piece of a large one, encoded once. The same bytes lie in memory, in
- * both journals and on the wire. docs/formats.md draws it.
+ * both journals and on the wire. docs/reference/formats.md draws it.
  *
  * The body is a run of items. An id item and a common item hold until the next of their kind, and every
  * body starts with both, so two bodies laid end to end are a body too.

@@ -1,4 +1,4 @@
-/* What a link carries: a header, a few fields, and for a batch frame the batch. docs/formats.md draws it. */
+/* What a link carries: a header, a few fields, and perhaps a batch. docs/reference/formats.md draws it. */
 #pragma once
 
 #include "transport/base/codec.h"

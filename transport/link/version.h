@@ -1,4 +1,4 @@
-/* Versions of the protocol on both ports. docs/formats.md says which changes need a new one. */
+/* Versions of the protocol on both ports. docs/reference/formats.md says which changes need a new one. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-/* What a member and the coordinator say to each other. docs/formats.md lists the fields. */
+/* What a member and the coordinator say to each other. docs/reference/formats.md lists the fields. */
 #pragma once
 
 #include "node/library/cluster/roster.h"

@@ -1,4 +1,4 @@
-/* The flow file: a cluster's queues and processors, in YAML. docs/flow.md describes it. */
+/* The flow file: a cluster's queues and processors, in YAML. docs/guides/flow.md describes it. */
 #pragma once
 
 #include "node/program/base/failure.h"

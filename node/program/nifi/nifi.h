@@ -1,4 +1,4 @@
-/* Turns a NiFi conf/ directory into options. docs/nifi-configuration.md says what becomes of each key. */
+/* Turns a NiFi conf/ directory into options. docs/reference/nifi-configuration.md covers each key. */
 #pragma once
 
 #include "node/program/nifi/conf.h"
