@@ -15,7 +15,7 @@ set(patterns
     node/library/core/options.c node/library/core/quantity.c node/library/election/election.c node/library/source/ledger.c node/library/source/mail.c
     node/library/election/local_files.c node/program/cli/node/ensemble.c node/program/base/spelling.c
     node/program/nifi/conf.c node/program/nifi/properties.c node/program/nifi/state_management.c node/program/nifi/text_file.c)
-foreach(name base/failure base/files base/record net/address net/reply flow/document flow/flow flow/step flow/types)
+foreach(name base/failure base/files base/record net/address net/reply flow/document flow/flow flow/spec_reader flow/types)
     list(APPEND patterns node/program/${name}.c)
 endforeach()
 foreach(name extract tail/part tail/position directory/progress directory/table package/reader

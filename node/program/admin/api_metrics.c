@@ -2,7 +2,7 @@
 #include "node/program/admin/exposition.h"
 #include "node/program/admin/lookout.h"
 #include "node/program/admin/reply.h"
-#include "node/program/flow/roll.h"
+#include "node/program/flow/snapshot.h"
 
 /* Prometheus wants the unit last, so link_bytes_sent becomes link_sent_bytes_total. */
 static void expose_counters(struct exposition *out, struct flowring_node *node) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "node/program/flow/flow.h"
-#include "node/program/flow/step.h"
+#include "node/program/flow/spec_reader.h"
 
 enum { FLOW_QUEUES_MAX = 256, FLOW_STEPS_MAX = 256, QUEUE_SETTINGS_MAX = 16 };
 

@@ -10,8 +10,8 @@
 #include "node/program/base/clock.h"
 #include "node/program/flow/contents.h"
 #include "node/program/flow/fitness.h"
-#include "node/program/flow/ledger.h"
-#include "node/program/flow/roll.h"
+#include "node/program/flow/inventory.h"
+#include "node/program/flow/snapshot.h"
 #include "node/program/flow/worker.h"
 #include "node/program/processors/site_to_site/in/inlet.h"
 

@@ -1,7 +1,7 @@
 /* Keeps one step running while it is wanted: starts it, stops it, and starts it again after a failure. */
 #pragma once
 
-#include "node/program/flow/step.h"
+#include "node/program/flow/spec_reader.h"
 
 struct worker {
     struct worker *next;

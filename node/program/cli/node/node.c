@@ -9,7 +9,7 @@
 #include "node/program/cli/node/seed.h"
 #include "node/program/cli/node/standing.h"
 #include "node/program/cli/node/watchdog.h"
-#include "node/program/flow/roll.h"
+#include "node/program/flow/snapshot.h"
 
 #include <errno.h>
 #include <poll.h>

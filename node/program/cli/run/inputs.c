@@ -3,7 +3,7 @@
 #include "node/program/base/files.h"
 #include "node/program/base/format.h"
 #include "node/program/cli/run/work_dir.h"
-#include "node/program/processors/input_list.h"
+#include "node/program/processors/read_inputs/input_list.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,9 +4,9 @@
 #include "node/program/base/format.h"
 #include "node/program/cli/run/display.h"
 #include "node/program/cli/run/work_dir.h"
-#include "node/program/processors/exec.h"
-#include "node/program/processors/read_inputs.h"
-#include "node/program/processors/write.h"
+#include "node/program/processors/exec/exec.h"
+#include "node/program/processors/read_inputs/read_inputs.h"
+#include "node/program/processors/write/write.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -10,7 +10,7 @@
 #include "node/program/base/files.h"
 #include "node/program/base/format.h"
 #include "node/program/cli/run/work_dir.h"
-#include "node/program/processors/input_list.h"
+#include "node/program/processors/read_inputs/input_list.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -159,8 +159,7 @@ bool plan_record_completion(struct run *run, const struct outcome *outcome) {
         record_add_number(&bytes, outcome->shares[index].flowfiles);
         record_add_number(&bytes, outcome->shares[index].bytes);
     }
-    recorded =
-        recorded && (!bytes.failed || fail(&run->failure, "out of memory")) && store_plan(run, &bytes);
+    recorded = recorded && (!bytes.failed || fail(&run->failure, "out of memory")) && store_plan(run, &bytes);
     encoder_fini(&bytes);
     return recorded;
 }

@@ -4,11 +4,11 @@
  *
  * A file that is due to roll has its final name committed, and is then renamed and forgotten.
  */
-#include "node/program/processors/line_files.h"
+#include "node/program/processors/write/appender.h"
 
 #include "node/program/base/clock.h"
-#include "node/program/processors/announcement.h"
-#include "node/program/processors/line_file.h"
+#include "node/program/processors/write/append_intent.h"
+#include "node/program/processors/write/output_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "node/program/flow/step.h"
+#include "node/program/flow/spec_reader.h"
 
 #include <limits.h>
 

@@ -1,4 +1,4 @@
-#include "node/program/flow/roll.h"
+#include "node/program/flow/snapshot.h"
 
 #include "node/program/flow/worker.h"
 

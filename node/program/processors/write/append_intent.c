@@ -1,4 +1,4 @@
-#include "node/program/processors/announcement.h"
+#include "node/program/processors/write/append_intent.h"
 
 #include "node/program/base/files.h"
 

@@ -4,8 +4,8 @@
  * later state of this journal. Whatever may then be in the output twice is marked.
  */
 #include "node/program/base/clock.h"
-#include "node/program/processors/announcement.h"
-#include "node/program/processors/line_file.h"
+#include "node/program/processors/write/append_intent.h"
+#include "node/program/processors/write/output_file.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,15 +1,16 @@
 /* Turns flowfiles into lines or the records of a package, and appends them to the files that line_files.c
  * looks after. */
 #include "node/program/processors/jsonl.h"
-#include "node/program/processors/line_files.h"
 #include "node/program/processors/package/writer.h"
+#include "node/program/processors/write/appender.h"
 
 #define JSONL_NAME "flowfiles.jsonl"
 #define PACKAGE_NAME "flowfiles.flowfile"
 
 enum { CHUNK_BYTES = 8 << 20 };
 
-static void append_piece(struct encoder *unwritten, struct jsonl_stream *stream, struct flowring_slice piece) {
+static void append_piece(struct encoder *unwritten, struct jsonl_stream *stream,
+                         struct flowring_slice piece) {
     if (stream != NULL)
         jsonl_append_piece(stream, unwritten, piece);
     else

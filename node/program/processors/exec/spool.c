@@ -1,4 +1,4 @@
-#include "node/program/processors/spool.h"
+#include "node/program/processors/exec/spool.h"
 
 #include "node/program/base/files.h"
 

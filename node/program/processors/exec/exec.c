@@ -2,14 +2,14 @@
  * The program's standard input is a file that holds the whole chunk before the program starts, and its output
  * is held until it ends. What fits neither memory nor the disk is streamed, so a full disk stops no run.
  */
-#include "node/program/processors/exec.h"
+#include "node/program/processors/exec/exec.h"
 
 #include "node/program/base/clock.h"
 #include "node/program/base/files.h"
-#include "node/program/processors/command.h"
 #include "node/program/processors/committer.h"
+#include "node/program/processors/exec/command.h"
+#include "node/program/processors/exec/spool.h"
 #include "node/program/processors/sink.h"
-#include "node/program/processors/spool.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "node/program/processors/input_list.h"
+#include "node/program/processors/read_inputs/input_list.h"
 
 #include <unistd.h>
 

@@ -2,12 +2,12 @@
  * Every commit carries the position that follows its flowfiles, as cluster state. So whichever node is the
  * primary next reads on from exactly there, and knows how much has been put before it.
  */
-#include "node/program/processors/read_inputs.h"
+#include "node/program/processors/read_inputs/read_inputs.h"
 
 #include "node/program/base/clock.h"
 #include "node/program/base/files.h"
 #include "node/program/processors/committer.h"
-#include "node/program/processors/input_list.h"
+#include "node/program/processors/read_inputs/input_list.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "node/program/processors/output_dir.h"
+#include "node/program/processors/write/output_dir.h"
 
 #include "node/program/base/clock.h"
 

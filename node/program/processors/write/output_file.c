@@ -1,4 +1,4 @@
-#include "node/program/processors/line_file.h"
+#include "node/program/processors/write/output_file.h"
 
 #include "node/program/base/clock.h"
 #include "node/program/processors/package/framing.h"

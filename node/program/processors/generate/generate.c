@@ -1,8 +1,7 @@
-#include "node/program/processors/generate.h"
+#include "node/program/processors/generate/generate.h"
 
 #include "node/program/base/clock.h"
 #include "node/program/processors/committer.h"
-
 
 enum {
     NUMBER_DIGITS = 20,

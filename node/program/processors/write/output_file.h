@@ -1,7 +1,7 @@
 /* One file that a sink appends to: finding out what has become of it, and taking it as it is. */
 #pragma once
 
-#include "node/program/processors/line_files.h"
+#include "node/program/processors/write/appender.h"
 
 #include <errno.h>
 

@@ -7,7 +7,7 @@
 #include "node/program/processors/site_to_site/out/site.h"
 #include "node/program/processors/splitter.h"
 #include "node/program/processors/tree.h"
-#include "node/program/processors/write.h"
+#include "node/program/processors/write/write.h"
 
 enum step_key {
     KEY_NAME,

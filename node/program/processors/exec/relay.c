@@ -1,4 +1,4 @@
-#include "node/program/processors/relay.h"
+#include "node/program/processors/exec/relay.h"
 
 #include "node/program/base/files.h"
 #include "node/program/base/log.h"

@@ -1,4 +1,4 @@
-#include "node/program/flow/step.h"
+#include "node/program/flow/spec_reader.h"
 
 #include "node/program/base/clock.h"
 

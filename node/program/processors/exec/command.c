@@ -1,8 +1,8 @@
-#include "node/program/processors/command.h"
+#include "node/program/processors/exec/command.h"
 
 #include "node/program/base/clock.h"
 #include "node/program/base/files.h"
-#include "node/program/processors/relay.h"
+#include "node/program/processors/exec/relay.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 /* The files that a sink appends records to: line_files.c keeps them, and line_recovery.c recovers them. */
 #pragma once
 
-#include "node/program/processors/output_dir.h"
 #include "node/program/processors/sink.h"
-#include "node/program/processors/write.h"
+#include "node/program/processors/write/output_dir.h"
+#include "node/program/processors/write/write.h"
 
 /* Released files stay known, to notice tampering, until newer ones need the room. */
 enum { KNOWN_FILES_MAX = 256 };
@@ -39,7 +39,7 @@ struct line_writer {
 
     struct output outputs[KNOWN_FILES_MAX];
     size_t output_count;
-    struct output *current; /* Where the last line of this chunk went, */
+    struct output *current;  /* Where the last line of this chunk went, */
     struct encoder filename; /* and the attribute that led there. */
     uint64_t chunk_number;
     bool has_flushed;     /* Some of this chunk is written. */

@@ -1,4 +1,4 @@
-#include "node/program/processors/discard.h"
+#include "node/program/processors/discard/discard.h"
 
 enum { TAKE_COUNT_MAX = 64 * 1024 };
 

@@ -1,4 +1,4 @@
-#include "node/program/flow/ledger.h"
+#include "node/program/flow/inventory.h"
 
 #include "node/program/base/files.h"
 #include "node/program/processors/sink.h"
@@ -116,10 +116,9 @@ bool ledger_load(struct ledger *ledger) {
 
 /* Frees the value. */
 static bool set(struct ledger *ledger, const char *key, struct encoder *value) {
-    bool is_set = value->failed
-                      ? fail(&ledger->failure, "out of memory")
-                      : succeeded(ledger, flowring_state_set(ledger->session, FLOWRING_LOCAL_STATE, key,
-                                                             encoder_slice(value)));
+    bool is_set = value->failed ? fail(&ledger->failure, "out of memory")
+                                : succeeded(ledger, flowring_state_set(ledger->session, FLOWRING_LOCAL_STATE,
+                                                                       key, encoder_slice(value)));
     encoder_fini(value);
     return is_set;
 }

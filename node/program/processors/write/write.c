@@ -1,4 +1,4 @@
-#include "node/program/processors/write.h"
+#include "node/program/processors/write/write.h"
 
 void write_main(struct processor *processor, const void *config) {
     const struct write_plan *plan = config;
