@@ -1,8 +1,6 @@
-pkg_check_modules(BENCH_NEEDS REQUIRED IMPORTED_TARGET jansson libcrypto)
-
 file(GLOB bench_sources CONFIGURE_DEPENDS *.c)
 add_library(flowring-bench STATIC ${bench_sources})
-target_link_libraries(flowring-bench PUBLIC flowring-base PkgConfig::BENCH_NEEDS PRIVATE flowring-warnings)
+target_link_libraries(flowring-bench PUBLIC flowring-base PRIVATE flowring-warnings)
 
 if(FLOWRING_COMPARE)
     pkg_check_modules(COMPARE_NEEDS REQUIRED IMPORTED_TARGET libzmq libnats)

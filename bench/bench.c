@@ -1,12 +1,12 @@
 #include "bench/bench.h"
 
-#include "bench/clock.h"
-#include "bench/fail.h"
 #include "bench/net.h"
 #include "bench/report.h"
 #include "bench/server.h"
+#include "bench/wait.h"
 #include "node/program/base/format.h"
 #include "node/program/base/io_choice.h"
+#include "transport/base/error.h"
 
 #define DURATION_NS_MAX (SECOND_NS * 3600 * 24 * 7)
 
@@ -14,9 +14,9 @@ enum { RECEIVERS_PRESET = 3 };
 
 struct config {
     struct plan plan;
-    struct text_list corpus_paths;
+    text_list corpus_paths;
     const char *to;
-    struct address servers[RECEIVERS_MAX];
+    struct host_port servers[RECEIVERS_MAX];
     bool random;
     bool serve;
     bool json;
@@ -69,7 +69,7 @@ static const struct command_syntax syntax = {
         "consumer has taken it and its commit has completed.",
     .epilogue =
         "On one machine the receivers take free ports, or those from --balance-port up. Across machines:\n"
-        "  (umask 077; head -c 32 /dev/urandom | base64 >secret)      once; copy it to each machine\n"
+        "  flowring secret create --secret-file secret                    once; copy it to each machine\n"
         "  flowring bench --serve --host 0.0.0.0 --secret-file secret     on each receiver\n"
         "  flowring bench --to a:6342,b:6342 --secret-file secret         on the sender\n"
         "The sender chooses the work, the durability and the queue. Each end has its own tuning.",
@@ -82,26 +82,19 @@ static bool parse_servers(struct config *config, struct flowring_error *error) {
     const char *text = config->to;
 
     if (plan->receiver_count > 0)
-        return FAIL(error, "--to names the receivers, so leave out --receivers");
+        return FAIL(error, false, "--to names the receivers, so leave out --receivers");
     plan->servers = config->servers;
     do {
         if (plan->receiver_count == RECEIVERS_MAX)
-            return FAIL(error, "--to takes at most %d addresses", RECEIVERS_MAX);
-        struct address *server = &config->servers[plan->receiver_count++];
+            return FAIL(error, false, "--to takes at most %d addresses", RECEIVERS_MAX);
+        struct host_port *server = &config->servers[plan->receiver_count++];
         size_t size = strcspn(text, ",");
         server->port = plan_balance_port(plan);
-        if (!address_parse(server, text, size, error))
-            return FAIL(error, "--to: %s", error->message);
+        if (!host_port_parse(server, text, size, error))
+            return FAIL(error, false, "--to: %s", error->message);
         text += size;
     } while (*text++ == ',');
     return true;
-}
-
-static bool is_given(const struct setting_list *settings, const char *name) {
-    for (const struct flowring_setting *setting = settings->items; setting->name != NULL; setting++)
-        if (strcmp(setting->name, name) == 0)
-            return true;
-    return false;
 }
 
 static bool complete_plan(struct config *config, const struct arguments *arguments,
@@ -113,11 +106,13 @@ static bool complete_plan(struct config *config, const struct arguments *argumen
     if (!corpus_gather_paths(&config->corpus_paths, &arguments->operands, config->random, error))
         return false;
     if (strcmp(settings_get(&plan->queue, "strategy"), "local") == 0)
-        return FAIL(error, "--strategy local would send nothing to the receivers; choose another");
+        return FAIL(error, false, "--strategy local would send nothing to the receivers; choose another");
     if (config->serve && config->to != NULL)
-        return FAIL(error, "--serve is for a receiver and --to for the sender; give one of them");
-    if ((config->serve || config->to != NULL) && !is_given(&plan->node, "secret-file"))
-        return FAIL(error, "--%s needs --secret-file, with the same secret on every machine",
+        return FAIL(error, false, "--serve is for a receiver and --to for the sender; give one of them");
+    if ((config->serve || config->to != NULL) && settings_find(plan->node.items, "secret-file") == NULL)
+        return FAIL(error, false,
+                    "--%s needs --secret-file, with the same secret on every machine; flowring secret create "
+                    "makes one",
                     config->serve ? "serve" : "to");
     if (config->serve)
         return true;
@@ -126,7 +121,7 @@ static bool complete_plan(struct config *config, const struct arguments *argumen
 
     if (plan->receiver_count == 0)
         plan->receiver_count = RECEIVERS_PRESET;
-    if (!is_given(&plan->node, "balance-port"))
+    if (settings_find(plan->node.items, "balance-port") == NULL)
         settings_set(&plan->node, "balance-port", "0");
     return true;
 }

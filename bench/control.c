@@ -1,8 +1,8 @@
 #include "bench/control.h"
 
-#include "bench/clock.h"
-#include "bench/fail.h"
+#include "bench/wait.h"
 #include "node/program/base/format.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -14,12 +14,12 @@ bool control_send(const struct control *control, json_t *message, struct flowrin
 
     json_decref(message);
     if (size == 0 || size >= sizeof line)
-        return FAIL(error, "cannot encode a message: a setting is too long, or is not UTF-8");
+        return FAIL(error, false, "cannot encode a message: a setting is too long, or is not UTF-8");
     line[size++] = '\n';
     for (size_t sent = 0; sent < size;) {
         ssize_t result = TEMP_FAILURE_RETRY(send(control->fd, line + sent, size - sent, MSG_NOSIGNAL));
         if (result < 0)
-            return FAIL(error, "the connection broke: %s", strerror(errno));
+            return FAIL(error, false, "the connection broke: %s", strerror(errno));
         sent += (size_t)result;
     }
     return true;
@@ -45,7 +45,7 @@ static bool take_line(struct control *control, size_t length, json_t **message,
         *message = parsed;
         return true;
     }
-    explain(error, "%s", complaint != NULL ? complaint : "it does not speak as flowring bench does");
+    error_write(error, "%s", complaint != NULL ? complaint : "it does not speak as flowring bench does");
     json_decref(parsed);
     return false;
 }
@@ -63,9 +63,9 @@ bool control_try_receive(struct control *control, json_t **message, struct flowr
             return true;
         control->ended = size == 0 || (size < 0 && errno == ECONNRESET);
         if (control->ended)
-            return FAIL(error, "it hung up");
+            return FAIL(error, false, "it hung up");
         if (size < 0)
-            return FAIL(error, "the connection broke: %s", strerror(errno));
+            return FAIL(error, false, "the connection broke: %s", strerror(errno));
         control->size += (size_t)size;
     }
     return take_line(control, (size_t)(newline + 1 - control->buffer), message, error);
@@ -74,13 +74,13 @@ bool control_try_receive(struct control *control, json_t **message, struct flowr
 bool control_receive(struct control *control, uint64_t timeout_ns, json_t **message,
                      struct flowring_error *error) {
     struct pollfd readable = {.fd = control->fd, .events = POLLIN};
-    uint64_t deadline_ns = now_ns() + timeout_ns;
+    uint64_t deadline_ns = monotonic_ns() + timeout_ns;
 
     while (control_try_receive(control, message, error)) {
         if (*message != NULL)
             return true;
-        if (now_ns() >= deadline_ns)
-            return FAIL(error, "it said nothing for %s", format_duration(timeout_ns).text);
+        if (monotonic_ns() >= deadline_ns)
+            return FAIL(error, false, "it said nothing for %s", format_duration(timeout_ns).text);
         if (!poll_until(&readable, 1, deadline_ns, error))
             return false;
     }

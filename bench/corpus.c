@@ -1,6 +1,6 @@
 #include "bench/corpus.h"
 
-#include "bench/fail.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -37,18 +37,17 @@ static bool append_file(struct corpus *corpus, const char *path, struct flowring
     FILE *file = fopen(path, "rbe");
 
     if (file == NULL)
-        return FAIL(error, "cannot open the corpus %s: %s", path, strerror(errno));
+        return FAIL(error, false, "cannot open the corpus %s: %s", path, strerror(errno));
     corpus->size += fread(corpus->bytes + corpus->size, 1, CORPUS_BYTES_MAX - corpus->size, file);
-    bool read = !ferror(file) || FAIL(error, "cannot read the corpus %s: %s", path, strerror(errno));
+    bool read = !ferror(file) || FAIL(error, false, "cannot read the corpus %s: %s", path, strerror(errno));
     fclose(file);
     return read;
 }
 
-bool corpus_init(struct corpus *corpus, const struct text_list *paths, bool random,
-                 struct flowring_error *error) {
+bool corpus_init(struct corpus *corpus, const text_list *paths, bool random, struct flowring_error *error) {
     *corpus = (struct corpus){.bytes = malloc(CORPUS_BYTES_MAX)};
     if (corpus->bytes == NULL)
-        return FAIL(error, "out of memory for the corpus");
+        return FAIL(error, false, "out of memory for the corpus");
     if (paths->count == 0) {
         corpus->origin = random ? "random bytes" : "generated log text";
         (random ? generate_random : generate_log)(corpus);
@@ -61,7 +60,7 @@ bool corpus_init(struct corpus *corpus, const struct text_list *paths, bool rand
     if (read && corpus->size > 0)
         return true;
     corpus_fini(corpus);
-    return read && FAIL(error, "the corpus is empty; give --corpus a file with something in it");
+    return read && FAIL(error, false, "the corpus is empty; give --corpus a file with something in it");
 }
 
 void corpus_fini(struct corpus *corpus) {
@@ -69,18 +68,16 @@ void corpus_fini(struct corpus *corpus) {
     *corpus = (struct corpus){0};
 }
 
-bool corpus_gather_paths(struct text_list *paths, const struct text_list *operands, bool random,
+bool corpus_gather_paths(text_list *paths, const text_list *operands, bool random,
                          struct flowring_error *error) {
     if (paths->count > 0 && random)
-        return FAIL(error, "--corpus and --random both choose the content; give one of them");
+        return FAIL(error, false, "--corpus and --random both choose the content; give one of them");
     if (operands->count == 0)
         return true;
     if (paths->count == 0)
-        return FAIL(error, "unexpected argument \"%s\"; files go after --corpus", operands->items[0]);
-    const char **items = reallocarray(paths->items, paths->count + operands->count, sizeof *items);
-    if (items == NULL)
-        return FAIL(error, "out of memory");
-    memcpy(items + paths->count, operands->items, operands->count * sizeof *items);
-    *paths = (struct text_list){items, paths->count + operands->count};
+        return FAIL(error, false, "unexpected argument \"%s\"; files go after --corpus", operands->items[0]);
+    ARRAY_EACH (path, operands)
+        if (!ARRAY_APPEND(paths, *path))
+            return FAIL(error, false, "out of memory");
     return true;
 }

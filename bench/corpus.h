@@ -15,10 +15,9 @@ struct corpus {
 };
 
 /* Joins the files, up to 64 MiB of them. Without any it generates the same bytes every time. */
-bool corpus_init(struct corpus *corpus, const struct text_list *paths, bool random,
-                 struct flowring_error *error);
+bool corpus_init(struct corpus *corpus, const text_list *paths, bool random, struct flowring_error *error);
 void corpus_fini(struct corpus *corpus);
 
 /* Makes `--corpus *.log` work, where the shell turns all but the first file into operands. */
-bool corpus_gather_paths(struct text_list *paths, const struct text_list *operands, bool random,
+bool corpus_gather_paths(text_list *paths, const text_list *operands, bool random,
                          struct flowring_error *error);

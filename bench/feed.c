@@ -1,7 +1,7 @@
 #include "bench/feed.h"
 
-#include "bench/clock.h"
-#include "bench/fail.h"
+#include "bench/wait.h"
+#include "transport/base/error.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -25,7 +25,7 @@ bool feed_init(struct feed *feed, const struct plan *plan, size_t thread_index,
         .seed = {1, (unsigned short)thread_index, 3},
     };
     if (feed->bytes == NULL)
-        return FAIL(error, "out of memory; use fewer --threads or a smaller --size");
+        return FAIL(error, false, "out of memory; use fewer --threads or a smaller --size");
     for (size_t filled = 0; filled < capacity; filled += corpus->size)
         memcpy(feed->bytes + filled, corpus->bytes,
                capacity - filled < corpus->size ? capacity - filled : corpus->size);
@@ -53,7 +53,7 @@ static uint64_t due_ns(const struct feed *feed, uint64_t index) {
 
 size_t feed_wait(struct feed *feed) {
     size_t count_max = plan_burst_count(feed->plan);
-    uint64_t now = now_ns();
+    uint64_t now = monotonic_ns();
 
     if (now >= feed->end_ns || feed->stopped)
         return 0;
@@ -61,7 +61,7 @@ size_t feed_wait(struct feed *feed) {
         return count_max;
 
     uint64_t first_ns = due_ns(feed, feed->sent);
-    for (; now < first_ns; now = now_ns()) {
+    for (; now < first_ns; now = monotonic_ns()) {
         if (first_ns > feed->end_ns || feed->stopped)
             return 0;
         /* If it ends early, the loop sleeps again. */
@@ -95,7 +95,8 @@ void feed_detour(struct feed *feed, struct flowring_slice *content) {
             return;
     }
     /* Timing from the schedule charges a producer's own delays to the flowfiles that they held up. */
-    struct stamp stamp = {STAMP_MARK, htole64(feed->plan->rate > 0 ? due_ns(feed, feed->sent) : now_ns())};
+    struct stamp stamp = {STAMP_MARK,
+                          htole64(feed->plan->rate > 0 ? due_ns(feed, feed->sent) : monotonic_ns())};
     feed->stamped = feed->bytes + feed->offset;
     memcpy(feed->covered, feed->stamped, sizeof stamp);
     memcpy(feed->stamped, &stamp, sizeof stamp);

@@ -7,7 +7,7 @@
 
 struct destination {
     char id[32];
-    struct address address;
+    struct host_port address;
 };
 
 struct wire_bytes {

@@ -1,8 +1,8 @@
 /* flowring, through its public API, as a host that names the members itself. */
-#include "bench/clock.h"
-#include "bench/fail.h"
 #include "bench/peer.h"
+#include "bench/wait.h"
 #include "node/program/base/format.h"
+#include "transport/base/error.h"
 
 #include <stdio.h>
 #include <sys/eventfd.h>
@@ -79,7 +79,7 @@ static bool receiver_open(void *state, const struct plan *plan, uint16_t *port,
 }
 
 static bool session_failed(const struct flowring_session *session, struct flowring_error *error) {
-    return FAIL(error, "%s", flowring_session_error(session));
+    return FAIL(error, false, "%s", flowring_session_error(session));
 }
 
 static bool read_pieces(struct flowring_session *session, const struct flowring_flowfile *flowfile) {
@@ -177,7 +177,7 @@ static bool sender_is_linked(void *state, struct flowring_error *why_not) {
     print_bulletins(sender->end.node);
     for (size_t index = 0; flowring_member_status_at(sender->end.node, index, &member); index++)
         if (!member.reachable)
-            return FAIL(why_not, "no link to %s came up; give both ends the same --tls", member.id);
+            return FAIL(why_not, false, "no link to %s came up; give both ends the same --tls", member.id);
     return true;
 }
 
@@ -253,8 +253,9 @@ static struct wire_bytes wire_bytes(void *state) {
     struct flowring_counter counter = {.size = sizeof counter};
     struct wire_bytes bytes = {0};
 
-    for (uint64_t end_ns = now_ns() + PATIENCE_NS; !has_heard_every_ack(&sender->end) && now_ns() < end_ns;)
-        if (!poll_until(NULL, 0, now_ns() + MILLISECOND_NS, &(struct flowring_error){0}))
+    for (uint64_t end_ns = monotonic_ns() + PATIENCE_NS;
+         !has_heard_every_ack(&sender->end) && monotonic_ns() < end_ns;)
+        if (!poll_until(NULL, 0, monotonic_ns() + MILLISECOND_NS, &(struct flowring_error){0}))
             break;
     for (size_t index = 0; flowring_counter_at(sender->end.node, index, &counter); index++) {
         if (strcmp(counter.name, "link_bytes_sent") == 0)

@@ -1,26 +1,21 @@
 /* The work of one trial. */
 #pragma once
 
-#include "transport/base/basics.h"
 #include "bench/corpus.h"
 #include "node/program/base/flags.h"
+#include "node/program/base/sockets.h"
 
 #include <stdlib.h>
 
 enum { RECEIVERS_MAX = 256, THREADS_MAX = 64, QUEUES_MAX = 4096, SIZE_BYTES_MAX = 64 << 20 };
 
-struct address {
-    char host[FLOWRING_NAME_BYTES_MAX + 1];
-    uint16_t port;
-};
-
 struct plan {
     const struct peer *peer;
     const struct corpus *corpus;
     uint64_t receiver_count;
-    const struct address *servers; /* One for each receiver, or NULL to start them on this machine. */
-    uint64_t thread_count;         /* Of producers. */
-    uint64_t queue_count;          /* Commits go to each in turn. */
+    const struct host_port *servers; /* One for each receiver, or NULL to start them on this machine. */
+    uint64_t thread_count;           /* Of producers. */
+    uint64_t queue_count;            /* Commits go to each in turn. */
     uint64_t size_bytes;
     uint64_t rate; /* Flowfiles a second, or 0 for as many as will go. */
     uint64_t warmup_ns;

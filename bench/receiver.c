@@ -1,9 +1,9 @@
 #include "bench/receiver.h"
 
-#include "bench/clock.h"
-#include "bench/fail.h"
 #include "bench/peer.h"
 #include "bench/trial_dir.h"
+#include "bench/wait.h"
+#include "transport/base/error.h"
 
 #include <stdlib.h>
 
@@ -26,7 +26,7 @@ static bool read_request(struct receiver *receiver, json_t *request, struct flow
                     &echo, "durability", &durability, "queue", &queue) != 0 ||
         size < 0 || size > SIZE_BYTES_MAX || queue_count < 1 || queue_count > QUEUES_MAX ||
         json_object_size(queue) > SETTINGS_MAX)
-        return FAIL(error, "the sender's request is malformed");
+        return FAIL(error, false, "the sender's request is malformed");
     plan->size_bytes = (uint64_t)size;
     plan->queue_count = (uint64_t)queue_count;
     receiver->tally.echo = echo;
@@ -35,7 +35,7 @@ static bool read_request(struct receiver *receiver, json_t *request, struct flow
     plan->queue = (struct setting_list){0};
     json_object_foreach(queue, name, value) {
         if (!json_is_string(value))
-            return FAIL(error, "the sender's setting of %s is malformed", name);
+            return FAIL(error, false, "the sender's setting of %s is malformed", name);
         settings_set(&plan->queue, name, json_string_value(value));
     }
     if (echo)
@@ -63,7 +63,7 @@ static bool answer_until_hung_up(struct receiver *receiver, struct control *cont
 
     int cause = pthread_create(&consumer, NULL, consume, receiver);
     if (cause != 0)
-        return FAIL(error, "cannot start a consumer: %s", strerror(cause));
+        return FAIL(error, false, "cannot start a consumer: %s", strerror(cause));
     /* The sender is silent while its links come up, which may take all of its own patience. */
     while (control_receive(control, 2 * PATIENCE_NS, &request, error)) {
         json_decref(request);
@@ -82,7 +82,7 @@ static bool open_and_answer(struct receiver *receiver, struct control *control,
 
     receiver->state = calloc(1, peer->receiver_size);
     if (receiver->state == NULL)
-        return FAIL(error, "out of memory");
+        return FAIL(error, false, "out of memory");
     bool ok = peer->receiver_open(receiver->state, &receiver->plan, &port, error) &&
               control_send(control, json_pack("{si}", "port", port), error) &&
               answer_until_hung_up(receiver, control, error);

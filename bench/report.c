@@ -1,8 +1,9 @@
 #include "bench/report.h"
 
-#include "bench/json.h"
 #include "bench/net.h"
 #include "node/program/base/format.h"
+#include "node/program/base/json.h"
+#include "transport/base/error.h"
 
 #include <stdio.h>
 
@@ -70,7 +71,7 @@ static void print_shares(const struct plan *plan, const struct outcome *outcome)
         const struct destination *destination = &outcome->destinations[index];
         printf("%-12s %15s %6.1f%% %6.2f  %s\n", destination->id, format_count(share->flowfiles).text,
                percent(share->flowfiles, outcome->received.flowfiles), cores(outcome, share->cpu_ns),
-               address_format(&destination->address).text);
+               host_port_format(destination->address.host, destination->address.port).text);
     }
     printf("\n");
 }
@@ -100,26 +101,34 @@ void report_print_text(const struct plan *plan, const struct outcome *outcome) {
 
 /* ---- For scripts -------------------------------------------------------------------------------- */
 
+bool print_json_report(json_t *report, struct flowring_error *error) {
+    bool printed =
+        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12)) == 0 && putchar('\n') != EOF;
+
+    json_decref(report);
+    return printed || FAIL(error, false, "cannot print the report as JSON");
+}
+
 json_t *plan_json(const struct plan *plan) {
     json_t *object = json_object();
 
-    object = json_with(object, "receivers", json_count(plan->receiver_count));
-    object = json_with(object, "threads", json_count(plan->thread_count));
-    object = json_with(object, "seconds", json_real((double)plan->duration_ns / 1e9));
-    object = json_with(object, "warmup", json_real((double)plan->warmup_ns / 1e9));
-    object = json_with(object, "corpus", json_string(plan->corpus->origin));
-    return json_with(object, "corpus_bytes", json_count(plan->corpus->size));
+    object = object_with(object, "receivers", count_to_json(plan->receiver_count));
+    object = object_with(object, "threads", count_to_json(plan->thread_count));
+    object = object_with(object, "seconds", json_real((double)plan->duration_ns / 1e9));
+    object = object_with(object, "warmup", json_real((double)plan->warmup_ns / 1e9));
+    object = object_with(object, "corpus", json_string(plan->corpus->origin));
+    return object_with(object, "corpus_bytes", count_to_json(plan->corpus->size));
 }
 
 static json_t *settings_json(const struct plan *plan) {
     struct setting_list settings = settings_in_effect(plan);
     json_t *object = plan_json(plan);
 
-    object = json_with(object, "size", json_count(plan->size_bytes));
-    object = json_with(object, "queues", json_count(plan->queue_count));
-    object = json_with(object, "rate", json_count(plan->rate));
+    object = object_with(object, "size", count_to_json(plan->size_bytes));
+    object = object_with(object, "queues", count_to_json(plan->queue_count));
+    object = object_with(object, "rate", count_to_json(plan->rate));
     for (const struct flowring_setting *setting = settings.items; setting->name != NULL; setting++)
-        object = json_with(object, setting->name, json_string(setting->value));
+        object = object_with(object, setting->name, json_string(setting->value));
     return object;
 }
 
@@ -129,11 +138,11 @@ static json_t *shares_json(const struct plan *plan, const struct outcome *outcom
     for (size_t index = 0; index < plan->receiver_count; index++) {
         const struct totals *share = &outcome->shares[index];
         const struct destination *destination = &outcome->destinations[index];
-        shares = json_followed_by(shares,
-                                  json_pack("{ss ss sI sI sf}", "id", destination->id, "address",
-                                            address_format(&destination->address).text, "flowfiles",
-                                            (json_int_t)share->flowfiles, "bytes", (json_int_t)share->bytes,
-                                            "cpu_cores", cores(outcome, share->cpu_ns)));
+        shares = list_with(
+            shares, json_pack("{ss ss sI sI sf}", "id", destination->id, "address",
+                              host_port_format(destination->address.host, destination->address.port).text,
+                              "flowfiles", (json_int_t)share->flowfiles, "bytes", (json_int_t)share->bytes,
+                              "cpu_cores", cores(outcome, share->cpu_ns)));
     }
     return shares;
 }
@@ -148,19 +157,19 @@ bool report_print_json(const struct plan *plan, const struct outcome *outcome, s
     const struct histogram *latency = &outcome->latency_ns;
     json_t *report = json_object();
 
-    report = json_with(report, "flowfiles_per_second",
-                       json_real(outcome_per_second(outcome, received->flowfiles)));
-    report = json_with(report, "bytes_per_second", json_real(outcome_per_second(outcome, received->bytes)));
-    report = json_with(report, "sent", json_count(outcome->sent));
-    report = json_with(report, "received", json_count(received->flowfiles));
-    report = json_with(report, "latency_us",
-                       json_pack("{so so so}", "p50", quantile_json(latency, 500), "p99",
-                                 quantile_json(latency, 990), "p999", quantile_json(latency, 999)));
-    report = json_with(report, "latency_samples", json_count(latency->count));
-    report = json_with(report, "seconds", json_real((double)outcome->elapsed_ns / 1e9));
-    report = json_with(report, "wire_bytes_sent", json_count(outcome->wire.sent));
-    report = json_with(report, "wire_bytes_received", json_count(outcome->wire.received));
-    report = json_with(report, "sender_cpu_cores", json_real(cores(outcome, outcome->sender_cpu_ns)));
-    report = json_with(report, "receivers", shares_json(plan, outcome));
-    return json_print(json_with(report, "settings", settings_json(plan)), error);
+    report = object_with(report, "flowfiles_per_second",
+                         json_real(outcome_per_second(outcome, received->flowfiles)));
+    report = object_with(report, "bytes_per_second", json_real(outcome_per_second(outcome, received->bytes)));
+    report = object_with(report, "sent", count_to_json(outcome->sent));
+    report = object_with(report, "received", count_to_json(received->flowfiles));
+    report = object_with(report, "latency_us",
+                         json_pack("{so so so}", "p50", quantile_json(latency, 500), "p99",
+                                   quantile_json(latency, 990), "p999", quantile_json(latency, 999)));
+    report = object_with(report, "latency_samples", count_to_json(latency->count));
+    report = object_with(report, "seconds", json_real((double)outcome->elapsed_ns / 1e9));
+    report = object_with(report, "wire_bytes_sent", count_to_json(outcome->wire.sent));
+    report = object_with(report, "wire_bytes_received", count_to_json(outcome->wire.received));
+    report = object_with(report, "sender_cpu_cores", json_real(cores(outcome, outcome->sender_cpu_ns)));
+    report = object_with(report, "receivers", shares_json(plan, outcome));
+    return print_json_report(object_with(report, "settings", settings_json(plan)), error);
 }

@@ -8,3 +8,6 @@ bool report_print_json(const struct plan *plan, const struct outcome *outcome, s
 
 /* The settings that every case of a comparison shares too. */
 json_t *plan_json(const struct plan *plan);
+
+/* Prints it to standard output, and takes it over. NULL stands for lack of memory. */
+bool print_json_report(json_t *report, struct flowring_error *error);

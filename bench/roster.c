@@ -1,12 +1,12 @@
 #include "bench/roster.h"
 
-#include "bench/clock.h"
-#include "bench/fail.h"
-#include "bench/json.h"
 #include "bench/net.h"
 #include "bench/receiver.h"
 #include "bench/server.h"
+#include "bench/wait.h"
 #include "node/program/base/format.h"
+#include "node/program/base/json.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -21,11 +21,13 @@ static bool blame(struct roster *roster, size_t index, struct flowring_error *er
     const struct destination *destination = &roster->destinations[index];
 
     if (roster->plan->servers != NULL)
-        return FAIL(error, "%s: %s", address_format(&destination->address).text, error->message);
+        return FAIL(error, false, "%s: %s",
+                    host_port_format(destination->address.host, destination->address.port).text,
+                    error->message);
     if (entry->control.ended)
-        return FAIL(error, "%s %s", destination->id,
+        return FAIL(error, false, "%s %s", destination->id,
                     child_fate(child_stop(&entry->child, STOP_GRACE_MS)).text);
-    return FAIL(error, "%s: %s", destination->id, error->message);
+    return FAIL(error, false, "%s: %s", destination->id, error->message);
 }
 
 /* ---- Opening and closing ------------------------------------------------------------------------ */
@@ -62,7 +64,7 @@ static bool start_child(struct roster *roster, size_t index, struct trial_dir *d
     snprintf(destination->address.host, sizeof destination->address.host, "%s",
              advertised != NULL ? advertised : settings_get(&plan->node, "host"));
     if (!child_start(&entry->child, run_child, &context))
-        return FAIL(error, "cannot start it: %s", strerror(errno));
+        return FAIL(error, false, "cannot start it: %s", strerror(errno));
     entry->control.fd = entry->child.channel;
     return true;
 }
@@ -79,7 +81,7 @@ static json_t *opening_request(const struct plan *plan, const char *id) {
     json_t *queue = json_object();
 
     for (const struct flowring_setting *setting = plan->queue.items; setting->name != NULL; setting++)
-        queue = json_with(queue, setting->name, json_string(setting->value));
+        queue = object_with(queue, setting->name, json_string(setting->value));
     return json_pack("{ss sI sI sb ss so}", "id", id, "size", (json_int_t)plan->size_bytes, "queues",
                      (json_int_t)plan->queue_count, "echo", plan->servers != NULL, "durability",
                      settings_get(&plan->node, "durability"), "queue", queue);
@@ -125,8 +127,8 @@ static void await_hang_up(struct control *control, uint64_t deadline_ns) {
     struct flowring_error ignored;
     json_t *message;
 
-    for (uint64_t now;
-         (now = now_ns()) < deadline_ns && control_receive(control, deadline_ns - now, &message, &ignored);)
+    for (uint64_t now; (now = monotonic_ns()) < deadline_ns &&
+                       control_receive(control, deadline_ns - now, &message, &ignored);)
         json_decref(message);
 }
 
@@ -145,7 +147,7 @@ bool roster_close(struct roster *roster, bool gently, struct flowring_error *err
     bool ended_well = true;
 
     if (roster->count > 0 && roster->plan->servers != NULL) {
-        close_servers(roster, now_ns() + (gently ? PATIENCE_NS : SECOND_NS));
+        close_servers(roster, monotonic_ns() + (gently ? PATIENCE_NS : SECOND_NS));
         return true;
     }
     for (size_t index = 0; index < roster->count; index++)
@@ -153,7 +155,8 @@ bool roster_close(struct roster *roster, bool gently, struct flowring_error *err
     for (size_t index = 0; index < roster->count; index++) {
         int wait_status = child_stop(&roster->entries[index].child, gently ? STOP_GRACE_MS : 0);
         if (wait_status != 0 && gently)
-            ended_well = FAIL(error, "%s %s", roster->destinations[index].id, child_fate(wait_status).text);
+            ended_well =
+                FAIL(error, false, "%s %s", roster->destinations[index].id, child_fate(wait_status).text);
     }
     return ended_well;
 }
@@ -169,12 +172,12 @@ static bool absorb(struct roster *roster, struct roster_entry *entry, json_t *me
         for (size_t index = 0; index < json_array_size(samples); index++) {
             uint64_t sample_ns = (uint64_t)json_integer_value(json_array_get(samples, index));
             histogram_add(roster->latency_ns,
-                          roster->plan->servers != NULL ? now_ns() - sample_ns : sample_ns);
+                          roster->plan->servers != NULL ? monotonic_ns() - sample_ns : sample_ns);
         }
         return true;
     }
     if (json_unpack(message, "{sI sI sI}", "flowfiles", &flowfiles, "bytes", &bytes, "cpu_ns", &cpu_ns) != 0)
-        return FAIL(error, "its report is malformed");
+        return FAIL(error, false, "its report is malformed");
     entry->totals = (struct totals){(uint64_t)flowfiles, (uint64_t)bytes, (uint64_t)cpu_ns};
     entry->owes_answer = false;
     return true;
@@ -209,14 +212,14 @@ static bool listen_once(struct roster *roster, uint64_t deadline_ns, struct flow
 }
 
 bool roster_listen(struct roster *roster, uint64_t deadline_ns, struct flowring_error *error) {
-    while (now_ns() < deadline_ns)
+    while (monotonic_ns() < deadline_ns)
         if (!listen_once(roster, deadline_ns, error))
             return false;
     return true;
 }
 
 bool roster_count(struct roster *roster, uint64_t *flowfiles, struct flowring_error *error) {
-    uint64_t deadline_ns = now_ns() + PATIENCE_NS;
+    uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
 
     /* A request that cannot be sent is left to the listening below, which finds out why. */
     for (size_t index = 0; index < roster->count; index++) {
@@ -226,8 +229,8 @@ bool roster_count(struct roster *roster, uint64_t *flowfiles, struct flowring_er
     *flowfiles = 0;
     for (size_t index = 0; index < roster->count; index++) {
         while (roster->entries[index].owes_answer) {
-            if (now_ns() >= deadline_ns) {
-                explain(error, "it did not answer for %s", format_duration(PATIENCE_NS).text);
+            if (monotonic_ns() >= deadline_ns) {
+                error_write(error, "it did not answer for %s", format_duration(PATIENCE_NS).text);
                 return blame(roster, index, error);
             }
             if (!listen_once(roster, deadline_ns, error))

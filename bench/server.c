@@ -1,67 +1,101 @@
 #include "bench/server.h"
 
-#include "bench/clock.h"
-#include "bench/fail.h"
 #include "bench/net.h"
 #include "bench/receiver.h"
-#include "bench/secret.h"
 #include "bench/trial_dir.h"
+#include "bench/wait.h"
+#include "node/program/base/files.h"
 #include "node/program/base/format.h"
+#include "node/program/base/hex.h"
+#include "transport/base/error.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define PROOF_TIMEOUT_NS (5 * SECOND_NS)
 #define GREETING_TIMEOUT_NS (2 * PROOF_TIMEOUT_NS)
 
-enum { CALLERS_MAX = 128 };
+enum { CALLERS_MAX = 128, SECRET_BYTES_MAX = 4096 };
 
 /* One that has been challenged, and has yet to prove the secret. */
 struct caller {
     struct control control; /* Its fd is -1 while the place is free. */
-    struct address address;
-    struct token challenge;
+    struct host_port address;
+    struct hex challenge;
     uint64_t due_ns;
 };
 
 struct server {
     const struct plan *plan;
-    struct secret secret;
-    struct address address;
+    struct encoder secret;
+    struct host_port address;
     int listener;
     struct caller callers[CALLERS_MAX]; /* All are heard at once, so that a silent one holds up nobody. */
 };
 
-static bool answer_greeting(struct control *control, const struct secret *secret, json_t *greeting,
+/* ---- The secret ---- */
+
+#define NO_SECRET_REMEDY "; run flowring secret create on one machine, and copy that file to the others"
+
+/* The proof is keyed by the file's own bytes in every release, so the library's token cannot stand in. */
+static bool read_secret(struct encoder *secret, const char *path, struct flowring_error *error) {
+    int result = file_read_whole(AT_FDCWD, path, SECRET_BYTES_MAX, secret, NULL);
+
+    if (result < 0 && result != -EFBIG)
+        return FAIL(error, false, "cannot read the secret %s: %s" NO_SECRET_REMEDY, path, strerror(-result));
+    secret->size = MIN(secret->size, SECRET_BYTES_MAX);
+    while (secret->size > 0 && isspace(secret->data[secret->size - 1]))
+        secret->size--;
+    return secret->size > 0 || FAIL(error, false, "the secret %s is empty" NO_SECRET_REMEDY, path);
+}
+
+/* The prefix keeps a false server from asking for a proof that is good for anything else. */
+static struct hex prove(const struct encoder *secret, const char *challenge) {
+    char text[128];
+
+    snprintf(text, sizeof text, "flowring bench %.64s", challenge);
+    return hex_sign(encoder_slice(secret), flowring_text(text));
+}
+
+/* ---- The sender's end ---- */
+
+static bool answer_greeting(struct control *control, const struct encoder *secret, json_t *greeting,
                             struct flowring_error *error) {
     const char *challenge;
-    struct token proof;
     int protocol;
 
     if (json_unpack(greeting, "{si ss}", "protocol", &protocol, "challenge", &challenge) != 0 ||
         protocol != CONTROL_PROTOCOL)
-        return FAIL(error, "it speaks another version of the benchmark; run one release on both ends");
-    return secret_prove(secret, challenge, &proof, error) &&
-           control_send(control, json_pack("{ss}", "proof", proof.text), error);
+        return FAIL(error, false, "it speaks another version of the benchmark; run one release on both ends");
+    return control_send(control, json_pack("{ss}", "proof", prove(secret, challenge).text), error);
 }
 
-bool server_dial(struct control *control, const struct address *address, const char *secret_path,
+static bool dial(struct control *control, const struct host_port *address, const struct encoder *secret,
                  struct flowring_error *error) {
-    struct secret secret;
     json_t *greeting;
     json_t *welcome = NULL;
 
-    if (!secret_read(&secret, secret_path, error))
-        return false;
     control->fd = net_connect(address, error);
     if (control->fd < 0 || !control_receive(control, GREETING_TIMEOUT_NS, &greeting, error))
-        return FAIL(error, "%s; is 'flowring bench --serve' running there, and not busy with another sender?",
+        return FAIL(error, false,
+                    "%s; is 'flowring bench --serve' running there, and not busy with another sender?",
                     error->message);
-    bool admitted = answer_greeting(control, &secret, greeting, error) &&
+    bool admitted = answer_greeting(control, secret, greeting, error) &&
                     control_receive(control, GREETING_TIMEOUT_NS, &welcome, error);
     json_decref(greeting);
     json_decref(welcome);
+    return admitted;
+}
+
+bool server_dial(struct control *control, const struct host_port *address, const char *secret_path,
+                 struct flowring_error *error) {
+    struct encoder secret = {0};
+    bool admitted = read_secret(&secret, secret_path, error) && dial(control, address, &secret, error);
+
+    encoder_fini(&secret);
     return admitted;
 }
 
@@ -100,11 +134,14 @@ static bool challenge_newcomer(struct server *server) {
         complain("%s", trouble.message);
         return false;
     }
-    place->due_ns = now_ns() + PROOF_TIMEOUT_NS;
-    if (!token_draw(&place->challenge, &trouble) ||
-        !control_send(&place->control,
-                      json_pack("{si ss}", "protocol", CONTROL_PROTOCOL, "challenge", place->challenge.text),
-                      &trouble))
+    place->due_ns = monotonic_ns() + PROOF_TIMEOUT_NS;
+    place->challenge = hex_draw();
+    if (place->challenge.text[0] == '\0')
+        turn_away(place, "the system gives no random numbers");
+    else if (!control_send(
+                 &place->control,
+                 json_pack("{si ss}", "protocol", CONTROL_PROTOCOL, "challenge", place->challenge.text),
+                 &trouble))
         turn_away(place, trouble.message);
     return true;
 }
@@ -119,12 +156,14 @@ static bool admit(const struct server *server, struct caller *caller) {
         return false;
     }
     if (answer == NULL) {
-        if (now_ns() >= caller->due_ns)
+        if (monotonic_ns() >= caller->due_ns)
             turn_away(caller, "it has not proved the secret in time");
         return false;
     }
-    bool proved = secret_check(&server->secret, caller->challenge.text,
-                               json_string_value(json_object_get(answer, "proof")), &trouble);
+    bool proved =
+        hex_is(prove(&server->secret, caller->challenge.text),
+               json_string_value(json_object_get(answer, "proof"))) ||
+        FAIL(&trouble, false, "the secrets differ; give both ends a copy of the same --secret-file");
     json_decref(answer);
     if (!proved)
         control_send_error(&caller->control, &trouble);
@@ -174,37 +213,37 @@ static bool attend(struct server *server, struct flowring_error *error) {
 
     for (size_t index = 0; index < CALLERS_MAX; index++)
         watched[index] = (struct pollfd){.fd = server->callers[index].control.fd, .events = POLLIN};
-    if (!poll_until(watched, CALLERS_MAX + 1, now_ns() + SECOND_NS, error))
+    if (!poll_until(watched, CALLERS_MAX + 1, monotonic_ns() + SECOND_NS, error))
         return false;
     for (size_t index = 0; index < CALLERS_MAX; index++) {
         struct caller *caller = &server->callers[index];
-        if (caller->control.fd >= 0 && (watched[index].revents != 0 || now_ns() >= caller->due_ns) &&
+        if (caller->control.fd >= 0 && (watched[index].revents != 0 || monotonic_ns() >= caller->due_ns) &&
             admit(server, caller))
             return serve_sender(server, caller, error);
     }
     return watched[CALLERS_MAX].revents == 0 || challenge_newcomer(server) ||
-           poll_until(NULL, 0, now_ns() + SECOND_NS, error);
+           poll_until(NULL, 0, monotonic_ns() + SECOND_NS, error);
 }
 
-static bool announce(const struct address *address, bool json, struct flowring_error *error) {
+static bool announce(const struct host_port *address, bool json, struct flowring_error *error) {
     if (json)
         printf("{\"host\": \"%s\", \"port\": %u}\n", address->host, address->port);
     else
-        printf("Listening on %s\n", address_format(address).text);
-    return fflush(stdout) == 0 || FAIL(error, "cannot write to standard output: %s", strerror(errno));
+        printf("Listening on %s\n", host_port_format(address->host, address->port).text);
+    return fflush(stdout) == 0 || FAIL(error, false, "cannot write to standard output: %s", strerror(errno));
 }
 
 bool server_run(const struct plan *plan, bool json, struct flowring_error *error) {
     static struct server server; /* It is too large for a stack. */
 
     server.plan = plan;
-    if (!secret_read(&server.secret, settings_get(&plan->node, "secret-file"), error))
+    if (!read_secret(&server.secret, settings_get(&plan->node, "secret-file"), error))
         return false;
     snprintf(server.address.host, sizeof server.address.host, "%s", settings_get(&plan->node, "host"));
     server.address.port = plan_balance_port(plan);
     server.listener = net_listen(&server.address, error);
     if (server.listener < 0)
-        return FAIL(error, "%s; choose another --host or --balance-port", error->message);
+        return FAIL(error, false, "%s; choose another --host or --balance-port", error->message);
 
     for (size_t index = 0; index < CALLERS_MAX; index++)
         server.callers[index].control.fd = -1;

@@ -11,5 +11,5 @@
 bool server_run(const struct plan *plan, bool json, struct flowring_error *error);
 
 /* Connects `control` and proves the secret. The caller closes a descriptor that was set, even on failure. */
-bool server_dial(struct control *control, const struct address *address, const char *secret_path,
+bool server_dial(struct control *control, const struct host_port *address, const char *secret_path,
                  struct flowring_error *error);

@@ -1,24 +1,24 @@
 #include "bench/tally.h"
 
-#include "bench/clock.h"
-#include "bench/json.h"
+#include "bench/wait.h"
+#include "node/program/base/json.h"
 
 static bool send_samples(struct tally *tally, struct flowring_error *error) {
     if (tally->sample_count == 0)
         return true;
     json_t *samples = json_array();
     for (size_t index = 0; index < tally->sample_count; index++)
-        samples = json_followed_by(samples, json_count(tally->samples_ns[index]));
+        samples = list_with(samples, count_to_json(tally->samples_ns[index]));
     tally->sample_count = 0;
     return control_send(tally->control, json_pack("{so}", "samples", samples), error);
 }
 
 bool tally_sample(struct tally *tally, uint64_t sent_ns, struct flowring_error *error) {
-    uint64_t sample_ns = tally->echo ? sent_ns : now_ns() - sent_ns;
+    uint64_t sample_ns = tally->echo ? sent_ns : monotonic_ns() - sent_ns;
 
     pthread_mutex_lock(&tally->lock);
     tally->samples_ns[tally->sample_count++] = sample_ns;
-    bool due = tally->echo || tally->sample_count == sizeof tally->samples_ns / sizeof *tally->samples_ns;
+    bool due = tally->echo || tally->sample_count == COUNT_OF(tally->samples_ns);
     bool ok = !due || send_samples(tally, error);
     pthread_mutex_unlock(&tally->lock);
     return ok;
@@ -27,7 +27,7 @@ bool tally_sample(struct tally *tally, uint64_t sent_ns, struct flowring_error *
 bool tally_report(struct tally *tally, struct flowring_error *error) {
     json_int_t flowfiles = (json_int_t)tally->flowfiles;
     json_int_t bytes = (json_int_t)tally->bytes;
-    json_int_t cpu_ns = (json_int_t)cpu_used_ns();
+    json_int_t cpu_ns = (json_int_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 
     pthread_mutex_lock(&tally->lock);
     bool ok =

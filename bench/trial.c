@@ -1,8 +1,8 @@
 #include "bench/trial.h"
 
-#include "bench/clock.h"
-#include "bench/fail.h"
+#include "bench/wait.h"
 #include "node/program/base/format.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -49,7 +49,7 @@ static bool count_sent(const struct trial *trial, uint64_t *sent, struct flowrin
         if (!producer->finished)
             all_finished = false;
         else if (producer->failed)
-            return FAIL(error, "sender: %s", producer->error.message);
+            return FAIL(error, false, "sender: %s", producer->error.message);
         else
             *sent += producer->feed.sent;
     }
@@ -59,7 +59,7 @@ static bool count_sent(const struct trial *trial, uint64_t *sent, struct flowrin
 }
 
 static bool disagree(uint64_t sent, uint64_t received, struct flowring_error *error) {
-    return FAIL(error, "%s flowfiles were sent, but %s received", format_count(sent).text,
+    return FAIL(error, false, "%s flowfiles were sent, but %s received", format_count(sent).text,
                 format_count(received).text);
 }
 
@@ -69,18 +69,19 @@ static bool watch_until_drained(struct trial *trial, uint64_t start_ns, uint64_t
     uint64_t received = 0;
     uint64_t sent = UINT64_MAX;
 
-    for (uint64_t now = start_ns; now < end_ns || received < sent; now = now_ns()) {
+    for (uint64_t now = start_ns; now < end_ns || received < sent; now = monotonic_ns()) {
         uint64_t received_before = received;
         uint64_t wait_ns = now < end_ns ? end_ns - now : (now - start_ns) / TIMING_PRECISION;
-        if (!roster_listen(&trial->roster, now + (wait_ns < TICK_NS ? wait_ns : TICK_NS), error) ||
+        if (!roster_listen(&trial->roster, now + MIN(wait_ns, TICK_NS), error) ||
             !count_sent(trial, &sent, error) || !roster_count(&trial->roster, &received, error))
             return false;
         if (received > received_before && now > progress_ns)
             progress_ns = now;
         if (now > progress_ns + PATIENCE_NS)
-            return sent != UINT64_MAX ? disagree(sent, received, error)
-                                      : FAIL(error, "the sender is stuck, and nothing has arrived for %s",
-                                             format_duration(PATIENCE_NS).text);
+            return sent != UINT64_MAX
+                       ? disagree(sent, received, error)
+                       : FAIL(error, false, "the sender is stuck, and nothing has arrived for %s",
+                              format_duration(PATIENCE_NS).text);
     }
     return true;
 }
@@ -88,7 +89,7 @@ static bool watch_until_drained(struct trial *trial, uint64_t start_ns, uint64_t
 /* Sends for so long, and then waits until it has all been received. */
 static bool run_period(struct trial *trial, uint64_t duration_ns, uint64_t *elapsed_ns,
                        struct flowring_error *error) {
-    uint64_t start_ns = now_ns();
+    uint64_t start_ns = monotonic_ns();
     size_t started = 0;
     bool ok = true;
 
@@ -97,11 +98,11 @@ static bool run_period(struct trial *trial, uint64_t duration_ns, uint64_t *elap
         producer->finished = false;
         feed_start(&producer->feed, start_ns, start_ns + duration_ns);
         int cause = pthread_create(&producer->thread, NULL, produce, producer);
-        ok = cause == 0 || FAIL(error, "cannot start a producer: %s", strerror(cause));
+        ok = cause == 0 || FAIL(error, false, "cannot start a producer: %s", strerror(cause));
         started += ok;
     }
     ok = ok && watch_until_drained(trial, start_ns, start_ns + duration_ns, error);
-    *elapsed_ns = now_ns() - start_ns;
+    *elapsed_ns = monotonic_ns() - start_ns;
     if (!ok)
         trial->plan.peer->sender_abort(trial->sender);
     for (size_t index = 0; index < started; index++) {
@@ -123,7 +124,7 @@ static bool take_difference(struct trial *trial, struct outcome *outcome, struct
     if (!roster_count(&trial->roster, &received, error))
         return false;
     outcome->sent = sent - outcome->sent;
-    outcome->sender_cpu_ns = cpu_used_ns() - outcome->sender_cpu_ns;
+    outcome->sender_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - outcome->sender_cpu_ns;
     outcome->wire =
         (struct wire_bytes){wire.sent - outcome->wire.sent, wire.received - outcome->wire.received};
     outcome->received = (struct totals){0};
@@ -157,10 +158,11 @@ static bool measure(struct trial *trial, struct outcome *outcome, struct flowrin
 
 static bool await_links(struct trial *trial, struct flowring_error *error) {
     const struct peer *peer = trial->plan.peer;
-    uint64_t deadline_ns = now_ns() + PATIENCE_NS;
+    uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
 
     while (peer->sender_is_linked != NULL && !peer->sender_is_linked(trial->sender, error))
-        if (now_ns() >= deadline_ns || !roster_listen(&trial->roster, now_ns() + MILLISECOND_NS, error))
+        if (monotonic_ns() >= deadline_ns ||
+            !roster_listen(&trial->roster, monotonic_ns() + MILLISECOND_NS, error))
             return false;
     return true;
 }
@@ -171,7 +173,7 @@ static bool open_sender_and_measure(struct trial *trial, struct outcome *outcome
 
     trial->sender = calloc(1, peer->sender_size);
     if (trial->sender == NULL)
-        return FAIL(error, "out of memory");
+        return FAIL(error, false, "out of memory");
     trial_dir_set_data_dir(&trial->dir, "sender", &trial->plan.node);
     bool ok = peer->sender_open(trial->sender, &trial->plan, trial->roster.destinations, error) &&
               await_links(trial, error) && measure(trial, outcome, error);
@@ -187,7 +189,7 @@ bool trial_run(const struct plan *plan, struct outcome *outcome, struct flowring
     struct trial *trial = calloc(1, sizeof *trial);
 
     if (trial == NULL)
-        return FAIL(error, "out of memory");
+        return FAIL(error, false, "out of memory");
     memset(outcome, 0, sizeof *outcome);
     trial->plan = *plan;
     bool ok = trial_dir_create(&trial->dir, plan->work_dir, error) &&

@@ -1,11 +1,10 @@
 #include "bench/trial_dir.h"
 
-#include "bench/fail.h"
-#include "bench/secret.h"
+#include "node/program/base/files.h"
 #include "node/program/base/format.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,27 +16,19 @@ bool trial_dir_create(struct trial_dir *dir, const char *parent, struct flowring
         mkdtemp(dir->path) != NULL)
         return true;
     dir->path[0] = '\0';
-    return FAIL(error, "cannot make a directory in %.300s: %s; choose another with --work-dir", parent,
+    return FAIL(error, false, "cannot make a directory in %.300s: %s; choose another with --work-dir", parent,
                 strerror(errno));
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 void trial_dir_remove(const struct trial_dir *dir) {
-    enum { OPEN_DIRECTORIES_MAX = 8 };
-
-    if (dir->path[0] != '\0' &&
-        nftw(dir->path, remove_entry, OPEN_DIRECTORIES_MAX, FTW_DEPTH | FTW_PHYS) != 0)
+    if (dir->path[0] != '\0' && !remove_tree(dir->path))
         complain("cannot remove %s: %s", dir->path, strerror(errno));
 }
 
 bool trial_dir_add_secret(struct trial_dir *dir, struct setting_list *node, struct flowring_error *error) {
     snprintf(dir->secret_path, sizeof dir->secret_path, "%s/secret", dir->path);
     settings_set(node, "secret-file", dir->secret_path);
-    return secret_create(dir->secret_path, error);
+    return flowring_secret_create(dir->secret_path, error) == FLOWRING_OK;
 }
 
 void trial_dir_set_data_dir(struct trial_dir *dir, const char *name, struct setting_list *node) {

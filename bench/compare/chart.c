@@ -1,7 +1,7 @@
 /* The ratios as an SVG: a bar for each that has a target, on a scale that doubles. All its text is our own.
  */
 #include "bench/compare/results.h"
-#include "bench/fail.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -43,8 +43,7 @@ static void draw_bar(FILE *svg, int y, const char *case_name, const struct conte
 static int draw_bars(FILE *svg, const struct results *results) {
     int y = TOP;
 
-    for (const struct case_result *result = results->cases; result < results->cases + results->case_count;
-         result++) {
+    ARRAY_EACH (result, &results->cases) {
         for (size_t index = 1; index < case_contender_count(result->compare_case); index++) {
             struct summary summary = results_summarize(results, result, index);
             if (summary.verdict == NO_VERDICT)
@@ -63,7 +62,7 @@ bool results_draw(const struct results *results, const char *path, struct flowri
     FILE *svg = fopen(path, "we");
 
     if (svg == NULL)
-        return FAIL(error, "cannot create %.300s: %s", path, strerror(errno));
+        return FAIL(error, false, "cannot create %.300s: %s", path, strerror(errno));
     fprintf(svg,
             "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' font-family='sans-serif' "
             "font-size='12'>\n"
@@ -76,5 +75,6 @@ bool results_draw(const struct results *results, const char *path, struct flowri
     draw_bars(svg, results);
     fprintf(svg, "</svg>\n");
     bool has_failed = ferror(svg);
-    return (fclose(svg) == 0 && !has_failed) || FAIL(error, "cannot write %.300s: %s", path, strerror(errno));
+    return (fclose(svg) == 0 && !has_failed) ||
+           FAIL(error, false, "cannot write %.300s: %s", path, strerror(errno));
 }

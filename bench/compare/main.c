@@ -1,6 +1,6 @@
-#include "bench/clock.h"
 #include "bench/compare/results.h"
-#include "bench/fail.h"
+#include "bench/wait.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -8,8 +8,8 @@
 
 struct config {
     struct measurement common;
-    struct text_list corpus_paths;
-    struct text_list case_names;
+    text_list corpus_paths;
+    text_list case_names;
     uint64_t round_count;
     const char *chart_path;
     bool random;
@@ -52,28 +52,22 @@ static bool starts_with(const char *text, const char *prefix) {
 }
 
 static bool check_case_name(const char *name, struct flowring_error *error) {
-    explain(error, "no case starts with \"%.64s\"; the cases are", name);
+    error_write(error, "no case starts with \"%.64s\"; the cases are", name);
     for (const struct compare_case *row = compare_cases; row->name != NULL; row++) {
         if (starts_with(row->name, name))
             return true;
-        explain(error, "%s %s", error->message, row->name);
+        error_write(error, "%s %s", error->message, row->name);
     }
     return false;
 }
 
-static bool choose_cases(struct results *results, const struct text_list *names,
-                         struct flowring_error *error) {
+static bool choose_cases(struct results *results, const text_list *names, struct flowring_error *error) {
     for (const struct compare_case *row = compare_cases; row->name != NULL; row++) {
         bool chosen = names->count == 0;
         for (size_t index = 0; index < names->count; index++)
             chosen = chosen || starts_with(row->name, names->items[index]);
-        if (!chosen)
-            continue;
-        struct case_result *cases = reallocarray(results->cases, results->case_count + 1, sizeof *cases);
-        if (cases == NULL)
-            return FAIL(error, "out of memory");
-        results->cases = cases;
-        results->cases[results->case_count++] = (struct case_result){.compare_case = row};
+        if (chosen && !ARRAY_APPEND(&results->cases, (struct case_result){.compare_case = row}))
+            return FAIL(error, false, "out of memory");
     }
     return true;
 }
@@ -107,9 +101,9 @@ static bool run_case(const struct results *results, struct case_result *result, 
         if (contender->peer != NULL)
             measurement.plan.peer = contender->peer;
         if (!contender->measure(&measurement, figure, error))
-            return FAIL(error, "%s on %s: %s", compare_case->name, contender->name, error->message);
+            return FAIL(error, false, "%s on %s: %s", compare_case->name, contender->name, error->message);
         if (interrupted())
-            return FAIL(error, "interrupted");
+            return FAIL(error, false, "interrupted");
         result->why_skipped[index] = *error;
         fprintf(stderr, "Round %zu of %zu  %-23s %-12s %12s\n", round + 1, results->round_count,
                 compare_case->name, contender->name, figure_format(compare_case->unit, *figure).text);
@@ -121,15 +115,15 @@ static bool run_rounds(struct results *results, struct measurement *common, stru
     struct corpus random;
     struct trial_dir scratch = {0};
 
-    if (!corpus_init(&random, &(struct text_list){0}, true, error))
+    if (!corpus_init(&random, &(text_list){0}, true, error))
         return false;
     trial_dir_warn_if_in_memory(common->plan.work_dir, "sync");
     interrupts_hold();
     bool ok = trial_dir_create(&scratch, common->plan.work_dir, error);
     common->scratch = scratch.path;
     for (size_t round = 0; ok && round < results->round_count; round++)
-        for (size_t index = 0; ok && index < results->case_count; index++)
-            ok = run_case(results, &results->cases[index], round, &random, error);
+        for (size_t index = 0; ok && index < results->cases.count; index++)
+            ok = run_case(results, &results->cases.items[index], round, &random, error);
     common->scratch = NULL;
     trial_dir_remove(&scratch);
     interrupts_release();
@@ -154,9 +148,10 @@ static bool compare(const struct config *config, struct flowring_error *error) {
     else if (ok)
         results_print_text(&results);
     ok = ok && (config->chart_path == NULL || results_draw(&results, config->chart_path, error));
-    free(results.cases);
+    ARRAY_FINI(&results.cases);
     corpus_fini(&corpus);
-    return ok && (fflush(stdout) == 0 || FAIL(error, "cannot write to standard output: %s", strerror(errno)));
+    return ok && (fflush(stdout) == 0 ||
+                  FAIL(error, false, "cannot write to standard output: %s", strerror(errno)));
 }
 
 static int run(struct config *config, const struct arguments *arguments) {

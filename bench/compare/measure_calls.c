@@ -1,8 +1,8 @@
 /* System calls, as the kernel's tracepoint counts them. A tracer would slow each, and so make them fewer. */
-#include "bench/clock.h"
 #include "bench/compare/measure.h"
-#include "bench/fail.h"
 #include "bench/trial.h"
+#include "bench/wait.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -34,9 +34,10 @@ static int counter_open(pid_t thread, struct flowring_error *why_not) {
         fd = (int)syscall(SYS_perf_event_open, &event, thread, -1, -1, PERF_FLAG_FD_CLOEXEC);
     }
     if (fd < 0)
-        explain(why_not,
-                "system calls cannot be counted (%s); that takes root, and tracefs at /sys/kernel/tracing",
-                strerror(errno));
+        error_write(
+            why_not,
+            "system calls cannot be counted (%s); that takes root, and tracefs at /sys/kernel/tracing",
+            strerror(errno));
     return fd;
 }
 
@@ -100,16 +101,17 @@ bool measure_io_thread_calls(const struct measurement *measurement, double *figu
     plan.warmup_ns = 0;
     plan.duration_ns += 2 * margin_ns;
     if (!child_start(&sender, run_trial, &plan))
-        return FAIL(error, "cannot start a sender: %s", strerror(errno));
+        return FAIL(error, false, "cannot start a sender: %s", strerror(errno));
     enum channel_result news = CHANNEL_TIMEOUT;
     while (news == CHANNEL_TIMEOUT && (thread = find_io_thread(sender.pid)) == 0)
         news = channel_receive(sender.channel, error, sizeof *error, 1);
 
     *figure = NAN;
-    int counter =
-        thread != 0 && poll_until(NULL, 0, now_ns() + margin_ns, error) ? counter_open(thread, error) : -1;
+    int counter = thread != 0 && poll_until(NULL, 0, monotonic_ns() + margin_ns, error)
+                      ? counter_open(thread, error)
+                      : -1;
     if (counter >= 0) {
-        poll_until(NULL, 0, now_ns() + measurement->plan.duration_ns, error);
+        poll_until(NULL, 0, monotonic_ns() + measurement->plan.duration_ns, error);
         *figure = counter_close(counter) * SECOND_NS / (double)measurement->plan.duration_ns;
     }
     if (news == CHANNEL_TIMEOUT)

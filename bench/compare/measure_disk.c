@@ -1,8 +1,8 @@
 /* The disk's limits. Both rewrite blocks that were written before, which is a disk at its fastest. */
-#include "bench/clock.h"
 #include "bench/compare/measure.h"
-#include "bench/fail.h"
 #include "bench/histogram.h"
+#include "bench/wait.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,11 +45,12 @@ static bool open_used_file(struct writer *writer, const char *path, int flags) {
 static void *time_writes(void *argument) {
     struct writer *writer = argument;
 
-    for (uint64_t start_ns = now_ns(); writer->cause == 0 && writer->elapsed_ns < writer->duration_ns;) {
+    for (uint64_t start_ns = monotonic_ns();
+         writer->cause == 0 && writer->elapsed_ns < writer->duration_ns;) {
         if (!write_and_sync(writer->fd, writer->bytes, writer->write_bytes,
                             writer->write_ns.count * writer->write_bytes % FILE_BYTES))
             writer->cause = errno;
-        uint64_t elapsed_ns = now_ns() - start_ns;
+        uint64_t elapsed_ns = monotonic_ns() - start_ns;
         histogram_add(&writer->write_ns, elapsed_ns - writer->elapsed_ns);
         writer->elapsed_ns = elapsed_ns;
     }
@@ -65,7 +66,7 @@ static bool write_for_a_while(const struct measurement *measurement, struct writ
     int cause = 0;
 
     if (bytes == NULL)
-        return FAIL(error, "out of memory");
+        return FAIL(error, false, "out of memory");
     for (size_t filled = 0; filled < LARGE_BYTES; filled += corpus->size)
         memcpy(bytes + filled, corpus->bytes, MIN(corpus->size, LARGE_BYTES - filled));
     for (; cause == 0 && opened < count; opened++) {
@@ -83,7 +84,8 @@ static bool write_for_a_while(const struct measurement *measurement, struct writ
         close(writers[index].fd);
     }
     free(bytes);
-    return cause == 0 || FAIL(error, "cannot write in %.300s: %s", measurement->scratch, strerror(cause));
+    return cause == 0 ||
+           FAIL(error, false, "cannot write in %.300s: %s", measurement->scratch, strerror(cause));
 }
 
 bool measure_disk_rate(const struct measurement *measurement, double *figure, struct flowring_error *error) {

@@ -1,8 +1,8 @@
 /* From starting a node on a backlog until a consumer has committed a flowfile. Each start follows a crash. */
-#include "bench/clock.h"
 #include "bench/compare/measure.h"
-#include "bench/fail.h"
+#include "bench/wait.h"
 #include "node/program/base/child.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,7 +21,7 @@ static bool fill(const struct measurement *measurement, struct flowring_session 
     struct feed feed;
     bool ok = feed_init(&feed, &measurement->plan, 0, &(struct flowring_error){0});
 
-    feed_start(&feed, now_ns(), UINT64_MAX);
+    feed_start(&feed, monotonic_ns(), UINT64_MAX);
     while (ok && !interrupted() &&
            (flowring_queue_status_get(queue, &status), status.queued_bytes < measurement->backlog_bytes)) {
         for (size_t count = feed_wait(&feed); ok && count > 0; count--)
@@ -54,21 +54,22 @@ static int live(int channel, void *argument) {
         flowring_queue_open(node, "backlog", queue_settings, &queue, &error) == FLOWRING_OK &&
         flowring_session_create(node, &session, &error) == FLOWRING_OK &&
         !life->work(life->measurement, session, queue))
-        explain(&error, "the node cannot go on; is the disk full? %s", flowring_session_error(session));
+        error_write(&error, "the node cannot go on; is the disk full? %s", flowring_session_error(session));
     channel_send(channel, &error, sizeof error);
     _exit(EXIT_SUCCESS);
 }
 
 static bool time_life(struct life life, double *seconds, struct flowring_error *error) {
-    uint64_t start_ns = now_ns();
+    uint64_t start_ns = monotonic_ns();
     struct child child;
 
     if (!child_start(&child, live, &life))
-        return FAIL(error, "cannot start a node: %s", strerror(errno));
+        return FAIL(error, false, "cannot start a node: %s", strerror(errno));
     bool has_answered = channel_receive(child.channel, error, sizeof *error, -1) == CHANNEL_MESSAGE;
-    *seconds = (double)(now_ns() - start_ns) / SECOND_NS;
+    *seconds = (double)(monotonic_ns() - start_ns) / SECOND_NS;
     int status = child_stop(&child, PATIENCE_NS / MILLISECOND_NS);
-    return has_answered ? error->message[0] == '\0' : FAIL(error, "the node %s", child_fate(status).text);
+    return has_answered ? error->message[0] == '\0'
+                        : FAIL(error, false, "the node %s", child_fate(status).text);
 }
 
 static int drop_from_cache(const char *path, const struct stat *status, int kind) {
@@ -84,6 +85,6 @@ bool measure_restart(const struct measurement *measurement, double *figure, stru
     if (access(data_dir.text, F_OK) != 0 && !time_life((struct life){measurement, fill}, figure, error))
         return false;
     if (ftw(data_dir.text, drop_from_cache, 1) != 0)
-        return FAIL(error, "cannot drop the backlog from the page cache: %s", strerror(errno));
+        return FAIL(error, false, "cannot drop the backlog from the page cache: %s", strerror(errno));
     return time_life((struct life){measurement, take_one}, figure, error);
 }

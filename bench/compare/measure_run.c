@@ -1,8 +1,8 @@
 /* Two programs that deal one file's lines out to three, timed from start to exit. */
-#include "bench/clock.h"
 #include "bench/compare/measure.h"
-#include "bench/fail.h"
+#include "bench/wait.h"
 #include "node/program/base/child.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +28,7 @@ static bool prepare_input(const struct measurement *measurement, const char *pat
         ok = fwrite(corpus->bytes, corpus->size, 1, file) == 1;
     ok = ok && fflush(file) == 0 && fdatasync(fileno(file)) == 0;
     if (!ok)
-        explain(error, "cannot make %.300s: %s", path, strerror(errno));
+        error_write(error, "cannot make %.300s: %s", path, strerror(errno));
     if (file != NULL)
         fclose(file);
     return ok;
@@ -38,17 +38,17 @@ static bool time_in(const char *directory_path, const char *const *argv, double 
                     struct flowring_error *error) {
     int directory = open(directory_path, O_PATH | O_CLOEXEC);
     int output = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    uint64_t start_ns = now_ns();
+    uint64_t start_ns = monotonic_ns();
     struct child child;
     int status = 0;
 
     bool ok = (directory >= 0 && output >= 0 && child_execute(&child, argv, directory, output) &&
                waitpid(child.pid, &status, 0) == child.pid) ||
-              FAIL(error, "cannot run %.300s: %s", argv[0], strerror(errno));
-    *figure = (double)(now_ns() - start_ns) / SECOND_NS;
+              FAIL(error, false, "cannot run %.300s: %s", argv[0], strerror(errno));
+    *figure = (double)(monotonic_ns() - start_ns) / SECOND_NS;
     close(directory);
     close(output);
-    return ok && (status == 0 || FAIL(error, "%.300s %s", argv[0], child_fate(status).text));
+    return ok && (status == 0 || FAIL(error, false, "%.300s %s", argv[0], child_fate(status).text));
 }
 
 /* The program runs in an empty directory beside the input. */
@@ -67,7 +67,7 @@ bool measure_run(const struct measurement *measurement, double *figure, struct f
     char program[PATH_MAX];
 
     if (realpath("/proc/self/exe", own_path) == NULL)
-        return FAIL(error, "cannot find the flowring program: %s", strerror(errno));
+        return FAIL(error, false, "cannot find the flowring program: %s", strerror(errno));
     snprintf(program, sizeof program, "%s/flowring", dirname(own_path));
     return time_program(
         measurement,

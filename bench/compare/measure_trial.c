@@ -1,8 +1,8 @@
-#include "bench/clock.h"
 #include "bench/compare/measure.h"
 #include "bench/compare/peers.h"
-#include "bench/fail.h"
 #include "bench/trial.h"
+#include "bench/wait.h"
+#include "transport/base/error.h"
 
 #include <stdio.h>
 
@@ -15,7 +15,8 @@ struct path scratch_path(const struct measurement *measurement, const char *name
 
 static bool run(const struct plan *plan, struct outcome *outcome, struct flowring_error *error) {
     return trial_run(plan, outcome, error) &&
-           (outcome->received.flowfiles > 0 || FAIL(error, "nothing was sent in the time; raise --seconds"));
+           (outcome->received.flowfiles > 0 ||
+            FAIL(error, false, "nothing was sent in the time; raise --seconds"));
 }
 
 bool measure_rate(const struct measurement *measurement, double *figure, struct flowring_error *error) {
@@ -33,7 +34,7 @@ bool measure_jetstream_rate(const struct measurement *measurement, double *figur
     struct child server = {0};
 
     *figure = NAN;
-    explain(error, "nats-server is not installed; note that its package starts a service");
+    error_write(error, "nats-server is not installed; note that its package starts a service");
     if (!jetstream_is_installed())
         return true;
     bool ok = trial_dir_create(&dir, measurement->scratch, error) &&

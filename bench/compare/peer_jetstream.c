@@ -2,10 +2,10 @@
  * NATS JetStream with file storage, set up for throughput: asynchronous publishing, and batched pulls with
  * one ack for each batch. A stream for each receiver spares the server from sharing one consumer among them.
  */
-#include "bench/clock.h"
 #include "bench/compare/peers.h"
-#include "bench/fail.h"
 #include "bench/net.h"
+#include "bench/wait.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +18,7 @@
 enum { PENDING_COUNT_MAX = 4096, PULL_COUNT = 1024, PATIENCE_MS = PATIENCE_NS / MILLISECOND_NS };
 
 /* The receivers are forked after the server has started, so they know it too. */
-static struct address server_address;
+static struct host_port server_address;
 
 static void describe(char *text, size_t capacity) {
     snprintf(
@@ -35,11 +35,11 @@ bool jetstream_is_installed(void) {
 }
 
 static bool await_server(struct flowring_error *error) {
-    uint64_t deadline_ns = now_ns() + PATIENCE_NS;
+    uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
     int fd;
 
     while ((fd = net_connect(&server_address, error)) < 0)
-        if (now_ns() >= deadline_ns || !poll_until(NULL, 0, now_ns() + TICK_NS, error))
+        if (monotonic_ns() >= deadline_ns || !poll_until(NULL, 0, monotonic_ns() + TICK_NS, error))
             return false;
     close(fd);
     return true;
@@ -48,7 +48,7 @@ static bool await_server(struct flowring_error *error) {
 bool jetstream_start(struct child *server, const char *directory_path, struct flowring_error *error) {
     char port[8];
 
-    server_address = (struct address){.host = "127.0.0.1"};
+    server_address = (struct host_port){.host = "127.0.0.1"};
     int finder = net_listen(&server_address, error);
     if (finder < 0)
         return false;
@@ -59,7 +59,7 @@ bool jetstream_start(struct child *server, const char *directory_path, struct fl
     int directory = open(directory_path, O_PATH | O_CLOEXEC);
     int output = open("/dev/null", O_WRONLY | O_CLOEXEC);
     bool ok = (directory >= 0 && output >= 0 && child_execute(server, argv, directory, output)) ||
-              FAIL(error, "cannot start nats-server: %s", strerror(errno));
+              FAIL(error, false, "cannot start nats-server: %s", strerror(errno));
     close(directory);
     close(output);
     return ok && await_server(error);
@@ -80,13 +80,15 @@ struct end {
 };
 
 static bool succeeded(natsStatus status, const char *action, struct flowring_error *error) {
-    return status == NATS_OK || FAIL(error, "JetStream cannot %s: %s", action, natsStatus_GetText(status));
+    return status == NATS_OK ||
+           FAIL(error, false, "JetStream cannot %s: %s", action, natsStatus_GetText(status));
 }
 
 static bool end_open(struct end *end, struct flowring_error *error) {
     jsOptions options = {.PublishAsync = {.MaxPending = PENDING_COUNT_MAX, .StallWait = PATIENCE_MS}};
 
-    return succeeded(natsConnection_ConnectTo(&end->connection, address_format(&server_address).text),
+    return succeeded(natsConnection_ConnectTo(
+                         &end->connection, host_port_format(server_address.host, server_address.port).text),
                      "connect", error) &&
            succeeded(natsConnection_JetStream(&end->context, end->connection, &options), "start", error);
 }

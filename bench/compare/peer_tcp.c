@@ -1,8 +1,8 @@
 /* The machine's limit: the same bytes in large writes, with no framing, checksum or acknowledgement. */
-#include "bench/clock.h"
 #include "bench/compare/peers.h"
-#include "bench/fail.h"
 #include "bench/net.h"
+#include "bench/wait.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -31,7 +31,7 @@ struct receiver {
 static bool receiver_open(void *state, const struct plan *plan, uint16_t *port,
                           struct flowring_error *error) {
     struct receiver *receiver = state;
-    struct address address = {0};
+    struct host_port address = {0};
 
     snprintf(address.host, sizeof address.host, "%s", settings_get(&plan->node, "host"));
     receiver->size_bytes = plan->size_bytes;
@@ -45,14 +45,14 @@ static bool accept_sender(struct receiver *receiver, struct flowring_error *erro
     struct pollfd caller = {.fd = receiver->listener, .events = POLLIN};
     struct timeval tick = {.tv_usec = TICK_MS * 1000};
 
-    if (!poll_until(&caller, 1, now_ns() + TICK_NS, error))
+    if (!poll_until(&caller, 1, monotonic_ns() + TICK_NS, error))
         return false;
     if (caller.revents == 0)
         return true;
-    receiver->connection = net_accept(receiver->listener, &(struct address){0}, error);
+    receiver->connection = net_accept(receiver->listener, &(struct host_port){0}, error);
     return receiver->connection >= 0 &&
            (setsockopt(receiver->connection, SOL_SOCKET, SO_RCVTIMEO, &tick, sizeof tick) == 0 ||
-            FAIL(error, "cannot set a timeout: %s", strerror(errno)));
+            FAIL(error, false, "cannot set a timeout: %s", strerror(errno)));
 }
 
 static bool receive(void *state, struct tally *tally, struct flowring_error *error) {
@@ -62,7 +62,7 @@ static bool receive(void *state, struct tally *tally, struct flowring_error *err
         return accept_sender(receiver, error);
     ssize_t size = recv(receiver->connection, receiver->buffer, sizeof receiver->buffer, 0);
     if (size < 0)
-        return errno == EAGAIN || errno == EINTR || FAIL(error, "cannot receive: %s", strerror(errno));
+        return errno == EAGAIN || errno == EINTR || FAIL(error, false, "cannot receive: %s", strerror(errno));
     if (size == 0) {
         close(receiver->connection);
         receiver->connection = -1;
@@ -109,7 +109,7 @@ static bool write_to_next(struct sender *sender, struct flowring_slice chunk, st
         ssize_t size =
             TEMP_FAILURE_RETRY(send(fd, (const char *)chunk.data + sent, chunk.size - sent, MSG_NOSIGNAL));
         if (size < 0)
-            return FAIL(error, "cannot send: %s", strerror(errno));
+            return FAIL(error, false, "cannot send: %s", strerror(errno));
         sent += (size_t)size;
     }
     return true;

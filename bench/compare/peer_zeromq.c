@@ -4,10 +4,10 @@
  * It comes in two forms. At its fastest it is told that the corpus is constant, so that sending neither
  * copies nor allocates. The other copies, as flowring does, and as it must when the caller reuses a buffer.
  */
-#include "bench/clock.h"
 #include "bench/compare/peers.h"
-#include "bench/fail.h"
 #include "bench/net.h"
+#include "bench/wait.h"
+#include "transport/base/error.h"
 
 #include <stdio.h>
 #include <sys/sysinfo.h>
@@ -18,7 +18,7 @@ enum {
     HIGH_WATER_MARK_MIN = 1000, /* ZeroMQ's default. */
     HIGH_WATER_MARK_MAX = 100000,
     LARGE_BYTES = 16 << 10, /* From about here one thread would have to pass a gigabyte a second. */
-    ENDPOINT_BYTES = sizeof "tcp://" + sizeof(struct address_text),
+    ENDPOINT_BYTES = sizeof "tcp://" + sizeof(struct host_port_text),
 };
 
 struct end {
@@ -51,7 +51,7 @@ static void describe_copying(char *text, size_t capacity) {
 }
 
 static bool failed(const char *action, struct flowring_error *error) {
-    return FAIL(error, "ZeroMQ cannot %s: %s", action, zmq_strerror(zmq_errno()));
+    return FAIL(error, false, "ZeroMQ cannot %s: %s", action, zmq_strerror(zmq_errno()));
 }
 
 static bool set_option(void *socket, int option, int value) {
@@ -137,7 +137,8 @@ static bool sender_open(void *state, const struct plan *plan, const struct desti
     if (!end_open(end, plan, ZMQ_PUSH, plan->size_bytes >= LARGE_BYTES ? large_io_threads() : 1, error))
         return false;
     for (size_t index = 0; index < plan->receiver_count; index++) {
-        snprintf(endpoint, sizeof endpoint, "tcp://%s", address_format(&destinations[index].address).text);
+        snprintf(endpoint, sizeof endpoint, "tcp://%s",
+                 host_port_format(destinations[index].address.host, destinations[index].address.port).text);
         if (zmq_connect(end->socket, endpoint) != 0)
             return failed("connect", error);
     }

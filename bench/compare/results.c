@@ -1,8 +1,8 @@
 #include "bench/compare/results.h"
 
-#include "bench/clock.h"
-#include "bench/json.h"
 #include "bench/report.h"
+#include "bench/wait.h"
+#include "node/program/base/json.h"
 
 #include <stdio.h>
 
@@ -51,14 +51,14 @@ static json_t *describe_peers(const struct results *results) {
 
     peer_flowring.describe(text, sizeof text);
     json_t *descriptions = json_pack("{ss}", peer_flowring.name, text);
-    for (size_t index = 0; index < results->case_count; index++) {
-        for (const struct contender *row = results->cases[index].compare_case->contenders; row->name != NULL;
-             row++) {
+    for (size_t index = 0; index < results->cases.count; index++) {
+        for (const struct contender *row = results->cases.items[index].compare_case->contenders;
+             row->name != NULL; row++) {
             if (row->peer != NULL)
                 row->peer->describe(text, sizeof text);
             if (row->peer != NULL || row->description != NULL)
-                descriptions = json_with(descriptions, row->name,
-                                         json_string(row->peer != NULL ? text : row->description));
+                descriptions = object_with(descriptions, row->name,
+                                           json_string(row->peer != NULL ? text : row->description));
         }
     }
     return descriptions;
@@ -102,8 +102,7 @@ void results_print_text(const struct results *results) {
            format_duration(plan->warmup_ns).text);
     printf("A count is flowfiles a second. A ratio is how many times better the first of its case is.\n\n");
     printf("%-23s %-12s %12s %7s %7s %7s\n", "Case", "Contender", "Median", "Spread", "Ratio", "Target");
-    for (const struct case_result *result = results->cases; result < results->cases + results->case_count;
-         result++)
+    ARRAY_EACH (result, &results->cases)
         for (size_t index = 0; index < case_contender_count(result->compare_case); index++)
             print_row(results, result, index);
     printf("\n");
@@ -126,14 +125,14 @@ static json_t *contender_json(const struct results *results, const struct case_r
     if (isnan(summary.median))
         return json_pack("{ss so}", "skipped", result->why_skipped[index].message, "rounds", rounds);
     for (size_t round = 0; round < results->round_count; round++)
-        rounds = json_followed_by(rounds, json_figure(result->figures[index][round]));
+        rounds = list_with(rounds, json_figure(result->figures[index][round]));
     json_t *object =
         json_pack("{so so so so}", "median", json_figure(summary.median), "spread",
                   json_figure(summary.spread), "ratio", json_figure(summary.ratio), "rounds", rounds);
     if (summary.verdict == NO_VERDICT)
         return object;
-    object = json_with(object, "target", json_real(result->compare_case->contenders[index].target));
-    return json_with(object, "met", json_boolean(summary.verdict == MET));
+    object = object_with(object, "target", json_real(result->compare_case->contenders[index].target));
+    return object_with(object, "met", json_boolean(summary.verdict == MET));
 }
 
 static json_t *case_json(const struct results *results, const struct case_result *result) {
@@ -141,8 +140,8 @@ static json_t *case_json(const struct results *results, const struct case_result
     json_t *contenders = json_object();
 
     for (size_t index = 0; index < case_contender_count(compare_case); index++)
-        contenders = json_with(contenders, compare_case->contenders[index].name,
-                               contender_json(results, result, index));
+        contenders = object_with(contenders, compare_case->contenders[index].name,
+                                 contender_json(results, result, index));
     return json_pack("{ss ss so}", "name", compare_case->name, "unit", compare_case->unit->name, "contenders",
                      contenders);
 }
@@ -150,13 +149,13 @@ static json_t *case_json(const struct results *results, const struct case_result
 bool results_print_json(const struct results *results, struct flowring_error *error) {
     json_t *cases = json_array();
     json_t *settings =
-        json_with(plan_json(&results->common->plan), "rounds", json_count(results->round_count));
+        object_with(plan_json(&results->common->plan), "rounds", count_to_json(results->round_count));
 
-    settings = json_with(settings, "file_bytes", json_count(results->common->file_bytes));
-    settings = json_with(settings, "backlog_bytes", json_count(results->common->backlog_bytes));
-    for (size_t index = 0; index < results->case_count; index++)
-        cases = json_followed_by(cases, case_json(results, &results->cases[index]));
-    return json_print(
+    settings = object_with(settings, "file_bytes", count_to_json(results->common->file_bytes));
+    settings = object_with(settings, "backlog_bytes", count_to_json(results->common->backlog_bytes));
+    for (size_t index = 0; index < results->cases.count; index++)
+        cases = list_with(cases, case_json(results, &results->cases.items[index]));
+    return print_json_report(
         json_pack("{so so so}", "cases", cases, "peers", describe_peers(results), "settings", settings),
         error);
 }

@@ -15,8 +15,7 @@ struct case_result {
 struct results {
     const struct measurement *common;
     size_t round_count;
-    size_t case_count;
-    struct case_result *cases;
+    ARRAY(struct case_result) cases;
 };
 
 /* NAN where a contender was skipped. */

@@ -2,16 +2,16 @@ flowring_require(pidfd_open sys/pidfd.h ""
                  "The program needs glibc 2.36 or later. To build only the library: -DFLOWRING_PROGRAM=OFF")
 
 # What every command builds on, bench included. The library's copy of the basics is hidden, so they are linked again.
-pkg_check_modules(BASE_NEEDS REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(BASE_NEEDS REQUIRED IMPORTED_TARGET libxxhash jansson>=2.11 libcrypto)
 file(GLOB base_sources CONFIGURE_DEPENDS base/*.c)
 add_library(flowring-base STATIC ${base_sources}
             "$<FILTER:$<TARGET_OBJECTS:flowring-objects>,INCLUDE,/transport/base/>")
 add_dependencies(flowring-base flowring-objects)
 target_include_directories(flowring-base PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(flowring-base PUBLIC flowring::static Threads::Threads PRIVATE PkgConfig::BASE_NEEDS flowring-warnings)
+target_link_libraries(flowring-base PUBLIC flowring::static Threads::Threads PkgConfig::BASE_NEEDS PRIVATE flowring-warnings)
 
 pkg_check_modules(PROCESSORS_NEED REQUIRED IMPORTED_TARGET
-                  libpcre2-8>=10.30 libxxhash yaml-0.1 libcurl>=7.87 zlib jansson>=2.11 libmicrohttpd>=0.9.74 gnutls>=3.5.7)
+                  libpcre2-8>=10.30 libxxhash yaml-0.1 libcurl>=7.87 zlib libmicrohttpd>=0.9.74 gnutls>=3.5.7)
 file(GLOB_RECURSE processor_sources CONFIGURE_DEPENDS net/*.c processors/*.c flow/*.c)
 add_library(flowring-processors STATIC ${processor_sources})
 target_include_directories(flowring-processors PUBLIC ${PROJECT_SOURCE_DIR})

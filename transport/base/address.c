@@ -10,15 +10,12 @@ static bool is_v6(const struct address *address) {
     return address->any.sa_family == AF_INET6;
 }
 
-enum flowring_status address_resolve(const char *host, uint16_t port, struct address *address,
-                                     struct flowring_error *error) {
+int address_look_up(const char *host, uint16_t port, struct address *address) {
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
     struct addrinfo *found = NULL;
     int code = getaddrinfo(host, NULL, &hints, &found);
     if (code != 0)
-        return FAIL(error, FLOWRING_INVALID,
-                    "cannot find the host \"%s\": %s; check the name, or give an address", host,
-                    gai_strerror(code));
+        return code;
 
     /* Both ends of a link must choose alike, whatever order their resolvers prefer. */
     const struct addrinfo *chosen = found;
@@ -30,7 +27,16 @@ enum flowring_status address_resolve(const char *host, uint16_t port, struct add
     memcpy(address, chosen->ai_addr, MIN(chosen->ai_addrlen, sizeof *address));
     freeaddrinfo(found);
     address_set_port(address, port);
-    return FLOWRING_OK;
+    return 0;
+}
+
+enum flowring_status address_resolve(const char *host, uint16_t port, struct address *address,
+                                     struct flowring_error *error) {
+    int code = address_look_up(host, port, address);
+    return code == 0 ? FLOWRING_OK
+                     : FAIL(error, FLOWRING_INVALID,
+                            "cannot find the host \"%s\": %s; check the name, or give an address", host,
+                            gai_strerror(code));
 }
 
 static struct flowring_slice host_bytes(const struct address *address) {

@@ -17,7 +17,11 @@ struct address_text {
     char text[INET6_ADDRSTRLEN + sizeof "[]:65535"];
 };
 
-/* May block on a name server, so never call it on the I/O thread. */
+/*
+ * Both prefer IPv4. They may block on a name server, so never call them on the I/O thread. The first returns
+ * what getaddrinfo() does.
+ */
+int address_look_up(const char *host, uint16_t port, struct address *address);
 enum flowring_status address_resolve(const char *host, uint16_t port, struct address *address,
                                      struct flowring_error *error);
 

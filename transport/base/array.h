@@ -13,8 +13,8 @@
         size_t capacity; \
     }
 
-#define ARRAY_EACH(item, array) \
-    for (__typeof__((array)->items) item = (array)->items; \
+#define ARRAY_EACH(item, array)                              \
+    for (__typeof__(*(array)->items) *item = (array)->items; \
          item != NULL && item < (array)->items + (array)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -22,8 +22,9 @@
 bool array_grow(void *items, size_t *capacity, size_t count, size_t item_size);
 
 /* Makes room for so many items in all. False without memory. */
-#define ARRAY_RESERVE(array, wanted) \
-    ((wanted) <= (array)->capacity || array_grow(&(array)->items, &(array)->capacity, wanted, sizeof *(array)->items))
+#define ARRAY_RESERVE(array, wanted)  \
+    ((wanted) <= (array)->capacity || \
+     array_grow(&(array)->items, &(array)->capacity, wanted, sizeof *(array)->items))
 
 /* Takes the item as the last argument. False without memory. */
 #define ARRAY_APPEND(array, ...) \

@@ -14,7 +14,7 @@ static int close_after(int fd, int result) {
     return close(fd) < 0 && result == 0 ? -errno : result;
 }
 
-static int read_rest(int fd, size_t bytes_max, struct encoder *out) {
+int file_read_rest(int fd, size_t bytes_max, struct encoder *out) {
     uint8_t chunk[4096];
     for (ssize_t size; (size = read(fd, chunk, sizeof chunk)) != 0;) {
         if (size < 0 && errno != EINTR)
@@ -36,18 +36,23 @@ int file_read_whole(int directory, const char *name, size_t bytes_max, struct en
         return close_after(fd, -errno);
     if (mode != NULL)
         *mode = status.st_mode;
-    return close_after(fd, read_rest(fd, bytes_max, out));
+    return close_after(fd, file_read_rest(fd, bytes_max, out));
+}
+
+bool write_all(int fd, struct flowring_slice bytes) {
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t size = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes.data + done, bytes.size - done));
+        if (size < 0)
+            return false;
+        done += (size_t)size;
+    }
+    return true;
 }
 
 int file_fill_and_close(int fd, const struct flowring_slice *parts, size_t part_count, bool sync) {
-    for (const struct flowring_slice *part = parts; part < parts + part_count; part++) {
-        for (size_t done = 0; done < part->size;) {
-            ssize_t size = write(fd, (const uint8_t *)part->data + done, part->size - done);
-            if (size < 0 && errno != EINTR)
-                return close_after(fd, -errno);
-            done += size > 0 ? (size_t)size : 0;
-        }
-    }
+    for (const struct flowring_slice *part = parts; part < parts + part_count; part++)
+        if (!write_all(fd, *part))
+            return close_after(fd, -errno);
     return close_after(fd, sync && fdatasync(fd) < 0 ? -errno : 0);
 }
 
@@ -67,7 +72,7 @@ int file_sync_name(const char *path) {
     return parent < 0 ? -errno : close_after(parent, fsync(parent) < 0 ? -errno : 0);
 }
 
-int file_make_directory(const char *path) {
+int file_make_path(const char *path, mode_t mode, int (*sync_name)(const char *path)) {
     char copy[PATH_MAX];
     if (snprintf(copy, sizeof copy, "%s", path) >= (int)sizeof copy)
         return -ENAMETOOLONG;
@@ -76,10 +81,14 @@ int file_make_directory(const char *path) {
         end = strchrnul(end + 1, '/');
         char saved = *end;
         *end = '\0';
-        int result = mkdir(copy, 0700) == 0 ? file_sync_name(copy) : -errno;
+        int result = mkdir(copy, mode) != 0 ? -errno : sync_name != NULL ? sync_name(copy) : 0;
         if (result < 0 && result != -EEXIST)
             return result;
         *end = saved;
     }
     return 0;
+}
+
+int file_make_directory(const char *path) {
+    return file_make_path(path, 0700, file_sync_name);
 }

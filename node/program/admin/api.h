@@ -22,7 +22,7 @@ typedef struct http_reply api_handler(const struct api_request *request);
 api_handler api_health, api_metrics, api_status, api_get_flow, api_put_flow, api_act;
 api_handler api_page, api_page_file;
 
-/* Finds a member by its id. */
+/* Finds a member by its id. If there is none, it leaves all zeros. */
 bool member_find(struct flowring_node *node, const char *id, struct flowring_member_status *member);
 
 /* No other node can take what a disconnected one holds. */

@@ -20,6 +20,7 @@ bool member_find(struct flowring_node *node, const char *id, struct flowring_mem
     for (size_t index = 0; flowring_member_status_at(node, index, member); index++)
         if (strcmp(member->id, id) == 0)
             return true;
+    *member = (struct flowring_member_status){0};
     return false;
 }
 

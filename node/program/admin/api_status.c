@@ -3,10 +3,10 @@
 #include "node/program/admin/lookout.h"
 #include "node/program/admin/queues.h"
 #include "node/program/admin/reply.h"
+#include "node/program/base/format.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 
 /* As the file `store` spells it. */
 static json_t *describe_store(struct flowring_id id) {
@@ -57,22 +57,13 @@ static json_t *describe_members(struct flowring_node *node) {
     return members;
 }
 
-static json_t *describe_time(uint64_t time_ms) {
-    time_t seconds = (time_t)(time_ms / 1000);
-    struct tm calendar;
-    char text[64];
-
-    if (gmtime_r(&seconds, &calendar) == NULL || strftime(text, sizeof text, "%FT%T", &calendar) == 0)
-        return json_string("");
-    return json_sprintf("%s.%03uZ", text, (unsigned)(time_ms % 1000));
-}
-
 static json_t *describe_bulletins(struct flowring_node *node) {
     struct flowring_bulletin bulletin = {.size = sizeof bulletin};
     json_t *bulletins = json_array();
 
     for (size_t index = 0; flowring_bulletin_at(node, index, &bulletin); index++)
-        bulletins = list_with(bulletins, json_pack("{so so so}", "time", describe_time(bulletin.time_ms),
+        bulletins = list_with(bulletins, json_pack("{ss so so}", "time",
+                                                   format_time(bulletin.time_ms * MILLISECOND_NS).text,
                                                    "node", text_to_json(bulletin.node_id), "message",
                                                    text_to_json(bulletin.message)));
     return bulletins;

@@ -1,6 +1,6 @@
 #include "node/program/admin/exposition.h"
 
-#include "node/program/admin/json.h"
+#include "node/program/base/json.h"
 
 #include <assert.h>
 #include <stdlib.h>

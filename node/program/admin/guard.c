@@ -2,7 +2,7 @@
 
 #include "node/program/admin/reply.h"
 #include "node/program/base/clock.h"
-#include "node/program/base/record.h"
+#include "transport/base/codec.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -68,12 +68,10 @@ struct http_reply guard_prove(struct guard *guard, const struct http_request *re
                            HEX_DIGITS);
     snprintf(challenge, sizeof challenge, "%" PRIu64, issue_challenge(guard));
     json_t *proofs = json_array();
-    for (size_t index = 0; key_at(guard, index, &key); index++) {
-        if (json_array_append_new(proofs, json_string(proof_of_node(key, nonce, challenge).text)) != 0) {
-            json_decref(proofs);
-            return reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory");
-        }
-    }
+    for (size_t index = 0; key_at(guard, index, &key); index++)
+        proofs = list_with(proofs, json_string(proof_of_node(key, nonce, challenge).text));
+    if (proofs == NULL)
+        return reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory");
     return reply_json(MHD_HTTP_OK, json_pack("{ss ss so}", "instance", guard->instance.text, "challenge",
                                              challenge, "proofs", proofs));
 }

@@ -1,7 +1,7 @@
 #include "node/program/admin/identity.h"
 
+#include "node/program/base/files.h"
 #include "node/program/nifi/properties.h"
-#include "node/program/nifi/text_file.h"
 
 #include <openssl/core_names.h>
 #include <openssl/err.h>

@@ -82,7 +82,7 @@ static void *keep_watch(void *context) {
     return NULL;
 }
 
-bool lookout_start(const struct quorum *servers, const struct probe_target *own, struct failure *failure) {
+bool lookout_start(const struct quorum *servers, const struct host_port *own, struct failure *failure) {
     lookout.quorum = *servers;
     if (own != NULL)
         snprintf(lookout.own_tag, sizeof lookout.own_tag, TAG "%s:%u", own->host, own->port);
@@ -117,9 +117,9 @@ static bool is_on_host(const struct flowring_member_status *member, const struct
 static bool is_named_by(const struct flowring_member_status *member, const struct quorum_server *server) {
     const char *tag = strstr(member->metadata, TAG);
     const char *list = tag != NULL ? tag + strlen(TAG) : "";
-    struct probe_target named;
+    struct host_port named;
 
-    return probe_target_next(&list, &named) && named.port == server->target.port &&
+    return server_list_next(&list, &named) && named.port == server->target.port &&
            (strcasecmp(named.host, server->target.host) == 0 ||
             strcmp(named.host, server->probe.address) == 0 || is_on_host(member, server));
 }

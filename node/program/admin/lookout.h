@@ -8,7 +8,7 @@
 #include "node/program/admin/quorum.h"
 
 /* Takes the servers' targets, and which are observers. `own` is the one that this node runs, or NULL. */
-bool lookout_start(const struct quorum *servers, const struct probe_target *own, struct failure *failure);
+bool lookout_start(const struct quorum *servers, const struct host_port *own, struct failure *failure);
 
 /* From the main thread, often: tells the members which server is this node's, and posts the bulletins. */
 void lookout_review(struct flowring_node *node);

@@ -16,19 +16,19 @@ const char *server_mode_name(enum server_mode mode) {
     return NAMES[mode];
 }
 
-bool probe_target_next(const char **list, struct probe_target *target) {
+bool server_list_next(const char **list, struct host_port *target) {
     char port[8] = "";
 
     if (sscanf(*list, " %255[^ \t:,] : %7[0-9]", target->host, port) < 1)
         return false;
-    target->port = *port != '\0' ? (unsigned)strtoul(port, NULL, 10) : CLIENT_PORT;
+    target->port = *port != '\0' ? (uint16_t)strtoul(port, NULL, 10) : CLIENT_PORT;
     *list += strcspn(*list, ",");
     *list += **list == ',';
     return true;
 }
 
 /* Returns a socket on which no call waits long, or -1. */
-static int dial(const struct probe_target *target, struct probe *probe) {
+static int dial(const struct host_port *target, struct probe *probe) {
     const struct timeval patience = {.tv_sec = PROBE_SECONDS_MAX};
     struct addrinfo *addresses;
     char port[16];
@@ -60,7 +60,7 @@ static int dial(const struct probe_target *target, struct probe *probe) {
 }
 
 /* The answer starts as zeros, and is whatever came in time. Returns whether the server could be dialled. */
-static bool ask(const struct probe_target *target, const char *word, char *answer, size_t size,
+static bool ask(const struct host_port *target, const char *word, char *answer, size_t size,
                 struct probe *probe) {
     int fd = dial(target, probe);
 
@@ -87,7 +87,7 @@ static enum server_mode mode_in(const char *answer) {
     return mode;
 }
 
-struct probe probe_server(const struct probe_target *target) {
+struct probe probe_server(const struct host_port *target) {
     struct probe probe = {.mode = SERVER_UNREACHABLE};
     char answer[SRVR_ANSWER_SIZE] = "";
 
@@ -107,7 +107,7 @@ static bool read_figure(const char *answer, const char *label, unsigned *figure)
     return at != NULL;
 }
 
-bool probe_leader(const struct probe_target *target, unsigned *voter_count, unsigned *serving_count) {
+bool probe_leader(const struct host_port *target, unsigned *voter_count, unsigned *serving_count) {
     char *answer = calloc(1, MNTR_ANSWER_SIZE);
     bool has_told = answer != NULL && ask(target, "mntr", answer, MNTR_ANSWER_SIZE, &(struct probe){0}) &&
                     read_figure(answer, "\nzk_quorum_size\t", voter_count) &&

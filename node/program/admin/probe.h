@@ -1,15 +1,9 @@
 /* Asks a ZooKeeper server how it is, with four-letter words, which open no session. Every call blocks. */
 #pragma once
 
-#include <netinet/in.h>
-#include <stdbool.h>
+#include "node/program/base/sockets.h"
 
-enum { HOST_SIZE = 256, PROBE_SECONDS_MAX = 3 };
-
-struct probe_target {
-    char host[HOST_SIZE];
-    unsigned port;
-};
+enum { HOST_SIZE = NAME_SIZE, PROBE_SECONDS_MAX = 3 };
 
 /* From SERVER_LEADER on, it serves. */
 enum server_mode {
@@ -37,10 +31,10 @@ static inline bool server_mode_serves(enum server_mode mode) {
 }
 
 /* Reads one server from a list that the library has checked, and moves past it. False at the end. */
-bool probe_target_next(const char **list, struct probe_target *target);
+bool server_list_next(const char **list, struct host_port *target);
 
 /* By "srvr", the one word that a server allows unless it is told otherwise. */
-struct probe probe_server(const struct probe_target *target);
+struct probe probe_server(const struct host_port *target);
 
 /* By "mntr", of a leader: the ensemble's voters, and those in step with it. False if it does not tell. */
-bool probe_leader(const struct probe_target *target, unsigned *voter_count, unsigned *serving_count);
+bool probe_leader(const struct host_port *target, unsigned *voter_count, unsigned *serving_count);

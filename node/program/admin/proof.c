@@ -1,51 +1,22 @@
 #include "node/program/admin/proof.h"
 
-#include "node/program/base/record.h"
+#include "transport/base/codec.h"
 
-#include <openssl/crypto.h>
-#include <openssl/hmac.h>
 #include <stdio.h>
-#include <sys/random.h>
-
-enum { HEX_BYTES = HEX_DIGITS / 2 };
-
-static struct hex hex_if(bool is_made, const unsigned char bytes[HEX_BYTES]) {
-    struct hex hex = {""};
-
-    for (size_t index = 0; is_made && index < HEX_BYTES; index++)
-        snprintf(hex.text + 2 * index, sizeof "ff", "%02x", bytes[index]);
-    return hex;
-}
-
-struct hex hex_draw(void) {
-    unsigned char bytes[HEX_BYTES];
-    return hex_if(getrandom(bytes, sizeof bytes, 0) == sizeof bytes, bytes);
-}
-
-struct hex hex_digest(struct flowring_slice bytes) {
-    unsigned char digest[HEX_BYTES];
-    return hex_if(EVP_Digest(bytes.data, bytes.size, digest, NULL, EVP_sha256(), NULL) == 1, digest);
-}
-
-bool hex_is(struct hex expected, const char *offered) {
-    return offered != NULL && strlen(offered) == HEX_DIGITS &&
-           CRYPTO_memcmp(expected.text, offered, HEX_DIGITS) == 0;
-}
 
 /* The first text says what the value is for, so that none can pass for another. */
 #define SIGN(key, ...) sign(key, (const char *const[]){__VA_ARGS__, NULL})
 
 static struct hex sign(const char *key, const char *const *texts) {
     struct encoder message = {0};
-    unsigned char mac[HEX_BYTES];
 
     for (; *texts != NULL; texts++)
         encode_raw(&message, *texts, strlen(*texts) + 1);
-    bool is_made = strlen(key) == HEX_DIGITS && !message.failed &&
-                   HMAC(EVP_sha256(), key, HEX_DIGITS, (const unsigned char *)message.data, message.size, mac,
-                        NULL) != NULL;
+    struct hex signature = strlen(key) == HEX_DIGITS && !message.failed
+                               ? hex_sign(flowring_text(key), encoder_slice(&message))
+                               : (struct hex){""};
     encoder_fini(&message);
-    return hex_if(is_made, mac);
+    return signature;
 }
 
 struct hex proof_key(const char *token, const char *instance) {

@@ -9,26 +9,13 @@
  */
 #pragma once
 
-#include <flowring/flowring.h>
+#include "node/program/base/hex.h"
 
 #define PROOF_PATH "/api/proof"
 #define NONCE_HEADER "Flowring-Nonce"
 
 /* "CHALLENGE DIGEST SIGNATURE" in a request, where the digest is the body's. In a reply, the signature. */
 #define SIGNATURE_HEADER "Flowring-Signature"
-
-enum { HEX_DIGITS = 64 };
-
-/* Empty if it could not be made, and then equal to nothing. */
-struct hex {
-    char text[HEX_DIGITS + 1];
-};
-
-struct hex hex_draw(void);
-struct hex hex_digest(struct flowring_slice bytes);
-
-/* The time taken tells nothing of `expected`. `offered` may be NULL. */
-bool hex_is(struct hex expected, const char *offered);
 
 /* An instance is one run of one node, so this key is worthless once that has stopped. */
 struct hex proof_key(const char *token, const char *instance);

@@ -1,8 +1,9 @@
 /* Members report queue by queue. An operator wants the other way round: a queue, and then its members. */
 #include "node/program/admin/queues.h"
 
-#include "node/program/admin/json.h"
+#include "node/program/base/json.h"
 #include "node/program/flow/flow.h"
+#include "transport/base/array.h"
 
 #include <stdlib.h>
 
@@ -13,10 +14,7 @@ struct total {
     json_t *shares;
 };
 
-struct totals {
-    struct total *items;
-    size_t count;
-};
+typedef ARRAY(struct total) total_list;
 
 static json_t *describe_share(const char *id, const struct flowring_share_status *share) {
     /* clang-format off */
@@ -49,19 +47,16 @@ static json_t *describe_total(const struct total *total) {
 }
 
 /* Members mostly list their queues in the same order, so the search begins at `guess`. */
-static struct total *total_for(struct totals *totals, const struct flowring_share_status *share,
-                               size_t guess) {
+static struct total *total_for(total_list *totals, const struct flowring_share_status *share, size_t guess) {
     for (size_t step = 0; step < totals->count; step++) {
         struct total *total = &totals->items[(guess + step) % totals->count];
         if (strcmp(total->sum.queue, share->queue) == 0)
             return total;
     }
-    struct total *items = reallocarray(totals->items, totals->count + 1, sizeof *items);
-    if (items == NULL)
+    if (!ARRAY_APPEND(totals, (struct total){0}))
         return NULL;
-    totals->items = items;
-    items[totals->count] = (struct total){.shares = json_array()};
-    return &items[totals->count++];
+    ARRAY_LAST(totals)->shares = json_array();
+    return ARRAY_LAST(totals);
 }
 
 static void add_share(struct total *total, const struct flowring_member_status *member,
@@ -76,7 +71,7 @@ static void add_share(struct total *total, const struct flowring_member_status *
     total->shares = list_with(total->shares, describe_share(member->id, share));
 }
 
-static bool add_up(struct flowring_node *node, struct totals *totals) {
+static bool add_up(struct flowring_node *node, total_list *totals) {
     struct flowring_member_status member = {.size = sizeof member};
     struct flowring_share_status share = {.size = sizeof share};
 
@@ -122,7 +117,7 @@ static int by_queue(const void *a, const void *b) {
 }
 
 json_t *describe_queues(struct flowring_node *node) {
-    struct totals totals = {0};
+    total_list totals = {0};
     struct flow *flow = current_flow(node);
     json_t *queues = add_up(node, &totals) ? json_array() : NULL;
 
@@ -133,7 +128,7 @@ json_t *describe_queues(struct flowring_node *node) {
             queues = list_with(queues, describe_total(&totals.items[index]));
         json_decref(totals.items[index].shares);
     }
-    free(totals.items);
+    ARRAY_FINI(&totals);
     flow_destroy(flow);
     return queues;
 }

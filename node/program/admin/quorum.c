@@ -1,6 +1,6 @@
 #include "node/program/admin/quorum.h"
 
-#include "node/program/admin/json.h"
+#include "node/program/base/json.h"
 
 #include <stdarg.h>
 #include <stdio.h>

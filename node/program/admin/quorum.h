@@ -11,7 +11,7 @@
 enum { ENSEMBLE_SERVERS_MAX = 32 };
 
 struct quorum_server {
-    struct probe_target target;
+    struct host_port target;
     bool is_observer;
     struct probe probe;
     char node[FLOWRING_NAME_BYTES_MAX + 1]; /* The member whose child it is, or empty. */

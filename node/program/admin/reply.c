@@ -2,7 +2,6 @@
 
 #include "node/program/base/failure.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,11 +18,8 @@ struct http_reply reply_json(unsigned status, json_t *body) {
 
 struct http_reply reply_error(unsigned status, const char *format, ...) {
     char message[FAILURE_BYTES_MAX];
-    va_list values;
 
-    va_start(values, format);
-    vsnprintf(message, sizeof message, format, values);
-    va_end(values);
+    FORMAT_ARGUMENTS(message, format);
     return reply_json(status, json_pack("{so}", "error", text_to_json(message)));
 }
 

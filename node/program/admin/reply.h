@@ -1,13 +1,13 @@
 #pragma once
 
 #include "node/program/admin/api.h"
-#include "node/program/admin/json.h"
+#include "node/program/base/json.h"
 
 /* Takes over `body`, which may be NULL for lack of memory. */
 struct http_reply reply_json(unsigned status, json_t *body);
 
 /* {"error": "cause; remedy"} */
-struct http_reply reply_error(unsigned status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+PRINTF_LIKE(2) struct http_reply reply_error(unsigned status, const char *format, ...);
 
 /* For a request to the coordinator that gave anything but FLOWRING_OK. */
 struct http_reply reply_not_done(enum flowring_status status, const struct flowring_error *outcome);

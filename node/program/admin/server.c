@@ -4,7 +4,6 @@
  */
 #include "node/program/admin/server.h"
 
-#include "node/program/admin/body.h"
 #include "node/program/admin/guard.h"
 #include "node/program/admin/origin.h"
 #include "node/program/admin/reply.h"
@@ -40,7 +39,8 @@ static const struct route {
 struct call {
     api_handler *handler;
     struct api_request request;
-    struct body body;
+    struct encoder body;
+    size_t body_size_max;
     struct pass pass;
 };
 
@@ -79,11 +79,11 @@ static enum MHD_Result read_parameter(void *context, enum MHD_ValueKind kind, co
     return MHD_YES;
 }
 
-static struct http_reply refuse_size(const struct body *body) {
-    if (body->size_max == 0)
+static struct http_reply refuse_size(const struct call *call) {
+    if (call->body_size_max == 0)
         return reply_error(MHD_HTTP_CONTENT_TOO_LARGE, "this request takes no body; send it without one");
     return reply_error(MHD_HTTP_CONTENT_TOO_LARGE, "a flow takes at most %zu KiB; shorten it",
-                       body->size_max / 1024);
+                       call->body_size_max / 1024);
 }
 
 static bool asks_for_proof(const struct http_request *request) {
@@ -127,10 +127,10 @@ static struct http_reply check_head(const struct http_request *head) {
         MHD_get_connection_values(head->connection, MHD_GET_ARGUMENT_KIND, read_parameter, call);
         if (call->handler == NULL)
             return reply_error(MHD_HTTP_BAD_REQUEST, "the only parameter is force; give it true or false");
-        call->body.size_max = (size_t)FLOWRING_FLOW_BYTES_MAX;
+        call->body_size_max = (size_t)FLOWRING_FLOW_BYTES_MAX;
     }
-    if (length != NULL && strtoull(length, NULL, 10) > call->body.size_max)
-        return refuse_size(&call->body);
+    if (length != NULL && strtoull(length, NULL, 10) > call->body_size_max)
+        return refuse_size(call);
     return HTTP_GO_ON;
 }
 
@@ -142,11 +142,12 @@ static struct http_reply read_head(const struct http_request *head) {
 static struct http_reply read_piece(const struct http_request *request, struct flowring_slice piece) {
     struct call *call = request->call;
 
-    if (body_append(&call->body, piece.data, piece.size))
-        return HTTP_GO_ON;
-    return pass_sign(&call->pass, call->body.is_too_large
-                                      ? refuse_size(&call->body)
-                                      : reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory"));
+    if (piece.size > call->body_size_max - call->body.size)
+        return pass_sign(&call->pass, refuse_size(call));
+    encode_raw(&call->body, piece.data, piece.size);
+    return call->body.failed
+               ? pass_sign(&call->pass, reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory"))
+               : HTTP_GO_ON;
 }
 
 static struct http_reply answer(const struct http_request *request) {
@@ -155,7 +156,7 @@ static struct http_reply answer(const struct http_request *request) {
 
     if (asks_for_proof(request))
         return guard_prove(&admin->guard, request);
-    call->request.body = body_slice(&call->body);
+    call->request.body = call->body.size > 0 ? encoder_slice(&call->body) : flowring_text("");
     return pass_sign(
         &call->pass,
         pass_covers(&call->pass, call->request.body)
@@ -165,7 +166,7 @@ static struct http_reply answer(const struct http_request *request) {
 }
 
 static void forget_call(const struct http_request *request) {
-    free(((struct call *)request->call)->body.bytes);
+    encoder_fini(&((struct call *)request->call)->body);
 }
 
 /* ---- Listening ---------------------------------------------------------------------------------- */

@@ -13,7 +13,7 @@ struct roll;
 struct admin_config {
     struct flowring_node *node;
     struct roll *processors;
-    struct address address;
+    struct listen_address address;
     const struct identity *identity; /* NULL for plain HTTP. It must outlast the server. */
     const struct http_config *guest; /* Or NULL: see struct http_config. */
 };

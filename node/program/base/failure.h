@@ -1,7 +1,7 @@
 /* Why something could not be done, as a sentence with cause and remedy. The first one set stays. */
 #pragma once
 
-#include "transport/base/basics.h"
+#include "transport/base/error.h"
 
 enum { FAILURE_BYTES_MAX = 2048 };
 
@@ -10,8 +10,8 @@ struct failure {
 };
 
 /* Both return false, for `return fail(...)`. The second adds what errno means and what to do about it. */
-bool fail(struct failure *failure, const char *format, ...) __attribute__((format(printf, 2, 3)));
-bool fail_errno(struct failure *failure, const char *format, ...) __attribute__((format(printf, 2, 3)));
+PRINTF_LIKE(2) bool fail(struct failure *failure, const char *format, ...);
+PRINTF_LIKE(2) bool fail_errno(struct failure *failure, const char *format, ...);
 
 static inline bool has_failed(const struct failure *failure) {
     return failure->message[0] != '\0';

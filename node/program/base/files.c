@@ -8,16 +8,32 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { FINGERPRINT_END_BYTES = 4096, COPY_BYTES = 64 * 1024, WALK_DESCRIPTORS_MAX = 16 };
+enum {
+    TEXT_FILE_BYTES_MAX = 1024 * 1024,
+    FINGERPRINT_END_BYTES = 4096,
+    COPY_BYTES = 64 * 1024,
+    WALK_DESCRIPTORS_MAX = 16
+};
 
-bool write_all(int fd, struct flowring_slice bytes) {
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t size = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes.data + done, bytes.size - done));
-        if (size < 0)
-            return false;
-        done += (size_t)size;
+/* The room is taken at once, so that growing leaves no copy of a key in freed memory. */
+char *text_file_read(const char *path, size_t *size, struct failure *failure) {
+    struct encoder text = {0};
+    /* Opened by its name, another user's pipe would be refused, as it is under sudo -u. */
+    int result = !encoder_grow(&text, TEXT_FILE_BYTES_MAX + 1) ? -ENOMEM
+                 : strcmp(path, "/dev/stdin") == 0
+                     ? file_read_rest(STDIN_FILENO, TEXT_FILE_BYTES_MAX, &text)
+                     : file_read_whole(AT_FDCWD, path, TEXT_FILE_BYTES_MAX, &text, NULL);
+
+    if (result == 0) {
+        text.data[ *size = text.size] = '\0';
+        return encoder_text(&text);
     }
-    return true;
+    encoder_fini(&text);
+    if ((errno = -result) == EFBIG)
+        fail(failure, "%s is over %d KiB; check that it is the right file", path, TEXT_FILE_BYTES_MAX / 1024);
+    else
+        fail_errno(failure, "cannot read %s", path);
+    return NULL;
 }
 
 bool copy_all(int from, int to) {
@@ -39,37 +55,15 @@ void close_fd(int *fd) {
     errno = cause;
 }
 
-static bool sync_parent(int directory) {
-    int parent = openat(directory, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool synced = parent >= 0 ? fsync(parent) == 0 : errno == EACCES; /* A drop box cannot be opened. */
-
-    close_fd(&parent);
-    return synced;
+/* A parent that may be written but not read cannot be opened for a sync. */
+static int sync_name_if_allowed(const char *path) {
+    int result = file_sync_name(path);
+    return result == -EACCES ? 0 : result;
 }
 
 int open_directory_creating(const char *path, bool sync) {
-    char prefix[PATH_MAX];
-
-    if (strlen(path) >= sizeof prefix) {
-        errno = ENAMETOOLONG;
-        return -1;
-    }
-    for (size_t length = 0; path[length] != '\0';) {
-        length += strspn(path + length, "/");
-        length += strcspn(path + length, "/");
-        snprintf(prefix, sizeof prefix, "%.*s", (int)length, path);
-        if (mkdir(prefix, 0777) != 0) {
-            if (errno != EEXIST)
-                return -1;
-        } else if (sync) {
-            int made = open(prefix, O_PATH | O_CLOEXEC);
-            bool synced = made >= 0 && sync_parent(made);
-            close_fd(&made);
-            if (!synced)
-                return -1;
-        }
-    }
-    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    errno = -file_make_path(path, 0777, sync ? sync_name_if_allowed : NULL);
+    return errno == 0 ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {

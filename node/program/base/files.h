@@ -1,11 +1,13 @@
-/* The file operations that sources and sinks share. Those that return false or -1 leave errno set. */
+/* The program's file operations, beside the library's. Those that return false or -1 leave errno set. */
 #pragma once
 
-#include "transport/base/basics.h"
+#include "node/program/base/failure.h"
+#include "transport/base/files.h"
 
 #include <limits.h>
 
-bool write_all(int fd, struct flowring_slice bytes);
+/* Reads a whole file of settings, which may be a pipe. Returns it with a NUL after it, to free(), or NULL. */
+char *text_file_read(const char *path, size_t *size, struct failure *failure);
 
 /* Copies the whole of the regular file `from`, whatever its position. */
 bool copy_all(int from, int to);

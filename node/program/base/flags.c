@@ -3,11 +3,10 @@
 #include "node/program/base/format.h"
 #include "node/program/base/reference.h"
 #include "node/program/base/spelling.h"
+#include "transport/base/error.h"
 
-#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -33,16 +32,23 @@ void settings_set(struct setting_list *list, const char *name, const char *value
     size_t index = 0;
     while (list->items[index].name != NULL && strcmp(list->items[index].name, name) != 0)
         index++;
-    assert(index < SETTINGS_MAX);
+    ASSERT(index < SETTINGS_MAX);
     list->items[index] = (struct flowring_setting){name, value};
 }
 
-const char *settings_get(const struct setting_list *list, const char *name) {
-    for (const struct flowring_setting *setting = list->items; setting->name != NULL; setting++)
-        if (strcmp(setting->name, name) == 0)
-            return setting->value;
+const char *settings_find(const struct flowring_setting *settings, const char *name) {
+    for (; settings != NULL && settings->name != NULL; settings++)
+        if (strcmp(settings->name, name) == 0)
+            return settings->value;
+    return NULL;
+}
 
+const char *settings_get(const struct setting_list *list, const char *name) {
+    const char *value = settings_find(list->items, name);
     const struct flowring_option *option;
+
+    if (value != NULL)
+        return value;
     for (enum flowring_option_scope scope = FLOWRING_NODE_OPTIONS; scope <= FLOWRING_QUEUE_OPTIONS; scope++)
         for (size_t index = 0; (option = flowring_option_at(scope, index)) != NULL; index++)
             if (strcmp(option->name, name) == 0)
@@ -52,11 +58,8 @@ const char *settings_get(const struct setting_list *list, const char *name) {
 
 int usage_error(const struct command_syntax *syntax, const char *format, ...) {
     char message[1024];
-    va_list values;
 
-    va_start(values, format);
-    vsnprintf(message, sizeof message, format, values);
-    va_end(values);
+    FORMAT_ARGUMENTS(message, format);
     complain("%s", message);
     fprintf(stderr, "Try 'flowring %s --help'.\n", syntax->name);
     return EXIT_USAGE;
@@ -72,7 +75,7 @@ static const struct row *find_row(const struct parser *parser, const char *name)
 }
 
 static void add_row(struct parser *parser, struct row row) {
-    assert(parser->row_count < ROWS_MAX);
+    ASSERT(parser->row_count < ROWS_MAX);
     if (find_row(parser, row.flag.name) == NULL)
         parser->rows[parser->row_count++] = row;
 }
@@ -112,24 +115,10 @@ bool flags_at(const struct command_syntax *syntax, size_t index, struct flag *fl
 
 /* ---- Values ------------------------------------------------------------------------------------- */
 
-__attribute__((format(printf, 2, 3))) static bool refuse(struct parser *parser, const char *format, ...) {
-    va_list values;
+#define REFUSE(parser, ...) FAIL(&(parser)->error, false, __VA_ARGS__)
 
-    va_start(values, format);
-    vsnprintf(parser->error.message, sizeof parser->error.message, format, values);
-    va_end(values);
-    return false;
-}
-
-static bool append_text(struct parser *parser, struct text_list *list, const char *text) {
-    if ((list->count & (list->count - 1)) == 0) {
-        const char **items = reallocarray(list->items, list->count == 0 ? 1 : 2 * list->count, sizeof *items);
-        if (items == NULL)
-            return refuse(parser, "out of memory");
-        list->items = items;
-    }
-    list->items[list->count++] = text;
-    return true;
+static bool append_text(struct parser *parser, text_list *list, const char *text) {
+    return ARRAY_APPEND(list, text) || REFUSE(parser, "out of memory");
 }
 
 static bool parse_choice(struct parser *parser, const struct flag *flag, const char *text, int *choice) {
@@ -141,7 +130,7 @@ static bool parse_choice(struct parser *parser, const struct flag *flag, const c
             return true;
         word += length + (word[length] == '|');
     }
-    return refuse(parser, "--%s takes %s, not \"%s\"", flag->name, flag->argument, text);
+    return REFUSE(parser, "--%s takes %s, not \"%s\"", flag->name, flag->argument, text);
 }
 
 static bool parse_number(struct parser *parser, const struct flag *flag, const char *text, uint64_t *number) {
@@ -152,7 +141,7 @@ static bool parse_number(struct parser *parser, const struct flag *flag, const c
         errno = 0;
         *number = strtoull(text, NULL, 10);
         if (text[strspn(text, "0123456789")] != '\0' || errno != 0)
-            return refuse(parser, "--%s takes a whole number, not \"%s\"", flag->name, text);
+            return REFUSE(parser, "--%s takes a whole number, not \"%s\"", flag->name, text);
         return true;
     }
     if (flag->type == FLAG_DURATION && text[strspn(text, "0123456789.")] == '\0' &&
@@ -160,7 +149,7 @@ static bool parse_number(struct parser *parser, const struct flag *flag, const c
         text = with_unit;
     if ((flag->type == FLAG_SIZE ? flowring_parse_size : flowring_parse_duration)(text, number, &cause) !=
         FLOWRING_OK)
-        return refuse(parser, "--%s: %s", flag->name, cause.message);
+        return REFUSE(parser, "--%s: %s", flag->name, cause.message);
     return true;
 }
 
@@ -171,7 +160,7 @@ static bool check_range(struct parser *parser, const struct flag *flag, const ch
     struct formatted shown = flag->type == FLAG_SIZE       ? format_bytes(limit)
                              : flag->type == FLAG_DURATION ? format_duration(limit)
                                                            : format_count(limit);
-    return refuse(parser, "--%s must be at %s %s, not %s", flag->name, number < flag->min ? "least" : "most",
+    return REFUSE(parser, "--%s must be at %s %s, not %s", flag->name, number < flag->min ? "least" : "most",
                   shown.text, text);
 }
 
@@ -181,7 +170,7 @@ static bool store_setting(struct parser *parser, enum flowring_option_scope scop
     struct flowring_error cause;
 
     if (flowring_settings_check(scope, setting, &cause) != FLOWRING_OK)
-        return refuse(parser, "--%s", cause.message); /* It starts with the setting's name. */
+        return REFUSE(parser, "--%s", cause.message); /* It starts with the setting's name. */
     settings_set(scope == FLOWRING_NODE_OPTIONS ? &parser->arguments->node : &parser->arguments->queue, name,
                  text);
     return true;
@@ -191,7 +180,7 @@ static bool store(struct parser *parser, const struct row *row, const char *text
     const struct flag *flag = &row->flag;
 
     if (*text == '\0')
-        return refuse(parser, "--%s cannot be empty", flag->name);
+        return REFUSE(parser, "--%s cannot be empty", flag->name);
     if (row->borrowed != NULL)
         return store_setting(parser, row->borrowed->scope, flag->name, text);
     void *field = (char *)parser->config + flag->offset;
@@ -199,7 +188,7 @@ static bool store(struct parser *parser, const struct row *row, const char *text
     case FLAG_SWITCH:
         *(bool *)field = strcmp(text, "true") == 0;
         return *(bool *)field || strcmp(text, "false") == 0 ||
-               refuse(parser, "--%s takes true or false, not \"%s\"", flag->name, text);
+               REFUSE(parser, "--%s takes true or false, not \"%s\"", flag->name, text);
     case FLAG_TEXT:
         *(const char **)field = text;
         return true;
@@ -282,8 +271,8 @@ static bool refuse_unknown(struct parser *parser, const char *word, const char *
     suggestion_consider(&suggestion, "help");
     int length = (int)strcspn(word, "=");
     if (suggestion.best == NULL)
-        return refuse(parser, "unknown option %.*s", length, word);
-    return refuse(parser, "unknown option %.*s; did you mean --%s?", length, word, suggestion.best);
+        return REFUSE(parser, "unknown option %.*s", length, word);
+    return REFUSE(parser, "unknown option %.*s; did you mean --%s?", length, word, suggestion.best);
 }
 
 static bool store_given(struct parser *parser, const struct row *row, const char *text) {
@@ -310,7 +299,7 @@ static bool parse_option(struct parser *parser, char ***words) {
     /* Otherwise "--out --json" would quietly make a directory of that name. */
     const char *value = *++*words;
     if (value == NULL || (strncmp(value, "--", 2) == 0 && find_row(parser, value + 2) != NULL))
-        return refuse(parser, "--%s needs a value: --%s %s", name, name, row->flag.argument);
+        return REFUSE(parser, "--%s needs a value: --%s %s", name, name, row->flag.argument);
     return store_given(parser, row, value);
 }
 
@@ -331,7 +320,7 @@ static bool parse_words(struct parser *parser, char **words) {
             if (!parse_option(parser, &words))
                 return false;
         } else if (parser->syntax->operands == NULL) {
-            return refuse(parser, "unexpected argument \"%s\"", word);
+            return REFUSE(parser, "unexpected argument \"%s\"", word);
         } else if (!append_text(parser, &parser->arguments->operands, word)) {
             return false;
         }
@@ -347,7 +336,7 @@ bool flags_parse(const struct command_syntax *syntax, int argc, char **argv, voi
     gather_rows(&parser);
     for (const struct flag *flag = syntax->flags; flag->name != NULL; flag++)
         if (flag->type == FLAG_LIST)
-            *(struct text_list *)((char *)config + flag->offset) = (struct text_list){0};
+            *(text_list *)((char *)config + flag->offset) = (text_list){0};
 
     *exit_status = EXIT_SUCCESS;
     for (int index = 1; index < argc && strcmp(argv[index], "--") != 0; index++) {
@@ -379,6 +368,6 @@ bool flags_set(const struct command_syntax *syntax, void *config, struct argumen
 void flags_free(const struct command_syntax *syntax, void *config, struct arguments *arguments) {
     for (const struct flag *flag = syntax->flags; flag->name != NULL; flag++)
         if (flag->type == FLAG_LIST)
-            free(((struct text_list *)((char *)config + flag->offset))->items);
+            free(((text_list *)((char *)config + flag->offset))->items);
     free(arguments->operands.items);
 }

@@ -4,20 +4,17 @@
  */
 #pragma once
 
-#include <flowring/flowring.h>
+#include "transport/base/array.h"
 
 enum { EXIT_USAGE = 2 };
 
-struct text_list {
-    const char **items;
-    size_t count;
-};
+typedef ARRAY(const char *) text_list;
 
 /* The comments give the type of the field in the command's config. */
 enum flag_type {
     FLAG_SWITCH,   /* bool */
     FLAG_TEXT,     /* const char *, never empty */
-    FLAG_LIST,     /* struct text_list: the flag may be repeated */
+    FLAG_LIST,     /* text_list: the flag may be repeated */
     FLAG_CHOICE,   /* int or an enum: the position in `argument`, which reads "lines|files" */
     FLAG_COUNT,    /* uint64_t */
     FLAG_SIZE,     /* uint64_t, in bytes */
@@ -61,12 +58,15 @@ struct setting_list {
 /* Adds or replaces a setting. Both strings are borrowed. */
 void settings_set(struct setting_list *list, const char *name, const char *value);
 
+/* Returns the value that `settings` give the name, or NULL. */
+const char *settings_find(const struct flowring_setting *settings, const char *name);
+
 /* Returns the value in effect: the list's, or else the library's preset, which may be NULL. */
 const char *settings_get(const struct setting_list *list, const char *name);
 
 /* What a command line holds besides the command's own flags. Its strings are borrowed from argv. */
 struct arguments {
-    struct text_list operands;
+    text_list operands;
     struct setting_list node;
     struct setting_list queue;
     struct setting_list given; /* Every option that was typed, the command's own too, as it was typed. */
@@ -95,5 +95,4 @@ bool flags_set(const struct command_syntax *syntax, void *config, struct argumen
                const char *name, const char *text, struct flowring_error *error);
 
 /* Prints a complaint about the command line with a pointer to --help, and returns EXIT_USAGE. */
-int usage_error(const struct command_syntax *syntax, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+PRINTF_LIKE(2) int usage_error(const struct command_syntax *syntax, const char *format, ...);

@@ -1,8 +1,9 @@
 #include "node/program/base/format.h"
 
+#include "transport/base/error.h"
+
 #include <inttypes.h>
 #include <locale.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -107,11 +108,8 @@ bool stderr_is_journal(void) {
 void complain(const char *format, ...) {
     char message[MESSAGE_BYTES_MAX];
     char escaped[MESSAGE_BYTES_MAX * ESCAPE_BYTES];
-    va_list values;
 
-    va_start(values, format);
-    vsnprintf(message, sizeof message, format, values);
-    va_end(values);
+    FORMAT_ARGUMENTS(message, format);
     escape_unprintable(message, escaped);
     fprintf(stderr, "%sflowring: %s\n", stderr_is_journal() ? "<3>" : "", escaped);
 }

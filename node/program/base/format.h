@@ -1,8 +1,7 @@
 /* Text for people. Results are returned by value, for use as in printf("%s", format_bytes(n).text). */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "transport/base/basics.h"
 
 struct formatted {
     char text[32];
@@ -21,7 +20,7 @@ void escape_unprintable(const char *text, char *out);
  * Prints "flowring: MESSAGE" and a newline to standard error, in one write. Control characters and broken
  * UTF-8 are escaped, since a message may quote a file's name and a terminal would obey them.
  */
-void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+PRINTF_LIKE(1) void complain(const char *format, ...);
 
 /* Whether systemd's journal reads standard error. It takes "<3>" before a line for the level of an error. */
 bool stderr_is_journal(void);

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "transport/base/basics.h"
+
 #include <stdarg.h>
 
 /* In the order of LOG_LEVEL_NAMES. */
@@ -13,7 +15,7 @@ enum log_level { LEVEL_ERROR, LEVEL_WARNING, LEVEL_INFO, LEVEL_DEBUG };
 /* Leaves out what matters less than `level`, which starts as LEVEL_INFO. Call it before any thread starts. */
 void log_set_level(enum log_level level);
 
-void log_at(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+PRINTF_LIKE(2) void log_at(enum log_level level, const char *format, ...);
 void log_values(enum log_level level, const char *format, va_list values)
     __attribute__((format(printf, 2, 0)));
 

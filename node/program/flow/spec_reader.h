@@ -3,8 +3,8 @@
 
 #include "node/program/base/record.h"
 #include "node/program/flow/document.h"
-#include "node/program/processors/site_to_site/in/uuid.h"
 #include "node/program/processors/site_to_site/out/site.h"
+#include "node/program/processors/site_to_site/uuid.h"
 #include "node/program/processors/splitter.h"
 #include "node/program/processors/tree.h"
 #include "node/program/processors/write/write.h"

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "node/program/base/failure.h"
-
-#include <stdint.h>
+#include "node/program/base/sockets.h"
 
 /* By its spelling alone: a name that a name server might map to loopback is not. */
 bool host_is_loopback(const char *host);
@@ -11,7 +10,7 @@ bool host_is_loopback(const char *host);
 /* 0.0.0.0 or ::, which stand for every address of the machine. */
 bool host_is_wildcard(const char *host);
 
-struct address {
+struct listen_address {
     const char *host;
     uint16_t port;       /* 0 for a free one. */
     const char *user;    /* Who listens there, for messages. */
@@ -19,7 +18,7 @@ struct address {
 };
 
 /* Returns a listening socket that does not block, and fills in the port. Otherwise -1, with errno set. */
-int address_listen(struct address *address, struct failure *failure);
+int address_listen(struct listen_address *address, struct failure *failure);
 
 /* Checks that address_listen() could succeed now, and sets errno if not. */
-bool address_check(const struct address *address, struct failure *failure);
+bool address_check(struct listen_address address, struct failure *failure);

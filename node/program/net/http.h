@@ -47,7 +47,7 @@ struct http_handler {
 
 /* What it points to is borrowed until http_stop(). */
 struct http_config {
-    struct address address;
+    struct listen_address address;
     struct gate gate;
     bool is_input;          /* It shares its descriptors with the other inputs. */
     bool serves_browsers;   /* Otherwise a request that a web page has made is refused. */

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <flowring/flowring.h>
+#include "transport/base/basics.h"
 
 #include <microhttpd.h>
 
@@ -14,6 +14,6 @@ struct http_reply {
 struct http_reply reply_bytes(unsigned status, const char *content_type, char *bytes, size_t size);
 
 /* One line of plain text. */
-struct http_reply reply_text(unsigned status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+PRINTF_LIKE(2) struct http_reply reply_text(unsigned status, const char *format, ...);
 
 struct http_reply reply_with_header(struct http_reply reply, const char *name, const char *value);

@@ -37,7 +37,7 @@ struct conf {
 };
 
 /* A formatted string that lasts until conf_free(). Without memory it is empty. */
-char *conf_text(struct conf *conf, const char *format, ...) __attribute__((format(printf, 2, 3)));
+PRINTF_LIKE(2) char *conf_text(struct conf *conf, const char *format, ...);
 
 /* Copies its arguments. An empty value sets nothing. */
 void conf_add(struct conf *conf, enum conf_kind kind, const char *name, const char *value,

@@ -81,7 +81,7 @@ static void take(const struct nifi *nifi, const char *option, const struct prope
 }
 
 static void check_refusals(const struct nifi *nifi) {
-    for (size_t index = 0; index < sizeof refusals / sizeof *refusals; index++) {
+    for (size_t index = 0; index < COUNT_OF(refusals); index++) {
         const struct property *property = get(nifi, refusals[index].key);
         if (property != NULL && strcasecmp(property->value, refusals[index].harmless_value) != 0)
             fail(&nifi->conf->failure, "%s: %s=%.200s: %s", origin_of(nifi, property), property->key,

@@ -1,6 +1,6 @@
 #include "node/program/nifi/properties.h"
 
-#include "node/program/nifi/text_file.h"
+#include "node/program/base/files.h"
 
 #include <ctype.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 #include "node/program/nifi/state_management.h"
 
-#include "node/program/nifi/text_file.h"
+#include "node/program/base/files.h"
 
 #include <expat.h>
 #include <stdio.h>

@@ -118,7 +118,7 @@ static void take_directories(const struct conf_file *file, const char *nifi_home
                  conf_file_origin(file, data_dir));
     if (conf_get(conf, "zookeeper-id") != NULL)
         return;
-    for (size_t index = 0; index < sizeof places / sizeof *places; index++)
+    for (size_t index = 0; index < COUNT_OF(places); index++)
         if (take_myid(conf, conf_locate(conf, nifi_home, places[index])))
             return;
     const char *servers = conf_get(conf, "zookeeper-servers");

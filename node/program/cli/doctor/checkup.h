@@ -21,14 +21,14 @@ struct checkup {
 };
 
 /* Any finding but an OK reads "cause; remedy". */
-void find(struct checkup *checkup, enum verdict verdict, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+PRINTF_LIKE(3) void find(struct checkup *checkup, enum verdict verdict, const char *format, ...);
 
 static inline const char *checkup_setting(const struct checkup *checkup, const char *name) {
     return settings_get(&checkup->plan->arguments.node, name);
 }
 
-bool checkup_setting_is(const struct checkup *checkup, const char *name, const char *word);
+/* Whether it is one of "these|words". */
+bool checkup_setting_is(const struct checkup *checkup, const char *name, const char *words);
 
 typedef void check(struct checkup *checkup);
 

@@ -3,8 +3,8 @@
 #include "node/program/base/format.h"
 #include "node/program/cli/doctor/checkup.h"
 #include "node/program/cli/manage/job.h"
+#include "transport/base/text.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 
 static const char *const VERDICT_NAMES[VERDICT_COUNT] = {"ok", "warning", "failure"};
@@ -39,11 +39,8 @@ static const struct {
 
 void find(struct checkup *checkup, enum verdict verdict, const char *format, ...) {
     char message[FAILURE_BYTES_MAX];
-    va_list values;
 
-    va_start(values, format);
-    vsnprintf(message, sizeof message, format, values);
-    va_end(values);
+    FORMAT_ARGUMENTS(message, format);
     checkup->counts[verdict]++;
     if (checkup->plan->options.json)
         checkup->findings =
@@ -54,11 +51,8 @@ void find(struct checkup *checkup, enum verdict verdict, const char *format, ...
 }
 
 /* The library has checked the value, and takes it in any letter case and between blanks. */
-bool checkup_setting_is(const struct checkup *checkup, const char *name, const char *word) {
-    const char *value = checkup_setting(checkup, name);
-
-    value += strspn(value, " \t");
-    return strcspn(value, " \t") == strlen(word) && strncasecmp(value, word, strlen(word)) == 0;
+bool checkup_setting_is(const struct checkup *checkup, const char *name, const char *words) {
+    return word_index(slice_trim(flowring_text(checkup_setting(checkup, name))), words) >= 0;
 }
 
 static void print_summary(const struct checkup *checkup) {
@@ -86,7 +80,7 @@ static bool examine(const struct plan *plan) {
     struct checkup checkup = {.plan = plan, .findings = plan->options.json ? json_array() : NULL};
 
     checkup.node_runs = data_dir_is_in_use(checkup_setting(&checkup, "data-dir"));
-    for (size_t index = 0; index < sizeof CHECKS / sizeof *CHECKS; index++) {
+    for (size_t index = 0; index < COUNT_OF(CHECKS); index++) {
         checkup.check = CHECKS[index].name;
         CHECKS[index].run(&checkup);
     }

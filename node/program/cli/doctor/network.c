@@ -13,18 +13,18 @@ static uint16_t port_of(const char *text) {
     return (uint16_t)strtoul(text, NULL, 10);
 }
 
-static void check_port(struct checkup *checkup, const struct address *others, size_t other_count,
-                       const struct address *own) {
+static void check_port(struct checkup *checkup, const struct listen_address *others, size_t other_count,
+                       const struct listen_address *own) {
     struct failure failure = {""};
 
-    for (const struct address *other = others; other < others + other_count; other++) {
+    for (const struct listen_address *other = others; other < others + other_count; other++) {
         if (own->port != 0 && own->port == other->port && strcmp(own->host, other->host) == 0) {
             find(checkup, VERDICT_FAILURE, "%s and %s both want port %u; change %s", other->user, own->user,
                  own->port, own->options);
             return;
         }
     }
-    if (address_check(own, &failure))
+    if (address_check(*own, &failure))
         find(checkup, VERDICT_OK, "%s can listen on %s:%u", own->user, own->host, own->port);
     else if (errno == EADDRINUSE && checkup->node_runs)
         find(checkup, VERDICT_OK, "%s:%u is taken, as it should be while the node runs", own->host,
@@ -45,7 +45,7 @@ static void check_gate(struct checkup *checkup, const char *name) {
     plan_unload_network(&network);
 }
 
-static void check_inlet(struct checkup *checkup, const struct address *others, size_t other_count) {
+static void check_inlet(struct checkup *checkup, const struct listen_address *others, size_t other_count) {
     struct inlet_config config = plan_inlet(checkup->plan);
     struct failure failure = {""};
     struct network network;
@@ -61,9 +61,9 @@ static void check_inlet(struct checkup *checkup, const struct address *others, s
 }
 
 /* Other checks report a flow or a certificate that cannot be read. */
-static void check_inputs(struct checkup *checkup, const struct address *others, size_t other_count) {
+static void check_inputs(struct checkup *checkup, const struct listen_address *others, size_t other_count) {
     const struct node_options *options = &checkup->plan->options;
-    struct address input = {.host = options->input_host, .options = LISTEN_HTTP_ADDRESS_OPTIONS};
+    struct listen_address input = {.host = options->input_host, .options = LISTEN_HTTP_ADDRESS_OPTIONS};
     struct seed seed = {0};
 
     if (options->flow != NULL && seed_init(&seed, options->flow, &(struct failure){""})) {
@@ -80,15 +80,15 @@ static void check_inputs(struct checkup *checkup, const struct address *others, 
 void check_ports(struct checkup *checkup) {
     const struct plan *plan = checkup->plan;
     const char *host = checkup_setting(checkup, "host");
-    const struct address all[] = {
+    const struct listen_address all[] = {
         {host, port_of(checkup_setting(checkup, "balance-port")), "load balancing", "host and balance-port"},
         {host, port_of(plan_cluster_port(plan)), "the coordinator", "host and cluster-port"},
         plan_web_address(plan),
     };
 
-    for (size_t index = 0; index < sizeof all / sizeof *all; index++)
+    for (size_t index = 0; index < COUNT_OF(all); index++)
         check_port(checkup, all, index, &all[index]);
-    check_inputs(checkup, all, sizeof all / sizeof *all);
+    check_inputs(checkup, all, COUNT_OF(all));
 }
 
 /* ---- ZooKeeper ---- */
@@ -96,7 +96,7 @@ void check_ports(struct checkup *checkup) {
 static void ask_servers(struct checkup *checkup, const char *list) {
     unsigned serving_count = 0;
 
-    for (struct probe_target target; probe_target_next(&list, &target);) {
+    for (struct host_port target; server_list_next(&list, &target);) {
         struct probe probe = probe_server(&target);
         bool serves = server_mode_serves(probe.mode);
         find(checkup, serves ? VERDICT_OK : VERDICT_WARNING, "%s:%u %s", target.host, target.port,

@@ -19,7 +19,7 @@ static bool try_back_end(const struct checkup *checkup, const char *io, struct f
     struct setting_list settings = {{{"durability", "memory"}, {"io", io}}};
     struct flowring_node *node;
 
-    for (size_t index = 0; index < sizeof kept / sizeof *kept; index++)
+    for (size_t index = 0; index < COUNT_OF(kept); index++)
         if (checkup_setting(checkup, kept[index]) != NULL)
             settings_set(&settings, kept[index], checkup_setting(checkup, kept[index]));
     if (flowring_open(settings.items, &node, error) != FLOWRING_OK)
@@ -55,9 +55,7 @@ static bool read_limit(struct checkup *checkup, int resource, uint64_t *soft) {
 }
 
 void check_lockable_memory(struct checkup *checkup) {
-    bool lends = checkup_setting_is(checkup, "zero-copy", "true") ||
-                 checkup_setting_is(checkup, "zero-copy", "yes") ||
-                 checkup_setting_is(checkup, "zero-copy", "on");
+    bool lends = checkup_setting_is(checkup, "zero-copy", "true|yes|on");
     uint64_t advised = lends ? ZERO_COPY_BYTES_ADVISED : RING_BYTES_ADVISED;
     uint64_t limit;
 

@@ -5,6 +5,7 @@
 #include "node/program/admin/proof.h"
 #include "node/program/cli/manage/interrupt.h"
 #include "node/program/cli/manage/url.h"
+#include "node/program/net/web_client.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -16,7 +17,7 @@ struct exchange {
     const char *path; /* Already escaped, as is the query. */
     const char *query;
     struct flowring_slice content;
-    struct body reply;
+    struct web_body reply;
     long status;
     uint64_t flow_version; /* From the reply's head, or 0. */
 };
@@ -32,10 +33,6 @@ struct visit {
 };
 
 /* ---- An exchange -------------------------------------------------------------------------------- */
-
-static size_t gather(char *bytes, size_t one, size_t size, void *reply) {
-    return body_append(reply, bytes, one * size) ? size : 0;
-}
 
 static int heed_interrupt(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
                           curl_off_t sent) {
@@ -62,35 +59,27 @@ static bool prepare(struct visit *visit, struct exchange *exchange, struct curl_
     long timeout_ms = (visit->job->is_impatient ? WATCH_MS_MAX : READ_MS_MAX) +
                       (is_change(exchange) ? COORDINATOR_PATIENCE_MS : 0);
 
-    exchange->reply = (struct body){.size_max = REPLY_BYTES_MAX};
+    exchange->reply = (struct web_body){.size_max = REPLY_BYTES_MAX};
     if (is_change(exchange) && (curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)exchange->content.size) ||
                                 curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->content.data)))
         return false;
-    return !(url_aim(curl, visit->job, exchange->path, exchange->query) ||
-             curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, exchange->method) ||
-             curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers) ||
+    return web_prepare(curl, exchange->method, headers, &exchange->reply) &&
+           !(url_aim(curl, visit->job, exchange->path, exchange->query) ||
              curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, keep_to_connection) ||
              curl_easy_setopt(curl, CURLOPT_PREREQDATA, visit) ||
              curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, visit->detail) ||
              curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
              curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS_MAX) ||
              curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, gather) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEDATA, &exchange->reply) ||
              curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, heed_interrupt) ||
              curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L));
 }
 
-/* With a --truststore, the system's authorities count for nothing. */
 static bool choose_authorities(CURL *curl, struct job *job) {
     if (job->authorities.path == NULL)
         return true;
     char *pem = authorities_load(&job->authorities, &job->failure);
-    bool is_set = pem != NULL &&
-                  !curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB,
-                                    (&(struct curl_blob){pem, strlen(pem), CURL_BLOB_COPY})) &&
-                  !curl_easy_setopt(curl, CURLOPT_CAINFO, NULL) &&
-                  !curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    bool is_set = pem != NULL && web_trust_only(curl, pem);
     free(pem);
     return is_set;
 }
@@ -101,8 +90,7 @@ static bool fail_as_stranger(struct job *job) {
 }
 
 static json_t *parse_reply(const struct exchange *exchange) {
-    struct flowring_slice text = body_slice(&exchange->reply);
-    return json_loadb(text.data, text.size, 0, NULL);
+    return json_loadb(encoder_text(&exchange->reply.bytes), exchange->reply.bytes.size, 0, NULL);
 }
 
 static bool explain_silence(const struct visit *visit, const struct exchange *exchange, CURLcode result) {
@@ -210,27 +198,20 @@ static bool demand_proof(struct visit *visit, const char *token) {
     snprintf(header, sizeof header, NONCE_HEADER ": %s", nonce.text);
     bool is_proven = transfer(visit, &exchange, &(struct curl_slist){header, NULL}) &&
                      check_proof(visit, &exchange, token, nonce) && note_connection(visit);
-    free(exchange.reply.bytes);
+    encoder_fini(&exchange.reply.bytes);
     return is_proven;
 }
 
 /* ---- The signed request ------------------------------------------------------------------------- */
 
-/* It lasts until the next call. */
-static const char *reply_header(const struct visit *visit, const char *name) {
-    struct curl_header *header;
-    return curl_easy_header(visit->curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
-                                                                                          : NULL;
-}
-
 static bool check_reply(const struct visit *visit, struct exchange *exchange, struct hex signature) {
     struct job *job = visit->job;
-    const char *flow_version = reply_header(visit, FLOW_VERSION_HEADER);
+    const char *flow_version = web_header(visit->curl, FLOW_VERSION_HEADER);
     struct hex expected = proof_of_reply(visit->key, signature, (unsigned)exchange->status, flow_version,
-                                         body_slice(&exchange->reply));
+                                         encoder_slice(&exchange->reply.bytes));
 
     exchange->flow_version = flow_version != NULL ? strtoull(flow_version, NULL, 10) : 0;
-    if (!hex_is(expected, reply_header(visit, SIGNATURE_HEADER)))
+    if (!hex_is(expected, web_header(visit->curl, SIGNATURE_HEADER)))
         return fail(&job->failure, "%s answers with HTTP status %ld, and without the node's signature; %s",
                     job->url, exchange->status,
                     is_change(exchange) ? "see in the status whether the change was made" : "try again");
@@ -289,7 +270,7 @@ static json_t *ask(struct job *job, struct exchange exchange, const char *landma
         json_decref(reply);
         reply = NULL;
     }
-    free(exchange.reply.bytes);
+    encoder_fini(&exchange.reply.bytes);
     return reply;
 }
 
@@ -323,14 +304,14 @@ json_t *client_put_flow(struct job *job, struct flowring_slice flow) {
     return ask(job, (struct exchange){.method = "PUT", .path = "/api/flow", .content = flow}, "flow_version");
 }
 
-bool client_get_flow(struct job *job, struct body *flow, uint64_t *version) {
+bool client_get_flow(struct job *job, struct encoder *flow, uint64_t *version) {
     struct exchange exchange = {.method = "GET", .path = "/api/flow"};
 
     if (!perform(job, &exchange) || exchange.flow_version == 0) {
-        free(exchange.reply.bytes);
+        encoder_fini(&exchange.reply.bytes);
         return fail_as_stranger(job);
     }
-    *flow = exchange.reply;
+    *flow = exchange.reply.bytes;
     *version = exchange.flow_version;
     return true;
 }

@@ -1,13 +1,13 @@
 /* Requests to the node at a job's --url, once it has proved itself. Whatever fails sets the job's failure. */
 #pragma once
 
-#include "node/program/admin/body.h"
 #include "node/program/cli/manage/job.h"
+#include "transport/base/codec.h"
 
 /* Each gives the node's reply, for the caller to release, or NULL. */
 json_t *client_get_status(struct job *job);
 json_t *client_act(struct job *job, const char *id, const char *action);
 json_t *client_put_flow(struct job *job, struct flowring_slice flow);
 
-/* After success the caller frees flow->bytes. */
-bool client_get_flow(struct job *job, struct body *flow, uint64_t *version);
+/* After success the caller frees `flow`. */
+bool client_get_flow(struct job *job, struct encoder *flow, uint64_t *version);

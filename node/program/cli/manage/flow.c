@@ -3,7 +3,6 @@
 #include "node/program/base/format.h"
 #include "node/program/cli/manage/client.h"
 #include "node/program/cli/manage/manage.h"
-#include "node/program/nifi/text_file.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -64,12 +63,12 @@ static bool apply(struct job *job) {
 }
 
 static bool show(struct job *job) {
-    struct body flow;
+    struct encoder flow;
     uint64_t version;
 
     if (!client_get_flow(job, &flow, &version))
         return false;
-    struct flowring_slice text = body_slice(&flow);
+    struct flowring_slice text = flow.size > 0 ? encoder_slice(&flow) : flowring_text("");
     if (job->json) {
         json_t *string = json_stringn(text.data, text.size);
         if (string == NULL)
@@ -79,7 +78,7 @@ static bool show(struct job *job) {
     } else if (!write_all(STDOUT_FILENO, text)) {
         fail_errno(&job->failure, "cannot write to standard output");
     }
-    free(flow.bytes);
+    encoder_fini(&flow);
     return !has_failed(&job->failure);
 }
 

@@ -5,12 +5,11 @@
 #include "node/program/cli/manage/url.h"
 #include "node/program/cli/node/plan.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 
 /* Returns NULL after a complaint. */
 static const struct verb *find_verb(const struct command_syntax *syntax, const struct verb *verbs,
-                                    struct text_list words) {
+                                    text_list words) {
     if (verbs->name == NULL)
         return verbs;
     if (words.count == 0) {
@@ -31,7 +30,7 @@ static const struct verb *find_verb(const struct command_syntax *syntax, const s
     return NULL;
 }
 
-static int run_verb(const struct command_syntax *syntax, const struct verb *verb, struct text_list words,
+static int run_verb(const struct command_syntax *syntax, const struct verb *verb, text_list words,
                     struct job *job) {
     size_t word_count = verb->operand != NULL ? 2 : 1;
 
@@ -57,13 +56,6 @@ static int run_verb(const struct command_syntax *syntax, const struct verb *verb
     return EXIT_FAILURE;
 }
 
-static bool is_given(const struct arguments *arguments, const char *name) {
-    const struct flowring_setting *given = arguments->given.items;
-    while (given->name != NULL && strcmp(given->name, name) != 0)
-        given++;
-    return given->name != NULL;
-}
-
 /* Reads --conf as a node would. The job borrows from the plan. Returns false after a complaint. */
 static bool follow_conf(struct job *job, const struct arguments *arguments, struct plan *plan,
                         int *exit_status) {
@@ -72,11 +64,10 @@ static bool follow_conf(struct job *job, const struct arguments *arguments, stru
     if (!plan_make(plan, 3, (char *[]){"node", "--conf", (char *)job->conf, NULL}, exit_status))
         return false;
     const char *host = host_is_wildcard(options->web_host) ? "localhost" : options->web_host;
-    bool is_ipv6 = strchr(host, ':') != NULL;
 
-    if (!is_given(arguments, "url")) {
-        job->url = conf_text(&plan->conf, "%s://%s%s%s:%u", plan->serves_https ? "https" : "http",
-                             is_ipv6 ? "[" : "", host, is_ipv6 ? "]" : "", (unsigned)options->web_port);
+    if (settings_find(arguments->given.items, "url") == NULL) {
+        job->url = conf_text(&plan->conf, "%s://%s", plan->serves_https ? "https" : "http",
+                             host_port_format(host, (unsigned)options->web_port).text);
         job->clear_text |= options->web_tls == WEB_TLS_OFF;
     }
     if (job->secret_file == NULL)
@@ -125,21 +116,8 @@ bool job_print_outcome(struct job *job, json_t *reply) {
 void print_line(FILE *stream, const char *format, ...) {
     char line[2 * FAILURE_BYTES_MAX];
     char escaped[sizeof line * ESCAPE_BYTES];
-    va_list values;
 
-    va_start(values, format);
-    vsnprintf(line, sizeof line, format, values);
-    va_end(values);
+    FORMAT_ARGUMENTS(line, format);
     escape_unprintable(line, escaped);
     fprintf(stream, "%s\n", escaped);
-}
-
-const char *text_field(const json_t *object, const char *name) {
-    const char *text = json_string_value(json_object_get(object, name));
-    return text != NULL ? text : "";
-}
-
-uint64_t count_field(const json_t *object, const char *name) {
-    json_int_t count = json_integer_value(json_object_get(object, name));
-    return count > 0 ? (uint64_t)count : 0;
 }

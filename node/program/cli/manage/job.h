@@ -2,9 +2,9 @@
 #pragma once
 
 #include "node/program/admin/identity.h"
-#include "node/program/admin/json.h"
 #include "node/program/base/failure.h"
 #include "node/program/base/flags.h"
+#include "node/program/base/json.h"
 #include "node/program/base/secret_path.h"
 #include "node/program/cli/manage/manage.h"
 
@@ -71,8 +71,4 @@ bool job_print_json(struct job *job, json_t *value);
 bool job_print_outcome(struct job *job, json_t *reply);
 
 /* Like fprintf() and a newline, for text from elsewhere: what a terminal would obey is escaped. */
-void print_line(FILE *stream, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* Fields of a reply. One that is missing, as from another release, reads as "" or 0. */
-const char *text_field(const json_t *object, const char *name);
-uint64_t count_field(const json_t *object, const char *name);
+PRINTF_LIKE(2) void print_line(FILE *stream, const char *format, ...);

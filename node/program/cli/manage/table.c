@@ -3,7 +3,6 @@
 #include "node/program/cli/manage/job.h"
 #include "node/program/cli/manage/screen.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 enum { COLUMN_COUNT_MAX = 16, GAP = 2, CELL_BYTES_MAX = FLOWRING_STRATEGY_SIZE };
@@ -43,7 +42,7 @@ static struct layout lay_out(const struct column *columns, const json_t *rows) {
             size_t needed = text_width(cell_of(column, json_array_get(rows, index)).text);
             width = MAX(width, needed);
         }
-        assert(layout.count < COLUMN_COUNT_MAX);
+        ASSERT(layout.count < COLUMN_COUNT_MAX);
         layout.widths[layout.count++] = width;
         layout.total += width + (column > columns ? GAP : 0);
     }

@@ -5,6 +5,7 @@
 #include "node/program/base/files.h"
 #include "node/program/base/format.h"
 #include "node/program/base/log.h"
+#include "transport/base/backoff.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -88,7 +89,8 @@ static bool find_zookeeper(struct embedded *embedded, struct failure *failure) {
 
 static bool check_port(const char *host, unsigned port, struct failure *failure) {
     return address_check(
-        &(struct address){host, (uint16_t)port, "the embedded ZooKeeper", "zookeeper-servers"}, failure);
+        (struct listen_address){host, (uint16_t)port, "the embedded ZooKeeper", "zookeeper-servers"},
+        failure);
 }
 
 static bool check_ports(const struct ensemble *ensemble, struct failure *failure) {
@@ -265,8 +267,7 @@ static void plan_restart(struct embedded *embedded, struct flowring_node *node, 
     bool ran_well = monotonic_ns() - embedded->started_ns > PAUSE_NS_MAX;
     struct failure bulletin = {{0}};
 
-    embedded->pause_ns =
-        ran_well ? PAUSE_NS_MIN : MIN(MAX(2 * embedded->pause_ns, PAUSE_NS_MIN), PAUSE_NS_MAX);
+    embedded->pause_ns = backoff_next(ran_well ? 0 : embedded->pause_ns, PAUSE_NS_MIN, PAUSE_NS_MAX);
     embedded->restart_ns = monotonic_ns() + embedded->pause_ns;
     fail(&bulletin, "%s; starting it again in %s", cause, format_duration(embedded->pause_ns).text);
     flowring_bulletin_post(node, bulletin.message);

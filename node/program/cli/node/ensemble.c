@@ -231,19 +231,19 @@ bool ensemble_plan(struct ensemble *ensemble, struct conf *conf, uint64_t own_id
 
 bool ensemble_watch(const struct ensemble *ensemble, const char *connect, struct failure *failure) {
     struct quorum quorum = {.count = ensemble->count};
-    const struct probe_target *own = NULL;
+    const struct host_port *own = NULL;
 
     for (size_t index = 0; index < ensemble->count; index++) {
         const struct ensemble_server *server = &ensemble->servers[index];
         struct quorum_server *watched = &quorum.servers[index];
-        *watched =
-            (struct quorum_server){.target.port = server->client_port, .is_observer = server->is_observer};
+        *watched = (struct quorum_server){.target.port = (uint16_t)server->client_port,
+                                          .is_observer = server->is_observer};
         memcpy(watched->target.host, host_to_dial(server), HOST_SIZE);
         if (server == ensemble->own)
             own = &watched->target;
     }
     while (ensemble->count == 0 && connect != NULL && quorum.count < ENSEMBLE_SERVERS_MAX &&
-           probe_target_next(&connect, &quorum.servers[quorum.count].target))
+           server_list_next(&connect, &quorum.servers[quorum.count].target))
         quorum.count++;
     return lookout_start(&quorum, own, failure);
 }

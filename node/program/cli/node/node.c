@@ -54,7 +54,7 @@ static bool check_secret(struct service *service) {
 /* A node that joins and then fails stays on the list of members, and its keys wait for it. */
 static bool check_ahead(struct service *service) {
     const struct plan *plan = service->plan;
-    const struct address web = plan_web_address(plan);
+    const struct listen_address web = plan_web_address(plan);
 
     if (!plan_load_network(plan, &service->network, &service->failure))
         return false;
@@ -62,7 +62,7 @@ static bool check_ahead(struct service *service) {
     if (plan->options.offload)
         return offload_check_store(setting(service, "data-dir"), &service->failure) && check_secret(service);
     return (plan->options.flow == NULL || seed_init(&service->seed, plan->options.flow, &service->failure)) &&
-           address_check(&web, &service->failure) &&
+           address_check(web, &service->failure) &&
            (plan->ensemble.own == NULL || embedded_init(&service->embedded, plan, &service->failure));
 }
 
@@ -99,17 +99,15 @@ static bool create_inlet(struct service *service) {
 }
 
 static bool start_admin(struct service *service) {
-    const struct node_options *options = &service->plan->options;
     const struct identity *identity = service->plan->serves_https ? &service->network.identity : NULL;
     const struct admin_config config = {service->node, &service->processors, plan_web_address(service->plan),
                                         identity, inlet_web_guest(service->inlet)};
-    bool is_ipv6 = strchr(options->web_host, ':') != NULL;
 
     if (!admin_start(&config, &service->admin, &service->failure))
         return false;
     inlet_set_web_port(service->inlet, admin_port(service->admin));
-    log_info("administration is at %s://%s%s%s:%u", identity != NULL ? "https" : "http", is_ipv6 ? "[" : "",
-             options->web_host, is_ipv6 ? "]" : "", admin_port(service->admin));
+    log_info("administration is at %s://%s", identity != NULL ? "https" : "http",
+             host_port_format(config.address.host, admin_port(service->admin)).text);
     return true;
 }
 

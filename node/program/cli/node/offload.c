@@ -1,9 +1,9 @@
 #include "node/program/cli/node/offload.h"
 
+#include "node/program/admin/api.h"
 #include "node/program/base/clock.h"
 #include "node/program/base/format.h"
 #include "node/program/base/log.h"
-#include "node/program/cli/node/standing.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -47,9 +47,10 @@ static void report(struct offload *offload, const char *stage, const char *detai
 }
 
 static void report_what_is_left(struct offload *offload) {
-    struct flowring_member_status own = own_member_status(offload->node, offload->id);
+    struct flowring_member_status own;
     char stage[128];
 
+    member_find(offload->node, offload->id, &own);
     snprintf(stage, sizeof stage, "offloading, with %s flowfiles (%s) to go",
              format_count(own.held_count).text, format_bytes(own.held_bytes).text);
     report(offload, stage, own.note);

@@ -79,7 +79,7 @@ static const struct {
 };
 /* clang-format on */
 
-enum { OWN_COUNT = sizeof own / sizeof *own };
+enum { OWN_COUNT = COUNT_OF(own) };
 
 static const struct borrowed_flag borrowed[] = {
     {FLOWRING_NODE_OPTIONS, "identity", NULL}, {FLOWRING_NODE_OPTIONS, "election", NULL},

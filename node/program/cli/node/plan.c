@@ -176,7 +176,7 @@ static bool check_combination(struct plan *plan) {
     if (conf_get(conf, "zookeeper") != NULL && conf_get(conf, "cluster-dir") != NULL)
         return fail(&conf->failure,
                     "a cluster meets in one place; give --cluster-dir or --zookeeper, not both");
-    for (size_t index = 0; index < sizeof for_embedded / sizeof *for_embedded; index++) {
+    for (size_t index = 0; index < COUNT_OF(for_embedded); index++) {
         const struct conf_entry *entry = conf_find(conf, CONF_OPTION, for_embedded[index]);
         if (entry == NULL || conf_embeds_zookeeper(conf))
             continue;
@@ -266,9 +266,9 @@ const char *plan_cluster_port(const struct plan *plan) {
     return strtoul(in_effect(plan, "balance-port"), NULL, 10) == 0 ? "0" : "7474";
 }
 
-struct address plan_web_address(const struct plan *plan) {
-    return (struct address){plan->options.web_host, (uint16_t)plan->options.web_port, "administration",
-                            "web-host and web-port"};
+struct listen_address plan_web_address(const struct plan *plan) {
+    return (struct listen_address){plan->options.web_host, (uint16_t)plan->options.web_port, "administration",
+                                   "web-host and web-port"};
 }
 
 bool plan_load_network(const struct plan *plan, struct network *network, struct failure *failure) {

@@ -28,7 +28,7 @@ bool plan_make(struct plan *plan, int argc, char **argv, int *exit_status);
 /* As given, or else as the library chooses it. */
 const char *plan_cluster_port(const struct plan *plan);
 
-struct address plan_web_address(const struct plan *plan);
+struct listen_address plan_web_address(const struct plan *plan);
 
 /* Reads the certificates. The network borrows from the plan. Call plan_unload_network() either way. */
 bool plan_load_network(const struct plan *plan, struct network *network, struct failure *failure);

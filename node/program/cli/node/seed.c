@@ -1,7 +1,7 @@
 #include "node/program/cli/node/seed.h"
 
+#include "node/program/base/files.h"
 #include "node/program/base/log.h"
-#include "node/program/nifi/text_file.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

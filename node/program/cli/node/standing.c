@@ -1,5 +1,6 @@
 #include "node/program/cli/node/standing.h"
 
+#include "node/program/admin/api.h"
 #include "node/program/base/clock.h"
 #include "node/program/base/log.h"
 
@@ -8,21 +9,13 @@
 /* Every start passes through reasons that clear by themselves. */
 #define PATIENCE_NS (2 * SECOND_NS)
 
-struct flowring_member_status own_member_status(struct flowring_node *node, const char *id) {
-    struct flowring_member_status member = {.size = sizeof member};
-
-    for (size_t index = 0; flowring_member_status_at(node, index, &member); index++)
-        if (strcmp(member.id, id) == 0)
-            return member;
-    return (struct flowring_member_status){0};
-}
-
 void standing_review(struct standing *standing, struct flowring_node *node,
                      const struct flowring_node_status *status) {
     char reason[sizeof standing->reason] = "";
 
     if (status->state == FLOWRING_CONNECTING || status->state == FLOWRING_DISCONNECTED) {
-        struct flowring_member_status own = own_member_status(node, status->id);
+        struct flowring_member_status own;
+        member_find(node, status->id, &own);
         snprintf(reason, sizeof reason, "%s", status->trouble[0] != '\0' ? status->trouble : own.note);
     }
     if (strcmp(reason, standing->reason) != 0) {

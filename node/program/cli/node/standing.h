@@ -12,6 +12,3 @@ struct standing {
 
 void standing_review(struct standing *standing, struct flowring_node *node,
                      const struct flowring_node_status *status);
-
-/* All zeros while the node is not on the list of members. */
-struct flowring_member_status own_member_status(struct flowring_node *node, const char *id);

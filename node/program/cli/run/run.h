@@ -21,7 +21,7 @@ enum { RUN_NODES_MAX = 64 };
 struct run_options {
     uint64_t nodes;
     enum split split;
-    struct text_list extract;
+    text_list extract;
     const char *out;
     const char *exec;
     const char *work_dir;

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "node/program/base/record.h"
+#include "transport/base/codec.h"
 
 enum { CHUNK_BYTES = 64 * 1024, CHUNK_BYTES_MAX = 16 * 1024 * 1024 };
 
@@ -18,7 +18,7 @@ enum { CHUNK_BYTES = 64 * 1024, CHUNK_BYTES_MAX = 16 * 1024 * 1024 };
 /* Set `compresses`, and leave the rest zero. A lack of memory shows in `out`. */
 struct packet_encoder {
     bool compresses;
-    uint32_t checksum;   /* Zero it for each transaction. */
+    uint32_t checksum;    /* Zero it for each transaction. */
     struct encoder plain; /* Of the chunk that is being filled. */
 };
 

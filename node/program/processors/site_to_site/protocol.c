@@ -29,11 +29,6 @@ void wire_add_i32(struct encoder *out, uint32_t number) {
     encode_raw(out, &encoded, sizeof encoded);
 }
 
-void wire_add_i64(struct encoder *out, uint64_t number) {
-    uint64_t encoded = htobe64(number);
-    encode_raw(out, &encoded, sizeof encoded);
-}
-
 /* Java throws on bytes that are not its own kind of UTF-8, and the protocol's own texts need only ASCII. */
 void wire_add_text(struct encoder *out, const char *text) {
     size_t size = strnlen(text, UINT16_MAX);

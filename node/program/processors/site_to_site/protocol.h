@@ -1,7 +1,7 @@
 /* The words of NiFi's Site-to-Site protocol, and how RAW spells them. Nothing here does I/O of its own. */
 #pragma once
 
-#include "node/program/base/record.h"
+#include "transport/base/codec.h"
 
 #define RAW_MAGIC "NiFi"
 #define RAW_PROTOCOL "SocketFlowFileProtocol"
@@ -48,7 +48,6 @@ struct response {
 
 void wire_add_byte(struct encoder *out, uint8_t byte);
 void wire_add_i32(struct encoder *out, uint32_t number);
-void wire_add_i64(struct encoder *out, uint64_t number);
 void wire_add_text(struct encoder *out, const char *text);
 
 /* `message` goes only with the codes that have one. */

@@ -120,22 +120,20 @@ static struct endpoint endpoint_of(const struct inlet *inlet, const char *listen
     return endpoint;
 }
 
-static void announce(struct inlet *inlet, const struct address *raw) {
+static void announce(struct inlet *inlet, const struct listen_address *raw) {
     uint16_t port = inlet->http_server != NULL ? http_port(inlet->http_server) : inlet->http.address.port;
     const struct endpoints own = {
         .over = {[SITE_RAW] = endpoint_of(inlet, raw->host, inlet->raw_server != NULL ? raw->port : 0),
                  [SITE_HTTP] = endpoint_of(inlet, inlet->http.address.host,
                                            inlet->config.has_http_transport ? port : 0)},
         .is_secure = inlet->http.gate.identity != NULL};
-    const char *host = own.over[SITE_HTTP].host;
-    bool is_ipv6 = strchr(host, ':') != NULL;
 
     peers_publish(inlet->config.node, &own);
     rest_api_set_endpoints(&inlet->api, &own);
     if (inlet->raw_server != NULL)
         log_info("RAW Site-to-Site is on port %u", raw->port);
-    log_info("Site-to-Site senders start at %s://%s%s%s:%u/nifi", own.is_secure ? "https" : "http",
-             is_ipv6 ? "[" : "", host, is_ipv6 ? "]" : "", port);
+    log_info("Site-to-Site senders start at %s://%s/nifi", own.is_secure ? "https" : "http",
+             host_port_format(own.over[SITE_HTTP].host, port).text);
     if (host_is_loopback(inlet->http.address.host) && !host_is_loopback(raw->host))
         log_warning("senders on other machines cannot reach the web port; give --remote-input-http-port");
 }
@@ -153,7 +151,7 @@ static void stop_listening(struct inlet *inlet) {
 
 static void start_listening(struct inlet *inlet, struct failure *failure) {
     const struct inlet_config *config = &inlet->config;
-    struct address raw = INLET_RAW_ADDRESS(config->network->input_host, config->raw_port);
+    struct listen_address raw = INLET_RAW_ADDRESS(config->network->input_host, config->raw_port);
 
     if (has_failed(&inlet->misconfiguration)) {
         fail(failure, "Site-to-Site: %s", inlet->misconfiguration.message);

@@ -10,9 +10,9 @@
 enum { NO_PORT = -1 };
 
 #define INLET_RAW_ADDRESS(host, port) \
-    ((struct address){host, (uint16_t)(port), "RAW Site-to-Site", "remote-input-port"})
+    ((struct listen_address){host, (uint16_t)(port), "RAW Site-to-Site", "remote-input-port"})
 #define INLET_HTTP_ADDRESS(host, port) \
-    ((struct address){host, (uint16_t)(port), "Site-to-Site", "remote-input-http-port"})
+    ((struct listen_address){host, (uint16_t)(port), "Site-to-Site", "remote-input-http-port"})
 
 /* What it points to is borrowed until inlet_destroy(). */
 struct inlet_config {

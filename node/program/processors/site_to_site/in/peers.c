@@ -25,7 +25,7 @@ static bool read_peer(struct flowring_member_status *member, enum site_transport
     const char *words[2 + 2 * TRANSPORT_COUNT];
     char *rest = member->metadata;
 
-    for (size_t index = 0; index < sizeof words / sizeof *words; index++)
+    for (size_t index = 0; index < COUNT_OF(words); index++)
         if ((words[index] = strsep(&rest, " ")) == NULL)
             return false;
     unsigned long port = strtoul(words[3 + 2 * transport], NULL, 10);

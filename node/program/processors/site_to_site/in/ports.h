@@ -2,9 +2,9 @@
 #pragma once
 
 #include "node/program/processors/processor.h"
-#include "node/program/processors/site_to_site/in/uuid.h"
 #include "node/program/processors/site_to_site/packet.h"
 #include "node/program/processors/site_to_site/protocol.h"
+#include "node/program/processors/site_to_site/uuid.h"
 
 #include <netinet/in.h>
 #include <sys/queue.h>

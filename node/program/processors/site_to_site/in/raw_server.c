@@ -12,8 +12,8 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #define HANDSHAKE_NS_MAX (10 * SECOND_NS)
 
@@ -194,10 +194,7 @@ static bool start_connection(struct raw_server *server, int fd, const struct soc
 
 /* Returns false if the system is short of something, so that trying again at once would only spin. */
 static bool accept_one(struct raw_server *server) {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in6 v6;
-    } address = {.v6 = {0}};
+    struct address address = {.v6 = {0}};
     int fd =
         accept4(server->listener, &address.any, &(socklen_t){sizeof address}, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
@@ -253,8 +250,8 @@ static void release(struct raw_server *server) {
     free(server);
 }
 
-struct raw_server *raw_server_start(struct ports *ports, struct address *address, const struct gate *gate,
-                                    struct failure *failure) {
+struct raw_server *raw_server_start(struct ports *ports, struct listen_address *address,
+                                    const struct gate *gate, struct failure *failure) {
     struct raw_server *server = malloc(sizeof *server);
 
     if (server == NULL) {

@@ -9,12 +9,11 @@
 #include "node/program/processors/site_to_site/in/rest_api.h"
 
 #include "node/program/base/clock.h"
+#include "node/program/base/json.h"
 
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/random.h>
 
 #define INPUT_PORTS REST_API_PREFIX "data-transfer/input-ports/"
 #define NO_SUCH_TRANSACTION "there is no such transaction; it has ended or expired, so send it again"
@@ -77,14 +76,6 @@ static struct http_reply accept_with(const struct call *call, struct http_reply 
     return reply_with_header(reply, SITE_HEADER("server-transaction-ttl"), seconds);
 }
 
-/* Takes over both. Gives NULL, so that the loss is not overlooked, if either is NULL. */
-static json_t *appended(json_t *list, json_t *item) {
-    if (json_array_append_new(list, item) == 0)
-        return list;
-    json_decref(list);
-    return NULL;
-}
-
 /* ---- Discovery ---------------------------------------------------------------------------------- */
 
 static json_t *port_if_on(const struct endpoint *endpoint) {
@@ -106,8 +97,8 @@ static struct http_reply describe_site(const struct http_request *request, struc
     peers_visit(ports->node, SITE_RAW, note_peer, &runs_somewhere);
     peers_visit(ports->node, SITE_HTTP, note_peer, &runs_somewhere);
     for (size_t index = 0; ports_label_at(ports, index, &label, &runs_here); index++)
-        list = appended(list, json_pack("{ss ss ss ss}", "id", label.id.text, "name", label.name, "comments",
-                                        "", "state", runs_here || runs_somewhere ? "RUNNING" : "STOPPED"));
+        list = list_with(list, json_pack("{ss ss ss ss}", "id", label.id.text, "name", label.name, "comments",
+                                         "", "state", runs_here || runs_somewhere ? "RUNNING" : "STOPPED"));
     int count = (int)json_array_size(list);
     return reply_with(MHD_HTTP_OK,
                       json_pack("{s{ss ss ss ss so* so* sb si si so s[]}}", "controller", "id",
@@ -122,9 +113,9 @@ static struct http_reply describe_site(const struct http_request *request, struc
 static void add_peer(void *context, const struct listed_peer *peer) {
     json_t **list = context;
 
-    *list = appended(*list,
-                     json_pack("{ss si sb si}", "hostname", peer->endpoint.host, "port", peer->endpoint.port,
-                               "secure", peer->is_secure, "flowFileCount", (int)peer->flowfile_count));
+    *list = list_with(*list,
+                      json_pack("{ss si sb si}", "hostname", peer->endpoint.host, "port", peer->endpoint.port,
+                                "secure", peer->is_secure, "flowFileCount", (int)peer->flowfile_count));
 }
 
 static struct http_reply list_peers(const struct http_request *request, struct call *call) {
@@ -247,16 +238,14 @@ static struct http_reply begin(const struct http_request *request, struct call *
     enum response_code state = ports_state(call->api->ports, call->port_id);
     const char *host = http_header(request, MHD_HTTP_HEADER_HOST);
     char url[URL_BYTES_MAX];
-    uint8_t random[16];
+    struct uuid id;
 
     if (state != RESPONSE_PROPERTIES_OK)
         return refuse_as(state, ports_explain(state));
     if (!is_host_and_port(host))
         return refuse(MHD_HTTP_BAD_REQUEST, "the Host header is missing, or is no host and port");
-    if (getrandom(random, sizeof random, 0) != sizeof random)
+    if (!uuid_draw(&id))
         return refuse(MHD_HTTP_INTERNAL_SERVER_ERROR, "the system gives no random numbers");
-
-    struct uuid id = uuid_from(random);
     if (!issue_ticket(call, &id))
         return refuse_as(RESPONSE_DESTINATION_FULL, "128 transactions are open on this node; try later");
     snprintf(url, sizeof url, "%s://%s" INPUT_PORTS "%s/transactions/%s",
@@ -402,7 +391,7 @@ static step *find_step(const struct http_request *request, struct call *call) {
         {"DELETE", INPUT_PORTS "*/transactions/*", end},
     };
 
-    for (size_t index = 0; index < sizeof routes / sizeof *routes; index++)
+    for (size_t index = 0; index < COUNT_OF(routes); index++)
         if (strcmp(request->method, routes[index].method) == 0 &&
             matches(routes[index].pattern, request->path, call))
             return routes[index].step;

@@ -32,7 +32,7 @@ static bool ask(struct dialer *dialer, struct web_request request, struct web_re
 
 /* What a reply of an unwanted status means. */
 static enum delivery refusal_in(const struct web_reply *reply, struct failure *trouble) {
-    struct response response = response_parse(encoder_slice(&reply->body));
+    struct response response = response_parse(encoder_slice(&reply->body.bytes));
 
     if (response.code == RESPONSE_DESTINATION_FULL)
         return DELIVERY_REFUSED_AS_FULL;
@@ -63,18 +63,19 @@ bool http_discover(struct dialer *dialer, const struct site_url *url, enum site_
     char path[PATH_BYTES];
 
     snprintf(path, sizeof path, "%s/nifi-api/site-to-site", url->prefix);
-    bool is_found = get(dialer, &url->endpoint, path, &reply) &&
-                    site_parse(encoder_slice(&reply.body), transport, port_name, site, &dialer->trouble);
-    encoder_fini(&reply.body);
+    bool is_found =
+        get(dialer, &url->endpoint, path, &reply) &&
+        site_parse(encoder_slice(&reply.body.bytes), transport, port_name, site, &dialer->trouble);
+    encoder_fini(&reply.body.bytes);
     return is_found;
 }
 
 static bool list_peers(struct dialer *dialer, const struct site_endpoint *peer, struct peer_list *list) {
     struct web_reply reply = {0};
     bool is_listed = get(dialer, peer, "/nifi-api/site-to-site/peers", &reply) &&
-                     peer_list_parse(encoder_slice(&reply.body), list, &dialer->trouble);
+                     peer_list_parse(encoder_slice(&reply.body.bytes), list, &dialer->trouble);
 
-    encoder_fini(&reply.body);
+    encoder_fini(&reply.body.bytes);
     return is_listed;
 }
 
@@ -148,7 +149,7 @@ static enum delivery transact(struct transaction *transaction) {
         return DELIVERY_FAILED;
     if (reply->status != STATUS_ACCEPTED)
         return refusal_in(reply, &dialer->trouble);
-    if (!shipment_matches(transaction->trip->shipment, encoder_slice(&reply->body), &dialer->trouble)) {
+    if (!shipment_matches(transaction->trip->shipment, encoder_slice(&reply->body.bytes), &dialer->trouble)) {
         end(transaction, RESPONSE_BAD_CHECKSUM);
         return DELIVERY_FAILED;
     }
@@ -159,7 +160,7 @@ static enum delivery transact(struct transaction *transaction) {
         return DELIVERY_FAILED;
     if (reply->status != STATUS_OK)
         return refusal_in(reply, &dialer->trouble);
-    struct response response = response_parse(encoder_slice(&reply->body));
+    struct response response = response_parse(encoder_slice(&reply->body.bytes));
     return delivery_of(&response, &dialer->trouble);
 }
 
@@ -167,7 +168,7 @@ static enum delivery deliver(const struct trip *trip) {
     struct transaction transaction = {.trip = trip};
     enum delivery delivery = transact(&transaction);
 
-    encoder_fini(&transaction.reply.body);
+    encoder_fini(&transaction.reply.body.bytes);
     return delivery;
 }
 

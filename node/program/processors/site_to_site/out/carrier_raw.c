@@ -4,7 +4,7 @@
  */
 #include "node/program/processors/site_to_site/out/carrier.h"
 
-#include <sys/random.h>
+#include "node/program/processors/site_to_site/uuid.h"
 
 /* Before it a server leaves the comparison of checksums out. NiFi has spoken 6 since its release 1.0. */
 enum { RAW_PROTOCOL_VERSION_MIN = 4 };
@@ -14,7 +14,7 @@ enum { RAW_PROTOCOL_VERSION_MIN = 4 };
 /* Sends the words, and frees them. */
 static bool say(struct line *line, struct encoder *words) {
     bool is_said = words->failed ? fail(&line->dialer->trouble, "out of memory")
-                                        : line_write(line, encoder_slice(words));
+                                 : line_write(line, encoder_slice(words));
     encoder_fini(words);
     return is_said;
 }
@@ -70,9 +70,9 @@ static bool shake_hands(struct line *line, struct dialer *dialer, const struct s
                         const char *port_id, bool compresses, struct response *response) {
     struct encoder words = {0};
     char text[sizeof peer->host + 32];
-    uint16_t id[8];
+    struct uuid id;
 
-    if (getrandom(id, sizeof id, 0) != sizeof id)
+    if (!uuid_draw(&id))
         return fail_errno(&dialer->trouble, "cannot make a connection's id");
     if (!line_open(line, dialer, peer))
         return false;
@@ -80,9 +80,7 @@ static bool shake_hands(struct line *line, struct dialer *dialer, const struct s
     if (!negotiate(line, &words, RAW_PROTOCOL, RAW_PROTOCOL_VERSION, RAW_PROTOCOL_VERSION_MIN))
         return false;
 
-    snprintf(text, sizeof text, "%04x%04x-%04x-%04x-%04x-%04x%04x%04x", id[0], id[1], id[2], id[3], id[4],
-             id[5], id[6], id[7]);
-    wire_add_text(&words, text);
+    wire_add_text(&words, id.text);
     snprintf(text, sizeof text, "nifi://%s:%u", peer->host, peer->port);
     wire_add_text(&words, text);
     wire_add_i32(&words, port_id != NULL ? 3 : 2);

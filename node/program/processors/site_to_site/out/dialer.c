@@ -3,7 +3,6 @@
 #include "node/program/base/clock.h"
 #include "node/program/net/network.h"
 
-
 #define STOP_GRACE_NS SECOND_NS
 
 enum { REPLY_BYTES_MAX = 4 * 1024 * 1024, UPLOAD_BUFFER_BYTES = 256 * 1024 };
@@ -99,14 +98,11 @@ static CURLcode set_pem(CURL *curl, CURLoption option, char *pem) {
     return curl_easy_setopt(curl, option, (&(struct curl_blob){pem, strlen(pem), CURL_BLOB_NOCOPY}));
 }
 
-/* With a trust store, the system's authorities count for nothing. */
 static bool set_certificates(CURL *curl, const struct network *network) {
     if (network->identity.key != NULL && (set_pem(curl, CURLOPT_SSLCERT_BLOB, network->identity.chain) ||
                                           set_pem(curl, CURLOPT_SSLKEY_BLOB, network->identity.key)))
         return false;
-    return network->authorities == NULL ||
-           !(set_pem(curl, CURLOPT_CAINFO_BLOB, network->authorities) ||
-             curl_easy_setopt(curl, CURLOPT_CAINFO, NULL) || curl_easy_setopt(curl, CURLOPT_CAPATH, NULL));
+    return network->authorities == NULL || web_trust_only(curl, network->authorities);
 }
 
 /* No proxy is taken from the environment, and QUICK_EXIT keeps a slow name server from holding up a stop. */
@@ -133,21 +129,20 @@ static void release(struct dialer *dialer, CURL *curl) {
 
 /* ---- HTTP --------------------------------------------------------------------------------------- */
 
-struct transfer {
+struct request_body {
     struct dialer *dialer;
     const struct web_request *request;
-    struct web_reply *reply;
     struct flowring_slice unsent;
 };
 
 static size_t feed(char *room, size_t one, size_t size, void *context) {
-    struct transfer *transfer = context;
-    struct flowring_slice *unsent = &transfer->unsent;
+    struct request_body *body = context;
+    struct flowring_slice *unsent = &body->unsent;
 
-    if (processor_is_stopping(transfer->dialer->processor) ||
-        (unsent->size == 0 && !transfer->request->produce(transfer->request->context, unsent)))
+    if (processor_is_stopping(body->dialer->processor) ||
+        (unsent->size == 0 && !body->request->produce(body->request->context, unsent)))
         return CURL_READFUNC_ABORT;
-    restart_clock(transfer->dialer);
+    restart_clock(body->dialer);
     if ((size = MIN(one * size, unsent->size)) > 0) {
         memcpy(room, unsent->data, size);
         *unsent = (struct flowring_slice){(const char *)unsent->data + size, unsent->size - size};
@@ -155,44 +150,32 @@ static size_t feed(char *room, size_t one, size_t size, void *context) {
     return size;
 }
 
-static size_t gather(char *bytes, size_t one, size_t size, void *context) {
-    struct transfer *transfer = context;
-    struct encoder *body = &transfer->reply->body;
-
-    if (body->size + one * size > REPLY_BYTES_MAX)
-        return fail(&transfer->dialer->trouble, "its answer is larger than 4 MiB; check that it is NiFi");
-    encode_raw(body, bytes, one * size);
-    return body->failed ? fail(&transfer->dialer->trouble, "out of memory") : size;
-}
-
-static bool prepare(CURL *curl, struct transfer *transfer) {
-    const struct web_request *request = transfer->request;
-
-    if (request->produce != NULL &&
-        (curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L) || curl_easy_setopt(curl, CURLOPT_READFUNCTION, feed) ||
-         curl_easy_setopt(curl, CURLOPT_READDATA, transfer) ||
-         curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES)))
-        return false;
-    return !(curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method) ||
-             curl_easy_setopt(curl, CURLOPT_HTTPHEADER, request->headers) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, gather) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer));
+static bool prepare_upload(CURL *curl, struct request_body *body) {
+    return !(curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_READFUNCTION, feed) ||
+             curl_easy_setopt(curl, CURLOPT_READDATA, body) ||
+             curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES));
 }
 
 bool dialer_request(struct dialer *dialer, const struct web_request *request, struct web_reply *reply) {
-    struct transfer transfer = {.dialer = dialer, .request = request, .reply = reply};
-    struct curl_header *location;
+    struct request_body body = {.dialer = dialer, .request = request};
     CURL *curl = curl_easy_init();
 
-    encoder_fini(&reply->body);
-    *reply = (struct web_reply){0};
-    bool is_answered = aim(dialer, curl, request->endpoint, request->path) && prepare(curl, &transfer)
-                           ? perform(dialer, curl) &&
-                                 curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply->status) == CURLE_OK
-                           : fail(&dialer->trouble, "out of memory");
-    if (is_answered && curl_easy_header(curl, "Location", 0, CURLH_HEADER, -1, &location) == CURLHE_OK &&
-        strlen(location->value) < sizeof reply->location)
-        snprintf(reply->location, sizeof reply->location, "%s", location->value);
+    encoder_fini(&reply->body.bytes);
+    *reply = (struct web_reply){.body.size_max = REPLY_BYTES_MAX};
+    bool is_prepared = aim(dialer, curl, request->endpoint, request->path) &&
+                       (request->produce == NULL || prepare_upload(curl, &body)) &&
+                       web_prepare(curl, request->method, request->headers, &reply->body);
+    bool is_answered = is_prepared && perform(dialer, curl) &&
+                       curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply->status) == CURLE_OK;
+    const char *location = is_answered ? web_header(curl, "Location") : NULL;
+
+    if (location != NULL && strlen(location) < sizeof reply->location)
+        snprintf(reply->location, sizeof reply->location, "%s", location);
+    if (!is_prepared || reply->body.bytes.failed)
+        dialer->trouble = (struct failure){"out of memory"};
+    else if (reply->body.is_too_large)
+        dialer->trouble = (struct failure){"its answer is larger than 4 MiB; check that it is NiFi"};
     release(dialer, curl);
     return is_answered;
 }

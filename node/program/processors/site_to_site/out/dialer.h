@@ -4,10 +4,9 @@
  */
 #pragma once
 
+#include "node/program/net/web_client.h"
 #include "node/program/processors/processor.h"
 #include "node/program/processors/site_to_site/out/site.h"
-
-#include <curl/curl.h>
 
 struct dialer {
     struct processor *processor;
@@ -42,7 +41,7 @@ struct web_request {
 /* Zero it once. Each request fills it anew. */
 struct web_reply {
     long status;
-    struct encoder body;  /* For the owner to free. */
+    struct web_body body;
     char location[1024]; /* Empty if there is none, or it is longer. */
 };
 

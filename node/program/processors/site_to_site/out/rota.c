@@ -1,7 +1,7 @@
 #include "node/program/processors/site_to_site/out/rota.h"
 
 #include "node/program/base/clock.h"
-
+#include "transport/base/backoff.h"
 
 #define FULL_REST_NS_MIN (100 * MILLISECOND_NS)
 #define FULL_REST_NS_MAX (3 * SECOND_NS)
@@ -90,9 +90,9 @@ void remote_note(struct remote *remote, enum delivery delivery, uint64_t now_ns)
     else if (delivery == DELIVERY_CONFIRMED_BUT_FULL)
         remote->rest_ns = FULL_REST_NS_MIN;
     else if (delivery == DELIVERY_REFUSED_AS_FULL)
-        remote->rest_ns = MIN(MAX(2 * remote->rest_ns, FULL_REST_NS_MIN), FULL_REST_NS_MAX);
+        remote->rest_ns = backoff_next(remote->rest_ns, FULL_REST_NS_MIN, FULL_REST_NS_MAX);
     else
-        remote->rest_ns = MIN(MAX(2 * remote->rest_ns, DOWN_REST_NS_MIN), DOWN_REST_NS_MAX);
+        remote->rest_ns = backoff_next(remote->rest_ns, DOWN_REST_NS_MIN, DOWN_REST_NS_MAX);
     remote->ready_ns = now_ns + remote->rest_ns;
 }
 

@@ -2,7 +2,7 @@
 
 #include "node/program/base/clock.h"
 #include "node/program/processors/sink.h"
-
+#include "transport/base/backoff.h"
 
 #define RETRY_PAUSE_NS_MIN SECOND_NS
 #define RETRY_PAUSE_NS_MAX (60 * SECOND_NS)
@@ -84,7 +84,7 @@ static void hold(struct sieve *sieve, const char *cause) {
         sieve->next_telling_ns = now_ns + TELLING_INTERVAL_NS;
     }
     if (sieve->is_retrying || sieve->held_count == 1) {
-        sieve->retry_pause_ns = MIN(MAX(2 * sieve->retry_pause_ns, RETRY_PAUSE_NS_MIN), RETRY_PAUSE_NS_MAX);
+        sieve->retry_pause_ns = backoff_next(sieve->retry_pause_ns, RETRY_PAUSE_NS_MIN, RETRY_PAUSE_NS_MAX);
         sieve->retry_ns = now_ns + sieve->retry_pause_ns;
     }
     sieve->is_retrying = false;

@@ -1,7 +1,8 @@
 #include "node/program/processors/site_to_site/out/site.h"
 
+#include "node/program/base/json.h"
+
 #include <curl/curl.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,17 +13,8 @@ static bool is_made_of(const char *text, const char *characters) {
     return text[0] != '\0' && text[strspn(text, characters)] == '\0';
 }
 
-static bool is_port(int64_t number) {
+static bool is_port(uint64_t number) {
     return number > 0 && number <= UINT16_MAX;
-}
-
-static const char *text_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text != NULL ? text : "";
-}
-
-static int64_t number_at(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
 }
 
 static json_t *load(struct flowring_slice json) {
@@ -104,8 +96,9 @@ static bool find_port(const json_t *ports, const char *name, struct site_id *id,
     for (size_t index = 0; index < json_array_size(ports); index++) {
         const json_t *port = json_array_get(ports, index);
         size_t used = strlen(names);
-        snprintf(names + used, sizeof names - used, "%s\"%s\"", index > 0 ? ", " : "", text_at(port, "name"));
-        if (strcmp(text_at(port, "name"), name) != 0)
+        snprintf(names + used, sizeof names - used, "%s\"%s\"", index > 0 ? ", " : "",
+                 text_field(port, "name"));
+        if (strcmp(text_field(port, "name"), name) != 0)
             continue;
         if (found != NULL)
             return fail(failure, "it has several input ports named \"%s\"; give port-id instead", name);
@@ -117,13 +110,14 @@ static bool find_port(const json_t *ports, const char *name, struct site_id *id,
             "it shows this node no input port named \"%s\", but %s; check port-name, and that the port "
             "allows remote access",
             name, names[0] != '\0' ? names : "none at all");
-    return site_id_parse(text_at(found, "id"), id) || fail(failure, "it gives the port no usable id");
+    return site_id_parse(text_field(found, "id"), id) || fail(failure, "it gives the port no usable id");
 }
 
 static bool read_site(const json_t *controller, enum site_transport transport, const char *port_name,
                       struct site *site, struct failure *failure) {
     bool is_raw = transport == SITE_RAW;
-    int64_t port = number_at(controller, is_raw ? "remoteSiteListeningPort" : "remoteSiteHttpListeningPort");
+    uint64_t port =
+        count_field(controller, is_raw ? "remoteSiteListeningPort" : "remoteSiteHttpListeningPort");
 
     if (!json_is_object(controller))
         return fail(failure, "it does not answer like NiFi; give url the address of NiFi's web page");
@@ -153,13 +147,13 @@ static bool check_peer_count(size_t count, struct failure *failure) {
            (count <= SITE_PEERS_MAX || fail(failure, "it lists more than %d peers", SITE_PEERS_MAX));
 }
 
-static bool add_peer(struct peer_list *list, const char *host, int64_t port, bool is_secure,
-                     int64_t queued_count, struct failure *failure) {
+static bool add_peer(struct peer_list *list, const char *host, uint64_t port, bool is_secure,
+                     uint64_t queued_count, struct failure *failure) {
     struct site_peer *peer = &list->items[list->count++];
     bool is_ipv6 = strchr(host, ':') != NULL;
 
-    *peer = (struct site_peer){{.port = (uint16_t)port, .is_secure = is_secure},
-                               (uint64_t)MIN(MAX(queued_count, 0), INT32_MAX)};
+    *peer =
+        (struct site_peer){{.port = (uint16_t)port, .is_secure = is_secure}, MIN(queued_count, INT32_MAX)};
     return (is_port(port) && is_made_of(host, is_ipv6 ? "0123456789abcdefABCDEF:." : ALPHANUMERIC "-._") &&
             snprintf(peer->endpoint.host, sizeof peer->endpoint.host, is_ipv6 ? "[%s]" : "%s", host) <=
                 SITE_HOST_BYTES_MAX) ||
@@ -175,8 +169,8 @@ bool peer_list_parse(struct flowring_slice json, struct peer_list *list, struct 
 
     for (list->count = 0; is_read && list->count < json_array_size(peers);) {
         const json_t *peer = json_array_get(peers, list->count);
-        is_read = add_peer(list, text_at(peer, "hostname"), number_at(peer, "port"),
-                           json_is_true(json_object_get(peer, "secure")), number_at(peer, "flowFileCount"),
+        is_read = add_peer(list, text_field(peer, "hostname"), count_field(peer, "port"),
+                           json_is_true(json_object_get(peer, "secure")), count_field(peer, "flowFileCount"),
                            failure);
     }
     json_decref(answer);
@@ -193,7 +187,8 @@ bool peer_list_read(const struct wire_source *source, struct peer_list *list, st
     for (list->count = 0; list->count < count;)
         if (!wire_read_text(source, &host) || !wire_read_i32(source, &port) ||
             !wire_read_byte(source, &is_secure) || !wire_read_i32(source, &queued_count) ||
-            !add_peer(list, host.text, port, is_secure != 0, (int32_t)queued_count, failure))
+            !add_peer(list, host.text, port, is_secure != 0, queued_count > INT32_MAX ? 0 : queued_count,
+                      failure))
             return false;
     return true;
 }
@@ -202,9 +197,9 @@ bool peer_list_read(const struct wire_source *source, struct peer_list *list, st
 
 struct response response_parse(struct flowring_slice body) {
     json_t *result = load(body);
-    int64_t code = number_at(result, "responseCode");
+    uint64_t code = count_field(result, "responseCode");
     struct response response = {.code = code > 0 && code <= UINT8_MAX ? (enum response_code)code : 0};
-    struct flowring_slice message = response.code != 0 ? flowring_text(text_at(result, "message")) : body;
+    struct flowring_slice message = response.code != 0 ? flowring_text(text_field(result, "message")) : body;
 
     if (message.size > 0)
         memcpy(response.message.text, message.data, MIN(message.size, sizeof response.message.text - 1));

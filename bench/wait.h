@@ -1,7 +1,7 @@
-/* Clocks, and waits that Ctrl-C can end. */
+/* Waits that Ctrl-C can end. */
 #pragma once
 
-#include "transport/base/basics.h"
+#include "node/program/base/clock.h"
 
 #include <poll.h>
 
@@ -11,12 +11,6 @@ enum { TICK_MS = 50 };
 
 /* A run fails once a receiver has been silent, or nothing has arrived, for this long. */
 #define PATIENCE_NS (30 * SECOND_NS)
-
-/* Monotonic, and the same for every process of a machine. */
-uint64_t now_ns(void);
-
-/* What all threads of this process have used, in the kernel too. */
-uint64_t cpu_used_ns(void);
 
 /*
  * Holds back SIGINT, SIGTERM and SIGHUP, so that children and directories can be cleared away first.

@@ -1,30 +1,12 @@
-#include "bench/clock.h"
+#include "bench/wait.h"
 
-#include "bench/fail.h"
+#include "transport/base/error.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP, 0};
-
-static uint64_t read_clock_ns(clockid_t clock) {
-    struct timespec time;
-
-    if (clock_gettime(clock, &time) != 0)
-        abort(); /* Only for a clock that does not exist. */
-    return (uint64_t)time.tv_sec * SECOND_NS + (uint64_t)time.tv_nsec;
-}
-
-uint64_t now_ns(void) {
-    return read_clock_ns(CLOCK_MONOTONIC);
-}
-
-uint64_t cpu_used_ns(void) {
-    return read_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-}
 
 static void mask_interrupts(int how) {
     struct sigaction action;
@@ -35,8 +17,7 @@ static void mask_interrupts(int how) {
     for (const int *number = interrupts; *number != 0; number++)
         if (sigaction(*number, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
             sigaddset(&set, *number);
-    if (pthread_sigmask(how, &set, NULL) != 0)
-        abort(); /* Only for a wrong `how`. */
+    ASSERT(pthread_sigmask(how, &set, NULL) == 0);
 }
 
 void interrupts_hold(void) {
@@ -60,14 +41,14 @@ bool interrupted(void) {
 
 bool poll_until(struct pollfd *fds, size_t count, uint64_t deadline_ns, struct flowring_error *error) {
     while (!interrupted()) {
-        uint64_t now = now_ns();
+        uint64_t now = monotonic_ns();
         uint64_t left_ns = deadline_ns > now ? deadline_ns - now : 0;
-        struct timespec timeout = {.tv_nsec = (long)(left_ns < TICK_NS ? left_ns : TICK_NS)};
+        struct timespec timeout = {.tv_nsec = (long)MIN(left_ns, TICK_NS)};
         long ready = TEMP_FAILURE_RETRY(ppoll(fds, count, &timeout, NULL));
         if (ready < 0)
-            return FAIL(error, "cannot poll: %s", strerror(errno));
+            return FAIL(error, false, "cannot poll: %s", strerror(errno));
         if (ready > 0 || left_ns <= TICK_NS)
             return true;
     }
-    return FAIL(error, "interrupted");
+    return FAIL(error, false, "interrupted");
 }

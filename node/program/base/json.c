@@ -1,4 +1,4 @@
-#include "node/program/admin/json.h"
+#include "node/program/base/json.h"
 
 #include "node/program/base/format.h"
 
@@ -32,4 +32,21 @@ json_t *list_with(json_t *list, json_t *item) {
         return list;
     json_decref(list);
     return NULL;
+}
+
+json_t *object_with(json_t *object, const char *name, json_t *value) {
+    if (json_object_set_new(object, name, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+const char *text_field(const json_t *object, const char *name) {
+    const char *text = json_string_value(json_object_get(object, name));
+    return text != NULL ? text : "";
+}
+
+uint64_t count_field(const json_t *object, const char *name) {
+    json_int_t count = json_integer_value(json_object_get(object, name));
+    return count > 0 ? (uint64_t)count : 0;
 }

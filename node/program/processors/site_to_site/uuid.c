@@ -1,11 +1,12 @@
-#include "node/program/processors/site_to_site/in/uuid.h"
+#include "node/program/processors/site_to_site/uuid.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <xxhash.h>
 
-struct uuid uuid_from(const uint8_t bytes[16]) {
+static struct uuid uuid_from(const uint8_t bytes[16]) {
     struct uuid uuid;
     char *at = uuid.text;
 
@@ -15,6 +16,15 @@ struct uuid uuid_from(const uint8_t bytes[16]) {
         at += snprintf(at, 3, "%02x", bytes[index]);
     }
     return uuid;
+}
+
+bool uuid_draw(struct uuid *uuid) {
+    uint8_t bytes[16];
+
+    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
+        return false;
+    *uuid = uuid_from(bytes);
+    return true;
 }
 
 struct uuid uuid_of_name(const char *name) {

@@ -15,5 +15,10 @@ json_t *optional_text_to_json(const char *text);
 
 json_t *count_to_json(uint64_t count);
 
-/* Takes over both. Gives NULL, so that the loss is not overlooked, if either is NULL. */
+/* These take over both values. They give NULL, so that the loss is not overlooked, if either is NULL. */
 json_t *list_with(json_t *list, json_t *item);
+json_t *object_with(json_t *object, const char *name, json_t *value);
+
+/* A field that is missing, as in a reply from another release, reads as "" or 0. So does a negative count. */
+const char *text_field(const json_t *object, const char *name);
+uint64_t count_field(const json_t *object, const char *name);
