@@ -1,23 +1,25 @@
-/* The inside of a parsed flow, for the engine. */
+/* The inside of a parsed flow, for the engine, and for `flowring run`, which makes one without a file. */
 #pragma once
 
+#include "node/program/base/record.h"
 #include "node/program/flow/flow.h"
-#include "node/program/flow/spec_reader.h"
+#include "node/program/flow/spec.h"
 
-enum { FLOW_QUEUES_MAX = 256, FLOW_STEPS_MAX = 256, QUEUE_SETTINGS_MAX = 16 };
+enum { FLOW_QUEUES_MAX = 256, FLOW_PROCESSORS_MAX = 256, QUEUE_SETTINGS_MAX = 16 };
 
 struct flow_queue {
     size_t line;
     struct flowring_setting settings[QUEUE_SETTINGS_MAX + 1];
 };
 
+/* One that is not parsed starts zeroed, from calloc(). */
 struct flow {
     struct document document; /* The queues' texts point into it. */
     const char *queue_names[FLOW_QUEUES_MAX + 1];
     struct flow_queue queues[FLOW_QUEUES_MAX];
     size_t queue_count;
-    struct step *steps[FLOW_STEPS_MAX]; /* Whoever takes one over leaves NULL. */
-    size_t step_count;
+    struct processor_spec *specs[FLOW_PROCESSORS_MAX]; /* Whoever takes one over leaves NULL. */
+    size_t spec_count;
     struct encoder warnings; /* Texts in a row. */
 };
 

@@ -267,27 +267,28 @@ bool open_list(const struct document *document, const yaml_node_t *node, const c
     return check_count(document, node, what, *count, count_max);
 }
 
-bool mapping_entry(struct document *document, const yaml_node_t *mapping, size_t index, struct entry *entry) {
+bool mapping_entry(struct document *document, const yaml_node_t *mapping, size_t index,
+                   struct yaml_entry *entry) {
     const yaml_node_pair_t *pair = &mapping->data.mapping.pairs.start[index];
     const yaml_node_t *key = yaml_document_get_node(&document->yaml, pair->key);
 
-    *entry = (struct entry){"", line_of(key), yaml_document_get_node(&document->yaml, pair->value)};
+    *entry = (struct yaml_entry){"", line_of(key), yaml_document_get_node(&document->yaml, pair->value)};
     return read_scalar(document, key, "a key", &entry->key) &&
            (strcmp(entry->key, "<<") != 0 ||
             refuse(document, entry->line, "merging with \"<<\" is not supported; write the keys out"));
 }
 
-const yaml_node_t *list_item(struct document *document, const yaml_node_t *list, size_t index) {
+const yaml_node_t *sequence_item(struct document *document, const yaml_node_t *list, size_t index) {
     return yaml_document_get_node(&document->yaml, list->data.sequence.items.start[index]);
 }
 
 bool sort_entries(struct document *document, const yaml_node_t *mapping, const char *what,
-                  const char *example, const char *const *keys, struct entry *entries) {
+                  const char *example, const char *const *keys, struct yaml_entry *entries) {
     size_t count;
-    struct entry entry;
+    struct yaml_entry entry;
 
     for (size_t index = 0; keys[index] != NULL; index++)
-        entries[index] = (struct entry){.key = keys[index]};
+        entries[index] = (struct yaml_entry){.key = keys[index]};
     if (!open_mapping(document, mapping, what, example, KEYS_MAX, &count))
         return false;
     for (size_t index = 0; index < count; index++) {
@@ -299,7 +300,7 @@ bool sort_entries(struct document *document, const yaml_node_t *mapping, const c
         if (entries[place].value != NULL)
             return refuse(document, entry.line, "\"%s\" is already given on line %zu; keep one of the two",
                           keys[place], entries[place].line);
-        entries[place] = (struct entry){keys[place], entry.line, entry.value};
+        entries[place] = (struct yaml_entry){keys[place], entry.line, entry.value};
     }
     return true;
 }
@@ -315,7 +316,7 @@ bool read_scalar(const struct document *document, const yaml_node_t *node, const
            refuse(document, line_of(node), "%s holds a NUL; remove it", what);
 }
 
-bool read_value(const struct document *document, const struct entry *entry, const char **text) {
+bool read_value(const struct document *document, const struct yaml_entry *entry, const char **text) {
     return read_scalar(document, entry->value, entry->key, text) &&
            ((**text != '\0' && !is_null(entry->value)) ||
             refuse(document, entry->line, "\"%.100s\" has no value; give one, or remove the key",

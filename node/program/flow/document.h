@@ -32,7 +32,7 @@ bool refuse_word(const struct document *document, size_t line, const char *what,
 /* Where the word is among `words` in any letter case, or -1. */
 int find_word(const char *typed, const char *const *words);
 
-struct entry {
+struct yaml_entry {
     const char *key;
     size_t line;
     const yaml_node_t *value; /* NULL for a key that was looked for and is not there. */
@@ -47,19 +47,20 @@ bool open_mapping(const struct document *document, const yaml_node_t *node, cons
 bool open_list(const struct document *document, const yaml_node_t *node, const char *what,
                const char *example, size_t count_max, size_t *count);
 
-bool mapping_entry(struct document *document, const yaml_node_t *mapping, size_t index, struct entry *entry);
-const yaml_node_t *list_item(struct document *document, const yaml_node_t *list, size_t index);
+bool mapping_entry(struct document *document, const yaml_node_t *mapping, size_t index,
+                   struct yaml_entry *entry);
+const yaml_node_t *sequence_item(struct document *document, const yaml_node_t *list, size_t index);
 
 /* Puts a mapping's entries at the places of their `keys`. Refuses other keys, and repeated ones. */
 bool sort_entries(struct document *document, const yaml_node_t *mapping, const char *what,
-                  const char *example, const char *const *keys, struct entry *entries);
+                  const char *example, const char *const *keys, struct yaml_entry *entries);
 
 /* The text of a single value, which may be empty. It lasts as long as the document. */
 bool read_scalar(const struct document *document, const yaml_node_t *node, const char *what,
                  const char **text);
 
 /* Likewise, and refuses an empty one. */
-bool read_value(const struct document *document, const struct entry *entry, const char **text);
+bool read_value(const struct document *document, const struct yaml_entry *entry, const char **text);
 
 /* The name of a queue or a processor. */
 enum { FLOW_NAME_BYTES_MAX = 100 };

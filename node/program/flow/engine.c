@@ -1,9 +1,26 @@
 /*
- * Each review compares what should be with what is, and takes the steps that it can without waiting long:
+ * The engine keeps a worker for each processor of the flow. It is told of no change. Instead each review
+ * compares what should be with what is, and does as much as it can without waiting long:
  *
  *     adopt the flow -> stop what is not wanted -> recover outputs -> open queues -> start what is wanted
  *
- * Opening a queue lets an offload move its flowfiles, so its sinks' recovery comes first, in every state.
+ * A worker is wanted while its spec is in the flow, the node is connected and has the cluster's flow, and the
+ * node has the role that the spec runs on. Workers whose specs a new flow repeats keep running.
+ *
+ * What can fail. A processor that fails is started again by its worker, after a pause. A flow that this node
+ * cannot read stops every processor, and makes the node unfit to be the primary. Anything else, such as a
+ * queue that does not open, is tried again at the next review, and gets a bulletin when its message changes.
+ *
+ * The order matters twice. Opening a queue lets an offload move its flowfiles, so the recovery of the queue's
+ * sinks comes first, in every state of the node. And a sink starts only once the inventory that names its
+ * directory is committed, so that a crash never leaves output that the next start does not know of.
+ *
+ * Closing asks every processor to stop and waits for them together. One that is still stuck is freed by
+ * shutting the node down. A node that is leaving the cluster also finishes its rolling files.
+ *
+ * A fixed flow, which `flowring run` gives, has no versions and no past, so no inventory is stored for it.
+ * Its processors run whether or not the node is connected, and the first failure of each is final. None is
+ * stopped before closing: a source that has lost the primary role ends by itself, at its next commit.
  */
 #include "node/program/flow/engine.h"
 
@@ -12,22 +29,23 @@
 #include "node/program/flow/fitness.h"
 #include "node/program/flow/inventory.h"
 #include "node/program/flow/snapshot.h"
+#include "node/program/flow/types.h"
 #include "node/program/flow/worker.h"
-#include "node/program/processors/site_to_site/in/inlet.h"
 
-#include <assert.h>
 #include <inttypes.h>
 
 /* What takes longer is left to a later review. */
 #define REVIEW_WAIT_NS (100 * MILLISECOND_NS)
 #define EXIT_GRACE_NS (5 * SECOND_NS)
+#define FIXED_EXIT_GRACE_NS SECOND_NS
 #define OPENING_GRACE_NS (5 * SECOND_NS)
 
 struct engine {
     struct engine_config config;
-    struct ledger ledger;
+    struct inventory inventory;
     struct flow *flow;
     uint64_t flow_version;
+    bool is_fixed;
     uint64_t refused_version;
     struct failure refusal; /* Of that, while it is the cluster's. */
     struct worker *workers;
@@ -35,30 +53,27 @@ struct engine {
     struct failure told; /* The engine's own last failure. */
 };
 
-static void ignore_news(void *context, const struct processor *processor, enum processor_news news) {
-    (void)context, (void)processor, (void)news;
-}
-
 struct engine *engine_create(const struct engine_config *config) {
     struct engine *engine = calloc(1, sizeof *engine);
 
     if (engine == NULL)
         return NULL;
     engine->config = *config;
-    engine->ledger.host = (struct processor_host){.node = config->node,
-                                                  .node_id = config->node_id,
-                                                  .network = config->network,
-                                                  .sync = config->sync,
-                                                  .is_long_running = true,
-                                                  .hear = ignore_news};
+    engine->inventory.host = (struct processor_host){.node = config->node,
+                                                     .node_id = config->node_id,
+                                                     .data_dir = config->data_dir,
+                                                     .network = config->network,
+                                                     .inlet = config->inlet,
+                                                     .sync = config->sync,
+                                                     .is_long_running = true};
     return engine;
 }
 
 /* ---- The flow ----------------------------------------------------------------------------------- */
 
-static bool keep_worker(struct engine *engine, const struct step *step) {
+static bool keep_worker(struct engine *engine, const struct processor_spec *spec) {
     for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
-        if (worker->step->digest == step->digest) {
+        if (worker->is_obsolete && worker->spec->digest == spec->digest) {
             worker->is_obsolete = false;
             return true;
         }
@@ -66,17 +81,17 @@ static bool keep_worker(struct engine *engine, const struct step *step) {
     return false;
 }
 
-static bool add_worker(struct engine *engine, struct step **step, struct failure *failure) {
+static bool add_worker(struct engine *engine, struct processor_spec **spec, struct failure *failure) {
     struct output *output = NULL;
 
-    if ((*step)->directory != NULL && (output = ledger_output(&engine->ledger, *step, failure)) == NULL)
+    if ((*spec)->output_path != NULL &&
+        (output = inventory_output(&engine->inventory, *spec, failure)) == NULL)
         return false;
-    struct worker *worker = worker_create(*step, &engine->ledger.host, engine->config.data_dir);
+    struct worker *worker = worker_create(*spec, &engine->inventory.host);
     if (worker == NULL)
         return fail(failure, "out of memory");
-    *step = NULL;
+    *spec = NULL;
     worker->output = output;
-    worker->wiring.inlet = engine->config.inlet;
     if (output != NULL)
         output->worker_count++;
     worker->next = engine->workers;
@@ -86,12 +101,12 @@ static bool add_worker(struct engine *engine, struct step **step, struct failure
 
 static bool adopt(struct engine *engine, struct flow *flow, struct failure *failure) {
     for (size_t index = 0; index < flow->queue_count; index++)
-        if (ledger_queue(&engine->ledger, flow->queue_names[index], failure) == NULL)
+        if (inventory_queue(&engine->inventory, flow->queue_names[index], failure) == NULL)
             return false;
     for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
         worker->is_obsolete = true;
-    for (size_t index = 0; index < flow->step_count; index++)
-        if (!keep_worker(engine, flow->steps[index]) && !add_worker(engine, &flow->steps[index], failure))
+    for (size_t index = 0; index < flow->spec_count; index++)
+        if (!keep_worker(engine, flow->specs[index]) && !add_worker(engine, &flow->specs[index], failure))
             return false;
     return true;
 }
@@ -123,9 +138,28 @@ static void follow_flow(struct engine *engine) {
     free(text);
 }
 
+struct engine *engine_create_fixed(const struct processor_host *host, struct flow *flow) {
+    struct engine *engine = calloc(1, sizeof *engine);
+
+    if (engine == NULL) {
+        flow_destroy(flow);
+        return NULL;
+    }
+    *engine = (struct engine){.config.node = host->node,
+                              .inventory.host = *host,
+                              .flow = flow,
+                              .flow_version = 1,
+                              .is_fixed = true};
+    inventory_start_empty(&engine->inventory);
+    if (adopt(engine, flow, &engine->inventory.failure))
+        return engine;
+    engine_destroy(engine);
+    return NULL;
+}
+
 /* ---- Queues ------------------------------------------------------------------------------------- */
 
-static void report_stranded(const struct engine *engine, struct ledger_queue *queue, uint64_t count) {
+static void report_stranded(const struct engine *engine, struct inventory_queue *queue, uint64_t count) {
     queue->was_reported = true;
     post_bulletin(engine->config.node,
                   "the queue \"%s\" is no longer in the flow, but holds %" PRIu64
@@ -134,18 +168,19 @@ static void report_stranded(const struct engine *engine, struct ledger_queue *qu
 }
 
 /* One that has left the flow is opened too, to see what it holds and so that an offload can empty it. */
-static bool open_queue(struct engine *engine, struct ledger_queue *queue) {
+static bool open_queue(struct engine *engine, struct inventory_queue *queue) {
     const struct flow_queue *wanted = flow_find_queue(engine->flow, queue->name);
     struct flowring_error error;
 
-    if (queue->handle == NULL && !ledger_is_recovered(&engine->ledger, queue->name))
+    if (queue->handle == NULL && !inventory_is_recovered(&engine->inventory, queue->name))
         return false;
     if (queue->handle == NULL || queue->is_closed)
         queue->opened_ns = monotonic_ns();
     if ((queue->handle == NULL || wanted != NULL) &&
         flowring_queue_open(engine->config.node, queue->name, wanted != NULL ? wanted->settings : NULL,
                             &queue->handle, &error) != FLOWRING_OK)
-        return fail(&engine->ledger.failure, "cannot open the queue \"%s\": %s", queue->name, error.message);
+        return fail(&engine->inventory.failure, "cannot open the queue \"%s\": %s", queue->name,
+                    error.message);
     queue->flow_version = engine->flow_version;
     queue->is_dropped = wanted == NULL;
     if (wanted != NULL)
@@ -167,7 +202,7 @@ static bool may_get_leftovers(const struct engine *engine) {
 }
 
 /* A queue that has left the flow is open only while it holds flowfiles, or may get some. */
-static void tend_dropped(struct engine *engine, struct ledger_queue *queue) {
+static void tend_dropped(struct engine *engine, struct inventory_queue *queue) {
     struct flowring_queue_status status = {.size = sizeof status};
 
     flowring_queue_status_get(queue->handle, &status);
@@ -186,7 +221,7 @@ static void tend_dropped(struct engine *engine, struct ledger_queue *queue) {
 
 static void tend_queues(struct engine *engine) {
     engine->are_queues_open = true;
-    for (struct ledger_queue *queue = engine->ledger.queues; queue != NULL; queue = queue->next) {
+    for (struct inventory_queue *queue = engine->inventory.queues; queue != NULL; queue = queue->next) {
         if (queue->flow_version != engine->flow_version && !open_queue(engine, queue))
             engine->are_queues_open = false;
         else if (queue->is_dropped)
@@ -195,20 +230,26 @@ static void tend_queues(struct engine *engine) {
 }
 
 /* Nodes open a new queue moments apart, and the first would keep all that it read in those moments. */
-static bool awaits_other_nodes(const struct ledger_queue *queue) {
+static bool awaits_other_nodes(const struct inventory_queue *queue) {
     struct flowring_queue_status status = {.size = sizeof status};
 
     flowring_queue_status_get(queue->handle, &status);
     return status.opening_count > 0 && monotonic_ns() - queue->opened_ns < OPENING_GRACE_NS;
 }
 
-static bool wire(struct engine *engine, const char *name, bool is_for_puts, struct flowring_queue **handle) {
-    if (name == NULL || *handle != NULL)
-        return true;
-    const struct ledger_queue *queue = ledger_queue(&engine->ledger, name, &engine->ledger.failure);
-    if (queue == NULL || queue->handle == NULL || (is_for_puts && awaits_other_nodes(queue)))
-        return false;
-    *handle = queue->handle;
+/* Gives a spec the handles of its queues. Returns false while one of them is not ready. */
+static bool connect_queues(struct engine *engine, const struct processor_spec *spec) {
+    for (const struct processor_key *key = spec->type->keys; key->name != NULL; key++) {
+        struct named_queue *named = spec_queue(spec, key);
+        if (named == NULL || named->handle != NULL)
+            continue;
+        const struct inventory_queue *queue =
+            inventory_queue(&engine->inventory, named->name, &engine->inventory.failure);
+        if (queue == NULL || queue->handle == NULL ||
+            (key->kind == KEY_TO && !engine->is_fixed && awaits_other_nodes(queue)))
+            return false;
+        named->handle = queue->handle;
+    }
     return true;
 }
 
@@ -216,9 +257,12 @@ static bool wire(struct engine *engine, const char *name, bool is_for_puts, stru
 
 static bool is_wanted(const struct engine *engine, const struct worker *worker,
                       const struct flowring_node_status *status) {
-    return !worker->is_obsolete && status->state == FLOWRING_CONNECTED &&
-           status->flow_version == engine->flow_version &&
-           (worker->step->run_on == RUN_ON_ALL || status->primary);
+    bool has_role = worker->spec->run_on == RUN_ON_ALL || status->primary;
+
+    if (engine->is_fixed)
+        return has_role || worker_is_running(worker);
+    return has_role && !worker->is_obsolete && status->state == FLOWRING_CONNECTED &&
+           status->flow_version == engine->flow_version;
 }
 
 static bool is_leaving(const struct flowring_node_status *status) {
@@ -229,12 +273,12 @@ static bool is_leaving(const struct flowring_node_status *status) {
 /* Whether it has stopped here for good, as far as anyone can tell, and not only for a while. */
 static bool is_dismissed(const struct worker *worker, const struct flowring_node_status *status) {
     return is_leaving(status) ||
-           (worker->step->run_on == RUN_ON_PRIMARY && !status->primary && status->primary_id[0] != '\0' &&
+           (worker->spec->run_on == RUN_ON_PRIMARY && !status->primary && status->primary_id[0] != '\0' &&
             strcmp(status->primary_id, status->id) != 0);
 }
 
 static void note_left_outputs(struct engine *engine, const struct flowring_node_status *status) {
-    for (struct output *output = engine->ledger.outputs; output != NULL; output = output->next)
+    for (struct output *output = engine->inventory.outputs; output != NULL; output = output->next)
         output->is_left = is_leaving(status) || output->worker_count > 0;
     for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
         if (worker->output != NULL && (worker_is_running(worker) || !is_dismissed(worker, status)))
@@ -250,7 +294,7 @@ static void stop_workers(struct engine *engine, const struct flowring_node_statu
             !is_wanted(engine, worker, status)) {
             /* The next primary may want the same directory, so its files are finished before it is free. */
             atomic_store(&worker->processor.is_leaving,
-                         worker->step->run_on == RUN_ON_PRIMARY && !status->primary);
+                         worker->spec->run_on == RUN_ON_PRIMARY && !status->primary);
             processor_ask_to_stop(&worker->processor);
             deadline_ns = monotonic_ns() + REVIEW_WAIT_NS;
         }
@@ -271,8 +315,8 @@ static void stop_workers(struct engine *engine, const struct flowring_node_statu
 /* Whether one from an earlier flow still has the state or the port that this one would use. */
 static bool awaits_predecessor(const struct engine *engine, const struct worker *worker) {
     for (const struct worker *other = engine->workers; other != NULL; other = other->next)
-        if (other->is_obsolete && (strcmp(other->step->name, worker->step->name) == 0 ||
-                                   (worker->step->port != 0 && other->step->port == worker->step->port) ||
+        if (other->is_obsolete && (strcmp(other->spec->name, worker->spec->name) == 0 ||
+                                   (worker->spec->port != 0 && other->spec->port == worker->spec->port) ||
                                    (worker->output != NULL && other->output == worker->output)))
             return true;
     return false;
@@ -280,27 +324,23 @@ static bool awaits_predecessor(const struct engine *engine, const struct worker 
 
 static void start_workers(struct engine *engine, const struct flowring_node_status *status) {
     for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
-        const struct step *step = worker->step;
+        const struct processor_spec *spec = worker->spec;
         if (worker_is_due(worker) && is_wanted(engine, worker, status) &&
-            !awaits_predecessor(engine, worker) && wire(engine, step->from, false, &worker->wiring.from) &&
-            wire(engine, step->to, true, &worker->wiring.to) &&
-            (worker->output == NULL || ledger_grants(&engine->ledger, worker->output, step->from)))
-            worker_start(worker, worker->output != NULL ? worker->output->state_key : worker->state_key);
+            !awaits_predecessor(engine, worker) && connect_queues(engine, spec) &&
+            (worker->output == NULL ||
+             inventory_grants(&engine->inventory, worker->output, spec_queue_name(spec, KEY_FROM))))
+            worker_start(worker, worker->output != NULL ? worker->output->state_key : spec->state_key);
     }
 }
 
-static void declare_input_ports(struct engine *engine) {
-    static_assert((int)INPUT_PORTS_MAX >= (int)FLOW_STEPS_MAX, "every step may be a port");
-    struct port_label labels[INPUT_PORTS_MAX];
+static void review_type(struct engine *engine, const struct processor_type *type) {
+    const struct processor_spec *specs[FLOW_PROCESSORS_MAX];
     size_t count = 0;
 
-    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
-        if (worker->is_obsolete || !step_is_input_port(worker->step))
-            continue;
-        labels[count].id = worker->step->input_port_id;
-        snprintf(labels[count++].name, sizeof labels->name, "%s", worker->step->name);
-    }
-    inlet_review(engine->config.inlet, labels, count, &engine->ledger.failure);
+    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+        if (!worker->is_obsolete && worker->spec->type == type)
+            specs[count++] = worker->spec;
+    type->review(&engine->inventory.host, specs, count, &engine->inventory.failure);
 }
 
 /* ---- Reviews ------------------------------------------------------------------------------------ */
@@ -309,25 +349,32 @@ static void review(struct engine *engine) {
     struct flowring_node_status status = {.size = sizeof status};
 
     if (flowring_node_status_get(engine->config.node, &status, NULL) != FLOWRING_OK ||
-        !ledger_load(&engine->ledger))
+        !inventory_load(&engine->inventory))
         return;
-    if (status.flow_version != engine->flow_version && status.flow_version != engine->refused_version)
+    if (!engine->is_fixed && status.flow_version != engine->flow_version &&
+        status.flow_version != engine->refused_version)
         follow_flow(engine);
     stop_workers(engine, &status);
     note_left_outputs(engine, &status);
-    ledger_tend_outputs(&engine->ledger, engine->flow != NULL, monotonic_ns() + REVIEW_WAIT_NS);
+    inventory_tend_outputs(&engine->inventory, engine->flow != NULL, monotonic_ns() + REVIEW_WAIT_NS);
     if (engine->flow != NULL)
         tend_queues(engine);
     start_workers(engine, &status);
-    ledger_save(&engine->ledger);
-    declare_input_ports(engine);
+    if (engine->is_fixed)
+        return;
+    inventory_save(&engine->inventory);
+    for (const struct processor_type *const *type = PROCESSOR_TYPES; *type != NULL; type++)
+        if ((*type)->review != NULL)
+            review_type(engine, *type);
 }
 
 void engine_review(struct engine *engine) {
-    struct failure *failure = &engine->ledger.failure;
+    struct failure *failure = &engine->inventory.failure;
 
     failure->message[0] = '\0';
     review(engine);
+    if (engine->is_fixed)
+        return;
     roll_take(engine->config.roll, engine->workers);
     engine_report_fitness(engine->config.node, engine->workers, engine->refusal.message,
                           engine->config.hang_ns);
@@ -337,12 +384,24 @@ void engine_review(struct engine *engine) {
     }
 }
 
+const struct failure *engine_failure(const struct engine *engine) {
+    return &engine->inventory.failure;
+}
+
+bool engine_runs_command(const struct engine *engine) {
+    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+        if (atomic_load(&worker->processor.running_command))
+            return true;
+    return false;
+}
+
 bool engine_has_recovered(const struct engine *engine) {
-    return ledger_is_recovered(&engine->ledger, NULL) && (engine->flow == NULL || engine->are_queues_open);
+    return inventory_is_recovered(&engine->inventory, NULL) &&
+           (engine->flow == NULL || engine->are_queues_open);
 }
 
 bool engine_has_finished(const struct engine *engine) {
-    return ledger_is_finished(&engine->ledger);
+    return inventory_is_finished(&engine->inventory);
 }
 
 /* A node stops as soon as it is removed, which may be before any review has seen that it is leaving. */
@@ -355,7 +414,7 @@ static void finish_outputs(struct engine *engine) {
     note_left_outputs(engine, &status);
     /* The first turn may only see the end of a recovery that was under way. */
     for (int turn = 0; turn < 2; turn++)
-        ledger_tend_outputs(&engine->ledger, false, deadline_ns);
+        inventory_tend_outputs(&engine->inventory, false, deadline_ns);
 }
 
 void engine_destroy(struct engine *engine) {
@@ -365,18 +424,18 @@ void engine_destroy(struct engine *engine) {
         processor_ask_to_stop(&worker->processor);
 
     /* Every one has its chance to end cleanly before a stuck one is freed by shutting the node down. */
-    uint64_t deadline_ns = monotonic_ns() + EXIT_GRACE_NS;
+    uint64_t deadline_ns = monotonic_ns() + (engine->is_fixed ? FIXED_EXIT_GRACE_NS : EXIT_GRACE_NS);
     for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
         struct failure stuck = {""};
         worker_reap(worker, deadline_ns);
         if (worker_is_running(worker) &&
-            !fail(&stuck, "the processor \"%s\" does not stop", worker->step->name))
+            !fail(&stuck, "the processor \"%s\" does not stop", worker->spec->name))
             flowring_set_fitness(engine->config.node, FLOWRING_UNFIT, stuck.message);
     }
     finish_outputs(engine);
     for (struct worker *worker; (worker = engine->workers) != NULL; worker_destroy(worker))
         engine->workers = worker->next;
-    ledger_fini(&engine->ledger);
+    inventory_fini(&engine->inventory);
     flow_destroy(engine->flow);
     free(engine);
 }

@@ -1,4 +1,4 @@
-/* Runs the cluster's flow on one node, and follows the changes of that flow and of the node's state. */
+/* Runs a flow on one node, and follows the changes of that flow and of the node's state. */
 #pragma once
 
 #include <flowring/flowring.h>
@@ -20,8 +20,23 @@ struct engine;
 /* Returns NULL without memory. */
 struct engine *engine_create(const struct engine_config *config);
 
+struct flow;
+struct processor_host;
+
+/*
+ * An engine that runs this flow instead of the cluster's, and takes it over. The host hears all that the
+ * processors tell. Returns NULL without memory.
+ */
+struct engine *engine_create_fixed(const struct processor_host *host, struct flow *flow);
+
 /* One thread calls it after each batch of the node's events, and at least every 250 ms. */
 void engine_review(struct engine *engine);
+
+/* Why the last review could not start part of the flow. Empty if it could. */
+const struct failure *engine_failure(const struct engine *engine);
+
+/* Whether a processor waits for a program of the user's. */
+bool engine_runs_command(const struct engine *engine);
 
 /* Every sink of the current flow has run its recovery, and the queues are open. */
 bool engine_has_recovered(const struct engine *engine);

@@ -9,11 +9,6 @@
 #define GIVING_WAY_NS (60 * SECOND_NS)
 #define RECOVERED_NS (2 * SECOND_NS)
 
-/* Others wait for programs and sockets, which may take any time. */
-static const char *files_of(const struct step *step) {
-    return step->path != NULL ? step->path : step->directory;
-}
-
 /* A thread that is not waiting for work, and yet gets no processor time, is stuck in a call. Each review
  * counts for a second at most, so that a process that was frozen is not taken for one that hangs. */
 static uint64_t time_stuck_ns(struct worker *worker, uint64_t now_ns) {
@@ -40,15 +35,15 @@ void engine_report_fitness(struct flowring_node *node, struct worker *workers, c
     bool needs_primary = false;
 
     for (struct worker *worker = workers; worker != NULL; worker = worker->next) {
-        const struct step *step = worker->step;
-        bool is_for_primary = !worker->is_obsolete && step->run_on == RUN_ON_PRIMARY;
+        const struct processor_spec *spec = worker->spec;
+        bool is_for_primary = !worker->is_obsolete && spec->run_on == RUN_ON_PRIMARY;
         needs_primary |= is_for_primary;
-        if (files_of(step) != NULL && time_stuck_ns(worker, now_ns) >= hang_ns)
+        if (spec->place != NULL && time_stuck_ns(worker, now_ns) >= hang_ns)
             fail(&hang, "the processor \"%s\" has hung for over %" PRIu64 " s at %s; check that mount",
-                 step->name, hang_ns / SECOND_NS, files_of(step));
-        if (files_of(step) != NULL && is_for_primary && keeps_failing(worker, now_ns))
-            fail(&failing, "the processor \"%s\" keeps failing at %s; see the bulletins", step->name,
-                 files_of(step));
+                 spec->name, hang_ns / SECOND_NS, spec->place);
+        if (spec->place != NULL && is_for_primary && keeps_failing(worker, now_ns))
+            fail(&failing, "the processor \"%s\" keeps failing at %s; see the bulletins", spec->name,
+                 spec->place);
     }
     if (*refusal != '\0' || has_failed(&hang))
         flowring_set_fitness(node, FLOWRING_UNFIT, *refusal != '\0' ? refusal : hang.message);

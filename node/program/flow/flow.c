@@ -17,7 +17,7 @@ const struct flow_queue *flow_find_queue(const struct flow *flow, const char *na
 static bool read_settings(struct document *document, const yaml_node_t *mapping,
                           struct flowring_setting *settings) {
     const char *keys[QUEUE_SETTINGS_MAX + 1] = {0};
-    struct entry entries[QUEUE_SETTINGS_MAX];
+    struct yaml_entry entries[QUEUE_SETTINGS_MAX];
     const struct flowring_option *option;
     struct flowring_error error;
     size_t count = 0;
@@ -26,7 +26,7 @@ static bool read_settings(struct document *document, const yaml_node_t *mapping,
         keys[count++] = option->name;
     if (!sort_entries(document, mapping, "a queue", "events: {strategy: round-robin}", keys, entries))
         return false;
-    for (const struct entry *entry = entries; entry < entries + count; entry++) {
+    for (const struct yaml_entry *entry = entries; entry < entries + count; entry++) {
         if (entry->value == NULL)
             continue;
         settings->name = entry->key;
@@ -40,7 +40,7 @@ static bool read_settings(struct document *document, const yaml_node_t *mapping,
 
 static bool read_queues(struct flow *flow, const yaml_node_t *mapping) {
     struct document *document = &flow->document;
-    struct entry entry;
+    struct yaml_entry entry;
     size_t count;
 
     if (!open_mapping(document, mapping, "queues", "queues: {events: {}}", FLOW_QUEUES_MAX, &count))
@@ -64,7 +64,7 @@ static bool read_queues(struct flow *flow, const yaml_node_t *mapping) {
 /* ---- Processors --------------------------------------------------------------------------------- */
 
 static bool check_queue_is_defined(const struct flow *flow, const char *name, size_t line) {
-    if (name == NULL || flow_find_queue(flow, name) != NULL)
+    if (flow_find_queue(flow, name) != NULL)
         return true;
 
     struct suggestion suggestion = {.typed = name};
@@ -84,43 +84,54 @@ static bool same_path(const char *first, const char *second) {
            strcmp(tidy[0], tidy[1]) == 0;
 }
 
-static bool check_against_earlier(const struct flow *flow, const struct step *step) {
-    for (struct step *const *earlier = flow->steps; *earlier != step; earlier++) {
-        if (strcmp((*earlier)->name, step->name) == 0)
-            return refuse(&flow->document, step->key_lines[KEY_NAME],
-                          "the name \"%s\" is already used on line %zu; give each processor its own",
-                          step->name, (*earlier)->key_lines[KEY_NAME]);
-        if (step->port != 0 && (*earlier)->port == step->port)
-            return refuse(&flow->document, step->key_lines[KEY_PORT],
-                          "\"%s\" already listens on this port, on line %zu; give each its own",
-                          (*earlier)->name, (*earlier)->key_lines[KEY_PORT]);
-        if (step_is_input_port(step) && strcmp((*earlier)->input_port_id.text, step->input_port_id.text) == 0)
-            return refuse(&flow->document, step->line,
-                          "\"%s\" already has this port-id, on line %zu; give each its own", (*earlier)->name,
-                          (*earlier)->line);
-        if (same_path((*earlier)->directory, step->directory))
-            return refuse(&flow->document, step->key_lines[KEY_DIRECTORY],
-                          "\"%s\" already writes to this directory, on line %zu; give each its own",
-                          (*earlier)->name, (*earlier)->key_lines[KEY_DIRECTORY]);
+static bool same_text(const char *first, const char *second) {
+    return first != NULL && second != NULL && strcmp(first, second) == 0;
+}
+
+static bool check_against(const struct document *document, const struct processor_spec *spec,
+                          const struct processor_spec *earlier) {
+    if (same_text(earlier->name, spec->name))
+        return refuse(document, spec_line(spec, "name"),
+                      "the name \"%s\" is already used on line %zu; give each processor its own", spec->name,
+                      spec_line(earlier, "name"));
+    if (spec->port != 0 && earlier->port == spec->port)
+        return refuse(document, spec_line_of_kind(spec, KEY_PORT),
+                      "\"%s\" already listens on this port, on line %zu; give each its own", earlier->name,
+                      spec_line_of_kind(earlier, KEY_PORT));
+    if (same_text(earlier->input_port_id, spec->input_port_id))
+        return refuse(document, spec->line, "\"%s\" already has this port-id, on line %zu; give each its own",
+                      earlier->name, earlier->line);
+    if (same_path(earlier->output_path, spec->output_path))
+        return refuse(document, spec_line_of_kind(spec, KEY_OUTPUT_PATH),
+                      "\"%s\" already writes to this directory, on line %zu; give each its own",
+                      earlier->name, spec_line_of_kind(earlier, KEY_OUTPUT_PATH));
+    return true;
+}
+
+static bool check_spec(const struct flow *flow, const struct processor_spec *spec) {
+    for (struct processor_spec *const *earlier = flow->specs; *earlier != spec; earlier++)
+        if (!check_against(&flow->document, spec, *earlier))
+            return false;
+    for (const struct processor_key *key = spec->type->keys; key->name != NULL; key++) {
+        const struct named_queue *queue = spec_queue(spec, key);
+        if (queue != NULL && !check_queue_is_defined(flow, queue->name, spec_line(spec, key->name)))
+            return false;
     }
     return true;
 }
 
-static bool read_steps(struct flow *flow, const yaml_node_t *list, const char *node_id) {
+static bool read_specs(struct flow *flow, const yaml_node_t *list, const char *node_id) {
     struct document *document = &flow->document;
     size_t count;
 
-    if (!open_list(document, list, "processors", "- {name: drop, type: discard, from: events}",
-                   FLOW_STEPS_MAX, &count))
+    if (!open_list(document, list, "processors", SPEC_EXAMPLE, FLOW_PROCESSORS_MAX, &count))
         return false;
     for (size_t index = 0; index < count; index++) {
-        struct step *step = step_read(document, list_item(document, list, index), node_id);
-        if (step == NULL)
+        struct processor_spec *spec = spec_read(document, sequence_item(document, list, index), node_id);
+        if (spec == NULL)
             return false;
-        flow->steps[flow->step_count++] = step;
-        if (!check_against_earlier(flow, step) ||
-            !check_queue_is_defined(flow, step->from, step->key_lines[KEY_FROM]) ||
-            !check_queue_is_defined(flow, step->to, step->key_lines[KEY_TO]))
+        flow->specs[flow->spec_count++] = spec;
+        if (!check_spec(flow, spec))
             return false;
     }
     return true;
@@ -136,49 +147,48 @@ static bool stays_local(const struct flow *flow, const char *queue) {
     return false;
 }
 
-/* The first thing about a step that is probably not meant is "refused", into a failure that is not the
- * flow's. */
-static void find_doubt(const struct flow *flow, const struct step *step, struct failure *doubt) {
-    const struct document sheet = {.file_name = flow->document.file_name, .failure = doubt};
-    bool on_primary = step->run_on == RUN_ON_PRIMARY;
-    const char *file_path = step->port == 0 ? step->path : NULL;
+/* Puts into `warning` the first thing about a processor that is legal but probably not meant. */
+static void find_warning(const struct flow *flow, const struct processor_spec *spec,
+                         struct failure *warning) {
+    const struct document sheet = {.file_name = flow->document.file_name, .failure = warning};
+    const char *from = spec_queue_name(spec, KEY_FROM);
+    const char *to = spec_queue_name(spec, KEY_TO);
+    bool on_primary = spec->run_on == RUN_ON_PRIMARY;
 
-    if (on_primary && step->from == NULL && stays_local(flow, step->to))
-        refuse(
-            &sheet, step->key_lines[KEY_TO],
-            "\"%s\" runs only on the primary and the queue \"%s\" is local, so one node does all the work; "
-            "give the queue a strategy such as round-robin",
-            step->name, step->to);
-    if (on_primary && step->from != NULL)
-        refuse(&sheet, step->key_lines[KEY_RUN_ON],
+    if (on_primary && from == NULL && to != NULL && stays_local(flow, to))
+        refuse(&sheet, spec_line_of_kind(spec, KEY_TO),
+               "\"%s\" runs only on the primary and the queue \"%s\" is local, so one node does all the "
+               "work; give the queue a strategy such as round-robin",
+               spec->name, to);
+    if (on_primary && from != NULL)
+        refuse(&sheet, spec_line(spec, "run-on"),
                "\"%s\" runs only on the primary, so what other nodes hold of the queue \"%s\" waits there; "
                "use run-on: all",
-               step->name, step->from);
-    if (on_primary && file_path != NULL && strstr(file_path, "${node}") != NULL)
-        refuse(&sheet, step->key_lines[KEY_PATH],
+               spec->name, from);
+    if (on_primary && spec->input_path != NULL && strstr(spec->input_path, NODE_VARIABLE) != NULL)
+        refuse(&sheet, spec_line_of_kind(spec, KEY_INPUT_PATH),
                "\"%s\" keeps one position for the cluster, but its path differs by node; add run-on: all",
-               step->name);
-    for (size_t index = 0; index < flow->step_count; index++) {
-        const struct step *other = flow->steps[index];
-        if (other->line < step->line && other->from != NULL && step->from != NULL &&
-            strcmp(other->from, step->from) == 0)
-            refuse(&sheet, step->key_lines[KEY_FROM],
+               spec->name);
+    for (size_t index = 0; index < flow->spec_count; index++) {
+        const struct processor_spec *other = flow->specs[index];
+        if (other->line < spec->line && same_text(spec_queue_name(other, KEY_FROM), from))
+            refuse(&sheet, spec_line_of_kind(spec, KEY_FROM),
                    "\"%s\" also takes from the queue \"%s\", and each flowfile goes to only one of them; for "
                    "copies, give each a queue and a source of its own",
-                   other->name, step->from);
-        if (same_path(other->directory, file_path))
-            refuse(&sheet, step->key_lines[KEY_PATH],
+                   other->name, from);
+        if (same_path(other->output_path, spec->input_path))
+            refuse(&sheet, spec_line_of_kind(spec, KEY_INPUT_PATH),
                    "\"%s\" writes to this directory, so its output is read again; write elsewhere",
                    other->name);
     }
 }
 
 static bool collect_warnings(struct flow *flow) {
-    for (size_t index = 0; index < flow->step_count; index++) {
-        struct failure doubt = {""};
-        find_doubt(flow, flow->steps[index], &doubt);
-        if (has_failed(&doubt))
-            record_add_text(&flow->warnings, doubt.message);
+    for (size_t index = 0; index < flow->spec_count; index++) {
+        struct failure warning = {""};
+        find_warning(flow, flow->specs[index], &warning);
+        if (has_failed(&warning))
+            record_add_text(&flow->warnings, warning.message);
     }
     return !flow->warnings.failed || fail(flow->document.failure, "out of memory");
 }
@@ -197,16 +207,16 @@ const char *flow_warning(const struct flow *flow, size_t index) {
 static bool read_flow(struct flow *flow, const char *node_id) {
     static const char *const keys[] = {"queues", "processors", NULL};
     struct document *document = &flow->document;
-    struct entry sections[2];
+    struct yaml_entry sections[2];
 
     if (!sort_entries(document, yaml_document_get_root_node(&document->yaml), "a flow",
                       "\"queues:\" and \"processors:\", each with its entries below it", keys, sections))
         return false;
-    /* An empty file is far more often an accident than a wish to stop everything. */
+    /* An empty file is far more often an accident than an order to stop everything. */
     if (sections[0].value == NULL && sections[1].value == NULL)
         return refuse(document, 1,
                       "the flow is empty; give queues and processors, or \"processors: []\" to run nothing");
-    return read_queues(flow, sections[0].value) && read_steps(flow, sections[1].value, node_id) &&
+    return read_queues(flow, sections[0].value) && read_specs(flow, sections[1].value, node_id) &&
            collect_warnings(flow);
 }
 
@@ -231,7 +241,7 @@ bool flow_parse_for_node(struct flowring_slice text, const char *file_name, cons
 
 bool flow_parse(struct flowring_slice text, const char *file_name, struct flow **flow,
                 struct failure *failure) {
-    return flow_parse_for_node(text, file_name, "${node}", flow, failure);
+    return flow_parse_for_node(text, file_name, NODE_VARIABLE, flow, failure);
 }
 
 const char *const *flow_queue_names(const struct flow *flow) {
@@ -239,18 +249,18 @@ const char *const *flow_queue_names(const struct flow *flow) {
 }
 
 const char *flow_listener(const struct flow *flow, size_t index, uint16_t *port) {
-    for (struct step *const *step = flow->steps; step < flow->steps + flow->step_count; step++) {
-        if ((*step)->port != 0 && index-- == 0) {
-            *port = (uint16_t)(*step)->port;
-            return (*step)->name;
+    for (struct processor_spec *const *spec = flow->specs; spec < flow->specs + flow->spec_count; spec++) {
+        if ((*spec)->port != 0 && index-- == 0) {
+            *port = (*spec)->port;
+            return (*spec)->name;
         }
     }
     return NULL;
 }
 
 bool flow_has_input_port(const struct flow *flow) {
-    for (size_t index = 0; index < flow->step_count; index++)
-        if (step_is_input_port(flow->steps[index]))
+    for (size_t index = 0; index < flow->spec_count; index++)
+        if (flow->specs[index]->input_port_id != NULL)
             return true;
     return false;
 }
@@ -258,8 +268,8 @@ bool flow_has_input_port(const struct flow *flow) {
 void flow_destroy(struct flow *flow) {
     if (flow == NULL)
         return;
-    for (size_t index = 0; index < flow->step_count; index++)
-        step_destroy(flow->steps[index]);
+    for (size_t index = 0; index < flow->spec_count; index++)
+        spec_destroy(flow->specs[index]);
     encoder_fini(&flow->warnings);
     document_free(&flow->document);
     free(flow);

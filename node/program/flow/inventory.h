@@ -8,12 +8,12 @@
  */
 #pragma once
 
-#include "node/program/flow/spec_reader.h"
+#include "node/program/flow/spec.h"
 
 #include <limits.h>
 
-struct ledger_queue {
-    struct ledger_queue *next;
+struct inventory_queue {
+    struct inventory_queue *next;
     char name[FLOW_NAME_BYTES_MAX + 1];
     struct flowring_queue *handle; /* NULL until it is opened. */
     uint64_t opened_ns;
@@ -29,20 +29,20 @@ struct output {
     char state_key[48];
     char directory[PATH_MAX]; /* Absolute. */
     char queue_name[FLOW_NAME_BYTES_MAX + 1];
-    enum write_format format;
+    uint64_t format;
 
     bool is_recovered;
     bool is_left;        /* No sink is expected to write to it on this node again, */
     bool is_finished;    /* and its files have been finished since one last did. */
     size_t worker_count; /* At 0 it is retired. */
-    struct write_plan chore_plan;
-    struct processor chore; /* Recovers or finishes it. */
+    struct output_job job;
+    struct processor tender; /* Recovers or finishes it. */
 };
 
-struct ledger {
+struct inventory {
     struct processor_host host;
     struct flowring_session *session;
-    struct ledger_queue *queues;
+    struct inventory_queue *queues;
     struct output *outputs;
     bool is_loaded;
     bool has_changed;
@@ -51,25 +51,30 @@ struct ledger {
 };
 
 /* Set `host`, and zero the rest. Both return false while they are not done, and are to be called again. */
-bool ledger_load(struct ledger *ledger);
-bool ledger_save(struct ledger *ledger);
-void ledger_fini(struct ledger *ledger);
+bool inventory_load(struct inventory *inventory);
+bool inventory_save(struct inventory *inventory);
+void inventory_fini(struct inventory *inventory);
+
+/* Takes the place of loading, for an inventory that is never saved. */
+void inventory_start_empty(struct inventory *inventory);
 
 /* Both find or add it. They return NULL on failure. */
-struct ledger_queue *ledger_queue(struct ledger *ledger, const char *name, struct failure *failure);
-struct output *ledger_output(struct ledger *ledger, const struct step *step, struct failure *failure);
+struct inventory_queue *inventory_queue(struct inventory *inventory, const char *name,
+                                        struct failure *failure);
+struct output *inventory_output(struct inventory *inventory, const struct processor_spec *spec,
+                                struct failure *failure);
 
 /*
  * Recovers the outputs from before this start, and finishes those that are left. With `retires`, it also
  * finishes and forgets those of no worker.
  */
-void ledger_tend_outputs(struct ledger *ledger, bool retires, uint64_t deadline_ns);
+void inventory_tend_outputs(struct inventory *inventory, bool retires, uint64_t deadline_ns);
 
 /* Whether every sink that took from this queue, or from any if it is NULL, has had its recovery. */
-bool ledger_is_recovered(const struct ledger *ledger, const char *queue_name);
+bool inventory_is_recovered(const struct inventory *inventory, const char *queue_name);
 
 /* Whether the files of every output are finished. */
-bool ledger_is_finished(const struct ledger *ledger);
+bool inventory_is_finished(const struct inventory *inventory);
 
 /* Whether a sink may start on the output. It records which queue that sink takes from. */
-bool ledger_grants(struct ledger *ledger, struct output *output, const char *queue_name);
+bool inventory_grants(struct inventory *inventory, struct output *output, const char *queue_name);

@@ -15,10 +15,10 @@ void roll_take(struct roll *roll, const struct worker *workers) {
     for (const struct worker *worker = workers; worker != NULL; worker = worker->next) {
         if (worker->is_obsolete)
             continue;
-        *entry = (struct roll_entry){.type = worker->step->type->name,
+        *entry = (struct roll_entry){.type = worker->spec->type->name,
                                      .is_running = worker_is_running(worker),
                                      .failure_count = worker->failure_count};
-        snprintf(entry->name, sizeof entry->name, "%s", worker->step->name);
+        snprintf(entry->name, sizeof entry->name, "%s", worker->spec->name);
         entry++;
     }
     pthread_mutex_lock(&roll->lock);

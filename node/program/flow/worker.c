@@ -1,6 +1,7 @@
 #include "node/program/flow/worker.h"
 
 #include "node/program/base/clock.h"
+#include "transport/base/backoff.h"
 
 #include <xxhash.h>
 
@@ -9,18 +10,20 @@
 #define REMINDER_NS (300 * SECOND_NS)
 
 static void hear(void *context, const struct processor *processor, enum processor_news news) {
-    (void)processor;
-    ((struct worker *)context)->news_count += news == PROCESSOR_DELIVERED;
+    struct worker *worker = context;
+
+    worker->news_count += news == PROCESSOR_DELIVERED;
+    if (worker->engine_host->hear != NULL)
+        worker->engine_host->hear(worker->engine_host->context, processor, news);
 }
 
-struct worker *worker_create(struct step *step, const struct processor_host *host, const char *data_dir) {
+struct worker *worker_create(struct processor_spec *spec, const struct processor_host *host) {
     struct worker *worker = calloc(1, sizeof *worker);
 
     if (worker == NULL)
         return NULL;
-    worker->step = step;
-    worker->wiring = (struct wiring){.step = step, .data_dir = data_dir};
-    snprintf(worker->state_key, sizeof worker->state_key, "%s:%s", step->type->name, step->name);
+    worker->spec = spec;
+    worker->engine_host = host;
     worker->host = *host;
     worker->host.context = worker;
     worker->host.hear = hear;
@@ -36,7 +39,7 @@ static void tell_failure(struct worker *worker, uint64_t now_ns) {
         return;
     worker->told_digest = digest;
     worker->told_ns = now_ns;
-    post_bulletin(worker->host.node, "the processor \"%s\" failed%s: %s", worker->step->name,
+    post_bulletin(worker->host.node, "the processor \"%s\" failed%s: %s", worker->spec->name,
                   processor_is_stopping(&worker->processor) ? "" : ", and will try again", message);
 }
 
@@ -47,11 +50,13 @@ static void plan_next_start(struct worker *worker) {
     /* A sink's first news is only that it has recovered. */
     if (worker->news_count > 1 || now_ns - worker->started_ns > BACKOFF_NS_MAX)
         worker->backoff_ns = 0;
-    if (has_failed(&processor->failure)) {
+    if (has_failed(&processor->failure) && !worker->host.is_long_running) {
+        worker->has_finished = true; /* The host has heard of the failure, and ends the run. */
+    } else if (has_failed(&processor->failure)) {
         worker->failure_count++;
         worker->is_flow_at_fault = processor->pattern_gave_up;
         tell_failure(worker, now_ns);
-        worker->backoff_ns = MIN(MAX(2 * worker->backoff_ns, BACKOFF_NS_MIN), BACKOFF_NS_MAX);
+        worker->backoff_ns = backoff_next(worker->backoff_ns, BACKOFF_NS_MIN, BACKOFF_NS_MAX);
         worker->next_start_ns = now_ns + worker->backoff_ns;
     } else {
         worker->has_finished = !processor->deposed && !processor_is_stopping(processor);
@@ -65,11 +70,13 @@ bool worker_is_due(const struct worker *worker) {
 void worker_start(struct worker *worker, const char *state_key) {
     worker->news_count = 0;
     worker->started_ns = monotonic_ns();
-    worker->processor = (struct processor){.host = &worker->host,
-                                           .name = worker->step->name,
-                                           .state_key = state_key,
-                                           .main = worker->step->type->main,
-                                           .config = &worker->wiring};
+    worker->processor = (struct processor){
+        .host = &worker->host,
+        .name = worker->spec->name,
+        .state_key = state_key,
+        .scope = worker->spec->run_on == RUN_ON_PRIMARY ? FLOWRING_CLUSTER_STATE : FLOWRING_LOCAL_STATE,
+        .main = worker->spec->type->main,
+        .config = worker->spec->config};
     if (!processor_start(&worker->processor, &worker->processor.failure))
         plan_next_start(worker);
 }
@@ -82,6 +89,6 @@ void worker_reap(struct worker *worker, uint64_t deadline_ns) {
 
 void worker_destroy(struct worker *worker) {
     processor_join(&worker->processor, 0);
-    step_destroy(worker->step);
+    spec_destroy(worker->spec);
     free(worker);
 }

@@ -1,17 +1,16 @@
-/* Keeps one step running while it is wanted: starts it, stops it, and starts it again after a failure. */
+/* Keeps one spec running while it is wanted: starts it, stops it, and starts it again after a failure. */
 #pragma once
 
-#include "node/program/flow/spec_reader.h"
+#include "node/program/flow/spec.h"
 
 struct worker {
     struct worker *next;
-    struct step *step;
-    bool is_obsolete;      /* The flow no longer has its step. */
-    struct output *output; /* Of a write step. */
-    struct wiring wiring;
-    char state_key[FLOWRING_NAME_BYTES_MAX + 1]; /* With its type, so that no other type reads that state. */
+    struct processor_spec *spec;
+    bool is_obsolete;      /* The flow no longer has its spec. */
+    struct output *output; /* NULL unless its spec has an `output_path`. */
 
-    struct processor_host host;
+    const struct processor_host *engine_host;
+    struct processor_host host; /* A copy of that, by which the worker hears of news first. */
     struct processor processor;
     bool has_finished; /* It has done all that it ever will. */
     uint64_t news_count;
@@ -28,8 +27,8 @@ struct worker {
     uint64_t stuck_ns;
 };
 
-/* Takes over `step`, unless it returns NULL for lack of memory. */
-struct worker *worker_create(struct step *step, const struct processor_host *host, const char *data_dir);
+/* Takes over `spec`, unless it returns NULL for lack of memory. */
+struct worker *worker_create(struct processor_spec *spec, const struct processor_host *host);
 
 /* Waits for its thread: see processor_join(). */
 void worker_destroy(struct worker *worker);

@@ -7,7 +7,7 @@ bool committer_load(struct committer *committer, struct record *saved) {
     *saved = (struct record){0};
     committer->count = 0;
     do
-        status = flowring_state_get(processor->session, committer->scope, processor->state_key, &saved->rest,
+        status = flowring_state_get(processor->session, processor->scope, processor->state_key, &saved->rest,
                                     PROCESSOR_TICK_MS);
     while (processor_retries(processor, status));
     return processor_check(processor, processor->session, status);
@@ -35,9 +35,9 @@ bool committer_start(struct committer *committer, const struct encoder *state) {
 
     uint64_t *ticket = &committer->tickets[committer->count++ % COMMITS_IN_FLIGHT];
     enum flowring_status status =
-        flowring_state_set(processor->session, committer->scope, processor->state_key, encoder_slice(state));
+        flowring_state_set(processor->session, processor->scope, processor->state_key, encoder_slice(state));
     if (committer->is_catching_up)
-        flowring_state_lags(processor->session, committer->scope, processor->state_key);
+        flowring_state_lags(processor->session, processor->scope, processor->state_key);
     if (status == FLOWRING_OK)
         do
             status = flowring_commit_async(processor->session, ticket, PROCESSOR_TICK_MS);

@@ -9,7 +9,6 @@ enum { COMMITS_IN_FLIGHT = 4 };
 struct committer {
     /* Set by the caller, who leaves the rest zero. */
     struct processor *processor;
-    enum flowring_state_scope scope;
     bool is_catching_up; /* See committer_note_caught_up(). */
 
     uint64_t tickets[COMMITS_IN_FLIGHT];

@@ -30,8 +30,6 @@ static void release(struct processor *processor) {
 bool processor_start(struct processor *processor, struct failure *failure) {
     struct flowring_error error;
 
-    if (processor->state_key == NULL)
-        processor->state_key = processor->name;
     if (flowring_session_create(processor->host->node, &processor->session, &error) != FLOWRING_OK)
         return fail(failure, "%s", error.message);
     processor->stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -144,7 +142,8 @@ void processor_report(struct processor *processor, const char *format, ...) {
 }
 
 void processor_tell(struct processor *processor, enum processor_news news) {
-    processor->host->hear(processor->host->context, processor, news);
+    if (processor->host->hear != NULL)
+        processor->host->hear(processor->host->context, processor, news);
 }
 
 void processor_tell_failure(struct processor *processor) {

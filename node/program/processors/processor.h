@@ -1,6 +1,6 @@
 /*
  * A processor is a function that runs on a thread of its own with a session of its own, until it is done,
- * fails or is asked to stop. Each type is one file, and a header with its config and that function.
+ * fails or is asked to stop. type.h says how a flow names and configures one.
  *
  * Inside a processor, a function that returns false means "go no further". It has set `failure` unless the
  * reason is a stop or the loss of the primary role.
@@ -39,11 +39,13 @@ struct processor;
 struct processor_host {
     struct flowring_node *node;
     const char *node_id;
+    const char *data_dir;
     const struct network *network; /* NULL under `flowring run`, whose processors use none. */
+    struct inlet *inlet;           /* The node's Site-to-Site server. Likewise. */
     bool sync;                     /* The node's durability is `sync`, so output must be synced too. */
     bool is_long_running; /* Nobody can put things right and start over, so report damage and go on. */
     void *context;
-    /* Called on the processor's thread, so it may read `totals` and `failure`. */
+    /* Called on the processor's thread, so it may read `totals` and `failure`. May be NULL. */
     void (*hear)(void *context, const struct processor *processor, enum processor_news news);
 };
 
@@ -53,7 +55,8 @@ struct processor {
     /* Set before processor_start(), and borrowed until processor_join(). */
     const struct processor_host *host;
     const char *name;
-    const char *state_key; /* NULL for the name. */
+    const char *state_key;
+    enum flowring_state_scope scope; /* Where a source keeps its position. */
     processor_main *main;
     const void *config;
 

@@ -11,6 +11,8 @@
 
 enum split { SPLIT_LINES, SPLIT_FILES, SPLIT_PACKAGE };
 
+#define SPLIT_CHOICES CHOICES("lines", "files", "flowfile-v3")
+
 enum { SPLITTER_WINDOW_BYTES = 1024 * 1024 };
 
 struct splitter {

@@ -1,21 +1,28 @@
 #include "node/program/cli/run/member.h"
 
+#include "node/program/base/clock.h"
 #include "node/program/base/files.h"
 #include "node/program/base/format.h"
 #include "node/program/cli/run/display.h"
 #include "node/program/cli/run/work_dir.h"
+#include "node/program/flow/contents.h"
+#include "node/program/flow/engine.h"
 #include "node/program/processors/exec/exec.h"
 #include "node/program/processors/read_inputs/read_inputs.h"
 #include "node/program/processors/write/write.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { PROCESSOR_GRACE_MS = 1000 };
+#define QUEUE_NAME "run"
 
-struct member {
+enum { REVIEW_INTERVAL_MS = 50 };
+
+struct run_member {
     const struct run *run;
     int channel;
     int output_lock;
@@ -23,13 +30,14 @@ struct member {
     struct work_path data_dir;
     struct flowring_queue *queue;
     struct processor_host host;
-    struct processor source;
-    struct processor sink;
+    struct engine *engine;
+    char out_directory[PATH_MAX + sizeof(struct node_id)];
+    const char *command[4];
     struct failure failure;
 };
 
 /* A report fails only if the parent is gone, and then this process is about to be killed. */
-static void send_report(const struct member *member, struct report *report, const char *message) {
+static void send_report(const struct run_member *member, struct report *report, const char *message) {
     snprintf(report->message, sizeof report->message, "%s", message);
     (void)channel_send(member->channel, report, offsetof(struct report, message) + strlen(report->message));
 }
@@ -48,7 +56,7 @@ static void hear_processor(void *context, const struct processor *processor, enu
 
 /* In one piece, so that the lines of different nodes' commands never run into each other. */
 static bool print_command_output(void *context, int fd) {
-    const struct member *member = context;
+    const struct run_member *member = context;
     int destination = member->run->options.json ? STDERR_FILENO : STDOUT_FILENO;
 
     if (lockf(member->output_lock, F_LOCK, 0) != 0)
@@ -63,7 +71,7 @@ static bool print_command_output(void *context, int fd) {
     return printed;
 }
 
-static bool open_node(struct member *member) {
+static bool open_node(struct run_member *member) {
     const struct run *run = member->run;
     struct setting_list settings = run->arguments.node;
     struct work_path cluster_dir = work_path(run, WORK_CLUSTER);
@@ -76,20 +84,91 @@ static bool open_node(struct member *member) {
     settings_set(&settings, "balance-port", "0");
     settings_set(&settings, "min-nodes", node_count.text); /* So shares are equal from the first flowfile. */
     return (flowring_open(settings.items, &member->host.node, &error) == FLOWRING_OK &&
-            flowring_queue_open(member->host.node, "run", run->arguments.queue.items, &member->queue,
+            flowring_queue_open(member->host.node, QUEUE_NAME, run->arguments.queue.items, &member->queue,
                                 &error) == FLOWRING_OK) ||
            fail(&member->failure, "%s", error.message);
 }
 
-static bool send_pulse(struct member *member) {
-    struct flowring_event event = {.size = sizeof event};
+/* ---- The flow ----------------------------------------------------------------------------------- */
+
+/* Returns the config to fill in, or NULL without memory. The name is also the key of the stored state. */
+static void *add_processor(struct flow *flow, const struct processor_type *type, const char *name) {
+    struct processor_spec *spec = spec_create(type);
+
+    if (spec == NULL)
+        return NULL;
+    flow->specs[flow->spec_count++] = spec;
+    spec->name = name;
+    name_copy(spec->state_key, name);
+    return spec->config;
+}
+
+static bool add_source(const struct run *run, struct flow *flow) {
+    struct read_inputs_config *config = add_processor(flow, &READ_INPUTS_TYPE, "read");
+
+    if (config == NULL)
+        return false;
+    config->to.name = QUEUE_NAME;
+    config->list_fd = run->inputs.list_fd;
+    config->split = run->options.split;
+    config->extractor = run->extractor;
+    return true;
+}
+
+static bool add_write_sink(struct run_member *member, struct flow *flow) {
+    const struct run_options *options = &member->run->options;
+    struct write_config *config = add_processor(flow, &WRITE_TYPE, "deliver");
+
+    if (config == NULL)
+        return false;
+    snprintf(member->out_directory, sizeof member->out_directory, "%s/%s", options->out, member->id.text);
+    config->from.name = QUEUE_NAME;
+    config->directory = member->out_directory;
+    config->format = options->split == SPLIT_LINES ? WRITE_LINES : WRITE_FILES;
+    return true;
+}
+
+static bool add_exec_sink(struct run_member *member, struct flow *flow) {
+    const struct run_options *options = &member->run->options;
+    struct exec_config *config = add_processor(flow, &EXEC_TYPE, "deliver");
+
+    if (config == NULL)
+        return false;
+    memcpy(member->command, (const char *[]){"/bin/sh", "-c", options->exec, NULL}, sizeof member->command);
+    config->from.name = QUEUE_NAME;
+    config->input_split = options->split;
+    config->argv = member->command;
+    config->label = "the --exec command";
+    config->print = print_command_output;
+    config->print_context = member;
+    return true;
+}
+
+/* The flow is made as structs, since a flow file cannot hold every path and command that a shell can. */
+static bool start_engine(struct run_member *member) {
+    const struct run *run = member->run;
+    const struct flowring_setting *settings = run->arguments.queue.items;
+    struct flow *flow = calloc(1, sizeof *flow);
+
+    if (flow != NULL && add_source(run, flow) &&
+        (run->options.out != NULL ? add_write_sink : add_exec_sink)(member, flow)) {
+        flow->queue_names[flow->queue_count++] = QUEUE_NAME;
+        for (size_t index = 0; index < QUEUE_SETTINGS_MAX && settings[index].name != NULL; index++)
+            flow->queues[0].settings[index] = settings[index];
+        member->engine = engine_create_fixed(&member->host, flow);
+    } else {
+        flow_destroy(flow);
+    }
+    return member->engine != NULL || fail(&member->failure, "out of memory");
+}
+
+/* ---- The loop ----------------------------------------------------------------------------------- */
+
+static bool send_pulse(struct run_member *member) {
     struct flowring_node_status node = {.size = sizeof node};
     struct flowring_queue_status queue = {.size = sizeof queue};
     struct flowring_error error;
 
-    while (flowring_event_next(member->host.node, &event, 0) == FLOWRING_OK)
-        if (event.kind == FLOWRING_EVENT_BULLETIN)
-            send_report(member, &(struct report){.kind = REPORT_BULLETIN}, event.message);
     if (flowring_node_status_get(member->host.node, &node, &error) != FLOWRING_OK)
         return fail(&member->failure, "%s", error.message);
     flowring_queue_status_get(member->queue, &queue);
@@ -97,62 +176,61 @@ static bool send_pulse(struct member *member) {
                 &(struct report){.kind = REPORT_PULSE,
                                  .holds_flowfiles = queue.queued_count + queue.outbound_count > 0,
                                  .disk_full = node.disk_full,
-                                 .running_command = atomic_load(&member->sink.running_command)},
+                                 .running_command = engine_runs_command(member->engine)},
                 "");
     return true;
 }
 
-static void pulse_until_told_to_stop(struct member *member) {
-    char order;
+static bool review(struct run_member *member) {
+    struct flowring_event event = {.size = sizeof event};
+    const struct failure *failure = engine_failure(member->engine);
 
-    while (channel_receive(member->channel, &order, sizeof order, MEMBER_PULSE_MS) == CHANNEL_TIMEOUT)
-        if (!send_pulse(member))
-            return;
+    while (flowring_event_next(member->host.node, &event, 0) == FLOWRING_OK)
+        if (event.kind == FLOWRING_EVENT_BULLETIN)
+            send_report(member, &(struct report){.kind = REPORT_BULLETIN}, event.message);
+    engine_review(member->engine);
+    return !has_failed(failure) || fail(&member->failure, "%s", failure->message);
 }
 
-static void run_processors(struct member *member) {
-    const struct run *run = member->run;
-    const struct run_options *options = &run->options;
-    char directory[PATH_MAX + sizeof member->id] = "";
-    const struct read_inputs_config reading = {run->inputs.list_fd, options->split, run->extractor,
-                                               member->queue};
-    const struct write_config writing = {member->queue, directory};
-    const struct exec_config feeding = {.from = member->queue,
-                                        .split = options->split,
-                                        .argv = (const char *[]){"/bin/sh", "-c", options->exec, NULL},
-                                        .label = "the --exec command",
-                                        .spool_directory = member->data_dir.text,
-                                        .take_output = print_command_output};
+static void serve_until_told_to_stop(struct run_member *member) {
+    struct pollfd watched[] = {{.fd = member->channel, .events = POLLIN},
+                               {.fd = flowring_event_fd(member->host.node), .events = POLLIN}};
+    uint64_t pulsed_ns = monotonic_ns();
+    eventfd_t count;
+    char order;
 
-    member->source =
-        (struct processor){.host = &member->host, .name = "read", .main = read_inputs, .config = &reading};
-    member->sink =
-        (struct processor){.host = &member->host, .name = "deliver", .main = exec_sink, .config = &feeding};
-    if (options->out != NULL) {
-        snprintf(directory, sizeof directory, "%s/%s", options->out, member->id.text);
-        member->sink.main = options->split == SPLIT_LINES ? write_lines : write_files;
-        member->sink.config = &writing;
+    while (review(member)) {
+        if (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), REVIEW_INTERVAL_MS)) < 0 ||
+            (watched[1].revents != 0 && eventfd_read(watched[1].fd, &count) != 0)) {
+            fail_errno(&member->failure, "cannot wait for the node's events");
+            return;
+        }
+        /* The order is read, since closing a channel with a message unread would reset it for the parent. */
+        if (watched[0].revents != 0 &&
+            channel_receive(member->channel, &order, sizeof order, 0) != CHANNEL_TIMEOUT)
+            return;
+        if (monotonic_ns() - pulsed_ns >= MEMBER_PULSE_MS * MILLISECOND_NS) {
+            pulsed_ns = monotonic_ns();
+            if (!send_pulse(member))
+                return;
+        }
     }
-    if (processor_start(&member->sink, &member->failure) &&
-        processor_start(&member->source, &member->failure))
-        pulse_until_told_to_stop(member);
-    processor_ask_to_stop(&member->source);
-    processor_join(&member->sink, PROCESSOR_GRACE_MS);
-    processor_join(&member->source, PROCESSOR_GRACE_MS);
 }
 
 int member_main(int channel, void *context) {
     const struct member_brief *brief = context;
-    struct member member = {.run = brief->run, .channel = channel, .output_lock = brief->output_lock};
+    struct run_member member = {.run = brief->run, .channel = channel, .output_lock = brief->output_lock};
 
     member.id = node_id_of(brief->index);
     member.data_dir = work_path(member.run, member.id.text);
     member.host = (struct processor_host){.node_id = member.id.text,
+                                          .data_dir = member.data_dir.text,
                                           .sync = run_has_durability(member.run, "sync"),
                                           .context = &member,
                                           .hear = hear_processor};
-    if (open_node(&member))
-        run_processors(&member);
+    if (open_node(&member) && start_engine(&member))
+        serve_until_told_to_stop(&member);
+    engine_destroy(member.engine);
     if (has_failed(&member.failure))
         send_report(&member, &(struct report){.kind = REPORT_FAILED}, member.failure.message);
     flowring_close(member.host.node);

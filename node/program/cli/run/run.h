@@ -6,7 +6,7 @@
  *     plan.c         what a run is, so that only the same one resumes it
  *     work_dir.c     where the plan and the journals live
  *     supervisor.c   the parent: starts and restarts nodes, and decides when the run is complete
- *     member.c       a child: one node with its source and its sink
+ *     member.c       a child: one node, whose engine runs a flow of a source and a sink
  *     display.c      the progress bar and the closing table
  */
 #pragma once

@@ -3,8 +3,7 @@
 
 #include "node/program/processors/splitter.h"
 #include "node/program/processors/tree.h"
-
-#define DIRECTORY_SETTLE_PRESET "5 sec"
+#include "node/program/processors/type.h"
 
 struct directory_config {
     const char *path;
@@ -12,9 +11,10 @@ struct directory_config {
     uint64_t settle_ns; /* How long a file must have been left alone. */
     bool deletes;
     enum links links;
-    enum flowring_state_scope scope;
     struct extractor *extractor;
-    struct flowring_queue *to;
+    struct named_queue to;
 };
+
+extern const struct processor_type DIRECTORY_TYPE;
 
 processor_main directory_main;

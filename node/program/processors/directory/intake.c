@@ -34,9 +34,8 @@ bool intake_open(struct intake *intake, struct processor *processor, const struc
     intake->config = config;
     intake->tree.fd = -1;
     intake->told.count_max = intake->refused.count_max = TOLD_MAX;
-    intake->committer =
-        (struct committer){.processor = processor, .scope = config->scope, .is_catching_up = true};
-    intake->splitter.queue = config->to;
+    intake->committer = (struct committer){.processor = processor, .is_catching_up = true};
+    intake->splitter.queue = config->to.handle;
     intake->splitter.split = config->split;
     intake->splitter.extractor = config->extractor;
     intake->commit_bytes = splitter_commit_bytes(&intake->splitter);

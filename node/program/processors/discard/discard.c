@@ -1,9 +1,14 @@
+/* The sink that acknowledges flowfiles and keeps nothing. */
 #include "node/program/processors/discard/discard.h"
 
 enum { TAKE_COUNT_MAX = 64 * 1024 };
 
-void discard(struct processor *processor, const void *config) {
-    struct flowring_queue *from = ((const struct discard_config *)config)->from;
+struct discard_config {
+    struct named_queue from;
+};
+
+static void discard(struct processor *processor, const void *config) {
+    struct flowring_queue *from = ((const struct discard_config *)config)->from.handle;
     struct flowring_session *session = processor->session;
 
     while (!processor_is_stopping(processor)) {
@@ -20,3 +25,14 @@ void discard(struct processor *processor, const void *config) {
             return;
     }
 }
+
+static const struct processor_key keys[] = {FROM_KEY(offsetof(struct discard_config, from)), {NULL}};
+
+const struct processor_type DISCARD_TYPE = {
+    .name = "discard",
+    .summary = "It drops every flowfile.",
+    .run_on = RUN_ON_ALL,
+    .keys = keys,
+    .config_size = sizeof(struct discard_config),
+    .main = discard,
+};

@@ -1,10 +1,5 @@
-/* The sink that acknowledges flowfiles and keeps nothing. */
 #pragma once
 
-#include "node/program/processors/processor.h"
+#include "node/program/processors/type.h"
 
-struct discard_config {
-    struct flowring_queue *from;
-};
-
-processor_main discard;
+extern const struct processor_type DISCARD_TYPE;

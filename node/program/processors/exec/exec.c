@@ -43,7 +43,7 @@ struct feeder {
 
 static bool cannot_spool(const struct feeder *feeder) {
     return fail_errno(feeder->failure, "cannot hold the input or output of %s in %s", feeder->config->label,
-                      feeder->config->spool_directory);
+                      feeder->sink.processor->host->data_dir);
 }
 
 static bool is_out_of_room(int cause) {
@@ -71,7 +71,7 @@ static bool belongs(struct sink *sink, const struct flowring_flowfile *flowfile)
 
 static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
     struct feeder *feeder = (struct feeder *)sink;
-    bool is_line = feeder->config->split == SPLIT_LINES;
+    bool is_line = feeder->config->input_split == SPLIT_LINES;
 
     if (sink->chunk.flowfiles == 0) {
         hold(&feeder->filename, attribute_of(flowfile, "filename"));
@@ -142,7 +142,7 @@ static bool begin_putting(struct feeder *feeder) {
     if (feeder->splitter == NULL && (feeder->splitter = calloc(1, sizeof *feeder->splitter)) == NULL)
         return fail(feeder->failure, "out of memory");
     feeder->splitter->processor = processor;
-    feeder->splitter->queue = config->to;
+    feeder->splitter->queue = config->to.handle;
     feeder->splitter->split = config->output_split;
     feeder->splitter->extractor = config->extractor;
     feeder->is_putting = true;
@@ -182,9 +182,10 @@ static bool pass_on(struct feeder *feeder) {
 
     if (feeder->output.size == 0)
         return true;
-    if (config->to != NULL)
+    if (config->to.handle != NULL)
         return put_output(feeder);
-    return config->take_output(feeder->sink.processor->host->context, feeder->output.fd) ||
+    return (config->print != NULL ? config->print(config->print_context, feeder->output.fd)
+                                  : copy_all(feeder->output.fd, STDOUT_FILENO)) ||
            fail_errno(feeder->failure, "cannot pass on what %s printed", config->label);
 }
 
@@ -250,18 +251,18 @@ static bool judge(const struct feeder *feeder, int wait_status) {
 
     if (wait_status == 0)
         return true;
-    if (feeder->config->from == NULL)
+    if (feeder->config->from.handle == NULL)
         return fail(feeder->failure, "%s %s %d; what it prints counts only if it exits with 0%s",
                     feeder->config->label, ending, number, hint);
     safe_file_name(encoder_slice(&feeder->filename), &filename);
     return fail(feeder->failure, "%s %s %d on %s%s; that input is kept until it exits with 0%s",
                 feeder->config->label, ending, number,
-                feeder->config->split == SPLIT_LINES ? "lines of " : "", filename.text, hint);
+                feeder->config->input_split == SPLIT_LINES ? "lines of " : "", filename.text, hint);
 }
 
 /* What a run that failed has printed is shown, but never put. */
 static bool run_once(struct feeder *feeder) {
-    struct spool input = {.directory = feeder->config->spool_directory, .fd = -1};
+    struct spool input = {.directory = feeder->sink.processor->host->data_dir, .fd = -1};
     int wait_status = 0;
 
     if (feeder->gathered.failed || feeder->filename.failed || feeder->path.failed)
@@ -269,7 +270,7 @@ static bool run_once(struct feeder *feeder) {
     feeder->is_putting = false;
     bool ended = spool_input(feeder, &input) && run_program(feeder, input.fd, &wait_status);
     spool_close(&input);
-    bool succeeded = ended && ((wait_status != 0 && feeder->config->to != NULL) || pass_on(feeder)) &&
+    bool succeeded = ended && ((wait_status != 0 && feeder->config->to.handle != NULL) || pass_on(feeder)) &&
                      judge(feeder, wait_status) && (!feeder->is_putting || splitter_end(feeder->splitter));
     spool_close(&feeder->output);
     return succeeded;
@@ -278,37 +279,6 @@ static bool run_once(struct feeder *feeder) {
 static bool prepare(struct sink *sink, struct encoder *state) {
     (void)state;
     return run_once((struct feeder *)sink);
-}
-
-static struct feeder feeder_for(struct processor *processor, const struct exec_config *config) {
-    static const struct sink_type type = {.chunk_bytes = CHUNK_BYTES,
-                                          .linger_ms = 20,
-                                          .recover = recover,
-                                          .belongs = belongs,
-                                          .add = add,
-                                          .prepare = prepare};
-
-    return (struct feeder){.sink = {.type = &type,
-                                    .processor = processor,
-                                    .queue = config->from,
-                                    .mark_advice = "its command finds " MARK_VARIABLE " set for them"},
-                           .config = config,
-                           .failure = &processor->failure,
-                           .output = {.directory = config->spool_directory, .fd = -1}};
-}
-
-static void feeder_fini(struct feeder *feeder) {
-    encoder_fini(&feeder->gathered);
-    encoder_fini(&feeder->filename);
-    encoder_fini(&feeder->path);
-    free(feeder->splitter);
-}
-
-void exec_sink(struct processor *processor, const void *config) {
-    struct feeder feeder = feeder_for(processor, config);
-
-    sink_run(&feeder.sink);
-    feeder_fini(&feeder);
 }
 
 /* ---- As a source -------------------------------------------------------------------------------- */
@@ -344,11 +314,30 @@ static bool run_when_due(struct feeder *feeder, struct committer *committer) {
            committer_await(committer);
 }
 
-void exec_source(struct processor *processor, const void *config) {
-    struct feeder feeder = feeder_for(processor, config);
-    struct committer committer = {.processor = processor, .scope = FLOWRING_CLUSTER_STATE};
+void exec_main(struct processor *processor, const void *own_config) {
+    static const struct sink_type type = {.chunk_bytes = CHUNK_BYTES,
+                                          .linger_ms = 20,
+                                          .recover = recover,
+                                          .belongs = belongs,
+                                          .add = add,
+                                          .prepare = prepare};
+    const struct exec_config *config = own_config;
+    struct committer committer = {.processor = processor};
+    struct feeder feeder = {.sink = {.type = &type,
+                                     .processor = processor,
+                                     .queue = config->from.handle,
+                                     .mark_advice = "its command finds " MARK_VARIABLE " set for them"},
+                            .config = config,
+                            .failure = &processor->failure,
+                            .output = {.directory = processor->host->data_dir, .fd = -1}};
 
-    while (run_when_due(&feeder, &committer))
-        processor_tell(processor, PROCESSOR_DELIVERED);
-    feeder_fini(&feeder);
+    if (config->from.handle != NULL)
+        sink_run(&feeder.sink);
+    else
+        while (run_when_due(&feeder, &committer))
+            processor_tell(processor, PROCESSOR_DELIVERED);
+    encoder_fini(&feeder.gathered);
+    encoder_fini(&feeder.filename);
+    encoder_fini(&feeder.path);
+    free(feeder.splitter);
 }

@@ -1,29 +1,32 @@
-/* The processors that run a program of the user's. Its own effects happen at least once. */
+/* The processor that runs a program of the user's. The program's own effects happen at least once. */
 #pragma once
 
 #include "node/program/processors/splitter.h"
+#include "node/program/processors/type.h"
 
 struct exec_config {
-    struct flowring_queue *from;
-    enum split split;
     const char *const *argv;
-    const char *label;           /* What messages call the program. */
-    const char *spool_directory; /* For input and output that is too large for memory. */
-    uint64_t timeout_ns;         /* For one run, or 0. */
+    const char *label;   /* What messages call the program. */
+    uint64_t timeout_ns; /* For one run, or 0. */
 
-    /* Without `to`, is given the file of what each run printed, if anything. Returns false with errno set. */
-    bool (*take_output)(void *host_context, int fd);
+    /* Each run is fed a chunk of one file's lines, or one file. */
+    struct named_queue from;
+    enum split input_split;
+
+    /* Without `from`, it runs on the primary, by a schedule that is kept in cluster state. */
+    uint64_t every_ns;
 
     /* What a run that exits with 0 has printed goes here, in the commit that settles the run. */
-    struct flowring_queue *to;
+    struct named_queue to;
     enum split output_split;
     struct extractor *extractor;
 
-    uint64_t every_ns; /* From the start of one run of the source to the start of the next. */
+    /* Without `to`, it goes to standard output, or as a file to this function, which sets errno if it fails.
+     */
+    bool (*print)(void *context, int fd);
+    void *print_context;
 };
 
-/* Feeds it a chunk of one file's lines, or one file, at a time. */
-processor_main exec_sink;
+extern const struct processor_type EXEC_TYPE;
 
-/* Runs it without input on the primary, by a schedule that is kept in cluster state. */
-processor_main exec_source;
+processor_main exec_main;

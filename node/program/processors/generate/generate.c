@@ -1,3 +1,4 @@
+/* The source that makes up flowfiles: each is its number in 20 digits, and then filler. */
 #include "node/program/processors/generate/generate.h"
 
 #include "node/program/base/clock.h"
@@ -9,6 +10,13 @@ enum {
     COMMIT_BYTES = 1024 * 1024,
     COMMIT_COUNT_MAX = 8192,
     PAUSE_MS_MIN = 10, /* So that a high rate comes in batches. */
+};
+
+struct generate_config {
+    struct named_queue to;
+    uint64_t size;
+    double rate;    /* Flowfiles a second, or 0 for as fast as the queue takes them. */
+    uint64_t count; /* 0 for no end. */
 };
 
 struct generator {
@@ -32,7 +40,8 @@ static bool put_streamed(const struct generator *generator) {
     enum flowring_status status;
 
     do
-        status = flowring_put_begin(processor->session, generator->config->to, NULL, 0, PROCESSOR_TICK_MS);
+        status =
+            flowring_put_begin(processor->session, generator->config->to.handle, NULL, 0, PROCESSOR_TICK_MS);
     while (processor_retries(processor, status));
     for (uint64_t done = 0; status == FLOWRING_OK && done < generator->config->size; done += PIECE_BYTES) {
         struct flowring_slice piece = {generator->content + (done > 0 ? NUMBER_DIGITS : 0),
@@ -57,7 +66,7 @@ static bool put_next(struct generator *generator) {
     if (size > PIECE_BYTES)
         return put_streamed(generator);
     do
-        status = flowring_put(processor->session, generator->config->to, NULL, 0,
+        status = flowring_put(processor->session, generator->config->to.handle, NULL, 0,
                               (struct flowring_slice){generator->content, size}, PROCESSOR_TICK_MS);
     while (processor_retries(processor, status));
     return succeeded(generator, status);
@@ -104,11 +113,11 @@ static bool put_batch(struct generator *generator) {
            (!generator->must_pause || processor_wait(processor, -1, PAUSE_MS_MIN) != WAIT_STOP);
 }
 
-void generate(struct processor *processor, const void *config) {
+static void generate(struct processor *processor, const void *config) {
     const struct generate_config *settings = config;
     struct generator generator = {.processor = processor,
                                   .config = settings,
-                                  .committer = {.processor = processor, .scope = settings->scope},
+                                  .committer = {.processor = processor},
                                   .allowance = 1,
                                   .allowance_ns = monotonic_ns()};
     const struct flowring_attribute filename = {flowring_text("filename"), flowring_text(processor->name)};
@@ -122,3 +131,28 @@ void generate(struct processor *processor, const void *config) {
             return;
     committer_await(&generator.committer);
 }
+
+#define FIELD(name) offsetof(struct generate_config, name)
+
+static const struct processor_key keys[] = {
+    TO_KEY(FIELD(to)),
+    {"size", KEY_SIZE, FIELD(size), "100", .example = "1K",
+     .help = "Each flowfile has this many bytes of content: its number from 1, in 20 digits or as many as "
+             "fit, and then `x`s."},
+    {"rate", KEY_RATE, FIELD(rate), .example = "1000",
+     .help = "The processor makes this many flowfiles a second, which may be a fraction. Without this key, "
+             "it makes them as fast as the queue takes them."},
+    {"count", KEY_COUNT, FIELD(count), .example = "1000000",
+     .help = "The processor makes this many in all, across restarts, so raise it to get more. Without this "
+             "key there is no end."},
+    {NULL},
+};
+
+const struct processor_type GENERATE_TYPE = {
+    .name = "generate",
+    .summary = "It makes numbered flowfiles, whose `filename` is the processor's name.",
+    .run_on = RUN_ON_ALL,
+    .keys = keys,
+    .config_size = sizeof(struct generate_config),
+    .main = generate,
+};

@@ -65,7 +65,7 @@ static enum flowring_status begin_flowfile(struct upload *upload) {
 
     for (size_t fact = 0; package != NULL && fact < FACT_COUNT; fact++)
         package_remove_attribute(package, flowring_text(FACT_NAMES[fact]));
-    return flowring_put_begin(upload->session, upload->config->to,
+    return flowring_put_begin(upload->session, upload->config->to.handle,
                               package != NULL ? package->attributes : NULL,
                               package != NULL ? package->attribute_count : 0,
                               upload->has_put ? DISK_PATIENCE_MS : ROOM_PATIENCE_MS);
@@ -196,7 +196,7 @@ static enum flowring_status describe_request(const struct upload *upload,
 /* A client that asks before it sends is spared sending to a full queue. */
 static enum flowring_status try_for_room(const struct upload *upload) {
     enum flowring_status status =
-        flowring_put_begin(upload->session, upload->config->to, NULL, 0, ROOM_PATIENCE_MS);
+        flowring_put_begin(upload->session, upload->config->to.handle, NULL, 0, ROOM_PATIENCE_MS);
 
     flowring_rollback(upload->session);
     return status;

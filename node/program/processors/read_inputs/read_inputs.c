@@ -17,7 +17,7 @@
 
 enum {
     COMMIT_DELAY_MS = 50, /* The longest that a slow input keeps a flowfile uncommitted. */
-    ELECTION_POLL_MS = 50,
+    RETRY_PAUSE_MS = 50,
 };
 
 struct position {
@@ -187,7 +187,7 @@ static bool read_input(struct reader *reader) {
 
 /* ---- The whole list ----------------------------------------------------------------------------- */
 
-static bool read_as_primary(struct reader *reader) {
+static bool read_list(struct reader *reader) {
     struct failure *failure = &reader->processor->failure;
 
     if (!load_position(reader))
@@ -210,7 +210,7 @@ static bool may_fit_later(struct reader *reader) {
     return true;
 }
 
-void read_inputs(struct processor *processor, const void *config) {
+static void read_inputs(struct processor *processor, const void *config) {
     const struct read_inputs_config *settings = config;
     struct reader *reader = calloc(1, sizeof *reader);
 
@@ -219,23 +219,32 @@ void read_inputs(struct processor *processor, const void *config) {
         return;
     }
     reader->processor = reader->splitter.processor = processor;
-    reader->committer = (struct committer){.processor = processor, .scope = FLOWRING_CLUSTER_STATE};
+    reader->committer = (struct committer){.processor = processor};
     reader->fd = -1;
     reader->cursor.fd = settings->list_fd;
-    reader->splitter.queue = settings->to;
+    reader->splitter.queue = settings->to.handle;
     reader->splitter.split = settings->split;
     reader->splitter.extractor = settings->extractor;
 
     do {
-        processor->deposed = false;
-        if (read_as_primary(reader)) {
+        if (read_list(reader)) {
             processor->totals = reader->splitter.put;
             processor_tell(processor, PROCESSOR_DRAINED);
         }
         flowring_rollback(processor->session);
-    } while ((processor->deposed || may_fit_later(reader)) &&
-             processor_wait(processor, -1, ELECTION_POLL_MS) == WAIT_TIMEOUT);
+    } while (may_fit_later(reader) && processor_wait(processor, -1, RETRY_PAUSE_MS) == WAIT_TIMEOUT);
 
     encoder_fini(&reader->state);
     free(reader);
 }
+
+static const struct processor_key keys[] = {TO_KEY(offsetof(struct read_inputs_config, to)), {NULL}};
+
+const struct processor_type READ_INPUTS_TYPE = {
+    .name = "read-inputs",
+    .summary = "It reads a fixed list of files and streams once.",
+    .run_on = RUN_ON_PRIMARY,
+    .keys = keys,
+    .config_size = sizeof(struct read_inputs_config),
+    .main = read_inputs,
+};

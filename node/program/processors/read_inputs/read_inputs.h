@@ -2,12 +2,14 @@
 #pragma once
 
 #include "node/program/processors/splitter.h"
+#include "node/program/processors/type.h"
 
 struct read_inputs_config {
     int list_fd; /* See input_list.h. It must be the same list on every node. */
     enum split split;
     struct extractor *extractor;
-    struct flowring_queue *to;
+    struct named_queue to;
 };
 
-processor_main read_inputs;
+/* Only `flowring run` makes one. The table of types leaves it out, so no flow file can name it. */
+extern const struct processor_type READ_INPUTS_TYPE;

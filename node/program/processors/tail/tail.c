@@ -296,9 +296,8 @@ void tail_main(struct processor *processor, const void *config) {
     tail->processor = tail->splitter.processor = processor;
     tail->config = config;
     tail->surveyor = (struct surveyor){.processor = processor, .config = config, .position = &tail->position};
-    tail->committer =
-        (struct committer){.processor = processor, .scope = tail->config->scope, .is_catching_up = true};
-    tail->splitter.queue = tail->config->to;
+    tail->committer = (struct committer){.processor = processor, .is_catching_up = true};
+    tail->splitter.queue = tail->config->to.handle;
     tail->splitter.split = SPLIT_LINES;
     tail->splitter.extractor = tail->config->extractor;
     tail->needs_survey = true;

@@ -3,14 +3,16 @@
 
 #include "node/program/processors/splitter.h"
 #include "node/program/processors/tree.h"
+#include "node/program/processors/type.h"
 
 struct tail_config {
     const char *path;
     const char *rotated; /* A glob for where rotation puts older parts, or NULL. */
     enum links links;
-    enum flowring_state_scope scope;
     struct extractor *extractor;
-    struct flowring_queue *to;
+    struct named_queue to;
 };
+
+extern const struct processor_type TAIL_TYPE;
 
 processor_main tail_main;

@@ -38,13 +38,13 @@ static bool report_doubt(struct line_writer *writer, const struct output *output
         return fail(writer->failure,
                     "%s/%s %s. To go on, save what you need of them, and cut it to %" PRIu64 " bytes",
                     writer->directory.path, output->name.text, what, output->length);
-    if (flowring_mark_possible_duplicates(processor->host->node, writer->plan->queue_name, &count, &error) !=
+    if (flowring_mark_possible_duplicates(processor->host->node, writer->config->from.name, &count, &error) !=
         FLOWRING_OK)
         return fail(writer->failure, "%s", error.message);
     processor_report(processor,
                      "%s/%s %s. The %" PRIu64
                      " flowfiles here of the queue \"%s\" are marked as possible duplicates",
-                     writer->directory.path, output->name.text, what, count, writer->plan->queue_name);
+                     writer->directory.path, output->name.text, what, count, writer->config->from.name);
     return true;
 }
 
@@ -126,7 +126,7 @@ static bool set_aside(struct line_writer *writer, struct output *output, const s
 }
 
 static bool go_on_with(struct line_writer *writer, struct output *output, const struct sighting *seen) {
-    enum write_task task = writer->plan->task;
+    enum write_task task = writer->config->task;
     bool is_leaving =
         task == WRITE_FINISH || (writer->sink.is_undoing && atomic_load(&writer->sink.processor->is_leaving));
     struct failure damage = {""};
@@ -149,7 +149,7 @@ static bool report_unreachable(struct line_writer *writer, const struct output *
 
     snprintf(what, sizeof what, "is out of reach; cut it to its committed length, %" PRIu64 " bytes",
              output->length);
-    if (output->claim != CLAIM_NONE || (output->begun_ns > 0 && writer->plan->task != WRITE_RECOVER))
+    if (output->claim != CLAIM_NONE || (output->begun_ns > 0 && writer->config->task != WRITE_RECOVER))
         processor_report(writer->sink.processor, "cannot recover or finish %s/%s: %s", writer->directory.path,
                          output->name.text, cause);
     return output->claim == CLAIM_NONE || report_doubt(writer, output, what);
@@ -157,7 +157,7 @@ static bool report_unreachable(struct line_writer *writer, const struct output *
 
 /* For a file that cannot be opened or read. A sink that delivers tries again, unless it never may. */
 static bool pass_over(struct line_writer *writer, struct output *output) {
-    bool delivers = writer->plan->task == WRITE_DELIVER;
+    bool delivers = writer->config->task == WRITE_DELIVER;
     struct failure cause = {""};
 
     if (delivers && !(is_forbidden(errno) && is_long_running(writer)))

@@ -330,16 +330,17 @@ bool line_files_flush(struct line_writer *writer) {
 /* ---- Rolling ------------------------------------------------------------------------------------ */
 
 static int roll_due_in_ms(const struct line_writer *writer, const struct output *output, uint64_t now_ns) {
-    const struct write_plan *plan = writer->plan;
+    const struct write_config *config = writer->config;
 
     if (output->length == 0 || output->begun_ns == 0)
         return -1;
-    if (plan->roll_bytes > 0 && output->length >= plan->roll_bytes)
+    if (config->roll_bytes > 0 && output->length >= config->roll_bytes)
         return 0;
     /* One that had to make room for another would never be finished. */
     if (writer->output_count > KNOWN_FILES_MAX - OPEN_FILES_MAX)
         return 0;
-    return plan->roll_interval_ns > 0 ? timeout_until(output->begun_ns + plan->roll_interval_ns, now_ns) : -1;
+    return config->roll_interval_ns > 0 ? timeout_until(output->begun_ns + config->roll_interval_ns, now_ns)
+                                        : -1;
 }
 
 int line_files_due_in_ms(struct sink *sink) {

@@ -32,7 +32,7 @@ struct output {
 
 struct line_writer {
     struct sink sink;
-    const struct write_plan *plan;
+    const struct write_config *config;
     struct failure *failure;
     struct output_dir directory;
     bool sync;

@@ -119,7 +119,7 @@ bool output_is_as_written(const struct line_writer *writer, const struct output 
 
 bool output_is_torn(const struct line_writer *writer, const struct output *output, uint64_t length,
                     struct failure *damage) {
-    if (writer->plan->format != WRITE_PACKAGE || length == output->length)
+    if (writer->config->format != WRITE_PACKAGE || length == output->length)
         return false;
     enum package_verdict verdict = package_check_framing(writer->sink.processor, output->fd, output->length,
                                                          length, output->name.text, damage);
@@ -133,7 +133,7 @@ bool output_adopt(struct line_writer *writer, struct output *output) {
     char last = '\n';
 
     if (!look_at(output->fd, "", &seen) ||
-        (seen.length > output->length && writer->plan->format != WRITE_PACKAGE &&
+        (seen.length > output->length && writer->config->format != WRITE_PACKAGE &&
          pread(output->fd, &last, 1, (off_t)seen.length - 1) < 0) ||
         (last != '\n' && !write_all(output->fd, flowring_text("\n"))))
         return cannot_write(writer, output);

@@ -14,7 +14,7 @@ static inline bool is_long_running(const struct line_writer *writer) {
 }
 
 static inline bool rolls(const struct line_writer *writer) {
-    return writer->plan->roll_bytes > 0 || writer->plan->roll_interval_ns > 0;
+    return writer->config->roll_bytes > 0 || writer->config->roll_interval_ns > 0;
 }
 
 static inline bool cannot_write(const struct line_writer *writer, const struct output *output) {

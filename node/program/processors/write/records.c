@@ -75,8 +75,8 @@ static const struct {
 
 static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
     struct line_writer *writer = (struct line_writer *)sink;
-    const struct write_plan *plan = writer->plan;
-    const char *fixed_name = FORMATS[plan->format].filename;
+    const struct write_config *config = writer->config;
+    const char *fixed_name = FORMATS[config->format].filename;
     struct flowring_slice filename =
         fixed_name != NULL ? flowring_text(fixed_name) : attribute_of(flowfile, "filename");
 
@@ -85,14 +85,14 @@ static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
         return false;
     struct output *output = writer->current;
     uint64_t length_before = output->written_length + output->unwritten.size;
-    if (!FORMATS[plan->format].append(writer, output, flowfile))
+    if (!FORMATS[config->format].append(writer, output, flowfile))
         return false;
-    encode_raw(&output->unwritten, "\n", FORMATS[plan->format].adds_lf);
+    encode_raw(&output->unwritten, "\n", FORMATS[config->format].adds_lf);
 
     uint64_t length = output->written_length + output->unwritten.size;
     writer->chunk_bytes += length - length_before;
     if (writer->chunk_bytes >= CHUNK_BYTES || writer->has_flushed ||
-        (plan->roll_bytes > 0 && length >= plan->roll_bytes))
+        (config->roll_bytes > 0 && length >= config->roll_bytes))
         sink->chunk_is_full = true;
     return true;
 }
@@ -102,7 +102,7 @@ static bool prepare(struct sink *sink, struct encoder *state) {
     return line_files_flush(writer) && line_files_settle(writer, state);
 }
 
-void write_appending(struct processor *processor, const struct write_plan *plan) {
+void write_records(struct processor *processor, const struct write_config *config) {
     static const struct sink_type type = {.chunk_bytes = CHUNK_BYTES,
                                           .linger_ms = 5,
                                           .recover = line_files_recover,
@@ -114,17 +114,20 @@ void write_appending(struct processor *processor, const struct write_plan *plan)
     struct line_writer writer = {
         .sink = {.type = &type,
                  .processor = processor,
-                 .queue = plan->from,
-                 .mark_advice =
-                     plan->format == WRITE_LINES ? "lines cannot show which, as format: jsonl would" : NULL},
+                 .queue = config->from.handle,
+                 .mark_advice = config->format == WRITE_LINES
+                                    ? "lines cannot show which, as format: jsonl would"
+                                    : NULL},
         .failure = &processor->failure,
-        .directory = {.host = processor->host, .path = plan->directory, .creates = plan->from != NULL},
-        .plan = plan,
+        .directory = {.host = processor->host,
+                      .path = config->directory,
+                      .creates = config->from.handle != NULL},
+        .config = config,
         .sync = processor->host->sync,
         .chunk_number = 1,
     };
 
-    if (output_dir_open(&writer.directory) || plan->task != WRITE_DELIVER)
+    if (output_dir_open(&writer.directory) || config->task != WRITE_DELIVER)
         sink_run(&writer.sink);
     else
         processor->failure = writer.directory.unreachable;

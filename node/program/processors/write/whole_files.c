@@ -449,7 +449,7 @@ static bool recover(struct sink *sink, struct record *saved) {
            (!any_saved || commit_names(writer));
 }
 
-void write_separately(struct processor *processor, const struct write_plan *plan) {
+void write_whole_files(struct processor *processor, const struct write_config *config) {
     static const struct sink_type type = {.chunk_bytes = (size_t)8 << 20,
                                           .linger_ms = 5,
                                           .recover = recover,
@@ -459,16 +459,18 @@ void write_separately(struct processor *processor, const struct write_plan *plan
     struct file_writer writer = {
         .sink = {.type = &type,
                  .processor = processor,
-                 .queue = plan->from,
+                 .queue = config->from.handle,
                  .mark_advice =
                      "their files have the extended attribute " DUPLICATE_ATTRIBUTE " where they can"},
         .failure = &processor->failure,
-        .directory = {.host = processor->host, .path = plan->directory, .creates = plan->from != NULL},
+        .directory = {.host = processor->host,
+                      .path = config->directory,
+                      .creates = config->from.handle != NULL},
         .sync = processor->host->sync,
         .staging = -1,
     };
 
-    if (output_dir_open(&writer.directory) || plan->task != WRITE_DELIVER)
+    if (output_dir_open(&writer.directory) || config->task != WRITE_DELIVER)
         sink_run(&writer.sink);
     else
         processor->failure = writer.directory.unreachable;

@@ -191,10 +191,10 @@ void inlet_port_main(struct processor *processor, const void *config) {
     const struct inlet_port_config *settings = config;
     struct open_port port = {.id = settings->port_id,
                              .processor = processor,
-                             .queue = settings->to,
-                             .queue_name = settings->queue_name};
+                             .queue = settings->to.handle,
+                             .queue_name = settings->to.name};
 
-    ports_open(&settings->inlet->ports, &port);
+    ports_open(&processor->host->inlet->ports, &port);
     processor_wait(processor, -1, -1);
-    ports_close(&settings->inlet->ports, &port);
+    ports_close(&processor->host->inlet->ports, &port);
 }

@@ -6,6 +6,8 @@
 
 #include "node/program/net/http.h"
 #include "node/program/processors/site_to_site/in/ports.h"
+#include "node/program/processors/site_to_site/out/site.h"
+#include "node/program/processors/type.h"
 
 enum { NO_PORT = -1 };
 
@@ -51,10 +53,9 @@ void inlet_review(struct inlet *inlet, const struct port_label *labels, size_t c
 void inlet_destroy(struct inlet *inlet);
 
 struct inlet_port_config {
-    struct inlet *inlet;
+    struct named_queue to;
+    struct site_id given_id; /* Empty unless the flow has one. */
     struct uuid port_id;
-    struct flowring_queue *to;
-    const char *queue_name;
 };
 
 /* The processor. Senders' own threads do its work. */

@@ -74,8 +74,8 @@ static bool learn_peers(struct sender *sender, const struct site_endpoint *telle
 static bool discover(struct sender *sender) {
     const struct site_sender_config *config = sender->config;
 
-    for (size_t index = 0; index < config->urls->count && !is_ending(sender); index++) {
-        const struct site_url *url = &config->urls->items[index];
+    for (size_t index = 0; index < config->urls.count && !is_ending(sender); index++) {
+        const struct site_url *url = &config->urls.items[index];
         struct site_endpoint teller = url->endpoint;
         if (http_discover(&sender->dialer, url, config->transport, config->port_name, &sender->site)) {
             teller.port = sender->site.port;
@@ -83,7 +83,7 @@ static bool discover(struct sender *sender) {
             if (learn_peers(sender, &teller))
                 return true;
         }
-        blame(sender, &teller, index + 1 == config->urls->count);
+        blame(sender, &teller, index + 1 == config->urls.count);
     }
     return false;
 }
@@ -108,7 +108,7 @@ static void refresh(struct sender *sender) {
 static void ship(struct sender *sender, struct remote *remote) {
     struct processor *processor = sender->processor;
     const char *port_id =
-        sender->config->port_id != NULL ? sender->config->port_id : sender->site.port_id.text;
+        sender->config->port_name == NULL ? sender->config->port_id.text : sender->site.port_id.text;
     enum delivery delivery = sender->carrier->deliver(
         &(struct trip){&sender->dialer, &remote->endpoint, &remote->line, port_id, &sender->shipment});
 
@@ -145,7 +145,8 @@ static void send_all(struct sender *sender) {
     }
 }
 
-void site_sender_main(struct processor *processor, const struct site_sender_config *config) {
+void site_sender_main(struct processor *processor, const void *own_config) {
+    const struct site_sender_config *config = own_config;
     struct sender *sender = calloc(1, sizeof *sender);
 
     if (sender == NULL || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
@@ -158,7 +159,7 @@ void site_sender_main(struct processor *processor, const struct site_sender_conf
     sender->carrier = config->transport == SITE_RAW ? &RAW_CARRIER : &HTTP_CARRIER;
     sender->dialer = (struct dialer){.processor = processor, .timeout_ns = config->timeout_ns};
     sender->shipment = (struct shipment){.processor = processor,
-                                         .queue = config->from,
+                                         .queue = config->from.handle,
                                          .has_separators = config->transport == SITE_RAW,
                                          .encoder.compresses = config->compresses};
     sender->sieve.shipment = &sender->shipment;

@@ -1,0 +1,80 @@
+#include "node/program/processors/exec/exec.h"
+
+#define FIELD(name) offsetof(struct exec_config, name)
+
+static const struct processor_key keys[] = {
+    {"from", KEY_FROM, FIELD(from), .example = "QUEUE",
+     .help = "This queue feeds the program's standard input. Without it the processor is a source, which "
+             "runs only on the primary."},
+    {"to", KEY_TO, FIELD(to), .example = "QUEUE",
+     .help = "What the program prints goes into this queue. Without it, that goes to the node's standard "
+             "output."},
+    EXTRACT_KEY(FIELD(extractor)),
+    {"split", KEY_CHOICE, FIELD(output_split), "lines", .example = "lines", .choices = SPLIT_CHOICES,
+     .help = "With `lines`, each line that the program prints is a flowfile, and with `files` all of it is "
+             "one. This type refuses `flowfile-v3`."},
+    {"command", KEY_COMMAND, FIELD(argv), .is_required = true, .example = "[gzip, -d]",
+     .help = "This list is the program and its arguments. There is no shell; for one, write "
+             "`[sh, -c, 'SCRIPT']`."},
+    {"feed", KEY_CHOICE, FIELD(input_split), .example = "files", .choices = CHOICES("lines", "files"),
+     .help = "With `lines`, a run gets up to about 1 MiB of flowfiles with the same `filename` and `path`, "
+             "each with an LF, and with `files` it gets one flowfile. The default is the value of `split`."},
+    {"every", KEY_PERIOD, FIELD(every_ns), .example = "5 min",
+     .help = "This is the time from one start to the next, and is required without `from`. A new primary "
+             "keeps to the schedule."},
+    {"timeout", KEY_PERIOD, FIELD(timeout_ns), .example = "5 min",
+     .help = "A run that takes longer gets SIGTERM, and SIGKILL 0.5 s later. Without this key, a run may "
+             "take any time."},
+    {NULL},
+};
+
+static bool check_source(struct processor_spec *spec, struct objection *objection) {
+    const struct exec_config *config = spec->config;
+
+    if (config->to.name == NULL)
+        return spec_refuse(spec, objection,
+                           "this exec processor has neither \"from\" nor \"to\"; name the queue that feeds "
+                           "it, or the one for what it prints");
+    if (config->every_ns == 0)
+        return spec_refuse(spec, objection,
+                           "an exec processor without \"from\" is a source and needs \"every\"; add one, "
+                           "like every: 5 min");
+    if (spec->run_on == RUN_ON_ALL &&
+        !spec_forbid(spec, objection, "run-on",
+                     "an exec processor without \"from\" runs only on the primary; remove run-on"))
+        return false;
+    spec->run_on = RUN_ON_PRIMARY;
+    return spec_forbid(spec, objection, "feed", "without \"from\" there is nothing to feed; remove this key");
+}
+
+static bool check(struct processor_spec *spec, struct objection *objection) {
+    struct exec_config *config = spec->config;
+
+    config->label = config->argv[0];
+    if (config->output_split == SPLIT_PACKAGE)
+        return spec_forbid(spec, objection, "split",
+                           "only a directory processor reads packages; use lines or files");
+    if (config->from.name == NULL)
+        return check_source(spec, objection);
+    if (spec_line(spec, "feed") == 0)
+        config->input_split = config->output_split;
+    if (config->to.name != NULL && strcmp(config->from.name, config->to.name) == 0)
+        return spec_forbid(spec, objection, "to",
+                           "this would feed the command its own output; name another queue");
+    return spec_forbid(
+               spec, objection, "every",
+               "with \"from\" the command runs whenever there are flowfiles; remove every, or from") &&
+           (config->to.name != NULL ||
+            spec_forbid(spec, objection, "extract",
+                        "extract applies to what goes on; add \"to\", or remove this key"));
+}
+
+const struct processor_type EXEC_TYPE = {
+    .name = "exec",
+    .summary = "It feeds flowfiles to a program or runs one by a schedule, and passes on what that prints.",
+    .run_on = RUN_ON_ALL,
+    .keys = keys,
+    .config_size = sizeof(struct exec_config),
+    .check = check,
+    .main = exec_main,
+};

@@ -1,0 +1,33 @@
+#include "node/program/processors/listen_http/listen_http.h"
+
+#define FIELD(name) offsetof(struct listen_http_config, name)
+
+static const struct processor_key keys[] = {
+    TO_KEY(FIELD(to)),
+    {"path", KEY_PATH, FIELD(path), "contentListener", .example = "/events",
+     .help = "Senders post to this path of the URL."},
+    {"port", KEY_PORT, FIELD(port), .is_required = true, .example = "8081",
+     .help = "The processor listens on this port of each node's `--input-host`, which is its `--host` by "
+             "default. Nodes on one machine each need a host of their own, such as 127.0.0.2."},
+    {"max-body-bytes", KEY_POSITIVE_SIZE, FIELD(body_bytes_max), "16 GB", .example = "1 GB",
+     .help = "One request may hold at most this much, once it is decompressed."},
+    {NULL},
+};
+
+static bool check(struct processor_spec *spec, struct objection *objection) {
+    const char *path = spec->place = ((const struct listen_http_config *)spec->config)->path;
+
+    return (strpbrk(path, "?#%") == NULL && strstr(path, "://") == NULL) ||
+           spec_forbid(spec, objection, "path",
+                       "path is a URL's path alone, without ?, # or %; write it like path: /events");
+}
+
+const struct processor_type LISTEN_HTTP_TYPE = {
+    .name = "listen-http",
+    .summary = "It takes bodies and packages of flowfiles over HTTP, as NiFi's ListenHTTP does.",
+    .run_on = RUN_ON_ALL,
+    .keys = keys,
+    .config_size = sizeof(struct listen_http_config),
+    .check = check,
+    .main = listen_http_main,
+};
