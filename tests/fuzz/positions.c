@@ -14,8 +14,8 @@ enum source { TAIL, DIRECTORY_KEEPING, DIRECTORY_DELETING, SOURCE_COUNT };
 static bool rewrite(enum source source, struct flowring_slice bytes, struct encoder *out) {
     const struct directory_config *config = source == DIRECTORY_KEEPING ? &KEEPING : &DELETING;
     struct record saved = {.rest = bytes};
-    struct position position;
-    struct progress progress;
+    struct tail_position position;
+    struct directory_progress progress;
     bool is_taken;
 
     if (source == TAIL) {
@@ -47,8 +47,8 @@ bool fuzz_try(struct flowring_slice input) {
 void fuzz_make_seeds(void) {
     const struct mark marks[] = {{.offset = 500, .fingerprint = 1, .inode = 2},
                                  {.offset = 9, .is_live = true}};
-    struct position position = {.horizon_ns = 5};
-    struct progress progress;
+    struct tail_position position = {.horizon_ns = 5};
+    struct directory_progress progress;
     struct encoder seed = {0};
 
     encode_raw(&position.loose_marks, marks, sizeof marks);

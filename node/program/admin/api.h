@@ -10,7 +10,7 @@ enum { COORDINATOR_PATIENCE_MS = 10000 };
 
 struct api_request {
     struct flowring_node *node;
-    struct roll *processors;
+    struct flow_snapshot *processors;
     const char *subpath; /* What follows the route's own path, decoded. */
     bool force;
     struct flowring_slice body;

@@ -107,7 +107,7 @@ static void expose_queue(struct exposition *out, const struct flowring_share_sta
            "1 while the queue is at a limit on this node.");
 }
 
-static void expose_processor(void *out, const struct roll_entry *entry) {
+static void expose_processor(void *out, const struct snapshot_entry *entry) {
     const char *const *labels = LABELS("processor", entry->name, "type", entry->type);
 
     expose(
@@ -132,7 +132,7 @@ struct http_reply api_metrics(const struct api_request *request) {
         expose_member(&out, &member);
     for (size_t index = 0; flowring_share_status_at(request->node, status.id, index, &share); index++)
         expose_queue(&out, &share);
-    roll_call(request->processors, expose_processor, &out);
+    snapshot_visit(request->processors, expose_processor, &out);
     expose_counters(&out, request->node);
 
     char *text = exposition_finish(&out, &size);

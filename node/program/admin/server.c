@@ -12,7 +12,7 @@
 
 struct admin {
     struct flowring_node *node;
-    struct roll *processors;
+    struct flow_snapshot *processors;
     struct http_server *server;
     struct guard guard;
     bool is_for_this_machine; /* Plain HTTP on loopback. */

@@ -8,11 +8,11 @@
 
 struct admin;
 struct http_config;
-struct roll;
+struct flow_snapshot;
 
 struct admin_config {
     struct flowring_node *node;
-    struct roll *processors;
+    struct flow_snapshot *processors;
     struct listen_address address;
     const struct identity *identity; /* NULL for plain HTTP. It must outlast the server. */
     const struct http_config *guest; /* Or NULL: see struct http_config. */

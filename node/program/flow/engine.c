@@ -82,7 +82,7 @@ static bool keep_worker(struct engine *engine, const struct processor_spec *spec
 }
 
 static bool add_worker(struct engine *engine, struct processor_spec **spec, struct failure *failure) {
-    struct output *output = NULL;
+    struct inventory_output *output = NULL;
 
     if ((*spec)->output_path != NULL &&
         (output = inventory_output(&engine->inventory, *spec, failure)) == NULL)
@@ -278,7 +278,7 @@ static bool is_dismissed(const struct worker *worker, const struct flowring_node
 }
 
 static void note_left_outputs(struct engine *engine, const struct flowring_node_status *status) {
-    for (struct output *output = engine->inventory.outputs; output != NULL; output = output->next)
+    for (struct inventory_output *output = engine->inventory.outputs; output != NULL; output = output->next)
         output->is_left = is_leaving(status) || output->worker_count > 0;
     for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
         if (worker->output != NULL && (worker_is_running(worker) || !is_dismissed(worker, status)))
@@ -375,7 +375,7 @@ void engine_review(struct engine *engine) {
     review(engine);
     if (engine->is_fixed)
         return;
-    roll_take(engine->config.roll, engine->workers);
+    snapshot_take(engine->config.snapshot, engine->workers);
     engine_report_fitness(engine->config.node, engine->workers, engine->refusal.message,
                           engine->config.hang_ns);
     if (has_failed(failure) && strcmp(failure->message, engine->told.message) != 0) {

@@ -8,8 +8,8 @@ struct engine_config {
     struct flowring_node *node;
     const char *node_id;
     const char *data_dir;
-    bool sync;         /* The node's durability is `sync`. */
-    struct roll *roll; /* Each review brings it up to date. */
+    bool sync;                      /* The node's durability is `sync`. */
+    struct flow_snapshot *snapshot; /* Each review brings it up to date. */
     const struct network *network;
     struct inlet *inlet; /* Each review tells it of the flow's input ports. */
     uint64_t hang_ns;    /* A processor that is stuck at its files for so long makes the node unfit. */

@@ -44,14 +44,14 @@ struct inventory_queue *inventory_queue(struct inventory *inventory, const char 
     return *link;
 }
 
-static struct output *find_or_add_output(struct inventory *inventory, const char *directory, uint64_t format,
-                                         struct failure *failure) {
-    struct output **link = &inventory->outputs;
+static struct inventory_output *find_or_add_output(struct inventory *inventory, const char *directory,
+                                                   uint64_t format, struct failure *failure) {
+    struct inventory_output **link = &inventory->outputs;
 
     for (; *link != NULL; link = &(*link)->next)
         if ((*link)->format == format && strcmp((*link)->directory, directory) == 0)
             return *link;
-    struct output *output = *link = calloc(1, sizeof *output);
+    struct inventory_output *output = *link = calloc(1, sizeof *output);
     if (output == NULL) {
         fail(failure, "out of memory");
         return NULL;
@@ -66,8 +66,8 @@ static struct output *find_or_add_output(struct inventory *inventory, const char
     return output;
 }
 
-struct output *inventory_output(struct inventory *inventory, const struct processor_spec *spec,
-                                struct failure *failure) {
+struct inventory_output *inventory_output(struct inventory *inventory, const struct processor_spec *spec,
+                                          struct failure *failure) {
     char base[PATH_MAX] = "";
     char joined[2 * PATH_MAX];
     char directory[PATH_MAX];
@@ -121,7 +121,7 @@ bool inventory_load(struct inventory *inventory) {
         return false;
     while (saved.rest.size > 0) {
         const char *directory = record_text(&saved);
-        struct output *output =
+        struct inventory_output *output =
             find_or_add_output(inventory, directory, record_number(&saved), &inventory->failure);
         if (output == NULL)
             return false;
@@ -149,7 +149,7 @@ static bool stage(struct inventory *inventory) {
             record_add_text(&value, queue->name);
     if (!set(inventory, QUEUES_KEY, &value))
         return false;
-    for (const struct output *output = inventory->outputs; output != NULL; output = output->next) {
+    for (const struct inventory_output *output = inventory->outputs; output != NULL; output = output->next) {
         record_add_text(&value, output->directory);
         record_add_number(&value, output->format);
         record_add_text(&value, output->queue_name);
@@ -169,7 +169,7 @@ bool inventory_save(struct inventory *inventory) {
 void inventory_fini(struct inventory *inventory) {
     for (struct inventory_queue *queue; (queue = inventory->queues) != NULL; free(queue))
         inventory->queues = queue->next;
-    for (struct output *output; (output = inventory->outputs) != NULL; free(output)) {
+    for (struct inventory_output *output; (output = inventory->outputs) != NULL; free(output)) {
         inventory->outputs = output->next;
         processor_join(&output->tender, EXIT_GRACE_MS);
     }
@@ -179,7 +179,7 @@ void inventory_fini(struct inventory *inventory) {
 /* ---- Outputs ------------------------------------------------------------------------------------ */
 
 /* On a thread of its own, so that a mount that hangs holds up only the queue that leads to it. */
-static void start_tender(struct inventory *inventory, struct output *output, bool finishes) {
+static void start_tender(struct inventory *inventory, struct inventory_output *output, bool finishes) {
     output->job = (struct output_job){output->directory, output->format, output->queue_name, finishes};
     output->tender = (struct processor){.host = &inventory->host,
                                         .name = output_type()->name,
@@ -190,7 +190,7 @@ static void start_tender(struct inventory *inventory, struct output *output, boo
 }
 
 /* Returns whether the output is to be forgotten. */
-static bool end_tender(struct inventory *inventory, struct output *output, bool retires) {
+static bool end_tender(struct inventory *inventory, struct inventory_output *output, bool retires) {
     if (has_failed(&output->tender.failure))
         post_bulletin(inventory->host.node, "cannot recover the output of the queue \"%s\": %s",
                       output->queue_name, output->tender.failure.message);
@@ -202,7 +202,7 @@ static bool end_tender(struct inventory *inventory, struct output *output, bool 
 }
 
 void inventory_tend_outputs(struct inventory *inventory, bool retires, uint64_t deadline_ns) {
-    for (struct output *output = inventory->outputs; output != NULL; output = output->next) {
+    for (struct inventory_output *output = inventory->outputs; output != NULL; output = output->next) {
         if (processor_is_started(&output->tender))
             continue;
         if ((retires && output->worker_count == 0) || (output->is_left && !output->is_finished))
@@ -210,7 +210,7 @@ void inventory_tend_outputs(struct inventory *inventory, bool retires, uint64_t 
         else if (!output->is_recovered)
             start_tender(inventory, output, false);
     }
-    for (struct output **link = &inventory->outputs, *output; (output = *link) != NULL;) {
+    for (struct inventory_output **link = &inventory->outputs, *output; (output = *link) != NULL;) {
         if (processor_is_started(&output->tender) && processor_reap(&output->tender, deadline_ns) &&
             end_tender(inventory, output, retires)) {
             *link = output->next;
@@ -223,23 +223,23 @@ void inventory_tend_outputs(struct inventory *inventory, bool retires, uint64_t 
 }
 
 bool inventory_is_recovered(const struct inventory *inventory, const char *queue_name) {
-    for (const struct output *output = inventory->outputs; output != NULL; output = output->next)
+    for (const struct inventory_output *output = inventory->outputs; output != NULL; output = output->next)
         if (!output->is_recovered && (queue_name == NULL || strcmp(output->queue_name, queue_name) == 0))
             return false;
     return inventory->is_loaded;
 }
 
 bool inventory_is_finished(const struct inventory *inventory) {
-    for (const struct output *output = inventory->outputs; output != NULL; output = output->next)
+    for (const struct inventory_output *output = inventory->outputs; output != NULL; output = output->next)
         if (!output->is_finished)
             return false;
     return inventory->is_loaded;
 }
 
-bool inventory_grants(struct inventory *inventory, struct output *output, const char *queue_name) {
+bool inventory_grants(struct inventory *inventory, struct inventory_output *output, const char *queue_name) {
     if (!output->is_recovered || processor_is_started(&output->tender))
         return false;
-    for (const struct output *other = inventory->outputs; other != NULL; other = other->next)
+    for (const struct inventory_output *other = inventory->outputs; other != NULL; other = other->next)
         if (other != output && strcmp(other->directory, output->directory) == 0)
             return false;
     if (strcmp(output->queue_name, queue_name) != 0) {

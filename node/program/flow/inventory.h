@@ -24,8 +24,8 @@ struct inventory_queue {
     bool was_reported;     /* As dropped with flowfiles in it. */
 };
 
-struct output {
-    struct output *next;
+struct inventory_output {
+    struct inventory_output *next;
     char state_key[48];
     char directory[PATH_MAX]; /* Absolute. */
     char queue_name[FLOW_NAME_BYTES_MAX + 1];
@@ -43,7 +43,7 @@ struct inventory {
     struct processor_host host;
     struct flowring_session *session;
     struct inventory_queue *queues;
-    struct output *outputs;
+    struct inventory_output *outputs;
     bool is_loaded;
     bool has_changed;
     bool is_saved; /* No sink may start before, or a crash would leave output that nobody knows of. */
@@ -61,8 +61,8 @@ void inventory_start_empty(struct inventory *inventory);
 /* Both find or add it. They return NULL on failure. */
 struct inventory_queue *inventory_queue(struct inventory *inventory, const char *name,
                                         struct failure *failure);
-struct output *inventory_output(struct inventory *inventory, const struct processor_spec *spec,
-                                struct failure *failure);
+struct inventory_output *inventory_output(struct inventory *inventory, const struct processor_spec *spec,
+                                          struct failure *failure);
 
 /*
  * Recovers the outputs from before this start, and finishes those that are left. With `retires`, it also
@@ -77,4 +77,4 @@ bool inventory_is_recovered(const struct inventory *inventory, const char *queue
 bool inventory_is_finished(const struct inventory *inventory);
 
 /* Whether a sink may start on the output. It records which queue that sink takes from. */
-bool inventory_grants(struct inventory *inventory, struct output *output, const char *queue_name);
+bool inventory_grants(struct inventory *inventory, struct inventory_output *output, const char *queue_name);

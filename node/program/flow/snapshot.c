@@ -2,40 +2,40 @@
 
 #include "node/program/flow/worker.h"
 
-void roll_take(struct roll *roll, const struct worker *workers) {
+void snapshot_take(struct flow_snapshot *snapshot, const struct worker *workers) {
     size_t count = 0;
 
     for (const struct worker *worker = workers; worker != NULL; worker = worker->next)
         count++;
-    struct roll_entry *entries = calloc(count + 1, sizeof *entries);
+    struct snapshot_entry *entries = calloc(count + 1, sizeof *entries);
     if (entries == NULL)
         return;
 
-    struct roll_entry *entry = entries;
+    struct snapshot_entry *entry = entries;
     for (const struct worker *worker = workers; worker != NULL; worker = worker->next) {
         if (worker->is_obsolete)
             continue;
-        *entry = (struct roll_entry){.type = worker->spec->type->name,
-                                     .is_running = worker_is_running(worker),
-                                     .failure_count = worker->failure_count};
+        *entry = (struct snapshot_entry){.type = worker->spec->type->name,
+                                         .is_running = worker_is_running(worker),
+                                         .failure_count = worker->failure_count};
         snprintf(entry->name, sizeof entry->name, "%s", worker->spec->name);
         entry++;
     }
-    pthread_mutex_lock(&roll->lock);
-    free(roll->entries);
-    roll->entries = entries;
-    roll->count = (size_t)(entry - entries);
-    pthread_mutex_unlock(&roll->lock);
+    pthread_mutex_lock(&snapshot->lock);
+    free(snapshot->entries);
+    snapshot->entries = entries;
+    snapshot->count = (size_t)(entry - entries);
+    pthread_mutex_unlock(&snapshot->lock);
 }
 
-void roll_call(struct roll *roll, void (*visit)(void *context, const struct roll_entry *entry),
-               void *context) {
-    pthread_mutex_lock(&roll->lock);
-    for (size_t index = 0; index < roll->count; index++)
-        visit(context, &roll->entries[index]);
-    pthread_mutex_unlock(&roll->lock);
+void snapshot_visit(struct flow_snapshot *snapshot,
+                    void (*visit)(void *context, const struct snapshot_entry *entry), void *context) {
+    pthread_mutex_lock(&snapshot->lock);
+    for (size_t index = 0; index < snapshot->count; index++)
+        visit(context, &snapshot->entries[index]);
+    pthread_mutex_unlock(&snapshot->lock);
 }
 
-void roll_fini(struct roll *roll) {
-    free(roll->entries);
+void snapshot_fini(struct flow_snapshot *snapshot) {
+    free(snapshot->entries);
 }

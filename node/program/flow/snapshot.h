@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-struct roll_entry {
+struct snapshot_entry {
     char name[FLOW_NAME_BYTES_MAX + 1];
     const char *type; /* Static. */
     bool is_running;
@@ -13,19 +13,19 @@ struct roll_entry {
 };
 
 /* Start it as {.lock = PTHREAD_MUTEX_INITIALIZER}. */
-struct roll {
+struct flow_snapshot {
     pthread_mutex_t lock;
-    struct roll_entry *entries;
+    struct snapshot_entry *entries;
     size_t count;
 };
 
 struct worker;
 
 /* Without memory it stays as it was. */
-void roll_take(struct roll *roll, const struct worker *workers);
+void snapshot_take(struct flow_snapshot *snapshot, const struct worker *workers);
 
 /* Visits under the lock, so that no name comes twice. */
-void roll_call(struct roll *roll, void (*visit)(void *context, const struct roll_entry *entry),
-               void *context);
+void snapshot_visit(struct flow_snapshot *snapshot,
+                    void (*visit)(void *context, const struct snapshot_entry *entry), void *context);
 
-void roll_fini(struct roll *roll);
+void snapshot_fini(struct flow_snapshot *snapshot);

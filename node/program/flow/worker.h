@@ -6,8 +6,8 @@
 struct worker {
     struct worker *next;
     struct processor_spec *spec;
-    bool is_obsolete;      /* The flow no longer has its spec. */
-    struct output *output; /* NULL unless its spec has an `output_path`. */
+    bool is_obsolete;                /* The flow no longer has its spec. */
+    struct inventory_output *output; /* NULL unless its spec has an `output_path`. */
 
     const struct processor_host *engine_host;
     struct processor_host host; /* A copy of that, by which the worker hears of news first. */

@@ -16,14 +16,14 @@ static_assert(EXTRACT_RULES_MAX * (EXTRACT_VALUE_BYTES_MAX + 2 * FLOWRING_NAME_B
                   FLOWRING_ATTRIBUTE_BYTES_MAX,
               "extraction must never make a flowfile too large to put");
 
-struct rule {
+struct extract_rule {
     struct flowring_slice name;
     pcre2_code *code;
     size_t group;
 };
 
 struct extractor {
-    struct rule rules[EXTRACT_RULES_MAX];
+    struct extract_rule rules[EXTRACT_RULES_MAX];
     size_t rule_count;
     size_t compiled_bytes;
     bool is_warm;
@@ -99,7 +99,7 @@ bool extractor_add(struct extractor **extractor, struct flowring_slice name, con
                     (const char *)explain(code).text, offset);
     pcre2_pattern_info(compiled, PCRE2_INFO_SIZE, &compiled_bytes);
     pcre2_pattern_info(compiled, PCRE2_INFO_CAPTURECOUNT, &group_count);
-    (*extractor)->rules[(*extractor)->rule_count++] = (struct rule){name, compiled, group_count > 0};
+    (*extractor)->rules[(*extractor)->rule_count++] = (struct extract_rule){name, compiled, group_count > 0};
     return ((*extractor)->compiled_bytes += compiled_bytes) <= COMPILED_BYTES_MAX ||
            fail(failure, "the patterns compile to more than %d KiB together; use fewer, or smaller counts",
                 COMPILED_BYTES_MAX / 1024);
@@ -125,7 +125,7 @@ bool extract(struct extractor *extractor, struct flowring_slice content, bool wh
         content = (struct flowring_slice){(const char *)content.data + mark_size, content.size - mark_size};
     found->count = 0;
     for (size_t index = 0; index < extractor->rule_count; index++) {
-        const struct rule *rule = &extractor->rules[index];
+        const struct extract_rule *rule = &extractor->rules[index];
         int result = pcre2_match(rule->code, content.data, content.size, 0, whole ? 0 : PCRE2_NOTEOL,
                                  extractor->match, extractor->context);
         if (result == PCRE2_ERROR_NOMATCH)

@@ -20,12 +20,12 @@ static bool succeeded(const struct sink *sink, enum flowring_status status) {
 
 /* ---- State -------------------------------------------------------------------------------------- */
 
-struct state_key {
+struct notice_key {
     char text[FLOWRING_NAME_BYTES_MAX + 1];
 };
 
-static struct state_key notice_key(const char *state_key) {
-    struct state_key key;
+static struct notice_key notice_key(const char *state_key) {
+    struct notice_key key;
     snprintf(key.text, sizeof key.text, "%s:notice", state_key);
     return key;
 }

@@ -29,7 +29,7 @@ struct service {
     struct admin *admin;
     unsigned secret_fault_count; /* Of reviews in a row that could not read it. */
     struct engine *engine;
-    struct roll processors;
+    struct flow_snapshot processors;
     struct standing standing;
     struct seed seed;
     struct offload offload;
@@ -226,7 +226,7 @@ static void stop(struct service *service) {
     admin_stop(service->admin);
     inlet_destroy(service->inlet);
     plan_unload_network(&service->network);
-    roll_fini(&service->processors);
+    snapshot_fini(&service->processors);
     seed_fini(&service->seed);
     offload_fini(&service->offload);
     watchdog_watch(&service->watchdog, NULL);

@@ -38,7 +38,7 @@ static double fraction_done(const struct run *run, struct totals delivered) {
     return MIN((double)bytes / (double)MAX(run->inputs.file_bytes, 1), 1.0);
 }
 
-void display_progress(struct progress *progress, const struct run *run, struct totals delivered,
+void display_progress(struct progress_bar *progress, const struct run *run, struct totals delivered,
                       struct totals resumed) {
     uint64_t now_ns = monotonic_ns();
     char figures[128];
@@ -77,7 +77,7 @@ static void print_row(const char *name, struct totals share, struct totals all) 
            format_bytes(share.bytes).text, 100.0 * (double)share.flowfiles / (double)MAX(all.flowfiles, 1));
 }
 
-static void print_table(const struct run *run, const struct outcome *outcome, struct totals all) {
+static void print_table(const struct run *run, const struct run_outcome *outcome, struct totals all) {
     uint64_t elapsed_ns = outcome->elapsed_ns;
 
     printf("%-8s %14s %11s %7s\n", "node", "flowfiles", "bytes", "share");
@@ -92,7 +92,7 @@ static void print_table(const struct run *run, const struct outcome *outcome, st
     putchar('\n');
 }
 
-static bool print_json(const struct run *run, const struct outcome *outcome, struct totals all) {
+static bool print_json(const struct run *run, const struct run_outcome *outcome, struct totals all) {
     json_t *nodes = json_array();
     bool is_whole = true;
 
@@ -110,7 +110,7 @@ static bool print_json(const struct run *run, const struct outcome *outcome, str
     return is_whole;
 }
 
-bool display_outcome(struct run *run, const struct outcome *outcome) {
+bool display_outcome(struct run *run, const struct run_outcome *outcome) {
     struct totals all = {0};
 
     for (size_t index = 0; index < run->options.nodes; index++)

@@ -25,7 +25,7 @@
 /* What must not change, each as it would be typed. The text of --exec may, so that it can be corrected. */
 enum term { TERM_NODES, TERM_SPLIT, TERM_STRATEGY, TERM_DURABILITY, TERM_EXTRACT, TERM_OUTPUT, TERM_COUNT };
 
-struct plan {
+struct run_plan {
     struct encoder bytes; /* The texts point into it. */
     const char *obstacle;
     const char *boot; /* Of the machine, where a reboot would lose data. Otherwise empty. */
@@ -102,7 +102,7 @@ static bool encode(struct run *run, struct encoder *bytes) {
            (!bytes->failed || fail(&run->failure, "out of memory"));
 }
 
-static bool decode(struct run *run, struct plan *plan) {
+static bool decode(struct run *run, struct run_plan *plan) {
     struct record record = {.rest = encoder_slice(&plan->bytes)};
     bool is_known = strcmp(record_text(&record), PLAN_FORMAT) == 0;
 
@@ -142,7 +142,7 @@ static bool store_plan(struct run *run, const struct encoder *bytes) {
     return sync_folder(run);
 }
 
-static bool set_up(struct run *run, const struct plan *plan) {
+static bool set_up(struct run *run, const struct run_plan *plan) {
     if (work_dir_remove_journals(run) && work_dir_create_folders(run) &&
         store_file(run, WORK_INPUTS, flowring_text(""), run->inputs.list_fd) && sync_folder(run) &&
         store_plan(run, &plan->bytes))
@@ -151,7 +151,7 @@ static bool set_up(struct run *run, const struct plan *plan) {
     return false;
 }
 
-bool plan_record_completion(struct run *run, const struct outcome *outcome) {
+bool plan_record_completion(struct run *run, const struct run_outcome *outcome) {
     struct encoder bytes = {0};
     bool recorded = encode(run, &bytes);
 
@@ -168,7 +168,8 @@ bool plan_record_completion(struct run *run, const struct outcome *outcome) {
 
 /* Each of these returns true if nothing differs, and otherwise says what does in `difference`. */
 
-static bool has_same_terms(const struct plan *earlier, const struct plan *now, struct failure *difference) {
+static bool has_same_terms(const struct run_plan *earlier, const struct run_plan *now,
+                           struct failure *difference) {
     for (size_t term = 0; term < TERM_COUNT; term++)
         if (strcmp(earlier->terms[term], now->terms[term]) != 0)
             return fail(difference, "it had %.500s, and this one has %.500s", earlier->terms[term],
@@ -230,7 +231,8 @@ static bool refuse_for_good(struct run *run, const char *obstacle) {
                 run->work.name_for_user, obstacle);
 }
 
-static bool judge(struct run *run, struct plan *earlier, const struct plan *now, enum plan_verdict *verdict) {
+static bool judge(struct run *run, struct run_plan *earlier, const struct run_plan *now,
+                  enum plan_verdict *verdict) {
     struct failure difference = {{0}};
     bool is_complete = earlier->totals.rest.size > 0;
 
@@ -251,9 +253,9 @@ static bool judge(struct run *run, struct plan *earlier, const struct plan *now,
     return is_complete || work_dir_check_folders(run);
 }
 
-bool plan_settle(struct run *run, enum plan_verdict *verdict, struct outcome *outcome) {
-    struct plan earlier = {0};
-    struct plan now = {0};
+bool plan_settle(struct run *run, enum plan_verdict *verdict, struct run_outcome *outcome) {
+    struct run_plan earlier = {0};
+    struct run_plan now = {0};
     bool settled = encode(run, &now.bytes) && decode(run, &now);
 
     *verdict = PLAN_NEW;

@@ -136,7 +136,7 @@ static bool prepare_output(struct run *run, bool *holds_earlier_output) {
     return true;
 }
 
-static void say_what_next(const struct run *run, const struct outcome *outcome) {
+static void say_what_next(const struct run *run, const struct run_outcome *outcome) {
     const char *obstacle = outcome->obstacle != NULL ? outcome->obstacle : plan_obstacle(run);
 
     if (*obstacle == '\0')
@@ -147,13 +147,13 @@ static void say_what_next(const struct run *run, const struct outcome *outcome) 
 }
 
 /* The plan goes last, so that a run killed on the way is still known to be complete. */
-static bool conclude(struct run *run, const struct outcome *outcome) {
+static bool conclude(struct run *run, const struct run_outcome *outcome) {
     return work_dir_remove_journals(run) && display_outcome(run, outcome) && work_dir_remove(run);
 }
 
 static int execute(struct run *run) {
     uint64_t started_ns = monotonic_ns();
-    struct outcome outcome = {0};
+    struct run_outcome outcome = {0};
     enum plan_verdict verdict;
     bool holds_earlier_output;
 

@@ -53,7 +53,7 @@ struct run {
     struct failure failure;
 };
 
-struct outcome {
+struct run_outcome {
     struct totals shares[RUN_NODES_MAX];
     struct totals resumed; /* What had been delivered before this process started. */
     uint64_t elapsed_ns;

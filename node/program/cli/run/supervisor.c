@@ -44,12 +44,12 @@ struct supervised {
 
 struct supervisor {
     struct run *run;
-    struct outcome *outcome;
+    struct run_outcome *outcome;
     struct supervised nodes[RUN_NODES_MAX];
     size_t node_count;
     int signals;
     int output_lock;
-    struct progress progress;
+    struct progress_bar progress;
 
     struct totals delivered;
     struct totals input; /* Known once it is drained. */
@@ -90,7 +90,7 @@ static void forget_stalls(struct supervisor *supervisor) {
 
 static void hear_delivered(struct supervisor *supervisor, size_t index, struct totals share) {
     struct supervised *node = &supervisor->nodes[index];
-    struct outcome *outcome = supervisor->outcome;
+    struct run_outcome *outcome = supervisor->outcome;
     bool has_progressed = share.flowfiles > outcome->shares[index].flowfiles;
 
     if (!node->ever_recovered)
@@ -243,7 +243,7 @@ static void stop_nodes(struct supervisor *supervisor) {
         child_stop(&supervisor->nodes[index].child, 0);
 }
 
-bool supervise(struct run *run, struct outcome *outcome) {
+bool supervise(struct run *run, struct run_outcome *outcome) {
     sigset_t signals = stop_signals();
     struct supervisor supervisor = {.run = run,
                                     .outcome = outcome,

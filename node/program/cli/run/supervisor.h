@@ -6,4 +6,4 @@
 bool supervisor_hold_signals(struct run *run);
 
 /* Runs the nodes, and returns true only if everything was delivered. No child is left either way. */
-bool supervise(struct run *run, struct outcome *outcome);
+bool supervise(struct run *run, struct run_outcome *outcome);

@@ -16,7 +16,7 @@
 #define CLAIM_NAME ".flowring-unfinished"
 
 /* The nodes of a run that was just killed hold the lock for as long as they take to die. */
-enum { LOCK_PATIENCE_MS = 2000, LOCK_POLL_MS = 10 };
+enum { LOCK_TIMEOUT_MS = 2000, LOCK_POLL_MS = 10 };
 
 struct work_path work_path(const struct run *run, const char *name) {
     struct work_path path;
@@ -74,7 +74,7 @@ bool work_dir_lock(struct run *run) {
     work->fd = open_directory_creating(work->own, run_has_durability(run, "sync"));
     if (work->fd < 0)
         return fail_errno(&run->failure, "cannot create the work directory %s", work->name_for_user);
-    for (; flock(work->fd, LOCK_EX | LOCK_NB) != 0 && waited_ms < LOCK_PATIENCE_MS;
+    for (; flock(work->fd, LOCK_EX | LOCK_NB) != 0 && waited_ms < LOCK_TIMEOUT_MS;
          waited_ms += LOCK_POLL_MS) {
         if (errno != EWOULDBLOCK)
             return fail_errno(&run->failure, "cannot lock %s", work->own);
@@ -83,7 +83,7 @@ bool work_dir_lock(struct run *run) {
     if (fstat(work->fd, &status) != 0)
         return fail_errno(&run->failure, "cannot read %s", work->own);
     /* No links are left if the other run finished meanwhile. Going on would deliver everything again. */
-    if (waited_ms >= LOCK_PATIENCE_MS || status.st_nlink == 0)
+    if (waited_ms >= LOCK_TIMEOUT_MS || status.st_nlink == 0)
         return fail(&run->failure, "another run is using %s; wait for it, or give another --work-dir",
                     work->name_for_user);
     if (has_other_entries(work->own, is_own_entry))

@@ -29,35 +29,35 @@ static bool wait_until(struct processor *processor, uint64_t due_ns) {
     return true;
 }
 
-static bool await_reason_to_scan(const struct intake *intake, const struct outlook *outlook) {
+static bool await_reason_to_scan(const struct ingest *ingest, const struct scan_summary *summary) {
     uint64_t now_ns = monotonic_ns();
-    uint64_t ripe_in_ns = outlook->ripe_ns - MIN(outlook->ripe_ns, realtime_ns());
-    uint64_t earliest_ns = now_ns + pause_ns(BUSY_SCAN_PAUSE_MS, BUSY_RATIO, outlook->cost_ns);
-    uint64_t latest_ns = now_ns + MIN(pause_ns(IDLE_SCAN_PAUSE_MS, IDLE_RATIO, outlook->cost_ns), ripe_in_ns);
+    uint64_t ripe_in_ns = summary->ripe_ns - MIN(summary->ripe_ns, realtime_ns());
+    uint64_t earliest_ns = now_ns + pause_ns(BUSY_SCAN_PAUSE_MS, BUSY_RATIO, summary->cost_ns);
+    uint64_t latest_ns = now_ns + MIN(pause_ns(IDLE_SCAN_PAUSE_MS, IDLE_RATIO, summary->cost_ns), ripe_in_ns);
     uint64_t glance_ns = earliest_ns;
 
     while (glance_ns < latest_ns) {
-        if (!wait_until(intake->processor, glance_ns))
+        if (!wait_until(ingest->processor, glance_ns))
             return false;
         uint64_t start_ns = thread_cpu_ns();
-        if (outlook_has_changed(outlook, intake->config->path))
+        if (folders_have_changed(summary, ingest->config->path))
             return true;
         glance_ns = monotonic_ns() + pause_ns(GLANCE_PAUSE_MS, IDLE_RATIO, thread_cpu_ns() - start_ns);
     }
-    return wait_until(intake->processor, MAX(earliest_ns, latest_ns));
+    return wait_until(ingest->processor, MAX(earliest_ns, latest_ns));
 }
 
 void directory_main(struct processor *processor, const void *config) {
-    struct intake *intake = calloc(1, sizeof *intake);
-    struct outlook outlook = {0};
+    struct ingest *ingest = calloc(1, sizeof *ingest);
+    struct scan_summary summary = {0};
 
-    if (intake == NULL) {
+    if (ingest == NULL) {
         fail(&processor->failure, "out of memory");
         return;
     }
-    for (bool goes_on = intake_open(intake, processor, config); goes_on;)
-        goes_on = scan(intake, &outlook) && await_reason_to_scan(intake, &outlook);
-    intake_close(intake);
-    encoder_fini(&outlook.folders);
-    free(intake);
+    for (bool goes_on = ingest_open(ingest, processor, config); goes_on;)
+        goes_on = scan(ingest, &summary) && await_reason_to_scan(ingest, &summary);
+    ingest_close(ingest);
+    encoder_fini(&summary.folders);
+    free(ingest);
 }

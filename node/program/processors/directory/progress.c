@@ -16,10 +16,11 @@ static uint64_t root_key(const char *path) {
     return table_key(tidy_path(path, tidy) ? tidy : path, "");
 }
 
-bool progress_decode(struct progress *progress, const struct directory_config *config, struct record *saved) {
+bool progress_decode(struct directory_progress *progress, const struct directory_config *config,
+                     struct record *saved) {
     struct round *round = &progress->round;
 
-    *progress = (struct progress){
+    *progress = (struct directory_progress){
         .folders = {.count_max = FOLDERS_MAX, .width = 2},
         .owed = {.count_max = OWED_MAX, .width = 2},
         .delivered = {.count_max = DELIVERED_MAX, .width = 1},
@@ -46,7 +47,7 @@ bool progress_decode(struct progress *progress, const struct directory_config *c
     return fits && !saved->damaged;
 }
 
-void progress_encode(const struct progress *progress, const struct directory_config *config,
+void progress_encode(const struct directory_progress *progress, const struct directory_config *config,
                      struct encoder *state) {
     const struct round *round = &progress->round;
 
@@ -64,7 +65,7 @@ void progress_encode(const struct progress *progress, const struct directory_con
     table_encode(&progress->delivered, state);
 }
 
-void progress_free(struct progress *progress) {
+void progress_free(struct directory_progress *progress) {
     table_clear(&progress->folders);
     table_clear(&progress->owed);
     table_clear(&progress->delivered);

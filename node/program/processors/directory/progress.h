@@ -31,7 +31,7 @@ struct round {
     char name[NAME_MAX + 1]; /* The last file dealt with in `folder`. Empty before the round's first. */
 };
 
-struct progress {
+struct directory_progress {
     struct round round;
     uint64_t untracked_watermark_ns; /* For a folder that is not in the table. 0 while all have fitted. */
     struct table folders;
@@ -40,7 +40,8 @@ struct progress {
 };
 
 /* Returns false if the record is damaged. One that is missing, or is of another path, is empty. */
-bool progress_decode(struct progress *progress, const struct directory_config *config, struct record *saved);
-void progress_encode(const struct progress *progress, const struct directory_config *config,
+bool progress_decode(struct directory_progress *progress, const struct directory_config *config,
+                     struct record *saved);
+void progress_encode(const struct directory_progress *progress, const struct directory_config *config,
                      struct encoder *state);
-void progress_free(struct progress *progress);
+void progress_free(struct directory_progress *progress);

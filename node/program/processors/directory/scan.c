@@ -12,9 +12,9 @@
 /* The clock that stamps files lags by up to a tick, so a time this recent may still be given out. */
 #define TICK_NS (50 * MILLISECOND_NS)
 
-struct walk {
-    struct intake *intake;
-    struct outlook *outlook;
+struct tree_walk {
+    struct ingest *ingest;
+    struct scan_summary *summary;
     uint64_t settle_ns;
     uint64_t ceiling_ns;
     bool is_resuming;  /* It has yet to pass the place where an earlier node stopped. */
@@ -70,12 +70,13 @@ struct listing {
     uint64_t newest_ns;
 };
 
-static void expect_at(struct walk *walk, uint64_t ripe_ns) {
-    walk->outlook->ripe_ns = MIN(walk->outlook->ripe_ns, ripe_ns);
+static void expect_at(struct tree_walk *walk, uint64_t ripe_ns) {
+    walk->summary->ripe_ns = MIN(walk->summary->ripe_ns, ripe_ns);
 }
 
-static void sort_in(struct walk *walk, struct listing *listing, const char *name, const struct entry *entry) {
-    struct table *owed = &walk->intake->progress.owed;
+static void sort_in(struct tree_walk *walk, struct listing *listing, const char *name,
+                    const struct entry *entry) {
+    struct table *owed = &walk->ingest->progress.owed;
 
     if (entry->kind == ENTRY_FOLDER) {
         names_add(&listing->folders, name, "/");
@@ -83,13 +84,13 @@ static void sort_in(struct walk *walk, struct listing *listing, const char *name
     }
     bool is_owed = owed->count > 0 && table_find(owed, table_key(walk->path, name)) != NULL;
     if (entry->kind != ENTRY_FILE) {
-        intake_report_skipped(walk->intake, walk->path, name, entry_refusal(entry));
+        ingest_report_skipped(walk->ingest, walk->path, name, entry_refusal(entry));
         /* Its target may come within reach without any change of time. */
         if ((entry->kind == ENTRY_BROKEN_LINK || entry->kind == ENTRY_OUTSIDE_LINK) &&
             entry->changed_ns > listing->watermark_ns && owed->count < OWED_MAX / 2)
             table_add(owed, table_key(walk->path, name));
     } else if (entry->changed_ns > walk->ceiling_ns) {
-        table_find(&walk->intake->progress.delivered,
+        table_find(&walk->ingest->progress.delivered,
                    entry_version(entry, walk->path, name).key); /* Keeps its row. */
         expect_at(walk, entry->changed_ns + walk->settle_ns);
     } else if (entry->changed_ns > listing->watermark_ns || is_owed) {
@@ -107,9 +108,9 @@ static uint64_t birth_time_ns(int fd) {
 }
 
 /* Another folder under a known name starts from nothing. */
-static uint64_t watermark_of(struct walk *walk, uint64_t born_ns) {
-    struct progress *progress = &walk->intake->progress;
-    const struct row *row = table_find(&progress->folders, table_key(walk->path, ""));
+static uint64_t watermark_of(struct tree_walk *walk, uint64_t born_ns) {
+    struct directory_progress *progress = &walk->ingest->progress;
+    const struct table_row *row = table_find(&progress->folders, table_key(walk->path, ""));
 
     if (row == NULL)
         return progress->untracked_watermark_ns;
@@ -118,20 +119,20 @@ static uint64_t watermark_of(struct walk *walk, uint64_t born_ns) {
 }
 
 /* Returns false with errno set. */
-static bool list(struct walk *walk, DIR *stream, struct listing *listing) {
+static bool list(struct tree_walk *walk, DIR *stream, struct listing *listing) {
     struct stat status;
 
     if (fstat(dirfd(stream), &status) != 0)
         return false;
     listing->born_ns = birth_time_ns(dirfd(stream));
     listing->watermark_ns = watermark_of(walk, listing->born_ns);
-    record_add_text(&walk->outlook->folders, walk->path);
-    record_add_number(&walk->outlook->folders, change_time_ns(&status));
+    record_add_text(&walk->summary->folders, walk->path);
+    record_add_number(&walk->summary->folders, change_time_ns(&status));
     /* A further change within the same tick would not show in that time. */
     if (change_time_ns(&status) + TICK_NS > realtime_ns())
         expect_at(walk, change_time_ns(&status) + TICK_NS);
 
-    while (!processor_is_stopping(walk->intake->processor)) {
+    while (!processor_is_stopping(walk->ingest->processor)) {
         struct entry entry;
         errno = 0;
         const struct dirent *found = readdir(stream);
@@ -140,7 +141,7 @@ static bool list(struct walk *walk, DIR *stream, struct listing *listing) {
         if (found->d_name[0] == '.')
             continue;
         walk->saw_anything = true;
-        if (entry_look_up(&walk->intake->tree, (struct folder){dirfd(stream), walk->path}, found->d_name,
+        if (entry_look_up(&walk->ingest->tree, (struct folder){dirfd(stream), walk->path}, found->d_name,
                           &entry))
             sort_in(walk, listing, found->d_name, &entry);
         else if (errno != ENOENT)
@@ -152,9 +153,9 @@ static bool list(struct walk *walk, DIR *stream, struct listing *listing) {
 /* ---- Taking in its files ------------------------------------------------------------------------ */
 
 /* It rises to a time that the file system gave out, not to the ceiling, which is by this machine's clock. */
-static void raise_watermark(struct walk *walk, const struct listing *listing) {
-    struct progress *progress = &walk->intake->progress;
-    struct row *row = table_add(&progress->folders, table_key(walk->path, ""));
+static void raise_watermark(struct tree_walk *walk, const struct listing *listing) {
+    struct directory_progress *progress = &walk->ingest->progress;
+    struct table_row *row = table_add(&progress->folders, table_key(walk->path, ""));
     uint64_t watermark_ns = MAX(listing->watermark_ns, listing->newest_ns);
 
     progress->round.newest_ns = MAX(progress->round.newest_ns, watermark_ns);
@@ -165,16 +166,16 @@ static void raise_watermark(struct walk *walk, const struct listing *listing) {
     }
     if (!progress->round.has_untracked && progress->untracked_watermark_ns == 0)
         processor_report(
-            walk->intake->processor,
+            walk->ingest->processor,
             "%s has more than %d folders, so the files of a folder that is moved in whole may be "
             "missed; copy folders in instead",
-            walk->intake->config->path, FOLDERS_MAX);
+            walk->ingest->config->path, FOLDERS_MAX);
     progress->round.has_untracked = true;
 }
 
-static bool take_files(struct walk *walk, int folder_fd, const struct listing *listing) {
-    struct intake *intake = walk->intake;
-    struct round *round = &intake->progress.round;
+static bool take_files(struct tree_walk *walk, int folder_fd, const struct listing *listing) {
+    struct ingest *ingest = walk->ingest;
+    struct round *round = &ingest->progress.round;
     int order = walk->is_resuming ? strcmp(walk->path, round->folder) : 1;
 
     if (order < 0)
@@ -184,45 +185,45 @@ static bool take_files(struct walk *walk, int folder_fd, const struct listing *l
         const char *name = listing->files.sorted[index];
         if (order == 0 && strcmp(name, round->name) <= 0)
             continue;
-        if (processor_is_stopping(intake->processor) ||
-            !intake_file(intake, (struct folder){folder_fd, walk->path}, name, walk->ceiling_ns))
+        if (processor_is_stopping(ingest->processor) ||
+            !ingest_file(ingest, (struct folder){folder_fd, walk->path}, name, walk->ceiling_ns))
             return false;
-        if (!intake->config->deletes) {
+        if (!ingest->config->deletes) {
             snprintf(round->folder, sizeof round->folder, "%s", walk->path);
             snprintf(round->name, sizeof round->name, "%s", name);
         }
-        if (!intake_commit_if_due(intake))
+        if (!ingest_commit_if_due(ingest))
             return false;
     }
-    if (!intake->config->deletes && walk->saw_anything)
+    if (!ingest->config->deletes && walk->saw_anything)
         raise_watermark(walk, listing);
-    return intake_commit_if_due(intake);
+    return ingest_commit_if_due(ingest);
 }
 
 /* ---- The walk ----------------------------------------------------------------------------------- */
 
 /* Its watermark stays where it is, so nothing in it is lost. */
-static void pass_over_folder(struct walk *walk) {
+static void pass_over_folder(struct tree_walk *walk) {
     walk->is_partial = true;
     if (errno == TREE_PRIVATE)
-        intake_report_skipped(walk->intake, walk->path, "", tree_refusal(errno));
+        ingest_report_skipped(walk->ingest, walk->path, "", tree_refusal(errno));
     else if (errno != ENOENT)
-        intake_report_errno(walk->intake, "read", walk->path, "");
+        ingest_report_errno(walk->ingest, "read", walk->path, "");
 }
 
 /* Leaves in `listing` the folders to visit next. None is open by then, so depth costs no descriptors. */
-static bool visit_files(struct walk *walk, struct listing *listing) {
+static bool visit_files(struct tree_walk *walk, struct listing *listing) {
     uint64_t start_ns = thread_cpu_ns();
-    int fd = tree_open_folder(&walk->intake->tree, walk->path);
+    int fd = tree_open_folder(&walk->ingest->tree, walk->path);
     DIR *stream = fd >= 0 ? fdopendir(fd) : NULL;
     bool is_listed = stream != NULL && list(walk, stream, listing);
-    bool goes_on = !processor_is_stopping(walk->intake->processor);
+    bool goes_on = !processor_is_stopping(walk->ingest->processor);
 
     if (goes_on && !is_listed) {
         pass_over_folder(walk);
         names_free(&listing->folders);
     }
-    walk->outlook->cost_ns += thread_cpu_ns() - start_ns;
+    walk->summary->cost_ns += thread_cpu_ns() - start_ns;
     goes_on = goes_on && (!is_listed || take_files(walk, fd, listing));
     names_free(&listing->files);
     if (stream != NULL)
@@ -232,7 +233,7 @@ static bool visit_files(struct walk *walk, struct listing *listing) {
     return goes_on;
 }
 
-static bool visit(struct walk *walk) {
+static bool visit(struct tree_walk *walk) {
     struct listing listing = {0};
     size_t length = strlen(walk->path);
     bool goes_on = visit_files(walk, &listing);
@@ -240,7 +241,7 @@ static bool visit(struct walk *walk) {
     for (size_t index = 0; goes_on && index < listing.folders.count; index++) {
         const char *name = listing.folders.sorted[index];
         if (length + strlen(name) >= sizeof walk->path) {
-            intake_report_skipped(walk->intake, walk->path, name, "nested too deeply");
+            ingest_report_skipped(walk->ingest, walk->path, name, "nested too deeply");
             continue;
         }
         memcpy(walk->path + length, name, strlen(name) + 1);
@@ -251,9 +252,9 @@ static bool visit(struct walk *walk) {
     return goes_on;
 }
 
-static void end_round(struct walk *walk) {
-    struct intake *intake = walk->intake;
-    struct progress *progress = &intake->progress;
+static void end_round(struct tree_walk *walk) {
+    struct ingest *ingest = walk->ingest;
+    struct directory_progress *progress = &ingest->progress;
     bool saw_all = !walk->is_partial && walk->saw_anything;
 
     if (progress->round.has_untracked)
@@ -265,12 +266,12 @@ static void end_round(struct walk *walk) {
     table_sweep(&progress->folders, saw_all);
     table_sweep(&progress->owed, saw_all);
     table_sweep(&progress->delivered, saw_all);
-    table_sweep(&intake->told, true);
+    table_sweep(&ingest->told, true);
 }
 
-static bool walk_tree(struct walk *walk, uint64_t now_ns) {
-    struct intake *intake = walk->intake;
-    struct round *round = &intake->progress.round;
+static bool walk_tree(struct tree_walk *walk, uint64_t now_ns) {
+    struct ingest *ingest = walk->ingest;
+    struct round *round = &ingest->progress.round;
 
     walk->is_resuming = walk->is_partial = round->name[0] != '\0';
     walk->ceiling_ns = walk->is_resuming ? round->ceiling_ns : now_ns - MIN(now_ns, walk->settle_ns);
@@ -278,37 +279,37 @@ static bool walk_tree(struct walk *walk, uint64_t now_ns) {
     if (!visit(walk))
         return false;
     end_round(walk);
-    if (!intake_finish(intake))
+    if (!ingest_finish(ingest))
         return false;
-    if (intake->is_clogged && intake->progress.delivered.count == DELIVERED_MAX)
+    if (ingest->is_clogged && ingest->progress.delivered.count == DELIVERED_MAX)
         return fail(
-            &intake->processor->failure,
+            &ingest->processor->failure,
             "%d delivered files under %s cannot be deleted, so no more are taken; check the permissions",
-            DELIVERED_MAX, intake->config->path);
-    return !walk->outlook->folders.failed || fail(&intake->processor->failure, "out of memory");
+            DELIVERED_MAX, ingest->config->path);
+    return !walk->summary->folders.failed || fail(&ingest->processor->failure, "out of memory");
 }
 
-bool scan(struct intake *intake, struct outlook *outlook) {
-    struct walk walk = {
-        .intake = intake, .outlook = outlook, .settle_ns = MAX(intake->config->settle_ns, TICK_NS)};
+bool scan(struct ingest *ingest, struct scan_summary *summary) {
+    struct tree_walk walk = {
+        .ingest = ingest, .summary = summary, .settle_ns = MAX(ingest->config->settle_ns, TICK_NS)};
 
-    outlook->folders.size = 0;
-    outlook->ripe_ns = UINT64_MAX;
-    outlook->cost_ns = 0;
-    intake->told_count = 0;
-    intake->is_clogged = false;
+    summary->folders.size = 0;
+    summary->ripe_ns = UINT64_MAX;
+    summary->cost_ns = 0;
+    ingest->told_count = 0;
+    ingest->is_clogged = false;
     uint64_t now_ns = realtime_ns(); /* First, so that a secret too new for the tree is above the ceiling. */
-    if (!tree_open(&intake->tree, intake->processor->host, intake->config->path, intake->config->links)) {
-        intake_report_errno(intake, "read", "", "");
+    if (!tree_open(&ingest->tree, ingest->processor->host, ingest->config->path, ingest->config->links)) {
+        ingest_report_errno(ingest, "read", "", "");
         return true;
     }
     bool goes_on = walk_tree(&walk, now_ns);
-    tree_close(&intake->tree);
+    tree_close(&ingest->tree);
     return goes_on;
 }
 
-bool outlook_has_changed(const struct outlook *outlook, const char *root) {
-    struct record folders = {.rest = encoder_slice(&outlook->folders)};
+bool folders_have_changed(const struct scan_summary *summary, const char *root) {
+    struct record folders = {.rest = encoder_slice(&summary->folders)};
     int root_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool has_changed = (root_fd >= 0) != (folders.rest.size > 0);
 

@@ -9,14 +9,14 @@ uint64_t table_key(const char *folder, const char *name) {
 }
 
 static int compare_keys(const void *left_row, const void *right_row) {
-    uint64_t left = ((const struct row *)left_row)->key;
-    uint64_t right = ((const struct row *)right_row)->key;
+    uint64_t left = ((const struct table_row *)left_row)->key;
+    uint64_t right = ((const struct table_row *)right_row)->key;
 
     return (left > right) - (left < right);
 }
 
-struct row *table_find(struct table *table, uint64_t key) {
-    struct row *const *found = tfind(&(struct row){.key = key}, &table->root, compare_keys);
+struct table_row *table_find(struct table *table, uint64_t key) {
+    struct table_row *const *found = tfind(&(struct table_row){.key = key}, &table->root, compare_keys);
 
     if (found == NULL)
         return NULL;
@@ -24,12 +24,12 @@ struct row *table_find(struct table *table, uint64_t key) {
     return *found;
 }
 
-struct row *table_add(struct table *table, uint64_t key) {
-    struct row *row = table_find(table, key);
+struct table_row *table_add(struct table *table, uint64_t key) {
+    struct table_row *row = table_find(table, key);
 
     if (row != NULL || table->count == table->count_max || (row = malloc(sizeof *row)) == NULL)
         return row;
-    *row = (struct row){.key = key, .is_seen = true};
+    *row = (struct table_row){.key = key, .is_seen = true};
     if (tsearch(row, &table->root, compare_keys) == NULL) {
         free(row);
         return NULL;
@@ -39,7 +39,7 @@ struct row *table_add(struct table *table, uint64_t key) {
 }
 
 void table_remove(struct table *table, uint64_t key) {
-    struct row *row = table_find(table, key);
+    struct table_row *row = table_find(table, key);
 
     if (row == NULL)
         return;
@@ -49,7 +49,7 @@ void table_remove(struct table *table, uint64_t key) {
 }
 
 static void collect_unseen(const void *node, VISIT visit, void *unseen_keys) {
-    struct row *row = *(struct row *const *)node;
+    struct table_row *row = *(struct table_row *const *)node;
 
     if (visit != postorder && visit != leaf)
         return;
@@ -79,7 +79,7 @@ struct encoding {
 };
 
 static void encode_row(const void *node, VISIT visit, void *context) {
-    const struct row *row = *(struct row *const *)node;
+    const struct table_row *row = *(struct table_row *const *)node;
     const struct encoding *encoding = context;
 
     if (visit != postorder && visit != leaf)
@@ -96,7 +96,7 @@ void table_encode(const struct table *table, struct encoder *state) {
 
 bool table_decode(struct table *table, struct record *saved) {
     for (uint64_t left = record_number(saved); left > 0 && !saved->damaged; left--) {
-        struct row *row = table_add(table, record_number(saved));
+        struct table_row *row = table_add(table, record_number(saved));
         if (row == NULL)
             return false;
         for (size_t index = 0; index < table->width; index++)

@@ -3,7 +3,7 @@
 
 #include "node/program/base/record.h"
 
-struct row {
+struct table_row {
     uint64_t key;
     uint64_t values[2];
     bool is_seen;
@@ -21,10 +21,10 @@ struct table {
 uint64_t table_key(const char *folder, const char *name);
 
 /* Returns NULL if there is no such row. Finding a row counts as seeing it. */
-struct row *table_find(struct table *table, uint64_t key);
+struct table_row *table_find(struct table *table, uint64_t key);
 
 /* Finds the row, or adds it with values of 0. Returns NULL if there is no room. */
-struct row *table_add(struct table *table, uint64_t key);
+struct table_row *table_add(struct table *table, uint64_t key);
 
 void table_remove(struct table *table, uint64_t key);
 

@@ -5,16 +5,16 @@
 #include "node/program/processors/listen_http/upload.h"
 #include "node/program/processors/package/format.h"
 
-struct listener {
+struct http_listener {
     struct processor *processor;
     const struct listen_http_config *config;
     struct flowring_slice path; /* Without slashes at its ends. */
 };
 
-enum route { ROUTE_NONE, ROUTE_UPLOAD, ROUTE_HEALTH };
+enum listener_route { ROUTE_NONE, ROUTE_UPLOAD, ROUTE_HEALTH };
 
-struct call {
-    enum route route;
+struct listener_call {
+    enum listener_route route;
     struct upload upload; /* Only of a POST. */
 };
 
@@ -27,7 +27,7 @@ static struct flowring_slice without_end_slashes(const char *path) {
     return (struct flowring_slice){path, size};
 }
 
-static enum route find_route(const struct listener *listener, const char *path) {
+static enum listener_route find_route(const struct http_listener *listener, const char *path) {
     struct flowring_slice base = listener->path;
 
     path += strspn(path, "/");
@@ -44,8 +44,8 @@ static bool has_method(const struct http_request *request, const char *method) {
 }
 
 static struct http_reply read_head(const struct http_request *request) {
-    const struct listener *listener = request->context;
-    struct call *call = request->call;
+    const struct http_listener *listener = request->context;
+    struct listener_call *call = request->call;
 
     if ((call->route = find_route(listener, request->path)) == ROUTE_NONE)
         return reply_text(MHD_HTTP_NOT_FOUND, "there is no such path; post to /%.*s",
@@ -65,7 +65,7 @@ static struct http_reply read_head(const struct http_request *request) {
 }
 
 static struct http_reply read_piece(const struct http_request *request, struct flowring_slice piece) {
-    struct call *call = request->call;
+    struct listener_call *call = request->call;
 
     if (!has_method(request, MHD_HTTP_METHOD_POST))
         return reply_text(MHD_HTTP_BAD_REQUEST, "only a POST takes a body; send this without one");
@@ -86,7 +86,7 @@ static struct http_reply tell_what_is_taken(void) {
 }
 
 static struct http_reply answer(const struct http_request *request) {
-    struct call *call = request->call;
+    struct listener_call *call = request->call;
 
     if (call->route == ROUTE_HEALTH)
         return reply_text(MHD_HTTP_OK, "OK");
@@ -97,18 +97,18 @@ static struct http_reply answer(const struct http_request *request) {
 }
 
 static void forget(const struct http_request *request) {
-    upload_fini(&((struct call *)request->call)->upload);
+    upload_fini(&((struct listener_call *)request->call)->upload);
 }
 
 void listen_http_main(struct processor *processor, const void *own_config) {
-    static const struct http_handler handler = {.call_size = sizeof(struct call),
+    static const struct http_handler handler = {.call_size = sizeof(struct listener_call),
                                                 .read_head = read_head,
                                                 .read_piece = read_piece,
                                                 .answer = answer,
                                                 .forget = forget};
     const struct listen_http_config *config = own_config;
     const struct network *network = processor->host->network;
-    struct listener listener = {processor, config, without_end_slashes(config->path)};
+    struct http_listener listener = {processor, config, without_end_slashes(config->path)};
     struct http_config http = {
         .address = {network->input_host, config->port, processor->name, LISTEN_HTTP_ADDRESS_OPTIONS},
         .is_input = true,

@@ -8,8 +8,8 @@
 #include <strings.h>
 
 enum {
-    ROOM_PATIENCE_MS = 250,  /* For a first put, which is where a full queue refuses. */
-    DISK_PATIENCE_MS = 5000, /* For the others, which wait only for the disk. */
+    ROOM_TIMEOUT_MS = 250,  /* For a first put, which is where a full queue refuses. */
+    DISK_TIMEOUT_MS = 5000, /* For the others, which wait only for the disk. */
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
     INFLATED_BYTES_MAX = 32 * 1024,
 };
@@ -65,10 +65,9 @@ static enum flowring_status begin_flowfile(struct upload *upload) {
 
     for (size_t fact = 0; package != NULL && fact < FACT_COUNT; fact++)
         package_remove_attribute(package, flowring_text(FACT_NAMES[fact]));
-    return flowring_put_begin(upload->session, upload->config->to.handle,
-                              package != NULL ? package->attributes : NULL,
-                              package != NULL ? package->attribute_count : 0,
-                              upload->has_put ? DISK_PATIENCE_MS : ROOM_PATIENCE_MS);
+    return flowring_put_begin(
+        upload->session, upload->config->to.handle, package != NULL ? package->attributes : NULL,
+        package != NULL ? package->attribute_count : 0, upload->has_put ? DISK_TIMEOUT_MS : ROOM_TIMEOUT_MS);
 }
 
 static enum flowring_status put_content(struct upload *upload, struct flowring_slice content, bool is_last) {
@@ -77,7 +76,7 @@ static enum flowring_status put_content(struct upload *upload, struct flowring_s
     upload->has_put = true;
     upload->is_streaming = !is_last;
     if (status == FLOWRING_OK)
-        status = flowring_put_write(upload->session, content, DISK_PATIENCE_MS);
+        status = flowring_put_write(upload->session, content, DISK_TIMEOUT_MS);
     return status == FLOWRING_OK && is_last ? flowring_put_end(upload->session) : status;
 }
 
@@ -196,7 +195,7 @@ static enum flowring_status describe_request(const struct upload *upload,
 /* A client that asks before it sends is spared sending to a full queue. */
 static enum flowring_status try_for_room(const struct upload *upload) {
     enum flowring_status status =
-        flowring_put_begin(upload->session, upload->config->to.handle, NULL, 0, ROOM_PATIENCE_MS);
+        flowring_put_begin(upload->session, upload->config->to.handle, NULL, 0, ROOM_TIMEOUT_MS);
 
     flowring_rollback(upload->session);
     return status;
@@ -231,7 +230,7 @@ struct http_reply upload_commit(struct upload *upload) {
     if (status != FLOWRING_OK)
         return judge(upload, status);
     /* Once the commit is under way, a refusal would have the same sent twice. */
-    if ((status = flowring_commit(upload->session, DISK_PATIENCE_MS)) == FLOWRING_AGAIN)
+    if ((status = flowring_commit(upload->session, DISK_TIMEOUT_MS)) == FLOWRING_AGAIN)
         status = processor_commit(upload->processor, upload->session);
     return judge(upload, status);
 }

@@ -7,7 +7,7 @@
 
 enum { WINDOW_BYTES = 32 * 1024 };
 
-struct walk {
+struct framing_walk {
     int fd;
     uint64_t offset;
     uint64_t end;
@@ -17,7 +17,7 @@ struct walk {
     unsigned char window[WINDOW_BYTES];
 };
 
-static void skip(struct walk *walk, uint64_t size) {
+static void skip(struct framing_walk *walk, uint64_t size) {
     if (size <= walk->end - walk->offset)
         walk->offset += size;
     else if (walk->verdict == PACKAGE_WHOLE)
@@ -25,7 +25,7 @@ static void skip(struct walk *walk, uint64_t size) {
 }
 
 /* Gives 0 once the verdict is bad. */
-static uint64_t read_number(struct walk *walk, size_t size) {
+static uint64_t read_number(struct framing_walk *walk, size_t size) {
     uint64_t start = walk->offset;
     uint64_t number = 0;
 
@@ -42,13 +42,13 @@ static uint64_t read_number(struct walk *walk, size_t size) {
     return number;
 }
 
-static uint64_t read_length(struct walk *walk) {
+static uint64_t read_length(struct framing_walk *walk) {
     uint64_t length = read_number(walk, 2);
     return length == PACKAGE_LONG_LENGTH ? read_number(walk, 4) : length;
 }
 
 /* Returns what is wrong with the record if the verdict is bad. */
-static const char *pass_record(struct walk *walk) {
+static const char *pass_record(struct framing_walk *walk) {
     for (const char *magic = PACKAGE_MAGIC; *magic != '\0'; magic++) {
         if (read_number(walk, 1) != (unsigned char)*magic && walk->verdict == PACKAGE_WHOLE) {
             walk->verdict = PACKAGE_DAMAGED;
@@ -63,7 +63,7 @@ static const char *pass_record(struct walk *walk) {
 
 enum package_verdict package_check_framing(const struct processor *processor, int fd, uint64_t offset,
                                            uint64_t end, const char *name, struct failure *damage) {
-    struct walk walk = {.fd = fd, .offset = offset, .end = end, .verdict = PACKAGE_WHOLE};
+    struct framing_walk walk = {.fd = fd, .offset = offset, .end = end, .verdict = PACKAGE_WHOLE};
 
     while (walk.verdict == PACKAGE_WHOLE && walk.offset < end) {
         if (processor_is_stopping(processor))

@@ -20,15 +20,15 @@ enum {
     RETRY_PAUSE_MS = 50,
 };
 
-struct position {
+struct list_position {
     uint64_t list_offset; /* Of the input being read. The end of the list once all have been. */
     uint64_t offset;      /* In that input. A stream has 1 from before its first read. */
     uint64_t fingerprint; /* Of a file's bytes before `offset`. */
 };
 
-struct reader {
+struct list_reader {
     struct processor *processor;
-    struct position position;
+    struct list_position position;
     struct input_cursor cursor;
     int fd;
     struct encoder state;
@@ -42,13 +42,13 @@ struct reader {
     struct splitter splitter;
 };
 
-static bool cannot_read(const struct reader *reader) {
+static bool cannot_read(const struct list_reader *reader) {
     return fail_errno(&reader->processor->failure, "cannot read %s", reader->cursor.input.location);
 }
 
 /* ---- The position ------------------------------------------------------------------------------- */
 
-static bool load_position(struct reader *reader) {
+static bool load_position(struct list_reader *reader) {
     struct processor *processor = reader->processor;
     struct record saved;
 
@@ -66,8 +66,8 @@ static bool load_position(struct reader *reader) {
            fail(&processor->failure, "the saved position in the input is damaged");
 }
 
-static bool start_commit(struct reader *reader) {
-    struct position *position = &reader->position;
+static bool start_commit(struct list_reader *reader) {
+    struct list_position *position = &reader->position;
 
     if (reader->fd >= 0 && reader->cursor.input.kind == INPUT_FILE) {
         position->offset = reader->splitter.split_offset;
@@ -85,12 +85,12 @@ static bool start_commit(struct reader *reader) {
     return committer_start(&reader->committer, &reader->state);
 }
 
-static bool commit_and_wait(struct reader *reader) {
+static bool commit_and_wait(struct list_reader *reader) {
     return start_commit(reader) && committer_await(&reader->committer);
 }
 
 /* Returns the milliseconds until a commit is due, or -1 if none is needed or possible. */
-static int commit_due_in_ms(struct reader *reader) {
+static int commit_due_in_ms(struct list_reader *reader) {
     if (reader->splitter.streaming || reader->splitter.put.flowfiles == reader->committed_flowfiles)
         return -1;
     uint64_t now_ns = monotonic_ns();
@@ -106,7 +106,7 @@ static int commit_due_in_ms(struct reader *reader) {
 /* ---- One input ---------------------------------------------------------------------------------- */
 
 /* Splits the open input to its end, and commits on the way. */
-static bool pump(struct reader *reader) {
+static bool pump(struct list_reader *reader) {
     bool may_pause = reader->cursor.input.kind != INPUT_FILE;
 
     while (!processor_is_stopping(reader->processor)) {
@@ -137,10 +137,10 @@ static bool pump(struct reader *reader) {
     return false;
 }
 
-static bool read_file(struct reader *reader) {
+static bool read_file(struct list_reader *reader) {
     const char *location = reader->cursor.input.location;
     struct failure *failure = &reader->processor->failure;
-    struct position *position = &reader->position;
+    struct list_position *position = &reader->position;
     struct stat before;
     struct stat after;
     uint64_t fingerprint;
@@ -158,7 +158,7 @@ static bool read_file(struct reader *reader) {
            fail(failure, "%s was cut short while it was being read; put back what it held", location);
 }
 
-static bool read_stream(struct reader *reader) {
+static bool read_stream(struct list_reader *reader) {
     if (reader->position.offset > 0)
         return fail(&reader->processor->failure,
                     "the node that was reading %s stopped, and what it had read cannot be read again; save "
@@ -169,7 +169,7 @@ static bool read_stream(struct reader *reader) {
     return commit_and_wait(reader) && pump(reader);
 }
 
-static bool read_input(struct reader *reader) {
+static bool read_input(struct list_reader *reader) {
     const struct input *input = &reader->cursor.input;
 
     /* Opening a FIFO would otherwise wait for its writer, deaf to a stop. */
@@ -187,7 +187,7 @@ static bool read_input(struct reader *reader) {
 
 /* ---- The whole list ----------------------------------------------------------------------------- */
 
-static bool read_list(struct reader *reader) {
+static bool read_list(struct list_reader *reader) {
     struct failure *failure = &reader->processor->failure;
 
     if (!load_position(reader))
@@ -196,13 +196,13 @@ static bool read_list(struct reader *reader) {
     while (input_next(&reader->cursor, failure)) {
         if (!read_input(reader))
             return false;
-        reader->position = (struct position){.list_offset = reader->cursor.next_offset};
+        reader->position = (struct list_position){.list_offset = reader->cursor.next_offset};
     }
     return !has_failed(failure) && commit_and_wait(reader);
 }
 
 /* A file that gave way to a backlog is read again, from the last commit. */
-static bool may_fit_later(struct reader *reader) {
+static bool may_fit_later(struct list_reader *reader) {
     if (reader->splitter.refusal != FLOWRING_SYSTEM || reader->cursor.input.kind != INPUT_FILE)
         return false;
     reader->splitter.refusal = FLOWRING_OK;
@@ -212,7 +212,7 @@ static bool may_fit_later(struct reader *reader) {
 
 static void read_inputs(struct processor *processor, const void *config) {
     const struct read_inputs_config *settings = config;
-    struct reader *reader = calloc(1, sizeof *reader);
+    struct list_reader *reader = calloc(1, sizeof *reader);
 
     if (reader == NULL) {
         fail(&processor->failure, "out of memory");

@@ -20,8 +20,8 @@ static bool ends_in_generation(const char *name) {
 
 /* Within one tick of the clock names decide: app.log.2 precedes app.log.1, and dates go forward. */
 static int compare_age(const void *left_part, const void *right_part) {
-    const struct part *left = left_part;
-    const struct part *right = right_part;
+    const struct log_part *left = left_part;
+    const struct log_part *right = right_part;
 
     if (left->modified_ns != right->modified_ns)
         return left->modified_ns < right->modified_ns ? -1 : 1;
@@ -48,7 +48,7 @@ static int stops_glob(const char *directory, int cause) {
     return cause != ENOENT && cause != ENOTDIR && cause != EACCES;
 }
 
-bool list_rotated(const char *pattern, const struct part *live, const struct selection *selection,
+bool list_rotated(const char *pattern, const struct log_part *live, const struct selection *selection,
                   struct listing_stamp *stamp, struct failure *failure) {
     glob_t found = {0};
     int outcome =
@@ -74,7 +74,7 @@ bool list_rotated(const char *pattern, const struct part *live, const struct sel
     return listed;
 }
 
-bool stamp_rotated(const char *pattern, const struct part *live, struct listing_stamp *stamp,
+bool stamp_rotated(const char *pattern, const struct log_part *live, struct listing_stamp *stamp,
                    struct failure *failure) {
     return list_rotated(pattern, live, NULL, stamp, failure);
 }

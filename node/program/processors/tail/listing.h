@@ -22,11 +22,11 @@ struct selection {
  * Selects from the plain files that match the glob, each once.
  * `pattern` and `live` may be NULL. The live file is left out, whatever names it has.
  */
-bool list_rotated(const char *pattern, const struct part *live, const struct selection *selection,
+bool list_rotated(const char *pattern, const struct log_part *live, const struct selection *selection,
                   struct listing_stamp *stamp, struct failure *failure);
 
 /* Only stamps them. */
-bool stamp_rotated(const char *pattern, const struct part *live, struct listing_stamp *stamp,
+bool stamp_rotated(const char *pattern, const struct log_part *live, struct listing_stamp *stamp,
                    struct failure *failure);
 
 void sort_by_age(struct parts *parts);

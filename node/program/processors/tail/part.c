@@ -18,10 +18,10 @@ static uint64_t monotonic_time_of(uint64_t modified_ns) {
     return now_ns - MIN(now_ns, wall_ns - MIN(wall_ns, modified_ns));
 }
 
-struct part *parts_add(struct parts *parts, const char *name, const struct stat *status) {
+struct log_part *parts_add(struct parts *parts, const char *name, const struct stat *status) {
     if (parts->count == parts->capacity) {
         size_t capacity = MAX(2 * parts->capacity, 8);
-        struct part *items = reallocarray(parts->items, capacity, sizeof *items);
+        struct log_part *items = reallocarray(parts->items, capacity, sizeof *items);
         if (items == NULL)
             return NULL;
         parts->items = items;
@@ -30,7 +30,7 @@ struct part *parts_add(struct parts *parts, const char *name, const struct stat 
     char *copy = strdup(name);
     if (copy == NULL)
         return NULL;
-    parts->items[parts->count] = (struct part){
+    parts->items[parts->count] = (struct log_part){
         .name = copy,
         .fd = -1,
         .device = status->st_dev,
@@ -51,7 +51,7 @@ void parts_free(struct parts *parts) {
     *parts = (struct parts){0};
 }
 
-struct part *parts_live(const struct parts *parts) {
+struct log_part *parts_live(const struct parts *parts) {
     return parts->count > 0 && parts->items[parts->count - 1].is_live ? &parts->items[parts->count - 1]
                                                                       : NULL;
 }
@@ -70,11 +70,11 @@ int open_plain_file(const char *name, struct stat *status) {
     return fd;
 }
 
-bool part_is(const struct part *part, const struct stat *status) {
+bool part_is(const struct log_part *part, const struct stat *status) {
     return part->device == status->st_dev && part->inode == status->st_ino;
 }
 
-bool part_open(struct part *part) {
+bool part_open(struct log_part *part) {
     struct stat status;
 
     if (part->fd < 0 && (part->fd = open_plain_file(part->name, &status)) >= 0 && !part_is(part, &status)) {
@@ -84,7 +84,7 @@ bool part_open(struct part *part) {
     return part->fd >= 0;
 }
 
-bool part_refresh(struct part *part) {
+bool part_refresh(struct log_part *part) {
     struct stat status;
 
     if (fstat(part->fd, &status) != 0)
@@ -98,12 +98,12 @@ bool part_refresh(struct part *part) {
     return true;
 }
 
-bool part_begins_with(const struct part *part, uint64_t length, uint64_t fingerprint) {
+bool part_begins_with(const struct log_part *part, uint64_t length, uint64_t fingerprint) {
     uint64_t found;
     return length == 0 || (fingerprint_file(part->fd, length, &found) && found == fingerprint);
 }
 
-bool part_is_compressed(const struct part *part, bool *is_compressed) {
+bool part_is_compressed(const struct log_part *part, bool *is_compressed) {
     static const struct {
         size_t offset;
         const char *bytes;
@@ -132,7 +132,7 @@ bool part_is_compressed(const struct part *part, bool *is_compressed) {
 }
 
 /* Moves *end to just after the last LF between `from` and `to`, if there is one. */
-static bool search_backwards(const struct part *part, uint64_t from, uint64_t to, uint64_t *end) {
+static bool search_backwards(const struct log_part *part, uint64_t from, uint64_t to, uint64_t *end) {
     char bytes[SEARCH_BYTES];
 
     while (to > from) {
@@ -151,7 +151,7 @@ static bool search_backwards(const struct part *part, uint64_t from, uint64_t to
 }
 
 /* Moves *end back to just after the first LF from `from` on. */
-static bool search_forwards(const struct part *part, uint64_t from, uint64_t *end) {
+static bool search_forwards(const struct log_part *part, uint64_t from, uint64_t *end) {
     char bytes[SEARCH_BYTES];
 
     while (from < *end) {
@@ -166,7 +166,7 @@ static bool search_forwards(const struct part *part, uint64_t from, uint64_t *en
     return true;
 }
 
-bool part_find_line_end(struct part *part, uint64_t bytes, uint64_t *end) {
+bool part_find_line_end(struct log_part *part, uint64_t bytes, uint64_t *end) {
     *end = part->mark.offset;
     /* Only a long search is worth trusting that the file was not rewritten since. */
     if (part->searched < part->mark.offset + SEARCH_BYTES)
@@ -185,7 +185,7 @@ bool part_find_line_end(struct part *part, uint64_t bytes, uint64_t *end) {
     return true;
 }
 
-bool part_measure_hole(const struct part *part, uint64_t end, uint64_t *size) {
+bool part_measure_hole(const struct log_part *part, uint64_t end, uint64_t *size) {
     char bytes[SEARCH_BYTES];
 
     for (*size = 0; *size < end;) {

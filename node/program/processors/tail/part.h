@@ -14,7 +14,7 @@ struct mark {
     bool is_live;
 };
 
-struct part {
+struct log_part {
     char *name;
     int fd; /* -1 unless it is in use or may still grow. */
     dev_t device;
@@ -34,41 +34,41 @@ struct part {
 
 /* Oldest first, and the live one last. */
 struct parts {
-    struct part *items;
+    struct log_part *items;
     size_t count;
     size_t capacity;
 };
 
 /* Adds a closed part. Pointers to the others do not outlast this. */
-struct part *parts_add(struct parts *parts, const char *name, const struct stat *status);
+struct log_part *parts_add(struct parts *parts, const char *name, const struct stat *status);
 void parts_free(struct parts *parts);
 
 /* NULL while the live file is missing. */
-struct part *parts_live(const struct parts *parts);
+struct log_part *parts_live(const struct parts *parts);
 
 /* Opens a plain file to read it. Anything else gives EISDIR or ESPIPE. */
 int open_plain_file(const char *name, struct stat *status);
 
 /* Opens it unless it is open. ESTALE means that its name now leads to another file. */
-bool part_open(struct part *part);
+bool part_open(struct log_part *part);
 
-bool part_is(const struct part *part, const struct stat *status);
+bool part_is(const struct log_part *part, const struct stat *status);
 
 /* The rest need it open. */
 
 /* Takes note of its size and time. */
-bool part_refresh(struct part *part);
+bool part_refresh(struct log_part *part);
 
 /* Whether it begins with the `length` bytes of that fingerprint. False also if it cannot be read. */
-bool part_begins_with(const struct part *part, uint64_t length, uint64_t fingerprint);
+bool part_begins_with(const struct log_part *part, uint64_t length, uint64_t fingerprint);
 
-bool part_is_compressed(const struct part *part, bool *is_compressed);
+bool part_is_compressed(const struct log_part *part, bool *is_compressed);
 
 /*
  * Finds where a run of whole lines after the mark ends: near `bytes` on, or at the mark if there are none. A
  * run that is longer than that is one line.
  */
-bool part_find_line_end(struct part *part, uint64_t bytes, uint64_t *end);
+bool part_find_line_end(struct log_part *part, uint64_t bytes, uint64_t *end);
 
 /* Counts the NUL bytes that it begins with, up to `end`. */
-bool part_measure_hole(const struct part *part, uint64_t end, uint64_t *size);
+bool part_measure_hole(const struct log_part *part, uint64_t end, uint64_t *size);

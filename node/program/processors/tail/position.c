@@ -2,14 +2,13 @@
 
 #include "node/program/base/clock.h"
 
-
 enum { FORMAT = 1 };
 
 /* A finished part is forgotten once this many follow it, and it is this old. */
 enum { PARTS_REMEMBERED = 32, REMEMBER_SECONDS = 60 };
 
-bool position_decode(struct position *position, const char *rotated, struct record *saved) {
-    *position = (struct position){.is_new = true};
+bool position_decode(struct tail_position *position, const char *rotated, struct record *saved) {
+    *position = (struct tail_position){.is_new = true};
     if (saved->rest.data == NULL)
         return true;
     if (record_number(saved) != FORMAT)
@@ -23,16 +22,16 @@ bool position_decode(struct position *position, const char *rotated, struct reco
         mark.fingerprint = record_number(saved);
         mark.inode = record_number(saved);
         mark.is_live = record_number(saved) != 0;
-        for (unsigned rung = 0; mark.is_live && rung < ladder_height(mark.offset); rung++)
-            position->ladder.rungs[rung] = record_number(saved);
+        for (unsigned power = 0; mark.is_live && power < prefix_count(mark.offset); power++)
+            position->prefixes.fingerprints[power] = record_number(saved);
         encode_raw(&position->loose_marks, &mark, sizeof mark);
     }
     return !saved->damaged;
 }
 
-static void raise_horizon(struct position *position) {
+static void raise_horizon(struct tail_position *position) {
     const struct parts *parts = &position->parts;
-    const struct part *live = parts_live(parts);
+    const struct log_part *live = parts_live(parts);
     size_t finished = 0;
 
     while (finished < parts->count && (parts->items[finished].is_ignored ||
@@ -46,17 +45,17 @@ static void raise_horizon(struct position *position) {
     position->horizon_ns = MAX(position->horizon_ns, MIN(wanted_ns, latest_ns));
 }
 
-void position_list_marks(const struct position *position, struct encoder *marks) {
+void position_list_marks(const struct tail_position *position, struct encoder *marks) {
     encode_raw(marks, position->loose_marks.data, position->loose_marks.size);
     for (size_t index = 0; index < position->parts.count; index++) {
-        const struct part *part = &position->parts.items[index];
+        const struct log_part *part = &position->parts.items[index];
         if (part->mark.offset > 0 &&
             (part->is_live || part->is_stray || part->modified_ns >= position->horizon_ns))
             encode_raw(marks, &part->mark, sizeof part->mark);
     }
 }
 
-void position_encode(struct position *position, const char *rotated, struct encoder *state) {
+void position_encode(struct tail_position *position, const char *rotated, struct encoder *state) {
     struct encoder marks = {0};
 
     raise_horizon(position);
@@ -73,14 +72,14 @@ void position_encode(struct position *position, const char *rotated, struct enco
         record_add_number(state, mark->fingerprint);
         record_add_number(state, mark->inode);
         record_add_number(state, mark->is_live);
-        for (unsigned rung = 0; mark->is_live && rung < ladder_height(mark->offset); rung++)
-            record_add_number(state, position->ladder.rungs[rung]);
+        for (unsigned power = 0; mark->is_live && power < prefix_count(mark->offset); power++)
+            record_add_number(state, position->prefixes.fingerprints[power]);
     }
     state->failed |= marks.failed || position->loose_marks.failed;
     encoder_fini(&marks);
 }
 
-void position_free(struct position *position) {
+void position_free(struct tail_position *position) {
     parts_free(&position->parts);
     encoder_fini(&position->loose_marks);
 }

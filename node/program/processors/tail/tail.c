@@ -1,14 +1,14 @@
 /*
  * Lines go out in stretches, one commit each. The end of a stretch is found before it is read, so that a
  * line without its LF is never begun, and the file is checked on both sides of the read, so that what a
- * truncation has mixed up is never committed. Whenever a check fails, a survey sorts out the files.
+ * truncation has mixed up is never committed. Whenever a check fails, a reconciliation sorts out the files.
  */
 #include "node/program/processors/tail/tail.h"
 
 #include "node/program/base/clock.h"
 #include "node/program/base/files.h"
 #include "node/program/processors/committer.h"
-#include "node/program/processors/tail/survey.h"
+#include "node/program/processors/tail/reconcile.h"
 #include "node/program/processors/tail/vetting.h"
 
 #include <errno.h>
@@ -29,12 +29,12 @@ enum {
 struct tail {
     struct processor *processor;
     const struct tail_config *config;
-    struct position position;
-    struct surveyor surveyor;
+    struct tail_position position;
+    struct reconciler reconciler;
     struct committer committer;
     struct encoder state;
     uint64_t stretch_bytes;
-    bool needs_survey;
+    bool must_reconcile;
     uint64_t glob_due_ns;
 
     int notify_fd;
@@ -52,16 +52,16 @@ static bool commit(struct tail *tail) {
 
 /* ---- Reading ------------------------------------------------------------------------------------ */
 
-enum progress { PROGRESS_NONE, PROGRESS_MADE, PROGRESS_FILE_CHANGED, PROGRESS_STOP };
+enum read_progress { PROGRESS_NONE, PROGRESS_MADE, PROGRESS_FILE_CHANGED, PROGRESS_STOP };
 
-static enum progress cannot_read(const struct tail *tail, const struct part *part) {
+static enum read_progress cannot_read(const struct tail *tail, const struct log_part *part) {
     if (errno == ENOENT || errno == ESTALE)
         return PROGRESS_FILE_CHANGED;
     fail_errno(&tail->processor->failure, "cannot read %s", part->name);
     return PROGRESS_STOP;
 }
 
-static enum progress put_lines(struct tail *tail, const struct part *part, uint64_t end) {
+static enum read_progress put_lines(struct tail *tail, const struct log_part *part, uint64_t end) {
     uint64_t offset = part->mark.offset;
 
     /* A writer that does not append keeps its offset across a truncation, and leaves NULs before it. */
@@ -87,7 +87,7 @@ static enum progress put_lines(struct tail *tail, const struct part *part, uint6
 }
 
 /* Every later line would wait behind it for good. It is still in the file, where the bulletin says. */
-static enum progress pass_over_line(struct tail *tail, const struct part *part, uint64_t end) {
+static enum read_progress pass_over_line(struct tail *tail, const struct log_part *part, uint64_t end) {
     struct failure *failure = &tail->processor->failure;
 
     processor_report(tail->processor, "skipping the line of %" PRIu64 " bytes at byte %" PRIu64 ": %s",
@@ -96,15 +96,15 @@ static enum progress pass_over_line(struct tail *tail, const struct part *part, 
     return committer_discard(&tail->committer) ? PROGRESS_MADE : PROGRESS_STOP;
 }
 
-static enum progress deliver(struct tail *tail, struct part *part, struct mark next) {
-    struct position *position = &tail->position;
-    struct ladder ladder = position->ladder;
-    unsigned height = next.is_live ? ladder_height(next.offset) : 0;
+static enum read_progress deliver(struct tail *tail, struct log_part *part, struct mark next) {
+    struct tail_position *position = &tail->position;
+    struct prefix_fingerprints prefixes = position->prefixes;
+    unsigned height = next.is_live ? prefix_count(next.offset) : 0;
 
-    for (unsigned rung = ladder_height(part->mark.offset); rung < height; rung++)
-        if (!fingerprint_file(part->fd, UINT64_C(1) << rung, &ladder.rungs[rung]))
+    for (unsigned power = prefix_count(part->mark.offset); power < height; power++)
+        if (!fingerprint_file(part->fd, UINT64_C(1) << power, &prefixes.fingerprints[power]))
             return cannot_read(tail, part);
-    enum progress progress = put_lines(tail, part, next.offset);
+    enum read_progress progress = put_lines(tail, part, next.offset);
     if (progress == PROGRESS_STOP && tail->splitter.refusal == FLOWRING_TOO_LARGE &&
         next.offset - part->mark.offset > tail->stretch_bytes)
         progress = pass_over_line(tail, part, next.offset);
@@ -116,24 +116,24 @@ static enum progress deliver(struct tail *tail, struct part *part, struct mark n
     if (progress != PROGRESS_MADE)
         return progress;
     part->mark = next;
-    position->ladder = ladder;
+    position->prefixes = prefixes;
     position->newest_ns = MAX(position->newest_ns, part->modified_ns);
     return commit(tail) ? PROGRESS_MADE : PROGRESS_STOP;
 }
 
 /* Until a new live file exists, the writer has nowhere else to go. */
-static bool is_complete(const struct tail *tail, const struct part *part) {
+static bool is_complete(const struct tail *tail, const struct log_part *part) {
     return !part->is_live && parts_live(&tail->position.parts) != NULL &&
            monotonic_ns() - part->grown_ns >= LINGER_MS * MILLISECOND_NS;
 }
 
-static enum progress read_stretch(struct tail *tail, struct part *part) {
+static enum read_progress read_stretch(struct tail *tail, struct log_part *part) {
     struct mark next = {.inode = part->inode, .is_live = part->is_live || part->mark.is_live};
     uint64_t size = part->size;
 
     if (!part_open(part) || !part_refresh(part))
         return cannot_read(tail, part);
-    /* A file that was empty at the survey may be turning into a copy or an archive. */
+    /* A file that was empty at the reconciliation may be turning into a copy or an archive. */
     if (!part->is_live && size == 0 && part->size > 0)
         return PROGRESS_FILE_CHANGED;
     tail->stretch_bytes = splitter_commit_bytes(&tail->splitter);
@@ -155,13 +155,13 @@ static enum progress read_stretch(struct tail *tail, struct part *part) {
 }
 
 /* Delivers one stretch, from the oldest part that has any. */
-static enum progress read_oldest(struct tail *tail) {
+static enum read_progress read_oldest(struct tail *tail) {
     for (size_t index = 0; index < tail->position.parts.count; index++) {
-        struct part *part = &tail->position.parts.items[index];
+        struct log_part *part = &tail->position.parts.items[index];
         if (part->is_ignored || (part->fd < 0 && MAX(part->mark.offset, part->searched) >= part->size &&
                                  (part->mark.offset >= part->size || !is_complete(tail, part))))
             continue;
-        enum progress progress = read_stretch(tail, part);
+        enum read_progress progress = read_stretch(tail, part);
         if (progress != PROGRESS_NONE)
             return progress;
         /* One that can be found by name need not be held: the listing shows when it grows. */
@@ -192,7 +192,7 @@ static void report_absence(struct tail *tail, int cause) {
 
 /* Opens the file anew, because that is what makes NFS look at the server. */
 static void check_live_name(struct tail *tail) {
-    const struct part *live = parts_live(&tail->position.parts);
+    const struct log_part *live = parts_live(&tail->position.parts);
     struct stat status;
     int fd = open_plain_file(tail->config->path, &status);
 
@@ -202,20 +202,20 @@ static void check_live_name(struct tail *tail) {
     }
     if (fd < 0) {
         report_absence(tail, errno);
-        tail->needs_survey |= live != NULL;
+        tail->must_reconcile |= live != NULL;
         return;
     }
     close_fd(&fd);
     tail->told_cause = 0;
     tail->missing_due_ns = monotonic_ns() + MISSING_GRACE_MS * MILLISECOND_NS;
-    tail->needs_survey |= live == NULL || !part_is(live, &status);
+    tail->must_reconcile |= live == NULL || !part_is(live, &status);
 }
 
 static bool check_rotated_names(struct tail *tail) {
     uint64_t start_ns = monotonic_ns();
     struct listing_stamp stamp;
 
-    if (tail->config->rotated == NULL || tail->needs_survey || start_ns < tail->glob_due_ns)
+    if (tail->config->rotated == NULL || tail->must_reconcile || start_ns < tail->glob_due_ns)
         return true;
     uint64_t start_cpu_ns = thread_cpu_ns();
     if (!stamp_rotated(tail->config->rotated, parts_live(&tail->position.parts), &stamp,
@@ -223,8 +223,8 @@ static bool check_rotated_names(struct tail *tail) {
         return false;
     tail->glob_due_ns =
         start_ns + MAX(GLOB_PAUSE_MS * MILLISECOND_NS, GLOB_IDLE_RATIO * (thread_cpu_ns() - start_cpu_ns));
-    tail->needs_survey =
-        stamp.names != tail->surveyor.stamp.names || stamp.sizes != tail->surveyor.stamp.sizes;
+    tail->must_reconcile =
+        stamp.names != tail->reconciler.stamp.names || stamp.sizes != tail->reconciler.stamp.sizes;
     return true;
 }
 
@@ -250,19 +250,19 @@ static bool await_change(struct tail *tail) {
 }
 
 static bool sort_out_files(struct tail *tail) {
-    enum survey_result result;
+    enum reconcile_result result;
 
-    while ((result = survey(&tail->surveyor)) == SURVEY_UNSTEADY)
+    while ((result = reconcile(&tail->reconciler)) == RECONCILE_UNSTEADY)
         if (processor_wait(tail->processor, -1, UNSTEADY_PAUSE_MS) == WAIT_STOP)
             return false;
-    tail->needs_survey = false;
+    tail->must_reconcile = false;
     watch_live_file(tail);
-    return result == SURVEY_DONE && commit(tail);
+    return result == RECONCILE_DONE && commit(tail);
 }
 
 static bool step(struct tail *tail) {
     check_live_name(tail);
-    if (!check_rotated_names(tail) || (tail->needs_survey && !sort_out_files(tail)))
+    if (!check_rotated_names(tail) || (tail->must_reconcile && !sort_out_files(tail)))
         return false;
     switch (read_oldest(tail)) {
     case PROGRESS_NONE:
@@ -270,7 +270,7 @@ static bool step(struct tail *tail) {
     case PROGRESS_MADE:
         return !processor_is_stopping(tail->processor);
     case PROGRESS_FILE_CHANGED:
-        tail->needs_survey = true;
+        tail->must_reconcile = true;
         return processor_wait(tail->processor, -1, UNSTEADY_PAUSE_MS) != WAIT_STOP;
     default:
         return false;
@@ -295,12 +295,13 @@ void tail_main(struct processor *processor, const void *config) {
     }
     tail->processor = tail->splitter.processor = processor;
     tail->config = config;
-    tail->surveyor = (struct surveyor){.processor = processor, .config = config, .position = &tail->position};
+    tail->reconciler =
+        (struct reconciler){.processor = processor, .config = config, .position = &tail->position};
     tail->committer = (struct committer){.processor = processor, .is_catching_up = true};
     tail->splitter.queue = tail->config->to.handle;
     tail->splitter.split = SPLIT_LINES;
     tail->splitter.extractor = tail->config->extractor;
-    tail->needs_survey = true;
+    tail->must_reconcile = true;
     tail->notify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     tail->watch = -1;
 
@@ -310,7 +311,7 @@ void tail_main(struct processor *processor, const void *config) {
     flowring_rollback(processor->session);
     close_fd(&tail->notify_fd);
     position_free(&tail->position);
-    table_clear(&tail->surveyor.told_skipped);
+    table_clear(&tail->reconciler.told_skipped);
     encoder_fini(&tail->state);
     free(tail);
 }

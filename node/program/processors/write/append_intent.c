@@ -12,8 +12,8 @@ static size_t block_size(uint64_t offset, uint64_t end) {
     return MIN(BLOCK_BYTES - offset % BLOCK_BYTES, end - offset);
 }
 
-void announcement_add(struct encoder *all, const char *name, struct announcement place,
-                      struct flowring_slice bytes) {
+void append_intent_add(struct encoder *all, const char *name, struct append_intent place,
+                       struct flowring_slice bytes) {
     record_add_text(all, name);
     record_add_number(all, place.start);
     record_add_number(all, place.fingerprint);
@@ -25,7 +25,7 @@ void announcement_add(struct encoder *all, const char *name, struct announcement
     }
 }
 
-bool announcement_find(struct flowring_slice all, const char *name, struct announcement *found) {
+bool append_intent_find(struct flowring_slice all, const char *name, struct append_intent *found) {
     for (struct record saved = {.rest = all}; saved.rest.size > 0;) {
         bool is_sought = strcmp(record_text(&saved), name) == 0;
         found->start = record_number(&saved);
@@ -43,22 +43,21 @@ bool announcement_find(struct flowring_slice all, const char *name, struct annou
     return false;
 }
 
-bool announcement_covers(struct announcement announced, int fd, uint64_t length, bool *covers) {
+bool append_intent_covers(struct append_intent intent, int fd, uint64_t length, bool *covers) {
     static const char zeros[BLOCK_BYTES];
     uint64_t fingerprint;
 
-    if (!fingerprint_file(fd, announced.start, &fingerprint))
+    if (!fingerprint_file(fd, intent.start, &fingerprint))
         return false;
-    *covers = length >= announced.start && length - announced.start <= announced.size &&
-              fingerprint == announced.fingerprint;
-    for (uint64_t offset = announced.start; *covers && offset < length;
-         offset += block_size(offset, length)) {
+    *covers =
+        length >= intent.start && length - intent.start <= intent.size && fingerprint == intent.fingerprint;
+    for (uint64_t offset = intent.start; *covers && offset < length; offset += block_size(offset, length)) {
         char block[BLOCK_BYTES];
         ssize_t size = pread(fd, block, block_size(offset, length), (off_t)offset);
         if (size < 0)
             return false;
         /* After a power cut, a block that never reached the disk reads as zeros. */
-        *covers = XXH3_64bits(block, (size_t)size) == record_number(&announced.digests) ||
+        *covers = XXH3_64bits(block, (size_t)size) == record_number(&intent.digests) ||
                   memcmp(block, zeros, (size_t)size) == 0;
     }
     return true;

@@ -7,7 +7,7 @@
 
 #include "node/program/base/record.h"
 
-struct announcement {
+struct append_intent {
     uint64_t start;       /* Whatever lies between the committed length and this is of the same chunk. */
     uint64_t fingerprint; /* Of the file up to there. */
     uint64_t modified_ns; /* Of the file, before the write. */
@@ -16,11 +16,11 @@ struct announcement {
 };
 
 /* Takes the first three fields of `place`. */
-void announcement_add(struct encoder *all, const char *name, struct announcement place,
-                      struct flowring_slice bytes);
+void append_intent_add(struct encoder *all, const char *name, struct append_intent place,
+                       struct flowring_slice bytes);
 
-bool announcement_find(struct flowring_slice all, const char *name, struct announcement *found);
+bool append_intent_find(struct flowring_slice all, const char *name, struct append_intent *found);
 
 /* Tells whether a file of that length ends in nothing but announced bytes. Returns false if it cannot read.
  */
-bool announcement_covers(struct announcement announced, int fd, uint64_t length, bool *covers);
+bool append_intent_covers(struct append_intent intent, int fd, uint64_t length, bool *covers);

@@ -17,19 +17,19 @@ enum { SEARCHED_ANCESTORS = 2 };
 
 /* What is known of the writes to one file since its length was committed. */
 struct evidence {
-    bool is_announced;
-    struct announcement announced;
+    bool has_intent;
+    struct append_intent intent;
     bool is_witnessed; /* This very thread made them, and saw each land at the end of the one before. */
 };
 
-static bool may_have_written(const struct output *output, const struct evidence *evidence) {
+static bool may_have_written(const struct output_file *output, const struct evidence *evidence) {
     if (evidence->is_witnessed)
         return output->written_length > output->length;
-    return evidence->is_announced || output->claim == CLAIM_UNANNOUNCED;
+    return evidence->has_intent || output->claim == CLAIM_WITHOUT_INTENT;
 }
 
 /* A run cannot mark, so it stops until someone has put the file right. */
-static bool report_doubt(struct line_writer *writer, const struct output *output, const char *what) {
+static bool report_doubt(struct appender *writer, const struct output_file *output, const char *what) {
     struct processor *processor = writer->sink.processor;
     struct flowring_error error;
     uint64_t count;
@@ -50,8 +50,8 @@ static bool report_doubt(struct line_writer *writer, const struct output *output
 
 /* ---- Bytes past the committed length ------------------------------------------------------------ */
 
-static bool judge_tail(const struct line_writer *writer, const struct output *output,
-                       const struct evidence *evidence, const struct sighting *seen, bool *is_own) {
+static bool judge_tail(const struct appender *writer, const struct output_file *output,
+                       const struct evidence *evidence, const struct file_status *seen, bool *is_own) {
     uint64_t label;
     bool is_labelled = output_read_label(output, &label);
     bool is_same_file = seen->identity == output->identity;
@@ -61,15 +61,15 @@ static bool judge_tail(const struct line_writer *writer, const struct output *ou
         return true;
     if (evidence->is_witnessed && is_same_file && seen->length == output->written_length)
         *is_own = true;
-    else if (evidence->is_announced)
-        return announcement_covers(evidence->announced, output->fd, seen->length, is_own);
-    else if (output->claim == CLAIM_UNANNOUNCED) /* A run that is too old reads its input again. */
+    else if (evidence->has_intent)
+        return append_intent_covers(evidence->intent, output->fd, seen->length, is_own);
+    else if (output->claim == CLAIM_WITHOUT_INTENT) /* A run that is too old reads its input again. */
         *is_own = is_same_file && (is_labelled || !is_long_running(writer));
     return true;
 }
 
-static bool keep_tail(struct line_writer *writer, const struct output *output,
-                      const struct evidence *evidence, const struct sighting *seen) {
+static bool keep_tail(struct appender *writer, const struct output_file *output,
+                      const struct evidence *evidence, const struct file_status *seen) {
     uint64_t label;
     bool is_labelled = output_read_label(output, &label);
     bool is_later = is_labelled && label > output->length;
@@ -85,13 +85,13 @@ static bool keep_tail(struct line_writer *writer, const struct output *output,
     return true;
 }
 
-static bool undo(struct line_writer *writer, const struct output *output, const struct evidence *evidence,
-                 struct sighting *seen) {
+static bool undo(struct appender *writer, const struct output_file *output, const struct evidence *evidence,
+                 struct file_status *seen) {
     bool is_own;
 
     /* An empty file that was written and then copied and emptied differs only in its time. */
     if (seen->length == 0 && is_long_running(writer) && may_have_written(output, evidence) &&
-        evidence->is_announced && seen->modified_ns != evidence->announced.modified_ns)
+        evidence->has_intent && seen->modified_ns != evidence->intent.modified_ns)
         return report_doubt(writer, output, "may have been emptied after a write that was not committed");
     if (seen->length == output->length)
         return true;
@@ -99,7 +99,7 @@ static bool undo(struct line_writer *writer, const struct output *output, const 
         return cannot_write(writer, output);
     if (!is_own)
         return keep_tail(writer, output, evidence, seen);
-    if (output->claim == CLAIM_UNANNOUNCED)
+    if (output->claim == CLAIM_WITHOUT_INTENT)
         processor_report(writer->sink.processor,
                          "%s/%s is cut by %" PRIu64 " bytes, to the length that an earlier release committed",
                          writer->directory.path, output->name.text, seen->length - output->length);
@@ -112,7 +112,7 @@ static bool undo(struct line_writer *writer, const struct output *output, const 
 /* ---- One file ----------------------------------------------------------------------------------- */
 
 /* No byte can end half a record, so the package makes way for a new one. */
-static bool set_aside(struct line_writer *writer, struct output *output, const struct failure *damage) {
+static bool set_aside(struct appender *writer, struct output_file *output, const struct failure *damage) {
     char stem[NAME_MAX + 1];
 
     snprintf(stem, sizeof stem, "torn-%.200s", output->name.text);
@@ -125,7 +125,7 @@ static bool set_aside(struct line_writer *writer, struct output *output, const s
     return true;
 }
 
-static bool go_on_with(struct line_writer *writer, struct output *output, const struct sighting *seen) {
+static bool go_on_with(struct appender *writer, struct output_file *output, const struct file_status *seen) {
     enum write_task task = writer->config->task;
     bool is_leaving =
         task == WRITE_FINISH || (writer->sink.is_undoing && atomic_load(&writer->sink.processor->is_leaving));
@@ -144,7 +144,7 @@ static bool go_on_with(struct line_writer *writer, struct output *output, const 
 }
 
 /* Its state stays: back where the file is, this data directory can still have it cut. */
-static bool report_unreachable(struct line_writer *writer, const struct output *output, const char *cause) {
+static bool report_unreachable(struct appender *writer, const struct output_file *output, const char *cause) {
     char what[100];
 
     snprintf(what, sizeof what, "is out of reach; cut it to its committed length, %" PRIu64 " bytes",
@@ -156,7 +156,7 @@ static bool report_unreachable(struct line_writer *writer, const struct output *
 }
 
 /* For a file that cannot be opened or read. A sink that delivers tries again, unless it never may. */
-static bool pass_over(struct line_writer *writer, struct output *output) {
+static bool pass_over(struct appender *writer, struct output_file *output) {
     bool delivers = writer->config->task == WRITE_DELIVER;
     struct failure cause = {""};
 
@@ -172,11 +172,11 @@ static bool pass_over(struct line_writer *writer, struct output *output) {
     return true;
 }
 
-static bool recover_output(struct line_writer *writer, struct output *output,
+static bool recover_output(struct appender *writer, struct output_file *output,
                            const struct evidence *evidence) {
     const struct output_dir *directory = &writer->directory;
     bool is_in_doubt = may_have_written(output, evidence);
-    struct sighting seen;
+    struct file_status seen;
 
     if (directory->fd < 0 && !(directory->is_missing && is_in_doubt))
         return report_unreachable(writer, output, directory->unreachable.message);
@@ -202,14 +202,14 @@ static bool recover_output(struct line_writer *writer, struct output *output,
 /* ---- All of them -------------------------------------------------------------------------------- */
 
 /* Takes over the descriptor that wrote the chunk, which reaches the file wherever it is now. */
-static struct evidence gather_evidence(const struct line_writer *writer, struct output *output,
-                                       struct output *written, size_t written_count) {
+static struct evidence gather_evidence(const struct appender *writer, struct output_file *output,
+                                       struct output_file *written, size_t written_count) {
     struct evidence evidence = {0};
 
-    evidence.is_announced =
-        output->claim == CLAIM_ANNOUNCED &&
-        announcement_find(encoder_slice(&writer->sink.notice), output->name.text, &evidence.announced);
-    for (struct output *own = written; own < written + written_count; own++) {
+    evidence.has_intent =
+        output->claim == CLAIM_WITH_INTENT &&
+        append_intent_find(encoder_slice(&writer->sink.notice), output->name.text, &evidence.intent);
+    for (struct output_file *own = written; own < written + written_count; own++) {
         if (own->fd < 0 || own->identity != output->identity)
             continue;
         evidence.is_witnessed =
@@ -222,18 +222,19 @@ static struct evidence gather_evidence(const struct line_writer *writer, struct 
     return evidence;
 }
 
-bool line_files_recover(struct sink *sink, struct record *saved) {
-    struct line_writer *writer = (struct line_writer *)sink;
+bool appender_recover(struct sink *sink, struct record *saved) {
+    struct appender *writer = (struct appender *)sink;
     size_t written_count = writer->output_count;
-    struct output written[KNOWN_FILES_MAX];
+    struct output_file written[KNOWN_FILES_MAX];
     bool any_unreachable = false;
 
     /* Damage may have taken the chunk's flowfiles, or later lengths, so the files are taken as they are. */
     if (sink->is_stale)
         saved->rest.size = 0;
     memcpy(written, writer->outputs, written_count * sizeof *written);
-    bool is_recovered = line_files_load(writer, saved);
-    for (struct output *output = writer->outputs; is_recovered && output < outputs_end(writer); output++) {
+    bool is_recovered = appender_load(writer, saved);
+    for (struct output_file *output = writer->outputs; is_recovered && output < outputs_end(writer);
+         output++) {
         struct evidence evidence = gather_evidence(writer, output, written, written_count);
         is_recovered = output->finished_ns > 0 || recover_output(writer, output, &evidence);
         any_unreachable |= output->claim != CLAIM_NONE;
@@ -243,5 +244,5 @@ bool line_files_recover(struct sink *sink, struct record *saved) {
     if (!is_recovered || any_unreachable || writer->output_count == 0)
         return is_recovered;
     sink->notice.size = 0;
-    return line_files_commit(writer) && (writer->directory.fd < 0 || line_files_publish(sink));
+    return appender_commit(writer) && (writer->directory.fd < 0 || appender_publish(sink));
 }

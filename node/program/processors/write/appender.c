@@ -19,32 +19,32 @@
 
 enum {
     OPEN_FILES_MAX = 128,
-    ANNOUNCEMENTS_MAX = 3, /* Of the same bytes, while someone else keeps changing the file. */
+    INTENT_ATTEMPTS_MAX = 3, /* Of the same bytes, while someone else keeps changing the file. */
     WATCH_INTERVAL_MS = 1000,
     IDLE_BUFFER_BYTES_MAX = 64 * 1024,
 };
 
-static bool is_in_chunk(const struct line_writer *writer, const struct output *output) {
+static bool is_in_chunk(const struct appender *writer, const struct output_file *output) {
     return output->last_chunk == writer->chunk_number;
 }
 
-static size_t count_open(struct line_writer *writer) {
+static size_t count_open(struct appender *writer) {
     size_t count = 0;
 
-    for (const struct output *output = writer->outputs; output < outputs_end(writer); output++)
+    for (const struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
         count += output->fd >= 0;
     return count;
 }
 
-static bool sync_directory(const struct line_writer *writer) {
+static bool sync_directory(const struct appender *writer) {
     return !writer->sync || fsync(writer->directory.fd) == 0 ||
            fail_errno(writer->failure, "cannot sync %s", writer->directory.path);
 }
 
 /* ---- State -------------------------------------------------------------------------------------- */
 
-static void save_outputs(struct line_writer *writer, struct encoder *state) {
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
+static void save_outputs(struct appender *writer, struct encoder *state) {
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
         if (output->length == 0 && output->claim == CLAIM_NONE)
             continue;
         record_add_text(state, output->name.text);
@@ -57,21 +57,21 @@ static void save_outputs(struct line_writer *writer, struct encoder *state) {
     }
 }
 
-bool line_files_commit(struct line_writer *writer) {
+bool appender_commit(struct appender *writer) {
     save_outputs(writer, sink_begin_intent(&writer->sink));
     return sink_commit_intent(&writer->sink);
 }
 
-bool line_files_load(struct line_writer *writer, struct record *saved) {
+bool appender_load(struct appender *writer, struct record *saved) {
     writer->current = NULL;
     for (writer->output_count = 0; saved->rest.size > 0 && writer->output_count < KNOWN_FILES_MAX;) {
-        struct output *output = &writer->outputs[writer->output_count++];
-        *output = (struct output){.fd = -1};
+        struct output_file *output = &writer->outputs[writer->output_count++];
+        *output = (struct output_file){.fd = -1};
         safe_file_name(flowring_text(record_text(saved)), &output->name);
         output->identity = record_number(saved);
         output->length = record_number(saved);
         output->fingerprint = record_number(saved);
-        output->claim = (enum claim)record_number(saved);
+        output->claim = (enum file_claim)record_number(saved);
         output->begun_ns = record_number(saved);
         output->finished_ns = record_number(saved);
     }
@@ -79,18 +79,18 @@ bool line_files_load(struct line_writer *writer, struct record *saved) {
            fail(writer->failure, "the saved lengths of the files in %s are damaged", writer->directory.path);
 }
 
-void line_files_release(struct line_writer *writer) {
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++)
+void appender_release(struct appender *writer) {
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
         output_release(output);
 }
 
 /* ---- Choosing a file ---------------------------------------------------------------------------- */
 
 /* Files that would have rolled are finished in a directory that was renamed, since the sink never returns. */
-static bool follow_directory(struct line_writer *writer) {
+static bool follow_directory(struct appender *writer) {
     if (writer->has_flushed || output_dir_is_in_place(&writer->directory))
         return true;
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
         if (output->begun_ns == 0 || output->length == 0)
             continue;
         output->finished_ns = realtime_ns();
@@ -106,33 +106,33 @@ static bool follow_directory(struct line_writer *writer) {
            fail(writer->failure, "%s", writer->directory.unreachable.message);
 }
 
-static struct output *find_output(struct line_writer *writer, const struct file_name *name) {
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++)
+static struct output_file *find_output(struct appender *writer, const struct file_name *name) {
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
         if (strcmp(output->name.text, name->text) == 0)
             return output;
     return NULL;
 }
 
-static struct output *add_output(struct line_writer *writer, const struct file_name *name) {
-    struct output *stalest = outputs_end(writer);
+static struct output_file *add_output(struct appender *writer, const struct file_name *name) {
+    struct output_file *stalest = outputs_end(writer);
 
     if (writer->output_count < KNOWN_FILES_MAX) {
         writer->output_count++;
     } else {
-        for (struct output *output = writer->outputs; output < outputs_end(writer); output++)
+        for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
             if (output->fd < 0 &&
                 (stalest == outputs_end(writer) || output->last_chunk < stalest->last_chunk))
                 stalest = output;
         output_release(stalest);
     }
-    *stalest = (struct output){.name = *name, .fd = -1};
+    *stalest = (struct output_file){.name = *name, .fd = -1};
     return stalest;
 }
 
 /* Where letter case does not count, two names may be one file. */
-static struct output *find_alias(struct line_writer *writer, const struct sighting *seen) {
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
-        struct sighting named;
+static struct output_file *find_alias(struct appender *writer, const struct file_status *seen) {
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
+        struct file_status named;
         if (output->identity == seen->identity && look_at(writer->directory.fd, output->name.text, &named) &&
             named.identity == seen->identity)
             return output;
@@ -143,10 +143,10 @@ static struct output *find_alias(struct line_writer *writer, const struct sighti
 enum availability { NAME_USABLE, NAME_TAKEN, NAME_REFUSED };
 
 /* Any other trouble is left for the opening to tell. */
-static enum availability try_name(struct line_writer *writer, const struct file_name *name,
-                                  struct output **known) {
+static enum availability try_name(struct appender *writer, const struct file_name *name,
+                                  struct output_file **known) {
     int directory = writer->directory.fd;
-    struct sighting seen;
+    struct file_status seen;
 
     if ((*known = find_output(writer, name)) != NULL && is_in_chunk(writer, *known))
         return NAME_USABLE;
@@ -173,14 +173,14 @@ static enum availability try_name(struct line_writer *writer, const struct file_
 }
 
 /* A name that is not a plain file to append to is passed over, for the next numbered one. */
-static struct output *choose_output(struct line_writer *writer, struct flowring_slice filename) {
+static struct output_file *choose_output(struct appender *writer, struct flowring_slice filename) {
     struct file_name wanted;
     bool is_portable = false;
 
     safe_file_name(filename, &wanted);
     for (int number = 1;; number++) {
         struct file_name name = numbered_name(&wanted, NULL, number);
-        struct output *known;
+        struct output_file *known;
         enum availability availability = try_name(writer, &name, &known);
         if (availability == NAME_REFUSED && !is_portable) {
             wanted = portable_name(&wanted);
@@ -192,7 +192,7 @@ static struct output *choose_output(struct line_writer *writer, struct flowring_
     }
 }
 
-bool line_files_switch(struct line_writer *writer, struct flowring_slice filename) {
+bool appender_switch(struct appender *writer, struct flowring_slice filename) {
     if (writer->current == NULL && !follow_directory(writer))
         return false;
     writer->filename.size = 0;
@@ -200,7 +200,7 @@ bool line_files_switch(struct line_writer *writer, struct flowring_slice filenam
     if (writer->filename.failed)
         return fail(writer->failure, "out of memory");
 
-    struct output *output = writer->current = choose_output(writer, filename);
+    struct output_file *output = writer->current = choose_output(writer, filename);
     if (is_in_chunk(writer, output))
         return true;
     if (!output_is_as_written(writer, output) && !output_open(writer, output))
@@ -212,21 +212,21 @@ bool line_files_switch(struct line_writer *writer, struct flowring_slice filenam
 
 /* ---- Writing ------------------------------------------------------------------------------------ */
 
-static bool fail_as_disturbed(const struct line_writer *writer, const struct output *output,
+static bool fail_as_disturbed(const struct appender *writer, const struct output_file *output,
                               const char *what) {
     return fail(writer->failure, "%s/%s was %s while it was being written", writer->directory.path,
                 output->name.text, what);
 }
 
 /* Until some of the chunk is written, it can go to whatever has the name, and a change costs no repeat. */
-static bool aim(struct line_writer *writer, struct output *output, struct announcement *place) {
-    struct sighting seen;
+static bool aim(struct appender *writer, struct output_file *output, struct append_intent *place) {
+    struct file_status seen;
 
     if (output->appended_size == 0 && !output_is_as_written(writer, output) && !output_open(writer, output))
         return false;
     if (!look_at(output->fd, "", &seen))
         return cannot_write(writer, output);
-    *place = (struct announcement){.start = output->written_length, .modified_ns = seen.modified_ns};
+    *place = (struct append_intent){.start = output->written_length, .modified_ns = seen.modified_ns};
     if (output->appended_size == 0) {
         place->fingerprint = output->fingerprint;
         return true;
@@ -239,45 +239,45 @@ static bool aim(struct line_writer *writer, struct output *output, struct announ
            cannot_write(writer, output);
 }
 
-static bool announce(struct line_writer *writer) {
+static bool commit_intents(struct appender *writer) {
     bool any_new = false;
 
     if (!follow_directory(writer))
         return false;
     writer->sink.notice.size = 0;
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
-        struct announcement place = {0};
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
+        struct append_intent place = {0};
         if (!is_in_chunk(writer, output))
             continue;
         if (output->unwritten.failed)
             return fail(writer->failure, "out of memory");
         if (!aim(writer, output, &place))
             return false;
-        announcement_add(&writer->sink.notice, output->name.text, place, encoder_slice(&output->unwritten));
+        append_intent_add(&writer->sink.notice, output->name.text, place, encoder_slice(&output->unwritten));
         any_new |= output->claim == CLAIM_NONE;
-        output->claim = CLAIM_ANNOUNCED;
+        output->claim = CLAIM_WITH_INTENT;
     }
     bool lacks_labels = writer->sink.is_hurrying;
-    if ((any_new && !sync_directory(writer)) || !line_files_commit(writer))
+    if ((any_new && !sync_directory(writer)) || !appender_commit(writer))
         return false;
-    for (const struct output *output = writer->outputs; lacks_labels && output < outputs_end(writer);
+    for (const struct output_file *output = writer->outputs; lacks_labels && output < outputs_end(writer);
          output++)
         if (output->fd >= 0)
             output_label(output);
     return true;
 }
 
-static bool is_as_announced(struct line_writer *writer) {
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++)
+static bool is_as_intended(struct appender *writer) {
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
         if (is_in_chunk(writer, output) && !output_is_as_written(writer, output))
             return false;
     return output_dir_is_in_place(&writer->directory);
 }
 
 /* Whoever takes a file away after this returns takes the bytes along. */
-static bool append(struct line_writer *writer, struct output *output) {
+static bool append(struct appender *writer, struct output_file *output) {
     struct encoder *unwritten = &output->unwritten;
-    struct sighting seen;
+    struct file_status seen;
 
     for (size_t done = 0; done < unwritten->size;) {
         ssize_t size = TEMP_FAILURE_RETRY(write(output->fd, unwritten->data + done, unwritten->size - done));
@@ -311,17 +311,17 @@ static bool append(struct line_writer *writer, struct output *output) {
            cannot_write(writer, output);
 }
 
-bool line_files_flush(struct line_writer *writer) {
+bool appender_flush(struct appender *writer) {
     int count = 0;
 
     if (writer->current == NULL)
         return true;
     do {
-        if (!announce(writer))
+        if (!commit_intents(writer))
             return false;
-    } while (!writer->has_flushed && ++count < ANNOUNCEMENTS_MAX && !is_as_announced(writer));
+    } while (!writer->has_flushed && ++count < INTENT_ATTEMPTS_MAX && !is_as_intended(writer));
     writer->has_flushed = true;
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++)
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
         if (is_in_chunk(writer, output) && !append(writer, output))
             return false;
     return true;
@@ -329,7 +329,7 @@ bool line_files_flush(struct line_writer *writer) {
 
 /* ---- Rolling ------------------------------------------------------------------------------------ */
 
-static int roll_due_in_ms(const struct line_writer *writer, const struct output *output, uint64_t now_ns) {
+static int roll_due_in_ms(const struct appender *writer, const struct output_file *output, uint64_t now_ns) {
     const struct write_config *config = writer->config;
 
     if (output->length == 0 || output->begun_ns == 0)
@@ -343,12 +343,12 @@ static int roll_due_in_ms(const struct line_writer *writer, const struct output 
                                         : -1;
 }
 
-int line_files_due_in_ms(struct sink *sink) {
-    struct line_writer *writer = (struct line_writer *)sink;
+int appender_due_in_ms(struct sink *sink) {
+    struct appender *writer = (struct appender *)sink;
     uint64_t now_ns = realtime_ns();
     int soonest_ms = -1;
 
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
         int due_ms = roll_due_in_ms(writer, output, now_ns);
         /* The last lines before a pause can be truncated away too, and that must be told. */
         if (output->fd >= 0 && is_long_running(writer) && (due_ms < 0 || due_ms > WATCH_INTERVAL_MS))
@@ -362,8 +362,8 @@ int line_files_due_in_ms(struct sink *sink) {
 /* ---- Ending a chunk ----------------------------------------------------------------------------- */
 
 /* A file that was renamed during the write and then removed may have been compressed without its end. */
-static bool secure(struct line_writer *writer, struct output *output) {
-    struct sighting seen;
+static bool secure(struct appender *writer, struct output_file *output) {
+    struct file_status seen;
 
     if ((writer->sync && fdatasync(output->fd) != 0) || !look_at(output->fd, "", &seen))
         return cannot_write(writer, output);
@@ -374,8 +374,8 @@ static bool secure(struct line_writer *writer, struct output *output) {
 }
 
 /* Told now, a loss is told even if no line ever comes for that file again. */
-static bool notice_loss(struct line_writer *writer, struct output *output) {
-    struct sighting seen;
+static bool notice_loss(struct appender *writer, struct output_file *output) {
+    struct file_status seen;
 
     if (output->fd < 0 || output_is_as_written(writer, output))
         return true;
@@ -383,14 +383,14 @@ static bool notice_loss(struct line_writer *writer, struct output *output) {
     return fate == FATE_KEPT || output_lose(writer, output, fate);
 }
 
-bool line_files_settle(struct line_writer *writer, struct encoder *state) {
+bool appender_settle(struct appender *writer, struct encoder *state) {
     bool is_crowded = count_open(writer) > OPEN_FILES_MAX / 2;
     uint64_t now_ns = realtime_ns();
 
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++)
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
         if ((is_in_chunk(writer, output) && !secure(writer, output)) || !notice_loss(writer, output))
             return false;
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
         if (roll_due_in_ms(writer, output, now_ns) == 0)
             output->finished_ns = now_ns;
         bool is_passed_by =
@@ -402,22 +402,22 @@ bool line_files_settle(struct line_writer *writer, struct encoder *state) {
     return true;
 }
 
-static void end_chunk(struct line_writer *writer) {
+static void end_chunk(struct appender *writer) {
     writer->chunk_number++;
     writer->current = NULL;
     writer->has_flushed = false;
     writer->chunk_bytes = 0;
-    for (struct output *output = writer->outputs; output < outputs_end(writer); output++) {
+    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
         output->appended_size = 0;
         output->is_disturbed = output->was_unnamed = false;
     }
 }
 
 /* The labels follow the next announcement, so no file may be due to be closed. */
-bool line_files_hurry(struct sink *sink) {
-    struct line_writer *writer = (struct line_writer *)sink;
+bool appender_hurry(struct sink *sink) {
+    struct appender *writer = (struct appender *)sink;
 
-    for (const struct output *output = writer->outputs; output < outputs_end(writer); output++)
+    for (const struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
         if (output->finished_ns > 0 || (output->fd >= 0 && output->claim == CLAIM_NONE))
             return false;
     end_chunk(writer);
@@ -425,13 +425,13 @@ bool line_files_hurry(struct sink *sink) {
 }
 
 /* Files stay open until the commit, so that a failure before it can undo the chunk wherever they are. */
-bool line_files_publish(struct sink *sink) {
-    struct line_writer *writer = (struct line_writer *)sink;
+bool appender_publish(struct sink *sink) {
+    struct appender *writer = (struct appender *)sink;
     bool any_renamed = false;
 
     end_chunk(writer);
     for (size_t index = writer->output_count; index-- > 0;) {
-        struct output *output = &writer->outputs[index];
+        struct output_file *output = &writer->outputs[index];
         if (output->fd >= 0)
             output_label(output);
         if (output->claim == CLAIM_NONE)

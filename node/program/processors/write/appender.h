@@ -9,15 +9,15 @@
 enum { KNOWN_FILES_MAX = 256 };
 
 /* Whether the sink had the file open, and how it would write to it. The values are stored. */
-enum claim { CLAIM_NONE, CLAIM_UNANNOUNCED, CLAIM_ANNOUNCED };
+enum file_claim { CLAIM_NONE, CLAIM_WITHOUT_INTENT, CLAIM_WITH_INTENT };
 
-struct output {
+struct output_file {
     /* The committed part. */
     struct file_name name;
     uint64_t identity;
     uint64_t length;
     uint64_t fingerprint;
-    enum claim claim;
+    enum file_claim claim;
     uint64_t begun_ns;    /* By the wall clock. 0 unless it will roll. */
     uint64_t finished_ns; /* Gives its final name. 0 until it is due to be renamed. */
 
@@ -30,41 +30,41 @@ struct output {
     bool was_unnamed;       /* A write of this chunk ended after the file had lost its name. */
 };
 
-struct line_writer {
+struct appender {
     struct sink sink;
     const struct write_config *config;
     struct failure *failure;
     struct output_dir directory;
     bool sync;
 
-    struct output outputs[KNOWN_FILES_MAX];
+    struct output_file outputs[KNOWN_FILES_MAX];
     size_t output_count;
-    struct output *current;  /* Where the last line of this chunk went, */
-    struct encoder filename; /* and the attribute that led there. */
+    struct output_file *current; /* Where the last line of this chunk went, */
+    struct encoder filename;     /* and the attribute that led there. */
     uint64_t chunk_number;
     bool has_flushed;     /* Some of this chunk is written. */
     uint64_t chunk_bytes; /* As they will be in the files. */
 };
 
 /* Opens the file for that attribute, and makes it `current`. */
-bool line_files_switch(struct line_writer *writer, struct flowring_slice filename);
+bool appender_switch(struct appender *writer, struct flowring_slice filename);
 
 /* Announces what is unwritten, and writes it. */
-bool line_files_flush(struct line_writer *writer);
+bool appender_flush(struct appender *writer);
 
 /* Ends a chunk whose lines are all written, and adds the lengths to commit to `state`. */
-bool line_files_settle(struct line_writer *writer, struct encoder *state);
+bool appender_settle(struct appender *writer, struct encoder *state);
 
-void line_files_release(struct line_writer *writer);
+void appender_release(struct appender *writer);
 
-/* The steps of a sink that is a line_writer. */
-bool line_files_recover(struct sink *sink, struct record *saved);
-bool line_files_publish(struct sink *sink);
-bool line_files_hurry(struct sink *sink);
-int line_files_due_in_ms(struct sink *sink);
+/* The steps of a sink that is a appender. */
+bool appender_recover(struct sink *sink, struct record *saved);
+bool appender_publish(struct sink *sink);
+bool appender_hurry(struct sink *sink);
+int appender_due_in_ms(struct sink *sink);
 
 /* Commits the outputs as they are, with the sink's `notice`. */
-bool line_files_commit(struct line_writer *writer);
+bool appender_commit(struct appender *writer);
 
 /* Replaces the outputs by those of a saved state, and closes none. */
-bool line_files_load(struct line_writer *writer, struct record *saved);
+bool appender_load(struct appender *writer, struct record *saved);

@@ -18,7 +18,7 @@ enum {
     PORTABLE_BYTES_MAX = 48,
 };
 
-bool look_at(int directory, const char *name, struct sighting *seen) {
+bool look_at(int directory, const char *name, struct file_status *seen) {
     struct statx status;
 
     if (statx(directory, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH,
@@ -26,9 +26,9 @@ bool look_at(int directory, const char *name, struct sighting *seen) {
         return false;
     /* A new file often gets the inode of one just removed, but not its time of birth. */
     uint64_t birth = status.stx_mask & STATX_BTIME ? status.stx_btime.tv_nsec : 0;
-    *seen = (struct sighting){status.stx_ino ^ birth << 32, status.stx_size,
-                              (uint64_t)status.stx_mtime.tv_sec * SECOND_NS + status.stx_mtime.tv_nsec,
-                              status.stx_nlink, status.stx_mode};
+    *seen = (struct file_status){status.stx_ino ^ birth << 32, status.stx_size,
+                                 (uint64_t)status.stx_mtime.tv_sec * SECOND_NS + status.stx_mtime.tv_nsec,
+                                 status.stx_nlink, status.stx_mode};
     return true;
 }
 
@@ -76,7 +76,7 @@ struct search {
 };
 
 static bool is_sought(const struct search *search, int directory, const char *name) {
-    struct sighting seen;
+    struct file_status seen;
     return look_at(directory, name, &seen) && seen.identity == search->identity && S_ISREG(seen.mode);
 }
 

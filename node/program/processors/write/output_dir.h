@@ -4,7 +4,7 @@
 #include "node/program/base/files.h"
 #include "node/program/processors/processor.h"
 
-struct sighting {
+struct file_status {
     uint64_t identity; /* It goes with the file through renames and reboots. */
     uint64_t length;
     uint64_t modified_ns;
@@ -13,7 +13,7 @@ struct sighting {
 };
 
 /* Follows no link. An empty name means `directory` itself, which may then be any file. Sets errno. */
-bool look_at(int directory, const char *name, struct sighting *seen);
+bool look_at(int directory, const char *name, struct file_status *seen);
 
 /* Set the first three fields. */
 struct output_dir {

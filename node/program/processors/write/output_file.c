@@ -13,15 +13,15 @@
 
 #define LENGTH_ATTRIBUTE "user.flowring.committed"
 
-void output_label(const struct output *output) {
+void output_label(const struct output_file *output) {
     (void)fsetxattr(output->fd, LENGTH_ATTRIBUTE, &output->length, sizeof output->length, 0);
 }
 
-bool output_read_label(const struct output *output, uint64_t *length) {
+bool output_read_label(const struct output_file *output, uint64_t *length) {
     return fgetxattr(output->fd, LENGTH_ATTRIBUTE, length, sizeof *length) == sizeof *length;
 }
 
-void output_release(struct output *output) {
+void output_release(struct output_file *output) {
     output->claim = CLAIM_NONE;
     close_fd(&output->fd);
     encoder_fini(&output->unwritten);
@@ -30,8 +30,8 @@ void output_release(struct output *output) {
 /* ---- What has become of it ---------------------------------------------------------------------- */
 
 /* Anything but a plain file gives EEXIST. */
-static int open_named(const struct line_writer *writer, const struct output *output, int flags) {
-    struct sighting seen;
+static int open_named(const struct appender *writer, const struct output_file *output, int flags) {
+    struct file_status seen;
     int fd = openat(writer->directory.fd, output->name.text,
                     O_RDWR | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | flags, 0666);
 
@@ -44,7 +44,7 @@ static int open_named(const struct line_writer *writer, const struct output *out
     return fd;
 }
 
-static enum fate compare(const struct output *output, int fd, struct sighting *seen) {
+static enum fate compare(const struct output_file *output, int fd, struct file_status *seen) {
     uint64_t fingerprint;
 
     if (!look_at(fd, "", seen) || !fingerprint_file(fd, output->length, &fingerprint))
@@ -59,8 +59,8 @@ static enum fate compare(const struct output *output, int fd, struct sighting *s
     return output->length > 0 && fingerprint != output->fingerprint ? FATE_REPLACED : FATE_KEPT;
 }
 
-enum fate output_locate(const struct line_writer *writer, struct output *output, int ancestor_count,
-                        struct sighting *seen) {
+enum fate output_locate(const struct appender *writer, struct output_file *output, int ancestor_count,
+                        struct file_status *seen) {
     int named = writer->directory.fd >= 0 ? open_named(writer, output, 0) : -1;
     enum fate fate = named >= 0                                    ? compare(output, named, seen)
                      : writer->directory.fd < 0 || errno == ENOENT ? FATE_REMOVED
@@ -68,7 +68,7 @@ enum fate output_locate(const struct line_writer *writer, struct output *output,
                                                                    : FATE_UNKNOWN;
     bool is_settled = fate == FATE_UNKNOWN || (named >= 0 && seen->identity == output->identity) ||
                       (fate == FATE_KEPT && output->length > 0);
-    struct sighting elsewhere;
+    struct file_status elsewhere;
 
     if (!is_settled && output->fd < 0)
         output->fd = output_dir_search(&writer->directory, output->identity, ancestor_count);
@@ -85,7 +85,7 @@ enum fate output_locate(const struct line_writer *writer, struct output *output,
     return fate;
 }
 
-bool output_lose(struct line_writer *writer, struct output *output, enum fate fate) {
+bool output_lose(struct appender *writer, struct output_file *output, enum fate fate) {
     static const char *const words[] = {[FATE_MOVED] = "moved",
                                         [FATE_REMOVED] = "removed",
                                         [FATE_SHORTENED] = "shortened",
@@ -109,15 +109,15 @@ bool output_lose(struct line_writer *writer, struct output *output, enum fate fa
     return true;
 }
 
-bool output_is_as_written(const struct line_writer *writer, const struct output *output) {
-    struct sighting seen;
+bool output_is_as_written(const struct appender *writer, const struct output_file *output) {
+    struct file_status seen;
     return output->fd >= 0 && look_at(writer->directory.fd, output->name.text, &seen) &&
            seen.identity == output->identity && seen.length == output->written_length;
 }
 
 /* ---- Taking it as it is ------------------------------------------------------------------------- */
 
-bool output_is_torn(const struct line_writer *writer, const struct output *output, uint64_t length,
+bool output_is_torn(const struct appender *writer, const struct output_file *output, uint64_t length,
                     struct failure *damage) {
     if (writer->config->format != WRITE_PACKAGE || length == output->length)
         return false;
@@ -128,8 +128,8 @@ bool output_is_torn(const struct line_writer *writer, const struct output *outpu
     return verdict != PACKAGE_WHOLE;
 }
 
-bool output_adopt(struct line_writer *writer, struct output *output) {
-    struct sighting seen;
+bool output_adopt(struct appender *writer, struct output_file *output) {
+    struct file_status seen;
     char last = '\n';
 
     if (!look_at(output->fd, "", &seen) ||
@@ -146,9 +146,9 @@ bool output_adopt(struct line_writer *writer, struct output *output) {
     return fingerprint_file(output->fd, output->length, &output->fingerprint) || cannot_write(writer, output);
 }
 
-bool output_open(struct line_writer *writer, struct output *output) {
+bool output_open(struct appender *writer, struct output_file *output) {
     struct failure damage = {""};
-    struct sighting seen = {0};
+    struct file_status seen = {0};
 
     if (output->length == 0) {
         close_fd(&output->fd);
@@ -171,10 +171,10 @@ bool output_open(struct line_writer *writer, struct output *output) {
     return output_adopt(writer, output);
 }
 
-bool output_rename(const struct line_writer *writer, struct output *output, const char *stem) {
+bool output_rename(const struct appender *writer, struct output_file *output, const char *stem) {
     int directory = writer->directory.fd;
     struct file_name portable = portable_name(&output->name);
-    struct sighting seen;
+    struct file_status seen;
 
     if (!look_at(directory, output->name.text, &seen))
         return errno == ENOENT || cannot_write(writer, output);

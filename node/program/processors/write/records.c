@@ -18,7 +18,7 @@ static void append_piece(struct encoder *unwritten, struct jsonl_stream *stream,
 }
 
 /* Only a record that is larger than a chunk is written in parts. */
-static bool append_pieces(struct line_writer *writer, struct output *output,
+static bool append_pieces(struct appender *writer, struct output_file *output,
                           const struct flowring_flowfile *flowfile, struct jsonl_stream *stream) {
     struct processor *processor = writer->sink.processor;
     struct flowring_slice piece;
@@ -26,14 +26,14 @@ static bool append_pieces(struct line_writer *writer, struct output *output,
 
     while ((status = flowring_read(processor->session, flowfile, &piece, FLOWRING_FOREVER)) == FLOWRING_OK) {
         if (processor_is_stopping(processor) ||
-            (output->unwritten.size >= CHUNK_BYTES && !line_files_flush(writer)))
+            (output->unwritten.size >= CHUNK_BYTES && !appender_flush(writer)))
             return false;
         append_piece(&output->unwritten, stream, piece);
     }
     return status == FLOWRING_END || processor_check(processor, processor->session, status);
 }
 
-static bool append_content(struct line_writer *writer, struct output *output,
+static bool append_content(struct appender *writer, struct output_file *output,
                            const struct flowring_flowfile *flowfile) {
     if (flowfile->size > flowfile->content.size)
         return append_pieces(writer, output, flowfile, NULL);
@@ -41,7 +41,7 @@ static bool append_content(struct line_writer *writer, struct output *output,
     return true;
 }
 
-static bool append_json(struct line_writer *writer, struct output *output,
+static bool append_json(struct appender *writer, struct output_file *output,
                         const struct flowring_flowfile *flowfile) {
     struct jsonl_stream stream;
 
@@ -56,7 +56,7 @@ static bool append_json(struct line_writer *writer, struct output *output,
     return true;
 }
 
-static bool append_record(struct line_writer *writer, struct output *output,
+static bool append_record(struct appender *writer, struct output_file *output,
                           const struct flowring_flowfile *flowfile) {
     package_append_head(&output->unwritten, flowfile);
     return append_content(writer, output, flowfile);
@@ -64,7 +64,7 @@ static bool append_record(struct line_writer *writer, struct output *output,
 
 static const struct {
     const char *filename; /* NULL for the flowfile's own. */
-    bool (*append)(struct line_writer *writer, struct output *output,
+    bool (*append)(struct appender *writer, struct output_file *output,
                    const struct flowring_flowfile *flowfile);
     bool adds_lf;
 } FORMATS[] = {
@@ -74,16 +74,16 @@ static const struct {
 };
 
 static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
-    struct line_writer *writer = (struct line_writer *)sink;
+    struct appender *writer = (struct appender *)sink;
     const struct write_config *config = writer->config;
     const char *fixed_name = FORMATS[config->format].filename;
     struct flowring_slice filename =
         fixed_name != NULL ? flowring_text(fixed_name) : attribute_of(flowfile, "filename");
 
     if ((writer->current == NULL || !slice_equal(encoder_slice(&writer->filename), filename)) &&
-        !line_files_switch(writer, filename))
+        !appender_switch(writer, filename))
         return false;
-    struct output *output = writer->current;
+    struct output_file *output = writer->current;
     uint64_t length_before = output->written_length + output->unwritten.size;
     if (!FORMATS[config->format].append(writer, output, flowfile))
         return false;
@@ -98,20 +98,20 @@ static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
 }
 
 static bool prepare(struct sink *sink, struct encoder *state) {
-    struct line_writer *writer = (struct line_writer *)sink;
-    return line_files_flush(writer) && line_files_settle(writer, state);
+    struct appender *writer = (struct appender *)sink;
+    return appender_flush(writer) && appender_settle(writer, state);
 }
 
 void write_records(struct processor *processor, const struct write_config *config) {
     static const struct sink_type type = {.chunk_bytes = CHUNK_BYTES,
                                           .linger_ms = 5,
-                                          .recover = line_files_recover,
+                                          .recover = appender_recover,
                                           .add = add,
                                           .prepare = prepare,
-                                          .publish = line_files_publish,
-                                          .hurry = line_files_hurry,
-                                          .due_in_ms = line_files_due_in_ms};
-    struct line_writer writer = {
+                                          .publish = appender_publish,
+                                          .hurry = appender_hurry,
+                                          .due_in_ms = appender_due_in_ms};
+    struct appender writer = {
         .sink = {.type = &type,
                  .processor = processor,
                  .queue = config->from.handle,
@@ -131,7 +131,7 @@ void write_records(struct processor *processor, const struct write_config *confi
         sink_run(&writer.sink);
     else
         processor->failure = writer.directory.unreachable;
-    line_files_release(&writer);
+    appender_release(&writer);
     encoder_fini(&writer.filename);
     output_dir_close(&writer.directory);
 }

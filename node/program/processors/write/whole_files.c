@@ -89,7 +89,7 @@ static bool sync_folder(const struct file_writer *writer, int folder, const char
 /* ---- Choosing a name ---------------------------------------------------------------------------- */
 
 /* A destination as it is built, a name at a time. */
-struct route {
+struct destination {
     struct staged_file *file;
     struct flowring_id id;
     size_t size;
@@ -113,7 +113,7 @@ static bool is_promised(const struct file_writer *writer, const struct staged_fi
 }
 
 /* Makes the folder if need be. Anything else of that name, or a folder that is closed to us, gives EEXIST. */
-static bool enter_folder(const struct file_writer *writer, struct route *route, const char *name) {
+static bool enter_folder(const struct file_writer *writer, struct destination *route, const char *name) {
     bool is_new = mkdirat(route->folder, name, 0777) == 0;
 
     if (is_new ? writer->sync && fsync(route->folder) != 0 : errno != EEXIST)
@@ -131,7 +131,7 @@ static bool enter_folder(const struct file_writer *writer, struct route *route, 
 }
 
 static bool is_free(int folder, const char *name) {
-    struct sighting seen;
+    struct file_status seen;
 
     if (look_at(folder, name, &seen))
         errno = EEXIST;
@@ -139,8 +139,8 @@ static bool is_free(int folder, const char *name) {
 }
 
 /* Adds a folder or the file itself. A name that anything else has, a link included, is passed over. */
-static bool extend_route(const struct file_writer *writer, struct route *route, struct file_name wanted,
-                         bool is_folder) {
+static bool extend_destination(const struct file_writer *writer, struct destination *route,
+                               struct file_name wanted, bool is_folder) {
     char *destination = route->file->destination;
     bool is_portable = false;
 
@@ -169,7 +169,7 @@ static bool extend_route(const struct file_writer *writer, struct route *route, 
 static bool choose_destination(const struct file_writer *writer, struct staged_file *file,
                                struct flowring_slice path, struct flowring_slice filename,
                                struct flowring_id id) {
-    struct route route = {file, id, 0, open_folder(writer->directory.fd, ".")};
+    struct destination route = {file, id, 0, open_folder(writer->directory.fd, ".")};
     bool is_routed = route.folder >= 0 || cannot_write(writer, ".");
     const char *bytes = path.data;
     struct file_name name;
@@ -182,10 +182,10 @@ static bool choose_destination(const struct file_writer *writer, struct staged_f
         if (size == 0 || (size == 1 && bytes[start] == '.'))
             continue;
         safe_file_name((struct flowring_slice){bytes + start, size}, &name);
-        is_routed = extend_route(writer, &route, name, true);
+        is_routed = extend_destination(writer, &route, name, true);
     }
     safe_file_name(filename, &name);
-    is_routed = is_routed && extend_route(writer, &route, name, false);
+    is_routed = is_routed && extend_destination(writer, &route, name, false);
     close_fd(&route.folder);
     return is_routed;
 }
@@ -208,7 +208,7 @@ static bool commit_names(struct file_writer *writer) {
 /* Removes the files of the chunk that was not committed. */
 static bool empty_staging(const struct file_writer *writer) {
     struct record notice = {.rest = encoder_slice(&writer->sink.notice)};
-    struct sighting seen;
+    struct file_status seen;
 
     if (!look_at(writer->staging, "", &seen))
         return cannot_write(writer, STAGING_FOLDER);
@@ -245,7 +245,7 @@ static bool remove_staging(struct file_writer *writer) {
 
 static bool begin_chunk(struct file_writer *writer) {
     struct output_dir *directory = &writer->directory;
-    struct sighting seen;
+    struct file_status seen;
 
     if (!output_dir_is_in_place(directory)) {
         output_dir_close(directory);
@@ -291,7 +291,7 @@ static bool prepare(struct sink *sink, struct encoder *state) {
     struct file_writer *writer = (struct file_writer *)sink;
 
     for (struct staged_file *file = writer->files; file < writer->files + writer->file_count; file++) {
-        struct sighting seen;
+        struct file_status seen;
         if ((writer->sync && fdatasync(file->fd) != 0) || !look_at(file->fd, "", &seen))
             return cannot_write(writer, file->destination);
         if (seen.link_count == 0)
@@ -310,7 +310,7 @@ static bool prepare(struct sink *sink, struct encoder *state) {
 /* ---- Publishing --------------------------------------------------------------------------------- */
 
 static bool look_at_destination(const struct file_writer *writer, const struct staged_file *file,
-                                struct sighting *seen) {
+                                struct file_status *seen) {
     int parent = open_parent(writer, file->destination);
     bool is_there = parent >= 0 && look_at(parent, last_name(file->destination), seen);
 
@@ -320,7 +320,7 @@ static bool look_at_destination(const struct file_writer *writer, const struct s
 
 /* It was renamed before a crash. Whoever watches a long-running node's output may have taken it since. */
 static bool check_renamed(const struct file_writer *writer, const struct staged_file *file) {
-    struct sighting seen;
+    struct file_status seen;
     bool is_there = look_at_destination(writer, file, &seen);
 
     if (writer->sink.is_stale || (is_there && (is_long_running(writer) || seen.length == file->size)))
@@ -356,7 +356,7 @@ static bool rename_staged(const struct file_writer *writer, const struct staged_
 static bool move_into_place(struct file_writer *writer, struct staged_file *file) {
     char wanted[PATH_MAX];
     struct file_name name;
-    struct sighting seen;
+    struct file_status seen;
 
     if (writer->staging < 0 || !look_at(writer->staging, staged_name(file).text, &seen))
         return writer->staging < 0 || errno == ENOENT ? check_renamed(writer, file)

@@ -6,22 +6,22 @@
 #include "node/program/processors/tail/position.h"
 #include "node/program/processors/tail/tail.h"
 
-struct surveyor {
+struct reconciler {
     /* Set by the caller, who leaves the rest zero. */
     struct processor *processor;
     const struct tail_config *config;
-    struct position *position;
+    struct tail_position *position;
 
-    struct listing_stamp stamp; /* Of the last survey. */
+    struct listing_stamp stamp; /* Of the last reconciliation. */
     bool has_surveyed;
     bool told_unreadable;
     struct table told_skipped; /* By name. The caller clears it. */
 };
 
-enum survey_result {
-    SURVEY_DONE,     /* The position has today's files, each with its mark. */
-    SURVEY_UNSTEADY, /* Files moved meanwhile. The position is as it was. */
-    SURVEY_FAILED,
+enum reconcile_result {
+    RECONCILE_DONE,     /* The position has today's files, each with its mark. */
+    RECONCILE_UNSTEADY, /* Files moved meanwhile. The position is as it was. */
+    RECONCILE_FAILED,
 };
 
-enum survey_result survey(struct surveyor *surveyor);
+enum reconcile_result reconcile(struct reconciler *reconciler);

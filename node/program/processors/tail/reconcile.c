@@ -11,7 +11,7 @@
  *   4. A deleted file that is still open here.
  *   5. A copy of the live file that ends before its mark, since more was read before the truncation.
  */
-#include "node/program/processors/tail/survey.h"
+#include "node/program/processors/tail/reconcile.h"
 
 #include "node/program/base/clock.h"
 #include "node/program/base/files.h"
@@ -24,28 +24,28 @@
 /* So many marks fit a state's value. */
 enum { PARTS_MAX = 10000 };
 
-struct draft {
-    struct surveyor *surveyor;
+struct draft_parts {
+    struct reconciler *reconciler;
     struct parts parts;
-    struct part *live;
+    struct log_part *live;
     struct tree tree; /* Of the rotated parts, while they are listed. */
     struct listing_stamp stamp;
-    struct encoder marks;   /* Of struct mark. One that has been given away has offset 0. */
-    struct mark live_mark; /* As it was before the survey. */
+    struct encoder marks;  /* Of struct mark. One that has been given away has offset 0. */
+    struct mark live_mark; /* As it was before the reconciliation. */
     struct failure unreadable;
-    const struct part *missed_archive;
+    const struct log_part *missed_archive;
     bool is_unsteady;
 };
 
-static struct mark *marks_begin(const struct draft *draft) {
+static struct mark *marks_begin(const struct draft_parts *draft) {
     return (struct mark *)draft->marks.data;
 }
 
-static size_t mark_count(const struct draft *draft) {
+static size_t mark_count(const struct draft_parts *draft) {
     return draft->marks.size / sizeof(struct mark);
 }
 
-static struct mark *free_live_mark(const struct draft *draft) {
+static struct mark *free_live_mark(const struct draft_parts *draft) {
     for (size_t index = 0; index < mark_count(draft); index++)
         if (marks_begin(draft)[index].is_live && marks_begin(draft)[index].offset > 0)
             return &marks_begin(draft)[index];
@@ -55,8 +55,8 @@ static struct mark *free_live_mark(const struct draft *draft) {
 /* ---- Finding the files -------------------------------------------------------------------------- */
 
 /* Keeps hold of a file that was open, since a writer may go on with it wherever it has moved. */
-static bool carry_over(struct parts *parts, const struct part *old, const struct part *live) {
-    struct part *part = NULL;
+static bool carry_over(struct parts *parts, const struct log_part *old, const struct log_part *live) {
+    struct log_part *part = NULL;
     struct stat status;
 
     if (old->fd < 0 || !(old->is_live || old->was_live) || fstat(old->fd, &status) != 0 ||
@@ -77,22 +77,24 @@ static bool carry_over(struct parts *parts, const struct part *old, const struct
     return part->fd >= 0;
 }
 
-static void tell_skipped(struct surveyor *surveyor, const char *name, const char *why) {
+static void tell_skipped(struct reconciler *reconciler, const char *name, const char *why) {
     uint64_t key = table_key("", name);
 
-    surveyor->told_skipped.count_max = PARTS_MAX;
-    if (table_find(&surveyor->told_skipped, key) == NULL && table_add(&surveyor->told_skipped, key) != NULL)
-        processor_report(surveyor->processor, "skipping %s, which is %s", name, why);
+    reconciler->told_skipped.count_max = PARTS_MAX;
+    if (table_find(&reconciler->told_skipped, key) == NULL &&
+        table_add(&reconciler->told_skipped, key) != NULL)
+        processor_report(reconciler->processor, "skipping %s, which is %s", name, why);
 }
 
-/* A part that is left out for a passing reason would lose its mark, so then the survey does not count. */
+/* A part that is left out for a passing reason would lose its mark, so then the reconciliation does not
+ * count. */
 static bool admits(void *context, const char *name, const struct stat *status) {
-    struct draft *draft = context;
+    struct draft_parts *draft = context;
 
     if (draft->tree.fd >= 0 && tree_yields(&draft->tree, name, status))
         return true;
     if (draft->tree.fd >= 0 && tree_refusal(errno) != NULL)
-        tell_skipped(draft->surveyor, name, tree_refusal(errno));
+        tell_skipped(draft->reconciler, name, tree_refusal(errno));
     else if (draft->tree.fd < 0 || errno == ENOENT || errno == ESTALE)
         draft->is_unsteady = true;
     else
@@ -100,40 +102,40 @@ static bool admits(void *context, const char *name, const struct stat *status) {
     return false;
 }
 
-static bool find_rotated(struct draft *draft, const struct part *live) {
-    struct surveyor *surveyor = draft->surveyor;
-    const struct tail_config *config = surveyor->config;
-    struct failure *failure = &surveyor->processor->failure;
-    const struct selection selection = {&draft->parts, surveyor->position->horizon_ns, admits, draft};
+static bool find_rotated(struct draft_parts *draft, const struct log_part *live) {
+    struct reconciler *reconciler = draft->reconciler;
+    const struct tail_config *config = reconciler->config;
+    struct failure *failure = &reconciler->processor->failure;
+    const struct selection selection = {&draft->parts, reconciler->position->horizon_ns, admits, draft};
 
     if (config->rotated == NULL)
         return true;
-    if (!open_tree_of_glob(&draft->tree, surveyor->processor->host, config->rotated, config->links) &&
+    if (!open_tree_of_glob(&draft->tree, reconciler->processor->host, config->rotated, config->links) &&
         errno != ENOENT && errno != ENOTDIR && errno != EACCES)
         return fail_errno(failure, "cannot list %s", config->rotated);
     bool is_listed = list_rotated(config->rotated, live, &selection, &draft->stamp, failure);
     tree_close(&draft->tree);
-    table_sweep(&surveyor->told_skipped, true);
+    table_sweep(&reconciler->told_skipped, true);
     return is_listed;
 }
 
-static bool find_files(struct draft *draft, struct part *live, const struct stat *live_status) {
-    const struct surveyor *surveyor = draft->surveyor;
-    const struct position *position = surveyor->position;
-    struct failure *failure = &surveyor->processor->failure;
+static bool find_files(struct draft_parts *draft, struct log_part *live, const struct stat *live_status) {
+    const struct reconciler *reconciler = draft->reconciler;
+    const struct tail_position *position = reconciler->position;
+    struct failure *failure = &reconciler->processor->failure;
 
     if (!find_rotated(draft, live))
         return false;
     if (draft->parts.count > PARTS_MAX)
         return fail(failure, "more than %d files match %s; move the old ones away, or narrow `rotated`",
-                    PARTS_MAX, surveyor->config->rotated);
+                    PARTS_MAX, reconciler->config->rotated);
     for (size_t index = 0; index < position->parts.count; index++)
         if (!carry_over(&draft->parts, &position->parts.items[index], live))
             return fail_errno(failure, "cannot follow %s", position->parts.items[index].name);
     sort_by_age(&draft->parts);
     if (live == NULL)
         return true;
-    if ((draft->live = parts_add(&draft->parts, surveyor->config->path, live_status)) == NULL)
+    if ((draft->live = parts_add(&draft->parts, reconciler->config->path, live_status)) == NULL)
         return fail(failure, "out of memory");
     draft->live->is_live = true;
     draft->live->fd = live->fd;
@@ -143,7 +145,7 @@ static bool find_files(struct draft *draft, struct part *live, const struct stat
 
 /* ---- Giving out the marks ----------------------------------------------------------------------- */
 
-static void set_aside(struct draft *draft, struct part *part) {
+static void set_aside(struct draft_parts *draft, struct log_part *part) {
     if (errno == ENOENT || errno == ESTALE)
         draft->is_unsteady |= part->fd < 0;
     else
@@ -152,7 +154,8 @@ static void set_aside(struct draft *draft, struct part *part) {
 }
 
 /* The longest free mark that fits the part, or NULL. */
-static struct mark *best_mark(const struct draft *draft, const struct part *part, bool needs_inode) {
+static struct mark *best_mark(const struct draft_parts *draft, const struct log_part *part,
+                              bool needs_inode) {
     struct mark *best = NULL;
 
     for (size_t index = 0; index < mark_count(draft); index++) {
@@ -166,7 +169,7 @@ static struct mark *best_mark(const struct draft *draft, const struct part *part
 }
 
 /* The live mark stays that until there is another live file, since its own may come back. */
-static void give(const struct draft *draft, struct part *part, struct mark *mark) {
+static void give(const struct draft_parts *draft, struct log_part *part, struct mark *mark) {
     if (mark == NULL)
         return;
     bool is_live = part->is_live || (mark->is_live && draft->live == NULL);
@@ -174,7 +177,7 @@ static void give(const struct draft *draft, struct part *part, struct mark *mark
     mark->offset = 0;
 }
 
-static void mark_as_finished(struct draft *draft, struct part *part) {
+static void mark_as_finished(struct draft_parts *draft, struct log_part *part) {
     struct mark whole = {.offset = part->size};
 
     if (fingerprint_file(part->fd, part->size, &whole.fingerprint))
@@ -183,20 +186,20 @@ static void mark_as_finished(struct draft *draft, struct part *part) {
         set_aside(draft, part);
 }
 
-static bool repeats_live_file(const struct draft *draft, const struct part *part) {
+static bool repeats_live_file(const struct draft_parts *draft, const struct log_part *part) {
     uint64_t fingerprint;
 
     return draft->live != NULL && fingerprint_file(part->fd, part->size, &fingerprint) &&
            part_begins_with(draft->live, part->size, fingerprint);
 }
 
-static void match_by_inode(struct draft *draft, struct part *part) {
+static void match_by_inode(struct draft_parts *draft, struct log_part *part) {
     if (!part->is_unlinked)
         give(draft, part, best_mark(draft, part, true));
 }
 
-static void match_by_content(struct draft *draft, struct part *part) {
-    const struct position *position = draft->surveyor->position;
+static void match_by_content(struct draft_parts *draft, struct log_part *part) {
+    const struct tail_position *position = draft->reconciler->position;
     bool is_compressed = false;
 
     if (part->is_stray)
@@ -218,7 +221,7 @@ static void match_by_content(struct draft *draft, struct part *part) {
         give(draft, part, mark);
 }
 
-static void match_unlinked(struct draft *draft, struct part *part) {
+static void match_unlinked(struct draft_parts *draft, struct log_part *part) {
     if (!part->is_unlinked)
         return;
     give(draft, part, best_mark(draft, part, true));
@@ -226,28 +229,29 @@ static void match_unlinked(struct draft *draft, struct part *part) {
     part->is_ignored = part->mark.offset == 0 && draft->live_mark.offset > 0;
 }
 
-static void match_short_copy(struct draft *draft, struct part *part) {
-    const struct ladder *ladder = &draft->surveyor->position->ladder;
+static void match_short_copy(struct draft_parts *draft, struct log_part *part) {
+    const struct prefix_fingerprints *prefixes = &draft->reconciler->position->prefixes;
     struct mark *mark = free_live_mark(draft);
 
     if (mark == NULL || part->is_live || part->is_stray || part->size == 0 || part->size >= mark->offset)
         return;
-    unsigned rung = ladder_height(part->size) - 1;
-    if (part_begins_with(part, UINT64_C(1) << rung, ladder->rungs[rung])) {
+    unsigned power = prefix_count(part->size) - 1;
+    if (part_begins_with(part, UINT64_C(1) << power, prefixes->fingerprints[power])) {
         mark_as_finished(draft, part);
         mark->offset = 0;
     }
 }
 
-static void pass_over_history(struct draft *draft, struct part *part) {
-    if (draft->surveyor->position->is_new && !part->is_live)
+static void pass_over_history(struct draft_parts *draft, struct log_part *part) {
+    if (draft->reconciler->position->is_new && !part->is_live)
         mark_as_finished(draft, part);
 }
 
 /* There may be more parts than a process can have open, so each is open only for its turn. */
-static void for_each_unmarked(struct draft *draft, void (*match)(struct draft *, struct part *)) {
+static void for_each_unmarked(struct draft_parts *draft,
+                              void (*match)(struct draft_parts *, struct log_part *)) {
     for (size_t index = 0; index < draft->parts.count; index++) {
-        struct part *part = &draft->parts.items[index];
+        struct log_part *part = &draft->parts.items[index];
         bool was_open = part->fd >= 0;
         if (part->mark.offset > 0 || part->is_ignored)
             continue;
@@ -262,9 +266,9 @@ static void for_each_unmarked(struct draft *draft, void (*match)(struct draft *,
 
 /* ---- The outcome -------------------------------------------------------------------------------- */
 
-static void report_live_mark(const struct draft *draft) {
-    struct processor *processor = draft->surveyor->processor;
-    const struct tail_config *config = draft->surveyor->config;
+static void report_live_mark(const struct draft_parts *draft) {
+    struct processor *processor = draft->reconciler->processor;
+    const struct tail_config *config = draft->reconciler->config;
     uint64_t offset = draft->live_mark.offset;
 
     if (offset == 0 || draft->live == NULL || draft->live->mark.offset > 0)
@@ -285,26 +289,26 @@ static void report_live_mark(const struct draft *draft) {
                          config->path);
     else
         return;
-    draft->surveyor->position->truncated_bytes = offset;
+    draft->reconciler->position->truncated_bytes = offset;
 }
 
-static void report(const struct draft *draft) {
-    struct surveyor *surveyor = draft->surveyor;
+static void report(const struct draft_parts *draft) {
+    struct reconciler *reconciler = draft->reconciler;
 
     report_live_mark(draft);
-    if (draft->missed_archive != NULL && !surveyor->has_surveyed && !surveyor->position->is_new)
-        processor_report(surveyor->processor,
+    if (draft->missed_archive != NULL && !reconciler->has_surveyed && !reconciler->position->is_new)
+        processor_report(reconciler->processor,
                          "%s was compressed while no node was reading, and is passed over; if its lines are "
                          "missing, decompress it in place",
                          draft->missed_archive->name);
-    if (has_failed(&draft->unreadable) && !surveyor->told_unreadable)
-        processor_report(surveyor->processor, "%s", draft->unreadable.message);
-    surveyor->told_unreadable = has_failed(&draft->unreadable);
+    if (has_failed(&draft->unreadable) && !reconciler->told_unreadable)
+        processor_report(reconciler->processor, "%s", draft->unreadable.message);
+    reconciler->told_unreadable = has_failed(&draft->unreadable);
 }
 
-static void adopt(struct draft *draft) {
-    struct surveyor *surveyor = draft->surveyor;
-    struct position *position = surveyor->position;
+static void adopt(struct draft_parts *draft) {
+    struct reconciler *reconciler = draft->reconciler;
+    struct tail_position *position = reconciler->position;
 
     /* A mark outlives its file only while that may be a passing fault, such as a missing mount. */
     position->loose_marks.size = 0;
@@ -321,13 +325,13 @@ static void adopt(struct draft *draft) {
     if (position->is_new)
         position->newest_ns = realtime_ns();
     position->is_new = false;
-    surveyor->stamp = draft->stamp;
-    surveyor->has_surveyed = true;
+    reconciler->stamp = draft->stamp;
+    reconciler->has_surveyed = true;
 }
 
-static bool live_file_is_as_before(const struct draft *draft, struct mark before) {
+static bool live_file_is_as_before(const struct draft_parts *draft, struct mark before) {
     struct stat status;
-    int fd = open_live_file(draft->surveyor->processor->host, draft->surveyor->config, &status);
+    int fd = open_live_file(draft->reconciler->processor->host, draft->reconciler->config, &status);
 
     if (fd < 0)
         return draft->live == NULL;
@@ -337,18 +341,19 @@ static bool live_file_is_as_before(const struct draft *draft, struct mark before
 }
 
 /* The live file is looked at before the others and again after them, so no rotation can fall between. */
-static enum survey_result survey_around(struct draft *draft, struct part *live, const struct stat *status) {
-    const struct tail_config *config = draft->surveyor->config;
-    struct failure *failure = &draft->surveyor->processor->failure;
+static enum reconcile_result reconcile_around(struct draft_parts *draft, struct log_part *live,
+                                              const struct stat *status) {
+    const struct tail_config *config = draft->reconciler->config;
+    struct failure *failure = &draft->reconciler->processor->failure;
     struct mark before = {.offset = live != NULL ? (uint64_t)status->st_size : 0};
     struct listing_stamp after;
 
     if (live != NULL && !fingerprint_file(live->fd, before.offset, &before.fingerprint)) {
         fail_errno(failure, "cannot read %s", config->path);
-        return SURVEY_FAILED;
+        return RECONCILE_FAILED;
     }
     if (!find_files(draft, live, status))
-        return SURVEY_FAILED;
+        return RECONCILE_FAILED;
     for_each_unmarked(draft, match_by_inode);
     for_each_unmarked(draft, match_by_content);
     for_each_unmarked(draft, match_unlinked);
@@ -356,30 +361,30 @@ static enum survey_result survey_around(struct draft *draft, struct part *live, 
     for_each_unmarked(draft, pass_over_history);
 
     if (!stamp_rotated(config->rotated, draft->live, &after, failure))
-        return SURVEY_FAILED;
+        return RECONCILE_FAILED;
     if (draft->is_unsteady || after.names != draft->stamp.names || !live_file_is_as_before(draft, before))
-        return SURVEY_UNSTEADY;
+        return RECONCILE_UNSTEADY;
     report(draft);
     adopt(draft);
-    return SURVEY_DONE;
+    return RECONCILE_DONE;
 }
 
-enum survey_result survey(struct surveyor *surveyor) {
-    struct draft draft = {.surveyor = surveyor};
-    enum survey_result result = SURVEY_FAILED;
+enum reconcile_result reconcile(struct reconciler *reconciler) {
+    struct draft_parts draft = {.reconciler = reconciler};
+    enum reconcile_result result = RECONCILE_FAILED;
     struct stat status = {0};
-    struct part live = {.fd = open_live_file(surveyor->processor->host, surveyor->config, &status)};
+    struct log_part live = {.fd = open_live_file(reconciler->processor->host, reconciler->config, &status)};
 
     live.device = status.st_dev;
     live.inode = status.st_ino;
-    position_list_marks(surveyor->position, &draft.marks);
+    position_list_marks(reconciler->position, &draft.marks);
     const struct mark *live_mark = free_live_mark(&draft);
     if (live_mark != NULL)
         draft.live_mark = *live_mark;
-    if (draft.marks.failed || surveyor->position->loose_marks.failed)
-        fail(&surveyor->processor->failure, "out of memory");
+    if (draft.marks.failed || reconciler->position->loose_marks.failed)
+        fail(&reconciler->processor->failure, "out of memory");
     else
-        result = survey_around(&draft, live.fd >= 0 ? &live : NULL, &status);
+        result = reconcile_around(&draft, live.fd >= 0 ? &live : NULL, &status);
     close_fd(&live.fd);
     parts_free(&draft.parts);
     encoder_fini(&draft.marks);

@@ -5,10 +5,10 @@
 #include "node/program/processors/directory/entry.h"
 #include "node/program/processors/directory/progress.h"
 
-struct intake {
+struct ingest {
     struct processor *processor;
     const struct directory_config *config;
-    struct progress progress;
+    struct directory_progress progress;
     struct tree tree;     /* Open during a round. */
     struct table told;    /* The paths whose trouble has been reported. */
     size_t told_count;    /* In this round. */
@@ -27,26 +27,26 @@ struct intake {
     struct splitter splitter;
 };
 
-/* Loads the progress. `intake` starts as zeros, and needs intake_close() whatever the result. */
-bool intake_open(struct intake *intake, struct processor *processor, const struct directory_config *config);
-void intake_close(struct intake *intake);
+/* Loads the progress. `intake` starts as zeros, and needs ingest_close() whatever the result. */
+bool ingest_open(struct ingest *ingest, struct processor *processor, const struct directory_config *config);
+void ingest_close(struct ingest *ingest);
 
 /*
  * Puts the file unless it has changed since `ceiling_ns`. One that cannot be read or stored is reported and
  * noted as owed, which is no reason to return false.
  */
-bool intake_file(struct intake *intake, struct folder folder, const char *name, uint64_t ceiling_ns);
+bool ingest_file(struct ingest *ingest, struct folder folder, const char *name, uint64_t ceiling_ns);
 
 /* Whether this very version was delivered and only awaits deletion. */
-bool intake_has_delivered(struct intake *intake, struct version version, const struct entry *entry);
+bool ingest_has_delivered(struct ingest *ingest, struct version version, const struct entry *entry);
 
 /* Call these only while the progress says exactly what has been put. */
-bool intake_commit_if_due(struct intake *intake);
-bool intake_commit(struct intake *intake);
+bool ingest_commit_if_due(struct ingest *ingest);
+bool ingest_commit(struct ingest *ingest);
 
 /* Commits, deletes, commits that too, and waits. */
-bool intake_finish(struct intake *intake);
+bool ingest_finish(struct ingest *ingest);
 
 /* Both post a bulletin, once for as long as the trouble lasts. The second adds errno's meaning. */
-void intake_report_skipped(struct intake *intake, const char *folder, const char *name, const char *why);
-void intake_report_errno(struct intake *intake, const char *verb, const char *folder, const char *name);
+void ingest_report_skipped(struct ingest *ingest, const char *folder, const char *name, const char *why);
+void ingest_report_errno(struct ingest *ingest, const char *verb, const char *folder, const char *name);

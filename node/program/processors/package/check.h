@@ -11,5 +11,5 @@ enum package_verdict {
 };
 
 /* Looks at the bytes from `offset`, where a record begins, to `end`. */
-enum package_verdict package_survey(const struct processor *processor, int fd, uint64_t offset, uint64_t end,
-                                    const char *name, struct failure *damage);
+enum package_verdict package_check_readable(const struct processor *processor, int fd, uint64_t offset,
+                                            uint64_t end, const char *name, struct failure *damage);

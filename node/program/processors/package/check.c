@@ -1,4 +1,4 @@
-#include "node/program/processors/package/survey.h"
+#include "node/program/processors/package/check.h"
 
 #include "node/program/processors/package/reader.h"
 
@@ -30,8 +30,8 @@ static enum package_verdict walk(const struct processor *processor, int fd, uint
     return package_end(reader) ? PACKAGE_WHOLE : PACKAGE_DAMAGED;
 }
 
-enum package_verdict package_survey(const struct processor *processor, int fd, uint64_t offset, uint64_t end,
-                                    const char *name, struct failure *damage) {
+enum package_verdict package_check_readable(const struct processor *processor, int fd, uint64_t offset,
+                                            uint64_t end, const char *name, struct failure *damage) {
     struct package_reader *reader = malloc(sizeof *reader);
 
     if (reader == NULL)
