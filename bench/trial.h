@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bench/roster.h"
+#include "bench/receivers.h"
 
 /* Everything is of the measured period alone. */
 struct outcome {

@@ -1,6 +1,6 @@
 #include "tests/sender/stage.h"
 
-#include "node/program/processors/site_to_site/out/rota.h"
+#include "node/program/processors/site_to_site/out/peer_picker.h"
 #include "tests/support/zookeeper.h"
 
 #include <unistd.h>

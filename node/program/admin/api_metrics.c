@@ -1,6 +1,6 @@
 /* What this node counts and sees, for Prometheus. The names are public: add metrics, and never change one. */
+#include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/exposition.h"
-#include "node/program/admin/lookout.h"
 #include "node/program/admin/reply.h"
 #include "node/program/flow/snapshot.h"
 

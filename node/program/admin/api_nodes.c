@@ -1,5 +1,5 @@
 /* POST /api/nodes/ID/ACTION */
-#include "node/program/admin/lookout.h"
+#include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/reply.h"
 
 #include <stdio.h>

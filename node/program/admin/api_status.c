@@ -1,6 +1,6 @@
 /* The cluster as this node sees it. Nothing here waits for the coordinator, so it answers in an outage too.
  */
-#include "node/program/admin/lookout.h"
+#include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/queues.h"
 #include "node/program/admin/reply.h"
 #include "node/program/base/format.h"

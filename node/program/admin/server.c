@@ -4,7 +4,7 @@
  */
 #include "node/program/admin/server.h"
 
-#include "node/program/admin/guard.h"
+#include "node/program/admin/auth.h"
 #include "node/program/admin/origin.h"
 #include "node/program/admin/reply.h"
 

@@ -3,7 +3,7 @@
 #include "node/program/base/clock.h"
 #include "node/program/base/files.h"
 #include "node/program/base/log.h"
-#include "node/program/net/lobby.h"
+#include "node/program/net/admission.h"
 
 #include <gnutls/gnutls.h>
 #include <gnutls/x509.h>

@@ -1,7 +1,7 @@
 #include "node/program/cli/doctor/doctor.h"
 
 #include "node/program/base/format.h"
-#include "node/program/cli/doctor/checkup.h"
+#include "node/program/cli/doctor/checks.h"
 #include "node/program/cli/manage/job.h"
 #include "transport/base/text.h"
 

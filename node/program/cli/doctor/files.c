@@ -2,7 +2,7 @@
 #include "node/program/base/files.h"
 #include "node/program/base/clock.h"
 #include "node/program/base/format.h"
-#include "node/program/cli/doctor/checkup.h"
+#include "node/program/cli/doctor/checks.h"
 #include "node/program/cli/node/offload.h"
 #include "node/program/cli/node/seed.h"
 

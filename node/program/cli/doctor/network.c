@@ -1,5 +1,5 @@
 /* The ports that a node would listen on, and the ZooKeeper servers that it would dial. */
-#include "node/program/cli/doctor/checkup.h"
+#include "node/program/cli/doctor/checks.h"
 #include "node/program/cli/node/embedded.h"
 #include "node/program/cli/node/seed.h"
 #include "node/program/processors/listen_http/listen_http.h"

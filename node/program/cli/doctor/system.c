@@ -1,6 +1,6 @@
 /* What the kernel offers this process, and the limits that it sets. */
 #include "node/program/base/format.h"
-#include "node/program/cli/doctor/checkup.h"
+#include "node/program/cli/doctor/checks.h"
 
 #include <errno.h>
 #include <sys/resource.h>

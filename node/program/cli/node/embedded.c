@@ -1,6 +1,6 @@
 #include "node/program/cli/node/embedded.h"
 
-#include "node/program/admin/lookout.h"
+#include "node/program/admin/ensemble_monitor.h"
 #include "node/program/base/clock.h"
 #include "node/program/base/files.h"
 #include "node/program/base/format.h"

@@ -1,6 +1,6 @@
 #include "node/program/cli/node/ensemble.h"
 
-#include "node/program/admin/lookout.h"
+#include "node/program/admin/ensemble_monitor.h"
 #include "node/program/net/address.h"
 
 #include <ctype.h>

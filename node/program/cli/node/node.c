@@ -1,13 +1,13 @@
 #include "node/program/cli/node/node.h"
 
-#include "node/program/admin/lookout.h"
+#include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/server.h"
 #include "node/program/base/clock.h"
 #include "node/program/base/log.h"
 #include "node/program/cli/node/embedded.h"
+#include "node/program/cli/node/join_report.h"
 #include "node/program/cli/node/offload.h"
 #include "node/program/cli/node/seed.h"
-#include "node/program/cli/node/standing.h"
 #include "node/program/cli/node/watchdog.h"
 #include "node/program/flow/snapshot.h"
 

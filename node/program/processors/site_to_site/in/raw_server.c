@@ -3,7 +3,7 @@
 #include "node/program/base/clock.h"
 #include "node/program/base/files.h"
 #include "node/program/base/log.h"
-#include "node/program/net/lobby.h"
+#include "node/program/net/admission.h"
 #include "node/program/processors/site_to_site/in/raw_dialogue.h"
 
 #include <errno.h>

@@ -8,8 +8,8 @@
 
 #include "node/program/base/clock.h"
 #include "node/program/base/log.h"
-#include "node/program/processors/site_to_site/out/rota.h"
-#include "node/program/processors/site_to_site/out/sieve.h"
+#include "node/program/processors/site_to_site/out/peer_picker.h"
+#include "node/program/processors/site_to_site/out/quarantine.h"
 
 #include <stdlib.h>
 

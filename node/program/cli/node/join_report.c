@@ -1,4 +1,4 @@
-#include "node/program/cli/node/standing.h"
+#include "node/program/cli/node/join_report.h"
 
 #include "node/program/admin/api.h"
 #include "node/program/base/clock.h"

@@ -4,7 +4,7 @@
  *
  * NiFi restarts a transaction's clock when its body ends, so a long upload needs no PUT to extend it.
  */
-#include "node/program/processors/site_to_site/out/carrier.h"
+#include "node/program/processors/site_to_site/out/transport.h"
 
 enum {
     STATUS_OK = 200,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "node/program/processors/site_to_site/out/shipment.h"
+#include "node/program/processors/site_to_site/out/transfer.h"
 
 /* Each pins its batch in memory. */
 enum { HELD_MAX = 1024 };

@@ -1,4 +1,4 @@
-#include "node/program/net/lobby.h"
+#include "node/program/net/admission.h"
 
 #include "node/program/base/clock.h"
 

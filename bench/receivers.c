@@ -1,4 +1,4 @@
-#include "bench/roster.h"
+#include "bench/receivers.h"
 
 #include "bench/net.h"
 #include "bench/receiver.h"

@@ -1,4 +1,4 @@
-#include "node/program/processors/site_to_site/out/dialer.h"
+#include "node/program/processors/site_to_site/out/client.h"
 
 #include "node/program/base/clock.h"
 #include "node/program/net/network.h"

@@ -1,4 +1,4 @@
-#include "node/program/processors/site_to_site/out/shipment.h"
+#include "node/program/processors/site_to_site/out/transfer.h"
 
 #include "node/program/processors/package/writer.h"
 #include "node/program/processors/site_to_site/protocol.h"

@@ -1,4 +1,4 @@
-#include "node/program/processors/site_to_site/out/sieve.h"
+#include "node/program/processors/site_to_site/out/quarantine.h"
 
 #include "node/program/base/clock.h"
 #include "node/program/processors/sink.h"

@@ -2,7 +2,7 @@
  *     "NiFi", protocol -> accepted     handshake -> OK, or full     codec -> accepted
  *     then any number of:  SEND_FLOWFILES, packets -> checksum     confirm -> finished
  */
-#include "node/program/processors/site_to_site/out/carrier.h"
+#include "node/program/processors/site_to_site/out/transport.h"
 
 #include "node/program/processors/site_to_site/uuid.h"
 

@@ -1,4 +1,4 @@
-#include "node/program/admin/guard.h"
+#include "node/program/admin/auth.h"
 
 #include "node/program/admin/reply.h"
 #include "node/program/base/clock.h"

@@ -1,4 +1,4 @@
-#include "node/program/admin/lookout.h"
+#include "node/program/admin/ensemble_monitor.h"
 
 #include "node/program/admin/api.h"
 #include "node/program/base/clock.h"

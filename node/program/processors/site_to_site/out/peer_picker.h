@@ -1,7 +1,7 @@
 /* Whose turn it is among a site's peers. One that is full or down rests, for longer each time. */
 #pragma once
 
-#include "node/program/processors/site_to_site/out/carrier.h"
+#include "node/program/processors/site_to_site/out/transport.h"
 
 struct remote {
     struct site_endpoint endpoint;

@@ -1,8 +1,8 @@
 /* What the two transports do for the sender. Whatever fails leaves its cause in the dialer's `trouble`. */
 #pragma once
 
-#include "node/program/processors/site_to_site/out/dialer.h"
-#include "node/program/processors/site_to_site/out/shipment.h"
+#include "node/program/processors/site_to_site/out/client.h"
+#include "node/program/processors/site_to_site/out/transfer.h"
 
 enum delivery {
     DELIVERY_FAILED, /* The peer may have the flowfiles, or may not. */

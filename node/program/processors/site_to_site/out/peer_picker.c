@@ -1,4 +1,4 @@
-#include "node/program/processors/site_to_site/out/rota.h"
+#include "node/program/processors/site_to_site/out/peer_picker.h"
 
 #include "node/program/base/clock.h"
 #include "transport/base/backoff.h"
