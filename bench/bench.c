@@ -12,8 +12,8 @@
 
 enum { RECEIVERS_PRESET = 3 };
 
-struct config {
-    struct plan plan;
+struct bench_options {
+    struct trial_plan plan;
     text_list corpus_paths;
     const char *to;
     struct host_port servers[RECEIVERS_MAX];
@@ -22,7 +22,7 @@ struct config {
     bool json;
 };
 
-#define FIELD(name) offsetof(struct config, name)
+#define FIELD(name) offsetof(struct bench_options, name)
 
 static const struct flag flags[] = {
     {"receivers", FLAG_COUNT, FIELD(plan.receiver_count), "N", NULL, 1, RECEIVERS_MAX,
@@ -77,8 +77,8 @@ static const struct command_syntax syntax = {
     .borrowed = borrowed,
 };
 
-static bool parse_servers(struct config *config, struct flowring_error *error) {
-    struct plan *plan = &config->plan;
+static bool parse_servers(struct bench_options *config, struct flowring_error *error) {
+    struct trial_plan *plan = &config->plan;
     const char *text = config->to;
 
     if (plan->receiver_count > 0)
@@ -97,9 +97,9 @@ static bool parse_servers(struct config *config, struct flowring_error *error) {
     return true;
 }
 
-static bool complete_plan(struct config *config, const struct arguments *arguments,
+static bool complete_plan(struct bench_options *config, const struct arguments *arguments,
                           struct flowring_error *error) {
-    struct plan *plan = &config->plan;
+    struct trial_plan *plan = &config->plan;
 
     plan->node = arguments->node;
     plan->queue = arguments->queue;
@@ -126,10 +126,10 @@ static bool complete_plan(struct config *config, const struct arguments *argumen
     return true;
 }
 
-static bool measure_and_report(const struct config *config, struct flowring_error *error) {
-    struct plan plan = config->plan;
+static bool measure_and_report(const struct bench_options *config, struct flowring_error *error) {
+    struct trial_plan plan = config->plan;
     struct corpus corpus;
-    struct outcome outcome;
+    struct trial_outcome outcome;
 
     if (!corpus_init(&corpus, &config->corpus_paths, config->random, error))
         return false;
@@ -146,7 +146,7 @@ static bool measure_and_report(const struct config *config, struct flowring_erro
     return ok;
 }
 
-static int run(struct config *config, const struct arguments *arguments) {
+static int run(struct bench_options *config, const struct arguments *arguments) {
     struct flowring_error error;
 
     if (!complete_plan(config, arguments, &error))
@@ -163,7 +163,7 @@ static int run(struct config *config, const struct arguments *arguments) {
 }
 
 int bench_main(int argc, char **argv) {
-    struct config config = {.plan = {.peer = &peer_flowring, .sample_latency = true}};
+    struct bench_options config = {.plan = {.peer = &peer_flowring, .sample_latency = true}};
     struct arguments arguments;
     int exit_status;
 

@@ -8,7 +8,7 @@
 
 enum { SAMPLES_PER_SECOND = 10000, BYTES_PER_SAMPLE = 128 << 10, SAMPLE_GAP_MAX = 1024 };
 
-bool feed_init(struct feed *feed, const struct plan *plan, size_t thread_index,
+bool feed_init(struct feed *feed, const struct trial_plan *plan, size_t thread_index,
                struct flowring_error *error) {
     const struct corpus *corpus = plan->corpus;
     size_t size = (size_t)plan->size_bytes;
@@ -45,7 +45,7 @@ void feed_start(struct feed *feed, uint64_t start_ns, uint64_t end_ns) {
 
 /* When a flowfile is due at a fixed rate. The threads take turns along one schedule. */
 static uint64_t due_ns(const struct feed *feed, uint64_t index) {
-    const struct plan *plan = feed->plan;
+    const struct trial_plan *plan = feed->plan;
     uint64_t turn = (index - feed->sent_at_start) * plan->thread_count + feed->thread_index + 1;
 
     return feed->start_ns + (uint64_t)((double)turn * (double)SECOND_NS / (double)plan->rate);
@@ -77,7 +77,7 @@ size_t feed_wait(struct feed *feed) {
 
 /* Random, since a fixed gap could fall in step with the commits or with the turns of the receivers. */
 static uint64_t draw_sample_gap(struct feed *feed) {
-    const struct plan *plan = feed->plan;
+    const struct trial_plan *plan = feed->plan;
     uint64_t mean = plan->rate > 0 ? plan->rate / SAMPLES_PER_SECOND : BYTES_PER_SAMPLE / (feed->size + 1);
 
     mean = mean < 1 ? 1 : mean > SAMPLE_GAP_MAX ? SAMPLE_GAP_MAX : mean;

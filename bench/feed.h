@@ -39,7 +39,7 @@ struct feed {
     uint64_t sent;      /* Since feed_init(). */
     uint64_t detour_at; /* The value of `sent` at which a stamp is next written or removed. */
 
-    const struct plan *plan;
+    const struct trial_plan *plan;
     size_t thread_index;
     uint64_t start_ns;
     uint64_t end_ns;
@@ -50,7 +50,8 @@ struct feed {
     atomic_bool stopped; /* Any thread may set it. */
 };
 
-bool feed_init(struct feed *feed, const struct plan *plan, size_t thread_index, struct flowring_error *error);
+bool feed_init(struct feed *feed, const struct trial_plan *plan, size_t thread_index,
+               struct flowring_error *error);
 void feed_fini(struct feed *feed);
 
 /* Begins a period of sending. */

@@ -48,7 +48,7 @@ static int give_up(int fd, const char *verb, const struct host_port *where, stru
 
 /* A send to a machine that has vanished must not block for ever. */
 static bool set_connection_options(int fd) {
-    struct timeval timeout = {.tv_sec = PATIENCE_NS / SECOND_NS};
+    struct timeval timeout = {.tv_sec = STALL_TIMEOUT_NS / SECOND_NS};
 
     return setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0 &&
            setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0;

@@ -16,18 +16,19 @@ struct wire_bytes {
 };
 
 /* Each side gets zeroed state of the size that it asks for, and is closed even if it failed to open. */
-struct peer {
+struct bench_peer {
     const char *name;
     void (*describe)(char *text, size_t capacity); /* Its version, its settings and what it promises. */
 
     size_t receiver_size;
-    bool (*receiver_open)(void *state, const struct plan *plan, uint16_t *port, struct flowring_error *error);
+    bool (*receiver_open)(void *state, const struct trial_plan *plan, uint16_t *port,
+                          struct flowring_error *error);
     /* Consumes some flowfiles, or waits up to a tick for them. It is called over and over. */
-    bool (*receive)(void *state, struct tally *tally, struct flowring_error *error);
+    bool (*receive)(void *state, struct receiver_tally *tally, struct flowring_error *error);
     void (*receiver_close)(void *state);
 
     size_t sender_size;
-    bool (*sender_open)(void *state, const struct plan *plan, const struct destination *destinations,
+    bool (*sender_open)(void *state, const struct trial_plan *plan, const struct destination *destinations,
                         struct flowring_error *error);
     /* Whether every receiver is connected. If not, says which is not. NULL if opening sees to that. */
     bool (*sender_is_linked)(void *state, struct flowring_error *why_not);
@@ -40,4 +41,4 @@ struct peer {
     void (*sender_close)(void *state);
 };
 
-extern const struct peer peer_flowring;
+extern const struct bench_peer peer_flowring;

@@ -11,7 +11,7 @@ enum { KEY_COUNT = 4096, KEY_BYTES = 8, COMMIT_POLL_MS = 1 };
 
 static const char HASH_PREFIX[] = "hash:";
 
-struct end {
+struct node_end {
     struct flowring_node *node;
     size_t queue_count;
     struct flowring_queue *queues[QUEUES_MAX];
@@ -22,7 +22,7 @@ static void describe(char *text, size_t capacity) {
              flowring_version());
 }
 
-static bool end_open(struct end *end, const struct plan *plan, const struct setting_list *node,
+static bool end_open(struct node_end *end, const struct trial_plan *plan, const struct setting_list *node,
                      const struct flowring_member *members, size_t member_count,
                      struct flowring_error *error) {
     if (flowring_open_hosted(node->items, NULL, &end->node, error) != FLOWRING_OK)
@@ -55,8 +55,8 @@ struct uncounted {
     uint64_t ticket;
 };
 
-struct receiver {
-    struct end end;
+struct node_receiver {
+    struct node_end end;
     struct flowring_session *session;
     size_t take_count;
     size_t turn;
@@ -64,9 +64,9 @@ struct receiver {
     struct uncounted later; /* Commits complete in order, so all those since `awaited` can wait as one. */
 };
 
-static bool receiver_open(void *state, const struct plan *plan, uint16_t *port,
+static bool receiver_open(void *state, const struct trial_plan *plan, uint16_t *port,
                           struct flowring_error *error) {
-    struct receiver *receiver = state;
+    struct node_receiver *receiver = state;
     struct flowring_node_status status = {.size = sizeof status};
 
     receiver->take_count = plan_burst_count(plan);
@@ -92,7 +92,8 @@ static bool read_pieces(struct flowring_session *session, const struct flowring_
     return status == FLOWRING_END;
 }
 
-static bool consume_taken(struct receiver *receiver, struct tally *tally, struct flowring_error *error) {
+static bool consume_taken(struct node_receiver *receiver, struct receiver_tally *tally,
+                          struct flowring_error *error) {
     struct flowring_session *session = receiver->session;
     uint64_t flowfiles = 0;
     uint64_t bytes = 0;
@@ -111,7 +112,8 @@ static bool consume_taken(struct receiver *receiver, struct tally *tally, struct
            session_failed(session, error);
 }
 
-static bool count_committed(struct receiver *receiver, struct tally *tally, struct flowring_error *error) {
+static bool count_committed(struct node_receiver *receiver, struct receiver_tally *tally,
+                            struct flowring_error *error) {
     while (receiver->awaited.flowfiles + receiver->later.flowfiles > 0) {
         if (receiver->awaited.flowfiles > 0) {
             enum flowring_status status = flowring_await(receiver->session, receiver->awaited.ticket, 0);
@@ -126,8 +128,8 @@ static bool count_committed(struct receiver *receiver, struct tally *tally, stru
 }
 
 /* Tries each queue once, going on from the last, and then waits until any is worth trying again. */
-static enum flowring_status take_from_any(struct receiver *receiver, int timeout_ms) {
-    const struct end *end = &receiver->end;
+static enum flowring_status take_from_any(struct node_receiver *receiver, int timeout_ms) {
+    const struct node_end *end = &receiver->end;
     struct pollfd doorbell = {.fd = flowring_session_fd(receiver->session), .events = POLLIN};
     enum flowring_status status = FLOWRING_AGAIN;
 
@@ -141,8 +143,8 @@ static enum flowring_status take_from_any(struct receiver *receiver, int timeout
 }
 
 /* It never blocks on a commit, which would add the wait to the latency of the next flowfile. */
-static bool receive(void *state, struct tally *tally, struct flowring_error *error) {
-    struct receiver *receiver = state;
+static bool receive(void *state, struct receiver_tally *tally, struct flowring_error *error) {
+    struct node_receiver *receiver = state;
     int timeout_ms = receiver->awaited.flowfiles > 0 ? COMMIT_POLL_MS : TICK_MS;
     enum flowring_status status =
         receiver->end.queue_count > 1
@@ -156,7 +158,7 @@ static bool receive(void *state, struct tally *tally, struct flowring_error *err
 }
 
 static void receiver_close(void *state) {
-    struct receiver *receiver = state;
+    struct node_receiver *receiver = state;
 
     flowring_session_destroy(receiver->session);
     flowring_close(receiver->end.node);
@@ -164,14 +166,14 @@ static void receiver_close(void *state) {
 
 /* ---- The sender --------------------------------------------------------------------------------- */
 
-struct sender {
-    struct end end;
+struct node_sender {
+    struct node_end end;
     const char *key_name; /* The attribute that the strategy hashes, or NULL. */
     char keys[KEY_COUNT][KEY_BYTES + 1];
 };
 
 static bool sender_is_linked(void *state, struct flowring_error *why_not) {
-    const struct sender *sender = state;
+    const struct node_sender *sender = state;
     struct flowring_member_status member = {.size = sizeof member};
 
     print_bulletins(sender->end.node);
@@ -181,9 +183,9 @@ static bool sender_is_linked(void *state, struct flowring_error *why_not) {
     return true;
 }
 
-static bool sender_open(void *state, const struct plan *plan, const struct destination *destinations,
+static bool sender_open(void *state, const struct trial_plan *plan, const struct destination *destinations,
                         struct flowring_error *error) {
-    struct sender *sender = state;
+    struct node_sender *sender = state;
     struct flowring_member members[RECEIVERS_MAX];
     struct setting_list node = plan->node;
     const char *strategy = settings_get(&plan->queue, "strategy");
@@ -203,7 +205,8 @@ static bool sender_open(void *state, const struct plan *plan, const struct desti
     return end_open(&sender->end, plan, &node, members, (size_t)plan->receiver_count, error);
 }
 
-static bool put_bursts(const struct sender *sender, struct flowring_session *session, struct feed *feed) {
+static bool put_bursts(const struct node_sender *sender, struct flowring_session *session,
+                       struct feed *feed) {
     size_t key_count = sender->key_name != NULL;
     struct flowring_attribute key = {flowring_text(key_count > 0 ? sender->key_name : ""), {NULL, KEY_BYTES}};
 
@@ -222,7 +225,7 @@ static bool put_bursts(const struct sender *sender, struct flowring_session *ses
 }
 
 static bool send_feed(void *state, struct feed *feed, struct flowring_error *error) {
-    const struct sender *sender = state;
+    const struct node_sender *sender = state;
     struct flowring_session *session;
 
     if (flowring_session_create(sender->end.node, &session, error) != FLOWRING_OK)
@@ -233,13 +236,13 @@ static bool send_feed(void *state, struct feed *feed, struct flowring_error *err
 }
 
 static void sender_abort(void *state) {
-    const struct sender *sender = state;
+    const struct node_sender *sender = state;
 
     print_bulletins(sender->end.node);
     flowring_shutdown(sender->end.node);
 }
 
-static bool has_heard_every_ack(const struct end *end) {
+static bool has_heard_every_ack(const struct node_end *end) {
     struct flowring_queue_status status = {.size = sizeof status};
 
     for (size_t index = 0; index < end->queue_count && status.outbound_count == 0; index++)
@@ -249,11 +252,11 @@ static bool has_heard_every_ack(const struct end *end) {
 
 /* A consumer can have a flowfile before the sender has counted the bytes that carried it. */
 static struct wire_bytes wire_bytes(void *state) {
-    const struct sender *sender = state;
+    const struct node_sender *sender = state;
     struct flowring_counter counter = {.size = sizeof counter};
     struct wire_bytes bytes = {0};
 
-    for (uint64_t end_ns = monotonic_ns() + PATIENCE_NS;
+    for (uint64_t end_ns = monotonic_ns() + STALL_TIMEOUT_NS;
          !has_heard_every_ack(&sender->end) && monotonic_ns() < end_ns;)
         if (!poll_until(NULL, 0, monotonic_ns() + MILLISECOND_NS, &(struct flowring_error){0}))
             break;
@@ -267,21 +270,21 @@ static struct wire_bytes wire_bytes(void *state) {
 }
 
 static void sender_close(void *state) {
-    const struct sender *sender = state;
+    const struct node_sender *sender = state;
 
     if (sender->end.node != NULL)
         print_bulletins(sender->end.node);
     flowring_close(sender->end.node);
 }
 
-const struct peer peer_flowring = {
+const struct bench_peer peer_flowring = {
     .name = "flowring",
     .describe = describe,
-    .receiver_size = sizeof(struct receiver),
+    .receiver_size = sizeof(struct node_receiver),
     .receiver_open = receiver_open,
     .receive = receive,
     .receiver_close = receiver_close,
-    .sender_size = sizeof(struct sender),
+    .sender_size = sizeof(struct node_sender),
     .sender_open = sender_open,
     .sender_is_linked = sender_is_linked,
     .send = send_feed,

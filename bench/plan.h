@@ -9,8 +9,8 @@
 
 enum { RECEIVERS_MAX = 256, THREADS_MAX = 64, QUEUES_MAX = 4096, SIZE_BYTES_MAX = 64 << 20 };
 
-struct plan {
-    const struct peer *peer;
+struct trial_plan {
+    const struct bench_peer *peer;
     const struct corpus *corpus;
     uint64_t receiver_count;
     const struct host_port *servers; /* One for each receiver, or NULL to start them on this machine. */
@@ -30,7 +30,7 @@ struct plan {
  * What a producer commits, and a consumer takes, at a time. A commit is split among the receivers, so it
  * has a third of a MiB for each, and at least one MiB.
  */
-static inline size_t plan_burst_count(const struct plan *plan) {
+static inline size_t plan_burst_count(const struct trial_plan *plan) {
     enum { THIRDS_MIN = 3, THIRDS_MAX = 96, SIZE_BYTES_MIN = 32 };
     uint64_t bytes = (MIN(MAX(plan->receiver_count, THIRDS_MIN), THIRDS_MAX) << 20) / 3;
     uint64_t size_bytes = MAX(plan->size_bytes, SIZE_BYTES_MIN);
@@ -39,6 +39,6 @@ static inline size_t plan_burst_count(const struct plan *plan) {
 }
 
 /* The library has checked the setting. */
-static inline uint16_t plan_balance_port(const struct plan *plan) {
+static inline uint16_t plan_balance_port(const struct trial_plan *plan) {
     return (uint16_t)strtoul(settings_get(&plan->node, "balance-port"), NULL, 10);
 }

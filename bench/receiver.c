@@ -8,15 +8,15 @@
 #include <stdlib.h>
 
 struct receiver {
-    struct plan plan;
+    struct trial_plan plan;
     void *state;
-    struct tally tally;
+    struct receiver_tally tally;
     atomic_bool stopped;
 };
 
 /* The plan borrows the request's strings. */
 static bool read_request(struct receiver *receiver, json_t *request, struct flowring_error *error) {
-    struct plan *plan = &receiver->plan;
+    struct trial_plan *plan = &receiver->plan;
     const char *id, *durability, *name;
     json_t *queue, *value;
     json_int_t size, queue_count;
@@ -64,8 +64,8 @@ static bool answer_until_hung_up(struct receiver *receiver, struct control *cont
     int cause = pthread_create(&consumer, NULL, consume, receiver);
     if (cause != 0)
         return FAIL(error, false, "cannot start a consumer: %s", strerror(cause));
-    /* The sender is silent while its links come up, which may take all of its own patience. */
-    while (control_receive(control, 2 * PATIENCE_NS, &request, error)) {
+    /* The sender is silent while its links come up, which may take all of its own timeout. */
+    while (control_receive(control, 2 * STALL_TIMEOUT_NS, &request, error)) {
         json_decref(request);
         if (!tally_report(&receiver->tally, error))
             break;
@@ -77,7 +77,7 @@ static bool answer_until_hung_up(struct receiver *receiver, struct control *cont
 
 static bool open_and_answer(struct receiver *receiver, struct control *control,
                             struct flowring_error *error) {
-    const struct peer *peer = receiver->plan.peer;
+    const struct bench_peer *peer = receiver->plan.peer;
     uint16_t port;
 
     receiver->state = calloc(1, peer->receiver_size);
@@ -91,12 +91,12 @@ static bool open_and_answer(struct receiver *receiver, struct control *control,
     return ok;
 }
 
-bool receiver_run(struct control *control, const struct plan *own, struct flowring_error *error) {
+bool receiver_run(struct control *control, const struct trial_plan *own, struct flowring_error *error) {
     struct receiver receiver = {.plan = *own,
                                 .tally = {.lock = PTHREAD_MUTEX_INITIALIZER, .control = control}};
     json_t *request;
 
-    if (!control_receive(control, 2 * PATIENCE_NS, &request, error))
+    if (!control_receive(control, 2 * STALL_TIMEOUT_NS, &request, error))
         return control->ended;
     bool ok = read_request(&receiver, request, error) && open_and_answer(&receiver, control, error);
     json_decref(request);

@@ -16,11 +16,11 @@
 enum { STOP_GRACE_MS = 30000 };
 
 /* Puts the receiver's name in front of the message, and returns false. */
-static bool blame(struct roster *roster, size_t index, struct flowring_error *error) {
-    struct roster_entry *entry = &roster->entries[index];
-    const struct destination *destination = &roster->destinations[index];
+static bool blame(struct receiver_set *receivers, size_t index, struct flowring_error *error) {
+    struct receiver_handle *entry = &receivers->entries[index];
+    const struct destination *destination = &receivers->destinations[index];
 
-    if (roster->plan->servers != NULL)
+    if (receivers->plan->servers != NULL)
         return FAIL(error, false, "%s: %s",
                     host_port_format(destination->address.host, destination->address.port).text,
                     error->message);
@@ -33,7 +33,7 @@ static bool blame(struct roster *roster, size_t index, struct flowring_error *er
 /* ---- Opening and closing ------------------------------------------------------------------------ */
 
 struct child_context {
-    struct plan plan;
+    struct trial_plan plan;
     struct trial_dir *dir;
     const char *id;
     unsigned port;
@@ -51,11 +51,11 @@ static int run_child(int channel, void *argument) {
     return receiver_run(&control, &context->plan, &error) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static bool start_child(struct roster *roster, size_t index, struct trial_dir *dir,
+static bool start_child(struct receiver_set *receivers, size_t index, struct trial_dir *dir,
                         struct flowring_error *error) {
-    struct roster_entry *entry = &roster->entries[index];
-    struct destination *destination = &roster->destinations[index];
-    const struct plan *plan = roster->plan;
+    struct receiver_handle *entry = &receivers->entries[index];
+    struct destination *destination = &receivers->destinations[index];
+    const struct trial_plan *plan = receivers->plan;
     const char *advertised = settings_get(&plan->node, "advertise-host");
     unsigned first_port = plan_balance_port(plan);
     struct child_context context = {*plan, dir, destination->id,
@@ -69,15 +69,15 @@ static bool start_child(struct roster *roster, size_t index, struct trial_dir *d
     return true;
 }
 
-static bool dial_server(struct roster *roster, size_t index, struct flowring_error *error) {
-    const struct plan *plan = roster->plan;
+static bool dial_server(struct receiver_set *receivers, size_t index, struct flowring_error *error) {
+    const struct trial_plan *plan = receivers->plan;
 
-    roster->destinations[index].address = plan->servers[index];
-    return server_dial(&roster->entries[index].control, &plan->servers[index],
+    receivers->destinations[index].address = plan->servers[index];
+    return server_dial(&receivers->entries[index].control, &plan->servers[index],
                        settings_get(&plan->node, "secret-file"), error);
 }
 
-static json_t *opening_request(const struct plan *plan, const char *id) {
+static json_t *opening_request(const struct trial_plan *plan, const char *id) {
     json_t *queue = json_object();
 
     for (const struct flowring_setting *setting = plan->queue.items; setting->name != NULL; setting++)
@@ -87,38 +87,38 @@ static json_t *opening_request(const struct plan *plan, const char *id) {
                      settings_get(&plan->node, "durability"), "queue", queue);
 }
 
-static bool await_port(struct roster *roster, size_t index, struct flowring_error *error) {
+static bool await_port(struct receiver_set *receivers, size_t index, struct flowring_error *error) {
     json_t *answer;
 
-    if (!control_receive(&roster->entries[index].control, PATIENCE_NS, &answer, error))
+    if (!control_receive(&receivers->entries[index].control, STALL_TIMEOUT_NS, &answer, error))
         return false;
     /* A server is dialled where it was found, which a forwarded port makes different from where it listens.
      */
-    if (roster->plan->servers == NULL)
-        roster->destinations[index].address.port =
+    if (receivers->plan->servers == NULL)
+        receivers->destinations[index].address.port =
             (uint16_t)json_integer_value(json_object_get(answer, "port"));
     json_decref(answer);
     return true;
 }
 
-bool roster_open(struct roster *roster, const struct plan *plan, struct trial_dir *dir,
-                 struct histogram *latency_ns, struct flowring_error *error) {
-    roster->plan = plan;
-    roster->latency_ns = latency_ns;
-    while (roster->count < plan->receiver_count) {
-        size_t index = roster->count++;
-        struct control *control = &roster->entries[index].control;
-        char *id = roster->destinations[index].id;
+bool receivers_open(struct receiver_set *receivers, const struct trial_plan *plan, struct trial_dir *dir,
+                    struct histogram *latency_ns, struct flowring_error *error) {
+    receivers->plan = plan;
+    receivers->latency_ns = latency_ns;
+    while (receivers->count < plan->receiver_count) {
+        size_t index = receivers->count++;
+        struct control *control = &receivers->entries[index].control;
+        char *id = receivers->destinations[index].id;
         control->fd = -1;
-        snprintf(id, sizeof roster->destinations[index].id, "receiver-%zu", index + 1);
-        bool connected = plan->servers != NULL ? dial_server(roster, index, error)
-                                               : start_child(roster, index, dir, error);
+        snprintf(id, sizeof receivers->destinations[index].id, "receiver-%zu", index + 1);
+        bool connected = plan->servers != NULL ? dial_server(receivers, index, error)
+                                               : start_child(receivers, index, dir, error);
         if (!connected || !control_send(control, opening_request(plan, id), error))
-            return blame(roster, index, error);
+            return blame(receivers, index, error);
     }
-    for (size_t index = 0; index < roster->count; index++)
-        if (!await_port(roster, index, error))
-            return blame(roster, index, error);
+    for (size_t index = 0; index < receivers->count; index++)
+        if (!await_port(receivers, index, error))
+            return blame(receivers, index, error);
     return true;
 }
 
@@ -132,9 +132,9 @@ static void await_hang_up(struct control *control, uint64_t deadline_ns) {
         json_decref(message);
 }
 
-static void close_servers(struct roster *roster, uint64_t deadline_ns) {
-    for (size_t index = 0; index < roster->count; index++) {
-        struct control *control = &roster->entries[index].control;
+static void close_servers(struct receiver_set *receivers, uint64_t deadline_ns) {
+    for (size_t index = 0; index < receivers->count; index++) {
+        struct control *control = &receivers->entries[index].control;
         if (control->fd < 0)
             continue;
         if (shutdown(control->fd, SHUT_WR) == 0)
@@ -143,27 +143,27 @@ static void close_servers(struct roster *roster, uint64_t deadline_ns) {
     }
 }
 
-bool roster_close(struct roster *roster, bool gently, struct flowring_error *error) {
+bool receivers_close(struct receiver_set *receivers, bool gently, struct flowring_error *error) {
     bool ended_well = true;
 
-    if (roster->count > 0 && roster->plan->servers != NULL) {
-        close_servers(roster, monotonic_ns() + (gently ? PATIENCE_NS : SECOND_NS));
+    if (receivers->count > 0 && receivers->plan->servers != NULL) {
+        close_servers(receivers, monotonic_ns() + (gently ? STALL_TIMEOUT_NS : SECOND_NS));
         return true;
     }
-    for (size_t index = 0; index < roster->count; index++)
-        child_ask_to_stop(&roster->entries[index].child);
-    for (size_t index = 0; index < roster->count; index++) {
-        int wait_status = child_stop(&roster->entries[index].child, gently ? STOP_GRACE_MS : 0);
+    for (size_t index = 0; index < receivers->count; index++)
+        child_ask_to_stop(&receivers->entries[index].child);
+    for (size_t index = 0; index < receivers->count; index++) {
+        int wait_status = child_stop(&receivers->entries[index].child, gently ? STOP_GRACE_MS : 0);
         if (wait_status != 0 && gently)
             ended_well =
-                FAIL(error, false, "%s %s", roster->destinations[index].id, child_fate(wait_status).text);
+                FAIL(error, false, "%s %s", receivers->destinations[index].id, child_fate(wait_status).text);
     }
     return ended_well;
 }
 
 /* ---- Listening ---------------------------------------------------------------------------------- */
 
-static bool absorb(struct roster *roster, struct roster_entry *entry, json_t *message,
+static bool absorb(struct receiver_set *receivers, struct receiver_handle *entry, json_t *message,
                    struct flowring_error *error) {
     json_t *samples = json_object_get(message, "samples");
     json_int_t flowfiles, bytes, cpu_ns;
@@ -171,25 +171,26 @@ static bool absorb(struct roster *roster, struct roster_entry *entry, json_t *me
     if (samples != NULL) {
         for (size_t index = 0; index < json_array_size(samples); index++) {
             uint64_t sample_ns = (uint64_t)json_integer_value(json_array_get(samples, index));
-            histogram_add(roster->latency_ns,
-                          roster->plan->servers != NULL ? monotonic_ns() - sample_ns : sample_ns);
+            histogram_add(receivers->latency_ns,
+                          receivers->plan->servers != NULL ? monotonic_ns() - sample_ns : sample_ns);
         }
         return true;
     }
     if (json_unpack(message, "{sI sI sI}", "flowfiles", &flowfiles, "bytes", &bytes, "cpu_ns", &cpu_ns) != 0)
         return FAIL(error, false, "its report is malformed");
-    entry->totals = (struct totals){(uint64_t)flowfiles, (uint64_t)bytes, (uint64_t)cpu_ns};
+    entry->totals = (struct received_totals){(uint64_t)flowfiles, (uint64_t)bytes, (uint64_t)cpu_ns};
     entry->owes_answer = false;
     return true;
 }
 
-static bool absorb_all(struct roster *roster, struct roster_entry *entry, struct flowring_error *error) {
+static bool absorb_all(struct receiver_set *receivers, struct receiver_handle *entry,
+                       struct flowring_error *error) {
     json_t *message;
 
     while (control_try_receive(&entry->control, &message, error)) {
         if (message == NULL)
             return true;
-        bool absorbed = absorb(roster, entry, message, error);
+        bool absorbed = absorb(receivers, entry, message, error);
         json_decref(message);
         if (!absorbed)
             break;
@@ -198,45 +199,45 @@ static bool absorb_all(struct roster *roster, struct roster_entry *entry, struct
 }
 
 /* It watches every receiver at once, since an echo that waited its turn would count as latency. */
-static bool listen_once(struct roster *roster, uint64_t deadline_ns, struct flowring_error *error) {
+static bool listen_once(struct receiver_set *receivers, uint64_t deadline_ns, struct flowring_error *error) {
     struct pollfd fds[RECEIVERS_MAX];
 
-    for (size_t index = 0; index < roster->count; index++)
-        fds[index] = (struct pollfd){.fd = roster->entries[index].control.fd, .events = POLLIN};
-    if (!poll_until(fds, roster->count, deadline_ns, error))
+    for (size_t index = 0; index < receivers->count; index++)
+        fds[index] = (struct pollfd){.fd = receivers->entries[index].control.fd, .events = POLLIN};
+    if (!poll_until(fds, receivers->count, deadline_ns, error))
         return false;
-    for (size_t index = 0; index < roster->count; index++)
-        if (fds[index].revents != 0 && !absorb_all(roster, &roster->entries[index], error))
-            return blame(roster, index, error);
+    for (size_t index = 0; index < receivers->count; index++)
+        if (fds[index].revents != 0 && !absorb_all(receivers, &receivers->entries[index], error))
+            return blame(receivers, index, error);
     return true;
 }
 
-bool roster_listen(struct roster *roster, uint64_t deadline_ns, struct flowring_error *error) {
+bool receivers_listen(struct receiver_set *receivers, uint64_t deadline_ns, struct flowring_error *error) {
     while (monotonic_ns() < deadline_ns)
-        if (!listen_once(roster, deadline_ns, error))
+        if (!listen_once(receivers, deadline_ns, error))
             return false;
     return true;
 }
 
-bool roster_count(struct roster *roster, uint64_t *flowfiles, struct flowring_error *error) {
-    uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
+bool receivers_count(struct receiver_set *receivers, uint64_t *flowfiles, struct flowring_error *error) {
+    uint64_t deadline_ns = monotonic_ns() + STALL_TIMEOUT_NS;
 
     /* A request that cannot be sent is left to the listening below, which finds out why. */
-    for (size_t index = 0; index < roster->count; index++) {
-        roster->entries[index].owes_answer = true;
-        control_send(&roster->entries[index].control, json_object(), error);
+    for (size_t index = 0; index < receivers->count; index++) {
+        receivers->entries[index].owes_answer = true;
+        control_send(&receivers->entries[index].control, json_object(), error);
     }
     *flowfiles = 0;
-    for (size_t index = 0; index < roster->count; index++) {
-        while (roster->entries[index].owes_answer) {
+    for (size_t index = 0; index < receivers->count; index++) {
+        while (receivers->entries[index].owes_answer) {
             if (monotonic_ns() >= deadline_ns) {
-                error_write(error, "it did not answer for %s", format_duration(PATIENCE_NS).text);
-                return blame(roster, index, error);
+                error_write(error, "it did not answer for %s", format_duration(STALL_TIMEOUT_NS).text);
+                return blame(receivers, index, error);
             }
-            if (!listen_once(roster, deadline_ns, error))
+            if (!listen_once(receivers, deadline_ns, error))
                 return false;
         }
-        *flowfiles += roster->entries[index].totals.flowfiles;
+        *flowfiles += receivers->entries[index].totals.flowfiles;
     }
     return true;
 }

@@ -6,39 +6,39 @@
 #include "bench/trial_dir.h"
 #include "node/program/base/child.h"
 
-struct totals {
+struct received_totals {
     uint64_t flowfiles;
     uint64_t bytes;
     uint64_t cpu_ns;
 };
 
-struct roster_entry {
+struct receiver_handle {
     struct child child; /* Unused for a server. */
     struct control control;
     bool owes_answer;
-    struct totals totals; /* Since it opened, as of the last roster_count(). */
+    struct received_totals totals; /* Since it opened, as of the last receivers_count(). */
 };
 
-struct roster {
-    const struct plan *plan;
-    struct histogram *latency_ns; /* Where samples go, whenever the roster listens. */
+struct receiver_set {
+    const struct trial_plan *plan;
+    struct histogram *latency_ns; /* Where samples go, whenever the sender listens. */
     size_t count;
     struct destination destinations[RECEIVERS_MAX];
-    struct roster_entry entries[RECEIVERS_MAX];
+    struct receiver_handle entries[RECEIVERS_MAX];
 };
 
 /*
  * Starts or dials the receivers, and waits until they listen. It forks, so no other thread may be running.
- * The roster starts as zeros, and is closed even if this fails.
+ * The sender starts as zeros, and is closed even if this fails.
  */
-bool roster_open(struct roster *roster, const struct plan *plan, struct trial_dir *dir,
-                 struct histogram *latency_ns, struct flowring_error *error);
+bool receivers_open(struct receiver_set *receivers, const struct trial_plan *plan, struct trial_dir *dir,
+                    struct histogram *latency_ns, struct flowring_error *error);
 
 /* Hangs up. If `gently`, it waits for the receivers to clear away, and fails if a child did not end well. */
-bool roster_close(struct roster *roster, bool gently, struct flowring_error *error);
+bool receivers_close(struct receiver_set *receivers, bool gently, struct flowring_error *error);
 
 /* Takes in samples until the deadline. Fails as soon as a receiver does. */
-bool roster_listen(struct roster *roster, uint64_t deadline_ns, struct flowring_error *error);
+bool receivers_listen(struct receiver_set *receivers, uint64_t deadline_ns, struct flowring_error *error);
 
 /* Brings every entry's totals up to date, and gives the sum of their flowfiles. */
-bool roster_count(struct roster *roster, uint64_t *flowfiles, struct flowring_error *error);
+bool receivers_count(struct receiver_set *receivers, uint64_t *flowfiles, struct flowring_error *error);

@@ -22,7 +22,7 @@ static void add_settings(struct setting_list *shown, const struct setting_list *
 }
 
 /* The library's settings that bear on a figure, whether given or preset. */
-static struct setting_list settings_in_effect(const struct plan *plan) {
+static struct setting_list settings_in_effect(const struct trial_plan *plan) {
     struct setting_list shown = {0};
 
     add_settings(&shown, &plan->node, FLOWRING_NODE_OPTIONS, "durability");
@@ -34,7 +34,7 @@ static struct setting_list settings_in_effect(const struct plan *plan) {
     return shown;
 }
 
-static double cores(const struct outcome *outcome, uint64_t cpu_ns) {
+static double cores(const struct trial_outcome *outcome, uint64_t cpu_ns) {
     return (double)cpu_ns / (double)outcome->elapsed_ns;
 }
 
@@ -44,7 +44,7 @@ static double percent(uint64_t part, uint64_t whole) {
 
 /* ---- For people --------------------------------------------------------------------------------- */
 
-static void print_settings(const struct plan *plan) {
+static void print_settings(const struct trial_plan *plan) {
     struct setting_list settings = settings_in_effect(plan);
 
     printf("Work         flowfiles of %s, cut from %s of %s, in %s queue%s\n",
@@ -64,10 +64,10 @@ static void print_settings(const struct plan *plan) {
     printf("\n\n");
 }
 
-static void print_shares(const struct plan *plan, const struct outcome *outcome) {
+static void print_shares(const struct trial_plan *plan, const struct trial_outcome *outcome) {
     printf("%-12s %15s %7s %6s  %s\n", "Receiver", "Flowfiles", "Share", "Cores", "Address");
     for (size_t index = 0; index < plan->receiver_count; index++) {
-        const struct totals *share = &outcome->shares[index];
+        const struct received_totals *share = &outcome->shares[index];
         const struct destination *destination = &outcome->destinations[index];
         printf("%-12s %15s %6.1f%% %6.2f  %s\n", destination->id, format_count(share->flowfiles).text,
                percent(share->flowfiles, outcome->received.flowfiles), cores(outcome, share->cpu_ns),
@@ -76,7 +76,7 @@ static void print_shares(const struct plan *plan, const struct outcome *outcome)
     printf("\n");
 }
 
-void report_print_text(const struct plan *plan, const struct outcome *outcome) {
+void report_print_text(const struct trial_plan *plan, const struct trial_outcome *outcome) {
     const struct histogram *latency = &outcome->latency_ns;
 
     print_settings(plan);
@@ -109,7 +109,7 @@ bool print_json_report(json_t *report, struct flowring_error *error) {
     return printed || FAIL(error, false, "cannot print the report as JSON");
 }
 
-json_t *plan_json(const struct plan *plan) {
+json_t *plan_json(const struct trial_plan *plan) {
     json_t *object = json_object();
 
     object = object_with(object, "receivers", count_to_json(plan->receiver_count));
@@ -120,7 +120,7 @@ json_t *plan_json(const struct plan *plan) {
     return object_with(object, "corpus_bytes", count_to_json(plan->corpus->size));
 }
 
-static json_t *settings_json(const struct plan *plan) {
+static json_t *settings_json(const struct trial_plan *plan) {
     struct setting_list settings = settings_in_effect(plan);
     json_t *object = plan_json(plan);
 
@@ -132,11 +132,11 @@ static json_t *settings_json(const struct plan *plan) {
     return object;
 }
 
-static json_t *shares_json(const struct plan *plan, const struct outcome *outcome) {
+static json_t *shares_json(const struct trial_plan *plan, const struct trial_outcome *outcome) {
     json_t *shares = json_array();
 
     for (size_t index = 0; index < plan->receiver_count; index++) {
-        const struct totals *share = &outcome->shares[index];
+        const struct received_totals *share = &outcome->shares[index];
         const struct destination *destination = &outcome->destinations[index];
         shares = list_with(
             shares, json_pack("{ss ss sI sI sf}", "id", destination->id, "address",
@@ -152,8 +152,9 @@ static json_t *quantile_json(const struct histogram *latency, unsigned thousandt
                                : json_real((double)histogram_quantile(latency, thousandths) / 1e3);
 }
 
-bool report_print_json(const struct plan *plan, const struct outcome *outcome, struct flowring_error *error) {
-    const struct totals *received = &outcome->received;
+bool report_print_json(const struct trial_plan *plan, const struct trial_outcome *outcome,
+                       struct flowring_error *error) {
+    const struct received_totals *received = &outcome->received;
     const struct histogram *latency = &outcome->latency_ns;
     json_t *report = json_object();
 

@@ -29,7 +29,7 @@ struct caller {
 };
 
 struct server {
-    const struct plan *plan;
+    const struct trial_plan *plan;
     struct encoder secret;
     struct host_port address;
     int listener;
@@ -176,7 +176,7 @@ static bool admit(const struct server *server, struct caller *caller) {
 /* ---- Serving ---- */
 
 static bool serve_trial(const struct server *server, struct control *control, struct flowring_error *error) {
-    struct plan plan = *server->plan;
+    struct trial_plan plan = *server->plan;
     struct trial_dir dir;
     char port[sizeof "65535"];
 
@@ -233,7 +233,7 @@ static bool announce(const struct host_port *address, bool json, struct flowring
     return fflush(stdout) == 0 || FAIL(error, false, "cannot write to standard output: %s", strerror(errno));
 }
 
-bool server_run(const struct plan *plan, bool json, struct flowring_error *error) {
+bool server_run(const struct trial_plan *plan, bool json, struct flowring_error *error) {
     static struct server server; /* It is too large for a stack. */
 
     server.plan = plan;

@@ -3,7 +3,7 @@
 #include "bench/wait.h"
 #include "node/program/base/json.h"
 
-static bool send_samples(struct tally *tally, struct flowring_error *error) {
+static bool send_samples(struct receiver_tally *tally, struct flowring_error *error) {
     if (tally->sample_count == 0)
         return true;
     json_t *samples = json_array();
@@ -13,7 +13,7 @@ static bool send_samples(struct tally *tally, struct flowring_error *error) {
     return control_send(tally->control, json_pack("{so}", "samples", samples), error);
 }
 
-bool tally_sample(struct tally *tally, uint64_t sent_ns, struct flowring_error *error) {
+bool tally_sample(struct receiver_tally *tally, uint64_t sent_ns, struct flowring_error *error) {
     uint64_t sample_ns = tally->echo ? sent_ns : monotonic_ns() - sent_ns;
 
     pthread_mutex_lock(&tally->lock);
@@ -24,7 +24,7 @@ bool tally_sample(struct tally *tally, uint64_t sent_ns, struct flowring_error *
     return ok;
 }
 
-bool tally_report(struct tally *tally, struct flowring_error *error) {
+bool tally_report(struct receiver_tally *tally, struct flowring_error *error) {
     json_int_t flowfiles = (json_int_t)tally->flowfiles;
     json_int_t bytes = (json_int_t)tally->bytes;
     json_int_t cpu_ns = (json_int_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -38,7 +38,7 @@ bool tally_report(struct tally *tally, struct flowring_error *error) {
     return ok;
 }
 
-void tally_report_error(struct tally *tally, const struct flowring_error *error) {
+void tally_report_error(struct receiver_tally *tally, const struct flowring_error *error) {
     pthread_mutex_lock(&tally->lock);
     control_send_error(tally->control, error);
     pthread_mutex_unlock(&tally->lock);

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct tally {
+struct receiver_tally {
     _Atomic uint64_t flowfiles;
     _Atomic uint64_t bytes;
     bool echo;            /* The sender has another clock, so a stamp goes back at once to be timed there. */
@@ -17,7 +17,7 @@ struct tally {
 };
 
 /* With one writer this needs no locked instruction, so it is cheap enough for every flowfile. */
-static inline void tally_add(struct tally *tally, uint64_t flowfiles, uint64_t bytes) {
+static inline void tally_add(struct receiver_tally *tally, uint64_t flowfiles, uint64_t bytes) {
     bytes += atomic_load_explicit(&tally->bytes, memory_order_relaxed);
     flowfiles += atomic_load_explicit(&tally->flowfiles, memory_order_relaxed);
     atomic_store_explicit(&tally->bytes, bytes, memory_order_relaxed);
@@ -25,9 +25,9 @@ static inline void tally_add(struct tally *tally, uint64_t flowfiles, uint64_t b
 }
 
 /* Notes that the consumer now has the whole of a flowfile that was stamped at that time. */
-bool tally_sample(struct tally *tally, uint64_t sent_ns, struct flowring_error *error);
+bool tally_sample(struct receiver_tally *tally, uint64_t sent_ns, struct flowring_error *error);
 
 /* Sends the totals, after the samples of every flowfile that they count. */
-bool tally_report(struct tally *tally, struct flowring_error *error);
+bool tally_report(struct receiver_tally *tally, struct flowring_error *error);
 
-void tally_report_error(struct tally *tally, const struct flowring_error *error);
+void tally_report_error(struct receiver_tally *tally, const struct flowring_error *error);

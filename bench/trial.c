@@ -20,9 +20,9 @@ struct producer {
 };
 
 struct trial {
-    struct plan plan;
+    struct trial_plan plan;
     struct trial_dir dir;
-    struct roster roster;
+    struct receiver_set receivers;
     void *sender;
     struct producer producers[THREADS_MAX];
 };
@@ -72,16 +72,16 @@ static bool watch_until_drained(struct trial *trial, uint64_t start_ns, uint64_t
     for (uint64_t now = start_ns; now < end_ns || received < sent; now = monotonic_ns()) {
         uint64_t received_before = received;
         uint64_t wait_ns = now < end_ns ? end_ns - now : (now - start_ns) / TIMING_PRECISION;
-        if (!roster_listen(&trial->roster, now + MIN(wait_ns, TICK_NS), error) ||
-            !count_sent(trial, &sent, error) || !roster_count(&trial->roster, &received, error))
+        if (!receivers_listen(&trial->receivers, now + MIN(wait_ns, TICK_NS), error) ||
+            !count_sent(trial, &sent, error) || !receivers_count(&trial->receivers, &received, error))
             return false;
         if (received > received_before && now > progress_ns)
             progress_ns = now;
-        if (now > progress_ns + PATIENCE_NS)
+        if (now > progress_ns + STALL_TIMEOUT_NS)
             return sent != UINT64_MAX
                        ? disagree(sent, received, error)
                        : FAIL(error, false, "the sender is stuck, and nothing has arrived for %s",
-                              format_duration(PATIENCE_NS).text);
+                              format_duration(STALL_TIMEOUT_NS).text);
     }
     return true;
 }
@@ -113,26 +113,27 @@ static bool run_period(struct trial *trial, uint64_t duration_ns, uint64_t *elap
 }
 
 /* Replaces each of the outcome's counters by its value now less what it held: called twice, the change. */
-static bool take_difference(struct trial *trial, struct outcome *outcome, struct flowring_error *error) {
-    const struct peer *peer = trial->plan.peer;
+static bool take_difference(struct trial *trial, struct trial_outcome *outcome,
+                            struct flowring_error *error) {
+    const struct bench_peer *peer = trial->plan.peer;
     struct wire_bytes wire = peer->wire_bytes != NULL ? peer->wire_bytes(trial->sender) : outcome->wire;
     uint64_t sent = 0;
     uint64_t received;
 
     for (size_t index = 0; index < trial->plan.thread_count; index++)
         sent += trial->producers[index].feed.sent;
-    if (!roster_count(&trial->roster, &received, error))
+    if (!receivers_count(&trial->receivers, &received, error))
         return false;
     outcome->sent = sent - outcome->sent;
     outcome->sender_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - outcome->sender_cpu_ns;
     outcome->wire =
         (struct wire_bytes){wire.sent - outcome->wire.sent, wire.received - outcome->wire.received};
-    outcome->received = (struct totals){0};
-    for (size_t index = 0; index < trial->roster.count; index++) {
-        const struct totals *totals = &trial->roster.entries[index].totals;
-        struct totals *share = &outcome->shares[index];
-        *share = (struct totals){totals->flowfiles - share->flowfiles, totals->bytes - share->bytes,
-                                 totals->cpu_ns - share->cpu_ns};
+    outcome->received = (struct received_totals){0};
+    for (size_t index = 0; index < trial->receivers.count; index++) {
+        const struct received_totals *totals = &trial->receivers.entries[index].totals;
+        struct received_totals *share = &outcome->shares[index];
+        *share = (struct received_totals){totals->flowfiles - share->flowfiles, totals->bytes - share->bytes,
+                                          totals->cpu_ns - share->cpu_ns};
         outcome->received.flowfiles += share->flowfiles;
         outcome->received.bytes += share->bytes;
         outcome->received.cpu_ns += share->cpu_ns;
@@ -140,8 +141,8 @@ static bool take_difference(struct trial *trial, struct outcome *outcome, struct
     return sent == received || disagree(sent, received, error);
 }
 
-static bool measure(struct trial *trial, struct outcome *outcome, struct flowring_error *error) {
-    const struct plan *plan = &trial->plan;
+static bool measure(struct trial *trial, struct trial_outcome *outcome, struct flowring_error *error) {
+    const struct trial_plan *plan = &trial->plan;
 
     for (size_t index = 0; index < plan->thread_count; index++) {
         trial->producers[index].trial = trial;
@@ -157,25 +158,25 @@ static bool measure(struct trial *trial, struct outcome *outcome, struct flowrin
 }
 
 static bool await_links(struct trial *trial, struct flowring_error *error) {
-    const struct peer *peer = trial->plan.peer;
-    uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
+    const struct bench_peer *peer = trial->plan.peer;
+    uint64_t deadline_ns = monotonic_ns() + STALL_TIMEOUT_NS;
 
     while (peer->sender_is_linked != NULL && !peer->sender_is_linked(trial->sender, error))
         if (monotonic_ns() >= deadline_ns ||
-            !roster_listen(&trial->roster, monotonic_ns() + MILLISECOND_NS, error))
+            !receivers_listen(&trial->receivers, monotonic_ns() + MILLISECOND_NS, error))
             return false;
     return true;
 }
 
-static bool open_sender_and_measure(struct trial *trial, struct outcome *outcome,
+static bool open_sender_and_measure(struct trial *trial, struct trial_outcome *outcome,
                                     struct flowring_error *error) {
-    const struct peer *peer = trial->plan.peer;
+    const struct bench_peer *peer = trial->plan.peer;
 
     trial->sender = calloc(1, peer->sender_size);
     if (trial->sender == NULL)
         return FAIL(error, false, "out of memory");
     trial_dir_set_data_dir(&trial->dir, "sender", &trial->plan.node);
-    bool ok = peer->sender_open(trial->sender, &trial->plan, trial->roster.destinations, error) &&
+    bool ok = peer->sender_open(trial->sender, &trial->plan, trial->receivers.destinations, error) &&
               await_links(trial, error) && measure(trial, outcome, error);
     /* In this order, since a peer may hold slices of the feeds until it closes. */
     peer->sender_close(trial->sender);
@@ -185,7 +186,7 @@ static bool open_sender_and_measure(struct trial *trial, struct outcome *outcome
     return ok;
 }
 
-bool trial_run(const struct plan *plan, struct outcome *outcome, struct flowring_error *error) {
+bool trial_run(const struct trial_plan *plan, struct trial_outcome *outcome, struct flowring_error *error) {
     struct trial *trial = calloc(1, sizeof *trial);
 
     if (trial == NULL)
@@ -195,11 +196,11 @@ bool trial_run(const struct plan *plan, struct outcome *outcome, struct flowring
     bool ok = trial_dir_create(&trial->dir, plan->work_dir, error) &&
               (settings_get(&plan->node, "secret-file") != NULL ||
                trial_dir_add_secret(&trial->dir, &trial->plan.node, error)) &&
-              roster_open(&trial->roster, &trial->plan, &trial->dir, &outcome->latency_ns, error) &&
+              receivers_open(&trial->receivers, &trial->plan, &trial->dir, &outcome->latency_ns, error) &&
               open_sender_and_measure(trial, outcome, error);
-    ok = roster_close(&trial->roster, ok, error) && ok;
+    ok = receivers_close(&trial->receivers, ok, error) && ok;
     trial_dir_remove(&trial->dir);
-    memcpy(outcome->destinations, trial->roster.destinations, sizeof outcome->destinations);
+    memcpy(outcome->destinations, trial->receivers.destinations, sizeof outcome->destinations);
     free(trial);
     return ok;
 }

@@ -7,20 +7,20 @@
 #include "bench/receivers.h"
 
 /* Everything is of the measured period alone. */
-struct outcome {
+struct trial_outcome {
     uint64_t elapsed_ns;
     uint64_t sent;
     uint64_t sender_cpu_ns;
     struct wire_bytes wire;
-    struct totals received;
-    struct totals shares[RECEIVERS_MAX];
+    struct received_totals received;
+    struct received_totals shares[RECEIVERS_MAX];
     struct destination destinations[RECEIVERS_MAX];
     struct histogram latency_ns;
 };
 
 /* Call it with interrupts held and no other thread running. It leaves no child and no directory. */
-bool trial_run(const struct plan *plan, struct outcome *outcome, struct flowring_error *error);
+bool trial_run(const struct trial_plan *plan, struct trial_outcome *outcome, struct flowring_error *error);
 
-static inline double outcome_per_second(const struct outcome *outcome, uint64_t amount) {
+static inline double outcome_per_second(const struct trial_outcome *outcome, uint64_t amount) {
     return (double)amount * 1e9 / (double)outcome->elapsed_ns;
 }

@@ -10,7 +10,7 @@ enum { TICK_MS = 50 };
 #define TICK_NS (TICK_MS * MILLISECOND_NS)
 
 /* A run fails once a receiver has been silent, or nothing has arrived, for this long. */
-#define PATIENCE_NS (30 * SECOND_NS)
+#define STALL_TIMEOUT_NS (30 * SECOND_NS)
 
 /*
  * Holds back SIGINT, SIGTERM and SIGHUP, so that children and directories can be cleared away first.

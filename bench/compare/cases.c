@@ -2,10 +2,10 @@
 
 #include "bench/compare/peers.h"
 
-static const struct unit RATE = {.name = "flowfiles a second"};
-static const struct unit TIME = {.name = "seconds", .less_is_better = true, .is_time = true};
-static const struct unit PER_CALL = {.name = "flowfiles a system call"};
-static const struct unit CALLS = {.name = "system calls a second", .less_is_better = true};
+static const struct figure_unit RATE = {.name = "flowfiles a second"};
+static const struct figure_unit TIME = {.name = "seconds", .less_is_better = true, .is_time = true};
+static const struct figure_unit PER_CALL = {.name = "flowfiles a system call"};
+static const struct figure_unit CALLS = {.name = "system calls a second", .less_is_better = true};
 
 /* clang-format off */
 #define TARGET(figure)  .has_target = true, .target = (figure)

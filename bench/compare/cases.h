@@ -5,7 +5,7 @@
 
 enum { CONTENDERS_MAX = 4 };
 
-struct unit {
+struct figure_unit {
     const char *name;
     bool less_is_better;
     bool is_time;
@@ -25,7 +25,7 @@ struct variation {
 struct contender {
     const char *name;
     measure_fn *measure;
-    const struct peer *peer; /* NULL for flowring, and for what is no transport. */
+    const struct bench_peer *peer; /* NULL for flowring, and for what is no transport. */
 
     /* For the first, the worst figure that will do. For the others, how many times better the first must be.
      */
@@ -38,7 +38,7 @@ struct contender {
 
 struct compare_case {
     const char *name;
-    const struct unit *unit;
+    const struct figure_unit *unit;
     struct variation variation;
     struct contender contenders[CONTENDERS_MAX + 1]; /* flowring comes first, and a NULL name ends them. */
 };

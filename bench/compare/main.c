@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-struct config {
+struct compare_options {
     struct measurement common;
     text_list corpus_paths;
     text_list case_names;
@@ -16,7 +16,7 @@ struct config {
     bool json;
 };
 
-#define FIELD(name) offsetof(struct config, name)
+#define FIELD(name) offsetof(struct compare_options, name)
 
 static const struct flag flags[] = {
     {"case", FLAG_LIST, FIELD(case_names), "NAME",
@@ -72,7 +72,7 @@ static bool choose_cases(struct results *results, const text_list *names, struct
     return true;
 }
 
-static void vary(struct plan *plan, const struct variation *variation, const struct corpus *random) {
+static void vary(struct trial_plan *plan, const struct variation *variation, const struct corpus *random) {
     plan->size_bytes = variation->size_bytes > 0 ? variation->size_bytes : plan->size_bytes;
     plan->rate = variation->rate > 0 ? variation->rate : plan->rate;
     plan->receiver_count = variation->receiver_count > 0 ? variation->receiver_count : plan->receiver_count;
@@ -131,7 +131,7 @@ static bool run_rounds(struct results *results, struct measurement *common, stru
     return ok;
 }
 
-static bool compare(const struct config *config, struct flowring_error *error) {
+static bool compare(const struct compare_options *config, struct flowring_error *error) {
     struct measurement common = config->common;
     struct results results = {.common = &common, .round_count = (size_t)config->round_count};
     struct corpus corpus;
@@ -154,7 +154,7 @@ static bool compare(const struct config *config, struct flowring_error *error) {
                   FAIL(error, false, "cannot write to standard output: %s", strerror(errno)));
 }
 
-static int run(struct config *config, const struct arguments *arguments) {
+static int run(struct compare_options *config, const struct arguments *arguments) {
     struct flowring_error error = {""};
     bool valid = corpus_gather_paths(&config->corpus_paths, &arguments->operands, config->random, &error);
 
@@ -169,7 +169,8 @@ static int run(struct config *config, const struct arguments *arguments) {
 }
 
 int main(int argc, char **argv) {
-    struct config config = {.common.plan = {.peer = &peer_flowring, .thread_count = 1, .queue_count = 1}};
+    struct compare_options config = {
+        .common.plan = {.peer = &peer_flowring, .thread_count = 1, .queue_count = 1}};
     struct arguments arguments;
     int exit_status;
 

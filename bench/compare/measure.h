@@ -7,7 +7,7 @@
 #include <math.h>
 
 struct measurement {
-    struct plan plan;       /* As the case and the contender have changed it. */
+    struct trial_plan plan; /* As the case and the contender have changed it. */
     const char *scratch;    /* A directory that lasts for the whole comparison, for what is slow to make. */
     uint64_t file_bytes;    /* Of the input of `flowring run` and `split`. */
     uint64_t backlog_bytes; /* For a restart. */

@@ -52,8 +52,8 @@ static double counter_close(int fd) {
 /* All four processes, from their start to their end. */
 bool measure_flowfiles_per_call(const struct measurement *measurement, double *figure,
                                 struct flowring_error *error) {
-    struct plan plan = measurement->plan;
-    struct outcome outcome;
+    struct trial_plan plan = measurement->plan;
+    struct trial_outcome outcome;
     int counter = counter_open(0, error);
 
     *figure = NAN;
@@ -81,7 +81,7 @@ static pid_t find_io_thread(pid_t process) {
 }
 
 static int run_trial(int channel, void *plan) {
-    struct outcome outcome;
+    struct trial_outcome outcome;
     struct flowring_error error;
 
     if (trial_run(plan, &outcome, &error))
@@ -94,7 +94,7 @@ static int run_trial(int channel, void *plan) {
 bool measure_io_thread_calls(const struct measurement *measurement, double *figure,
                              struct flowring_error *error) {
     const uint64_t margin_ns = SECOND_NS / 2;
-    struct plan plan = measurement->plan;
+    struct trial_plan plan = measurement->plan;
     struct child sender;
     pid_t thread = 0;
 
@@ -116,5 +116,5 @@ bool measure_io_thread_calls(const struct measurement *measurement, double *figu
     }
     if (news == CHANNEL_TIMEOUT)
         channel_receive(sender.channel, error, sizeof *error, -1);
-    return child_stop(&sender, PATIENCE_NS / MILLISECOND_NS) == 0;
+    return child_stop(&sender, STALL_TIMEOUT_NS / MILLISECOND_NS) == 0;
 }

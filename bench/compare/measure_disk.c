@@ -13,7 +13,7 @@ enum { SMALL_BYTES = 4 << 10, LARGE_BYTES = 4 << 20, FILE_BYTES = 8 * LARGE_BYTE
 /* One large write at a time leaves a disk idle between them. A trial has as many journals. */
 enum { WRITER_COUNT = 4 };
 
-struct writer {
+struct disk_writer {
     pthread_t thread;
     int fd;
     const void *bytes;
@@ -30,7 +30,7 @@ static bool write_and_sync(int fd, const void *bytes, size_t size, uint64_t offs
     return pwrite(fd, bytes, size, (off_t)offset) == (ssize_t)size && fdatasync(fd) == 0;
 }
 
-static bool open_used_file(struct writer *writer, const char *path, int flags) {
+static bool open_used_file(struct disk_writer *writer, const char *path, int flags) {
     if ((writer->fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) < 0)
         return false;
     for (uint64_t offset = 0; offset < FILE_BYTES; offset += LARGE_BYTES)
@@ -43,7 +43,7 @@ static bool open_used_file(struct writer *writer, const char *path, int flags) {
 }
 
 static void *time_writes(void *argument) {
-    struct writer *writer = argument;
+    struct disk_writer *writer = argument;
 
     for (uint64_t start_ns = monotonic_ns();
          writer->cause == 0 && writer->elapsed_ns < writer->duration_ns;) {
@@ -57,8 +57,8 @@ static void *time_writes(void *argument) {
     return NULL;
 }
 
-static bool write_for_a_while(const struct measurement *measurement, struct writer *writers, size_t count,
-                              size_t write_bytes, int flags, struct flowring_error *error) {
+static bool write_for_a_while(const struct measurement *measurement, struct disk_writer *writers,
+                              size_t count, size_t write_bytes, int flags, struct flowring_error *error) {
     const struct corpus *corpus = measurement->plan.corpus;
     unsigned char *bytes = aligned_alloc(SMALL_BYTES, LARGE_BYTES);
     size_t opened = 0;
@@ -70,7 +70,7 @@ static bool write_for_a_while(const struct measurement *measurement, struct writ
     for (size_t filled = 0; filled < LARGE_BYTES; filled += corpus->size)
         memcpy(bytes + filled, corpus->bytes, MIN(corpus->size, LARGE_BYTES - filled));
     for (; cause == 0 && opened < count; opened++) {
-        writers[opened] = (struct writer){
+        writers[opened] = (struct disk_writer){
             .bytes = bytes, .write_bytes = write_bytes, .duration_ns = measurement->plan.duration_ns};
         cause = open_used_file(&writers[opened], scratch_path(measurement, "disk").text, flags) ? 0 : errno;
     }
@@ -90,12 +90,12 @@ static bool write_for_a_while(const struct measurement *measurement, struct writ
 
 bool measure_disk_rate(const struct measurement *measurement, double *figure, struct flowring_error *error) {
     enum { COPY_COUNT = 2 };
-    struct writer writers[WRITER_COUNT];
+    struct disk_writer writers[WRITER_COUNT];
     double bytes_per_second = 0;
 
     if (!write_for_a_while(measurement, writers, WRITER_COUNT, LARGE_BYTES, O_DIRECT, error))
         return false;
-    for (const struct writer *writer = writers; writer < writers + WRITER_COUNT; writer++)
+    for (const struct disk_writer *writer = writers; writer < writers + WRITER_COUNT; writer++)
         bytes_per_second +=
             (double)writer->write_ns.count * LARGE_BYTES * SECOND_NS / (double)writer->elapsed_ns;
     *figure = bytes_per_second / COPY_COUNT / (double)measurement->plan.size_bytes;
@@ -103,7 +103,7 @@ bool measure_disk_rate(const struct measurement *measurement, double *figure, st
 }
 
 bool measure_small_sync(const struct measurement *measurement, double *figure, struct flowring_error *error) {
-    struct writer writer;
+    struct disk_writer writer;
 
     if (!write_for_a_while(measurement, &writer, 1, SMALL_BYTES, 0, error))
         return false;

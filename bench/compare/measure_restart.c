@@ -26,16 +26,16 @@ static bool fill(const struct measurement *measurement, struct flowring_session 
            (flowring_queue_status_get(queue, &status), status.queued_bytes < measurement->backlog_bytes)) {
         for (size_t count = feed_wait(&feed); ok && count > 0; count--)
             ok = flowring_put(session, queue, NULL, 0, feed_next(&feed), FLOWRING_FOREVER) == FLOWRING_OK;
-        ok = ok && flowring_commit_async(session, NULL, PATIENCE_NS / MILLISECOND_NS) == FLOWRING_OK;
+        ok = ok && flowring_commit_async(session, NULL, STALL_TIMEOUT_NS / MILLISECOND_NS) == FLOWRING_OK;
     }
     feed_fini(&feed);
-    return ok && flowring_commit(session, PATIENCE_NS / MILLISECOND_NS) == FLOWRING_OK;
+    return ok && flowring_commit(session, STALL_TIMEOUT_NS / MILLISECOND_NS) == FLOWRING_OK;
 }
 
 static bool take_one(const struct measurement *measurement, struct flowring_session *session,
                      struct flowring_queue *queue) {
     (void)measurement;
-    return flowring_take(session, queue, 1, PATIENCE_NS / MILLISECOND_NS) == FLOWRING_OK &&
+    return flowring_take(session, queue, 1, STALL_TIMEOUT_NS / MILLISECOND_NS) == FLOWRING_OK &&
            flowring_next(session) != NULL && flowring_commit(session, FLOWRING_FOREVER) == FLOWRING_OK;
 }
 
@@ -67,7 +67,7 @@ static bool time_life(struct life life, double *seconds, struct flowring_error *
         return FAIL(error, false, "cannot start a node: %s", strerror(errno));
     bool has_answered = channel_receive(child.channel, error, sizeof *error, -1) == CHANNEL_MESSAGE;
     *seconds = (double)(monotonic_ns() - start_ns) / SECOND_NS;
-    int status = child_stop(&child, PATIENCE_NS / MILLISECOND_NS);
+    int status = child_stop(&child, STALL_TIMEOUT_NS / MILLISECOND_NS);
     return has_answered ? error->message[0] == '\0'
                         : FAIL(error, false, "the node %s", child_fate(status).text);
 }

@@ -13,14 +13,14 @@ struct path scratch_path(const struct measurement *measurement, const char *name
     return path;
 }
 
-static bool run(const struct plan *plan, struct outcome *outcome, struct flowring_error *error) {
+static bool run(const struct trial_plan *plan, struct trial_outcome *outcome, struct flowring_error *error) {
     return trial_run(plan, outcome, error) &&
            (outcome->received.flowfiles > 0 ||
             FAIL(error, false, "nothing was sent in the time; raise --seconds"));
 }
 
 bool measure_rate(const struct measurement *measurement, double *figure, struct flowring_error *error) {
-    struct outcome outcome;
+    struct trial_outcome outcome;
 
     if (!run(&measurement->plan, &outcome, error))
         return false;
@@ -46,8 +46,8 @@ bool measure_jetstream_rate(const struct measurement *measurement, double *figur
 
 static bool measure_latency(const struct measurement *measurement, unsigned thousandths, double *figure,
                             struct flowring_error *error) {
-    struct plan plan = measurement->plan;
-    struct outcome outcome;
+    struct trial_plan plan = measurement->plan;
+    struct trial_outcome outcome;
 
     plan.sample_latency = true;
     if (!run(&plan, &outcome, error))

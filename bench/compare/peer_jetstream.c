@@ -15,7 +15,7 @@
 
 #define SERVER_PATH "/usr/sbin/nats-server"
 
-enum { PENDING_COUNT_MAX = 4096, PULL_COUNT = 1024, PATIENCE_MS = PATIENCE_NS / MILLISECOND_NS };
+enum { PENDING_COUNT_MAX = 4096, PULL_COUNT = 1024, STOP_GRACE_MS = STALL_TIMEOUT_NS / MILLISECOND_NS };
 
 /* The receivers are forked after the server has started, so they know it too. */
 static struct host_port server_address;
@@ -35,7 +35,7 @@ bool jetstream_is_installed(void) {
 }
 
 static bool await_server(struct flowring_error *error) {
-    uint64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
+    uint64_t deadline_ns = monotonic_ns() + STALL_TIMEOUT_NS;
     int fd;
 
     while ((fd = net_connect(&server_address, error)) < 0)
@@ -66,12 +66,12 @@ bool jetstream_start(struct child *server, const char *directory_path, struct fl
 }
 
 void jetstream_stop(struct child *server) {
-    child_stop(server, PATIENCE_MS);
+    child_stop(server, STOP_GRACE_MS);
 }
 
 /* ---- Its clients -------------------------------------------------------------------------------- */
 
-struct end {
+struct jetstream_end {
     natsConnection *connection;
     jsCtx *context;
     natsSubscription *subscription;
@@ -84,8 +84,8 @@ static bool succeeded(natsStatus status, const char *action, struct flowring_err
            FAIL(error, false, "JetStream cannot %s: %s", action, natsStatus_GetText(status));
 }
 
-static bool end_open(struct end *end, struct flowring_error *error) {
-    jsOptions options = {.PublishAsync = {.MaxPending = PENDING_COUNT_MAX, .StallWait = PATIENCE_MS}};
+static bool end_open(struct jetstream_end *end, struct flowring_error *error) {
+    jsOptions options = {.PublishAsync = {.MaxPending = PENDING_COUNT_MAX, .StallWait = STOP_GRACE_MS}};
 
     return succeeded(natsConnection_ConnectTo(
                          &end->connection, host_port_format(server_address.host, server_address.port).text),
@@ -95,17 +95,17 @@ static bool end_open(struct end *end, struct flowring_error *error) {
 
 /* The library's threads must be gone before the next trial forks. */
 static void end_close(void *state) {
-    struct end *end = state;
+    struct jetstream_end *end = state;
 
     natsSubscription_Destroy(end->subscription);
     jsCtx_Destroy(end->context);
     natsConnection_Destroy(end->connection);
-    nats_CloseAndWait(PATIENCE_MS);
+    nats_CloseAndWait(STOP_GRACE_MS);
 }
 
-static bool receiver_open(void *state, const struct plan *plan, uint16_t *port,
+static bool receiver_open(void *state, const struct trial_plan *plan, uint16_t *port,
                           struct flowring_error *error) {
-    struct end *end = state;
+    struct jetstream_end *end = state;
     const char *id = settings_get(&plan->node, "id");
     jsStreamConfig stream;
     jsSubOptions pulling;
@@ -123,8 +123,8 @@ static bool receiver_open(void *state, const struct plan *plan, uint16_t *port,
                      "subscribe", error);
 }
 
-static bool receive(void *state, struct tally *tally, struct flowring_error *error) {
-    struct end *end = state;
+static bool receive(void *state, struct receiver_tally *tally, struct flowring_error *error) {
+    struct jetstream_end *end = state;
     natsMsgList batch = {0};
     natsStatus status =
         natsSubscription_Fetch(&batch, end->subscription, PULL_COUNT, (int64_t)10 * TICK_MS, NULL);
@@ -137,9 +137,9 @@ static bool receive(void *state, struct tally *tally, struct flowring_error *err
     return status == NATS_TIMEOUT || succeeded(status, "pull", error);
 }
 
-static bool sender_open(void *state, const struct plan *plan, const struct destination *destinations,
+static bool sender_open(void *state, const struct trial_plan *plan, const struct destination *destinations,
                         struct flowring_error *error) {
-    struct end *end = state;
+    struct jetstream_end *end = state;
 
     end->destinations = destinations;
     end->destination_count = plan->receiver_count;
@@ -147,7 +147,7 @@ static bool sender_open(void *state, const struct plan *plan, const struct desti
 }
 
 static bool send_feed(void *state, struct feed *feed, struct flowring_error *error) {
-    const struct end *end = state;
+    const struct jetstream_end *end = state;
     natsStatus status = NATS_OK;
 
     for (size_t count; status == NATS_OK && (count = feed_wait(feed)) > 0;) {
@@ -158,24 +158,24 @@ static bool send_feed(void *state, struct feed *feed, struct flowring_error *err
         }
     }
     if (status == NATS_OK)
-        status = js_PublishAsyncComplete(end->context, &(jsPubOptions){.MaxWait = PATIENCE_MS});
+        status = js_PublishAsyncComplete(end->context, &(jsPubOptions){.MaxWait = STOP_GRACE_MS});
     return succeeded(status, "publish", error);
 }
 
 static void sender_abort(void *state) {
-    const struct end *end = state;
+    const struct jetstream_end *end = state;
 
     natsConnection_Close(end->connection);
 }
 
-const struct peer peer_jetstream = {
+const struct bench_peer peer_jetstream = {
     .name = "jetstream",
     .describe = describe,
-    .receiver_size = sizeof(struct end),
+    .receiver_size = sizeof(struct jetstream_end),
     .receiver_open = receiver_open,
     .receive = receive,
     .receiver_close = end_close,
-    .sender_size = sizeof(struct end),
+    .sender_size = sizeof(struct jetstream_end),
     .sender_open = sender_open,
     .send = send_feed,
     .sender_abort = sender_abort,

@@ -20,7 +20,7 @@ static void describe(char *text, size_t capacity) {
 
 /* ---- The receiver ------------------------------------------------------------------------------- */
 
-struct receiver {
+struct tcp_receiver {
     int listener;
     int connection;
     uint64_t size_bytes;
@@ -28,9 +28,9 @@ struct receiver {
     char buffer[CHUNK_BYTES];
 };
 
-static bool receiver_open(void *state, const struct plan *plan, uint16_t *port,
+static bool receiver_open(void *state, const struct trial_plan *plan, uint16_t *port,
                           struct flowring_error *error) {
-    struct receiver *receiver = state;
+    struct tcp_receiver *receiver = state;
     struct host_port address = {0};
 
     snprintf(address.host, sizeof address.host, "%s", settings_get(&plan->node, "host"));
@@ -41,7 +41,7 @@ static bool receiver_open(void *state, const struct plan *plan, uint16_t *port,
     return receiver->listener >= 0;
 }
 
-static bool accept_sender(struct receiver *receiver, struct flowring_error *error) {
+static bool accept_sender(struct tcp_receiver *receiver, struct flowring_error *error) {
     struct pollfd caller = {.fd = receiver->listener, .events = POLLIN};
     struct timeval tick = {.tv_usec = TICK_MS * 1000};
 
@@ -55,8 +55,8 @@ static bool accept_sender(struct receiver *receiver, struct flowring_error *erro
             FAIL(error, false, "cannot set a timeout: %s", strerror(errno)));
 }
 
-static bool receive(void *state, struct tally *tally, struct flowring_error *error) {
-    struct receiver *receiver = state;
+static bool receive(void *state, struct receiver_tally *tally, struct flowring_error *error) {
+    struct tcp_receiver *receiver = state;
 
     if (receiver->connection < 0)
         return accept_sender(receiver, error);
@@ -74,7 +74,7 @@ static bool receive(void *state, struct tally *tally, struct flowring_error *err
 }
 
 static void receiver_close(void *state) {
-    const struct receiver *receiver = state;
+    const struct tcp_receiver *receiver = state;
 
     if (receiver->connection >= 0)
         close(receiver->connection);
@@ -84,15 +84,15 @@ static void receiver_close(void *state) {
 
 /* ---- The sender --------------------------------------------------------------------------------- */
 
-struct sender {
+struct tcp_sender {
     size_t count;
     size_t turn;
     int connections[RECEIVERS_MAX];
 };
 
-static bool sender_open(void *state, const struct plan *plan, const struct destination *destinations,
+static bool sender_open(void *state, const struct trial_plan *plan, const struct destination *destinations,
                         struct flowring_error *error) {
-    struct sender *sender = state;
+    struct tcp_sender *sender = state;
 
     for (; sender->count < plan->receiver_count; sender->count++) {
         sender->connections[sender->count] = net_connect(&destinations[sender->count].address, error);
@@ -102,7 +102,8 @@ static bool sender_open(void *state, const struct plan *plan, const struct desti
     return true;
 }
 
-static bool write_to_next(struct sender *sender, struct flowring_slice chunk, struct flowring_error *error) {
+static bool write_to_next(struct tcp_sender *sender, struct flowring_slice chunk,
+                          struct flowring_error *error) {
     int fd = sender->connections[sender->turn++ % sender->count];
 
     for (size_t sent = 0; sent < chunk.size;) {
@@ -134,7 +135,7 @@ static bool send_feed(void *state, struct feed *feed, struct flowring_error *err
 }
 
 static void sender_abort(void *state) {
-    const struct sender *sender = state;
+    const struct tcp_sender *sender = state;
 
     /* It fails only for a connection that is broken already. */
     for (size_t index = 0; index < sender->count; index++)
@@ -142,20 +143,20 @@ static void sender_abort(void *state) {
 }
 
 static void sender_close(void *state) {
-    const struct sender *sender = state;
+    const struct tcp_sender *sender = state;
 
     for (size_t index = 0; index < sender->count; index++)
         close(sender->connections[index]);
 }
 
-const struct peer peer_tcp = {
+const struct bench_peer peer_tcp = {
     .name = "tcp",
     .describe = describe,
-    .receiver_size = sizeof(struct receiver),
+    .receiver_size = sizeof(struct tcp_receiver),
     .receiver_open = receiver_open,
     .receive = receive,
     .receiver_close = receiver_close,
-    .sender_size = sizeof(struct sender),
+    .sender_size = sizeof(struct tcp_sender),
     .sender_open = sender_open,
     .send = send_feed,
     .sender_abort = sender_abort,

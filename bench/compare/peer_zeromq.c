@@ -21,7 +21,7 @@ enum {
     ENDPOINT_BYTES = sizeof "tcp://" + sizeof(struct host_port_text),
 };
 
-struct end {
+struct zeromq_end {
     void *context;
     void *socket;
     size_t burst_count;
@@ -58,7 +58,7 @@ static bool set_option(void *socket, int option, int value) {
     return zmq_setsockopt(socket, option, &value, sizeof value) == 0;
 }
 
-static int high_water_mark(const struct plan *plan) {
+static int high_water_mark(const struct trial_plan *plan) {
     uint64_t count = QUEUED_BYTES / (plan->size_bytes + 1);
 
     return count < HIGH_WATER_MARK_MIN   ? HIGH_WATER_MARK_MIN
@@ -66,7 +66,7 @@ static int high_water_mark(const struct plan *plan) {
                                          : (int)count;
 }
 
-static bool end_open(struct end *end, const struct plan *plan, int type, int io_threads,
+static bool end_open(struct zeromq_end *end, const struct trial_plan *plan, int type, int io_threads,
                      struct flowring_error *error) {
     end->burst_count = plan_burst_count(plan);
     end->is_stamped = plan->sample_latency;
@@ -83,7 +83,7 @@ static bool end_open(struct end *end, const struct plan *plan, int type, int io_
 }
 
 static void end_close(void *state) {
-    struct end *end = state;
+    struct zeromq_end *end = state;
 
     if (end->socket != NULL)
         zmq_close(end->socket);
@@ -91,9 +91,9 @@ static void end_close(void *state) {
         zmq_ctx_term(end->context);
 }
 
-static bool receiver_open(void *state, const struct plan *plan, uint16_t *port,
+static bool receiver_open(void *state, const struct trial_plan *plan, uint16_t *port,
                           struct flowring_error *error) {
-    struct end *end = state;
+    struct zeromq_end *end = state;
     char endpoint[ENDPOINT_BYTES];
 
     snprintf(endpoint, sizeof endpoint, "tcp://%s:*", settings_get(&plan->node, "host"));
@@ -106,8 +106,8 @@ static bool receiver_open(void *state, const struct plan *plan, uint16_t *port,
     return true;
 }
 
-static bool receive(void *state, struct tally *tally, struct flowring_error *error) {
-    struct end *end = state;
+static bool receive(void *state, struct receiver_tally *tally, struct flowring_error *error) {
+    struct zeromq_end *end = state;
     zmq_msg_t message;
     bool ok = true;
 
@@ -129,9 +129,9 @@ static bool receive(void *state, struct tally *tally, struct flowring_error *err
 }
 
 /* Its connections come up in the background, within the warm-up. */
-static bool sender_open(void *state, const struct plan *plan, const struct destination *destinations,
+static bool sender_open(void *state, const struct trial_plan *plan, const struct destination *destinations,
                         struct flowring_error *error) {
-    struct end *end = state;
+    struct zeromq_end *end = state;
     char endpoint[ENDPOINT_BYTES];
 
     if (!end_open(end, plan, ZMQ_PUSH, plan->size_bytes >= LARGE_BYTES ? large_io_threads() : 1, error))
@@ -145,7 +145,7 @@ static bool sender_open(void *state, const struct plan *plan, const struct desti
     return true;
 }
 
-static bool send_feed(const struct end *end, int (*send)(void *, const void *, size_t, int),
+static bool send_feed(const struct zeromq_end *end, int (*send)(void *, const void *, size_t, int),
                       struct feed *feed, struct flowring_error *error) {
     for (size_t count; (count = feed_wait(feed)) > 0;) {
         for (; count > 0; count--) {
@@ -166,15 +166,16 @@ static bool send_copying(void *state, struct feed *feed, struct flowring_error *
 }
 
 static void sender_abort(void *state) {
-    struct end *end = state;
+    struct zeromq_end *end = state;
 
     zmq_ctx_shutdown(end->context);
 }
 
-#define SHARED_FIELDS                                                                           \
-    .receiver_size = sizeof(struct end), .receiver_open = receiver_open, .receive = receive,    \
-    .receiver_close = end_close, .sender_size = sizeof(struct end), .sender_open = sender_open, \
+#define SHARED_FIELDS                                                                                  \
+    .receiver_size = sizeof(struct zeromq_end), .receiver_open = receiver_open, .receive = receive,    \
+    .receiver_close = end_close, .sender_size = sizeof(struct zeromq_end), .sender_open = sender_open, \
     .sender_abort = sender_abort, .sender_close = end_close
 
-const struct peer peer_zeromq = {"zeromq", describe_constant, .send = send_constant, SHARED_FIELDS};
-const struct peer peer_zeromq_copy = {"zeromq-copy", describe_copying, .send = send_copying, SHARED_FIELDS};
+const struct bench_peer peer_zeromq = {"zeromq", describe_constant, .send = send_constant, SHARED_FIELDS};
+const struct bench_peer peer_zeromq_copy = {"zeromq-copy", describe_copying, .send = send_copying,
+                                            SHARED_FIELDS};

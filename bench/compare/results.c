@@ -38,7 +38,7 @@ struct summary results_summarize(const struct results *results, const struct cas
     return summary;
 }
 
-struct formatted figure_format(const struct unit *unit, double figure) {
+struct formatted figure_format(const struct figure_unit *unit, double figure) {
     if (isnan(figure))
         return (struct formatted){"skipped"};
     return unit->is_time ? format_duration((uint64_t)(figure * SECOND_NS))
@@ -89,7 +89,7 @@ static void print_row(const struct results *results, const struct case_result *r
 }
 
 void results_print_text(const struct results *results) {
-    const struct plan *plan = &results->common->plan;
+    const struct trial_plan *plan = &results->common->plan;
     json_t *descriptions = describe_peers(results);
     const char *name;
     json_t *description;

@@ -28,7 +28,7 @@ struct summary {
 
 struct summary results_summarize(const struct results *results, const struct case_result *result,
                                  size_t index);
-struct formatted figure_format(const struct unit *unit, double figure);
+struct formatted figure_format(const struct figure_unit *unit, double figure);
 
 void results_print_text(const struct results *results);
 bool results_print_json(const struct results *results, struct flowring_error *error);

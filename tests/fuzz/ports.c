@@ -30,18 +30,19 @@ bool ports_label_at(struct ports *ports, size_t index, struct port_label *label,
     return index == 0;
 }
 
-struct sender sender_at(const struct sockaddr *address) {
+struct sender_address sender_at(const struct sockaddr *address) {
     (void)address;
-    return (struct sender){"", ""};
+    return (struct sender_address){"", ""};
 }
 
 const char *ports_explain(enum response_code state) {
     return state == RESPONSE_UNKNOWN_PORT ? "unknown" : "stopped";
 }
 
-struct transaction *transaction_begin(struct ports *ports, const char *port_id, const struct sender *sender,
-                                      bool is_compressed, int timeout_ms) {
-    struct transaction *transaction = calloc(1, sizeof *transaction);
+struct site_transaction *site_transaction_begin(struct ports *ports, const char *port_id,
+                                                const struct sender_address *sender, bool is_compressed,
+                                                int timeout_ms) {
+    struct site_transaction *transaction = calloc(1, sizeof *transaction);
 
     (void)sender;
     REQUIRE(transaction != NULL && ports_state(ports, port_id) == RESPONSE_PROPERTIES_OK && timeout_ms > 0);
@@ -49,7 +50,7 @@ struct transaction *transaction_begin(struct ports *ports, const char *port_id, 
     return transaction;
 }
 
-enum packet_event transaction_feed(struct transaction *transaction, struct flowring_slice *input) {
+enum packet_event site_transaction_feed(struct site_transaction *transaction, struct flowring_slice *input) {
     enum packet_event event;
 
     do
@@ -61,12 +62,12 @@ enum packet_event transaction_feed(struct transaction *transaction, struct flowr
     return event;
 }
 
-enum response_code transaction_commit(struct transaction *transaction) {
+enum response_code site_transaction_commit(struct site_transaction *transaction) {
     REQUIRE(transaction->flowfile_count > 0 && !transaction->decoder.is_amid_packet);
     return RESPONSE_FINISHED;
 }
 
-void transaction_destroy(struct transaction *transaction) {
+void site_transaction_destroy(struct site_transaction *transaction) {
     if (transaction != NULL)
         packet_decoder_fini(&transaction->decoder);
     free(transaction);

@@ -28,7 +28,7 @@ static void greet(void *context) {
 
 bool fuzz_try(struct flowring_slice input) {
     static struct ports ports;
-    return raw_converse(&ports, &(struct raw_line){receive, transmit, greet, &input, {"", ""}});
+    return raw_converse(&ports, &(struct raw_stream){receive, transmit, greet, &input, {"", ""}});
 }
 
 static void add_texts(struct encoder *out, const char *const *texts) {

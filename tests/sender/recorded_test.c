@@ -196,26 +196,26 @@ Test(the_sender, asks_for_a_new_list_when_a_peer_is_down) {
     await_drained(&stage.node);
 }
 
-Test(a_rota, favours_the_peers_that_hold_least_and_rests_one_for_longer_each_time) {
-    static struct rota rota;
+Test(a_picker, favours_the_peers_that_hold_least_and_rests_one_for_longer_each_time) {
+    static struct peer_picker picker;
     static const struct peer_list list = {
         3, {{{"a", 1, false}, 0}, {{"b", 1, false}, 0}, {{"c", 1, false}, 900}}};
     size_t turns[3] = {0};
 
-    rota_adopt(&rota, &list);
+    picker_adopt(&picker, &list);
     for (size_t turn = 0; turn < 110; turn++)
-        turns[rota_choose(&rota, 0) - rota.remotes]++;
+        turns[picker_choose(&picker, 0) - picker.remotes]++;
     cr_assert(turns[0] == 50 && turns[1] == 50 && turns[2] == 10);
 
     static const uint64_t full_ms[] = {100, 200, 400, 800, 1600, 3000, 3000};
     static const uint64_t down_ms[] = {500, 1000, 2000, 4000, 8000, 16000, 30000};
     for (size_t time = 0; time < 7; time++) {
-        remote_note(&rota.remotes[0], DELIVERY_REFUSED_AS_FULL, 0);
-        remote_note(&rota.remotes[1], DELIVERY_FAILED, 0);
-        rota_adopt(&rota, &list);
-        cr_assert(rota.remotes[0].ready_ns == full_ms[time] * 1000000 &&
-                  rota.remotes[1].ready_ns == down_ms[time] * 1000000);
-        cr_assert_eq(rota_choose(&rota, 0), &rota.remotes[2]);
+        remote_note(&picker.remotes[0], DELIVERY_REFUSED_AS_FULL, 0);
+        remote_note(&picker.remotes[1], DELIVERY_FAILED, 0);
+        picker_adopt(&picker, &list);
+        cr_assert(picker.remotes[0].ready_ns == full_ms[time] * 1000000 &&
+                  picker.remotes[1].ready_ns == down_ms[time] * 1000000);
+        cr_assert_eq(picker_choose(&picker, 0), &picker.remotes[2]);
     }
 }
 

@@ -6,7 +6,7 @@
 #define FLOW_VERSION_HEADER "Flowring-Flow-Version"
 
 /* Longer than the coordinator itself waits for members to store a flow. */
-enum { COORDINATOR_PATIENCE_MS = 10000 };
+enum { COORDINATOR_TIMEOUT_MS = 10000 };
 
 struct api_request {
     struct flowring_node *node;

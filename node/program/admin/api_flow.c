@@ -32,7 +32,7 @@ static struct http_reply apply(const struct api_request *request, const struct f
     struct flowring_error outcome;
 
     enum flowring_status status =
-        flowring_flow_apply(request->node, &change, COORDINATOR_PATIENCE_MS, &outcome);
+        flowring_flow_apply(request->node, &change, COORDINATOR_TIMEOUT_MS, &outcome);
     if (status == FLOWRING_OK)
         status = flowring_node_status_get(request->node, &node, &outcome);
     if (status != FLOWRING_OK)

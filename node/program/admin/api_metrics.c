@@ -74,7 +74,7 @@ static void expose_member(struct exposition *out, const struct flowring_member_s
 static void expose_zookeeper(struct exposition *out) {
     struct quorum quorum;
 
-    lookout_get(&quorum);
+    ensemble_monitor_get(&quorum);
     struct quorum_tally tally = quorum_tally(&quorum);
     if (tally.state == QUORUM_UNKNOWN)
         return;

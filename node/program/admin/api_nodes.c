@@ -27,7 +27,7 @@ bool member_find(struct flowring_node *node, const char *id, struct flowring_mem
 static struct quorum_loss loss_of(struct flowring_node *node, const char *id) {
     struct quorum quorum;
 
-    lookout_refresh(node, &quorum);
+    ensemble_monitor_refresh(node, &quorum);
     return quorum_loss(&quorum, id);
 }
 
@@ -52,7 +52,7 @@ static struct http_reply act(struct flowring_node *node, const char *id, enum fl
             MHD_HTTP_CONFLICT,
             "removing %s would halt ZooKeeper: %s; first bring back or add another server, or use --force",
             id, loss.text.message);
-    enum flowring_status status = flowring_member_act(node, id, action, COORDINATOR_PATIENCE_MS, &outcome);
+    enum flowring_status status = flowring_member_act(node, id, action, COORDINATOR_TIMEOUT_MS, &outcome);
     if (status == FLOWRING_INVALID && !member_find(node, id, &member))
         return reply_error(MHD_HTTP_NOT_FOUND, "%s", outcome.message);
     if (status != FLOWRING_OK)

@@ -88,7 +88,7 @@ struct http_reply api_status(const struct api_request *request) {
     bool has_stopped = flowring_node_status_get(request->node, &status, &failure) != FLOWRING_OK;
     struct quorum quorum;
 
-    lookout_get(&quorum);
+    ensemble_monitor_get(&quorum);
     /* clang-format off */
     return reply_json(MHD_HTTP_OK, json_pack("{so so so so so so so so so}",
         "node", text_to_json(status.id),

@@ -11,54 +11,54 @@
 
 #define CHALLENGE_LIFE_NS (10 * SECOND_NS)
 
-bool guard_init(struct guard *guard, struct flowring_node *node) {
-    *guard = (struct guard){.node = node,
-                            .instance = hex_draw(),
-                            .started_ns = monotonic_ns(),
-                            .lock = PTHREAD_MUTEX_INITIALIZER};
-    return guard->instance.text[0] != '\0';
+bool auth_init(struct auth *auth, struct flowring_node *node) {
+    *auth = (struct auth){.node = node,
+                          .instance = hex_draw(),
+                          .started_ns = monotonic_ns(),
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    return auth->instance.text[0] != '\0';
 }
 
 /* There are two during a rotation. */
-static bool key_at(const struct guard *guard, size_t index, struct hex *key) {
+static bool key_at(const struct auth *auth, size_t index, struct hex *key) {
     char token[FLOWRING_TOKEN_SIZE];
 
-    if (!flowring_token_at(guard->node, index, token))
+    if (!flowring_token_at(auth->node, index, token))
         return false;
-    *key = proof_key(token, guard->instance.text);
+    *key = proof_key(token, auth->instance.text);
     explicit_bzero(token, sizeof token);
     return true;
 }
 
 /* ---- Challenges --------------------------------------------------------------------------------- */
 
-static uint64_t issue_challenge(struct guard *guard) {
-    uint64_t now_ns = monotonic_ns() - guard->started_ns;
+static uint64_t issue_challenge(struct auth *auth) {
+    uint64_t now_ns = monotonic_ns() - auth->started_ns;
 
-    pthread_mutex_lock(&guard->lock);
-    uint64_t challenge = guard->latest_challenge = MAX(guard->latest_challenge + 1, now_ns);
-    pthread_mutex_unlock(&guard->lock);
+    pthread_mutex_lock(&auth->lock);
+    uint64_t challenge = auth->latest_challenge = MAX(auth->latest_challenge + 1, now_ns);
+    pthread_mutex_unlock(&auth->lock);
     return challenge;
 }
 
-static bool spend_challenge(struct guard *guard, uint64_t challenge) {
-    uint64_t now_ns = monotonic_ns() - guard->started_ns;
+static bool spend_challenge(struct auth *auth, uint64_t challenge) {
+    uint64_t now_ns = monotonic_ns() - auth->started_ns;
 
-    pthread_mutex_lock(&guard->lock);
-    bool is_fresh = challenge > guard->latest_forgotten && challenge <= guard->latest_challenge &&
+    pthread_mutex_lock(&auth->lock);
+    bool is_fresh = challenge > auth->latest_forgotten && challenge <= auth->latest_challenge &&
                     challenge + CHALLENGE_LIFE_NS > now_ns;
     for (size_t index = 0; index < SPENT_CHALLENGES_MAX; index++)
-        is_fresh &= guard->spent[index] != challenge;
+        is_fresh &= auth->spent[index] != challenge;
     if (is_fresh) {
-        uint64_t *oldest = &guard->spent[guard->spent_count++ % SPENT_CHALLENGES_MAX];
-        guard->latest_forgotten = MAX(guard->latest_forgotten, *oldest);
+        uint64_t *oldest = &auth->spent[auth->spent_count++ % SPENT_CHALLENGES_MAX];
+        auth->latest_forgotten = MAX(auth->latest_forgotten, *oldest);
         *oldest = challenge;
     }
-    pthread_mutex_unlock(&guard->lock);
+    pthread_mutex_unlock(&auth->lock);
     return is_fresh;
 }
 
-struct http_reply guard_prove(struct guard *guard, const struct http_request *request) {
+struct http_reply auth_prove(struct auth *auth, const struct http_request *request) {
     const char *nonce = http_header(request, NONCE_HEADER);
     char challenge[24];
     struct hex key;
@@ -66,26 +66,26 @@ struct http_reply guard_prove(struct guard *guard, const struct http_request *re
     if (nonce == NULL || strlen(nonce) != HEX_DIGITS)
         return reply_error(MHD_HTTP_BAD_REQUEST, "send the header " NONCE_HEADER " with %d random digits",
                            HEX_DIGITS);
-    snprintf(challenge, sizeof challenge, "%" PRIu64, issue_challenge(guard));
+    snprintf(challenge, sizeof challenge, "%" PRIu64, issue_challenge(auth));
     json_t *proofs = json_array();
-    for (size_t index = 0; key_at(guard, index, &key); index++)
+    for (size_t index = 0; key_at(auth, index, &key); index++)
         proofs = list_with(proofs, json_string(proof_of_node(key, nonce, challenge).text));
     if (proofs == NULL)
         return reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory");
-    return reply_json(MHD_HTTP_OK, json_pack("{ss ss so}", "instance", guard->instance.text, "challenge",
+    return reply_json(MHD_HTTP_OK, json_pack("{ss ss so}", "instance", auth->instance.text, "challenge",
                                              challenge, "proofs", proofs));
 }
 
 /* ---- Requests ----------------------------------------------------------------------------------- */
 
-static bool bears_token(const struct guard *guard, const char *authorization) {
+static bool bears_token(const struct auth *auth, const char *authorization) {
     static const char scheme[] = "Bearer ";
 
     if (strncasecmp(authorization, scheme, strlen(scheme)) != 0)
         return false;
     const char *offered = authorization + strlen(scheme);
     offered += strspn(offered, " ");
-    return flowring_token_is_valid(guard->node, (struct flowring_slice){offered, strcspn(offered, " \t")});
+    return flowring_token_is_valid(auth->node, (struct flowring_slice){offered, strcspn(offered, " \t")});
 }
 
 static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind, const char *name,
@@ -100,11 +100,11 @@ static enum MHD_Result add_parameter(void *context, enum MHD_ValueKind kind, con
     return MHD_YES;
 }
 
-static bool bears_signature(struct guard *guard, const struct http_request *head, const char *header,
-                            struct pass *pass) {
+static bool bears_signature(struct auth *auth, const struct http_request *head, const char *header,
+                            struct request_proof *proof) {
     struct encoder query = {0};
     struct hex challenge;
-    struct pass shown;
+    struct request_proof shown;
     bool is_signed = false;
 
     if (sscanf(header, "%64s %64s %64s", challenge.text, shown.digest.text, shown.signature.text) != 3)
@@ -113,44 +113,44 @@ static bool bears_signature(struct guard *guard, const struct http_request *head
     encode_raw(&query, "", 1);
     const struct signed_request request = {challenge.text, head->method, head->path, encoder_text(&query),
                                            shown.digest.text};
-    for (size_t index = 0; !query.failed && !is_signed && key_at(guard, index, &shown.key); index++)
+    for (size_t index = 0; !query.failed && !is_signed && key_at(auth, index, &shown.key); index++)
         is_signed = hex_is(proof_of_request(shown.key, &request), shown.signature.text);
     encoder_fini(&query);
-    if (!is_signed || !spend_challenge(guard, strtoull(challenge.text, NULL, 10)))
+    if (!is_signed || !spend_challenge(auth, strtoull(challenge.text, NULL, 10)))
         return false;
-    *pass = shown;
+    *proof = shown;
     return true;
 }
 
 #define SEND_TOKEN \
     "send \"Authorization: Bearer TOKEN\" with what flowring secret token prints for this cluster's secret"
 
-const char *guard_check(struct guard *guard, const struct http_request *head, struct pass *pass) {
+const char *auth_check(struct auth *auth, const struct http_request *head, struct request_proof *proof) {
     const char *signature = http_header(head, SIGNATURE_HEADER);
     const char *authorization = http_header(head, MHD_HTTP_HEADER_AUTHORIZATION);
 
     if (signature != NULL)
-        return bears_signature(guard, head, signature, pass)
+        return bears_signature(auth, head, signature, proof)
                    ? NULL
                    : "the signature is wrong, late or used already; try again";
     if (authorization == NULL)
         return "the token is missing; " SEND_TOKEN;
-    return bears_token(guard, authorization) ? NULL : "the token is wrong; " SEND_TOKEN;
+    return bears_token(auth, authorization) ? NULL : "the token is wrong; " SEND_TOKEN;
 }
 
-static bool is_signed(const struct pass *pass) {
-    return pass->signature.text[0] != '\0';
+static bool is_signed(const struct request_proof *proof) {
+    return proof->signature.text[0] != '\0';
 }
 
-bool pass_covers(const struct pass *pass, struct flowring_slice body) {
-    return !is_signed(pass) || hex_is(hex_digest(body), pass->digest.text);
+bool auth_covers_body(const struct request_proof *proof, struct flowring_slice body) {
+    return !is_signed(proof) || hex_is(hex_digest(body), proof->digest.text);
 }
 
-struct http_reply pass_sign(const struct pass *pass, struct http_reply reply) {
-    if (!is_signed(pass) || reply.response == NULL)
+struct http_reply auth_sign_reply(const struct request_proof *proof, struct http_reply reply) {
+    if (!is_signed(proof) || reply.response == NULL)
         return reply;
     const char *flow_version = MHD_get_response_header(reply.response, FLOW_VERSION_HEADER);
     return reply_with_header(
         reply, SIGNATURE_HEADER,
-        proof_of_reply(pass->key, pass->signature, reply.status, flow_version, reply.body).text);
+        proof_of_reply(proof->key, proof->signature, reply.status, flow_version, reply.body).text);
 }

@@ -9,7 +9,7 @@
 enum { SPENT_CHALLENGES_MAX = 1024 };
 
 /* A challenge is the time of its issue, so only those who have the token make the node remember anything. */
-struct guard {
+struct auth {
     struct flowring_node *node;
     struct hex instance;
     uint64_t started_ns;
@@ -22,22 +22,22 @@ struct guard {
 };
 
 /* What a signed request has shown. All zeros for any other. */
-struct pass {
+struct request_proof {
     struct hex key;
     struct hex signature;
     struct hex digest;
 };
 
 /* Returns false with errno set. */
-bool guard_init(struct guard *guard, struct flowring_node *node);
+bool auth_init(struct auth *auth, struct flowring_node *node);
 
 /* The answer at PROOF_PATH. */
-struct http_reply guard_prove(struct guard *guard, const struct http_request *request);
+struct http_reply auth_prove(struct auth *auth, const struct http_request *request);
 
 /* Gives NULL if the head bears the token or a fresh signature. Otherwise it says what is wrong. */
-const char *guard_check(struct guard *guard, const struct http_request *head, struct pass *pass);
+const char *auth_check(struct auth *auth, const struct http_request *head, struct request_proof *proof);
 
-bool pass_covers(const struct pass *pass, struct flowring_slice body);
+bool auth_covers_body(const struct request_proof *proof, struct flowring_slice body);
 
 /* Signs a reply to a signed request, and passes anything else through. */
-struct http_reply pass_sign(const struct pass *pass, struct http_reply reply);
+struct http_reply auth_sign_reply(const struct request_proof *proof, struct http_reply reply);

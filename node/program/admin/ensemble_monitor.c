@@ -16,12 +16,12 @@
 #define MNTR_RETRY_NS (60 * SECOND_NS)
 
 /* Servers start one after another, and an election stops them all for a moment. */
-#define BULLETIN_PATIENCE_NS (5 * SECOND_NS)
+#define BULLETIN_DELAY_NS (5 * SECOND_NS)
 
 /* A node that was removed has stopped its server by then. */
 #define STOPPING_NS (10 * SECOND_NS)
 
-struct post {
+struct server_history {
     uint64_t asked_ns;    /* When the probe that is on show began. */
     uint64_t answered_ns; /* Likewise, the last that had any answer. */
     uint64_t member_ns;   /* When its node was last seen to be a member. */
@@ -32,8 +32,8 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct quorum quorum;
-    struct post posts[ENSEMBLE_SERVERS_MAX];
-    const struct post *own;
+    struct server_history histories[ENSEMBLE_SERVERS_MAX];
+    const struct server_history *own;
     uint64_t wanted_ns; /* Probes from before this are too old. */
 
     /* The main thread's. */
@@ -41,19 +41,19 @@ static struct {
     uint64_t review_ns;
     unsigned lacking_count, reported_count; /* Servers that do not serve. */
     uint64_t lacking_ns;
-} lookout = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+} monitor = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
 /* With the lock. Returns false once the time has come. */
 static bool await_change(uint64_t deadline_ns) {
     const struct timespec deadline = {(time_t)(deadline_ns / SECOND_NS), (long)(deadline_ns % SECOND_NS)};
-    return pthread_cond_clockwait(&lookout.changed, &lookout.lock, CLOCK_MONOTONIC, &deadline) == 0;
+    return pthread_cond_clockwait(&monitor.changed, &monitor.lock, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
 /* ---- Probing ---- */
 
 static void *keep_watch(void *context) {
     struct quorum_server *server = context;
-    struct post *post = &lookout.posts[server - lookout.quorum.servers];
+    struct server_history *history = &monitor.histories[server - monitor.quorum.servers];
 
     for (uint64_t mntr_ns = 0;;) {
         uint64_t asked_ns = monotonic_ns();
@@ -65,32 +65,33 @@ static void *keep_watch(void *context) {
             voter_count = 0;
         }
 
-        pthread_mutex_lock(&lookout.lock);
+        pthread_mutex_lock(&monitor.lock);
         server->probe = probe;
         server->told_voter_count = voter_count;
         server->told_serving_count = serving_count;
-        post->asked_ns = asked_ns;
+        history->asked_ns = asked_ns;
         if (probe.mode != SERVER_UNREACHABLE)
-            post->answered_ns = asked_ns;
+            history->answered_ns = asked_ns;
         if (server_mode_serves(probe.mode))
             server->is_observer = probe.mode == SERVER_OBSERVER;
-        pthread_cond_broadcast(&lookout.changed);
-        while (asked_ns >= lookout.wanted_ns && await_change(asked_ns + PROBE_PAUSE_NS))
+        pthread_cond_broadcast(&monitor.changed);
+        while (asked_ns >= monitor.wanted_ns && await_change(asked_ns + PROBE_PAUSE_NS))
             continue;
-        pthread_mutex_unlock(&lookout.lock);
+        pthread_mutex_unlock(&monitor.lock);
     }
     return NULL;
 }
 
-bool lookout_start(const struct quorum *servers, const struct host_port *own, struct failure *failure) {
-    lookout.quorum = *servers;
+bool ensemble_monitor_start(const struct quorum *servers, const struct host_port *own,
+                            struct failure *failure) {
+    monitor.quorum = *servers;
     if (own != NULL)
-        snprintf(lookout.own_tag, sizeof lookout.own_tag, TAG "%s:%u", own->host, own->port);
+        snprintf(monitor.own_tag, sizeof monitor.own_tag, TAG "%s:%u", own->host, own->port);
     for (size_t index = 0; index < servers->count; index++) {
         pthread_t thread;
         if (own == &servers->servers[index].target)
-            lookout.own = &lookout.posts[index];
-        int cause = pthread_create(&thread, NULL, keep_watch, &lookout.quorum.servers[index]);
+            monitor.own = &monitor.histories[index];
+        int cause = pthread_create(&thread, NULL, keep_watch, &monitor.quorum.servers[index]);
         if (cause != 0 || (cause = pthread_detach(thread)) != 0)
             return fail(failure, "cannot start a thread to watch ZooKeeper: %s", strerror(cause));
     }
@@ -99,7 +100,7 @@ bool lookout_start(const struct quorum *servers, const struct host_port *own, st
 
 /* ---- Whose server is which ---- */
 
-struct claims {
+struct owner_hints {
     char by_tag[FLOWRING_NAME_BYTES_MAX + 1];
     char by_host[FLOWRING_NAME_BYTES_MAX + 1];
     unsigned neighbour_count; /* Members on its host. */
@@ -124,79 +125,80 @@ static bool is_named_by(const struct flowring_member_status *member, const struc
             strcmp(named.host, server->probe.address) == 0 || is_on_host(member, server));
 }
 
-static void hear_claim(const struct flowring_member_status *member, const struct quorum_server *server,
-                       struct claims *claims) {
-    if (is_named_by(member, server) && (*claims->by_tag == '\0' || member->state == FLOWRING_CONNECTED))
-        memcpy(claims->by_tag, member->id, sizeof member->id);
-    if (is_on_host(member, server) && claims->neighbour_count++ == 0 && strstr(member->metadata, TAG) == NULL)
-        memcpy(claims->by_host, member->id, sizeof member->id);
+static void add_hints(const struct flowring_member_status *member, const struct quorum_server *server,
+                      struct owner_hints *hints) {
+    if (is_named_by(member, server) && (*hints->by_tag == '\0' || member->state == FLOWRING_CONNECTED))
+        memcpy(hints->by_tag, member->id, sizeof member->id);
+    if (is_on_host(member, server) && hints->neighbour_count++ == 0 && strstr(member->metadata, TAG) == NULL)
+        memcpy(hints->by_host, member->id, sizeof member->id);
     if (strcmp(member->id, server->node) == 0) {
-        claims->has_node = true;
-        claims->keeps_node = member->state != FLOWRING_CONNECTED;
+        hints->has_node = true;
+        hints->keeps_node = member->state != FLOWRING_CONNECTED;
     }
 }
 
 /* Where nodes run the servers, a member that has said nothing is taken to run the one on its machine. */
-static void settle(struct quorum_server *server, struct post *post, const struct claims *claims) {
-    bool is_guessed = lookout.own != NULL && claims->neighbour_count == 1 && *claims->by_host != '\0';
+static void choose_owner(struct quorum_server *server, struct server_history *history,
+                         const struct owner_hints *hints) {
+    bool is_guessed = monitor.own != NULL && hints->neighbour_count == 1 && *hints->by_host != '\0';
 
-    post->is_orphan = false;
-    if (*claims->by_tag != '\0' || is_guessed)
-        memcpy(server->node, *claims->by_tag != '\0' ? claims->by_tag : claims->by_host, sizeof server->node);
-    else if (!claims->has_node && *server->node != '\0' && monotonic_ns() - post->member_ns < STOPPING_NS)
-        post->is_orphan = true;
-    else if (!claims->keeps_node)
+    history->is_orphan = false;
+    if (*hints->by_tag != '\0' || is_guessed)
+        memcpy(server->node, *hints->by_tag != '\0' ? hints->by_tag : hints->by_host, sizeof server->node);
+    else if (!hints->has_node && *server->node != '\0' && monotonic_ns() - history->member_ns < STOPPING_NS)
+        history->is_orphan = true;
+    else if (!hints->keeps_node)
         *server->node = '\0';
-    if (!post->is_orphan)
-        post->member_ns = monotonic_ns();
+    if (!history->is_orphan)
+        history->member_ns = monotonic_ns();
 }
 
 /* It works on a copy, so that the node's lock is never awaited under this one. */
 static void match_members(struct flowring_node *node) {
     struct flowring_member_status member = {.size = sizeof member};
-    struct claims claims[ENSEMBLE_SERVERS_MAX] = {0};
+    struct owner_hints hints[ENSEMBLE_SERVERS_MAX] = {0};
     struct quorum quorum;
 
-    lookout_get(&quorum);
+    ensemble_monitor_get(&quorum);
     for (size_t at = 0; flowring_member_status_at(node, at, &member); at++)
         for (size_t index = 0; member.state != FLOWRING_REMOVED && index < quorum.count; index++)
-            hear_claim(&member, &quorum.servers[index], &claims[index]);
-    pthread_mutex_lock(&lookout.lock);
+            add_hints(&member, &quorum.servers[index], &hints[index]);
+    pthread_mutex_lock(&monitor.lock);
     for (size_t index = 0; index < quorum.count; index++)
-        settle(&lookout.quorum.servers[index], &lookout.posts[index], &claims[index]);
-    pthread_mutex_unlock(&lookout.lock);
+        choose_owner(&monitor.quorum.servers[index], &monitor.histories[index], &hints[index]);
+    pthread_mutex_unlock(&monitor.lock);
 }
 
 /* ---- Telling ---- */
 
-void lookout_get(struct quorum *quorum) {
-    pthread_mutex_lock(&lookout.lock);
-    *quorum = lookout.quorum;
+void ensemble_monitor_get(struct quorum *quorum) {
+    pthread_mutex_lock(&monitor.lock);
+    *quorum = monitor.quorum;
     for (size_t index = 0; index < quorum->count; index++)
-        if (lookout.posts[index].is_orphan && quorum->servers[index].probe.mode != SERVER_UNREACHABLE)
+        if (monitor.histories[index].is_orphan && quorum->servers[index].probe.mode != SERVER_UNREACHABLE)
             quorum->servers[index].probe.mode = SERVER_STOPPING;
-    pthread_mutex_unlock(&lookout.lock);
+    pthread_mutex_unlock(&monitor.lock);
 }
 
-void lookout_refresh(struct flowring_node *node, struct quorum *quorum) {
-    pthread_mutex_lock(&lookout.lock);
-    uint64_t wanted_ns = lookout.wanted_ns = monotonic_ns();
-    pthread_cond_broadcast(&lookout.changed);
-    for (size_t index = 0; index < lookout.quorum.count; index++) {
-        while (lookout.posts[index].asked_ns < wanted_ns && await_change(wanted_ns + REFRESH_NS_MAX))
+void ensemble_monitor_refresh(struct flowring_node *node, struct quorum *quorum) {
+    pthread_mutex_lock(&monitor.lock);
+    uint64_t wanted_ns = monitor.wanted_ns = monotonic_ns();
+    pthread_cond_broadcast(&monitor.changed);
+    for (size_t index = 0; index < monitor.quorum.count; index++) {
+        while (monitor.histories[index].asked_ns < wanted_ns && await_change(wanted_ns + REFRESH_NS_MAX))
             continue;
     }
-    pthread_mutex_unlock(&lookout.lock);
+    pthread_mutex_unlock(&monitor.lock);
     match_members(node);
-    lookout_get(quorum);
+    ensemble_monitor_get(quorum);
 }
 
-uint64_t lookout_own_silence_ns(uint64_t started_ns) {
-    const struct post *own = lookout.own;
+uint64_t ensemble_monitor_own_silence_ns(uint64_t started_ns) {
+    const struct server_history *own = monitor.own;
 
-    pthread_mutex_lock(&lookout.lock);
+    pthread_mutex_lock(&monitor.lock);
     uint64_t silence_ns = own != NULL && own->answered_ns > started_ns ? own->asked_ns - own->answered_ns : 0;
-    pthread_mutex_unlock(&lookout.lock);
+    pthread_mutex_unlock(&monitor.lock);
     return silence_ns;
 }
 
@@ -204,36 +206,36 @@ uint64_t lookout_own_silence_ns(uint64_t started_ns) {
 static void publish_own_server(struct flowring_node *node) {
     struct flowring_node_status status = {.size = sizeof status};
     struct flowring_member_status own;
-    char text[sizeof own.metadata + sizeof lookout.own_tag];
+    char text[sizeof own.metadata + sizeof monitor.own_tag];
 
     if (flowring_node_status_get(node, &status, NULL) != FLOWRING_OK || !member_find(node, status.id, &own) ||
         strstr(own.metadata, TAG) != NULL)
         return;
-    snprintf(text, sizeof text, "%s%s", own.metadata, lookout.own_tag);
+    snprintf(text, sizeof text, "%s%s", own.metadata, monitor.own_tag);
     (void)flowring_set_metadata(node, text, NULL); /* Without room for it, the others go by the host. */
 }
 
 static void report_change(struct flowring_node *node) {
     struct quorum quorum;
 
-    lookout_get(&quorum);
+    ensemble_monitor_get(&quorum);
     struct quorum_tally tally = quorum_tally(&quorum);
     unsigned lacking_count = tally.voter_count - MIN(tally.serving_count, tally.voter_count);
-    if (lacking_count != lookout.lacking_count || tally.state == QUORUM_UNKNOWN) {
-        lookout.lacking_count = lacking_count;
-        lookout.lacking_ns = monotonic_ns();
+    if (lacking_count != monitor.lacking_count || tally.state == QUORUM_UNKNOWN) {
+        monitor.lacking_count = lacking_count;
+        monitor.lacking_ns = monotonic_ns();
     }
-    if (lacking_count == lookout.reported_count || monotonic_ns() - lookout.lacking_ns < BULLETIN_PATIENCE_NS)
+    if (lacking_count == monitor.reported_count || monotonic_ns() - monitor.lacking_ns < BULLETIN_DELAY_NS)
         return;
-    lookout.reported_count = lacking_count;
+    monitor.reported_count = lacking_count;
     flowring_bulletin_post(node, quorum_summary(&quorum).message);
 }
 
-void lookout_review(struct flowring_node *node) {
-    if (lookout.quorum.count == 0 || monotonic_ns() < lookout.review_ns)
+void ensemble_monitor_review(struct flowring_node *node) {
+    if (monitor.quorum.count == 0 || monotonic_ns() < monitor.review_ns)
         return;
-    lookout.review_ns = monotonic_ns() + REVIEW_PAUSE_NS;
-    if (lookout.own != NULL)
+    monitor.review_ns = monotonic_ns() + REVIEW_PAUSE_NS;
+    if (monitor.own != NULL)
         publish_own_server(node);
     match_members(node);
     report_change(node);

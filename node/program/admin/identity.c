@@ -204,7 +204,8 @@ static bool check_key(struct contents *contents, const struct identity_files *fi
                 key_path, files->store.path);
 }
 
-bool identity_load(struct identity *identity, const struct identity_files *files, struct failure *failure) {
+bool tls_identity_load(struct tls_identity *identity, const struct identity_files *files,
+                       struct failure *failure) {
     struct contents contents = {.wants_key = true, .failure = failure};
     bool has_key_file = files->key_path != NULL && strcmp(files->key_path, files->store.path) != 0;
     bool is_loaded =
@@ -218,10 +219,10 @@ bool identity_load(struct identity *identity, const struct identity_files *files
     return is_loaded;
 }
 
-void identity_free(struct identity *identity) {
+void tls_identity_free(struct tls_identity *identity) {
     free(identity->chain);
     wipe_and_free(identity->key, identity->key != NULL ? strlen(identity->key) : 0);
-    *identity = (struct identity){0};
+    *identity = (struct tls_identity){0};
 }
 
 char *authorities_load(const struct store_file *store, struct failure *failure) {

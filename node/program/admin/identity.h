@@ -17,9 +17,10 @@ struct identity_files {
     const char *key_path; /* NULL if the key is in the store. Otherwise it has the same password, if any. */
 };
 
-/* Takes an identity of all zeros. Call identity_free() either way. */
-bool identity_load(struct identity *identity, const struct identity_files *files, struct failure *failure);
-void identity_free(struct identity *identity);
+/* Takes an identity of all zeros. Call tls_identity_free() either way. */
+bool tls_identity_load(struct tls_identity *identity, const struct identity_files *files,
+                       struct failure *failure);
+void tls_identity_free(struct tls_identity *identity);
 
 /* Every certificate in the store, to free(), or NULL. */
 char *authorities_load(const struct store_file *store, struct failure *failure);

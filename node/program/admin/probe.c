@@ -29,7 +29,7 @@ bool server_list_next(const char **list, struct host_port *target) {
 
 /* Returns a socket on which no call waits long, or -1. */
 static int dial(const struct host_port *target, struct probe *probe) {
-    const struct timeval patience = {.tv_sec = PROBE_SECONDS_MAX};
+    const struct timeval timeout = {.tv_sec = PROBE_SECONDS_MAX};
     struct addrinfo *addresses;
     char port[16];
     int fd = -1;
@@ -46,8 +46,8 @@ static int dial(const struct host_port *target, struct probe *probe) {
                         NI_NUMERICHOST) != 0)
             probe->address[0] = '\0';
         fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
-            setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
+        if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0 ||
+            setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) != 0 ||
             connect(fd, address->ai_addr, address->ai_addrlen) != 0)
             close_fd(&fd);
     }

@@ -14,11 +14,11 @@ struct admin {
     struct flowring_node *node;
     struct flow_snapshot *processors;
     struct http_server *server;
-    struct guard guard;
+    struct auth auth;
     bool is_for_this_machine; /* Plain HTTP on loopback. */
 };
 
-static const struct route {
+static const struct admin_route {
     const char *path; /* One that ends in a slash, but for the root, takes all that lies under it. */
     const char *methods;
     api_handler *get;
@@ -36,12 +36,12 @@ static const struct route {
 };
 
 /* A request whose head was accepted. */
-struct call {
+struct admin_call {
     api_handler *handler;
     struct api_request request;
     struct encoder body;
     size_t body_size_max;
-    struct pass pass;
+    struct request_proof proof;
 };
 
 /* ---- Requests ----------------------------------------------------------------------------------- */
@@ -50,8 +50,8 @@ static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static const struct route *find_route(const char *path) {
-    for (const struct route *route = ROUTES; route->path != NULL; route++) {
+static const struct admin_route *find_route(const char *path) {
+    for (const struct admin_route *route = ROUTES; route->path != NULL; route++) {
         size_t length = strlen(route->path);
         if (starts_with(path, route->path) &&
             (path[length] == '\0' || (length > 1 && path[length - 1] == '/')))
@@ -60,7 +60,7 @@ static const struct route *find_route(const char *path) {
     return NULL;
 }
 
-static api_handler *find_handler(const struct route *route, const char *method) {
+static api_handler *find_handler(const struct admin_route *route, const char *method) {
     if (strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0)
         return route->get;
     if (strcmp(method, MHD_HTTP_METHOD_PUT) == 0)
@@ -70,7 +70,7 @@ static api_handler *find_handler(const struct route *route, const char *method) 
 
 static enum MHD_Result read_parameter(void *context, enum MHD_ValueKind kind, const char *name,
                                       const char *value) {
-    struct call *call = context;
+    struct admin_call *call = context;
 
     (void)kind;
     call->request.force = value == NULL || strcmp(value, "true") == 0;
@@ -79,7 +79,7 @@ static enum MHD_Result read_parameter(void *context, enum MHD_ValueKind kind, co
     return MHD_YES;
 }
 
-static struct http_reply refuse_size(const struct call *call) {
+static struct http_reply refuse_size(const struct admin_call *call) {
     if (call->body_size_max == 0)
         return reply_error(MHD_HTTP_CONTENT_TOO_LARGE, "this request takes no body; send it without one");
     return reply_error(MHD_HTTP_CONTENT_TOO_LARGE, "a flow takes at most %zu KiB; shorten it",
@@ -94,11 +94,11 @@ static struct http_reply check_head(const struct http_request *head) {
     struct admin *admin = head->context;
     const char *length = http_header(head, MHD_HTTP_HEADER_CONTENT_LENGTH);
     const char *path = head->path;
-    struct call *call = head->call;
+    struct admin_call *call = head->call;
 
     if (asks_for_proof(head))
         return HTTP_GO_ON;
-    const char *fault = guard_check(&admin->guard, head, &call->pass);
+    const char *fault = auth_check(&admin->auth, head, &call->proof);
     if (fault == NULL)
         http_admit_operator(head);
     else if (starts_with(path, "/api/"))
@@ -108,7 +108,7 @@ static struct http_reply check_head(const struct http_request *head) {
         return reply_error(MHD_HTTP_FORBIDDEN, "this port is on loopback, and the Host header names another "
                                                "machine; use localhost, or have the proxy send that");
 
-    const struct route *route = find_route(path);
+    const struct admin_route *route = find_route(path);
     if (route == NULL)
         return reply_error(MHD_HTTP_NOT_FOUND, "there is no such path; use /api/status, /api/flow, "
                                                "/api/nodes/ID/ACTION, /metrics or /healthz");
@@ -135,51 +135,51 @@ static struct http_reply check_head(const struct http_request *head) {
 }
 
 static struct http_reply read_head(const struct http_request *head) {
-    struct call *call = head->call;
-    return pass_sign(&call->pass, check_head(head));
+    struct admin_call *call = head->call;
+    return auth_sign_reply(&call->proof, check_head(head));
 }
 
 static struct http_reply read_piece(const struct http_request *request, struct flowring_slice piece) {
-    struct call *call = request->call;
+    struct admin_call *call = request->call;
 
     if (piece.size > call->body_size_max - call->body.size)
-        return pass_sign(&call->pass, refuse_size(call));
+        return auth_sign_reply(&call->proof, refuse_size(call));
     encode_raw(&call->body, piece.data, piece.size);
     return call->body.failed
-               ? pass_sign(&call->pass, reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory"))
+               ? auth_sign_reply(&call->proof, reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory"))
                : HTTP_GO_ON;
 }
 
 static struct http_reply answer(const struct http_request *request) {
     struct admin *admin = request->context;
-    struct call *call = request->call;
+    struct admin_call *call = request->call;
 
     if (asks_for_proof(request))
-        return guard_prove(&admin->guard, request);
+        return auth_prove(&admin->auth, request);
     call->request.body = call->body.size > 0 ? encoder_slice(&call->body) : flowring_text("");
-    return pass_sign(
-        &call->pass,
-        pass_covers(&call->pass, call->request.body)
+    return auth_sign_reply(
+        &call->proof,
+        auth_covers_body(&call->proof, call->request.body)
             ? call->handler(&call->request)
             : reply_error(MHD_HTTP_BAD_REQUEST,
                           "the body was changed on its way, so nothing was done; check what lies between"));
 }
 
 static void forget_call(const struct http_request *request) {
-    encoder_fini(&((struct call *)request->call)->body);
+    encoder_fini(&((struct admin_call *)request->call)->body);
 }
 
 /* ---- Listening ---------------------------------------------------------------------------------- */
 
 bool admin_start(const struct admin_config *config, struct admin **admin, struct failure *failure) {
-    static const struct http_handler handler = {.call_size = sizeof(struct call),
+    static const struct http_handler handler = {.call_size = sizeof(struct admin_call),
                                                 .read_head = read_head,
                                                 .read_piece = read_piece,
                                                 .answer = answer,
                                                 .forget = forget_call};
     struct admin *started = calloc(1, sizeof *started);
 
-    if (started == NULL || !guard_init(&started->guard, config->node)) {
+    if (started == NULL || !auth_init(&started->auth, config->node)) {
         free(started);
         return fail_errno(failure, "cannot serve the web port");
     }

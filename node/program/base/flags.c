@@ -13,7 +13,7 @@
 enum { ROWS_MAX = 128, HELP_INDENT = 28, HELP_WIDTH = 100 };
 
 /* A flag of either origin. For a borrowed one only the texts of `flag` are set. */
-struct row {
+struct flag_row {
     struct flag flag;
     const struct borrowed_flag *borrowed;
     bool is_tuning; /* Help lists these apart, since few people need them. */
@@ -23,7 +23,7 @@ struct parser {
     const struct command_syntax *syntax;
     void *config;
     struct arguments *arguments;
-    struct row rows[ROWS_MAX];
+    struct flag_row rows[ROWS_MAX];
     size_t row_count;
     struct flowring_error error;
 };
@@ -67,14 +67,14 @@ int usage_error(const struct command_syntax *syntax, const char *format, ...) {
 
 /* ---- The rows ----------------------------------------------------------------------------------- */
 
-static const struct row *find_row(const struct parser *parser, const char *name) {
+static const struct flag_row *find_row(const struct parser *parser, const char *name) {
     for (size_t index = 0; index < parser->row_count; index++)
         if (strcmp(parser->rows[index].flag.name, name) == 0)
             return &parser->rows[index];
     return NULL;
 }
 
-static void add_row(struct parser *parser, struct row row) {
+static void add_row(struct parser *parser, struct flag_row row) {
     ASSERT(parser->row_count < ROWS_MAX);
     if (find_row(parser, row.flag.name) == NULL)
         parser->rows[parser->row_count++] = row;
@@ -92,13 +92,13 @@ static void borrow_rows(struct parser *parser, const struct borrowed_flag *borro
             if (strcmp(other->name, option->name) == 0)
                 flag.help = other->value;
         if (strcmp(option->name, borrowed->name) == 0 || strcmp(option->group, borrowed->name) == 0)
-            add_row(parser, (struct row){flag, borrowed, strcmp(option->group, "tuning") == 0});
+            add_row(parser, (struct flag_row){flag, borrowed, strcmp(option->group, "tuning") == 0});
     }
 }
 
 static void gather_rows(struct parser *parser) {
     for (const struct flag *flag = parser->syntax->flags; flag->name != NULL; flag++)
-        add_row(parser, (struct row){.flag = *flag});
+        add_row(parser, (struct flag_row){.flag = *flag});
     for (const struct borrowed_flag *borrowed = parser->syntax->borrowed; borrowed && borrowed->name;
          borrowed++)
         borrow_rows(parser, borrowed);
@@ -176,7 +176,7 @@ static bool store_setting(struct parser *parser, enum flowring_option_scope scop
     return true;
 }
 
-static bool store(struct parser *parser, const struct row *row, const char *text) {
+static bool store(struct parser *parser, const struct flag_row *row, const char *text) {
     const struct flag *flag = &row->flag;
 
     if (*text == '\0')
@@ -275,7 +275,7 @@ static bool refuse_unknown(struct parser *parser, const char *word, const char *
     return REFUSE(parser, "unknown option %.*s; did you mean --%s?", length, word, suggestion.best);
 }
 
-static bool store_given(struct parser *parser, const struct row *row, const char *text) {
+static bool store_given(struct parser *parser, const struct flag_row *row, const char *text) {
     settings_set(&parser->arguments->given, row->flag.name, text);
     return store(parser, row, text);
 }
@@ -288,7 +288,7 @@ static bool parse_option(struct parser *parser, char ***words) {
     char name[64];
 
     snprintf(name, sizeof name, "%.*s", (int)strcspn(start, "="), start);
-    const struct row *row = start == word + 2 ? find_row(parser, name) : NULL;
+    const struct flag_row *row = start == word + 2 ? find_row(parser, name) : NULL;
     if (row == NULL)
         return refuse_unknown(parser, word, name);
     if (equals != NULL)
@@ -307,7 +307,7 @@ static bool parse_words(struct parser *parser, char **words) {
     bool options_ended = false;
 
     for (size_t index = 0; index < parser->row_count; index++) {
-        const struct row *row = &parser->rows[index];
+        const struct flag_row *row = &parser->rows[index];
         const char *preset = row->borrowed != NULL ? row->borrowed->preset : row->flag.preset;
         if (preset != NULL && !store(parser, row, preset))
             return false;
@@ -359,7 +359,7 @@ bool flags_set(const struct command_syntax *syntax, void *config, struct argumen
     struct parser parser = {.syntax = syntax, .config = config, .arguments = arguments};
 
     gather_rows(&parser);
-    const struct row *row = find_row(&parser, name);
+    const struct flag_row *row = find_row(&parser, name);
     bool stored = row != NULL ? store(&parser, row, text) : refuse_unknown(&parser, name, name);
     *error = parser.error;
     return stored;

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const struct command {
+static const struct subcommand {
     const char *name;
     int (*main)(int argc, char **argv);
     const char *summary;
@@ -38,7 +38,7 @@ static void print_usage(FILE *stream) {
           "\n"
           "Commands:\n",
           stream);
-    for (const struct command *command = commands; command->name != NULL; command++)
+    for (const struct subcommand *command = commands; command->name != NULL; command++)
         fprintf(stream, "  %-9s%s\n", command->name, command->summary);
     fputs("\n'flowring COMMAND --help' lists a command's options, and 'flowring --version' gives the "
           "release.\n",
@@ -48,7 +48,7 @@ static void print_usage(FILE *stream) {
 static int run_command(int argc, char **argv) {
     struct suggestion suggestion = {.typed = argv[0]};
 
-    for (const struct command *command = commands; command->name != NULL; command++) {
+    for (const struct subcommand *command = commands; command->name != NULL; command++) {
         if (strcmp(command->name, argv[0]) == 0)
             return command->main(argc, argv);
         suggestion_consider(&suggestion, command->name);

@@ -8,129 +8,130 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define OPERATOR_RESPITE_NS (10 * SECOND_NS)
+#define OPERATOR_GRACE_NS (10 * SECOND_NS)
 
-enum { STRANGERS_MAX = 128, PAUSE_US_PER_LEAVER = 500 };
+enum { UNKNOWN_CLIENTS_MAX = 128, PAUSE_US_PER_LEAVING = 500 };
 
-/* A pace is the bytes that have come, halved every second. */
+/* A rate is the bytes that have come, halved every second. */
 enum {
-    STARTING_PACE = 256,          /* So that one who has only just begun does not pass for the slowest. */
-    SAFE_PACE = 64 * 1024,        /* Such a one is not slow, and a newcomer is turned away instead. */
-    PACE_MAX = 4 * SAFE_PACE - 1, /* So that no burst buys more than two seconds. */
+    STARTING_RATE = 256,          /* So that one who has only just begun does not pass for the slowest. */
+    SAFE_RATE = 64 * 1024,        /* Such a one is not slow, and a newcomer is turned away instead. */
+    RATE_MAX = 4 * SAFE_RATE - 1, /* So that no burst buys more than two seconds. */
 };
 
-struct visitor {
-    TAILQ_ENTRY(visitor) link;
-    struct lobby *lobby;
+struct port_client {
+    TAILQ_ENTRY(client) link;
+    struct admission *admission;
     int fd;
     struct in6_addr host;
-    enum standing standing;
-    uint64_t pace;
-    uint64_t pace_second;
+    enum client_kind kind;
+    uint64_t rate;
+    uint64_t rate_second;
     uint64_t safe_until_ns;
     uint64_t privileged_until_ns;
 };
 
 static atomic_int input_count;
 
-void lobby_count_input(int change) {
+void admission_count_input(int change) {
     atomic_fetch_add(&input_count, change);
 }
 
 /* The journal cannot do without descriptors, so the web port gets a quarter at most, and the inputs another.
  */
-static unsigned half_of_places(const struct lobby *lobby) {
-    int sharer_count = lobby->is_input ? atomic_load(&input_count) : 1;
+static unsigned half_of_places(const struct admission *admission) {
+    int sharer_count = admission->is_input ? atomic_load(&input_count) : 1;
     struct rlimit descriptors;
 
     if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0)
-        return STRANGERS_MAX;
+        return UNKNOWN_CLIENTS_MAX;
     rlim_t share = descriptors.rlim_cur / 8 / (rlim_t)MAX(sharer_count, 1);
-    return (unsigned)MAX(MIN(share, STRANGERS_MAX), 1);
+    return (unsigned)MAX(MIN(share, UNKNOWN_CLIENTS_MAX), 1);
 }
 
-void lobby_init(struct lobby *lobby, bool is_input) {
-    *lobby = (struct lobby){.lock = PTHREAD_MUTEX_INITIALIZER, .is_input = is_input};
-    TAILQ_INIT(&lobby->visitors);
+void admission_init(struct admission *admission, bool is_input) {
+    *admission = (struct admission){.lock = PTHREAD_MUTEX_INITIALIZER, .is_input = is_input};
+    TAILQ_INIT(&admission->clients);
 }
 
 /* ---- With the lock ---- */
 
-static unsigned staying_count(const struct lobby *lobby) {
-    return lobby->counts[STRANGER] + lobby->counts[SENDER] + lobby->counts[OPERATOR];
+static unsigned staying_count(const struct admission *admission) {
+    return admission->counts[CLIENT_UNKNOWN] + admission->counts[CLIENT_SENDER] +
+           admission->counts[CLIENT_OPERATOR];
 }
 
-static void set_standing(struct visitor *visitor, enum standing standing) {
-    visitor->lobby->counts[visitor->standing]--;
-    visitor->lobby->counts[visitor->standing = standing]++;
+static void set_kind(struct port_client *client, enum client_kind kind) {
+    client->admission->counts[client->kind]--;
+    client->admission->counts[client->kind = kind]++;
 }
 
-static void hang_up(struct visitor *visitor) {
-    set_standing(visitor, LEAVING);
-    (void)shutdown(visitor->fd, SHUT_RDWR); /* It fails only if the other end has hung up first. */
+static void hang_up(struct port_client *client) {
+    set_kind(client, CLIENT_LEAVING);
+    (void)shutdown(client->fd, SHUT_RDWR); /* It fails only if the other end has hung up first. */
 }
 
-static uint64_t pace_at(struct visitor *visitor, uint64_t now_ns) {
+static uint64_t rate_at(struct port_client *client, uint64_t now_ns) {
     uint64_t second = now_ns / SECOND_NS;
 
-    visitor->pace >>= MIN(second - visitor->pace_second, 63);
-    visitor->pace_second = second;
-    return visitor->pace;
+    client->rate >>= MIN(second - client->rate_second, 63);
+    client->rate_second = second;
+    return client->rate;
 }
 
-static bool is_neighbour(const struct visitor *one, const struct visitor *other) {
+static bool is_same_host(const struct port_client *one, const struct port_client *other) {
     return IN6_ARE_ADDR_EQUAL(&one->host, &other->host);
 }
 
-static bool may_give_way(struct visitor *visitor, uint64_t now_ns) {
-    return visitor->standing == STRANGER ||
-           (now_ns >= MAX(visitor->safe_until_ns, visitor->privileged_until_ns) &&
-            pace_at(visitor, now_ns) < SAFE_PACE);
+static bool may_give_way(struct port_client *client, uint64_t now_ns) {
+    return client->kind == CLIENT_UNKNOWN ||
+           (now_ns >= MAX(client->safe_until_ns, client->privileged_until_ns) &&
+            rate_at(client, now_ns) < SAFE_RATE);
 }
 
 /*
- * The slowest of that standing who may give way, and of equals the oldest, or NULL. A host with most of them
+ * The slowest of that kind who may give way, and of equals the oldest, or NULL. A host with most of them
  * displaces its own, so however fast it calls, others keep their places.
  */
-static struct visitor *find_slowest(const struct visitor *newcomer, enum standing standing) {
-    struct lobby *lobby = newcomer->lobby;
+static struct port_client *find_slowest(const struct port_client *newcomer, enum client_kind kind) {
+    struct admission *admission = newcomer->admission;
     uint64_t now_ns = monotonic_ns();
-    struct visitor *slowest = NULL;
-    struct visitor *visitor;
-    unsigned neighbour_count = 0;
+    struct port_client *slowest = NULL;
+    struct port_client *client;
+    unsigned same_host_count = 0;
 
-    TAILQ_FOREACH(visitor, &lobby->visitors, link)
-    neighbour_count += visitor->standing == standing && is_neighbour(visitor, newcomer);
-    bool is_crowding = neighbour_count > lobby->counts[standing] / 2;
-    TAILQ_FOREACH(visitor, &lobby->visitors, link)
-    if (visitor->standing == standing && (!is_crowding || is_neighbour(visitor, newcomer)) &&
-        may_give_way(visitor, now_ns) && (slowest == NULL || visitor->pace < slowest->pace))
-        slowest = visitor;
+    TAILQ_FOREACH(client, &admission->clients, link)
+    same_host_count += client->kind == kind && is_same_host(client, newcomer);
+    bool is_crowding = same_host_count > admission->counts[kind] / 2;
+    TAILQ_FOREACH(client, &admission->clients, link)
+    if (client->kind == kind && (!is_crowding || is_same_host(client, newcomer)) &&
+        may_give_way(client, now_ns) && (slowest == NULL || client->rate < slowest->rate))
+        slowest = client;
     return slowest;
 }
 
-/* The newcomer is a stranger, so there is always one to give way. */
-static void make_room(const struct visitor *newcomer, unsigned half) {
-    const struct lobby *lobby = newcomer->lobby;
-    struct visitor *slowest = NULL;
+/* The newcomer is an unknown client, so there is always one to give way. */
+static void make_room(const struct port_client *newcomer, unsigned half) {
+    const struct admission *admission = newcomer->admission;
+    struct port_client *slowest = NULL;
 
-    if (lobby->counts[STRANGER] <= half) {
-        if (staying_count(lobby) <= 2 * half)
+    if (admission->counts[CLIENT_UNKNOWN] <= half) {
+        if (staying_count(admission) <= 2 * half)
             return;
-        if ((slowest = find_slowest(newcomer, SENDER)) == NULL)
-            slowest = find_slowest(newcomer, OPERATOR);
+        if ((slowest = find_slowest(newcomer, CLIENT_SENDER)) == NULL)
+            slowest = find_slowest(newcomer, CLIENT_OPERATOR);
     }
-    hang_up(slowest != NULL ? slowest : find_slowest(newcomer, STRANGER));
+    hang_up(slowest != NULL ? slowest : find_slowest(newcomer, CLIENT_UNKNOWN));
 }
 
 /* ---- The calls ---- */
 
-bool lobby_has_room(struct lobby *lobby) {
-    unsigned half = half_of_places(lobby);
+bool admission_has_room(struct admission *admission) {
+    unsigned half = half_of_places(admission);
 
-    pthread_mutex_lock(&lobby->lock);
-    bool has_room = staying_count(lobby) + lobby->counts[LEAVING] <= 2 * half + half / 4;
-    pthread_mutex_unlock(&lobby->lock);
+    pthread_mutex_lock(&admission->lock);
+    bool has_room = staying_count(admission) + admission->counts[CLIENT_LEAVING] <= 2 * half + half / 4;
+    pthread_mutex_unlock(&admission->lock);
     return has_room;
 }
 
@@ -141,72 +142,74 @@ static struct in6_addr host_of(const void *address) {
                                      : ((const struct sockaddr_in6 *)address)->sin6_addr;
 }
 
-struct visitor *lobby_enter(struct lobby *lobby, int fd, const struct sockaddr *address) {
-    struct visitor *visitor = malloc(sizeof *visitor);
-    unsigned half = half_of_places(lobby);
+struct port_client *admission_enter(struct admission *admission, int fd, const struct sockaddr *address) {
+    struct port_client *client = malloc(sizeof *client);
+    unsigned half = half_of_places(admission);
 
-    if (visitor == NULL)
+    if (client == NULL)
         return NULL;
-    *visitor = (struct visitor){.lobby = lobby, .fd = fd, .host = host_of(address), .standing = STRANGER};
+    *client = (struct port_client){
+        .admission = admission, .fd = fd, .host = host_of(address), .kind = CLIENT_UNKNOWN};
 
-    pthread_mutex_lock(&lobby->lock);
-    unsigned lagging_count = lobby->counts[LEAVING];
-    TAILQ_INSERT_TAIL(&lobby->visitors, visitor, link);
-    lobby->counts[STRANGER]++;
-    make_room(visitor, half);
-    pthread_mutex_unlock(&lobby->lock);
+    pthread_mutex_lock(&admission->lock);
+    unsigned lagging_count = admission->counts[CLIENT_LEAVING];
+    TAILQ_INSERT_TAIL(&admission->clients, client, link);
+    admission->counts[CLIENT_UNKNOWN]++;
+    make_room(client, half);
+    pthread_mutex_unlock(&admission->lock);
 
     /* If this thread outran those that are leaving, they would fill the port. */
     if (lagging_count > 0)
-        (void)usleep(lagging_count * PAUSE_US_PER_LEAVER);
-    return visitor;
+        (void)usleep(lagging_count * PAUSE_US_PER_LEAVING);
+    return client;
 }
 
-void lobby_leave(struct visitor *visitor) {
-    struct lobby *lobby = visitor->lobby;
+void admission_leave(struct port_client *client) {
+    struct admission *admission = client->admission;
 
-    pthread_mutex_lock(&lobby->lock);
-    TAILQ_REMOVE(&lobby->visitors, visitor, link);
-    lobby->counts[visitor->standing]--;
-    pthread_mutex_unlock(&lobby->lock);
-    free(visitor);
+    pthread_mutex_lock(&admission->lock);
+    TAILQ_REMOVE(&admission->clients, client, link);
+    admission->counts[client->kind]--;
+    pthread_mutex_unlock(&admission->lock);
+    free(client);
 }
 
-void lobby_admit(struct visitor *visitor, enum standing standing) {
-    struct lobby *lobby = visitor->lobby;
+void admission_classify(struct port_client *client, enum client_kind kind) {
+    struct admission *admission = client->admission;
 
-    pthread_mutex_lock(&lobby->lock);
-    if (visitor->standing != LEAVING) {
+    pthread_mutex_lock(&admission->lock);
+    if (client->kind != CLIENT_LEAVING) {
         uint64_t now_ns = monotonic_ns();
-        uint64_t pace = pace_at(visitor, now_ns);
-        set_standing(visitor, standing);
-        visitor->pace = MAX(pace, STARTING_PACE);
-        visitor->safe_until_ns = UINT64_MAX;
-        visitor->privileged_until_ns = standing == OPERATOR ? now_ns + OPERATOR_RESPITE_NS : 0;
-        TAILQ_REMOVE(&lobby->visitors, visitor, link);
-        TAILQ_INSERT_TAIL(&lobby->visitors, visitor, link);
-        if (standing == SENDER && !lobby->is_input && lobby->counts[SENDER] > half_of_places(lobby)) {
-            struct visitor *slowest = find_slowest(visitor, SENDER);
-            hang_up(slowest != NULL ? slowest : visitor);
+        uint64_t rate = rate_at(client, now_ns);
+        set_kind(client, kind);
+        client->rate = MAX(rate, STARTING_RATE);
+        client->safe_until_ns = UINT64_MAX;
+        client->privileged_until_ns = kind == CLIENT_OPERATOR ? now_ns + OPERATOR_GRACE_NS : 0;
+        TAILQ_REMOVE(&admission->clients, client, link);
+        TAILQ_INSERT_TAIL(&admission->clients, client, link);
+        if (kind == CLIENT_SENDER && !admission->is_input &&
+            admission->counts[CLIENT_SENDER] > half_of_places(admission)) {
+            struct port_client *slowest = find_slowest(client, CLIENT_SENDER);
+            hang_up(slowest != NULL ? slowest : client);
         }
     }
-    pthread_mutex_unlock(&lobby->lock);
+    pthread_mutex_unlock(&admission->lock);
 }
 
-bool lobby_attend(struct visitor *visitor) {
-    pthread_mutex_lock(&visitor->lobby->lock);
-    visitor->safe_until_ns = UINT64_MAX;
-    bool stays = visitor->standing != LEAVING;
-    pthread_mutex_unlock(&visitor->lobby->lock);
+bool admission_begin_work(struct port_client *client) {
+    pthread_mutex_lock(&client->admission->lock);
+    client->safe_until_ns = UINT64_MAX;
+    bool stays = client->kind != CLIENT_LEAVING;
+    pthread_mutex_unlock(&client->admission->lock);
     return stays;
 }
 
-void lobby_await(struct visitor *visitor, size_t size, uint64_t respite_ns) {
-    pthread_mutex_lock(&visitor->lobby->lock);
+void admission_begin_wait(struct port_client *client, size_t size, uint64_t grace_ns) {
+    pthread_mutex_lock(&client->admission->lock);
     uint64_t now_ns = monotonic_ns();
-    visitor->safe_until_ns = now_ns + respite_ns;
-    uint64_t pace = pace_at(visitor, now_ns) + size;
-    if (visitor->standing != STRANGER)
-        visitor->pace = MIN(pace, PACE_MAX);
-    pthread_mutex_unlock(&visitor->lobby->lock);
+    client->safe_until_ns = now_ns + grace_ns;
+    uint64_t rate = rate_at(client, now_ns) + size;
+    if (client->kind != CLIENT_UNKNOWN)
+        client->rate = MIN(rate, RATE_MAX);
+    pthread_mutex_unlock(&client->admission->lock);
 }

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 /* An answer goes out at once unless its client has stopped reading. */
-#define ANSWER_RESPITE_NS SECOND_NS
+#define ANSWER_GRACE_NS SECOND_NS
 
 enum {
     IDLE_SECONDS = 60, /* NiFi's clients allow themselves 30, and reuse a connection that long untested. */
@@ -28,12 +28,12 @@ enum {
 struct http_server {
     struct http_config config;
     struct MHD_Daemon *daemon;
-    struct lobby lobby;
+    struct admission admission;
     atomic_bool is_stopping;
     atomic_uint answering_count;
 };
 
-struct exchange {
+struct http_exchange {
     const struct http_config *config; /* The server's, or its guest's. */
     struct http_request request;
     struct http_reply refusal; /* It waits for the end of the body. */
@@ -53,38 +53,39 @@ bool http_client_asks_first(const struct http_request *request) {
     return http_header(request, MHD_HTTP_HEADER_EXPECT) != NULL;
 }
 
-/* ---- The lobby ---------------------------------------------------------------------------------- */
+/* ---- Admission ---------------------------------------------------------------------------------- */
 
-static enum MHD_Result has_room(void *lobby, const struct sockaddr *address, socklen_t address_size) {
+static enum MHD_Result has_room(void *admission, const struct sockaddr *address, socklen_t address_size) {
     (void)address, (void)address_size;
-    return lobby_has_room(lobby) ? MHD_YES : MHD_NO;
+    return admission_has_room(admission) ? MHD_YES : MHD_NO;
 }
 
 /* The descriptor is closed only after the second notice. */
-static void notice_connection(void *lobby, struct MHD_Connection *connection, void **visitor,
+static void notice_connection(void *admission, struct MHD_Connection *connection, void **client,
                               enum MHD_ConnectionNotificationCode event) {
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
         int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-        *visitor = lobby_enter(
-            lobby, fd, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
-        if (*visitor == NULL)
+        *client = admission_enter(
+            admission, fd,
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
+        if (*client == NULL)
             (void)shutdown(fd, SHUT_RDWR); /* It fails only if the other end has hung up first. */
-    } else if (*visitor != NULL) {
-        lobby_leave(*visitor);
+    } else if (*client != NULL) {
+        admission_leave(*client);
     }
 }
 
 /* NULL if there was no memory for it, and then it gets no further than serve(). */
-static struct visitor *visitor_of(struct MHD_Connection *connection) {
+static struct port_client *client_of(struct MHD_Connection *connection) {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
 void http_admit(const struct http_request *request) {
-    lobby_admit(visitor_of(request->connection), SENDER);
+    admission_classify(client_of(request->connection), CLIENT_SENDER);
 }
 
 void http_admit_operator(const struct http_request *request) {
-    lobby_admit(visitor_of(request->connection), OPERATOR);
+    admission_classify(client_of(request->connection), CLIENT_OPERATOR);
 }
 
 /* ---- Who is asking ------------------------------------------------------------------------------ */
@@ -120,7 +121,7 @@ static bool is_from_a_page(const struct http_request *request) {
 
 /* ---- Requests ----------------------------------------------------------------------------------- */
 
-static struct http_reply read_head(const struct http_config *config, struct exchange *exchange) {
+static struct http_reply read_head(const struct http_config *config, struct http_exchange *exchange) {
     struct http_request *request = &exchange->request;
 
     if (config->gate.authorities != NULL) {
@@ -141,7 +142,7 @@ static struct http_reply read_head(const struct http_config *config, struct exch
     return HTTP_GO_ON;
 }
 
-static bool read_piece(const struct http_config *config, struct exchange *exchange,
+static bool read_piece(const struct http_config *config, struct http_exchange *exchange,
                        struct flowring_slice piece) {
     if (exchange->refusal.status == 0)
         exchange->refusal = config->handler->read_piece(&exchange->request, piece);
@@ -150,7 +151,7 @@ static bool read_piece(const struct http_config *config, struct exchange *exchan
     return config->hears_out_refused || exchange->dropped_size <= DROPPED_BYTES_MAX;
 }
 
-static struct http_reply answer(struct http_server *server, struct exchange *exchange) {
+static struct http_reply answer(struct http_server *server, struct http_exchange *exchange) {
     struct http_reply refusal = exchange->refusal;
 
     exchange->refusal = HTTP_GO_ON;
@@ -196,15 +197,15 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
                              const char *method, const char *version, const char *piece, size_t *piece_size,
                              void **state) {
     struct http_server *server = context;
-    struct exchange *exchange = *state;
+    struct http_exchange *exchange = *state;
     const struct http_config *config = exchange != NULL ? exchange->config : config_for(server, path);
-    struct visitor *visitor = visitor_of(connection);
+    struct port_client *client = client_of(connection);
     size_t size = *piece_size;
     bool goes_on;
 
     (void)version;
     /* The time that a handler takes is not the client's silence. */
-    if (visitor == NULL || !lobby_attend(visitor) || !set_timeout(connection, 0))
+    if (client == NULL || !admission_begin_work(client) || !set_timeout(connection, 0))
         return MHD_NO;
     if (exchange == NULL) {
         if ((*state = exchange = calloc(1, sizeof *exchange + config->handler->call_size)) == NULL)
@@ -221,14 +222,14 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
     } else {
         goes_on = send_reply(connection, answer(server, exchange));
     }
-    lobby_await(visitor, size, exchange->is_answering ? ANSWER_RESPITE_NS : 0);
+    admission_begin_wait(client, size, exchange->is_answering ? ANSWER_GRACE_NS : 0);
     return goes_on && set_timeout(connection, exchange->idle_seconds) ? MHD_YES : MHD_NO;
 }
 
 static void forget(void *context, struct MHD_Connection *connection, void **state,
                    enum MHD_RequestTerminationCode reason) {
     struct http_server *server = context;
-    struct exchange *exchange = *state;
+    struct http_exchange *exchange = *state;
 
     (void)reason;
     if (exchange == NULL)
@@ -239,7 +240,7 @@ static void forget(void *context, struct MHD_Connection *connection, void **stat
         MHD_destroy_response(exchange->refusal.response);
     if (exchange->is_answering) {
         atomic_fetch_sub(&server->answering_count, 1);
-        lobby_await(visitor_of(connection), 0, 0);
+        admission_begin_wait(client_of(connection), 0, 0);
     }
     free(exchange);
     *state = NULL;
@@ -260,7 +261,7 @@ __attribute__((format(printf, 2, 0))) static void log_for_daemon(void *context, 
 /* The daemon owns the listener once it has started. */
 static struct MHD_Daemon *start_daemon(struct http_server *server, int listener) {
     const struct gate *gate = &server->config.gate;
-    const struct identity *identity = gate->identity;
+    const struct tls_identity *identity = gate->identity;
     const char *authorities =
         (server->config.guest != NULL ? &server->config.guest->gate : gate)->authorities;
     struct MHD_OptionItem https[] = {
@@ -279,12 +280,12 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
     /* clang-format off */
     struct MHD_Daemon *daemon = MHD_start_daemon(
         flags | MHD_USE_ERROR_LOG | (identity != NULL ? MHD_USE_TLS : 0), 0,
-        has_room, &server->lobby, serve, server,
+        has_room, &server->admission, serve, server,
         MHD_OPTION_EXTERNAL_LOGGER, log_for_daemon, server, /* First, or it would print what it finds in the others. */
         MHD_OPTION_ARRAY, https,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_NOTIFY_COMPLETED, forget, server,
-        MHD_OPTION_NOTIFY_CONNECTION, notice_connection, &server->lobby,
+        MHD_OPTION_NOTIFY_CONNECTION, notice_connection, &server->admission,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEAD_BYTES_MAX,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
         MHD_OPTION_END);
@@ -301,12 +302,12 @@ struct http_server *http_start(const struct http_config *config, struct failure 
         return NULL;
     }
     server->config = *config;
-    lobby_init(&server->lobby, config->is_input);
+    admission_init(&server->admission, config->is_input);
 
     /* The socket is ours to make, since libmicrohttpd would not say why it could not. */
     int listener = address_listen(&server->config.address, failure);
     if (listener >= 0 && (server->daemon = start_daemon(server, listener)) != NULL) {
-        lobby_count_input(config->is_input);
+        admission_count_input(config->is_input);
         return server;
     }
     close_fd(&listener);
@@ -329,6 +330,6 @@ void http_stop(struct http_server *server) {
     while (atomic_load(&server->answering_count) > 0 && monotonic_ns() < deadline_ns)
         (void)usleep(1000); /* The loop makes up for a short sleep. */
     MHD_stop_daemon(server->daemon);
-    lobby_count_input(-server->config.is_input);
+    admission_count_input(-server->config.is_input);
     free(server);
 }

@@ -9,7 +9,7 @@
 enum { IDENTITY_FILES_MAX = 2 };
 
 /* In PEM. */
-struct identity {
+struct tls_identity {
     char *chain; /* The holder's own certificate comes first. */
     char *key;   /* Not encrypted. */
     const char
@@ -18,15 +18,15 @@ struct identity {
 
 struct network {
     const char *input_host;
-    struct identity identity; /* NULLs if the node has no certificate. */
-    char *authorities;        /* In PEM, or NULL. */
+    struct tls_identity identity; /* NULLs if the node has no certificate. */
+    char *authorities;            /* In PEM, or NULL. */
     bool allows_anonymous_senders;
 };
 
 /* What a port asks of those who connect. It borrows from the network. */
 struct gate {
-    const struct identity *identity; /* NULL for clear text. */
-    const char *authorities;         /* One must have signed the client's certificate. NULL lets anyone in. */
+    const struct tls_identity *identity; /* NULL for clear text. */
+    const char *authorities; /* One must have signed the client's certificate. NULL lets anyone in. */
 };
 
 enum gate_wish {

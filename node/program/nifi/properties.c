@@ -16,7 +16,7 @@ enum { PROPERTIES_MAX = 5000 };
 
 enum { HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00, SURROGATE_MASK = 0xfc00 };
 
-struct reader {
+struct properties_reader {
     const char *path;
     const char *key_prefix;
     const char *at;
@@ -95,7 +95,7 @@ static bool is_comment(const char *line) {
 }
 
 /* Copies the next line, and those that continue it, to `line`. Returns the end of the copy. */
-static char *take_line(struct reader *reader, char *line) {
+static char *take_line(struct properties_reader *reader, char *line) {
     bool may_continue = !is_comment(reader->at);
     char *out = line;
 
@@ -193,7 +193,7 @@ static char *trim(char *text) {
     return text;
 }
 
-static bool split(const struct reader *reader, char *line, struct property *property) {
+static bool split(const struct properties_reader *reader, char *line, struct property *property) {
     char *key_end = line;
     while (*key_end != '\0' && strchr("=:" BLANKS, *key_end) == NULL)
         key_end += key_end[0] == '\\' && key_end[1] != '\0' ? 2 : 1;
@@ -222,7 +222,7 @@ static bool split(const struct reader *reader, char *line, struct property *prop
     return true;
 }
 
-static bool parse(struct properties *properties, struct reader *reader, size_t size) {
+static bool parse(struct properties *properties, struct properties_reader *reader, size_t size) {
     char *line = properties->strings = calloc(2 * size + 1, 1); /* At worst every byte doubles. */
     properties->items = calloc(PROPERTIES_MAX, sizeof *properties->items);
     if (line == NULL || properties->items == NULL)
@@ -257,9 +257,10 @@ bool properties_read(struct properties *properties, const char *path, const char
     *properties = (struct properties){0};
     if (text == NULL)
         return false;
-    bool parsed = strlen(text) == size
-                      ? parse(properties, &(struct reader){path, key_prefix, text, 1, failure}, size)
-                      : fail(failure, "%s is not plain text, and may be UTF-16; save it as UTF-8", path);
+    bool parsed =
+        strlen(text) == size
+            ? parse(properties, &(struct properties_reader){path, key_prefix, text, 1, failure}, size)
+            : fail(failure, "%s is not plain text, and may be UTF-16; save it as UTF-8", path);
     free(text);
     return parsed;
 }

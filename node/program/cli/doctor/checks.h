@@ -12,8 +12,8 @@ enum verdict {
     VERDICT_COUNT,
 };
 
-struct checkup {
-    const struct plan *plan;
+struct doctor {
+    const struct node_plan *plan;
     bool node_runs;    /* On this data directory, so its ports are rightly taken. */
     const char *check; /* The name of the one under way. */
     json_t *findings;  /* For --json. NULL without memory. */
@@ -21,16 +21,16 @@ struct checkup {
 };
 
 /* Any finding but an OK reads "cause; remedy". */
-PRINTF_LIKE(3) void find(struct checkup *checkup, enum verdict verdict, const char *format, ...);
+PRINTF_LIKE(3) void report(struct doctor *doctor, enum verdict verdict, const char *format, ...);
 
-static inline const char *checkup_setting(const struct checkup *checkup, const char *name) {
-    return settings_get(&checkup->plan->arguments.node, name);
+static inline const char *doctor_setting(const struct doctor *doctor, const char *name) {
+    return settings_get(&doctor->plan->arguments.node, name);
 }
 
 /* Whether it is one of "these|words". */
-bool checkup_setting_is(const struct checkup *checkup, const char *name, const char *words);
+bool doctor_setting_is(const struct doctor *doctor, const char *name, const char *words);
 
-typedef void check(struct checkup *checkup);
+typedef void check(struct doctor *doctor);
 
 /* system.c */
 check check_kernel, check_lockable_memory, check_descriptors;

@@ -9,12 +9,12 @@
 
 static const char *const VERDICT_NAMES[VERDICT_COUNT] = {"ok", "warning", "failure"};
 
-static void check_settings(struct checkup *checkup) {
-    const struct conf *conf = &checkup->plan->conf;
+static void check_settings(struct doctor *doctor) {
+    const struct conf *conf = &doctor->plan->conf;
 
     for (const struct conf_entry *entry = conf->entries; entry < conf->entries + conf->count; entry++)
         if (entry->kind == CONF_WARNING)
-            find(checkup, VERDICT_WARNING, "%s", entry->value);
+            report(doctor, VERDICT_WARNING, "%s", entry->value);
 }
 
 /* One that does not apply to these settings finds nothing. */
@@ -37,27 +37,27 @@ static const struct {
     {"zookeeper", check_zookeeper},
 };
 
-void find(struct checkup *checkup, enum verdict verdict, const char *format, ...) {
+void report(struct doctor *doctor, enum verdict verdict, const char *format, ...) {
     char message[FAILURE_BYTES_MAX];
 
     FORMAT_ARGUMENTS(message, format);
-    checkup->counts[verdict]++;
-    if (checkup->plan->options.json)
-        checkup->findings =
-            list_with(checkup->findings, json_pack("{ss ss so}", "check", checkup->check, "verdict",
-                                                   VERDICT_NAMES[verdict], "message", text_to_json(message)));
+    doctor->counts[verdict]++;
+    if (doctor->plan->options.json)
+        doctor->findings =
+            list_with(doctor->findings, json_pack("{ss ss so}", "check", doctor->check, "verdict",
+                                                  VERDICT_NAMES[verdict], "message", text_to_json(message)));
     else
-        print_line(stdout, "%-7s  %-15s  %s", VERDICT_NAMES[verdict], checkup->check, message);
+        print_line(stdout, "%-7s  %-15s  %s", VERDICT_NAMES[verdict], doctor->check, message);
 }
 
 /* The library has checked the value, and takes it in any letter case and between blanks. */
-bool checkup_setting_is(const struct checkup *checkup, const char *name, const char *words) {
-    return word_index(slice_trim(flowring_text(checkup_setting(checkup, name))), words) >= 0;
+bool doctor_setting_is(const struct doctor *doctor, const char *name, const char *words) {
+    return word_index(slice_trim(flowring_text(doctor_setting(doctor, name))), words) >= 0;
 }
 
-static void print_summary(const struct checkup *checkup) {
-    unsigned failures = checkup->counts[VERDICT_FAILURE];
-    unsigned warnings = checkup->counts[VERDICT_WARNING];
+static void print_summary(const struct doctor *doctor) {
+    unsigned failures = doctor->counts[VERDICT_FAILURE];
+    unsigned warnings = doctor->counts[VERDICT_WARNING];
 
     if (failures > 0)
         printf("\n%u failure%s would stop a node with these settings.\n", failures, failures == 1 ? "" : "s");
@@ -69,30 +69,30 @@ static void print_summary(const struct checkup *checkup) {
 }
 
 static bool print_json(json_t *value) {
-    struct job job = {0};
+    struct command_job job = {0};
 
     if (!job_print_json(&job, value))
         complain("%s", job.failure.message);
     return !has_failed(&job.failure);
 }
 
-static bool examine(const struct plan *plan) {
-    struct checkup checkup = {.plan = plan, .findings = plan->options.json ? json_array() : NULL};
+static bool examine(const struct node_plan *plan) {
+    struct doctor doctor = {.plan = plan, .findings = plan->options.json ? json_array() : NULL};
 
-    checkup.node_runs = data_dir_is_in_use(checkup_setting(&checkup, "data-dir"));
+    doctor.node_runs = data_dir_is_in_use(doctor_setting(&doctor, "data-dir"));
     for (size_t index = 0; index < COUNT_OF(CHECKS); index++) {
-        checkup.check = CHECKS[index].name;
-        CHECKS[index].run(&checkup);
+        doctor.check = CHECKS[index].name;
+        CHECKS[index].run(&doctor);
     }
-    bool is_fit = checkup.counts[VERDICT_FAILURE] == 0;
+    bool is_fit = doctor.counts[VERDICT_FAILURE] == 0;
     if (plan->options.json)
-        return print_json(json_pack("{sb so}", "ok", is_fit, "findings", checkup.findings)) && is_fit;
-    print_summary(&checkup);
+        return print_json(json_pack("{sb so}", "ok", is_fit, "findings", doctor.findings)) && is_fit;
+    print_summary(&doctor);
     return is_fit;
 }
 
 int doctor_main(int argc, char **argv) {
-    struct plan plan = {.syntax = doctor_syntax()};
+    struct node_plan plan = {.syntax = doctor_syntax()};
     int exit_status;
 
     if (plan_make(&plan, argc, argv, &exit_status))

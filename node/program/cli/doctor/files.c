@@ -66,38 +66,38 @@ bool data_dir_is_in_use(const char *path) {
     return is_locked(path, ".") || is_locked(path, "lock");
 }
 
-static void check_directory(struct checkup *checkup, const char *option) {
-    const char *path = checkup_setting(checkup, option);
+static void check_directory(struct doctor *doctor, const char *option) {
+    const char *path = doctor_setting(doctor, option);
     struct place place = place_of(path);
 
     if (place.obstacle != 0)
-        find(checkup, VERDICT_FAILURE,
-             "cannot write to %s: %s; make it a directory of the node's user, or choose another --%s", path,
-             strerror(place.obstacle), option);
+        report(doctor, VERDICT_FAILURE,
+               "cannot write to %s: %s; make it a directory of the node's user, or choose another --%s", path,
+               strerror(place.obstacle), option);
     else
-        find(checkup, VERDICT_OK, "%s can be %s", path, place.is_exact ? "written" : "created");
+        report(doctor, VERDICT_OK, "%s can be %s", path, place.is_exact ? "written" : "created");
 }
 
-void check_data_dir(struct checkup *checkup) {
-    if (checkup->node_runs)
-        find(checkup, VERDICT_OK, "a node is running from %s", checkup_setting(checkup, "data-dir"));
-    check_directory(checkup, "data-dir");
+void check_data_dir(struct doctor *doctor) {
+    if (doctor->node_runs)
+        report(doctor, VERDICT_OK, "a node is running from %s", doctor_setting(doctor, "data-dir"));
+    check_directory(doctor, "data-dir");
 }
 
-void check_cluster_dir(struct checkup *checkup) {
-    if (checkup_setting(checkup, "cluster-dir") != NULL)
-        check_directory(checkup, "cluster-dir");
+void check_cluster_dir(struct doctor *doctor) {
+    if (doctor_setting(doctor, "cluster-dir") != NULL)
+        check_directory(doctor, "cluster-dir");
 }
 
 /* Returns false if there is to be no journal, or if check_data_dir() has found that there cannot be one. */
-static bool find_journal_disk(struct checkup *checkup, struct place *place, struct statfs *disk) {
-    *place = place_of(checkup_setting(checkup, "data-dir"));
-    if (place->obstacle != 0 || checkup_setting_is(checkup, "durability", "memory"))
+static bool find_journal_disk(struct doctor *doctor, struct place *place, struct statfs *disk) {
+    *place = place_of(doctor_setting(doctor, "data-dir"));
+    if (place->obstacle != 0 || doctor_setting_is(doctor, "durability", "memory"))
         return false;
     if (statfs(place->path, disk) == 0)
         return true;
-    find(checkup, VERDICT_WARNING, "cannot examine the disk under %s: %s; check that it is mounted",
-         place->path, strerror(errno));
+    report(doctor, VERDICT_WARNING, "cannot examine the disk under %s: %s; check that it is mounted",
+           place->path, strerror(errno));
     return false;
 }
 
@@ -105,29 +105,29 @@ static bool has_store(const char *data_dir) {
     return offload_check_store(data_dir, &(struct failure){""});
 }
 
-void check_disk_space(struct checkup *checkup) {
-    const char *data_dir = checkup_setting(checkup, "data-dir");
+void check_disk_space(struct doctor *doctor) {
+    const char *data_dir = doctor_setting(doctor, "data-dir");
     uint64_t segment_bytes;
     struct statfs disk;
     struct place place;
 
-    if (!find_journal_disk(checkup, &place, &disk) ||
-        flowring_parse_size(checkup_setting(checkup, "segment-bytes"), &segment_bytes, NULL) != FLOWRING_OK)
+    if (!find_journal_disk(doctor, &place, &disk) ||
+        flowring_parse_size(doctor_setting(doctor, "segment-bytes"), &segment_bytes, NULL) != FLOWRING_OK)
         return;
     uint64_t free_bytes = disk.f_bavail * (uint64_t)disk.f_frsize;
 
     /* A journal that exists has its room already, and a node starts on it to work it off. */
     if (free_bytes < 2 * segment_bytes && !has_store(data_dir))
-        find(checkup, VERDICT_FAILURE,
-             "%s is free under %s, and a new journal takes %s; free some space, or lower --segment-bytes",
-             format_bytes(free_bytes).text, data_dir, format_bytes(2 * segment_bytes).text);
+        report(doctor, VERDICT_FAILURE,
+               "%s is free under %s, and a new journal takes %s; free some space, or lower --segment-bytes",
+               format_bytes(free_bytes).text, data_dir, format_bytes(2 * segment_bytes).text);
     else if (free_bytes < FREE_BYTES_ADVISED)
-        find(checkup, VERDICT_WARNING,
-             "only %s is free under %s, so the disk may fill before a queue does; free %s, or lower the "
-             "queues' max-bytes",
-             format_bytes(free_bytes).text, data_dir, format_bytes(FREE_BYTES_ADVISED).text);
+        report(doctor, VERDICT_WARNING,
+               "only %s is free under %s, so the disk may fill before a queue does; free %s, or lower the "
+               "queues' max-bytes",
+               format_bytes(free_bytes).text, data_dir, format_bytes(FREE_BYTES_ADVISED).text);
     else
-        find(checkup, VERDICT_OK, "%s is free under %s", format_bytes(free_bytes).text, data_dir);
+        report(doctor, VERDICT_OK, "%s is free under %s", format_bytes(free_bytes).text, data_dir);
 }
 
 /* It has no name, or on a filesystem that insists, has one only for a moment. */
@@ -166,70 +166,71 @@ static bool time_syncs(int fd, uint64_t *median_ns) {
     return true;
 }
 
-void check_sync_time(struct checkup *checkup) {
+void check_sync_time(struct doctor *doctor) {
     struct statfs disk;
     struct place place;
     uint64_t median_ns;
 
-    if (!checkup_setting_is(checkup, "durability", "sync") || !find_journal_disk(checkup, &place, &disk))
+    if (!doctor_setting_is(doctor, "durability", "sync") || !find_journal_disk(doctor, &place, &disk))
         return;
     if (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC) {
-        find(checkup, VERDICT_WARNING,
-             "%s is in memory, so no sync outlasts a power loss; put the --data-dir on a disk", place.path);
+        report(doctor, VERDICT_WARNING,
+               "%s is in memory, so no sync outlasts a power loss; put the --data-dir on a disk", place.path);
         return;
     }
     int fd = open_nameless_file(place.path);
     if (fd < 0 || !time_syncs(fd, &median_ns))
-        find(checkup, VERDICT_WARNING, "cannot write and sync a file in %s: %s; check the disk", place.path,
-             strerror(errno));
+        report(doctor, VERDICT_WARNING, "cannot write and sync a file in %s: %s; check the disk", place.path,
+               strerror(errno));
     else if (median_ns > SYNC_NS_ADVISED)
-        find(checkup, VERDICT_WARNING,
-             "a sync takes %s, and every commit waits for one; put the --data-dir on a faster disk, or if a "
-             "power loss may cost data, use --durability buffered",
-             format_duration(median_ns).text);
+        report(
+            doctor, VERDICT_WARNING,
+            "a sync takes %s, and every commit waits for one; put the --data-dir on a faster disk, or if a "
+            "power loss may cost data, use --durability buffered",
+            format_duration(median_ns).text);
     else
-        find(checkup, VERDICT_OK, "a sync takes %s", format_duration(median_ns).text);
+        report(doctor, VERDICT_OK, "a sync takes %s", format_duration(median_ns).text);
     close_fd(&fd);
 }
 
-void check_secret(struct checkup *checkup) {
-    const char *path = checkup_setting(checkup, "secret-file");
+void check_secret(struct doctor *doctor) {
+    const char *path = doctor_setting(doctor, "secret-file");
     char token[FLOWRING_TOKEN_SIZE];
     struct flowring_error error;
     struct place place = place_of(path);
 
     if (flowring_secret_token(path, token, &error) == FLOWRING_OK)
-        find(checkup, VERDICT_OK, "%s holds a secret, and only its owner can read it", path);
-    else if (!place.is_exact && place.obstacle == 0 && host_is_loopback(checkup_setting(checkup, "host")))
-        find(checkup, VERDICT_OK, "there is none in %s, and a node on loopback will create one", path);
+        report(doctor, VERDICT_OK, "%s holds a secret, and only its owner can read it", path);
+    else if (!place.is_exact && place.obstacle == 0 && host_is_loopback(doctor_setting(doctor, "host")))
+        report(doctor, VERDICT_OK, "there is none in %s, and a node on loopback will create one", path);
     else
-        find(checkup, VERDICT_FAILURE, "%s", error.message);
+        report(doctor, VERDICT_FAILURE, "%s", error.message);
     explicit_bzero(token, sizeof token);
 }
 
-void check_certificate(struct checkup *checkup) {
+void check_certificate(struct doctor *doctor) {
     struct failure failure = {""};
     struct network network;
 
-    if (!plan_load_network(checkup->plan, &network, &failure))
-        find(checkup, VERDICT_FAILURE, "%s", failure.message);
+    if (!plan_load_network(doctor->plan, &network, &failure))
+        report(doctor, VERDICT_FAILURE, "%s", failure.message);
     else if (network.identity.key != NULL)
-        find(checkup, VERDICT_OK, "the certificate and its key can be loaded");
+        report(doctor, VERDICT_OK, "the certificate and its key can be loaded");
     if (network.authorities != NULL)
-        find(checkup, VERDICT_OK, "the trusted authorities can be loaded");
+        report(doctor, VERDICT_OK, "the trusted authorities can be loaded");
     plan_unload_network(&network);
 }
 
-void check_flow(struct checkup *checkup) {
-    const char *path = checkup->plan->options.flow;
+void check_flow(struct doctor *doctor) {
+    const char *path = doctor->plan->options.flow;
     struct failure failure = {""};
     struct seed seed;
 
     if (path == NULL)
         return;
     if (seed_init(&seed, path, &failure))
-        find(checkup, VERDICT_OK, "%s is a valid flow", path);
+        report(doctor, VERDICT_OK, "%s is a valid flow", path);
     else
-        find(checkup, VERDICT_FAILURE, "%s", failure.message);
+        report(doctor, VERDICT_FAILURE, "%s", failure.message);
     seed_fini(&seed);
 }

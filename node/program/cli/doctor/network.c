@@ -13,113 +13,114 @@ static uint16_t port_of(const char *text) {
     return (uint16_t)strtoul(text, NULL, 10);
 }
 
-static void check_port(struct checkup *checkup, const struct listen_address *others, size_t other_count,
+static void check_port(struct doctor *doctor, const struct listen_address *others, size_t other_count,
                        const struct listen_address *own) {
     struct failure failure = {""};
 
     for (const struct listen_address *other = others; other < others + other_count; other++) {
         if (own->port != 0 && own->port == other->port && strcmp(own->host, other->host) == 0) {
-            find(checkup, VERDICT_FAILURE, "%s and %s both want port %u; change %s", other->user, own->user,
-                 own->port, own->options);
+            report(doctor, VERDICT_FAILURE, "%s and %s both want port %u; change %s", other->user, own->user,
+                   own->port, own->options);
             return;
         }
     }
     if (address_check(*own, &failure))
-        find(checkup, VERDICT_OK, "%s can listen on %s:%u", own->user, own->host, own->port);
-    else if (errno == EADDRINUSE && checkup->node_runs)
-        find(checkup, VERDICT_OK, "%s:%u is taken, as it should be while the node runs", own->host,
-             own->port);
+        report(doctor, VERDICT_OK, "%s can listen on %s:%u", own->user, own->host, own->port);
+    else if (errno == EADDRINUSE && doctor->node_runs)
+        report(doctor, VERDICT_OK, "%s:%u is taken, as it should be while the node runs", own->host,
+               own->port);
     else
-        find(checkup, VERDICT_FAILURE, "%s%s", failure.message,
-             errno == EADDRINUSE ? " (if it is the node that you mean, give its --conf or --data-dir)" : "");
+        report(doctor, VERDICT_FAILURE, "%s%s", failure.message,
+               errno == EADDRINUSE ? " (if it is the node that you mean, give its --conf or --data-dir)"
+                                   : "");
 }
 
-static void check_gate(struct checkup *checkup, const char *name) {
+static void check_gate(struct doctor *doctor, const char *name) {
     struct failure failure = {""};
     struct network network;
     struct gate gate;
 
-    if (plan_load_network(checkup->plan, &network, &failure) &&
+    if (plan_load_network(doctor->plan, &network, &failure) &&
         !gate_choose(&network, network.input_host, GATE_ANY, &gate, &failure))
-        find(checkup, VERDICT_FAILURE, "%s would not listen: %s", name, failure.message);
+        report(doctor, VERDICT_FAILURE, "%s would not listen: %s", name, failure.message);
     plan_unload_network(&network);
 }
 
-static void check_inlet(struct checkup *checkup, const struct listen_address *others, size_t other_count) {
-    struct inlet_config config = plan_inlet(checkup->plan);
+static void check_inlet(struct doctor *doctor, const struct listen_address *others, size_t other_count) {
+    struct inlet_config config = plan_inlet(doctor->plan);
     struct failure failure = {""};
     struct network network;
 
     config.network = &network;
-    if (plan_load_network(checkup->plan, &network, &failure) && !inlet_check(&config, &failure))
-        find(checkup, VERDICT_FAILURE, "Site-to-Site would not listen: %s", failure.message);
+    if (plan_load_network(doctor->plan, &network, &failure) && !inlet_check(&config, &failure))
+        report(doctor, VERDICT_FAILURE, "Site-to-Site would not listen: %s", failure.message);
     if (config.raw_port != NO_PORT)
-        check_port(checkup, others, other_count, &INLET_RAW_ADDRESS(network.input_host, config.raw_port));
+        check_port(doctor, others, other_count, &INLET_RAW_ADDRESS(network.input_host, config.raw_port));
     if (config.http_port != NO_PORT)
-        check_port(checkup, others, other_count, &INLET_HTTP_ADDRESS(network.input_host, config.http_port));
+        check_port(doctor, others, other_count, &INLET_HTTP_ADDRESS(network.input_host, config.http_port));
     plan_unload_network(&network);
 }
 
 /* Other checks report a flow or a certificate that cannot be read. */
-static void check_inputs(struct checkup *checkup, const struct listen_address *others, size_t other_count) {
-    const struct node_options *options = &checkup->plan->options;
+static void check_inputs(struct doctor *doctor, const struct listen_address *others, size_t other_count) {
+    const struct node_options *options = &doctor->plan->options;
     struct listen_address input = {.host = options->input_host, .options = LISTEN_HTTP_ADDRESS_OPTIONS};
     struct seed seed = {0};
 
     if (options->flow != NULL && seed_init(&seed, options->flow, &(struct failure){""})) {
         for (size_t index = 0; (input.user = flow_listener(seed.flow, index, &input.port)) != NULL; index++) {
-            check_gate(checkup, input.user);
-            check_port(checkup, others, other_count, &input);
+            check_gate(doctor, input.user);
+            check_port(doctor, others, other_count, &input);
         }
         if (flow_has_input_port(seed.flow))
-            check_inlet(checkup, others, other_count);
+            check_inlet(doctor, others, other_count);
     }
     seed_fini(&seed);
 }
 
-void check_ports(struct checkup *checkup) {
-    const struct plan *plan = checkup->plan;
-    const char *host = checkup_setting(checkup, "host");
+void check_ports(struct doctor *doctor) {
+    const struct node_plan *plan = doctor->plan;
+    const char *host = doctor_setting(doctor, "host");
     const struct listen_address all[] = {
-        {host, port_of(checkup_setting(checkup, "balance-port")), "load balancing", "host and balance-port"},
+        {host, port_of(doctor_setting(doctor, "balance-port")), "load balancing", "host and balance-port"},
         {host, port_of(plan_cluster_port(plan)), "the coordinator", "host and cluster-port"},
         plan_web_address(plan),
     };
 
     for (size_t index = 0; index < COUNT_OF(all); index++)
-        check_port(checkup, all, index, &all[index]);
-    check_inputs(checkup, all, COUNT_OF(all));
+        check_port(doctor, all, index, &all[index]);
+    check_inputs(doctor, all, COUNT_OF(all));
 }
 
 /* ---- ZooKeeper ---- */
 
-static void ask_servers(struct checkup *checkup, const char *list) {
+static void ask_servers(struct doctor *doctor, const char *list) {
     unsigned serving_count = 0;
 
     for (struct host_port target; server_list_next(&list, &target);) {
         struct probe probe = probe_server(&target);
         bool serves = server_mode_serves(probe.mode);
-        find(checkup, serves ? VERDICT_OK : VERDICT_WARNING, "%s:%u %s", target.host, target.port,
-             serves ? "answers" : probe.fault);
+        report(doctor, serves ? VERDICT_OK : VERDICT_WARNING, "%s:%u %s", target.host, target.port,
+               serves ? "answers" : probe.fault);
         serving_count += serves;
     }
     if (serving_count == 0)
-        find(checkup, VERDICT_FAILURE,
-             "no server serves, so a node could not join its cluster; start ZooKeeper, or correct "
-             "--zookeeper");
+        report(doctor, VERDICT_FAILURE,
+               "no server serves, so a node could not join its cluster; start ZooKeeper, or correct "
+               "--zookeeper");
 }
 
-void check_zookeeper(struct checkup *checkup) {
-    const char *servers = checkup_setting(checkup, "zookeeper");
+void check_zookeeper(struct doctor *doctor) {
+    const char *servers = doctor_setting(doctor, "zookeeper");
     struct failure failure = {""};
     struct embedded embedded;
 
     if (servers == NULL)
         return;
-    if (checkup->plan->ensemble.own == NULL || checkup->node_runs)
-        ask_servers(checkup, servers);
-    else if (embedded_init(&embedded, checkup->plan, &failure))
-        find(checkup, VERDICT_OK, "the embedded server can start, with %s", embedded.java);
+    if (doctor->plan->ensemble.own == NULL || doctor->node_runs)
+        ask_servers(doctor, servers);
+    else if (embedded_init(&embedded, doctor->plan, &failure))
+        report(doctor, VERDICT_OK, "the embedded server can start, with %s", embedded.java);
     else
-        find(checkup, VERDICT_FAILURE, "%s", failure.message);
+        report(doctor, VERDICT_FAILURE, "%s", failure.message);
 }

@@ -12,7 +12,7 @@
 
 enum { CONNECT_MS_MAX = 5000, READ_MS_MAX = 10000, WATCH_MS_MAX = 3000, REPLY_BYTES_MAX = 16 * 1024 * 1024 };
 
-struct exchange {
+struct api_exchange {
     const char *method;
     const char *path; /* Already escaped, as is the query. */
     const char *query;
@@ -23,8 +23,8 @@ struct exchange {
 };
 
 /* A node's proof, and the one request that it is good for. */
-struct visit {
-    struct job *job;
+struct api_connection {
+    struct command_job *job;
     CURL *curl;
     struct hex key;
     struct hex challenge;
@@ -40,34 +40,35 @@ static int heed_interrupt(void *context, curl_off_t to_get, curl_off_t got, curl
     return interrupt_has_come();
 }
 
-static bool is_change(const struct exchange *exchange) {
+static bool is_change(const struct api_exchange *exchange) {
     return strcmp(exchange->method, "GET") != 0;
 }
 
 /* libcurl dials again if the node has hung up, and by then the port may be another's. */
 static int keep_to_connection(void *context, char *peer, char *own, int peer_port, int own_port) {
-    const struct visit *visit = context;
+    const struct api_connection *connection = context;
 
     (void)peer, (void)own, (void)peer_port;
-    return visit->proven_port == 0 || visit->proven_port == own_port ? CURL_PREREQFUNC_OK
-                                                                     : CURL_PREREQFUNC_ABORT;
+    return connection->proven_port == 0 || connection->proven_port == own_port ? CURL_PREREQFUNC_OK
+                                                                               : CURL_PREREQFUNC_ABORT;
 }
 
 /* libcurl follows no redirect unless it is told to. */
-static bool prepare(struct visit *visit, struct exchange *exchange, struct curl_slist *headers) {
-    CURL *curl = visit->curl;
-    long timeout_ms = (visit->job->is_impatient ? WATCH_MS_MAX : READ_MS_MAX) +
-                      (is_change(exchange) ? COORDINATOR_PATIENCE_MS : 0);
+static bool prepare(struct api_connection *connection, struct api_exchange *exchange,
+                    struct curl_slist *headers) {
+    CURL *curl = connection->curl;
+    long timeout_ms = (connection->job->has_short_timeout ? WATCH_MS_MAX : READ_MS_MAX) +
+                      (is_change(exchange) ? COORDINATOR_TIMEOUT_MS : 0);
 
     exchange->reply = (struct web_body){.size_max = REPLY_BYTES_MAX};
     if (is_change(exchange) && (curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)exchange->content.size) ||
                                 curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->content.data)))
         return false;
     return web_prepare(curl, exchange->method, headers, &exchange->reply) &&
-           !(url_aim(curl, visit->job, exchange->path, exchange->query) ||
+           !(url_aim(curl, connection->job, exchange->path, exchange->query) ||
              curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, keep_to_connection) ||
-             curl_easy_setopt(curl, CURLOPT_PREREQDATA, visit) ||
-             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, visit->detail) ||
+             curl_easy_setopt(curl, CURLOPT_PREREQDATA, connection) ||
+             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, connection->detail) ||
              curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
              curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS_MAX) ||
              curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms) ||
@@ -75,7 +76,7 @@ static bool prepare(struct visit *visit, struct exchange *exchange, struct curl_
              curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L));
 }
 
-static bool choose_authorities(CURL *curl, struct job *job) {
+static bool choose_authorities(CURL *curl, struct command_job *job) {
     if (job->authorities.path == NULL)
         return true;
     char *pem = authorities_load(&job->authorities, &job->failure);
@@ -84,39 +85,40 @@ static bool choose_authorities(CURL *curl, struct job *job) {
     return is_set;
 }
 
-static bool fail_as_stranger(struct job *job) {
+static bool fail_as_not_a_node(struct command_job *job) {
     return fail(&job->failure, "%s does not answer like a flowring node; give --url with a node's --web-port",
                 job->url);
 }
 
-static json_t *parse_reply(const struct exchange *exchange) {
+static json_t *parse_reply(const struct api_exchange *exchange) {
     return json_loadb(encoder_text(&exchange->reply.bytes), exchange->reply.bytes.size, 0, NULL);
 }
 
-static bool explain_silence(const struct visit *visit, const struct exchange *exchange, CURLcode result) {
-    struct job *job = visit->job;
+static bool explain_silence(const struct api_connection *connection, const struct api_exchange *exchange,
+                            CURLcode result) {
+    struct command_job *job = connection->job;
     const char *cause = interrupt_has_come()                  ? "interrupted"
                         : result == CURLE_ABORTED_BY_CALLBACK ? "it hung up"
                                                               : curl_easy_strerror(result);
     long sent_size = 0;
 
     if (exchange->reply.is_too_large || result == CURLE_UNSUPPORTED_PROTOCOL)
-        return fail_as_stranger(job);
+        return fail_as_not_a_node(job);
     if (result == CURLE_PEER_FAILED_VERIFICATION)
         return fail(
             &job->failure,
             "cannot verify %s: %s; give --truststore with the authority that signed its certificate, and "
             "--url with a name that the certificate holds",
-            job->url, visit->detail);
+            job->url, connection->detail);
     if (result == CURLE_SSL_CONNECT_ERROR)
         return fail(&job->failure, "no HTTPS from %s: %s; if that node has no certificate, use http://",
-                    job->url, visit->detail);
+                    job->url, connection->detail);
     if (!is_change(exchange) && strncasecmp(job->url, "https:", strlen("https:")) != 0 &&
         (result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR))
         return fail(&job->failure, "no answer from %s: %s; if that node has a certificate, use https://",
                     job->url, cause);
     if (is_change(exchange) &&
-        curl_easy_getinfo(visit->curl, CURLINFO_REQUEST_SIZE, &sent_size) == CURLE_OK && sent_size > 0)
+        curl_easy_getinfo(connection->curl, CURLINFO_REQUEST_SIZE, &sent_size) == CURLE_OK && sent_size > 0)
         return fail(&job->failure, "no answer from %s: %s; see in the status whether the change was made",
                     job->url, cause);
     return fail(&job->failure,
@@ -124,94 +126,97 @@ static bool explain_silence(const struct visit *visit, const struct exchange *ex
                 cause);
 }
 
-static bool fail_for_memory(struct job *job) {
+static bool fail_for_memory(struct command_job *job) {
     return fail(&job->failure, "cannot prepare a request: out of memory");
 }
 
-static bool transfer(struct visit *visit, struct exchange *exchange, struct curl_slist *headers) {
-    if (!prepare(visit, exchange, headers))
-        return fail_for_memory(visit->job);
-    CURLcode result = curl_easy_perform(visit->curl);
+static bool transfer(struct api_connection *connection, struct api_exchange *exchange,
+                     struct curl_slist *headers) {
+    if (!prepare(connection, exchange, headers))
+        return fail_for_memory(connection->job);
+    CURLcode result = curl_easy_perform(connection->curl);
     if (result == CURLE_OK)
-        result = curl_easy_getinfo(visit->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
-    return result == CURLE_OK || explain_silence(visit, exchange, result);
+        result = curl_easy_getinfo(connection->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
+    return result == CURLE_OK || explain_silence(connection, exchange, result);
 }
 
 /* ---- The node's proof --------------------------------------------------------------------------- */
 
 /* Nothing but the status is believed or shown, since anyone may have said it. */
-static bool explain_missing_proof(struct job *job, long status) {
+static bool explain_missing_proof(struct command_job *job, long status) {
     if (status == MHD_HTTP_UNAUTHORIZED)
         return fail(&job->failure,
                     "%s wants the token without proving that it holds the secret, so it was told nothing; if "
                     "it is a node of 0.1.0, upgrade it, or give --url with an upgraded node's web port",
                     job->url);
     if (status == MHD_HTTP_OK)
-        return fail_as_stranger(job);
+        return fail_as_not_a_node(job);
     return fail(&job->failure,
                 "%s answers with HTTP status %ld, and not like a flowring node; give --url with a node's "
                 "--web-port",
                 job->url, status);
 }
 
-static bool check_proof(struct visit *visit, const struct exchange *exchange, const char *token,
-                        struct hex nonce) {
+static bool check_proof(struct api_connection *connection, const struct api_exchange *exchange,
+                        const char *token, struct hex nonce) {
     json_t *reply = parse_reply(exchange);
     const json_t *proofs = json_object_get(reply, "proofs");
     size_t count = exchange->status == MHD_HTTP_OK ? json_array_size(proofs) : 0;
     bool is_proven = false;
     char room[PATH_MAX];
 
-    visit->key = proof_key(token, text_field(reply, "instance"));
-    snprintf(visit->challenge.text, sizeof visit->challenge.text, "%s", text_field(reply, "challenge"));
-    struct hex expected = proof_of_node(visit->key, nonce.text, visit->challenge.text);
+    connection->key = proof_key(token, text_field(reply, "instance"));
+    snprintf(connection->challenge.text, sizeof connection->challenge.text, "%s",
+             text_field(reply, "challenge"));
+    struct hex expected = proof_of_node(connection->key, nonce.text, connection->challenge.text);
     for (size_t index = 0; index < count; index++)
         is_proven |= hex_is(expected, json_string_value(json_array_get(proofs, index)));
     json_decref(reply);
     if (count == 0)
-        return explain_missing_proof(visit->job, exchange->status);
+        return explain_missing_proof(connection->job, exchange->status);
     return is_proven ||
            fail(
-               &visit->job->failure,
+               &connection->job->failure,
                "%s does not accept the secret in %s, as it cannot prove that it holds it; give --secret-file "
                "with that cluster's",
-               visit->job->url, job_secret_path(visit->job, room));
+               connection->job->url, job_secret_path(connection->job, room));
 }
 
 /* A node keeps the connection open. A proxy before it may not, and then the request needs another. */
-static bool note_connection(struct visit *visit) {
+static bool note_connection(struct api_connection *connection) {
     curl_socket_t socket;
 
-    return (curl_easy_getinfo(visit->curl, CURLINFO_ACTIVESOCKET, &socket) == CURLE_OK &&
-            (socket == CURL_SOCKET_BAD ||
-             curl_easy_getinfo(visit->curl, CURLINFO_LOCAL_PORT, &visit->proven_port) == CURLE_OK)) ||
-           fail_for_memory(visit->job);
+    return (curl_easy_getinfo(connection->curl, CURLINFO_ACTIVESOCKET, &socket) == CURLE_OK &&
+            (socket == CURL_SOCKET_BAD || curl_easy_getinfo(connection->curl, CURLINFO_LOCAL_PORT,
+                                                            &connection->proven_port) == CURLE_OK)) ||
+           fail_for_memory(connection->job);
 }
 
-static bool demand_proof(struct visit *visit, const char *token) {
-    struct exchange exchange = {.method = "GET", .path = PROOF_PATH, .query = ""};
+static bool demand_proof(struct api_connection *connection, const char *token) {
+    struct api_exchange exchange = {.method = "GET", .path = PROOF_PATH, .query = ""};
     struct hex nonce = hex_draw();
     char header[sizeof NONCE_HEADER ": " + HEX_DIGITS];
 
     if (nonce.text[0] == '\0')
-        return fail_errno(&visit->job->failure, "cannot draw random bytes");
+        return fail_errno(&connection->job->failure, "cannot draw random bytes");
     snprintf(header, sizeof header, NONCE_HEADER ": %s", nonce.text);
-    bool is_proven = transfer(visit, &exchange, &(struct curl_slist){header, NULL}) &&
-                     check_proof(visit, &exchange, token, nonce) && note_connection(visit);
+    bool is_proven = transfer(connection, &exchange, &(struct curl_slist){header, NULL}) &&
+                     check_proof(connection, &exchange, token, nonce) && note_connection(connection);
     encoder_fini(&exchange.reply.bytes);
     return is_proven;
 }
 
 /* ---- The signed request ------------------------------------------------------------------------- */
 
-static bool check_reply(const struct visit *visit, struct exchange *exchange, struct hex signature) {
-    struct job *job = visit->job;
-    const char *flow_version = web_header(visit->curl, FLOW_VERSION_HEADER);
-    struct hex expected = proof_of_reply(visit->key, signature, (unsigned)exchange->status, flow_version,
+static bool check_reply(const struct api_connection *connection, struct api_exchange *exchange,
+                        struct hex signature) {
+    struct command_job *job = connection->job;
+    const char *flow_version = web_header(connection->curl, FLOW_VERSION_HEADER);
+    struct hex expected = proof_of_reply(connection->key, signature, (unsigned)exchange->status, flow_version,
                                          encoder_slice(&exchange->reply.bytes));
 
     exchange->flow_version = flow_version != NULL ? strtoull(flow_version, NULL, 10) : 0;
-    if (!hex_is(expected, web_header(visit->curl, SIGNATURE_HEADER)))
+    if (!hex_is(expected, web_header(connection->curl, SIGNATURE_HEADER)))
         return fail(&job->failure, "%s answers with HTTP status %ld, and without the node's signature; %s",
                     job->url, exchange->status,
                     is_change(exchange) ? "see in the status whether the change was made" : "try again");
@@ -220,53 +225,53 @@ static bool check_reply(const struct visit *visit, struct exchange *exchange, st
     json_t *reply = parse_reply(exchange);
     fail(&job->failure, "%s", text_field(reply, "error"));
     json_decref(reply);
-    return fail_as_stranger(job);
+    return fail_as_not_a_node(job);
 }
 
-static bool send_signed(struct visit *visit, struct exchange *exchange) {
+static bool send_signed(struct api_connection *connection, struct api_exchange *exchange) {
     char *path = curl_easy_unescape(NULL, exchange->path, 0, NULL);
     struct hex digest = hex_digest(exchange->content);
     char header[sizeof SIGNATURE_HEADER ": " + 3 * sizeof(struct hex)];
 
     if (path == NULL)
-        return fail_for_memory(visit->job);
-    struct hex signature =
-        proof_of_request(visit->key, &(struct signed_request){visit->challenge.text, exchange->method, path,
-                                                              exchange->query, digest.text});
+        return fail_for_memory(connection->job);
+    struct hex signature = proof_of_request(
+        connection->key, &(struct signed_request){connection->challenge.text, exchange->method, path,
+                                                  exchange->query, digest.text});
     curl_free(path);
-    snprintf(header, sizeof header, SIGNATURE_HEADER ": %s %s %s", visit->challenge.text, digest.text,
+    snprintf(header, sizeof header, SIGNATURE_HEADER ": %s %s %s", connection->challenge.text, digest.text,
              signature.text);
 
     /* A node that refuses the head hangs up, and a body already on its way could wipe out the refusal. */
     struct curl_slist expect = {"Expect: 100-continue", NULL};
     struct curl_slist type = {"Content-Type: application/yaml", &expect};
-    return transfer(visit, exchange,
+    return transfer(connection, exchange,
                     &(struct curl_slist){header, exchange->content.size > 0 ? &type : NULL}) &&
-           check_reply(visit, exchange, signature);
+           check_reply(connection, exchange, signature);
 }
 
 /* The caller frees the reply's bytes either way. */
-static bool perform(struct job *job, struct exchange *exchange) {
+static bool perform(struct command_job *job, struct api_exchange *exchange) {
     char token[FLOWRING_TOKEN_SIZE];
 
     if (!url_is_safe(job) || !job_read_token(job, token))
         return false;
-    struct visit visit = {.job = job, .curl = curl_easy_init()};
+    struct api_connection connection = {.job = job, .curl = curl_easy_init()};
 
     exchange->query = job->force ? "force=true" : "";
-    bool is_done = visit.curl != NULL && choose_authorities(visit.curl, job)
-                       ? demand_proof(&visit, token) && send_signed(&visit, exchange)
+    bool is_done = connection.curl != NULL && choose_authorities(connection.curl, job)
+                       ? demand_proof(&connection, token) && send_signed(&connection, exchange)
                        : fail_for_memory(job);
-    curl_easy_cleanup(visit.curl);
+    curl_easy_cleanup(connection.curl);
     return is_done;
 }
 
 /* `landmark` is a field that a node's reply is sure to have. */
-static json_t *ask(struct job *job, struct exchange exchange, const char *landmark) {
+static json_t *ask(struct command_job *job, struct api_exchange exchange, const char *landmark) {
     json_t *reply = NULL;
 
     if (perform(job, &exchange) && json_object_get(reply = parse_reply(&exchange), landmark) == NULL) {
-        fail_as_stranger(job);
+        fail_as_not_a_node(job);
         json_decref(reply);
         reply = NULL;
     }
@@ -276,11 +281,11 @@ static json_t *ask(struct job *job, struct exchange exchange, const char *landma
 
 /* ---- The requests ------------------------------------------------------------------------------- */
 
-json_t *client_get_status(struct job *job) {
-    return ask(job, (struct exchange){.method = "GET", .path = "/api/status"}, "flow_version");
+json_t *client_get_status(struct command_job *job) {
+    return ask(job, (struct api_exchange){.method = "GET", .path = "/api/status"}, "flow_version");
 }
 
-json_t *client_act(struct job *job, const char *id, const char *action) {
+json_t *client_act(struct command_job *job, const char *id, const char *action) {
     char path[4 * FLOWRING_NAME_BYTES_MAX];
     struct flowring_error error;
 
@@ -297,19 +302,20 @@ json_t *client_act(struct job *job, const char *id, const char *action) {
     }
     snprintf(path, sizeof path, "/api/nodes/%s/%s", escaped, action);
     curl_free(escaped);
-    return ask(job, (struct exchange){.method = "POST", .path = path, .content = {"", 0}}, "stranded");
+    return ask(job, (struct api_exchange){.method = "POST", .path = path, .content = {"", 0}}, "stranded");
 }
 
-json_t *client_put_flow(struct job *job, struct flowring_slice flow) {
-    return ask(job, (struct exchange){.method = "PUT", .path = "/api/flow", .content = flow}, "flow_version");
+json_t *client_put_flow(struct command_job *job, struct flowring_slice flow) {
+    return ask(job, (struct api_exchange){.method = "PUT", .path = "/api/flow", .content = flow},
+               "flow_version");
 }
 
-bool client_get_flow(struct job *job, struct encoder *flow, uint64_t *version) {
-    struct exchange exchange = {.method = "GET", .path = "/api/flow"};
+bool client_get_flow(struct command_job *job, struct encoder *flow, uint64_t *version) {
+    struct api_exchange exchange = {.method = "GET", .path = "/api/flow"};
 
     if (!perform(job, &exchange) || exchange.flow_version == 0) {
         encoder_fini(&exchange.reply.bytes);
-        return fail_as_stranger(job);
+        return fail_as_not_a_node(job);
     }
     *flow = exchange.reply.bytes;
     *version = exchange.flow_version;

@@ -5,9 +5,9 @@
 #include "transport/base/codec.h"
 
 /* Each gives the node's reply, for the caller to release, or NULL. */
-json_t *client_get_status(struct job *job);
-json_t *client_act(struct job *job, const char *id, const char *action);
-json_t *client_put_flow(struct job *job, struct flowring_slice flow);
+json_t *client_get_status(struct command_job *job);
+json_t *client_act(struct command_job *job, const char *id, const char *action);
+json_t *client_put_flow(struct command_job *job, struct flowring_slice flow);
 
 /* After success the caller frees `flow`. */
-bool client_get_flow(struct job *job, struct encoder *flow, uint64_t *version);
+bool client_get_flow(struct command_job *job, struct encoder *flow, uint64_t *version);

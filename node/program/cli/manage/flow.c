@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* Reads and parses the job's file, and prints its warnings. The caller frees *text either way. */
-static struct flow *load(struct job *job, char **text, size_t *size) {
+static struct flow *load(struct command_job *job, char **text, size_t *size) {
     const char *path = strcmp(job->operand, "-") == 0 ? "/dev/stdin" : job->operand;
     struct flow *flow;
 
@@ -31,7 +31,7 @@ static json_t *describe(const struct flow *flow) {
     return json_pack("{so so}", "queues", queues, "warnings", warnings);
 }
 
-static bool check(struct job *job) {
+static bool check(struct command_job *job) {
     char *text;
     size_t size;
     struct flow *flow = load(job, &text, &size);
@@ -48,7 +48,7 @@ static bool check(struct job *job) {
 }
 
 /* The node checks it too, but only here can a mistake be given with the name of its file. */
-static bool apply(struct job *job) {
+static bool apply(struct command_job *job) {
     char *text;
     size_t size;
     struct flow *flow = load(job, &text, &size);
@@ -62,7 +62,7 @@ static bool apply(struct job *job) {
     return reply != NULL && job_print_outcome(job, reply);
 }
 
-static bool show(struct job *job) {
+static bool show(struct command_job *job) {
     struct encoder flow;
     uint64_t version;
 
@@ -85,7 +85,7 @@ static bool show(struct job *job) {
 int flow_main(int argc, char **argv) {
     static const struct flag flags[] = {
         JOB_FLAGS,
-        {"force", FLAG_SWITCH, offsetof(struct job, force),
+        {"force", FLAG_SWITCH, offsetof(struct command_job, force),
          .help = "Apply although a member is disconnected. It gets the flow when it rejoins."},
         {NULL},
     };

@@ -31,7 +31,7 @@ static const struct verb *find_verb(const struct command_syntax *syntax, const s
 }
 
 static int run_verb(const struct command_syntax *syntax, const struct verb *verb, text_list words,
-                    struct job *job) {
+                    struct command_job *job) {
     size_t word_count = verb->operand != NULL ? 2 : 1;
 
     if (words.count > word_count)
@@ -57,7 +57,7 @@ static int run_verb(const struct command_syntax *syntax, const struct verb *verb
 }
 
 /* Reads --conf as a node would. The job borrows from the plan. Returns false after a complaint. */
-static bool follow_conf(struct job *job, const struct arguments *arguments, struct plan *plan,
+static bool follow_conf(struct command_job *job, const struct arguments *arguments, struct node_plan *plan,
                         int *exit_status) {
     const struct node_options *options = &plan->options;
 
@@ -78,8 +78,8 @@ static bool follow_conf(struct job *job, const struct arguments *arguments, stru
 }
 
 int job_main(const struct command_syntax *syntax, const struct verb *verbs, int argc, char **argv) {
-    struct job job = {0};
-    struct plan plan = {.syntax = node_syntax()};
+    struct command_job job = {0};
+    struct node_plan plan = {.syntax = node_syntax()};
     struct arguments arguments;
     int exit_status;
 
@@ -94,7 +94,7 @@ int job_main(const struct command_syntax *syntax, const struct verb *verbs, int 
 }
 
 /* main() reports whatever could not be written to standard output. */
-bool job_print_json(struct job *job, json_t *value) {
+bool job_print_json(struct command_job *job, json_t *value) {
     char *text = json_dumps(value, JSON_FOR_OUTPUT);
 
     json_decref(value);
@@ -105,7 +105,7 @@ bool job_print_json(struct job *job, json_t *value) {
     return true;
 }
 
-bool job_print_outcome(struct job *job, json_t *reply) {
+bool job_print_outcome(struct command_job *job, json_t *reply) {
     if (job->json)
         return job_print_json(job, reply);
     print_line(stdout, "%s", text_field(reply, "message"));

@@ -12,7 +12,7 @@
 #include <stdio.h>
 
 /* One use of a command. */
-struct job {
+struct command_job {
     const char *url;
     const char *secret_file;
     const char *conf;
@@ -21,7 +21,7 @@ struct job {
     bool json;
     bool force;
     bool watch;
-    bool is_impatient; /* What it shows goes stale, so a node that hangs must be noticed soon. */
+    bool has_short_timeout; /* What it shows goes stale, so a node that hangs must be noticed soon. */
     const char *queue;
     int format;
     const char *verb;
@@ -32,27 +32,27 @@ struct job {
 
 /* clang-format off */
 #define JOB_JSON_FLAG \
-    {"json", FLAG_SWITCH, offsetof(struct job, json), .help = "Print the result, or the error, as JSON."}
+    {"json", FLAG_SWITCH, offsetof(struct command_job, json), .help = "Print the result, or the error, as JSON."}
 #define JOB_FLAGS                                                                                      \
-    {"url", FLAG_TEXT, offsetof(struct job, url), "URL", "http://127.0.0.1:8080",                      \
+    {"url", FLAG_TEXT, offsetof(struct command_job, url), "URL", "http://127.0.0.1:8080",                      \
      .help = "The web port of any node."},                                                             \
-    {"secret-file", FLAG_TEXT, offsetof(struct job, secret_file), "FILE",                              \
+    {"secret-file", FLAG_TEXT, offsetof(struct command_job, secret_file), "FILE",                              \
      .help = DEFAULT_SECRET_HELP},                                                                     \
-    {"conf", FLAG_TEXT, offsetof(struct job, conf), "DIR",                                             \
+    {"conf", FLAG_TEXT, offsetof(struct command_job, conf), "DIR",                                             \
      .help = "Take the URL, the secret and the trust store from a node's configuration. Flags win."},  \
-    {"truststore", FLAG_TEXT, offsetof(struct job, authorities.path), "FILE",                          \
+    {"truststore", FLAG_TEXT, offsetof(struct command_job, authorities.path), "FILE",                          \
      .help = "Trust these authorities for https, in PEM or PKCS12, and not the system's."},            \
-    {"truststore-password-file", FLAG_TEXT, offsetof(struct job, authorities.password_path), "FILE",   \
+    {"truststore-password-file", FLAG_TEXT, offsetof(struct command_job, authorities.password_path), "FILE",   \
      .help = "Its first line is the password of a PKCS12 --truststore."},                              \
-    {"clear-text", FLAG_SWITCH, offsetof(struct job, clear_text),                                      \
+    {"clear-text", FLAG_SWITCH, offsetof(struct command_job, clear_text),                                      \
      .help = "Allow plain http to another machine."},                                    \
     JOB_JSON_FLAG
 /* clang-format on */
 
 struct verb {
-    const char *name;             /* NULL for the only verb of a command that takes none. */
-    bool (*run)(struct job *job); /* Sets job->failure if it returns false. */
-    const char *operand;          /* "FILE", or NULL if it takes none. */
+    const char *name;                     /* NULL for the only verb of a command that takes none. */
+    bool (*run)(struct command_job *job); /* Sets job->failure if it returns false. */
+    const char *operand;                  /* "FILE", or NULL if it takes none. */
     bool may_be_forced;
     bool exports;
 };
@@ -61,14 +61,14 @@ struct verb {
 int job_main(const struct command_syntax *syntax, const struct verb *verbs, int argc, char **argv);
 
 /* Gives --secret-file or its default. `room` may be used to hold it. */
-const char *job_secret_path(struct job *job, char room[PATH_MAX]);
-bool job_read_token(struct job *job, char token[FLOWRING_TOKEN_SIZE]);
+const char *job_secret_path(struct command_job *job, char room[PATH_MAX]);
+bool job_read_token(struct command_job *job, char token[FLOWRING_TOKEN_SIZE]);
 
 /* Prints it on one line, and takes it over. NULL stands for lack of memory. */
-bool job_print_json(struct job *job, json_t *value);
+bool job_print_json(struct command_job *job, json_t *value);
 
 /* Prints a node's whole reply under --json, and otherwise its message. Takes the reply over. */
-bool job_print_outcome(struct job *job, json_t *reply);
+bool job_print_outcome(struct command_job *job, json_t *reply);
 
 /* Like fprintf() and a newline, for text from elsewhere: what a terminal would obey is escaped. */
 PRINTF_LIKE(2) void print_line(FILE *stream, const char *format, ...);

@@ -13,7 +13,7 @@ enum { FLUSH_BYTES = 256 * 1024 };
 /* ---- Checking and repairing ---- */
 
 struct findings {
-    const struct job *job;
+    const struct command_job *job;
     json_t *damage; /* Both NULL after a lack of memory. */
     json_t *queues;
     uint64_t damage_count;
@@ -70,7 +70,7 @@ static void print_verdict(const struct findings *findings, bool repairs) {
                repairs ? "" : "; flowring journal repair sets the damage aside");
 }
 
-static bool examine(struct job *job, bool repairs) {
+static bool examine(struct command_job *job, bool repairs) {
     struct findings findings = {.job = job, .damage = json_array(), .queues = json_array()};
     const struct flowring_journal_visitor visitor = {sizeof visitor, &findings, note_damage, note_queue,
                                                      NULL};
@@ -93,11 +93,11 @@ static bool examine(struct job *job, bool repairs) {
     return succeeded;
 }
 
-static bool check(struct job *job) {
+static bool check(struct command_job *job) {
     return examine(job, false);
 }
 
-static bool repair(struct job *job) {
+static bool repair(struct command_job *job) {
     return examine(job, true);
 }
 
@@ -106,7 +106,7 @@ static bool repair(struct job *job) {
 enum export_format { EXPORT_JSONL, EXPORT_PACKAGE };
 
 struct export {
-    struct job *job;
+    struct command_job *job;
     bool found_queue;
     struct jsonl_stream stream;
     struct encoder unwritten;
@@ -171,7 +171,7 @@ static enum flowring_status write_package(void *context, const struct flowring_f
     return flush_if_due(export);
 }
 
-static bool export_flowfiles(struct job *job) {
+static bool export_flowfiles(struct command_job *job) {
     struct export export = {.job = job};
     const struct flowring_journal_visitor visitor = {sizeof visitor, &export, warn_of_damage, is_wanted,
                                                      job->format == EXPORT_PACKAGE ? write_package
@@ -192,8 +192,8 @@ static bool export_flowfiles(struct job *job) {
 
 int journal_main(int argc, char **argv) {
     static const struct flag flags[] = {
-        {"queue", FLAG_TEXT, offsetof(struct job, queue), "NAME", .help = "Export only this queue."},
-        {"format", FLAG_CHOICE, offsetof(struct job, format), "jsonl|flowfile-v3", "jsonl",
+        {"queue", FLAG_TEXT, offsetof(struct command_job, queue), "NAME", .help = "Export only this queue."},
+        {"format", FLAG_CHOICE, offsetof(struct command_job, format), "jsonl|flowfile-v3", "jsonl",
          .help = "What export writes: a line of JSON for each flowfile, or a package that NiFi reads."},
         JOB_JSON_FLAG,
         {NULL},

@@ -25,19 +25,19 @@ static struct shell_word shell_word(const char *id) {
     return word;
 }
 
-static bool act(struct job *job) {
+static bool act(struct command_job *job) {
     json_t *reply = client_act(job, job->operand, job->verb);
     return reply != NULL && job_print_outcome(job, reply);
 }
 
 /* ---- Offload ------------------------------------------------------------------------------------ */
 
-struct progress {
+struct offload_progress {
     char line[FAILURE_BYTES_MAX]; /* The last one printed. */
     uint64_t next_ns;
 };
 
-static void show_progress(struct progress *progress, const json_t *status, const json_t *member) {
+static void show_progress(struct offload_progress *progress, const json_t *status, const json_t *member) {
     const char *trouble = text_field(status, "trouble");
     const char *note = text_field(member, "note");
     char line[sizeof progress->line];
@@ -62,7 +62,7 @@ static const json_t *find_member(const json_t *status, const json_t *id) {
     return NULL;
 }
 
-static bool fail_as_dropped(struct job *job, const json_t *member) {
+static bool fail_as_dropped(struct command_job *job, const json_t *member) {
     const char *note = text_field(member, "note");
 
     if (member == NULL)
@@ -77,12 +77,12 @@ static bool fail_as_dropped(struct job *job, const json_t *member) {
 
 /* Returns whether the member got to be offloaded. Without a failure, false means that sight of it was lost.
  */
-static bool follow_offload(struct job *job, const json_t *id, struct failure *loss) {
-    struct progress progress = {0};
+static bool follow_offload(struct command_job *job, const json_t *id, struct failure *loss) {
+    struct offload_progress progress = {0};
     bool is_offloading, is_offloaded;
 
     do {
-        struct job poll = *job;
+        struct command_job poll = *job;
         json_t *status = client_get_status(&poll);
         if (status == NULL)
             return fail(loss, "%s", poll.failure.message);
@@ -98,7 +98,7 @@ static bool follow_offload(struct job *job, const json_t *id, struct failure *lo
     return is_offloaded;
 }
 
-static bool explain_refused_offload(struct job *job) {
+static bool explain_refused_offload(struct command_job *job) {
     struct failure refusal = job->failure;
 
     if (strstr(refusal.message, " is not running; ") == NULL)
@@ -110,7 +110,7 @@ static bool explain_refused_offload(struct job *job) {
                 refusal.message, shell_word(job->operand).text);
 }
 
-static bool offload(struct job *job) {
+static bool offload(struct command_job *job) {
     struct failure loss = {""};
 
     if (!interrupt_catch(&job->failure))
@@ -142,7 +142,7 @@ static bool offload(struct job *job) {
 int nodes_main(int argc, char **argv) {
     static const struct flag flags[] = {
         JOB_FLAGS,
-        {"force", FLAG_SWITCH, offsetof(struct job, force),
+        {"force", FLAG_SWITCH, offsetof(struct command_job, force),
          .help = "Remove a node that is not offloaded, which strands the flowfiles that it holds, "
                  "or one whose embedded ZooKeeper the ensemble cannot do without."},
         {NULL},

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-const char *job_secret_path(struct job *job, char room[PATH_MAX]) {
+const char *job_secret_path(struct command_job *job, char room[PATH_MAX]) {
     if (job->secret_file != NULL)
         return job->secret_file;
     if (default_secret_path(room))
@@ -13,7 +13,7 @@ const char *job_secret_path(struct job *job, char room[PATH_MAX]) {
     return NULL;
 }
 
-bool job_read_token(struct job *job, char token[FLOWRING_TOKEN_SIZE]) {
+bool job_read_token(struct command_job *job, char token[FLOWRING_TOKEN_SIZE]) {
     char room[PATH_MAX];
     const char *path = job_secret_path(job, room);
     struct flowring_error error;
@@ -23,8 +23,9 @@ bool job_read_token(struct job *job, char token[FLOWRING_TOKEN_SIZE]) {
                                  job->secret_file == NULL ? default_secret_hint() : ""));
 }
 
-static bool write_file(struct job *job, enum flowring_status (*write)(const char *, struct flowring_error *),
-                       const char *done, const char *next_step) {
+static bool write_file(struct command_job *job,
+                       enum flowring_status (*write)(const char *, struct flowring_error *), const char *done,
+                       const char *next_step) {
     char room[PATH_MAX];
     const char *path = job_secret_path(job, room);
     struct flowring_error error;
@@ -39,20 +40,20 @@ static bool write_file(struct job *job, enum flowring_status (*write)(const char
     return true;
 }
 
-static bool create(struct job *job) {
+static bool create(struct command_job *job) {
     return write_file(job, flowring_secret_create, "created", "and keep its mode at 600");
 }
 
-static bool rotate(struct job *job) {
+static bool rotate(struct command_job *job) {
     return write_file(job, flowring_secret_rotate, "added a new secret to",
                       "then run flowring secret retire");
 }
 
-static bool retire(struct job *job) {
+static bool retire(struct command_job *job) {
     return write_file(job, flowring_secret_retire, "dropped the old secret from", "which ends the rotation");
 }
 
-static bool print_token(struct job *job) {
+static bool print_token(struct command_job *job) {
     char token[FLOWRING_TOKEN_SIZE];
 
     if (!job_read_token(job, token))

@@ -11,17 +11,17 @@
 
 enum { WATCH_PAUSE_MS = 1000, SCREEN_BYTES_MAX = 256 * 1024 };
 
-struct watch {
-    struct job *job;
+struct status_watch {
+    struct command_job *job;
     json_t *status; /* The last that came. */
     uint64_t heard_ns;
     struct failure silence; /* Why the latest request failed, or empty. */
 };
 
-static void ask_again(struct watch *watch) {
-    struct job attempt = *watch->job;
+static void ask_again(struct status_watch *watch) {
+    struct command_job attempt = *watch->job;
 
-    attempt.is_impatient = true;
+    attempt.has_short_timeout = true;
     json_t *status = client_get_status(&attempt);
     watch->silence = attempt.failure;
     if (status == NULL)
@@ -33,7 +33,7 @@ static void ask_again(struct watch *watch) {
     watch->heard_ns = realtime_ns();
 }
 
-static void print_frame(FILE *stream, const struct watch *watch, size_t width) {
+static void print_frame(FILE *stream, const struct status_watch *watch, size_t width) {
     struct formatted time = format_time(watch->heard_ns);
 
     if (has_failed(&watch->silence))
@@ -43,7 +43,7 @@ static void print_frame(FILE *stream, const struct watch *watch, size_t width) {
     status_print(stream, watch->status, width, true);
 }
 
-static bool redraw(struct watch *watch, struct screen_size size) {
+static bool redraw(struct status_watch *watch, struct screen_size size) {
     char *text = NULL;
     size_t text_size;
     FILE *frame = open_memstream(&text, &text_size);
@@ -58,7 +58,7 @@ static bool redraw(struct watch *watch, struct screen_size size) {
 }
 
 /* A pipe gets only what is new, and hears once of each loss of contact. */
-static bool append(struct watch *watch, bool was_silent) {
+static bool append(struct status_watch *watch, bool was_silent) {
     if (has_failed(&watch->silence)) {
         if (!was_silent)
             complain("%s", watch->silence.message);
@@ -83,7 +83,7 @@ static bool deliver(void) {
 }
 
 /* Once it has had an answer it outlasts the node's restarts, which are often what is being watched. */
-static void keep_watch(struct watch *watch) {
+static void keep_watch(struct status_watch *watch) {
     static char buffer[SCREEN_BYTES_MAX];
     struct screen_size size;
 
@@ -99,8 +99,8 @@ static void keep_watch(struct watch *watch) {
     }
 }
 
-static bool show(struct job *job) {
-    struct watch watch = {.job = job, .status = client_get_status(job), .heard_ns = realtime_ns()};
+static bool show(struct command_job *job) {
+    struct status_watch watch = {.job = job, .status = client_get_status(job), .heard_ns = realtime_ns()};
     struct screen_size size;
 
     if (watch.status == NULL)
@@ -120,7 +120,7 @@ static bool show(struct job *job) {
 int status_main(int argc, char **argv) {
     static const struct flag flags[] = {
         JOB_FLAGS,
-        {"watch", FLAG_SWITCH, offsetof(struct job, watch),
+        {"watch", FLAG_SWITCH, offsetof(struct command_job, watch),
          .help = "Keep it up to date, with rates, until Ctrl-C."},
         {NULL},
     };

@@ -50,7 +50,7 @@ static bool is_plain(const char *scheme) {
     return strcmp(scheme, "http") == 0;
 }
 
-bool url_is_safe(struct job *job) {
+bool url_is_safe(struct command_job *job) {
     CURLU *url = parse_url(job->url);
     bool is_exposed = url != NULL && has_part(url, CURLUPART_SCHEME, is_plain) &&
                       !has_part(url, CURLUPART_HOST, is_this_machine);
@@ -64,7 +64,7 @@ bool url_is_safe(struct job *job) {
                 job->url);
 }
 
-CURLcode url_aim(CURL *curl, const struct job *job, const char *path, const char *query) {
+CURLcode url_aim(CURL *curl, const struct command_job *job, const char *path, const char *query) {
     CURLU *url = parse_url(job->url);
     char *base = NULL;
     char whole[2 * PATH_MAX];

@@ -24,7 +24,7 @@
 
 #define PAUSE_NS_MIN (500 * MILLISECOND_NS)
 #define PAUSE_NS_MAX (30 * SECOND_NS)
-#define PORT_PATIENCE_NS (2 * SECOND_NS)
+#define PORT_TIMEOUT_NS (2 * SECOND_NS)
 #define SILENCE_NS_MAX (30 * SECOND_NS)
 
 /* Java's arguments, up to the class. */
@@ -103,14 +103,14 @@ static bool check_ports(const struct ensemble *ensemble, struct failure *failure
 
 /* The server of a node that was killed a moment ago may still be dying. */
 static bool await_ports(const struct ensemble *ensemble, struct failure *failure) {
-    for (uint64_t deadline_ns = monotonic_ns() + PORT_PATIENCE_NS; monotonic_ns() < deadline_ns;
+    for (uint64_t deadline_ns = monotonic_ns() + PORT_TIMEOUT_NS; monotonic_ns() < deadline_ns;
          usleep(PORT_STEP_US))
         if (check_ports(ensemble, &(struct failure){{0}}))
             return true;
     return check_ports(ensemble, failure);
 }
 
-bool embedded_init(struct embedded *embedded, const struct plan *plan, struct failure *failure) {
+bool embedded_init(struct embedded *embedded, const struct node_plan *plan, struct failure *failure) {
     *embedded = (struct embedded){.plan = plan};
     if (!find_java(embedded))
         return fail(failure,
@@ -131,16 +131,16 @@ static bool lock_directory(const struct embedded *embedded, struct failure *fail
                : fail_errno(failure, "cannot lock %s", path);
 }
 
-static void print_myid(const struct plan *plan, FILE *file) {
+static void print_myid(const struct node_plan *plan, FILE *file) {
     fprintf(file, "%u\n", plan->ensemble.own->id);
 }
 
-static void print_config(const struct plan *plan, FILE *file) {
+static void print_config(const struct node_plan *plan, FILE *file) {
     ensemble_print_config(&plan->ensemble, &plan->conf, plan->session_timeout_ns / MILLISECOND_NS, file);
 }
 
 static bool write_file(const struct embedded *embedded, const char *name,
-                       void (*print)(const struct plan *, FILE *), struct failure *failure) {
+                       void (*print)(const struct node_plan *, FILE *), struct failure *failure) {
     int fd = openat(embedded->directory, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     FILE *file = fd >= 0 ? fdopen(fd, "w") : NULL;
 
@@ -163,7 +163,7 @@ static bool write_file(const struct embedded *embedded, const char *name,
  * stays close to what is in use, and shrinks again.
  */
 static bool launch(struct embedded *embedded, struct failure *failure) {
-    const struct plan *plan = embedded->plan;
+    const struct node_plan *plan = embedded->plan;
     const char *const argv[] = {JAVA(embedded),
                                 "-Xmx4g",
                                 "-Xms64m",
@@ -260,7 +260,7 @@ static void limit_snapshots(struct embedded *embedded) {
 
 /* Some faults, such as a lack of memory outside the heap, end only one of a server's threads. */
 static bool has_hung(const struct embedded *embedded) {
-    return lookout_own_silence_ns(embedded->started_ns) > SILENCE_NS_MAX;
+    return ensemble_monitor_own_silence_ns(embedded->started_ns) > SILENCE_NS_MAX;
 }
 
 static void plan_restart(struct embedded *embedded, struct flowring_node *node, const char *cause) {

@@ -9,7 +9,7 @@
 
 /* All zeros is a node without one. */
 struct embedded {
-    const struct plan *plan;
+    const struct node_plan *plan;
     char java[PATH_MAX];
     char class_path[PATH_MAX + sizeof "/lib/*"];
     bool has_files;
@@ -27,7 +27,7 @@ struct embedded {
  * Finds Java and ZooKeeper, or says what to install, and checks the ports. Call it before the node is opened,
  * which would join through whatever else has the client port.
  */
-bool embedded_init(struct embedded *embedded, const struct plan *plan, struct failure *failure);
+bool embedded_init(struct embedded *embedded, const struct node_plan *plan, struct failure *failure);
 
 /* Does not wait for it to serve: a member of an ensemble cannot before the others are up. */
 bool embedded_start(struct embedded *embedded, struct failure *failure);

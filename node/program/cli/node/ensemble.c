@@ -245,7 +245,7 @@ bool ensemble_watch(const struct ensemble *ensemble, const char *connect, struct
     while (ensemble->count == 0 && connect != NULL && quorum.count < ENSEMBLE_SERVERS_MAX &&
            server_list_next(&connect, &quorum.servers[quorum.count].target))
         quorum.count++;
-    return lookout_start(&quorum, own, failure);
+    return ensemble_monitor_start(&quorum, own, failure);
 }
 
 /* ---- The server's file ---- */

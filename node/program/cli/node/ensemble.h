@@ -29,7 +29,7 @@ struct ensemble {
  */
 bool ensemble_plan(struct ensemble *ensemble, struct conf *conf, uint64_t own_id, bool runs_server);
 
-/* Has the lookout watch its servers, or if it has none those of the connect string, which may be NULL. */
+/* Has the monitor watch its servers, or if it has none those of the connect string, which may be NULL. */
 bool ensemble_watch(const struct ensemble *ensemble, const char *connect, struct failure *failure);
 
 /* 0 if zookeeper.properties says to keep them all. */

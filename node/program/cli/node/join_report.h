@@ -4,11 +4,11 @@
 #include <flowring/flowring.h>
 
 /* Starts as all zeros. */
-struct standing {
+struct join_report {
     char reason[sizeof(struct flowring_error)];
     uint64_t since_ns;
     bool is_logged;
 };
 
-void standing_review(struct standing *standing, struct flowring_node *node,
-                     const struct flowring_node_status *status);
+void join_report_review(struct join_report *report, struct flowring_node *node,
+                        const struct flowring_node_status *status);

@@ -19,7 +19,7 @@
 enum { REVIEW_INTERVAL_MS = 200, SECRET_FAULTS_PASSED_OVER = 5 };
 
 struct service {
-    const struct plan *plan;
+    const struct node_plan *plan;
     struct watchdog watchdog;
     int events; /* The node's. */
     struct flowring_node *node;
@@ -30,7 +30,7 @@ struct service {
     unsigned secret_fault_count; /* Of reviews in a row that could not read it. */
     struct engine *engine;
     struct flow_snapshot processors;
-    struct standing standing;
+    struct join_report join_report;
     struct seed seed;
     struct offload offload;
     struct embedded embedded;
@@ -53,7 +53,7 @@ static bool check_secret(struct service *service) {
 
 /* A node that joins and then fails stays on the list of members, and its keys wait for it. */
 static bool check_ahead(struct service *service) {
-    const struct plan *plan = service->plan;
+    const struct node_plan *plan = service->plan;
     const struct listen_address web = plan_web_address(plan);
 
     if (!plan_load_network(plan, &service->network, &service->failure))
@@ -99,7 +99,7 @@ static bool create_inlet(struct service *service) {
 }
 
 static bool start_admin(struct service *service) {
-    const struct identity *identity = service->plan->serves_https ? &service->network.identity : NULL;
+    const struct tls_identity *identity = service->plan->serves_https ? &service->network.identity : NULL;
     const struct admin_config config = {service->node, &service->processors, plan_web_address(service->plan),
                                         identity, inlet_web_guest(service->inlet)};
 
@@ -186,10 +186,10 @@ static bool review(struct service *service) {
     review_secret(service);
     engine_review(service->engine);
     if (!offloads)
-        standing_review(&service->standing, service->node, &status);
+        join_report_review(&service->join_report, service->node, &status);
     seed_review(&service->seed, service->node, &status);
     embedded_review(&service->embedded, service->node);
-    lookout_review(service->node);
+    ensemble_monitor_review(service->node);
     if (offloads && offload_review(&service->offload, &status, service->engine)) {
         log_info("%s is offloaded; to take it off the list of members, use flowring nodes remove",
                  service->id);
@@ -235,7 +235,7 @@ static void stop(struct service *service) {
     watchdog_fini(&service->watchdog);
 }
 
-static int serve(const struct plan *plan) {
+static int serve(const struct node_plan *plan) {
     struct service service = {
         .plan = plan, .watchdog = WATCHDOG_INITIALIZER, .processors.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -258,7 +258,7 @@ static int serve(const struct plan *plan) {
 }
 
 int node_main(int argc, char **argv) {
-    struct plan plan = {.syntax = node_syntax()};
+    struct node_plan plan = {.syntax = node_syntax()};
     int exit_status;
 
     if (plan_make(&plan, argc, argv, &exit_status)) {

@@ -8,7 +8,7 @@
 struct offload {
     struct flowring_node *node;
     const char *id;
-    struct request request;
+    struct coordinator_request request;
     char refusal[sizeof(struct flowring_error)]; /* The coordinator's last, or empty. */
     char progress[1024];                         /* As last logged. */
     uint64_t quiet_until_ns;

@@ -95,12 +95,12 @@ static bool read_files(struct conf *conf, const char *directory) {
 
 /* ---- Defaults ---- */
 
-static const char *in_effect(const struct plan *plan, const char *option) {
+static const char *in_effect(const struct node_plan *plan, const char *option) {
     const char *value = conf_get(&plan->conf, option);
     return value != NULL ? value : settings_get(&plan->arguments.node, option);
 }
 
-static void default_cluster_dir(struct plan *plan) {
+static void default_cluster_dir(struct node_plan *plan) {
     struct conf *conf = &plan->conf;
     const char *state_home = getenv("XDG_STATE_HOME");
     const char *home = getenv("HOME");
@@ -123,7 +123,7 @@ static void default_cluster_dir(struct plan *plan) {
              "there is no $HOME for the cluster to meet in; give --cluster-dir or --zookeeper");
 }
 
-static void add_defaults(struct plan *plan) {
+static void add_defaults(struct node_plan *plan) {
     struct conf *conf = &plan->conf;
     const char *host = in_effect(plan, "host");
     char secret_path[PATH_MAX];
@@ -151,7 +151,7 @@ static void prepare_offload(struct conf *conf) {
 
 /* ---- Checks ---- */
 
-static bool store_option(struct plan *plan, const struct conf_entry *entry, const char *option) {
+static bool store_option(struct node_plan *plan, const struct conf_entry *entry, const char *option) {
     struct flowring_error error;
 
     if (flags_set(plan->syntax, &plan->options, &plan->arguments, option, entry->value, &error))
@@ -159,7 +159,7 @@ static bool store_option(struct plan *plan, const struct conf_entry *entry, cons
     return fail(&plan->conf.failure, "%s: %s", entry->origin, error.message + strspn(error.message, "-"));
 }
 
-static bool store_options(struct plan *plan) {
+static bool store_options(struct node_plan *plan) {
     const struct conf *conf = &plan->conf;
 
     for (const struct conf_entry *entry = conf->entries; entry < conf->entries + conf->count; entry++)
@@ -168,7 +168,7 @@ static bool store_options(struct plan *plan) {
     return !has_failed(&conf->failure);
 }
 
-static bool check_combination(struct plan *plan) {
+static bool check_combination(struct node_plan *plan) {
     static const char *const for_embedded[] = {"zookeeper-servers", "zookeeper-id", "zookeeper-connect",
                                                "zookeeper-dir"};
     struct conf *conf = &plan->conf;
@@ -195,7 +195,7 @@ static bool check_combination(struct plan *plan) {
 }
 
 /* Whoever reads the token can run programs on every node, so it crosses a network bare only if asked to. */
-static bool plan_https(struct plan *plan) {
+static bool plan_https(struct node_plan *plan) {
     const struct node_options *options = &plan->options;
     struct conf *conf = &plan->conf;
     const char *store = options->keystore != NULL ? options->keystore : options->certificate;
@@ -223,7 +223,7 @@ static bool plan_https(struct plan *plan) {
     return true;
 }
 
-static bool plan_ensemble(struct plan *plan) {
+static bool plan_ensemble(struct node_plan *plan) {
     struct conf *conf = &plan->conf;
 
     if (!conf_embeds_zookeeper(conf))
@@ -235,7 +235,7 @@ static bool plan_ensemble(struct plan *plan) {
                FLOWRING_OK;
 }
 
-bool plan_make(struct plan *plan, int argc, char **argv, int *exit_status) {
+bool plan_make(struct node_plan *plan, int argc, char **argv, int *exit_status) {
     struct conf *conf = &plan->conf;
 
     if (!flags_parse(plan->syntax, argc, argv, &plan->options, &plan->arguments, exit_status))
@@ -258,7 +258,7 @@ bool plan_make(struct plan *plan, int argc, char **argv, int *exit_status) {
     return false;
 }
 
-const char *plan_cluster_port(const struct plan *plan) {
+const char *plan_cluster_port(const struct node_plan *plan) {
     const char *given = in_effect(plan, "cluster-port");
 
     if (given != NULL)
@@ -266,27 +266,27 @@ const char *plan_cluster_port(const struct plan *plan) {
     return strtoul(in_effect(plan, "balance-port"), NULL, 10) == 0 ? "0" : "7474";
 }
 
-struct listen_address plan_web_address(const struct plan *plan) {
+struct listen_address plan_web_address(const struct node_plan *plan) {
     return (struct listen_address){plan->options.web_host, (uint16_t)plan->options.web_port, "administration",
                                    "web-host and web-port"};
 }
 
-bool plan_load_network(const struct plan *plan, struct network *network, struct failure *failure) {
+bool plan_load_network(const struct node_plan *plan, struct network *network, struct failure *failure) {
     *network = (struct network){.input_host = plan->options.input_host,
                                 .allows_anonymous_senders = plan->options.allow_anonymous_senders};
     return (plan->identity.store.path == NULL ||
-            identity_load(&network->identity, &plan->identity, failure)) &&
+            tls_identity_load(&network->identity, &plan->identity, failure)) &&
            (plan->truststore.path == NULL ||
             (network->authorities = authorities_load(&plan->truststore, failure)) != NULL);
 }
 
-static int port_if_set(const struct plan *plan, const char *option, uint64_t port) {
+static int port_if_set(const struct node_plan *plan, const char *option, uint64_t port) {
     if (conf_get(&plan->conf, option) == NULL)
         return NO_PORT;
     return plan->options.offload ? 0 : (int)port;
 }
 
-struct inlet_config plan_inlet(const struct plan *plan) {
+struct inlet_config plan_inlet(const struct node_plan *plan) {
     static char host_name[HOST_NAME_MAX + 1];
     const struct node_options *options = &plan->options;
     const char *machine_host = in_effect(plan, "advertise-host");
@@ -308,11 +308,11 @@ struct inlet_config plan_inlet(const struct plan *plan) {
 }
 
 void plan_unload_network(struct network *network) {
-    identity_free(&network->identity);
+    tls_identity_free(&network->identity);
     free(network->authorities);
 }
 
-void plan_free(struct plan *plan) {
+void plan_free(struct node_plan *plan) {
     flags_free(plan->syntax, &plan->options, &plan->arguments);
     conf_free(&plan->conf);
 }

@@ -7,7 +7,7 @@
 #include "node/program/net/address.h"
 #include "node/program/processors/site_to_site/in/inlet.h"
 
-struct plan {
+struct node_plan {
     const struct command_syntax *syntax; /* node_syntax() or doctor_syntax(). */
     struct node_options options;
     struct arguments arguments; /* Its `node` is for flowring_open(). */
@@ -23,24 +23,24 @@ struct plan {
  * Takes a plan with only its syntax set. Only reads files. Returns false once it has printed help or a
  * complaint: the command then ends with *exit_status. Call plan_free() either way.
  */
-bool plan_make(struct plan *plan, int argc, char **argv, int *exit_status);
+bool plan_make(struct node_plan *plan, int argc, char **argv, int *exit_status);
 
 /* As given, or else as the library chooses it. */
-const char *plan_cluster_port(const struct plan *plan);
+const char *plan_cluster_port(const struct node_plan *plan);
 
-struct listen_address plan_web_address(const struct plan *plan);
+struct listen_address plan_web_address(const struct node_plan *plan);
 
 /* Reads the certificates. The network borrows from the plan. Call plan_unload_network() either way. */
-bool plan_load_network(const struct plan *plan, struct network *network, struct failure *failure);
+bool plan_load_network(const struct node_plan *plan, struct network *network, struct failure *failure);
 void plan_unload_network(struct network *network);
 
 /* All but the node, its id and its network. It borrows from the plan. */
-struct inlet_config plan_inlet(const struct plan *plan);
+struct inlet_config plan_inlet(const struct node_plan *plan);
 
 /* For --print-config. */
-void plan_print(const struct plan *plan);
+void plan_print(const struct node_plan *plan);
 
 /* Logs the warnings, and what was accepted but is not in effect. */
-void plan_log_warnings(const struct plan *plan);
+void plan_log_warnings(const struct node_plan *plan);
 
-void plan_free(struct plan *plan);
+void plan_free(struct node_plan *plan);

@@ -31,7 +31,7 @@ static void print_entry(const struct conf_entry *entry) {
 }
 
 /* Two of the library's defaults are rules, not values. */
-static const char *preset_of(const struct plan *plan, const struct flag *flag) {
+static const char *preset_of(const struct node_plan *plan, const struct flag *flag) {
     static char host_name[HOST_NAME_MAX + 1];
 
     if (strcmp(flag->name, "id") == 0 && gethostname(host_name, sizeof host_name) == 0)
@@ -52,7 +52,7 @@ static void print_section(const struct conf *conf, enum conf_kind kind, const ch
     }
 }
 
-void plan_print(const struct plan *plan) {
+void plan_print(const struct node_plan *plan) {
     struct flag flag;
 
     for (size_t index = 0; flags_at(node_syntax(), index, &flag); index++) {
@@ -82,7 +82,7 @@ static void log_not_in_effect(const struct conf *conf) {
         log_warning("these are accepted, but not in effect in this release: %s", names);
 }
 
-void plan_log_warnings(const struct plan *plan) {
+void plan_log_warnings(const struct node_plan *plan) {
     const struct conf *conf = &plan->conf;
 
     for (const struct conf_entry *entry = conf->entries; entry < conf->entries + conf->count; entry++)

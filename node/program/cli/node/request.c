@@ -6,13 +6,13 @@
 #define RETRY_PAUSE_NS (500 * MILLISECOND_NS)
 
 static void *await_answer(void *context) {
-    struct request *request = context;
+    struct coordinator_request *request = context;
 
     request->status = request->ask(request->context, &request->outcome);
     return NULL;
 }
 
-void request_make(struct request *request) {
+void request_make(struct coordinator_request *request) {
     if (request->is_under_way || monotonic_ns() < request->not_before_ns)
         return;
     int cause = pthread_create(&request->thread, NULL, await_answer, request);
@@ -23,7 +23,7 @@ void request_make(struct request *request) {
     }
 }
 
-bool request_collect(struct request *request) {
+bool request_collect(struct coordinator_request *request) {
     if (!request->is_under_way || pthread_tryjoin_np(request->thread, NULL) != 0)
         return false;
     request->is_under_way = false;
@@ -31,7 +31,7 @@ bool request_collect(struct request *request) {
     return true;
 }
 
-void request_fini(struct request *request) {
+void request_fini(struct coordinator_request *request) {
     if (request->is_under_way)
         pthread_join(request->thread, NULL);
     request->is_under_way = false;

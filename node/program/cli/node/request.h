@@ -7,7 +7,7 @@
 
 enum { REQUEST_TIMEOUT_MS = 30000 };
 
-struct request {
+struct coordinator_request {
     enum flowring_status (*ask)(void *context, struct flowring_error *outcome);
     void *context;
     enum flowring_status status;
@@ -19,10 +19,10 @@ struct request {
 };
 
 /* Asks, unless it is under way or was answered only a moment ago. */
-void request_make(struct request *request);
+void request_make(struct coordinator_request *request);
 
 /* Returns true once for each answer, which is then in `status` and `outcome`. */
-bool request_collect(struct request *request);
+bool request_collect(struct coordinator_request *request);
 
 /* Waits for the thread, which flowring_shutdown() wakes. */
-void request_fini(struct request *request);
+void request_fini(struct coordinator_request *request);

@@ -45,7 +45,7 @@ static void compare(struct seed *seed) {
 }
 
 void seed_review(struct seed *seed, struct flowring_node *node, const struct flowring_node_status *status) {
-    const struct request *request = &seed->request;
+    const struct coordinator_request *request = &seed->request;
 
     if (seed->flow == NULL)
         return;

@@ -11,7 +11,7 @@ struct seed {
     size_t size;
     struct flow *flow;
     struct flowring_node *node;
-    struct request request;
+    struct coordinator_request request;
     struct flowring_error last_refusal;
     uint64_t refusal_count;
     bool is_settled;

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* The first is past the grace that processors get. The second allows for a ZooKeeper that is out of reach. */
-enum { UNFIT_PATIENCE_S = 7, PATIENCE_S = 45 };
+enum { UNFIT_STOP_TIMEOUT_S = 7, STOP_TIMEOUT_S = 45 };
 
 static bool await_signal(struct watchdog *watchdog) {
     struct pollfd ready[] = {{.fd = watchdog->signals, .events = POLLIN},
@@ -38,7 +38,7 @@ static void *run(void *argument) {
 
     if (!await_signal(watchdog))
         return NULL;
-    for (int waited_s = 0; waited_s < (cause.message[0] != '\0' ? UNFIT_PATIENCE_S : PATIENCE_S);
+    for (int waited_s = 0; waited_s < (cause.message[0] != '\0' ? UNFIT_STOP_TIMEOUT_S : STOP_TIMEOUT_S);
          waited_s++) {
         pthread_mutex_lock(&watchdog->lock);
         if (watchdog->node != NULL && flowring_health_check(watchdog->node, &cause) == FLOWRING_OK)

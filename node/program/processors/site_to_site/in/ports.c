@@ -31,7 +31,7 @@ static bool is_full(struct flowring_node *node, const struct open_port *port) {
     return false;
 }
 
-static void unlist(struct transaction *transaction) {
+static void unlist(struct site_transaction *transaction) {
     if (transaction->is_listed)
         LIST_REMOVE(transaction, link);
     transaction->is_listed = false;
@@ -68,9 +68,9 @@ void ports_open(struct ports *ports, struct open_port *port) {
 void ports_close(struct ports *ports, struct open_port *port) {
     pthread_mutex_lock(&ports->lock);
     LIST_REMOVE(port, link);
-    for (struct transaction *transaction; (transaction = LIST_FIRST(&port->transactions)) != NULL;) {
+    for (struct site_transaction *transaction; (transaction = LIST_FIRST(&port->transactions)) != NULL;) {
         unlist(transaction);
-        transaction_drop(transaction);
+        site_transaction_drop(transaction);
     }
     pthread_mutex_unlock(&ports->lock);
 }
@@ -93,7 +93,7 @@ const char *ports_explain(enum response_code state) {
     return "the port's queue or this node's disk is full; try another node, or later";
 }
 
-enum response_code ports_enlist(struct ports *ports, const char *id, struct transaction *transaction) {
+enum response_code ports_enlist(struct ports *ports, const char *id, struct site_transaction *transaction) {
     pthread_mutex_lock(&ports->lock);
     struct open_port *port = find_running(ports, id);
     enum response_code state = port != NULL ? RESPONSE_PROPERTIES_OK : explain_absence(ports, id);
@@ -107,7 +107,7 @@ enum response_code ports_enlist(struct ports *ports, const char *id, struct tran
     return state;
 }
 
-void ports_delist(struct ports *ports, struct transaction *transaction) {
+void ports_delist(struct ports *ports, struct site_transaction *transaction) {
     pthread_mutex_lock(&ports->lock);
     unlist(transaction);
     pthread_mutex_unlock(&ports->lock);

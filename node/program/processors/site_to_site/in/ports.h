@@ -57,15 +57,15 @@ const char *ports_explain(enum response_code state);
 
 /* ---- Transactions ------------------------------------------------------------------------------- */
 
-struct sender {
+struct sender_address {
     char host[INET6_ADDRSTRLEN];
     char address[INET6_ADDRSTRLEN + sizeof ":65535"];
 };
 
-struct sender sender_at(const struct sockaddr *address);
+struct sender_address sender_at(const struct sockaddr *address);
 
-/* One commit. It belongs to one thread at a time, but for transaction_drop(). */
-struct transaction {
+/* One commit. It belongs to one thread at a time, but for site_transaction_drop(). */
+struct site_transaction {
     struct packet_decoder decoder;
     uint64_t flowfile_count;
     enum response_code refusal; /* Set with `failure`, after which only destroying it is left. */
@@ -74,8 +74,8 @@ struct transaction {
     /* Its own. */
     struct ports *ports;
     struct uuid port_id;
-    struct sender sender;
-    int patience_ms;
+    struct sender_address sender;
+    int timeout_ms;
     uint64_t bytes;
     bool is_listed; /* Under the lock of the ports. */
     LIST_ENTRY(transaction) link;
@@ -84,22 +84,23 @@ struct transaction {
     struct flowring_session *session; /* NULL once it is dropped. */
 };
 
-/* It waits for room for `patience_ms` at a time. Returns NULL without memory. It may have failed already. */
-struct transaction *transaction_begin(struct ports *ports, const char *port_id, const struct sender *sender,
-                                      bool is_compressed, int patience_ms);
+/* It waits for room for `timeout_ms` at a time. Returns NULL without memory. It may have failed already. */
+struct site_transaction *site_transaction_begin(struct ports *ports, const char *port_id,
+                                                const struct sender_address *sender, bool is_compressed,
+                                                int timeout_ms);
 
 /* Takes bytes off `input`, up to the end of one packet. Answers PACKET_END, _STARVED or _REFUSED. */
-enum packet_event transaction_feed(struct transaction *transaction, struct flowring_slice *input);
+enum packet_event site_transaction_feed(struct site_transaction *transaction, struct flowring_slice *input);
 
 /* Waits until it is stored. Answers RESPONSE_FINISHED, RESPONSE_FINISHED_BUT_FULL or the refusal. */
-enum response_code transaction_commit(struct transaction *transaction);
+enum response_code site_transaction_commit(struct site_transaction *transaction);
 
 /* Discards what it holds, so that every later call fails. */
-void transaction_drop(struct transaction *transaction);
+void site_transaction_drop(struct site_transaction *transaction);
 
 /* Discards what was not committed, and logs a failure. NULL is allowed. */
-void transaction_destroy(struct transaction *transaction);
+void site_transaction_destroy(struct site_transaction *transaction);
 
 /* For transaction.c: lists it under its port, or says why not. */
-enum response_code ports_enlist(struct ports *ports, const char *id, struct transaction *transaction);
-void ports_delist(struct ports *ports, struct transaction *transaction);
+enum response_code ports_enlist(struct ports *ports, const char *id, struct site_transaction *transaction);
+void ports_delist(struct ports *ports, struct site_transaction *transaction);

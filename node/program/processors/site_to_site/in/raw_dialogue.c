@@ -24,7 +24,7 @@ enum {
 
 struct dialogue {
     struct ports *ports;
-    const struct raw_line *line;
+    const struct raw_stream *stream;
     struct wire_source source;
     struct flowring_slice input;
     struct encoder output;
@@ -40,7 +40,7 @@ struct dialogue {
 
 static bool await_input(struct dialogue *dialogue) {
     return dialogue->input.size > 0 ||
-           dialogue->line->receive(dialogue->line->context, &dialogue->input, dialogue->wait_ms);
+           dialogue->stream->receive(dialogue->stream->context, &dialogue->input, dialogue->wait_ms);
 }
 
 static bool read_exactly(void *context, void *bytes, size_t size) {
@@ -62,7 +62,7 @@ static bool flush(struct dialogue *dialogue) {
 
     dialogue->output.size = 0;
     return !dialogue->output.failed &&
-           dialogue->line->send(dialogue->line->context, bytes, dialogue->timeout_ms);
+           dialogue->stream->send(dialogue->stream->context, bytes, dialogue->timeout_ms);
 }
 
 static bool respond(struct dialogue *dialogue, enum response_code code, const char *message) {
@@ -71,7 +71,7 @@ static bool respond(struct dialogue *dialogue, enum response_code code, const ch
 }
 
 static bool complain(const struct dialogue *dialogue, const char *why) {
-    log_warning("Site-to-Site: hung up on %s: %s", dialogue->line->sender.host, why);
+    log_warning("Site-to-Site: hung up on %s: %s", dialogue->stream->sender.host, why);
     return false;
 }
 
@@ -171,7 +171,7 @@ static bool shake_hands(struct dialogue *dialogue) {
         (dialogue->version >= FIRST_VERSION_WITH_URL && !wire_read_text(&dialogue->source, &url)) ||
         !read_properties(dialogue))
         return false;
-    dialogue->line->greet(dialogue->line->context);
+    dialogue->stream->greet(dialogue->stream->context);
 
     const char *port_id = dialogue->port_id.text;
     enum response_code state =
@@ -220,16 +220,16 @@ static bool list_peers(struct dialogue *dialogue) {
     return flush(dialogue);
 }
 
-static bool receive_packet(struct dialogue *dialogue, struct transaction *transaction) {
+static bool receive_packet(struct dialogue *dialogue, struct site_transaction *transaction) {
     enum packet_event event;
 
-    while ((event = transaction_feed(transaction, &dialogue->input)) == PACKET_STARVED)
+    while ((event = site_transaction_feed(transaction, &dialogue->input)) == PACKET_STARVED)
         if (!await_input(dialogue))
             return false;
     return event == PACKET_END || part_with(dialogue, RESPONSE_ABORT, transaction->failure.message);
 }
 
-static bool carry_out(struct dialogue *dialogue, struct transaction *transaction) {
+static bool carry_out(struct dialogue *dialogue, struct site_transaction *transaction) {
     struct response response;
 
     do
@@ -249,7 +249,7 @@ static bool carry_out(struct dialogue *dialogue, struct transaction *transaction
     if (response.code != RESPONSE_CONFIRM)
         return response.code == RESPONSE_CANCEL;
 
-    enum response_code outcome = transaction_commit(transaction);
+    enum response_code outcome = site_transaction_commit(transaction);
     return has_failed(&transaction->failure)
                ? part_with(dialogue, RESPONSE_ABORT, transaction->failure.message)
                : respond(dialogue, outcome, NULL);
@@ -260,11 +260,11 @@ static bool receive_flowfiles(struct dialogue *dialogue) {
     if (!dialogue->has_codec)
         return complain(dialogue, "it sent flowfiles before agreeing on a codec");
 
-    struct transaction *transaction =
-        transaction_begin(dialogue->ports, dialogue->port_id.text, &dialogue->line->sender,
-                          dialogue->is_compressed, dialogue->timeout_ms);
+    struct site_transaction *transaction =
+        site_transaction_begin(dialogue->ports, dialogue->port_id.text, &dialogue->stream->sender,
+                               dialogue->is_compressed, dialogue->timeout_ms);
     bool goes_on = transaction != NULL && carry_out(dialogue, transaction);
-    transaction_destroy(transaction);
+    site_transaction_destroy(transaction);
     return goes_on;
 }
 
@@ -289,9 +289,9 @@ static bool serve_request(struct dialogue *dialogue) {
                     "it asked for something other than to send; there are no output ports to pull from");
 }
 
-bool raw_converse(struct ports *ports, const struct raw_line *line) {
+bool raw_converse(struct ports *ports, const struct raw_stream *stream) {
     struct dialogue dialogue = {.ports = ports,
-                                .line = line,
+                                .stream = stream,
                                 .source = {read_exactly, &dialogue},
                                 .timeout_ms = TIMEOUT_MS_PRESET,
                                 .wait_ms = TIMEOUT_MS_PRESET};

@@ -19,14 +19,14 @@
 
 enum { RECEIVE_BYTES = 64 * 1024, SWEEP_MS = 200 };
 
-struct connection {
+struct raw_connection {
     LIST_ENTRY(connection) link;
     struct raw_server *server;
-    struct visitor *visitor;
+    struct port_client *client;
     pthread_t thread;
     int fd; /* Closed once the thread is joined, so that the acceptor can always hang up on it. */
     gnutls_session_t tls;
-    struct sender sender;
+    struct sender_address sender;
     uint64_t handshake_due_ns;
     bool is_greeted;
     size_t received_size; /* Since it was last waited for. */
@@ -41,14 +41,14 @@ struct raw_server {
     int stop_fd;
     atomic_bool is_stopping;
     pthread_t acceptor;
-    struct lobby lobby;
+    struct admission admission;
     LIST_HEAD(, connection) connections; /* The acceptor's. */
 };
 
 /* ---- A connection's thread ---------------------------------------------------------------------- */
 
-/* A handshake has one deadline for all of it, so that a stranger cannot stay by trickling. */
-static bool await_socket(struct connection *connection, short events, int timeout_ms) {
+/* A handshake has one deadline for all of it, so that an unknown client cannot stay by trickling. */
+static bool await_socket(struct raw_connection *connection, short events, int timeout_ms) {
     if (connection->tls != NULL)
         events = gnutls_record_get_direction(connection->tls) == 0 ? POLLIN : POLLOUT;
     if (!connection->is_greeted)
@@ -56,20 +56,20 @@ static bool await_socket(struct connection *connection, short events, int timeou
 
     struct pollfd watched[] = {{.fd = connection->fd, .events = events},
                                {.fd = connection->server->stop_fd, .events = POLLIN}};
-    lobby_await(connection->visitor, connection->received_size, 0);
+    admission_begin_wait(connection->client, connection->received_size, 0);
     connection->received_size = 0;
     return timeout_ms > 0 && TEMP_FAILURE_RETRY(poll(watched, 2, timeout_ms)) > 0 &&
-           watched[1].revents == 0 && lobby_attend(connection->visitor);
+           watched[1].revents == 0 && admission_begin_work(connection->client);
 }
 
-static bool must_wait(const struct connection *connection, ssize_t result) {
+static bool must_wait(const struct raw_connection *connection, ssize_t result) {
     if (connection->tls != NULL)
         return result == GNUTLS_E_AGAIN || result == GNUTLS_E_INTERRUPTED;
     return result < 0 && (errno == EAGAIN || errno == EINTR);
 }
 
 static bool receive(void *context, struct flowring_slice *bytes, int timeout_ms) {
-    struct connection *connection = context;
+    struct raw_connection *connection = context;
     ssize_t size;
 
     do
@@ -82,7 +82,7 @@ static bool receive(void *context, struct flowring_slice *bytes, int timeout_ms)
 }
 
 static bool transmit(void *context, struct flowring_slice bytes, int timeout_ms) {
-    struct connection *connection = context;
+    struct raw_connection *connection = context;
 
     for (size_t done = 0; done < bytes.size;) {
         const char *rest = (const char *)bytes.data + done;
@@ -97,13 +97,13 @@ static bool transmit(void *context, struct flowring_slice bytes, int timeout_ms)
 }
 
 static void greet(void *context) {
-    struct connection *connection = context;
+    struct raw_connection *connection = context;
 
     connection->is_greeted = true;
-    lobby_admit(connection->visitor, SENDER);
+    admission_classify(connection->client, CLIENT_SENDER);
 }
 
-static bool start_tls(struct connection *connection) {
+static bool start_tls(struct raw_connection *connection) {
     static gnutls_typed_vdata_st purpose = {GNUTLS_DT_KEY_PURPOSE_OID,
                                             (unsigned char *)GNUTLS_KP_TLS_WWW_CLIENT, 0};
     const struct raw_server *server = connection->server;
@@ -138,11 +138,11 @@ static bool start_tls(struct connection *connection) {
 }
 
 static void *serve(void *argument) {
-    struct connection *connection = argument;
-    const struct raw_line line = {receive, transmit, greet, connection, connection->sender};
+    struct raw_connection *connection = argument;
+    const struct raw_stream stream = {receive, transmit, greet, connection, connection->sender};
 
     if ((connection->server->credentials == NULL || start_tls(connection)) &&
-        raw_converse(connection->server->ports, &line) && connection->tls != NULL)
+        raw_converse(connection->server->ports, &stream) && connection->tls != NULL)
         gnutls_bye(connection->tls, GNUTLS_SHUT_WR); /* Likewise. */
     if (connection->tls != NULL)
         gnutls_deinit(connection->tls);
@@ -152,15 +152,15 @@ static void *serve(void *argument) {
 
 /* ---- The acceptor's thread ---------------------------------------------------------------------- */
 
-static void forget(struct connection *connection) {
+static void forget(struct raw_connection *connection) {
     LIST_REMOVE(connection, link);
-    lobby_leave(connection->visitor);
+    admission_leave(connection->client);
     close_fd(&connection->fd);
     free(connection);
 }
 
 static void sweep(struct raw_server *server, bool waits) {
-    for (struct connection *connection = LIST_FIRST(&server->connections), *next; connection != NULL;
+    for (struct raw_connection *connection = LIST_FIRST(&server->connections), *next; connection != NULL;
          connection = next) {
         next = LIST_NEXT(connection, link);
         if ((waits ? pthread_join : pthread_tryjoin_np)(connection->thread, NULL) == 0)
@@ -169,9 +169,10 @@ static void sweep(struct raw_server *server, bool waits) {
 }
 
 static bool start_connection(struct raw_server *server, int fd, const struct sockaddr *address) {
-    struct connection *connection = calloc(1, sizeof *connection);
+    struct raw_connection *connection = calloc(1, sizeof *connection);
 
-    if (connection == NULL || (connection->visitor = lobby_enter(&server->lobby, fd, address)) == NULL) {
+    if (connection == NULL ||
+        (connection->client = admission_enter(&server->admission, fd, address)) == NULL) {
         free(connection);
         return false;
     }
@@ -179,12 +180,12 @@ static bool start_connection(struct raw_server *server, int fd, const struct soc
     connection->fd = fd;
     connection->sender = sender_at(address);
     connection->handshake_due_ns = monotonic_ns() + HANDSHAKE_NS_MAX;
-    if (!lobby_attend(connection->visitor))
+    if (!admission_begin_work(connection->client))
         log_warning("Site-to-Site: refused a RAW connection, as the port is full of busy senders; give them "
                     "fewer concurrent tasks, raise ulimit -n, or add nodes");
     if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
         (errno = pthread_create(&connection->thread, NULL, serve, connection)) != 0) {
-        lobby_leave(connection->visitor);
+        admission_leave(connection->client);
         free(connection);
         return false;
     }
@@ -215,7 +216,7 @@ static void *accept_all(void *argument) {
     for (bool is_able = true; !server->is_stopping;) {
         int ready = poll(watched, is_able ? 2 : 1, SWEEP_MS);
         sweep(server, false);
-        is_able = ready <= 0 || (lobby_has_room(&server->lobby) && accept_one(server));
+        is_able = ready <= 0 || (admission_has_room(&server->admission) && accept_one(server));
     }
     sweep(server, true);
     return NULL;
@@ -259,12 +260,12 @@ struct raw_server *raw_server_start(struct ports *ports, struct listen_address *
         return NULL;
     }
     *server = (struct raw_server){.ports = ports, .listener = -1, .stop_fd = -1};
-    lobby_init(&server->lobby, true);
+    admission_init(&server->admission, true);
     if ((gate->identity == NULL || load_credentials(server, gate, failure)) &&
         (server->listener = address_listen(address, failure)) >= 0 &&
         (server->stop_fd = eventfd(0, EFD_CLOEXEC)) >= 0 &&
         (errno = pthread_create(&server->acceptor, NULL, accept_all, server)) == 0) {
-        lobby_count_input(1);
+        admission_count_input(1);
         return server;
     }
     fail_errno(failure, "cannot serve RAW Site-to-Site");
@@ -278,6 +279,6 @@ void raw_server_stop(struct raw_server *server) {
     server->is_stopping = true;
     (void)eventfd_write(server->stop_fd, 1); /* One write cannot overflow it. */
     pthread_join(server->acceptor, NULL);
-    lobby_count_input(-1);
+    admission_count_input(-1);
     release(server);
 }

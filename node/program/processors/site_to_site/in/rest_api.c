@@ -19,15 +19,15 @@
 #define NO_SUCH_TRANSACTION "there is no such transaction; it has ended or expired, so send it again"
 
 /* Time enough for a sender's next step, while others wait for a ticket. */
-#define ISSUED_RESPITE_NS (500 * MILLISECOND_NS)
-#define UPLOADED_RESPITE_NS (2 * SECOND_NS)
+#define ISSUED_GRACE_NS (500 * MILLISECOND_NS)
+#define UPLOADED_GRACE_NS (2 * SECOND_NS)
 
-enum { ROOM_PATIENCE_MS = 5000, URL_BYTES_MAX = 512 };
+enum { ROOM_TIMEOUT_MS = 5000, URL_BYTES_MAX = 512 };
 
-struct call;
-typedef struct http_reply step(const struct http_request *request, struct call *call);
+struct rest_call;
+typedef struct http_reply step(const struct http_request *request, struct rest_call *call);
 
-struct call {
+struct rest_call {
     struct rest_api *api;
     step *step;
     struct endpoints own;
@@ -36,7 +36,7 @@ struct call {
 
     /* Of an upload. */
     struct ticket *ticket;
-    struct transaction *transaction;
+    struct site_transaction *transaction;
 };
 
 /* ---- Replies ------------------------------------------------------------------------------------ */
@@ -68,7 +68,7 @@ static struct http_reply refuse_as(enum response_code code, const char *why) {
                         code, 0, why);
 }
 
-static struct http_reply accept_with(const struct call *call, struct http_reply reply) {
+static struct http_reply accept_with(const struct rest_call *call, struct http_reply reply) {
     char seconds[24];
 
     snprintf(seconds, sizeof seconds, "%llu", (unsigned long long)(call->api->ttl_ns / SECOND_NS));
@@ -87,7 +87,7 @@ static void note_peer(void *context, const struct listed_peer *peer) {
     *(bool *)context |= !peer->is_this_node;
 }
 
-static struct http_reply describe_site(const struct http_request *request, struct call *call) {
+static struct http_reply describe_site(const struct http_request *request, struct rest_call *call) {
     struct ports *ports = call->api->ports;
     json_t *list = json_array();
     struct port_label label;
@@ -118,7 +118,7 @@ static void add_peer(void *context, const struct listed_peer *peer) {
                                 "secure", peer->is_secure, "flowFileCount", (int)peer->flowfile_count));
 }
 
-static struct http_reply list_peers(const struct http_request *request, struct call *call) {
+static struct http_reply list_peers(const struct http_request *request, struct rest_call *call) {
     json_t *list = json_array();
 
     (void)request;
@@ -137,7 +137,7 @@ static bool is_due(const struct ticket *ticket, uint64_t now_ns) {
 }
 
 /* With the lock. It restarts the ticket's clock. */
-static struct ticket *touch_ticket(const struct call *call) {
+static struct ticket *touch_ticket(const struct rest_call *call) {
     uint64_t now_ns = monotonic_ns();
 
     for (struct ticket *ticket = call->api->tickets; ticket < call->api->tickets + TICKETS_MAX; ticket++) {
@@ -166,14 +166,14 @@ static struct ticket *find_place(struct rest_api *api, uint64_t now_ns) {
     }
     if (idlest == NULL || (vacant != NULL && idle_count < IDLE_TICKETS_MAX))
         return vacant;
-    uint64_t respite_ns = idlest->stage == TICKET_ISSUED ? ISSUED_RESPITE_NS : UPLOADED_RESPITE_NS;
-    return idlest->idle_since_ns + respite_ns <= now_ns ? idlest : NULL;
+    uint64_t grace_ns = idlest->stage == TICKET_ISSUED ? ISSUED_GRACE_NS : UPLOADED_GRACE_NS;
+    return idlest->idle_since_ns + grace_ns <= now_ns ? idlest : NULL;
 }
 
 /* Puts the era at the start of `id`. */
-static bool issue_ticket(const struct call *call, struct uuid *id) {
+static bool issue_ticket(const struct rest_call *call, struct uuid *id) {
     struct rest_api *api = call->api;
-    struct transaction *displaced = NULL;
+    struct site_transaction *displaced = NULL;
     uint64_t now_ns = monotonic_ns();
 
     pthread_mutex_lock(&api->lock);
@@ -188,12 +188,12 @@ static bool issue_ticket(const struct call *call, struct uuid *id) {
         memcpy(ticket->port_id.text, call->port_id, sizeof ticket->port_id.text - 1);
     }
     pthread_mutex_unlock(&api->lock);
-    transaction_destroy(displaced);
+    site_transaction_destroy(displaced);
     return ticket != NULL;
 }
 
 /* Leaves the transaction with its ticket if it is whole, and frees the ticket if not. Returns which. */
-static bool end_upload(struct call *call, bool is_whole) {
+static bool end_upload(struct rest_call *call, bool is_whole) {
     struct ticket *ticket = call->ticket;
 
     pthread_mutex_lock(&call->api->lock);
@@ -204,14 +204,14 @@ static bool end_upload(struct call *call, bool is_whole) {
     ticket->transaction = is_kept ? call->transaction : NULL;
     pthread_mutex_unlock(&call->api->lock);
     if (!is_kept)
-        transaction_destroy(call->transaction);
+        site_transaction_destroy(call->transaction);
     call->ticket = NULL;
     call->transaction = NULL;
     return is_kept;
 }
 
 void rest_api_expire(struct rest_api *api, uint64_t now_ns) {
-    struct transaction *expired[TICKETS_MAX];
+    struct site_transaction *expired[TICKETS_MAX];
     size_t count = 0;
 
     pthread_mutex_lock(&api->lock);
@@ -223,7 +223,7 @@ void rest_api_expire(struct rest_api *api, uint64_t now_ns) {
     }
     pthread_mutex_unlock(&api->lock);
     while (count > 0)
-        transaction_destroy(expired[--count]);
+        site_transaction_destroy(expired[--count]);
 }
 
 /* ---- A transaction's steps ---------------------------------------------------------------------- */
@@ -234,7 +234,7 @@ static bool is_host_and_port(const char *text) {
            text[strspn(text, allowed)] == '\0';
 }
 
-static struct http_reply begin(const struct http_request *request, struct call *call) {
+static struct http_reply begin(const struct http_request *request, struct rest_call *call) {
     enum response_code state = ports_state(call->api->ports, call->port_id);
     const char *host = http_header(request, MHD_HTTP_HEADER_HOST);
     char url[URL_BYTES_MAX];
@@ -255,7 +255,7 @@ static struct http_reply begin(const struct http_request *request, struct call *
     return accept_with(call, reply_with_header(reply, "x-location-uri-intent", "transaction-url"));
 }
 
-static struct http_reply begin_upload(const struct http_request *request, struct call *call) {
+static struct http_reply begin_upload(const struct http_request *request, struct rest_call *call) {
     const char *compression = http_header(request, SITE_HEADER("use-compression"));
 
     pthread_mutex_lock(&call->api->lock);
@@ -270,29 +270,29 @@ static struct http_reply begin_upload(const struct http_request *request, struct
     enum response_code state = ports_state(call->api->ports, call->port_id);
     if (state != RESPONSE_PROPERTIES_OK)
         return refuse_as(state, ports_explain(state));
-    struct sender sender = sender_at(
+    struct sender_address sender = sender_at(
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
     call->transaction =
-        transaction_begin(call->api->ports, call->port_id, &sender,
-                          compression != NULL && strcasecmp(compression, "true") == 0, ROOM_PATIENCE_MS);
+        site_transaction_begin(call->api->ports, call->port_id, &sender,
+                               compression != NULL && strcasecmp(compression, "true") == 0, ROOM_TIMEOUT_MS);
     return call->transaction != NULL ? HTTP_GO_ON : refuse(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory");
 }
 
 /* A refusal comes with the first piece and not with the head, so that a client which is sending reads it. */
-static struct http_reply feed_upload(const struct http_request *request, struct call *call,
+static struct http_reply feed_upload(const struct http_request *request, struct rest_call *call,
                                      struct flowring_slice piece) {
     struct http_reply reply = call->ticket == NULL ? begin_upload(request, call) : HTTP_GO_ON;
     enum packet_event event = PACKET_END;
 
     while (reply.status == 0 && event != PACKET_STARVED)
-        if ((event = transaction_feed(call->transaction, &piece)) == PACKET_REFUSED)
+        if ((event = site_transaction_feed(call->transaction, &piece)) == PACKET_REFUSED)
             reply = refuse_as(call->transaction->refusal, call->transaction->failure.message);
     if (reply.status != 0 && call->ticket != NULL)
         end_upload(call, false);
     return reply;
 }
 
-static struct http_reply finish_upload(const struct http_request *request, struct call *call) {
+static struct http_reply finish_upload(const struct http_request *request, struct rest_call *call) {
     struct http_reply refusal = feed_upload(request, call, flowring_text(""));
 
     if (refusal.status != 0)
@@ -309,7 +309,7 @@ static struct http_reply finish_upload(const struct http_request *request, struc
                : (struct http_reply){.status = MHD_HTTP_ACCEPTED};
 }
 
-static struct http_reply extend(const struct http_request *request, struct call *call) {
+static struct http_reply extend(const struct http_request *request, struct rest_call *call) {
     (void)request;
     pthread_mutex_lock(&call->api->lock);
     bool exists = touch_ticket(call) != NULL;
@@ -318,7 +318,8 @@ static struct http_reply extend(const struct http_request *request, struct call 
                   : refuse(MHD_HTTP_NOT_FOUND, NO_SUCH_TRANSACTION);
 }
 
-static struct http_reply settle(const struct call *call, struct transaction *transaction, long code) {
+static struct http_reply settle(const struct rest_call *call, struct site_transaction *transaction,
+                                long code) {
     if (code == RESPONSE_CANCEL || code == RESPONSE_BAD_CHECKSUM)
         return accept_with(call, reply_result(MHD_HTTP_OK, RESPONSE_CANCEL, 0, NULL));
     if (code != RESPONSE_CONFIRM)
@@ -328,16 +329,16 @@ static struct http_reply settle(const struct call *call, struct transaction *tra
         return refuse(MHD_HTTP_BAD_REQUEST,
                       "there is no whole upload to commit, so the transaction was dropped");
 
-    enum response_code outcome = transaction_commit(transaction);
+    enum response_code outcome = site_transaction_commit(transaction);
     return has_failed(&transaction->failure)
                ? refuse(MHD_HTTP_BAD_REQUEST, transaction->failure.message)
                : accept_with(call, reply_result(MHD_HTTP_OK, outcome, transaction->flowfile_count, NULL));
 }
 
-static struct http_reply end(const struct http_request *request, struct call *call) {
+static struct http_reply end(const struct http_request *request, struct rest_call *call) {
     const char *code =
         MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, "responseCode");
-    struct transaction *transaction = NULL;
+    struct site_transaction *transaction = NULL;
 
     pthread_mutex_lock(&call->api->lock);
     struct ticket *ticket = touch_ticket(call);
@@ -354,14 +355,14 @@ static struct http_reply end(const struct http_request *request, struct call *ca
 
     bool is_a_code = code != NULL && code[strspn(code, "0123456789")] == '\0';
     struct http_reply reply = settle(call, transaction, is_a_code ? strtol(code, NULL, 10) : 0);
-    transaction_destroy(transaction);
+    site_transaction_destroy(transaction);
     return reply;
 }
 
 /* ---- Routing ------------------------------------------------------------------------------------ */
 
 /* A star stands for an id: first the port's, then the ticket's. */
-static bool matches(const char *pattern, const char *path, struct call *call) {
+static bool matches(const char *pattern, const char *path, struct rest_call *call) {
     char *id = call->port_id;
 
     for (; *pattern != '\0'; pattern++) {
@@ -377,7 +378,7 @@ static bool matches(const char *pattern, const char *path, struct call *call) {
     return *path == '\0';
 }
 
-static step *find_step(const struct http_request *request, struct call *call) {
+static step *find_step(const struct http_request *request, struct rest_call *call) {
     static const struct {
         const char *method;
         const char *pattern;
@@ -401,7 +402,7 @@ static step *find_step(const struct http_request *request, struct call *call) {
 static struct http_reply read_head(const struct http_request *request) {
     const char *version = http_header(request, SITE_HEADER("protocol-version"));
     struct rest_api *api = request->context;
-    struct call *call = request->call;
+    struct rest_call *call = request->call;
 
     call->api = api;
     pthread_mutex_lock(&api->lock);
@@ -429,25 +430,25 @@ static struct http_reply read_head(const struct http_request *request) {
 }
 
 static struct http_reply read_piece(const struct http_request *request, struct flowring_slice piece) {
-    struct call *call = request->call;
+    struct rest_call *call = request->call;
 
     return call->step == finish_upload ? feed_upload(request, call, piece)
                                        : refuse(MHD_HTTP_BAD_REQUEST, "this request takes no body");
 }
 
 static struct http_reply answer(const struct http_request *request) {
-    struct call *call = request->call;
+    struct rest_call *call = request->call;
     return call->step(request, call);
 }
 
 static void forget(const struct http_request *request) {
-    struct call *call = request->call;
+    struct rest_call *call = request->call;
 
     if (call->ticket != NULL)
         end_upload(call, false);
 }
 
-const struct http_handler REST_API_HANDLER = {.call_size = sizeof(struct call),
+const struct http_handler REST_API_HANDLER = {.call_size = sizeof(struct rest_call),
                                               .read_head = read_head,
                                               .read_piece = read_piece,
                                               .answer = answer,

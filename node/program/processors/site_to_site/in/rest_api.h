@@ -18,10 +18,10 @@ struct ticket {
     enum { TICKET_FREE, TICKET_ISSUED, TICKET_UPLOADING, TICKET_UPLOADED } stage;
     struct uuid id;
     struct uuid port_id;
-    uint64_t due_ns;                 /* It does not expire while uploading. */
-    uint64_t idle_since_ns;          /* Extending it does not count. */
-    bool is_cancelled;               /* While uploading. */
-    struct transaction *transaction; /* Once uploaded. */
+    uint64_t due_ns;                      /* It does not expire while uploading. */
+    uint64_t idle_since_ns;               /* Extending it does not count. */
+    bool is_cancelled;                    /* While uploading. */
+    struct site_transaction *transaction; /* Once uploaded. */
 };
 
 /* Set the first three, initialise the lock, and leave the rest zero. */

@@ -11,10 +11,10 @@
 
 enum { COMMIT_GRACE_MS = 1000 };
 
-struct sender sender_at(const struct sockaddr *address) {
+struct sender_address sender_at(const struct sockaddr *address) {
     socklen_t size =
         address->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in);
-    struct sender sender = {"", ""};
+    struct sender_address sender = {"", ""};
     char port[sizeof "65535"];
 
     if (getnameinfo(address, size, sender.host, sizeof sender.host, port, sizeof port,
@@ -23,23 +23,23 @@ struct sender sender_at(const struct sockaddr *address) {
     return sender;
 }
 
-static bool refuse(struct transaction *transaction, enum response_code code, const char *why) {
+static bool refuse(struct site_transaction *transaction, enum response_code code, const char *why) {
     if (!has_failed(&transaction->failure))
         transaction->refusal = code;
     return fail(&transaction->failure, "%s", why);
 }
 
-static bool refuse_for_state(struct transaction *transaction, enum response_code state) {
+static bool refuse_for_state(struct site_transaction *transaction, enum response_code state) {
     return refuse(transaction, state, ports_explain(state));
 }
 
-static bool is_alive(struct transaction *transaction) {
+static bool is_alive(struct site_transaction *transaction) {
     if (transaction->session == NULL || processor_is_stopping(transaction->port->processor))
         return refuse_for_state(transaction, RESPONSE_PORT_STOPPED);
     return !has_failed(&transaction->failure);
 }
 
-static bool check(struct transaction *transaction, enum flowring_status status) {
+static bool check(struct site_transaction *transaction, enum flowring_status status) {
     if (status < FLOWRING_OK)
         return refuse(transaction, status == FLOWRING_SYSTEM ? RESPONSE_DESTINATION_FULL : RESPONSE_ABORT,
                       flowring_session_error(transaction->session));
@@ -47,9 +47,9 @@ static bool check(struct transaction *transaction, enum flowring_status status) 
 }
 
 /* Whether to repeat a call that was given PROCESSOR_TICK_MS. */
-static bool retries(struct transaction *transaction, enum flowring_status status, int *waited_ms) {
+static bool retries(struct site_transaction *transaction, enum flowring_status status, int *waited_ms) {
     return status > FLOWRING_OK && is_alive(transaction) &&
-           (*waited_ms += PROCESSOR_TICK_MS) < transaction->patience_ms;
+           (*waited_ms += PROCESSOR_TICK_MS) < transaction->timeout_ms;
 }
 
 /* ---- Attributes ---- */
@@ -88,7 +88,7 @@ static size_t weed_attributes(struct flowring_attribute *attributes, size_t coun
 
 /* ---- Putting ---- */
 
-static bool count_bytes(struct transaction *transaction) {
+static bool count_bytes(struct site_transaction *transaction) {
     const struct packet_decoder *decoder = &transaction->decoder;
     uint64_t bytes = decoder->content_size + decoder->texts.size + 12 + 8 * decoder->attribute_count;
 
@@ -101,7 +101,7 @@ static bool count_bytes(struct transaction *transaction) {
     return true;
 }
 
-static bool begin_flowfile(struct transaction *transaction) {
+static bool begin_flowfile(struct site_transaction *transaction) {
     struct packet_decoder *decoder = &transaction->decoder;
     enum flowring_status status;
     int waited_ms = 0;
@@ -116,7 +116,7 @@ static bool begin_flowfile(struct transaction *transaction) {
     return check(transaction, status);
 }
 
-static bool write_piece(struct transaction *transaction) {
+static bool write_piece(struct site_transaction *transaction) {
     enum flowring_status status;
     int waited_ms = 0;
 
@@ -126,7 +126,7 @@ static bool write_piece(struct transaction *transaction) {
     return check(transaction, status);
 }
 
-static enum packet_event feed(struct transaction *transaction, struct flowring_slice *input) {
+static enum packet_event feed(struct site_transaction *transaction, struct flowring_slice *input) {
     for (bool goes_on = is_alive(transaction); goes_on;) {
         switch (packet_decode(&transaction->decoder, input)) {
         case PACKET_STARVED:
@@ -148,7 +148,7 @@ static enum packet_event feed(struct transaction *transaction, struct flowring_s
 }
 
 /* The sender hears of a commit that has begun, if a stop can wait for it, since it would send it again. */
-static bool commit(struct transaction *transaction) {
+static bool commit(struct site_transaction *transaction) {
     enum flowring_status status;
     int waited_ms = 0;
 
@@ -157,7 +157,7 @@ static bool commit(struct transaction *transaction) {
     do
         status = flowring_commit(transaction->session, PROCESSOR_TICK_MS);
     while (processor_retries(transaction->port->processor, status) &&
-           (status == FLOWRING_AGAIN || (waited_ms += PROCESSOR_TICK_MS) < transaction->patience_ms));
+           (status == FLOWRING_AGAIN || (waited_ms += PROCESSOR_TICK_MS) < transaction->timeout_ms));
     if (status == FLOWRING_AGAIN)
         status = flowring_commit(transaction->session, COMMIT_GRACE_MS);
     return check(transaction, status);
@@ -165,21 +165,22 @@ static bool commit(struct transaction *transaction) {
 
 /* ---- The calls ---- */
 
-struct transaction *transaction_begin(struct ports *ports, const char *port_id, const struct sender *sender,
-                                      bool is_compressed, int patience_ms) {
+struct site_transaction *site_transaction_begin(struct ports *ports, const char *port_id,
+                                                const struct sender_address *sender, bool is_compressed,
+                                                int timeout_ms) {
     const struct flowring_attribute origin[] = {
         {flowring_text(HOST_ATTRIBUTE), flowring_text(sender->host)},
         {flowring_text(ADDRESS_ATTRIBUTE), flowring_text(sender->address)}};
-    struct transaction *transaction = malloc(sizeof *transaction);
+    struct site_transaction *transaction = malloc(sizeof *transaction);
     struct flowring_error error;
 
     if (transaction == NULL)
         return NULL;
-    *transaction = (struct transaction){.decoder.is_compressed = is_compressed,
-                                        .ports = ports,
-                                        .sender = *sender,
-                                        .patience_ms = patience_ms,
-                                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    *transaction = (struct site_transaction){.decoder.is_compressed = is_compressed,
+                                             .ports = ports,
+                                             .sender = *sender,
+                                             .timeout_ms = timeout_ms,
+                                             .lock = PTHREAD_MUTEX_INITIALIZER};
     enum response_code state = RESPONSE_PROPERTIES_OK;
     if (flowring_session_create(ports->node, &transaction->session, &error) != FLOWRING_OK)
         refuse(transaction, RESPONSE_ABORT, error.message);
@@ -188,18 +189,18 @@ struct transaction *transaction_begin(struct ports *ports, const char *port_id, 
     if (state != RESPONSE_PROPERTIES_OK)
         refuse_for_state(transaction, state);
     if (has_failed(&transaction->failure))
-        transaction_drop(transaction);
+        site_transaction_drop(transaction);
     return transaction;
 }
 
-enum packet_event transaction_feed(struct transaction *transaction, struct flowring_slice *input) {
+enum packet_event site_transaction_feed(struct site_transaction *transaction, struct flowring_slice *input) {
     pthread_mutex_lock(&transaction->lock);
     enum packet_event event = feed(transaction, input);
     pthread_mutex_unlock(&transaction->lock);
     return event;
 }
 
-enum response_code transaction_commit(struct transaction *transaction) {
+enum response_code site_transaction_commit(struct site_transaction *transaction) {
     pthread_mutex_lock(&transaction->lock);
     bool is_stored = commit(transaction);
     pthread_mutex_unlock(&transaction->lock);
@@ -210,21 +211,21 @@ enum response_code transaction_commit(struct transaction *transaction) {
                : RESPONSE_FINISHED;
 }
 
-void transaction_drop(struct transaction *transaction) {
+void site_transaction_drop(struct site_transaction *transaction) {
     pthread_mutex_lock(&transaction->lock);
     flowring_session_destroy(transaction->session);
     transaction->session = NULL;
     pthread_mutex_unlock(&transaction->lock);
 }
 
-void transaction_destroy(struct transaction *transaction) {
+void site_transaction_destroy(struct site_transaction *transaction) {
     if (transaction == NULL)
         return;
     if (has_failed(&transaction->failure))
         log_at(transaction->refusal == RESPONSE_ABORT ? LEVEL_WARNING : LEVEL_DEBUG,
                "Site-to-Site: dropped a transaction from %s: %s", transaction->sender.host,
                transaction->failure.message);
-    transaction_drop(transaction);
+    site_transaction_drop(transaction);
     ports_delist(transaction->ports, transaction);
     packet_decoder_fini(&transaction->decoder);
     free(transaction);

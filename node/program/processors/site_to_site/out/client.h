@@ -8,22 +8,22 @@
 #include "node/program/processors/processor.h"
 #include "node/program/processors/site_to_site/out/site.h"
 
-struct dialer {
+struct site_client {
     struct processor *processor;
     uint64_t timeout_ns; /* To connect, to take more bytes, and to give a whole answer. */
     CURLM *multi;        /* Keeps HTTP connections for reuse. */
     uint64_t deadline_ns;
-    bool outstays_stop; /* The wait is for a commit, and leaving at once would repeat its flowfiles. */
+    bool awaits_commit; /* The wait is for a commit, and leaving at once would repeat its flowfiles. */
     struct failure trouble;
     char detail[CURL_ERROR_SIZE];
 };
 
-/* Set the first two fields, and zero the rest. Call dialer_fini() either way. */
-bool dialer_init(struct dialer *dialer);
-void dialer_fini(struct dialer *dialer);
+/* Set the first two fields, and zero the rest. Call site_client_fini() either way. */
+bool site_client_init(struct site_client *client);
+void site_client_fini(struct site_client *client);
 
 /* The timeout as a site is told it. */
-int dialer_timeout_ms(const struct dialer *dialer);
+int site_client_timeout_ms(const struct site_client *client);
 
 /* ---- HTTP --------------------------------------------------------------------------------------- */
 
@@ -46,26 +46,28 @@ struct web_reply {
 };
 
 /* True if an answer came, of whatever status. */
-bool dialer_request(struct dialer *dialer, const struct web_request *request, struct web_reply *reply);
+bool site_client_request(struct site_client *client, const struct web_request *request,
+                         struct web_reply *reply);
 
 /* ---- Bare connections --------------------------------------------------------------------------- */
 
 /* All zeros is closed. */
-struct line {
-    struct dialer *dialer;
+struct raw_socket {
+    struct site_client *client;
     CURL *curl;
-    curl_socket_t socket;
+    curl_socket_t fd;
     uint64_t used_ns;
 };
 
-bool line_open(struct line *line, struct dialer *dialer, const struct site_endpoint *endpoint);
-bool line_write(struct line *line, struct flowring_slice bytes);
+bool raw_socket_open(struct raw_socket *raw, struct site_client *client,
+                     const struct site_endpoint *endpoint);
+bool raw_socket_write(struct raw_socket *raw, struct flowring_slice bytes);
 
 /* For a wire_source. It reads the answer to the last write. */
-bool line_read(void *line, void *bytes, size_t size);
+bool raw_socket_read(void *raw, void *bytes, size_t size);
 
 /* Whether the other end has neither hung up nor had reason to. */
-bool line_is_fresh(struct line *line);
+bool raw_socket_is_fresh(struct raw_socket *raw);
 
 /* Sends the last words, which may be empty, only if that takes no waiting. */
-void line_close(struct line *line, struct flowring_slice last_words);
+void raw_socket_close(struct raw_socket *raw, struct flowring_slice goodbye);

@@ -19,15 +19,15 @@ enum { PATH_BYTES = 512 };
 #define ACCEPT_JSON "Accept: application/json"
 
 /* `request.headers` are those that only this one has. */
-static bool ask(struct dialer *dialer, struct web_request request, struct web_reply *reply) {
+static bool ask(struct site_client *client, struct web_request request, struct web_reply *reply) {
     char expiration_text[64];
     struct curl_slist expiration = {expiration_text, request.headers};
     struct curl_slist version = {SITE_HEADER("protocol-version: 1"), &expiration};
 
     snprintf(expiration_text, sizeof expiration_text, SITE_HEADER("request-expiration: %d"),
-             dialer_timeout_ms(dialer));
+             site_client_timeout_ms(client));
     request.headers = &version;
-    return dialer_request(dialer, &request, reply);
+    return site_client_request(client, &request, reply);
 }
 
 /* What a reply of an unwanted status means. */
@@ -46,34 +46,34 @@ static enum delivery refusal_in(const struct web_reply *reply, struct failure *t
     return DELIVERY_FAILED;
 }
 
-static bool get(struct dialer *dialer, const struct site_endpoint *endpoint, const char *path,
+static bool get(struct site_client *client, const struct site_endpoint *endpoint, const char *path,
                 struct web_reply *reply) {
     struct curl_slist accept = {ACCEPT_JSON, NULL};
 
-    if (!ask(dialer, (struct web_request){endpoint, "GET", path, &accept, NULL, NULL}, reply))
+    if (!ask(client, (struct web_request){endpoint, "GET", path, &accept, NULL, NULL}, reply))
         return false;
-    if (reply->status != STATUS_OK && refusal_in(reply, &dialer->trouble) == DELIVERY_REFUSED_AS_FULL)
-        fail(&dialer->trouble, "it is too full to answer");
+    if (reply->status != STATUS_OK && refusal_in(reply, &client->trouble) == DELIVERY_REFUSED_AS_FULL)
+        fail(&client->trouble, "it is too full to answer");
     return reply->status == STATUS_OK;
 }
 
-bool http_discover(struct dialer *dialer, const struct site_url *url, enum site_transport transport,
+bool http_discover(struct site_client *client, const struct site_url *url, enum site_transport transport,
                    const char *port_name, struct site *site) {
     struct web_reply reply = {0};
     char path[PATH_BYTES];
 
     snprintf(path, sizeof path, "%s/nifi-api/site-to-site", url->prefix);
     bool is_found =
-        get(dialer, &url->endpoint, path, &reply) &&
-        site_parse(encoder_slice(&reply.body.bytes), transport, port_name, site, &dialer->trouble);
+        get(client, &url->endpoint, path, &reply) &&
+        site_parse(encoder_slice(&reply.body.bytes), transport, port_name, site, &client->trouble);
     encoder_fini(&reply.body.bytes);
     return is_found;
 }
 
-static bool list_peers(struct dialer *dialer, const struct site_endpoint *peer, struct peer_list *list) {
+static bool list_peers(struct site_client *client, const struct site_endpoint *peer, struct peer_list *list) {
     struct web_reply reply = {0};
-    bool is_listed = get(dialer, peer, "/nifi-api/site-to-site/peers", &reply) &&
-                     peer_list_parse(encoder_slice(&reply.body.bytes), list, &dialer->trouble);
+    bool is_listed = get(client, peer, "/nifi-api/site-to-site/peers", &reply) &&
+                     peer_list_parse(encoder_slice(&reply.body.bytes), list, &client->trouble);
 
     encoder_fini(&reply.body.bytes);
     return is_listed;
@@ -81,27 +81,27 @@ static bool list_peers(struct dialer *dialer, const struct site_endpoint *peer, 
 
 /* ---- A transaction ------------------------------------------------------------------------------ */
 
-struct transaction {
-    const struct trip *trip;
+struct http_transaction {
+    const struct delivery_attempt *attempt;
     struct site_id id; /* Empty until it is created. */
     struct web_reply reply;
 };
 
-static bool step(struct transaction *transaction, const char *suffix, struct web_request request) {
-    const struct trip *trip = transaction->trip;
+static bool step(struct http_transaction *transaction, const char *suffix, struct web_request request) {
+    const struct delivery_attempt *attempt = transaction->attempt;
     struct curl_slist compression = {SITE_HEADER("use-compression: true"), request.headers};
     char path[PATH_BYTES];
 
-    snprintf(path, sizeof path, "/nifi-api/data-transfer/input-ports/%s/transactions%s%s%s", trip->port_id,
+    snprintf(path, sizeof path, "/nifi-api/data-transfer/input-ports/%s/transactions%s%s%s", attempt->port_id,
              transaction->id.text[0] != '\0' ? "/" : "", transaction->id.text, suffix);
-    request.endpoint = trip->peer;
+    request.endpoint = attempt->peer;
     request.path = path;
-    if (trip->shipment->encoder.compresses)
+    if (attempt->transfer->encoder.compresses)
         request.headers = &compression;
-    return ask(trip->dialer, request, &transaction->reply);
+    return ask(attempt->client, request, &transaction->reply);
 }
 
-static bool create(struct transaction *transaction) {
+static bool create(struct http_transaction *transaction) {
     struct curl_slist accept = {ACCEPT_JSON, NULL};
     struct curl_slist length = {"Content-Length: 0", &accept};
 
@@ -109,14 +109,14 @@ static bool create(struct transaction *transaction) {
 }
 
 /* Only the id is taken from the URL that the peer gives, so flowfiles go nowhere but to that peer. */
-static bool take_id(struct transaction *transaction) {
+static bool take_id(struct http_transaction *transaction) {
     const char *last = strrchr(transaction->reply.location, '/');
 
     return (last != NULL && site_id_parse(last + 1, &transaction->id)) ||
-           fail(&transaction->trip->dialer->trouble, "it names no transaction; check that it is NiFi");
+           fail(&transaction->attempt->client->trouble, "it names no transaction; check that it is NiFi");
 }
 
-static bool upload(struct transaction *transaction) {
+static bool upload(struct http_transaction *transaction) {
     struct curl_slist accept = {"Accept: text/plain", NULL};
     struct curl_slist type = {"Content-Type: application/octet-stream", &accept};
     struct curl_slist no_expectation = {"Expect:", &type};
@@ -124,11 +124,11 @@ static bool upload(struct transaction *transaction) {
     return step(transaction, "/flow-files",
                 (struct web_request){.method = "POST",
                                      .headers = &no_expectation,
-                                     .produce = shipment_produce,
-                                     .context = transaction->trip->shipment});
+                                     .produce = transfer_produce,
+                                     .context = transaction->attempt->transfer});
 }
 
-static bool end(struct transaction *transaction, enum response_code code) {
+static bool end(struct http_transaction *transaction, enum response_code code) {
     struct curl_slist accept = {ACCEPT_JSON, NULL};
     char query[32];
 
@@ -137,39 +137,40 @@ static bool end(struct transaction *transaction, enum response_code code) {
 }
 
 /* A transaction that is left without an answer expires at the peer. */
-static enum delivery transact(struct transaction *transaction) {
-    struct dialer *dialer = transaction->trip->dialer;
+static enum delivery transact(struct http_transaction *transaction) {
+    struct site_client *client = transaction->attempt->client;
     const struct web_reply *reply = &transaction->reply;
 
     if (!create(transaction))
         return DELIVERY_FAILED;
     if (reply->status != STATUS_CREATED)
-        return refusal_in(reply, &dialer->trouble);
+        return refusal_in(reply, &client->trouble);
     if (!take_id(transaction) || !upload(transaction))
         return DELIVERY_FAILED;
     if (reply->status != STATUS_ACCEPTED)
-        return refusal_in(reply, &dialer->trouble);
-    if (!shipment_matches(transaction->trip->shipment, encoder_slice(&reply->body.bytes), &dialer->trouble)) {
+        return refusal_in(reply, &client->trouble);
+    if (!transfer_matches(transaction->attempt->transfer, encoder_slice(&reply->body.bytes),
+                          &client->trouble)) {
         end(transaction, RESPONSE_BAD_CHECKSUM);
         return DELIVERY_FAILED;
     }
-    dialer->outstays_stop = true;
+    client->awaits_commit = true;
     bool is_answered = end(transaction, RESPONSE_CONFIRM);
-    dialer->outstays_stop = false;
+    client->awaits_commit = false;
     if (!is_answered)
         return DELIVERY_FAILED;
     if (reply->status != STATUS_OK)
-        return refusal_in(reply, &dialer->trouble);
+        return refusal_in(reply, &client->trouble);
     struct response response = response_parse(encoder_slice(&reply->body.bytes));
-    return delivery_of(&response, &dialer->trouble);
+    return delivery_of(&response, &client->trouble);
 }
 
-static enum delivery deliver(const struct trip *trip) {
-    struct transaction transaction = {.trip = trip};
+static enum delivery deliver(const struct delivery_attempt *attempt) {
+    struct http_transaction transaction = {.attempt = attempt};
     enum delivery delivery = transact(&transaction);
 
     encoder_fini(&transaction.reply.body.bytes);
     return delivery;
 }
 
-const struct carrier HTTP_CARRIER = {list_peers, deliver};
+const struct sender_transport HTTP_TRANSPORT = {list_peers, deliver};

@@ -1,5 +1,5 @@
 /*
- * Finds the flowfiles that a site refuses, by halving the shipments that it fails, and holds them aside so
+ * Finds the flowfiles that a site refuses, by halving the transfers that it fails, and holds them aside so
  * that the rest can pass. They stay in their queue, and are offered again one at a time.
  */
 #pragma once
@@ -9,33 +9,33 @@
 /* Each pins its batch in memory. */
 enum { HELD_MAX = 1024 };
 
-/* Set `shipment`, and zero the rest. */
-struct sieve {
-    struct shipment *shipment;
+/* Set `transfer`, and zero the rest. */
+struct quarantine {
+    struct transfer *transfer;
     bool has_failed_before; /* It is committed, since a first failure may end the processor. */
     unsigned lone_failure_count;
 
     struct flowring_flowfile *held[HELD_MAX]; /* The oldest first. */
     size_t held_count;
-    bool is_retrying; /* The shipment is of one that was held. */
+    bool is_retrying; /* The transfer is of one that was held. */
     uint64_t retry_ns;
     uint64_t retry_pause_ns;
-    uint64_t next_telling_ns;
+    uint64_t next_report_ns;
 };
 
-bool sieve_load(struct sieve *sieve);
+bool quarantine_load(struct quarantine *quarantine);
 
-/* Comes before each shipment, and returns when it next wants to. */
-uint64_t sieve_prepare(struct sieve *sieve, uint64_t now_ns);
+/* Comes before each transfer, and returns when it next wants to. */
+uint64_t quarantine_prepare(struct quarantine *quarantine, uint64_t now_ns);
 
-/* Comes before the commit of a shipment that was confirmed. */
-bool sieve_note_success(struct sieve *sieve);
+/* Comes before the commit of a transfer that was confirmed. */
+bool quarantine_note_success(struct quarantine *quarantine);
 
 /*
- * Rolls back a shipment that failed with flowfiles on the wire. Returns whether they are suspected, and not
+ * Rolls back a transfer that failed with flowfiles on the wire. Returns whether they are suspected, and not
  * the peer.
  */
-bool sieve_note_failure(struct sieve *sieve, const char *cause);
+bool quarantine_note_failure(struct quarantine *quarantine, const char *cause);
 
 /* Gives back what it holds. */
-void sieve_fini(struct sieve *sieve);
+void quarantine_fini(struct quarantine *quarantine);

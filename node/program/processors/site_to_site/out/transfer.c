@@ -5,114 +5,114 @@
 
 enum { PRODUCED_BYTES = 128 * 1024, LENGTHS_BYTES = 8 };
 
-static bool succeeded(const struct shipment *shipment, enum flowring_status status) {
-    return processor_check(shipment->processor, shipment->processor->session, status);
+static bool succeeded(const struct transfer *transfer, enum flowring_status status) {
+    return processor_check(transfer->processor, transfer->processor->session, status);
 }
 
-bool shipment_begin(struct shipment *shipment, int timeout_ms) {
-    shipment->encoder.checksum = 0;
-    shipment->totals = (struct totals){0};
-    shipment->loaded_bytes = 0;
-    shipment->streamed = NULL;
-    shipment->is_complete = shipment->is_oversized = false;
-    return succeeded(shipment,
-                     processor_take(shipment->processor, shipment->queue, shipment->count_max, timeout_ms));
+bool transfer_begin(struct transfer *transfer, int timeout_ms) {
+    transfer->encoder.checksum = 0;
+    transfer->totals = (struct totals){0};
+    transfer->loaded_bytes = 0;
+    transfer->streamed = NULL;
+    transfer->is_complete = transfer->is_oversized = false;
+    return succeeded(transfer,
+                     processor_take(transfer->processor, transfer->queue, transfer->count_max, timeout_ms));
 }
 
 /* It never waits for more: transactions grow by themselves while the one before is under way. */
-static const struct flowring_flowfile *next_flowfile(struct shipment *shipment) {
-    struct flowring_session *session = shipment->processor->session;
-    size_t room = shipment->count_max - shipment->totals.flowfiles;
+static const struct flowring_flowfile *next_flowfile(struct transfer *transfer) {
+    struct flowring_session *session = transfer->processor->session;
+    size_t room = transfer->count_max - transfer->totals.flowfiles;
 
-    if (room == 0 || shipment->loaded_bytes >= SHIPMENT_BYTES_MAX)
+    if (room == 0 || transfer->loaded_bytes >= TRANSFER_BYTES_MAX)
         return NULL;
     const struct flowring_flowfile *flowfile = flowring_next(session);
-    if (flowfile == NULL && succeeded(shipment, flowring_take(session, shipment->queue, room, 0)))
+    if (flowfile == NULL && succeeded(transfer, flowring_take(session, transfer->queue, room, 0)))
         flowfile = flowring_next(session);
     return flowfile;
 }
 
-static void add_head(struct shipment *shipment, const struct flowring_flowfile *flowfile) {
-    struct encoder *attributes = &shipment->attributes;
+static void add_head(struct transfer *transfer, const struct flowring_flowfile *flowfile) {
+    struct encoder *attributes = &transfer->attributes;
     struct flowring_attribute attribute;
-    uint64_t loaded_before = shipment->loaded_bytes;
+    uint64_t loaded_before = transfer->loaded_bytes;
 
     attributes->size = 0;
     for (size_t cursor = 0; flowring_attribute_next(flowfile, &cursor, &attribute);) {
         encode_raw(attributes, &attribute, sizeof attribute);
-        shipment->loaded_bytes += attribute.name.size + attribute.value.size;
+        transfer->loaded_bytes += attribute.name.size + attribute.value.size;
     }
     if (flowfile->marks & FLOWRING_POSSIBLE_DUPLICATE) {
         attribute = POSSIBLE_DUPLICATE_ATTRIBUTE;
         encode_raw(attributes, &attribute, sizeof attribute);
     }
     size_t count = attributes->size / sizeof attribute;
-    shipment->is_oversized |=
+    transfer->is_oversized |=
         count > FLOWRING_ATTRIBUTE_COUNT_MAX ||
-        shipment->loaded_bytes - loaded_before + count * LENGTHS_BYTES > (size_t)FLOWRING_ATTRIBUTE_BYTES_MAX;
-    shipment->bytes.failed |= attributes->failed;
-    packet_encode_begin(&shipment->encoder, (const void *)attributes->data, count, flowfile->size,
-                        &shipment->bytes);
-    shipment->loaded_bytes += flowfile->size;
-    totals_add(&shipment->totals, (struct totals){1, flowfile->size});
+        transfer->loaded_bytes - loaded_before + count * LENGTHS_BYTES > (size_t)FLOWRING_ATTRIBUTE_BYTES_MAX;
+    transfer->bytes.failed |= attributes->failed;
+    packet_encode_begin(&transfer->encoder, (const void *)attributes->data, count, flowfile->size,
+                        &transfer->bytes);
+    transfer->loaded_bytes += flowfile->size;
+    totals_add(&transfer->totals, (struct totals){1, flowfile->size});
 }
 
-static void add_flowfile(struct shipment *shipment) {
-    const struct flowring_flowfile *flowfile = next_flowfile(shipment);
+static void add_flowfile(struct transfer *transfer) {
+    const struct flowring_flowfile *flowfile = next_flowfile(transfer);
 
-    shipment->is_complete = flowfile == NULL;
-    if (shipment->has_separators && shipment->totals.flowfiles > 0)
-        wire_add_response(&shipment->bytes, shipment->is_complete ? RESPONSE_FINISH : RESPONSE_CONTINUE, "");
+    transfer->is_complete = flowfile == NULL;
+    if (transfer->has_separators && transfer->totals.flowfiles > 0)
+        wire_add_response(&transfer->bytes, transfer->is_complete ? RESPONSE_FINISH : RESPONSE_CONTINUE, "");
     if (flowfile == NULL)
         return;
-    add_head(shipment, flowfile);
+    add_head(transfer, flowfile);
     if (flowfile->size > flowfile->content.size) {
-        shipment->streamed = flowfile;
+        transfer->streamed = flowfile;
         return;
     }
-    packet_encode_content(&shipment->encoder, flowfile->content, &shipment->bytes);
-    packet_encode_end(&shipment->encoder, &shipment->bytes);
+    packet_encode_content(&transfer->encoder, flowfile->content, &transfer->bytes);
+    packet_encode_end(&transfer->encoder, &transfer->bytes);
 }
 
-static void add_piece(struct shipment *shipment) {
+static void add_piece(struct transfer *transfer) {
     struct flowring_slice piece;
     enum flowring_status status =
-        flowring_read(shipment->processor->session, shipment->streamed, &piece, PROCESSOR_TICK_MS);
+        flowring_read(transfer->processor->session, transfer->streamed, &piece, PROCESSOR_TICK_MS);
 
     if (status == FLOWRING_END) {
-        packet_encode_end(&shipment->encoder, &shipment->bytes);
-        shipment->streamed = NULL;
-    } else if (succeeded(shipment, status)) {
-        packet_encode_content(&shipment->encoder, piece, &shipment->bytes);
+        packet_encode_end(&transfer->encoder, &transfer->bytes);
+        transfer->streamed = NULL;
+    } else if (succeeded(transfer, status)) {
+        packet_encode_content(&transfer->encoder, piece, &transfer->bytes);
     }
 }
 
-bool shipment_produce(void *context, struct flowring_slice *bytes) {
-    struct shipment *shipment = context;
-    struct processor *processor = shipment->processor;
+bool transfer_produce(void *context, struct flowring_slice *bytes) {
+    struct transfer *transfer = context;
+    struct processor *processor = transfer->processor;
 
-    for (shipment->bytes.size = 0; !shipment->is_complete && shipment->bytes.size < PRODUCED_BYTES;) {
-        (shipment->streamed != NULL ? add_piece : add_flowfile)(shipment);
-        if (shipment->bytes.failed)
+    for (transfer->bytes.size = 0; !transfer->is_complete && transfer->bytes.size < PRODUCED_BYTES;) {
+        (transfer->streamed != NULL ? add_piece : add_flowfile)(transfer);
+        if (transfer->bytes.failed)
             fail(&processor->failure, "out of memory");
         if (processor_is_stopping(processor) || has_failed(&processor->failure))
             return false;
     }
-    *bytes = encoder_slice(&shipment->bytes);
+    *bytes = encoder_slice(&transfer->bytes);
     return true;
 }
 
-bool shipment_matches(const struct shipment *shipment, struct flowring_slice checksum,
+bool transfer_matches(const struct transfer *transfer, struct flowring_slice checksum,
                       struct failure *failure) {
-    struct checksum_text own = checksum_to_text(shipment->encoder.checksum);
+    struct checksum_text own = checksum_to_text(transfer->encoder.checksum);
 
-    return (shipment->is_complete && checksum.size == strlen(own.text) &&
+    return (transfer->is_complete && checksum.size == strlen(own.text) &&
             memcmp(checksum.data, own.text, checksum.size) == 0) ||
            fail(failure, "its checksum is not that of what was sent; check the network between the two");
 }
 
-void shipment_fini(struct shipment *shipment) {
-    packet_encoder_fini(&shipment->encoder);
-    encoder_fini(&shipment->attributes);
-    encoder_fini(&shipment->bytes);
+void transfer_fini(struct transfer *transfer) {
+    packet_encoder_fini(&transfer->encoder);
+    encoder_fini(&transfer->attributes);
+    encoder_fini(&transfer->bytes);
 }

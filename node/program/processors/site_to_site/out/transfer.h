@@ -6,10 +6,10 @@
 #include "node/program/processors/site_to_site/packet.h"
 
 /* NiFi holds a transaction's attributes in memory, and a lost answer repeats all of it. */
-enum { SHIPMENT_COUNT_MAX = 10000, SHIPMENT_BYTES_MAX = 4 * 1024 * 1024 };
+enum { TRANSFER_COUNT_MAX = 10000, TRANSFER_BYTES_MAX = 4 * 1024 * 1024 };
 
 /* Set the first four fields and `encoder.compresses`, and zero the rest. */
-struct shipment {
+struct transfer {
     struct processor *processor;
     struct flowring_queue *queue;
     bool has_separators; /* A response code follows each packet, as on RAW. */
@@ -25,15 +25,15 @@ struct shipment {
     struct encoder bytes;
 };
 
-/* Waits for flowfiles, and starts a shipment if there are any. The processor's next commit acknowledges it.
+/* Waits for flowfiles, and starts a transfer if there are any. The processor's next commit acknowledges it.
  */
-bool shipment_begin(struct shipment *shipment, int timeout_ms);
+bool transfer_begin(struct transfer *transfer, int timeout_ms);
 
 /* Gives the next bytes, which last until the next call, and none at the end. */
-bool shipment_produce(void *shipment, struct flowring_slice *bytes);
+bool transfer_produce(void *transfer, struct flowring_slice *bytes);
 
 /* Whether the receiver's checksum is that of what was produced. If not, it says so in `failure`. */
-bool shipment_matches(const struct shipment *shipment, struct flowring_slice checksum,
+bool transfer_matches(const struct transfer *transfer, struct flowring_slice checksum,
                       struct failure *failure);
 
-void shipment_fini(struct shipment *shipment);
+void transfer_fini(struct transfer *transfer);

@@ -1,4 +1,4 @@
-/* What the two transports do for the sender. Whatever fails leaves its cause in the dialer's `trouble`. */
+/* What the two transports do for the sender. Whatever fails leaves its cause in the client's `trouble`. */
 #pragma once
 
 #include "node/program/processors/site_to_site/out/client.h"
@@ -11,26 +11,26 @@ enum delivery {
     DELIVERY_CONFIRMED_BUT_FULL,
 };
 
-struct trip {
-    struct dialer *dialer;
+struct delivery_attempt {
+    struct site_client *client;
     const struct site_endpoint *peer;
-    struct line *line; /* The peer's own, for a transport that keeps one open. */
+    struct raw_socket *raw; /* The peer's own, for a transport that keeps one open. */
     const char *port_id;
-    struct shipment *shipment;
+    struct transfer *transfer;
 };
 
-struct carrier {
-    bool (*list_peers)(struct dialer *dialer, const struct site_endpoint *peer, struct peer_list *list);
-    enum delivery (*deliver)(const struct trip *trip);
+struct sender_transport {
+    bool (*list_peers)(struct site_client *client, const struct site_endpoint *peer, struct peer_list *list);
+    enum delivery (*deliver)(const struct delivery_attempt *attempt);
 };
 
-extern const struct carrier RAW_CARRIER, HTTP_CARRIER;
+extern const struct sender_transport RAW_TRANSPORT, HTTP_TRANSPORT;
 
-/* Ends a RAW conversation between two requests. The line may be closed already. */
-void raw_hang_up(struct line *line);
+/* Ends a RAW conversation between two requests. The connection may be closed already. */
+void raw_hang_up(struct raw_socket *raw);
 
 /* Discovery, which goes over HTTP for either transport. */
-bool http_discover(struct dialer *dialer, const struct site_url *url, enum site_transport transport,
+bool http_discover(struct site_client *client, const struct site_url *url, enum site_transport transport,
                    const char *port_name, struct site *site);
 
 /* What a response means as the last of a transaction. */
