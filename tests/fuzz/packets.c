@@ -24,7 +24,7 @@ static struct reading read_in_pieces(struct flowring_slice input, bool is_compre
         while ((event = packet_decode(&decoder, &piece)) != PACKET_STARVED && event != PACKET_REFUSED) {
             out.size = 0;
             if (event == PACKET_BEGIN) {
-                packet_encode_begin(&encoder, decoder.attributes, decoder.attribute_count,
+                packet_encode_begin(&encoder, decoder.attributes.items, decoder.attributes.count,
                                     decoder.content_size, &out);
             } else if (event == PACKET_CONTENT) {
                 packet_encode_content(&encoder, decoder.piece, &out);

@@ -184,8 +184,8 @@ static void put_recorded(struct flowring_session *session, struct flowring_queue
     skip(&packets, stage.is_raw ? text_size(packets.data) : 0);
     for (enum packet_event event; (event = packet_decode(&decoder, &packets)) != PACKET_STARVED;) {
         cr_assert_neq(event, PACKET_REFUSED);
-        cr_assert_eq(event == PACKET_BEGIN     ? flowring_put_begin(session, queue, decoder.attributes,
-                                                                    decoder.attribute_count, FLOWRING_FOREVER)
+        cr_assert_eq(event == PACKET_BEGIN     ? flowring_put_begin(session, queue, decoder.attributes.items,
+                                                                    decoder.attributes.count, FLOWRING_FOREVER)
                      : event == PACKET_CONTENT ? flowring_put_write(session, decoder.piece, FLOWRING_FOREVER)
                                                : flowring_put_end(session),
                      FLOWRING_OK);

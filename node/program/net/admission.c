@@ -1,8 +1,8 @@
 #include "node/program/net/admission.h"
 
 #include "node/program/base/clock.h"
+#include "transport/base/address.h"
 
-#include <netinet/in.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -12,18 +12,18 @@
 
 enum { UNKNOWN_CLIENTS_MAX = 128, PAUSE_US_PER_LEAVING = 500 };
 
-/* A rate is the bytes that have come, halved every second. */
+/* A client's rate is the bytes that it has sent, halved every second. */
 enum {
-    STARTING_RATE = 256,          /* So that one who has only just begun does not pass for the slowest. */
-    SAFE_RATE = 64 * 1024,        /* Such a one is not slow, and a newcomer is turned away instead. */
-    RATE_MAX = 4 * SAFE_RATE - 1, /* So that no burst buys more than two seconds. */
+    STARTING_RATE = 256,          /* Keeps a client that has just begun from being the slowest. */
+    SAFE_RATE = 64 * 1024,        /* A client this fast stays, and the newcomer is turned away. */
+    RATE_MAX = 4 * SAFE_RATE - 1, /* A burst protects its client for two seconds at most. */
 };
 
 struct port_client {
-    TAILQ_ENTRY(client) link;
+    struct list entry;
     struct admission *admission;
     int fd;
-    struct in6_addr host;
+    struct address address;
     enum client_kind kind;
     uint64_t rate;
     uint64_t rate_second;
@@ -37,7 +37,9 @@ void admission_count_input(int change) {
     atomic_fetch_add(&input_count, change);
 }
 
-/* The journal cannot do without descriptors, so the web port gets a quarter at most, and the inputs another.
+/*
+ * A port has twice this many places. The journal cannot do without descriptors, so the web port gets a
+ * quarter of them at most, and all inputs together another quarter.
  */
 static unsigned half_of_places(const struct admission *admission) {
     int sharer_count = admission->is_input ? atomic_load(&input_count) : 1;
@@ -51,7 +53,7 @@ static unsigned half_of_places(const struct admission *admission) {
 
 void admission_init(struct admission *admission, bool is_input) {
     *admission = (struct admission){.lock = PTHREAD_MUTEX_INITIALIZER, .is_input = is_input};
-    TAILQ_INIT(&admission->clients);
+    list_init(&admission->clients);
 }
 
 /* ---- With the lock ---- */
@@ -80,7 +82,7 @@ static uint64_t rate_at(struct port_client *client, uint64_t now_ns) {
 }
 
 static bool is_same_host(const struct port_client *one, const struct port_client *other) {
-    return IN6_ARE_ADDR_EQUAL(&one->host, &other->host);
+    return address_same_host(&one->address, &other->address);
 }
 
 static bool may_give_way(struct port_client *client, uint64_t now_ns) {
@@ -90,27 +92,26 @@ static bool may_give_way(struct port_client *client, uint64_t now_ns) {
 }
 
 /*
- * The slowest of that kind who may give way, and of equals the oldest, or NULL. A host with most of them
- * displaces its own, so however fast it calls, others keep their places.
+ * The slowest client of a kind that may be hung up on, and of equals the oldest, or NULL. If the newcomer's
+ * host has most of that kind, only its own are considered, so one busy host cannot push the others out.
  */
 static struct port_client *find_slowest(const struct port_client *newcomer, enum client_kind kind) {
     struct admission *admission = newcomer->admission;
     uint64_t now_ns = monotonic_ns();
     struct port_client *slowest = NULL;
-    struct port_client *client;
     unsigned same_host_count = 0;
 
-    TAILQ_FOREACH(client, &admission->clients, link)
-    same_host_count += client->kind == kind && is_same_host(client, newcomer);
+    LIST_EACH (client, &admission->clients, struct port_client, entry)
+        same_host_count += client->kind == kind && is_same_host(client, newcomer);
     bool is_crowding = same_host_count > admission->counts[kind] / 2;
-    TAILQ_FOREACH(client, &admission->clients, link)
-    if (client->kind == kind && (!is_crowding || is_same_host(client, newcomer)) &&
-        may_give_way(client, now_ns) && (slowest == NULL || client->rate < slowest->rate))
-        slowest = client;
+    LIST_EACH (client, &admission->clients, struct port_client, entry)
+        if (client->kind == kind && (!is_crowding || is_same_host(client, newcomer)) &&
+            may_give_way(client, now_ns) && (slowest == NULL || client->rate < slowest->rate))
+            slowest = client;
     return slowest;
 }
 
-/* The newcomer is an unknown client, so there is always one to give way. */
+/* The newcomer is itself an unknown client, so there is always one to hang up on. */
 static void make_room(const struct port_client *newcomer, unsigned half) {
     const struct admission *admission = newcomer->admission;
     struct port_client *slowest = NULL;
@@ -135,30 +136,24 @@ bool admission_has_room(struct admission *admission) {
     return has_room;
 }
 
-static struct in6_addr host_of(const void *address) {
-    const struct sockaddr_in *v4 = address;
-
-    return v4->sin_family == AF_INET ? (struct in6_addr){.s6_addr32[3] = v4->sin_addr.s_addr}
-                                     : ((const struct sockaddr_in6 *)address)->sin6_addr;
-}
-
 struct port_client *admission_enter(struct admission *admission, int fd, const struct sockaddr *address) {
     struct port_client *client = malloc(sizeof *client);
     unsigned half = half_of_places(admission);
 
     if (client == NULL)
         return NULL;
-    *client = (struct port_client){
-        .admission = admission, .fd = fd, .host = host_of(address), .kind = CLIENT_UNKNOWN};
+    *client = (struct port_client){.admission = admission, .fd = fd, .kind = CLIENT_UNKNOWN};
+    client->address.any.sa_family = address->sa_family;
+    memcpy(&client->address, address, address_size(&client->address));
 
     pthread_mutex_lock(&admission->lock);
     unsigned lagging_count = admission->counts[CLIENT_LEAVING];
-    TAILQ_INSERT_TAIL(&admission->clients, client, link);
+    list_append(&admission->clients, &client->entry);
     admission->counts[CLIENT_UNKNOWN]++;
     make_room(client, half);
     pthread_mutex_unlock(&admission->lock);
 
-    /* If this thread outran those that are leaving, they would fill the port. */
+    /* Clients that were hung up on need time to close, or their descriptors would fill the port. */
     if (lagging_count > 0)
         (void)usleep(lagging_count * PAUSE_US_PER_LEAVING);
     return client;
@@ -168,7 +163,7 @@ void admission_leave(struct port_client *client) {
     struct admission *admission = client->admission;
 
     pthread_mutex_lock(&admission->lock);
-    TAILQ_REMOVE(&admission->clients, client, link);
+    list_remove(&client->entry);
     admission->counts[client->kind]--;
     pthread_mutex_unlock(&admission->lock);
     free(client);
@@ -185,8 +180,8 @@ void admission_classify(struct port_client *client, enum client_kind kind) {
         client->rate = MAX(rate, STARTING_RATE);
         client->safe_until_ns = UINT64_MAX;
         client->privileged_until_ns = kind == CLIENT_OPERATOR ? now_ns + OPERATOR_GRACE_NS : 0;
-        TAILQ_REMOVE(&admission->clients, client, link);
-        TAILQ_INSERT_TAIL(&admission->clients, client, link);
+        list_remove(&client->entry);
+        list_append(&admission->clients, &client->entry);
         if (kind == CLIENT_SENDER && !admission->is_input &&
             admission->counts[CLIENT_SENDER] > half_of_places(admission)) {
             struct port_client *slowest = find_slowest(client, CLIENT_SENDER);

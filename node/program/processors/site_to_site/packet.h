@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "transport/base/array.h"
 #include "transport/base/codec.h"
 
 enum { CHUNK_BYTES = 64 * 1024, CHUNK_BYTES_MAX = 16 * 1024 * 1024 };
@@ -34,7 +35,7 @@ void packet_encoder_fini(struct packet_encoder *encoder);
 
 enum packet_event {
     PACKET_STARVED, /* All of the input has been used. */
-    PACKET_BEGIN,   /* See `attributes`, `attribute_count` and `content_size`, which last until the end. */
+    PACKET_BEGIN,   /* See `attributes` and `content_size`, which last until the end. */
     PACKET_CONTENT, /* See `piece`, which lasts until the next call and no longer than the input. */
     PACKET_END,     /* The input now starts just past the packet. */
     PACKET_REFUSED, /* See `fault`. The decoder is of no more use. */
@@ -46,8 +47,7 @@ struct packet_decoder {
     uint32_t checksum;
     bool is_amid_packet;
 
-    struct flowring_attribute *attributes; /* As sent, so a name may repeat. */
-    size_t attribute_count;
+    ARRAY(struct flowring_attribute) attributes; /* As sent, so a name may repeat. */
     uint64_t content_size;
     struct flowring_slice piece;
     const char *fault; /* Static. */

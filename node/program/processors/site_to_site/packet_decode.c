@@ -64,23 +64,21 @@ static bool take_number(struct packet_decoder *decoder, struct flowring_slice *i
 }
 
 static struct flowring_slice *text_at(const struct packet_decoder *decoder, size_t index) {
-    struct flowring_attribute *attribute = &decoder->attributes[index / 2];
+    struct flowring_attribute *attribute = &decoder->attributes.items[index / 2];
     return index % 2 == 0 ? &attribute->name : &attribute->value;
 }
 
 static void expect_text(struct packet_decoder *decoder, size_t index) {
     decoder->text_index = index;
-    decoder->place = index < 2 * decoder->attribute_count ? AT_TEXT_SIZE : AT_CONTENT_SIZE;
+    decoder->place = index < 2 * decoder->attributes.count ? AT_TEXT_SIZE : AT_CONTENT_SIZE;
 }
 
 static const char *expect_attributes(struct packet_decoder *decoder, uint64_t count) {
     if (count > FLOWRING_ATTRIBUTE_COUNT_MAX)
         return "a flowfile has more than 4096 attributes";
-    struct flowring_attribute *attributes = reallocarray(decoder->attributes, count + 1, sizeof *attributes);
-    if (attributes == NULL)
+    if (!ARRAY_RESERVE(&decoder->attributes, count + 1))
         return NO_MEMORY;
-    decoder->attributes = attributes;
-    decoder->attribute_count = count;
+    decoder->attributes.count = count;
     decoder->texts.size = 0;
     expect_text(decoder, 0);
     return NULL;
@@ -90,7 +88,7 @@ static const char *expect_attributes(struct packet_decoder *decoder, uint64_t co
 static void point_at_texts(struct packet_decoder *decoder) {
     const char *next = decoder->texts.data != NULL ? encoder_text(&decoder->texts) : "";
 
-    for (size_t index = 0; index < 2 * decoder->attribute_count; index++) {
+    for (size_t index = 0; index < 2 * decoder->attributes.count; index++) {
         text_at(decoder, index)->data = next;
         next += text_at(decoder, index)->size;
     }
@@ -246,7 +244,7 @@ void packet_decoder_fini(struct packet_decoder *decoder) {
         encoder_fini(&decoder->unpacker->head);
         free(decoder->unpacker);
     }
-    free(decoder->attributes);
+    ARRAY_FINI(&decoder->attributes);
     encoder_fini(&decoder->field);
     encoder_fini(&decoder->texts);
     *decoder = (struct packet_decoder){0};

@@ -74,6 +74,7 @@ struct inlet *inlet_create(const struct inlet_config *config) {
     inlet->config = *config;
     inlet->ports.node = config->node;
     inlet->ports.transaction_bytes_max = config->transaction_bytes_max;
+    list_init(&inlet->ports.open);
     inlet->api.ports = &inlet->ports;
     inlet->api.node_id = config->node_id;
     inlet->api.ttl_ns = config->transaction_ttl_ns;

@@ -5,11 +5,10 @@
 /* ---- With the lock ---- */
 
 static struct open_port *find_running(struct ports *ports, const char *id) {
-    struct open_port *port = LIST_FIRST(&ports->open);
-
-    while (port != NULL && (strcasecmp(port->id.text, id) != 0 || processor_is_stopping(port->processor)))
-        port = LIST_NEXT(port, link);
-    return port;
+    LIST_EACH (port, &ports->open, struct open_port, entry)
+        if (strcasecmp(port->id.text, id) == 0 && !processor_is_stopping(port->processor))
+            return port;
+    return NULL;
 }
 
 static enum response_code explain_absence(const struct ports *ports, const char *id) {
@@ -31,19 +30,13 @@ static bool is_full(struct flowring_node *node, const struct open_port *port) {
     return false;
 }
 
-static void unlist(struct site_transaction *transaction) {
-    if (transaction->is_listed)
-        LIST_REMOVE(transaction, link);
-    transaction->is_listed = false;
-}
-
 /* ---- The calls ---- */
 
 bool ports_declare(struct ports *ports, const struct port_label *labels, size_t count) {
     pthread_mutex_lock(&ports->lock);
     for (ports->label_count = 0; ports->label_count < count; ports->label_count++)
         ports->labels[ports->label_count] = labels[ports->label_count];
-    bool has_any = count > 0 || !LIST_EMPTY(&ports->open);
+    bool has_any = count > 0 || !list_is_empty(&ports->open);
     pthread_mutex_unlock(&ports->lock);
     return has_any;
 }
@@ -61,15 +54,16 @@ bool ports_label_at(struct ports *ports, size_t index, struct port_label *label,
 
 void ports_open(struct ports *ports, struct open_port *port) {
     pthread_mutex_lock(&ports->lock);
-    LIST_INSERT_HEAD(&ports->open, port, link);
+    list_init(&port->transactions);
+    list_append(&ports->open, &port->entry);
     pthread_mutex_unlock(&ports->lock);
 }
 
 void ports_close(struct ports *ports, struct open_port *port) {
     pthread_mutex_lock(&ports->lock);
-    LIST_REMOVE(port, link);
-    for (struct site_transaction *transaction; (transaction = LIST_FIRST(&port->transactions)) != NULL;) {
-        unlist(transaction);
+    list_remove(&port->entry);
+    LIST_EACH_SAFE (transaction, &port->transactions, struct site_transaction, entry) {
+        list_remove(&transaction->entry);
         site_transaction_drop(transaction);
     }
     pthread_mutex_unlock(&ports->lock);
@@ -98,8 +92,7 @@ enum response_code ports_enlist(struct ports *ports, const char *id, struct site
     struct open_port *port = find_running(ports, id);
     enum response_code state = port != NULL ? RESPONSE_PROPERTIES_OK : explain_absence(ports, id);
     if (port != NULL) {
-        LIST_INSERT_HEAD(&port->transactions, transaction, link);
-        transaction->is_listed = true;
+        list_append(&port->transactions, &transaction->entry);
         transaction->port = port;
         transaction->port_id = port->id;
     }
@@ -109,6 +102,6 @@ enum response_code ports_enlist(struct ports *ports, const char *id, struct site
 
 void ports_delist(struct ports *ports, struct site_transaction *transaction) {
     pthread_mutex_lock(&ports->lock);
-    unlist(transaction);
+    list_remove(&transaction->entry);
     pthread_mutex_unlock(&ports->lock);
 }

@@ -5,9 +5,9 @@
 #include "node/program/processors/site_to_site/packet.h"
 #include "node/program/processors/site_to_site/protocol.h"
 #include "node/program/processors/site_to_site/uuid.h"
+#include "transport/base/list.h"
 
 #include <netinet/in.h>
-#include <sys/queue.h>
 
 enum { INPUT_PORTS_MAX = 256 };
 
@@ -23,11 +23,11 @@ struct open_port {
     const struct processor *processor;
     struct flowring_queue *queue;
     const char *queue_name;
-    LIST_ENTRY(open_port) link;
-    LIST_HEAD(, transaction) transactions;
+    struct list entry;
+    struct list transactions;
 };
 
-/* Set the first two, initialise the lock, and leave the rest zero. */
+/* Set the first two, initialise the lock and `open`, and leave the rest zero. */
 struct ports {
     struct flowring_node *node;
     uint64_t transaction_bytes_max;
@@ -35,7 +35,7 @@ struct ports {
     pthread_mutex_t lock; /* Comes before a transaction's. */
     struct port_label labels[INPUT_PORTS_MAX];
     size_t label_count;
-    LIST_HEAD(, open_port) open;
+    struct list open;
 };
 
 /* Says which ports there are. Returns whether there are any, or one is still open. */
@@ -77,8 +77,7 @@ struct site_transaction {
     struct sender_address sender;
     int timeout_ms;
     uint64_t bytes;
-    bool is_listed; /* Under the lock of the ports. */
-    LIST_ENTRY(transaction) link;
+    struct list entry; /* In its port, under the lock of the ports. */
     pthread_mutex_t lock;
     const struct open_port *port;     /* Good for as long as there is a session. */
     struct flowring_session *session; /* NULL once it is dropped. */

@@ -20,7 +20,7 @@
 enum { RECEIVE_BYTES = 64 * 1024, SWEEP_MS = 200 };
 
 struct raw_connection {
-    LIST_ENTRY(connection) link;
+    struct list entry;
     struct raw_server *server;
     struct port_client *client;
     pthread_t thread;
@@ -42,7 +42,7 @@ struct raw_server {
     atomic_bool is_stopping;
     pthread_t acceptor;
     struct admission admission;
-    LIST_HEAD(, connection) connections; /* The acceptor's. */
+    struct list connections; /* The acceptor's. */
 };
 
 /* ---- A connection's thread ---------------------------------------------------------------------- */
@@ -143,7 +143,7 @@ static void *serve(void *argument) {
 
     if ((connection->server->credentials == NULL || start_tls(connection)) &&
         raw_converse(connection->server->ports, &stream) && connection->tls != NULL)
-        gnutls_bye(connection->tls, GNUTLS_SHUT_WR); /* Likewise. */
+        gnutls_bye(connection->tls, GNUTLS_SHUT_WR); /* Only a courtesy. */
     if (connection->tls != NULL)
         gnutls_deinit(connection->tls);
     (void)shutdown(connection->fd, SHUT_RDWR); /* It fails only if the sender has gone already. */
@@ -153,19 +153,16 @@ static void *serve(void *argument) {
 /* ---- The acceptor's thread ---------------------------------------------------------------------- */
 
 static void forget(struct raw_connection *connection) {
-    LIST_REMOVE(connection, link);
+    list_remove(&connection->entry);
     admission_leave(connection->client);
     close_fd(&connection->fd);
     free(connection);
 }
 
 static void sweep(struct raw_server *server, bool waits) {
-    for (struct raw_connection *connection = LIST_FIRST(&server->connections), *next; connection != NULL;
-         connection = next) {
-        next = LIST_NEXT(connection, link);
+    LIST_EACH_SAFE (connection, &server->connections, struct raw_connection, entry)
         if ((waits ? pthread_join : pthread_tryjoin_np)(connection->thread, NULL) == 0)
             forget(connection);
-    }
 }
 
 static bool start_connection(struct raw_server *server, int fd, const struct sockaddr *address) {
@@ -189,7 +186,7 @@ static bool start_connection(struct raw_server *server, int fd, const struct soc
         free(connection);
         return false;
     }
-    LIST_INSERT_HEAD(&server->connections, connection, link);
+    list_append(&server->connections, &connection->entry);
     return true;
 }
 
@@ -260,6 +257,7 @@ struct raw_server *raw_server_start(struct ports *ports, struct listen_address *
         return NULL;
     }
     *server = (struct raw_server){.ports = ports, .listener = -1, .stop_fd = -1};
+    list_init(&server->connections);
     admission_init(&server->admission, true);
     if ((gate->identity == NULL || load_credentials(server, gate, failure)) &&
         (server->listener = address_listen(address, failure)) >= 0 &&

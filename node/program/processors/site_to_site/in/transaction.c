@@ -90,7 +90,7 @@ static size_t weed_attributes(struct flowring_attribute *attributes, size_t coun
 
 static bool count_bytes(struct site_transaction *transaction) {
     const struct packet_decoder *decoder = &transaction->decoder;
-    uint64_t bytes = decoder->content_size + decoder->texts.size + 12 + 8 * decoder->attribute_count;
+    uint64_t bytes = decoder->content_size + decoder->texts.size + 12 + 8 * decoder->attributes.count;
 
     if (bytes > transaction->ports->transaction_bytes_max - transaction->bytes)
         return refuse(
@@ -108,9 +108,9 @@ static bool begin_flowfile(struct site_transaction *transaction) {
 
     if (!count_bytes(transaction))
         return false;
-    size_t count = weed_attributes(decoder->attributes, decoder->attribute_count);
+    size_t count = weed_attributes(decoder->attributes.items, decoder->attributes.count);
     do
-        status = flowring_put_begin(transaction->session, transaction->port->queue, decoder->attributes,
+        status = flowring_put_begin(transaction->session, transaction->port->queue, decoder->attributes.items,
                                     count, PROCESSOR_TICK_MS);
     while (retries(transaction, status, &waited_ms));
     return check(transaction, status);
@@ -181,6 +181,7 @@ struct site_transaction *site_transaction_begin(struct ports *ports, const char 
                                              .sender = *sender,
                                              .timeout_ms = timeout_ms,
                                              .lock = PTHREAD_MUTEX_INITIALIZER};
+    list_init(&transaction->entry);
     enum response_code state = RESPONSE_PROPERTIES_OK;
     if (flowring_session_create(ports->node, &transaction->session, &error) != FLOWRING_OK)
         refuse(transaction, RESPONSE_ABORT, error.message);

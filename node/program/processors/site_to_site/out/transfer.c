@@ -33,25 +33,21 @@ static const struct flowring_flowfile *next_flowfile(struct transfer *transfer) 
 }
 
 static void add_head(struct transfer *transfer, const struct flowring_flowfile *flowfile) {
-    struct encoder *attributes = &transfer->attributes;
     struct flowring_attribute attribute;
     uint64_t loaded_before = transfer->loaded_bytes;
 
-    attributes->size = 0;
+    transfer->attributes.count = 0;
     for (size_t cursor = 0; flowring_attribute_next(flowfile, &cursor, &attribute);) {
-        encode_raw(attributes, &attribute, sizeof attribute);
+        transfer->bytes.failed |= !ARRAY_APPEND(&transfer->attributes, attribute);
         transfer->loaded_bytes += attribute.name.size + attribute.value.size;
     }
-    if (flowfile->marks & FLOWRING_POSSIBLE_DUPLICATE) {
-        attribute = POSSIBLE_DUPLICATE_ATTRIBUTE;
-        encode_raw(attributes, &attribute, sizeof attribute);
-    }
-    size_t count = attributes->size / sizeof attribute;
+    if (flowfile->marks & FLOWRING_POSSIBLE_DUPLICATE)
+        transfer->bytes.failed |= !ARRAY_APPEND(&transfer->attributes, POSSIBLE_DUPLICATE_ATTRIBUTE);
+    size_t count = transfer->attributes.count;
     transfer->is_oversized |=
         count > FLOWRING_ATTRIBUTE_COUNT_MAX ||
         transfer->loaded_bytes - loaded_before + count * LENGTHS_BYTES > (size_t)FLOWRING_ATTRIBUTE_BYTES_MAX;
-    transfer->bytes.failed |= attributes->failed;
-    packet_encode_begin(&transfer->encoder, (const void *)attributes->data, count, flowfile->size,
+    packet_encode_begin(&transfer->encoder, transfer->attributes.items, count, flowfile->size,
                         &transfer->bytes);
     transfer->loaded_bytes += flowfile->size;
     totals_add(&transfer->totals, (struct totals){1, flowfile->size});
@@ -113,6 +109,6 @@ bool transfer_matches(const struct transfer *transfer, struct flowring_slice che
 
 void transfer_fini(struct transfer *transfer) {
     packet_encoder_fini(&transfer->encoder);
-    encoder_fini(&transfer->attributes);
+    ARRAY_FINI(&transfer->attributes);
     encoder_fini(&transfer->bytes);
 }

@@ -4,6 +4,7 @@
 
 #include "node/program/processors/processor.h"
 #include "node/program/processors/site_to_site/packet.h"
+#include "transport/base/array.h"
 
 /* NiFi holds a transaction's attributes in memory, and a lost answer repeats all of it. */
 enum { TRANSFER_COUNT_MAX = 10000, TRANSFER_BYTES_MAX = 4 * 1024 * 1024 };
@@ -21,7 +22,7 @@ struct transfer {
     const struct flowring_flowfile *streamed; /* The one whose pieces are being read, or NULL. */
     bool is_complete;
     bool is_oversized; /* A flowfile has more attributes than one put takes, or nearly. */
-    struct encoder attributes;
+    ARRAY(struct flowring_attribute) attributes;
     struct encoder bytes;
 };
 
