@@ -13,7 +13,7 @@ enum source { TAIL, DIRECTORY_KEEPING, DIRECTORY_DELETING, SOURCE_COUNT };
 /* Decodes a position, and encodes what it understood. */
 static bool rewrite(enum source source, struct flowring_slice bytes, struct encoder *out) {
     const struct directory_config *config = source == DIRECTORY_KEEPING ? &KEEPING : &DELETING;
-    struct record saved = {.rest = bytes};
+    struct record_reader saved = {.rest = bytes};
     struct tail_position position;
     struct directory_progress progress;
     bool is_taken;
@@ -56,7 +56,7 @@ void fuzz_make_seeds(void) {
     fuzz_plant_choice(TAIL, encoder_slice(&seed));
     position_free(&position);
 
-    REQUIRE(progress_decode(&progress, &KEEPING, &(struct record){0}));
+    REQUIRE(progress_decode(&progress, &KEEPING, &(struct record_reader){0}));
     progress.round = (struct round){.ceiling_ns = 7, .folder = "2024/", .name = "a.log"};
     REQUIRE(table_add(&progress.folders, 1) && table_add(&progress.owed, 2) &&
             table_add(&progress.delivered, 3));

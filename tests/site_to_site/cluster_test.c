@@ -2,7 +2,7 @@
 
 #include "tests/support/zookeeper.h"
 
-TestSuite(inlet, .fini = receivers_free);
+TestSuite(server, .fini = receivers_free);
 
 static bool lists(const struct receiver *asked, const char *host, const struct receiver *peer, int count) {
     return strstr(ask(asked->http_port, "GET /nifi-api/site-to-site/peers", NO_BODY).body,
@@ -10,7 +10,7 @@ static bool lists(const struct receiver *asked, const char *host, const struct r
                                host, peer->http_port, count)) != NULL;
 }
 
-Test(inlet, peers_are_the_connected_nodes_and_an_offload_drops_open_transactions) {
+Test(server, peers_are_the_connected_nodes_and_an_offload_drops_open_transactions) {
     receiver_start(&a, "a", FLOW("", PORT_STEP), NULL);
     receiver_start(&b, "b", FLOW("", PORT_STEP), ARGV("--remote-input-host", "localhost"));
     struct call call = raw_open(&b, false);
@@ -34,7 +34,7 @@ Test(inlet, peers_are_the_connected_nodes_and_an_offload_drops_open_transactions
     EVENTUALLY(lists(&a, "localhost", &b, 0));
 }
 
-Test(inlet, it_listens_only_while_the_flow_names_it) {
+Test(server, it_listens_only_while_the_flow_names_it) {
     receiver_launch(&a, "a", FLOW("", SINK_STEP), NULL);
     EVENTUALLY(member_sees(&a.member, "a", "connected"));
     cr_expect_eq(call_open(a.raw_port).fd, -1);
@@ -52,7 +52,7 @@ Test(inlet, it_listens_only_while_the_flow_names_it) {
     member_stop(&a.member);
 }
 
-Test(inlet, a_port_of_its_own_shows_senders_nothing_else) {
+Test(server, a_port_of_its_own_shows_senders_nothing_else) {
     a.http_port = port_reserve();
     receiver_start(&a, "a", USUAL_FLOW, ARGV("--remote-input-http-port", scratch_text("%u", a.http_port)));
     cr_expect_eq(http_end(&a, http_offer(&a, packet_of("one")), 12).status, 200);
@@ -61,7 +61,7 @@ Test(inlet, a_port_of_its_own_shows_senders_nothing_else) {
     member_stop(&a.member);
 }
 
-Test(inlet, nifis_keys_take_effect) {
+Test(server, nifis_keys_take_effect) {
     file_write_text(scratch_path("conf/nifi.properties"),
                     "nifi.remote.input.host=localhost\nnifi.remote.input.secure=false\n"
                     "nifi.remote.input.http.enabled=true\nnifi.remote.input.http.transaction.ttl=45 sec\n");
@@ -85,7 +85,7 @@ Test(inlet, nifis_keys_take_effect) {
 }
 
 /* By its spelling 127.1 is off loopback, but nothing sent to it leaves the machine. */
-Test(inlet, off_loopback_anonymous_senders_must_be_allowed_by_name) {
+Test(server, off_loopback_anonymous_senders_must_be_allowed_by_name) {
     struct process doctor;
 
     receiver_launch(&a, "a", USUAL_FLOW, ARGV("--input-host", "127.1"));
@@ -105,7 +105,7 @@ Test(inlet, off_loopback_anonymous_senders_must_be_allowed_by_name) {
     expect_delivered(&b, 0);
 }
 
-Test(inlet, a_port_that_senders_could_not_use_is_refused_with_the_flow) {
+Test(server, a_port_that_senders_could_not_use_is_refused_with_the_flow) {
     static const char *const cases[][2] = {{"port-id: short", "only a UUID"},
                                            {"run-on: primary", "remove run-on"},
                                            {"port-id: " PORT_ID, "already has this port-id"}};
@@ -134,7 +134,7 @@ static void be(const char *name) {
                       1);
 }
 
-Test(inlet, secure_takes_only_senders_that_the_truststore_vouches_for) {
+Test(server, secure_takes_only_senders_that_the_truststore_vouches_for) {
     static const char script[] =
         "new() { name=$1; shift; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc"
         "  -subj /CN=$name -keyout $name.key -out $name.pem \"$@\"; };"

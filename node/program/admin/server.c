@@ -188,7 +188,7 @@ bool admin_start(const struct admin_config *config, struct admin **admin, struct
     started->is_for_this_machine = config->identity == NULL && host_is_loopback(config->address.host);
 
     const struct http_config http = {.address = config->address,
-                                     .gate = {.identity = config->identity},
+                                     .security = {.identity = config->identity},
                                      .serves_browsers = true,
                                      .handler = &handler,
                                      .context = started,

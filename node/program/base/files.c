@@ -111,7 +111,7 @@ bool tidy_path(const char *path, char tidy[PATH_MAX]) {
     return true;
 }
 
-void safe_file_name(struct flowring_slice wanted, struct file_name *name) {
+void safe_file_name(struct flowring_slice wanted, struct entry_name *name) {
     const char *bytes = wanted.data;
     size_t size = MIN(wanted.size, NAME_MAX);
 

@@ -30,9 +30,9 @@ bool fingerprint_file(int fd, uint64_t length, uint64_t *fingerprint);
 /* Drops "." and spare slashes, so that the usual spellings of one path compare equal. Touches no file. */
 bool tidy_path(const char *path, char tidy[PATH_MAX]);
 
-struct file_name {
+struct entry_name {
     char text[NAME_MAX + 1];
 };
 
 /* Turns any bytes into the name of one directory entry: never empty, "." or "..", and without a slash. */
-void safe_file_name(struct flowring_slice wanted, struct file_name *name);
+void safe_file_name(struct flowring_slice wanted, struct entry_name *name);

@@ -63,7 +63,7 @@ struct engine *engine_create(const struct engine_config *config) {
                                                      .node_id = config->node_id,
                                                      .data_dir = config->data_dir,
                                                      .network = config->network,
-                                                     .inlet = config->inlet,
+                                                     .site_server = config->site_server,
                                                      .sync = config->sync,
                                                      .is_long_running = true};
     return engine;

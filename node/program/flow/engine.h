@@ -10,9 +10,9 @@ struct engine_config {
     const char *data_dir;
     bool sync;                      /* The node's durability is `sync`. */
     struct flow_snapshot *snapshot; /* Each review brings it up to date. */
-    const struct network *network;
-    struct inlet *inlet; /* Each review tells it of the flow's input ports. */
-    uint64_t hang_ns;    /* A processor that is stuck at its files for so long makes the node unfit. */
+    const struct network_config *network;
+    struct site_server *site_server; /* Each review tells it of the flow's input ports. */
+    uint64_t hang_ns; /* A processor that is stuck at its files for so long makes the node unfit. */
 };
 
 struct engine;

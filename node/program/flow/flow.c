@@ -194,7 +194,8 @@ static bool collect_warnings(struct flow *flow) {
 }
 
 const char *flow_warning(const struct flow *flow, size_t index) {
-    for (struct record warnings = {.rest = encoder_slice(&flow->warnings)}; warnings.rest.size > 0; index--) {
+    for (struct record_reader warnings = {.rest = encoder_slice(&flow->warnings)}; warnings.rest.size > 0;
+         index--) {
         const char *warning = record_text(&warnings);
         if (index == 0)
             return warning;

@@ -90,8 +90,8 @@ static bool succeeded(struct inventory *inventory, enum flowring_status status) 
     return status == FLOWRING_OK;
 }
 
-static bool get(struct inventory *inventory, const char *key, struct record *saved) {
-    *saved = (struct record){0};
+static bool get(struct inventory *inventory, const char *key, struct record_reader *saved) {
+    *saved = (struct record_reader){0};
     return succeeded(
         inventory, flowring_state_get(inventory->session, FLOWRING_LOCAL_STATE, key, &saved->rest, WAIT_MS));
 }
@@ -102,7 +102,7 @@ void inventory_start_empty(struct inventory *inventory) {
 
 bool inventory_load(struct inventory *inventory) {
     struct flowring_error error;
-    struct record saved;
+    struct record_reader saved;
 
     if (inventory->is_loaded)
         return true;

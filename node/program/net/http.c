@@ -124,7 +124,7 @@ static bool is_from_a_page(const struct http_request *request) {
 static struct http_reply read_head(const struct http_config *config, struct http_exchange *exchange) {
     struct http_request *request = &exchange->request;
 
-    if (config->gate.authorities != NULL) {
+    if (config->security.authorities != NULL) {
         if (!verify_client(request->connection, exchange->subject))
             return reply_text(MHD_HTTP_FORBIDDEN, "this port needs a valid client certificate; send one that "
                                                   "an authority in the node's truststore has signed");
@@ -260,10 +260,10 @@ __attribute__((format(printf, 2, 0))) static void log_for_daemon(void *context, 
 
 /* The daemon owns the listener once it has started. */
 static struct MHD_Daemon *start_daemon(struct http_server *server, int listener) {
-    const struct gate *gate = &server->config.gate;
-    const struct tls_identity *identity = gate->identity;
+    const struct port_security *security = &server->config.security;
+    const struct tls_identity *identity = security->identity;
     const char *authorities =
-        (server->config.guest != NULL ? &server->config.guest->gate : gate)->authorities;
+        (server->config.guest != NULL ? &server->config.guest->security : security)->authorities;
     struct MHD_OptionItem https[] = {
         {identity != NULL ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0,
          identity != NULL ? identity->chain : NULL},
@@ -314,7 +314,7 @@ struct http_server *http_start(const struct http_config *config, struct failure 
     free(server);
     fail(failure, "%s cannot serve HTTP; check the limits on threads and open files (ulimit -a)%s",
          config->address.user,
-         config->gate.identity != NULL ? ", and that the key is RSA, ECDSA or Ed25519" : "");
+         config->security.identity != NULL ? ", and that the key is RSA, ECDSA or Ed25519" : "");
     return NULL;
 }
 

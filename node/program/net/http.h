@@ -48,7 +48,7 @@ struct http_handler {
 /* What it points to is borrowed until http_stop(). */
 struct http_config {
     struct listen_address address;
-    struct gate gate;
+    struct port_security security;
     bool is_input;          /* It shares its descriptors with the other inputs. */
     bool serves_browsers;   /* Otherwise a request that a web page has made is refused. */
     bool hears_out_refused; /* A refusal waits for the end of a body of any size, so that its sender reads it.
@@ -57,7 +57,8 @@ struct http_config {
     const struct http_handler *handler;
     void *context;
 
-    /* Or NULL. It gets the paths that start with its prefix, behind its own gate, and has no port of its own.
+    /* Or NULL. It gets the paths that start with its prefix, behind its own security, and has no port of its
+     * own.
      */
     const struct http_config *guest;
     const char *prefix;

@@ -16,7 +16,7 @@ struct tls_identity {
         *private_paths[IDENTITY_FILES_MAX]; /* Borrowed: where the key and its password are, or NULLs. */
 };
 
-struct network {
+struct network_config {
     const char *input_host;
     struct tls_identity identity; /* NULLs if the node has no certificate. */
     char *authorities;            /* In PEM, or NULL. */
@@ -24,18 +24,19 @@ struct network {
 };
 
 /* What a port asks of those who connect. It borrows from the network. */
-struct gate {
+struct port_security {
     const struct tls_identity *identity; /* NULL for clear text. */
     const char *authorities; /* One must have signed the client's certificate. NULL lets anyone in. */
 };
 
-enum gate_wish {
-    GATE_ANY, /* TLS if there is a certificate, and mutual if there are authorities and senders must be known.
+enum tls_mode {
+    TLS_AUTO, /* TLS if there is a certificate, and mutual if there are authorities and senders must be known.
                */
-    GATE_CLEAR_TEXT,
-    GATE_MUTUAL_TLS,
+    TLS_OFF,
+    TLS_MUTUAL,
 };
 
-/* Chooses the gate of an input on `host`. Off loopback it lets anyone in only if that is allowed by name. */
-bool gate_choose(const struct network *network, const char *host, enum gate_wish wish, struct gate *gate,
-                 struct failure *failure);
+/* Chooses the security of an input on `host`. Off loopback it lets anyone in only if that is allowed by name.
+ */
+bool port_security_choose(const struct network_config *network, const char *host, enum tls_mode tls_mode,
+                          struct port_security *security, struct failure *failure);

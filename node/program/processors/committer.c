@@ -1,10 +1,10 @@
 #include "node/program/processors/committer.h"
 
-bool committer_load(struct committer *committer, struct record *saved) {
+bool committer_load(struct committer *committer, struct record_reader *saved) {
     struct processor *processor = committer->processor;
     enum flowring_status status;
 
-    *saved = (struct record){0};
+    *saved = (struct record_reader){0};
     committer->count = 0;
     do
         status = flowring_state_get(processor->session, processor->scope, processor->state_key, &saved->rest,
@@ -65,7 +65,7 @@ bool committer_discard(struct committer *committer) {
 }
 
 bool committer_load_number(struct committer *committer, const char *type, uint64_t *number) {
-    struct record saved = {0};
+    struct record_reader saved = {0};
 
     if (!committer_load(committer, &saved))
         return false;

@@ -16,7 +16,7 @@ struct committer {
 };
 
 /* Reads the committed position, whose `data` is NULL if there is none. It lasts until the next load. */
-bool committer_load(struct committer *committer, struct record *saved);
+bool committer_load(struct committer *committer, struct record_reader *saved);
 
 /* Starts to commit what was put, together with `state`. */
 bool committer_start(struct committer *committer, const struct encoder *state);

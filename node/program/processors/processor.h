@@ -40,9 +40,9 @@ struct processor_host {
     struct flowring_node *node;
     const char *node_id;
     const char *data_dir;
-    const struct network *network; /* NULL under `flowring run`, whose processors use none. */
-    struct inlet *inlet;           /* The node's Site-to-Site server. Likewise. */
-    bool sync;                     /* The node's durability is `sync`, so output must be synced too. */
+    const struct network_config *network; /* NULL under `flowring run`, whose processors use none. */
+    struct site_server *site_server;      /* The node's Site-to-Site server. Likewise. */
+    bool sync;                            /* The node's durability is `sync`, so output must be synced too. */
     bool is_long_running; /* Nobody can put things right and start over, so report damage and go on. */
     void *context;
     /* Called on the processor's thread, so it may read `totals` and `failure`. May be NULL. */

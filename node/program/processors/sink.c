@@ -88,7 +88,7 @@ static bool load(struct sink *sink, const char *key, struct flowring_slice *valu
 static bool recover(struct sink *sink) {
     struct processor *processor = sink->processor;
     struct flowring_slice notice;
-    struct record saved = {0};
+    struct record_reader saved = {0};
 
     flowring_rollback(sink->intent_session);
     if (!load(sink, notice_key(processor->state_key).text, &notice))

@@ -19,7 +19,7 @@ struct sink_type {
     int linger_ms;      /* or once the queue has been empty for this long. */
 
     /* Makes the output agree with the committed state. It must read `saved` before any other sink_ call. */
-    bool (*recover)(struct sink *sink, struct record *saved);
+    bool (*recover)(struct sink *sink, struct record_reader *saved);
 
     /* Whether the flowfile may join a chunk that has begun. NULL if any may. */
     bool (*belongs)(struct sink *sink, const struct flowring_flowfile *flowfile);

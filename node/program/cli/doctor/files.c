@@ -210,7 +210,7 @@ void check_secret(struct doctor *doctor) {
 
 void check_certificate(struct doctor *doctor) {
     struct failure failure = {""};
-    struct network network;
+    struct network_config network;
 
     if (!plan_load_network(doctor->plan, &network, &failure))
         report(doctor, VERDICT_FAILURE, "%s", failure.message);

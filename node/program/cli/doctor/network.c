@@ -35,29 +35,30 @@ static void check_port(struct doctor *doctor, const struct listen_address *other
                                    : "");
 }
 
-static void check_gate(struct doctor *doctor, const char *name) {
+static void check_security(struct doctor *doctor, const char *name) {
     struct failure failure = {""};
-    struct network network;
-    struct gate gate;
+    struct network_config network;
+    struct port_security security;
 
     if (plan_load_network(doctor->plan, &network, &failure) &&
-        !gate_choose(&network, network.input_host, GATE_ANY, &gate, &failure))
+        !port_security_choose(&network, network.input_host, TLS_AUTO, &security, &failure))
         report(doctor, VERDICT_FAILURE, "%s would not listen: %s", name, failure.message);
     plan_unload_network(&network);
 }
 
-static void check_inlet(struct doctor *doctor, const struct listen_address *others, size_t other_count) {
-    struct inlet_config config = plan_inlet(doctor->plan);
+static void check_site_server(struct doctor *doctor, const struct listen_address *others,
+                              size_t other_count) {
+    struct site_server_config config = plan_site_server(doctor->plan);
     struct failure failure = {""};
-    struct network network;
+    struct network_config network;
 
     config.network = &network;
-    if (plan_load_network(doctor->plan, &network, &failure) && !inlet_check(&config, &failure))
+    if (plan_load_network(doctor->plan, &network, &failure) && !site_server_check(&config, &failure))
         report(doctor, VERDICT_FAILURE, "Site-to-Site would not listen: %s", failure.message);
     if (config.raw_port != NO_PORT)
-        check_port(doctor, others, other_count, &INLET_RAW_ADDRESS(network.input_host, config.raw_port));
+        check_port(doctor, others, other_count, &SITE_RAW_ADDRESS(network.input_host, config.raw_port));
     if (config.http_port != NO_PORT)
-        check_port(doctor, others, other_count, &INLET_HTTP_ADDRESS(network.input_host, config.http_port));
+        check_port(doctor, others, other_count, &SITE_HTTP_ADDRESS(network.input_host, config.http_port));
     plan_unload_network(&network);
 }
 
@@ -69,11 +70,11 @@ static void check_inputs(struct doctor *doctor, const struct listen_address *oth
 
     if (options->flow != NULL && seed_init(&seed, options->flow, &(struct failure){""})) {
         for (size_t index = 0; (input.user = flow_listener(seed.flow, index, &input.port)) != NULL; index++) {
-            check_gate(doctor, input.user);
+            check_security(doctor, input.user);
             check_port(doctor, others, other_count, &input);
         }
         if (flow_has_input_port(seed.flow))
-            check_inlet(doctor, others, other_count);
+            check_site_server(doctor, others, other_count);
     }
     seed_fini(&seed);
 }

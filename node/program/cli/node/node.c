@@ -24,8 +24,8 @@ struct service {
     int events; /* The node's. */
     struct flowring_node *node;
     char id[FLOWRING_NAME_BYTES_MAX + 1];
-    struct network network;
-    struct inlet *inlet;
+    struct network_config network;
+    struct site_server *site_server;
     struct admin *admin;
     unsigned secret_fault_count; /* Of reviews in a row that could not read it. */
     struct engine *engine;
@@ -89,23 +89,24 @@ static bool open_node(struct service *service) {
            fail_errno(&service->failure, "cannot wait for the node's events");
 }
 
-static bool create_inlet(struct service *service) {
-    struct inlet_config config = plan_inlet(service->plan);
+static bool create_site_server(struct service *service) {
+    struct site_server_config config = plan_site_server(service->plan);
 
     config.node = service->node;
     config.node_id = service->id;
     config.network = &service->network;
-    return (service->inlet = inlet_create(&config)) != NULL || fail(&service->failure, "out of memory");
+    return (service->site_server = site_server_create(&config)) != NULL ||
+           fail(&service->failure, "out of memory");
 }
 
 static bool start_admin(struct service *service) {
     const struct tls_identity *identity = service->plan->serves_https ? &service->network.identity : NULL;
     const struct admin_config config = {service->node, &service->processors, plan_web_address(service->plan),
-                                        identity, inlet_web_guest(service->inlet)};
+                                        identity, site_server_web_guest(service->site_server)};
 
     if (!admin_start(&config, &service->admin, &service->failure))
         return false;
-    inlet_set_web_port(service->inlet, admin_port(service->admin));
+    site_server_set_web_port(service->site_server, admin_port(service->admin));
     log_info("administration is at %s://%s", identity != NULL ? "https" : "http",
              host_port_format(config.address.host, admin_port(service->admin)).text);
     return true;
@@ -127,7 +128,7 @@ static bool start_engine(struct service *service) {
                                          strcasestr(setting(service, "durability"), "sync") != NULL,
                                          &service->processors,
                                          &service->network,
-                                         service->inlet,
+                                         service->site_server,
                                          hang_ns(service)};
 
     if (service->plan->options.offload)
@@ -224,7 +225,7 @@ static void stop(struct service *service) {
         flowring_shutdown(service->node);
     }
     admin_stop(service->admin);
-    inlet_destroy(service->inlet);
+    site_server_destroy(service->site_server);
     plan_unload_network(&service->network);
     snapshot_fini(&service->processors);
     seed_fini(&service->seed);
@@ -244,7 +245,7 @@ static int serve(const struct node_plan *plan) {
     if (check_ahead(&service) && watchdog_start(&service.watchdog, &service.failure) && open_node(&service) &&
         embedded_start(&service.embedded, &service.failure) &&
         ensemble_watch(&plan->ensemble, setting(&service, "zookeeper"), &service.failure) &&
-        create_inlet(&service) && start_admin(&service) && start_engine(&service))
+        create_site_server(&service) && start_admin(&service) && start_engine(&service))
         while (review(&service) && await_news(&service))
             continue;
     stop(&service);

@@ -29,7 +29,7 @@ struct node_options {
     const char *remote_input_host;
     uint64_t remote_input_http_port;
     int remote_input_http; /* 0 for off. */
-    enum gate_wish remote_input_secure;
+    enum tls_mode remote_input_secure;
     uint64_t remote_input_ttl_ns;
     uint64_t remote_input_max_bytes;
     const char *zookeeper_servers;

@@ -271,9 +271,10 @@ struct listen_address plan_web_address(const struct node_plan *plan) {
                                    "web-host and web-port"};
 }
 
-bool plan_load_network(const struct node_plan *plan, struct network *network, struct failure *failure) {
-    *network = (struct network){.input_host = plan->options.input_host,
-                                .allows_anonymous_senders = plan->options.allow_anonymous_senders};
+bool plan_load_network(const struct node_plan *plan, struct network_config *network,
+                       struct failure *failure) {
+    *network = (struct network_config){.input_host = plan->options.input_host,
+                                       .allows_anonymous_senders = plan->options.allow_anonymous_senders};
     return (plan->identity.store.path == NULL ||
             tls_identity_load(&network->identity, &plan->identity, failure)) &&
            (plan->truststore.path == NULL ||
@@ -286,15 +287,15 @@ static int port_if_set(const struct node_plan *plan, const char *option, uint64_
     return plan->options.offload ? 0 : (int)port;
 }
 
-struct inlet_config plan_inlet(const struct node_plan *plan) {
+struct site_server_config plan_site_server(const struct node_plan *plan) {
     static char host_name[HOST_NAME_MAX + 1];
     const struct node_options *options = &plan->options;
     const char *machine_host = in_effect(plan, "advertise-host");
 
     if (machine_host == NULL)
         machine_host = gethostname(host_name, sizeof host_name) == 0 ? host_name : "localhost";
-    return (struct inlet_config){
-        .wish = options->remote_input_secure,
+    return (struct site_server_config){
+        .tls_mode = options->remote_input_secure,
         .public_host = options->remote_input_host,
         .machine_host = machine_host,
         .raw_port = port_if_set(plan, "remote-input-port", options->remote_input_port),
@@ -307,7 +308,7 @@ struct inlet_config plan_inlet(const struct node_plan *plan) {
     };
 }
 
-void plan_unload_network(struct network *network) {
+void plan_unload_network(struct network_config *network) {
     tls_identity_free(&network->identity);
     free(network->authorities);
 }

@@ -5,7 +5,7 @@
 #include "node/program/cli/node/ensemble.h"
 #include "node/program/cli/node/options.h"
 #include "node/program/net/address.h"
-#include "node/program/processors/site_to_site/in/inlet.h"
+#include "node/program/processors/site_to_site/in/server.h"
 
 struct node_plan {
     const struct command_syntax *syntax; /* node_syntax() or doctor_syntax(). */
@@ -31,11 +31,11 @@ const char *plan_cluster_port(const struct node_plan *plan);
 struct listen_address plan_web_address(const struct node_plan *plan);
 
 /* Reads the certificates. The network borrows from the plan. Call plan_unload_network() either way. */
-bool plan_load_network(const struct node_plan *plan, struct network *network, struct failure *failure);
-void plan_unload_network(struct network *network);
+bool plan_load_network(const struct node_plan *plan, struct network_config *network, struct failure *failure);
+void plan_unload_network(struct network_config *network);
 
 /* All but the node, its id and its network. It borrows from the plan. */
-struct inlet_config plan_inlet(const struct node_plan *plan);
+struct site_server_config plan_site_server(const struct node_plan *plan);
 
 /* For --print-config. */
 void plan_print(const struct node_plan *plan);

@@ -31,7 +31,7 @@ struct run_plan {
     const char *boot; /* Of the machine, where a reboot would lose data. Otherwise empty. */
     const char *terms[TERM_COUNT];
     uint64_t inputs_digest;
-    struct record totals; /* Empty until it is complete. */
+    struct record_reader totals; /* Empty until it is complete. */
 };
 
 const char *plan_obstacle(const struct run *run) {
@@ -103,7 +103,7 @@ static bool encode(struct run *run, struct encoder *bytes) {
 }
 
 static bool decode(struct run *run, struct run_plan *plan) {
-    struct record record = {.rest = encoder_slice(&plan->bytes)};
+    struct record_reader record = {.rest = encoder_slice(&plan->bytes)};
     bool is_known = strcmp(record_text(&record), PLAN_FORMAT) == 0;
 
     plan->obstacle = record_text(&record);

@@ -28,7 +28,7 @@ enum {
 enum { REFUSED_ROOM, REFUSED_TIME };
 
 bool ingest_open(struct ingest *ingest, struct processor *processor, const struct directory_config *config) {
-    struct record saved;
+    struct record_reader saved;
 
     ingest->processor = ingest->splitter.processor = processor;
     ingest->config = config;
@@ -136,7 +136,7 @@ static bool leave_folder(struct ingest *ingest, struct folder *folder) {
 
 /* Whatever is missed here stays listed as delivered, and a later round comes back to it. */
 static bool delete_doomed(struct ingest *ingest) {
-    struct record doomed = {.rest = encoder_slice(&ingest->doomed)};
+    struct record_reader doomed = {.rest = encoder_slice(&ingest->doomed)};
     struct folder folder = {.fd = -1};
 
     if (ingest->doomed.failed)

@@ -17,7 +17,7 @@ static uint64_t root_key(const char *path) {
 }
 
 bool progress_decode(struct directory_progress *progress, const struct directory_config *config,
-                     struct record *saved) {
+                     struct record_reader *saved) {
     struct round *round = &progress->round;
 
     *progress = (struct directory_progress){

@@ -41,7 +41,7 @@ struct directory_progress {
 
 /* Returns false if the record is damaged. One that is missing, or is of another path, is empty. */
 bool progress_decode(struct directory_progress *progress, const struct directory_config *config,
-                     struct record *saved);
+                     struct record_reader *saved);
 void progress_encode(const struct directory_progress *progress, const struct directory_config *config,
                      struct encoder *state);
 void progress_free(struct directory_progress *progress);

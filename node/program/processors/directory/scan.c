@@ -42,7 +42,7 @@ static int compare_names(const void *left, const void *right) {
 }
 
 static bool names_sort(struct names *names) {
-    struct record text = {.rest = encoder_slice(&names->text)};
+    struct record_reader text = {.rest = encoder_slice(&names->text)};
 
     if (names->count == 0)
         return true;
@@ -309,7 +309,7 @@ bool scan(struct ingest *ingest, struct scan_summary *summary) {
 }
 
 bool folders_have_changed(const struct scan_summary *summary, const char *root) {
-    struct record folders = {.rest = encoder_slice(&summary->folders)};
+    struct record_reader folders = {.rest = encoder_slice(&summary->folders)};
     int root_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool has_changed = (root_fd >= 0) != (folders.rest.size > 0);
 

@@ -94,7 +94,7 @@ void table_encode(const struct table *table, struct encoder *state) {
     twalk_r(table->root, encode_row, &(struct encoding){state, table->width});
 }
 
-bool table_decode(struct table *table, struct record *saved) {
+bool table_decode(struct table *table, struct record_reader *saved) {
     for (uint64_t left = record_number(saved); left > 0 && !saved->damaged; left--) {
         struct table_row *row = table_add(table, record_number(saved));
         if (row == NULL)

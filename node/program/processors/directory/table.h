@@ -36,4 +36,4 @@ void table_clear(struct table *table);
 void table_encode(const struct table *table, struct encoder *state);
 
 /* Returns false if the rows do not fit. */
-bool table_decode(struct table *table, struct record *saved);
+bool table_decode(struct table *table, struct record_reader *saved);

@@ -52,7 +52,7 @@ static bool is_out_of_room(int cause) {
 
 /* ---- Input -------------------------------------------------------------------------------------- */
 
-static bool recover(struct sink *sink, struct record *saved) {
+static bool recover(struct sink *sink, struct record_reader *saved) {
     (void)sink, (void)saved;
     return true;
 }
@@ -247,7 +247,7 @@ static bool judge(const struct feeder *feeder, int wait_status) {
     const char *hint = !killed && (number == EXIT_NOT_FOUND || number == EXIT_CANNOT_RUN)
                            ? ", so check that the program exists and may be run"
                            : "";
-    struct file_name filename;
+    struct entry_name filename;
 
     if (wait_status == 0)
         return true;

@@ -107,7 +107,7 @@ void listen_http_main(struct processor *processor, const void *own_config) {
                                                 .answer = answer,
                                                 .forget = forget};
     const struct listen_http_config *config = own_config;
-    const struct network *network = processor->host->network;
+    const struct network_config *network = processor->host->network;
     struct http_listener listener = {processor, config, without_end_slashes(config->path)};
     struct http_config http = {
         .address = {network->input_host, config->port, processor->name, LISTEN_HTTP_ADDRESS_OPTIONS},
@@ -118,13 +118,13 @@ void listen_http_main(struct processor *processor, const void *own_config) {
     };
     struct http_server *server;
 
-    if (!gate_choose(network, http.address.host, GATE_ANY, &http.gate, &processor->failure) ||
+    if (!port_security_choose(network, http.address.host, TLS_AUTO, &http.security, &processor->failure) ||
         (server = http_start(&http, &processor->failure)) == NULL)
         return;
     log_info("%s takes %s on %s port %u, at /%.*s, from %s", processor->name,
-             http.gate.identity != NULL ? "HTTPS" : "HTTP", http.address.host, config->port,
+             http.security.identity != NULL ? "HTTPS" : "HTTP", http.address.host, config->port,
              (int)listener.path.size, (const char *)listener.path.data,
-             http.gate.authorities != NULL ? "senders with a certificate" : "anyone");
+             http.security.authorities != NULL ? "senders with a certificate" : "anyone");
     processor_wait(processor, -1, -1);
     http_stop(server);
 }

@@ -16,7 +16,7 @@ bool input_next(struct input_cursor *cursor, struct failure *failure) {
 
     if (size <= 0)
         return size < 0 && fail_errno(failure, "cannot read the list of inputs");
-    struct record record = {.rest = {cursor->bytes, (size_t)size}};
+    struct record_reader record = {.rest = {cursor->bytes, (size_t)size}};
     cursor->input.kind = (enum input_kind)record_number(&record);
     cursor->input.size = record_number(&record);
     cursor->input.fingerprint = record_number(&record);

@@ -50,7 +50,7 @@ static bool cannot_read(const struct list_reader *reader) {
 
 static bool load_position(struct list_reader *reader) {
     struct processor *processor = reader->processor;
-    struct record saved;
+    struct record_reader saved;
 
     if (!committer_load(&reader->committer, &saved))
         return false;

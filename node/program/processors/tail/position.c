@@ -7,7 +7,7 @@ enum { FORMAT = 1 };
 /* A finished part is forgotten once this many follow it, and it is this old. */
 enum { PARTS_REMEMBERED = 32, REMEMBER_SECONDS = 60 };
 
-bool position_decode(struct tail_position *position, const char *rotated, struct record *saved) {
+bool position_decode(struct tail_position *position, const char *rotated, struct record_reader *saved) {
     *position = (struct tail_position){.is_new = true};
     if (saved->rest.data == NULL)
         return true;

@@ -25,7 +25,7 @@ struct tail_position {
 };
 
 /* Returns false if the record is damaged. A missing one gives a new position. */
-bool position_decode(struct tail_position *position, const char *rotated, struct record *saved);
+bool position_decode(struct tail_position *position, const char *rotated, struct record_reader *saved);
 
 /* First moves the horizon up, so that the marks stay few. */
 void position_encode(struct tail_position *position, const char *rotated, struct encoder *state);

@@ -278,7 +278,7 @@ static bool step(struct tail *tail) {
 }
 
 static bool load_position(struct tail *tail) {
-    struct record saved;
+    struct record_reader saved;
 
     return committer_load(&tail->committer, &saved) &&
            (position_decode(&tail->position, tail->config->rotated, &saved) ||

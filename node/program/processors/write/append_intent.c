@@ -26,7 +26,7 @@ void append_intent_add(struct encoder *all, const char *name, struct append_inte
 }
 
 bool append_intent_find(struct flowring_slice all, const char *name, struct append_intent *found) {
-    for (struct record saved = {.rest = all}; saved.rest.size > 0;) {
+    for (struct record_reader saved = {.rest = all}; saved.rest.size > 0;) {
         bool is_sought = strcmp(record_text(&saved), name) == 0;
         found->start = record_number(&saved);
         found->fingerprint = record_number(&saved);

@@ -12,7 +12,7 @@ struct append_intent {
     uint64_t fingerprint; /* Of the file up to there. */
     uint64_t modified_ns; /* Of the file, before the write. */
     uint64_t size;
-    struct record digests;
+    struct record_reader digests;
 };
 
 /* Takes the first three fields of `place`. */

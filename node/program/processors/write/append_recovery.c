@@ -222,7 +222,7 @@ static struct evidence gather_evidence(const struct appender *writer, struct out
     return evidence;
 }
 
-bool appender_recover(struct sink *sink, struct record *saved) {
+bool appender_recover(struct sink *sink, struct record_reader *saved) {
     struct appender *writer = (struct appender *)sink;
     size_t written_count = writer->output_count;
     struct output_file written[KNOWN_FILES_MAX];

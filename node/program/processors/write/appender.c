@@ -62,7 +62,7 @@ bool appender_commit(struct appender *writer) {
     return sink_commit_intent(&writer->sink);
 }
 
-bool appender_load(struct appender *writer, struct record *saved) {
+bool appender_load(struct appender *writer, struct record_reader *saved) {
     writer->current = NULL;
     for (writer->output_count = 0; saved->rest.size > 0 && writer->output_count < KNOWN_FILES_MAX;) {
         struct output_file *output = &writer->outputs[writer->output_count++];
@@ -106,14 +106,14 @@ static bool follow_directory(struct appender *writer) {
            fail(writer->failure, "%s", writer->directory.unreachable.message);
 }
 
-static struct output_file *find_output(struct appender *writer, const struct file_name *name) {
+static struct output_file *find_output(struct appender *writer, const struct entry_name *name) {
     for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
         if (strcmp(output->name.text, name->text) == 0)
             return output;
     return NULL;
 }
 
-static struct output_file *add_output(struct appender *writer, const struct file_name *name) {
+static struct output_file *add_output(struct appender *writer, const struct entry_name *name) {
     struct output_file *stalest = outputs_end(writer);
 
     if (writer->output_count < KNOWN_FILES_MAX) {
@@ -143,7 +143,7 @@ static struct output_file *find_alias(struct appender *writer, const struct file
 enum availability { NAME_USABLE, NAME_TAKEN, NAME_REFUSED };
 
 /* Any other trouble is left for the opening to tell. */
-static enum availability try_name(struct appender *writer, const struct file_name *name,
+static enum availability try_name(struct appender *writer, const struct entry_name *name,
                                   struct output_file **known) {
     int directory = writer->directory.fd;
     struct file_status seen;
@@ -174,12 +174,12 @@ static enum availability try_name(struct appender *writer, const struct file_nam
 
 /* A name that is not a plain file to append to is passed over, for the next numbered one. */
 static struct output_file *choose_output(struct appender *writer, struct flowring_slice filename) {
-    struct file_name wanted;
+    struct entry_name wanted;
     bool is_portable = false;
 
     safe_file_name(filename, &wanted);
     for (int number = 1;; number++) {
-        struct file_name name = numbered_name(&wanted, NULL, number);
+        struct entry_name name = numbered_name(&wanted, NULL, number);
         struct output_file *known;
         enum availability availability = try_name(writer, &name, &known);
         if (availability == NAME_REFUSED && !is_portable) {

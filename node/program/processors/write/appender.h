@@ -13,7 +13,7 @@ enum file_claim { CLAIM_NONE, CLAIM_WITHOUT_INTENT, CLAIM_WITH_INTENT };
 
 struct output_file {
     /* The committed part. */
-    struct file_name name;
+    struct entry_name name;
     uint64_t identity;
     uint64_t length;
     uint64_t fingerprint;
@@ -58,7 +58,7 @@ bool appender_settle(struct appender *writer, struct encoder *state);
 void appender_release(struct appender *writer);
 
 /* The steps of a sink that is a appender. */
-bool appender_recover(struct sink *sink, struct record *saved);
+bool appender_recover(struct sink *sink, struct record_reader *saved);
 bool appender_publish(struct sink *sink);
 bool appender_hurry(struct sink *sink);
 int appender_due_in_ms(struct sink *sink);
@@ -67,4 +67,4 @@ int appender_due_in_ms(struct sink *sink);
 bool appender_commit(struct appender *writer);
 
 /* Replaces the outputs by those of a saved state, and closes none. */
-bool appender_load(struct appender *writer, struct record *saved);
+bool appender_load(struct appender *writer, struct record_reader *saved);

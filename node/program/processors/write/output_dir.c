@@ -132,8 +132,8 @@ int output_dir_search(const struct output_dir *directory, uint64_t identity, int
 
 /* ---- Names -------------------------------------------------------------------------------------- */
 
-struct file_name numbered_name(const struct file_name *wanted, const char *tag, int number) {
-    struct file_name name;
+struct entry_name numbered_name(const struct entry_name *wanted, const char *tag, int number) {
+    struct entry_name name;
     char mark[64] = "";
 
     if (tag != NULL)
@@ -149,11 +149,11 @@ struct file_name numbered_name(const struct file_name *wanted, const char *tag, 
     return name;
 }
 
-struct file_name portable_name(const struct file_name *wanted) {
+struct entry_name portable_name(const struct entry_name *wanted) {
     static const char PLAIN[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-";
     size_t wanted_size = strlen(wanted->text);
     size_t size = MIN(wanted_size, PORTABLE_BYTES_MAX);
-    struct file_name name;
+    struct entry_name name;
 
     for (size_t index = 0; index < size; index++)
         name.text[index] = (char)(strchr(PLAIN, wanted->text[index]) != NULL ? wanted->text[index] : '_');
@@ -166,11 +166,11 @@ bool is_name_refused(int cause) {
     return cause == EINVAL || cause == EILSEQ || cause == ENAMETOOLONG;
 }
 
-struct file_name stamped_name(const char *name, uint64_t time_ns) {
+struct entry_name stamped_name(const char *name, uint64_t time_ns) {
     time_t seconds = (time_t)(time_ns / SECOND_NS);
     struct tm parts = {0};
     char stamp[32];
-    struct file_name stamped;
+    struct entry_name stamped;
 
     gmtime_r(&seconds, &parts);
     stamp[strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%S", &parts)] = '\0';

@@ -40,13 +40,13 @@ bool output_dir_is_in_place(const struct output_dir *directory);
 int output_dir_search(const struct output_dir *directory, uint64_t identity, int ancestor_count);
 
 /* photo.jpg, photo.2.jpg, photo.3.jpg and so on, or with a `tag`, photo.TAG.jpg and photo.TAG.2.jpg. */
-struct file_name numbered_name(const struct file_name *wanted, const char *tag, int number);
+struct entry_name numbered_name(const struct entry_name *wanted, const char *tag, int number);
 
 /* A short name of letters, digits and a digest, for one that the filesystem refuses. */
-struct file_name portable_name(const struct file_name *wanted);
+struct entry_name portable_name(const struct entry_name *wanted);
 
 /* Whether that errno is how filesystems refuse a name for its length or its characters. */
 bool is_name_refused(int cause);
 
 /* app.log.20250131T235959.123456Z, so that names sort by time. */
-struct file_name stamped_name(const char *name, uint64_t time_ns);
+struct entry_name stamped_name(const char *name, uint64_t time_ns);

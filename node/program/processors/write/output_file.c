@@ -173,7 +173,7 @@ bool output_open(struct appender *writer, struct output_file *output) {
 
 bool output_rename(const struct appender *writer, struct output_file *output, const char *stem) {
     int directory = writer->directory.fd;
-    struct file_name portable = portable_name(&output->name);
+    struct entry_name portable = portable_name(&output->name);
     struct file_status seen;
 
     if (!look_at(directory, output->name.text, &seen))
@@ -181,7 +181,7 @@ bool output_rename(const struct appender *writer, struct output_file *output, co
     if (seen.identity != output->identity || seen.length < output->length)
         return true;
     for (;; output->finished_ns += 1000) {
-        struct file_name name = stamped_name(stem, output->finished_ns);
+        struct entry_name name = stamped_name(stem, output->finished_ns);
         if (look_at(directory, name.text, &seen))
             continue;
         if (renameat(directory, output->name.text, directory, name.text) == 0)

@@ -44,8 +44,8 @@ struct file_writer {
     uint64_t published_count; /* Files numbered below this are the user's now, and may have been taken. */
 };
 
-static struct file_name staged_name(const struct staged_file *file) {
-    struct file_name name;
+static struct entry_name staged_name(const struct staged_file *file) {
+    struct entry_name name;
     snprintf(name.text, sizeof name.text, "%" PRIu64, file->number);
     return name;
 }
@@ -72,7 +72,7 @@ static int open_parent(const struct file_writer *writer, const char *path) {
     int folder = open_folder(writer->directory.fd, ".");
 
     for (const char *slash; folder >= 0 && (slash = strchr(path, '/')) != NULL; path = slash + 1) {
-        struct file_name name;
+        struct entry_name name;
         safe_file_name((struct flowring_slice){path, (size_t)(slash - path)}, &name);
         int parent = folder;
         folder = open_folder(parent, name.text);
@@ -96,7 +96,8 @@ struct destination {
     int folder; /* Where it has got to. */
 };
 
-static struct file_name name_for_attempt(const struct file_name *wanted, int attempt, struct flowring_id id) {
+static struct entry_name name_for_attempt(const struct entry_name *wanted, int attempt,
+                                          struct flowring_id id) {
     char tag[40];
 
     if (attempt <= NUMBERED_NAMES_MAX)
@@ -140,12 +141,12 @@ static bool is_free(int folder, const char *name) {
 
 /* Adds a folder or the file itself. A name that anything else has, a link included, is passed over. */
 static bool extend_destination(const struct file_writer *writer, struct destination *route,
-                               struct file_name wanted, bool is_folder) {
+                               struct entry_name wanted, bool is_folder) {
     char *destination = route->file->destination;
     bool is_portable = false;
 
     for (int attempt = 1;; attempt++) {
-        struct file_name name = name_for_attempt(&wanted, attempt, route->id);
+        struct entry_name name = name_for_attempt(&wanted, attempt, route->id);
         char *end = stpcpy(destination + route->size, name.text);
         if (is_promised(writer, route->file))
             continue;
@@ -172,7 +173,7 @@ static bool choose_destination(const struct file_writer *writer, struct staged_f
     struct destination route = {file, id, 0, open_folder(writer->directory.fd, ".")};
     bool is_routed = route.folder >= 0 || cannot_write(writer, ".");
     const char *bytes = path.data;
-    struct file_name name;
+    struct entry_name name;
 
     for (size_t start = 0, size;
          is_routed && start < path.size && route.size < sizeof file->destination - 2 * sizeof name.text;
@@ -207,7 +208,7 @@ static bool commit_names(struct file_writer *writer) {
 
 /* Removes the files of the chunk that was not committed. */
 static bool empty_staging(const struct file_writer *writer) {
-    struct record notice = {.rest = encoder_slice(&writer->sink.notice)};
+    struct record_reader notice = {.rest = encoder_slice(&writer->sink.notice)};
     struct file_status seen;
 
     if (!look_at(writer->staging, "", &seen))
@@ -229,7 +230,7 @@ static bool empty_staging(const struct file_writer *writer) {
 /* What is still there may have been committed by another journal, or by a later state of this one. */
 static bool remove_staging(struct file_writer *writer) {
     int directory = writer->directory.fd;
-    struct file_name aside = stamped_name(STAGING_FOLDER, realtime_ns());
+    struct entry_name aside = stamped_name(STAGING_FOLDER, realtime_ns());
 
     close_fd(&writer->staging);
     if (unlinkat(directory, STAGING_FOLDER, AT_REMOVEDIR) == 0 || errno == ENOENT)
@@ -355,7 +356,7 @@ static bool rename_staged(const struct file_writer *writer, const struct staged_
  */
 static bool move_into_place(struct file_writer *writer, struct staged_file *file) {
     char wanted[PATH_MAX];
-    struct file_name name;
+    struct entry_name name;
     struct file_status seen;
 
     if (writer->staging < 0 || !look_at(writer->staging, staged_name(file).text, &seen))
@@ -417,7 +418,7 @@ static void drop_chunk(struct file_writer *writer) {
         close_fd(&writer->files[--writer->file_count].fd);
 }
 
-static bool recover(struct sink *sink, struct record *saved) {
+static bool recover(struct sink *sink, struct record_reader *saved) {
     struct file_writer *writer = (struct file_writer *)sink;
     bool any_saved = saved->rest.size > 0;
 

@@ -225,14 +225,15 @@ static gnutls_datum_t datum_of(const char *text) {
     return (gnutls_datum_t){(unsigned char *)text, (unsigned)strlen(text)};
 }
 
-static bool load_credentials(struct raw_server *server, const struct gate *gate, struct failure *failure) {
-    gnutls_datum_t chain = datum_of(gate->identity->chain), key = datum_of(gate->identity->key);
+static bool load_credentials(struct raw_server *server, const struct port_security *security,
+                             struct failure *failure) {
+    gnutls_datum_t chain = datum_of(security->identity->chain), key = datum_of(security->identity->key);
     int result = gnutls_certificate_allocate_credentials(&server->credentials);
 
     if (result >= 0)
         result = gnutls_certificate_set_x509_key_mem(server->credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
-    if (result >= 0 && (server->needs_certificate = gate->authorities != NULL)) {
-        gnutls_datum_t authorities = datum_of(gate->authorities);
+    if (result >= 0 && (server->needs_certificate = security->authorities != NULL)) {
+        gnutls_datum_t authorities = datum_of(security->authorities);
         result =
             gnutls_certificate_set_x509_trust_mem(server->credentials, &authorities, GNUTLS_X509_FMT_PEM);
     }
@@ -249,7 +250,7 @@ static void release(struct raw_server *server) {
 }
 
 struct raw_server *raw_server_start(struct ports *ports, struct listen_address *address,
-                                    const struct gate *gate, struct failure *failure) {
+                                    const struct port_security *security, struct failure *failure) {
     struct raw_server *server = malloc(sizeof *server);
 
     if (server == NULL) {
@@ -259,7 +260,7 @@ struct raw_server *raw_server_start(struct ports *ports, struct listen_address *
     *server = (struct raw_server){.ports = ports, .listener = -1, .stop_fd = -1};
     list_init(&server->connections);
     admission_init(&server->admission, true);
-    if ((gate->identity == NULL || load_credentials(server, gate, failure)) &&
+    if ((security->identity == NULL || load_credentials(server, security, failure)) &&
         (server->listener = address_listen(address, failure)) >= 0 &&
         (server->stop_fd = eventfd(0, EFD_CLOEXEC)) >= 0 &&
         (errno = pthread_create(&server->acceptor, NULL, accept_all, server)) == 0) {

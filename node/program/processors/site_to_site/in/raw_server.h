@@ -9,7 +9,7 @@ struct raw_server;
 
 /* Fills in the address's port. Returns NULL on failure. */
 struct raw_server *raw_server_start(struct ports *ports, struct listen_address *address,
-                                    const struct gate *gate, struct failure *failure);
+                                    const struct port_security *security, struct failure *failure);
 
 /* Close the ports first, so that no connection waits for room. NULL is allowed. */
 void raw_server_stop(struct raw_server *server);

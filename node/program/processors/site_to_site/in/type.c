@@ -1,7 +1,7 @@
-#include "node/program/processors/site_to_site/in/inlet.h"
+#include "node/program/processors/site_to_site/in/server.h"
 #include "node/program/processors/site_to_site/types.h"
 
-#define FIELD(name) offsetof(struct inlet_port_config, name)
+#define FIELD(name) offsetof(struct input_port_config, name)
 
 static const struct processor_key keys[] = {
     TO_KEY(FIELD(to)),
@@ -12,7 +12,7 @@ static const struct processor_key keys[] = {
 };
 
 static bool check(struct processor_spec *spec, struct objection *objection) {
-    struct inlet_port_config *config = spec->config;
+    struct input_port_config *config = spec->config;
 
     if (spec->run_on == RUN_ON_PRIMARY)
         return spec_forbid(spec, objection, "run-on",
@@ -30,10 +30,10 @@ static void declare_ports(const struct processor_host *host, const struct proces
 
     ASSERT(count <= INPUT_PORTS_MAX, "every processor of a flow may be a port");
     for (size_t index = 0; index < count; index++) {
-        labels[index].id = ((const struct inlet_port_config *)specs[index]->config)->port_id;
+        labels[index].id = ((const struct input_port_config *)specs[index]->config)->port_id;
         name_copy(labels[index].name, specs[index]->name);
     }
-    inlet_review(host->inlet, labels, count, failure);
+    site_server_review(host->site_server, labels, count, failure);
 }
 
 const struct processor_type SITE_TO_SITE_IN_TYPE = {
@@ -41,8 +41,8 @@ const struct processor_type SITE_TO_SITE_IN_TYPE = {
     .summary = "It is an input port that NiFi and MiNiFi push flowfiles to, at least once.",
     .run_on = RUN_ON_ALL,
     .keys = keys,
-    .config_size = sizeof(struct inlet_port_config),
+    .config_size = sizeof(struct input_port_config),
     .check = check,
-    .main = inlet_port_main,
+    .main = input_port_main,
     .review = declare_ports,
 };

@@ -98,7 +98,7 @@ static CURLcode set_pem(CURL *curl, CURLoption option, char *pem) {
     return curl_easy_setopt(curl, option, (&(struct curl_blob){pem, strlen(pem), CURL_BLOB_NOCOPY}));
 }
 
-static bool set_certificates(CURL *curl, const struct network *network) {
+static bool set_certificates(CURL *curl, const struct network_config *network) {
     if (network->identity.key != NULL && (set_pem(curl, CURLOPT_SSLCERT_BLOB, network->identity.chain) ||
                                           set_pem(curl, CURLOPT_SSLKEY_BLOB, network->identity.key)))
         return false;

@@ -11,17 +11,17 @@
 
 enum { NO_PORT = -1 };
 
-#define INLET_RAW_ADDRESS(host, port) \
+#define SITE_RAW_ADDRESS(host, port) \
     ((struct listen_address){host, (uint16_t)(port), "RAW Site-to-Site", "remote-input-port"})
-#define INLET_HTTP_ADDRESS(host, port) \
+#define SITE_HTTP_ADDRESS(host, port) \
     ((struct listen_address){host, (uint16_t)(port), "Site-to-Site", "remote-input-http-port"})
 
-/* What it points to is borrowed until inlet_destroy(). */
-struct inlet_config {
+/* What it points to is borrowed until site_server_destroy(). */
+struct site_server_config {
     struct flowring_node *node;
     const char *node_id;
-    const struct network *network;
-    enum gate_wish wish;
+    const struct network_config *network;
+    enum tls_mode tls_mode;
     const char *public_host;  /* What senders are told to dial. NULL for the address that is listened on, */
     const char *machine_host; /* and this in place of one that stands for all. */
     int raw_port;             /* NO_PORT turns RAW off, and 0 picks a free one. */
@@ -33,30 +33,30 @@ struct inlet_config {
     uint64_t transaction_bytes_max;
 };
 
-struct inlet;
+struct site_server;
 
 /* Returns NULL without memory. Settings that cannot work are refused only once a flow needs them. */
-struct inlet *inlet_create(const struct inlet_config *config);
+struct site_server *site_server_create(const struct site_server_config *config);
 
 /* Whether a flow could open it. The config needs no node. */
-bool inlet_check(const struct inlet_config *config, struct failure *failure);
+bool site_server_check(const struct site_server_config *config, struct failure *failure);
 
 /* What the web port is to serve for it, or NULL. */
-const struct http_config *inlet_web_guest(const struct inlet *inlet);
-void inlet_set_web_port(struct inlet *inlet, uint16_t port);
+const struct http_config *site_server_web_guest(const struct site_server *server);
+void site_server_set_web_port(struct site_server *server, uint16_t port);
 
 /* One thread calls it often, with the ports that the flow names. It opens or closes the listeners. */
-void inlet_review(struct inlet *inlet, const struct port_label *labels, size_t count,
-                  struct failure *failure);
+void site_server_review(struct site_server *server, const struct port_label *labels, size_t count,
+                        struct failure *failure);
 
 /* Call it once the processors and the web port have stopped. NULL is allowed. */
-void inlet_destroy(struct inlet *inlet);
+void site_server_destroy(struct site_server *server);
 
-struct inlet_port_config {
+struct input_port_config {
     struct named_queue to;
     struct site_id given_id; /* Empty unless the flow has one. */
     struct uuid port_id;
 };
 
 /* The processor. Senders' own threads do its work. */
-void inlet_port_main(struct processor *processor, const void *config);
+void input_port_main(struct processor *processor, const void *config);
