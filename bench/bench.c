@@ -26,19 +26,21 @@ struct bench_options {
 
 static const struct flag flags[] = {
     {"receivers", FLAG_COUNT, FIELD(plan.receiver_count), "N", NULL, 1, RECEIVERS_MAX,
-     "Receiver processes to start on this machine. Default: 3."},
+     .help = "Receiver processes to start on this machine, each with one consumer thread. Default: 3."},
     {"size", FLAG_SIZE, FIELD(plan.size_bytes), "BYTES", "100", 0, SIZE_BYTES_MAX,
-     "The content of each flowfile."},
+     .help = "The content of each flowfile. At most 64 MiB."},
     {"seconds", FLAG_DURATION, FIELD(plan.duration_ns), "S", "5", MILLISECOND_NS, DURATION_NS_MAX,
-     "How long to send for. The clock runs on until all of it has been received."},
+     .help = "How long to send for. The clock runs on until all of it has been received."},
     {"warmup", FLAG_DURATION, FIELD(plan.warmup_ns), "S", "1", 0, DURATION_NS_MAX,
-     "How long to send for first, unmeasured."},
+     .help = "How long to send for first, unmeasured."},
     {"threads", FLAG_COUNT, FIELD(plan.thread_count), "N", "1", 1, THREADS_MAX,
-     "Producer threads in the sender."},
+     .help = "Producer threads in the sender."},
     {"queues", FLAG_COUNT, FIELD(plan.queue_count), "N", "1", 1, QUEUES_MAX,
-     "Queues. A producer's commits go to each in turn, and one consumer serves them all."},
+     .help =
+         "The number of queues. A producer's commits go to each in turn, and one consumer serves them all."},
     {"rate", FLAG_COUNT, FIELD(plan.rate), "N", NULL, 0, SECOND_NS,
-     "Flowfiles a second, on a fixed schedule. Without it, or with 0, as many as will go."},
+     .help = "Flowfiles a second, on a fixed schedule that the threads share. Without it, or with 0, as many "
+             "as will go."},
     {"corpus", FLAG_LIST, FIELD(corpus_paths), CORPUS_FLAG},
     {"random", FLAG_SWITCH, FIELD(random), RANDOM_FLAG},
     {"serve", FLAG_SWITCH, FIELD(serve),
@@ -61,7 +63,13 @@ static const struct borrowed_flag borrowed[] = {
     {0},
 };
 
-static const struct command_syntax syntax = {
+static const struct flowring_setting rewordings[] = {
+    {"secret-file",
+     "The secret that --serve and --to need, the same on every machine. flowring secret create makes one."},
+    {NULL, NULL},
+};
+
+const struct command_syntax BENCH_SYNTAX = {
     .name = "bench",
     .operands = "[--corpus FILE...]",
     .description =
@@ -75,6 +83,7 @@ static const struct command_syntax syntax = {
         "The sender chooses the work, the durability and the queue. Each end has its own tuning.",
     .flags = flags,
     .borrowed = borrowed,
+    .rewordings = rewordings,
 };
 
 static bool parse_servers(struct bench_options *config, struct flowring_error *error) {
@@ -150,7 +159,7 @@ static int run(struct bench_options *config, const struct arguments *arguments) 
     struct flowring_error error;
 
     if (!complete_plan(config, arguments, &error))
-        return usage_error(&syntax, "%s", error.message);
+        return usage_error(&BENCH_SYNTAX, "%s", error.message);
     if (!io_choice_settle(&config->plan.node))
         return EXIT_FAILURE;
     /* For a server an interrupt is the way to stop, so it is never released. */
@@ -167,8 +176,8 @@ int bench_main(int argc, char **argv) {
     struct arguments arguments;
     int exit_status;
 
-    if (flags_parse(&syntax, argc, argv, &config, &arguments, &exit_status))
+    if (flags_parse(&BENCH_SYNTAX, argc, argv, &config, &arguments, &exit_status))
         exit_status = run(&config, &arguments);
-    flags_free(&syntax, &config, &arguments);
+    flags_free(&BENCH_SYNTAX, &config, &arguments);
     return exit_status;
 }

@@ -4,8 +4,10 @@
 #include "node/program/base/flags.h"
 
 /* The rest of the rows for --corpus and --random. */
-#define CORPUS_FLAG \
-    .argument = "FILE...", .help = "Cut the content from these files, in place of generated log text."
+#define CORPUS_FLAG                                                                                        \
+    .argument = "FILE...",                                                                                 \
+    .help = "Cut the content from these files, in place of generated log text. They are joined, up to 64 " \
+            "MiB, and used round and round. Under 64 KiB they compress far better than real data."
 #define RANDOM_FLAG .help = "Send random bytes, which do not compress."
 
 struct corpus {

@@ -6,9 +6,10 @@
 #include <limits.h>
 
 /* The rest of a row of flags. /tmp is often in memory, where a sync costs nothing; /var/tmp is not. */
-#define WORK_DIR_FLAG                        \
-    .argument = "DIR", .preset = "/var/tmp", \
-    .help = "Where the journals go while it runs, and so which disk is measured."
+#define WORK_DIR_FLAG                                                                                      \
+    .argument = "DIR", .preset = "/var/tmp",                                                               \
+    .help = "Where the journals go while it runs, and so which disk is measured. They are removed at the " \
+            "end, and on SIGINT, SIGTERM or SIGHUP."
 
 struct trial_dir {
     char path[PATH_MAX / 2];

@@ -1,7 +1,7 @@
 # What is installed with the program.
 install(TARGETS flowring-program)
 install(PROGRAMS packaging/flowring-seccomp TYPE BIN)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY examples TYPE DOC FILES_MATCHING PATTERN *.c PATTERN *.cpp PATTERN syslog-ng EXCLUDE)
 
@@ -13,8 +13,8 @@ endif()
 function(fill_reference format name)
     set(template ${PROJECT_SOURCE_DIR}/packaging/${name}.in)
     set(fill ${PROJECT_SOURCE_DIR}/packaging/fill-reference)
-    add_custom_command(OUTPUT ${name} DEPENDS flowring-program ${template} ${fill} VERBATIM
-        COMMAND ${fill} $<TARGET_FILE:flowring-program> ${format} ${template} ${name})
+    add_custom_command(OUTPUT ${name} DEPENDS flowring-program flowring-describe ${template} ${fill} VERBATIM
+        COMMAND ${fill} $<TARGET_FILE:flowring-program> $<TARGET_FILE:flowring-describe> ${format} ${template} ${name})
 endfunction()
 
 fill_reference(man flowring.1)

@@ -54,7 +54,9 @@ target_compile_definitions(test-page PRIVATE LIVE_CLUSTER="${PROJECT_SOURCE_DIR}
 set(jobs 6) # Several wait for a table that is drawn once a second.
 flowring_test_folder(monitoring flowring-base)
 target_sources(test-monitoring PRIVATE admin/cluster.c admin/http.c node/node_support.c)
-target_compile_definitions(test-monitoring PRIVATE MANUAL="${PROJECT_SOURCE_DIR}/docs/guides/monitoring.md")
+target_compile_definitions(test-monitoring PRIVATE MANUAL="${PROJECT_SOURCE_DIR}/docs/guides/monitoring.md"
+                                                   REFERENCE="${PROJECT_SOURCE_DIR}/docs/reference/metrics.md")
+add_test(NAME reference COMMAND ${PROJECT_SOURCE_DIR}/scripts/write-reference --check $<TARGET_FILE:flowring-describe>)
 
 set(jobs 8) # The sweeps of allocations are long, and mostly wait for retries.
 flowring_test_folder(faults flowring::static)

@@ -18,13 +18,19 @@ target_include_directories(flowring-processors PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(flowring-processors PUBLIC flowring-base PkgConfig::PROCESSORS_NEED
                                           PRIVATE flowring-warnings)
 
-pkg_check_modules(PROGRAM_NEEDS REQUIRED IMPORTED_TARGET GLOBAL jansson expat libcurl libcrypto)
+pkg_check_modules(PROGRAM_NEEDS REQUIRED IMPORTED_TARGET GLOBAL expat)
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*/*.c admin/*.c nifi/*.c)
 file(GLOB page_files CONFIGURE_DEPENDS admin/page/*)
 add_custom_command(OUTPUT page_files.c DEPENDS admin/embed.cmake ${page_files} VERBATIM
     COMMAND ${CMAKE_COMMAND} -DDIRECTORY=${CMAKE_CURRENT_SOURCE_DIR}/admin/page -DOUTPUT=page_files.c
             -P ${CMAKE_CURRENT_SOURCE_DIR}/admin/embed.cmake)
-add_executable(flowring-program cli/main.c ${command_sources} page_files.c)
+add_library(flowring-commands STATIC cli/commands.c ${command_sources} page_files.c)
+target_link_libraries(flowring-commands PUBLIC flowring-bench flowring-processors
+                                        PRIVATE PkgConfig::PROGRAM_NEEDS flowring-warnings)
+
+add_executable(flowring-program cli/main.c)
 set_target_properties(flowring-program PROPERTIES OUTPUT_NAME flowring)
-target_link_libraries(flowring-program PRIVATE flowring-bench flowring-base flowring-processors
-                                               PkgConfig::PROGRAM_NEEDS flowring-warnings)
+target_link_libraries(flowring-program PRIVATE flowring-commands flowring-warnings)
+
+add_executable(flowring-describe describe/main.c describe/markdown.c)
+target_link_libraries(flowring-describe PRIVATE flowring-commands flowring-warnings)

@@ -88,19 +88,18 @@ Test(metrics, promtool_accepts_the_configuration_and_the_alerts_of_the_manual) {
     expect_promtool_to_pass(PROMTOOL " check config prometheus.yml");
 }
 
-Test(metrics, the_manual_lists_each_with_its_help_and_names_no_other) {
-    const char *manual = file_read(MANUAL, NULL);
+/* scripts/write-reference holds the page to the tables, and this holds it to what a node serves. */
+Test(metrics, the_reference_lists_each_and_the_manual_names_no_other) {
+    const char *reference = file_read(REFERENCE, NULL);
     const char *text = scrape_awkward_node();
-    char name[128], help[256];
+    char name[128], type[16];
 
-    for (const char *at = text; (at = strstr(at, "# HELP ")) != NULL; at++) {
-        cr_assert_eq(sscanf(at, "# HELP %127s %255[^\n]", name, help), 2);
-        const char *row = strstr(manual, scratch_text("\n| `%s` |", name));
-        bool is_current =
-            row != NULL && strstr(scratch_text("%.*s", (int)strcspn(row + 1, "\n") + 1, row), help) != NULL;
-        cr_expect(is_current, "the manual needs this row:\n| `%s` | | %s |", name, help);
+    for (const char *at = text; (at = strstr(at, "# TYPE ")) != NULL; at++) {
+        cr_assert_eq(sscanf(at, "# TYPE %127s %15s", name, type), 2);
+        expect_text(reference, scratch_text("\n| `%s` | %s |", name, type));
     }
-    for (const char *at = manual; (at = strstr(at, "flowring_")) != NULL; at++) {
+    const char *pages = scratch_text("%s%s", reference, file_read(MANUAL, NULL));
+    for (const char *at = pages; (at = strstr(at, "flowring_")) != NULL; at++) {
         cr_assert_eq(sscanf(at, "%127[a-z0-9_]", name), 1);
         cr_expect(strstr(text, scratch_text("# HELP %s ", name)) != NULL, "there is no metric %s", name);
     }

@@ -1,7 +1,6 @@
 #include "node/program/base/flags.h"
 
 #include "node/program/base/format.h"
-#include "node/program/base/reference.h"
 #include "node/program/base/spelling.h"
 #include "transport/base/error.h"
 
@@ -16,7 +15,6 @@ enum { ROWS_MAX = 128, HELP_INDENT = 28, HELP_WIDTH = 100 };
 struct flag_row {
     struct flag flag;
     const struct borrowed_flag *borrowed;
-    bool is_tuning; /* Help lists these apart, since few people need them. */
 };
 
 struct parser {
@@ -87,17 +85,20 @@ static void borrow_rows(struct parser *parser, const struct borrowed_flag *borro
         struct flag flag = {.name = option->name,
                             .argument = option->argument,
                             .preset = borrowed->preset != NULL ? borrowed->preset : option->preset,
-                            .help = option->help};
-        for (const struct flowring_setting *other = parser->syntax->rewordings; other && other->name; other++)
-            if (strcmp(other->name, option->name) == 0)
-                flag.help = other->value;
+                            .help = settings_find(parser->syntax->rewordings, option->name),
+                            .group = option->group,
+                            .nifi_key = option->nifi_key};
+        if (flag.help == NULL)
+            flag.help = option->help;
         if (strcmp(option->name, borrowed->name) == 0 || strcmp(option->group, borrowed->name) == 0)
-            add_row(parser, (struct flag_row){flag, borrowed, strcmp(option->group, "tuning") == 0});
+            add_row(parser, (struct flag_row){flag, borrowed});
     }
 }
 
 static void gather_rows(struct parser *parser) {
     for (const struct flag *flag = parser->syntax->flags; flag->name != NULL; flag++)
+        add_row(parser, (struct flag_row){.flag = *flag});
+    for (const struct flag *flag = parser->syntax->shared_flags; flag && flag->name; flag++)
         add_row(parser, (struct flag_row){.flag = *flag});
     for (const struct borrowed_flag *borrowed = parser->syntax->borrowed; borrowed && borrowed->name;
          borrowed++)
@@ -218,12 +219,9 @@ static void print_wrapped(const char *text, int column) {
 
 struct flag_description flag_describe(const struct flag *flag) {
     struct flag_description help;
-    const char *stop = flag->help[strlen(flag->help) - 1] == '.' ? "" : "."; /* The library's have none. */
+    bool shows_preset = flag->argument != NULL && flag->preset != NULL;
 
-    if (flag->argument != NULL && flag->preset != NULL)
-        snprintf(help.text, sizeof help.text, "%s%s Default: %s.", flag->help, stop, flag->preset);
-    else
-        snprintf(help.text, sizeof help.text, "%s%s", flag->help, stop);
+    snprintf(help.text, sizeof help.text, shows_preset ? "%s Default: %s." : "%s", flag->help, flag->preset);
     return help;
 }
 
@@ -239,6 +237,11 @@ static void print_flag(const struct flag *flag) {
     print_wrapped(flag_describe(flag).text, column);
 }
 
+/* Help lists these apart, since few people need them. */
+static bool is_tuning(const struct flag *flag) {
+    return flag->group != NULL && strcmp(flag->group, "tuning") == 0;
+}
+
 static void print_help(const struct parser *parser) {
     const struct command_syntax *syntax = parser->syntax;
 
@@ -247,11 +250,11 @@ static void print_help(const struct parser *parser) {
         printf(" %s", syntax->operands);
     printf("\n\n%s\n\nOptions:\n", syntax->description);
     for (size_t index = 0; index < parser->row_count; index++)
-        if (!parser->rows[index].is_tuning)
+        if (!is_tuning(&parser->rows[index].flag))
             print_flag(&parser->rows[index].flag);
     print_flag(&(struct flag){.name = "help", .help = "Print this text."});
     for (size_t index = 0, printed = 0; index < parser->row_count; index++) {
-        if (!parser->rows[index].is_tuning)
+        if (!is_tuning(&parser->rows[index].flag))
             continue;
         if (printed++ == 0)
             printf("\nTuning:\n");
@@ -342,10 +345,6 @@ bool flags_parse(const struct command_syntax *syntax, int argc, char **argv, voi
     for (int index = 1; index < argc && strcmp(argv[index], "--") != 0; index++) {
         if (strcmp(argv[index], "--help") == 0 || strcmp(argv[index], "-h") == 0) {
             print_help(&parser);
-            return false;
-        }
-        if (reference_is_asked(argv[index])) {
-            reference_print(syntax, argv[index]);
             return false;
         }
     }

@@ -30,6 +30,8 @@ struct flag {
     uint64_t min;         /* For the three numeric types. */
     uint64_t max;         /* 0 for no limit. */
     const char *help;
+    const char *group;    /* Its heading in the reference. NULL continues the group of the row before. */
+    const char *nifi_key; /* Its key in nifi.properties, or NULL. */
 };
 
 /* Rows of the library's option table that a command offers as flags. The first to match a row counts. */
@@ -43,9 +45,10 @@ struct command_syntax {
     const char *name;                          /* "run" */
     const char *operands;                      /* "INPUT...", or NULL if it takes none. */
     const char *description;                   /* Help prints it above the options. */
-    const char *epilogue;                      /* And this below them. May be NULL. */
+    const char *epilogue;                      /* Help prints it below the options. May be NULL. */
     const struct flag *flags;                  /* Ends with a NULL name. */
-    const struct borrowed_flag *borrowed;      /* Likewise. May be NULL. */
+    const struct flag *shared_flags;           /* More, which other commands have too. May be NULL. */
+    const struct borrowed_flag *borrowed;      /* Ends with a NULL name. May be NULL. */
     const struct flowring_setting *rewordings; /* Other help for borrowed options, by name. May be NULL. */
 };
 

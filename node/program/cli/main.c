@@ -1,11 +1,6 @@
-#include "bench/bench.h"
-#include "node/program/base/flags.h"
 #include "node/program/base/format.h"
 #include "node/program/base/spelling.h"
-#include "node/program/cli/doctor/doctor.h"
-#include "node/program/cli/manage/manage.h"
-#include "node/program/cli/node/node.h"
-#include "node/program/cli/run/run.h"
+#include "node/program/cli/commands.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,23 +9,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const struct subcommand {
-    const char *name;
-    int (*main)(int argc, char **argv);
-    const char *summary;
-} commands[] = {
-    {"run", run_main, "Spread files or standard input over a cluster on this machine."},
-    {"node", node_main, "Run one long-running member of a cluster."},
-    {"status", status_main, "Show a cluster's nodes, queues and bulletins."},
-    {"nodes", nodes_main, "Disconnect, connect, offload or remove a node."},
-    {"flow", flow_main, "Check a flow file, or show or replace a cluster's flow."},
-    {"journal", journal_main, "Check, repair or export the data directory of a stopped node."},
-    {"secret", secret_main, "Create or rotate a cluster's secret, or print its token."},
-    {"doctor", doctor_main, "Check that a node could run on this machine, and say what to change."},
-    {"bench", bench_main, "Measure throughput and latency, on this machine or across several."},
-    {NULL, NULL, NULL},
-};
-
 static void print_usage(FILE *stream) {
     fputs("Usage: flowring COMMAND [OPTION...]\n"
           "\n"
@@ -38,8 +16,8 @@ static void print_usage(FILE *stream) {
           "\n"
           "Commands:\n",
           stream);
-    for (const struct subcommand *command = commands; command->name != NULL; command++)
-        fprintf(stream, "  %-9s%s\n", command->name, command->summary);
+    for (const struct subcommand *command = COMMANDS; command->syntax != NULL; command++)
+        fprintf(stream, "  %-9s%s\n", command->syntax->name, command->summary);
     fputs("\n'flowring COMMAND --help' lists a command's options, and 'flowring --version' gives the "
           "release.\n",
           stream);
@@ -48,10 +26,10 @@ static void print_usage(FILE *stream) {
 static int run_command(int argc, char **argv) {
     struct suggestion suggestion = {.typed = argv[0]};
 
-    for (const struct subcommand *command = commands; command->name != NULL; command++) {
-        if (strcmp(command->name, argv[0]) == 0)
+    for (const struct subcommand *command = COMMANDS; command->syntax != NULL; command++) {
+        if (strcmp(command->syntax->name, argv[0]) == 0)
             return command->main(argc, argv);
-        suggestion_consider(&suggestion, command->name);
+        suggestion_consider(&suggestion, command->syntax->name);
     }
     if (suggestion.best != NULL)
         complain("unknown command \"%s\"; did you mean \"%s\"?", argv[0], suggestion.best);

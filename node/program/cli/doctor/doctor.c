@@ -1,4 +1,4 @@
-#include "node/program/cli/doctor/doctor.h"
+#include "node/program/cli/commands.h"
 
 #include "node/program/base/format.h"
 #include "node/program/cli/doctor/checks.h"
@@ -92,7 +92,7 @@ static bool examine(const struct node_plan *plan) {
 }
 
 int doctor_main(int argc, char **argv) {
-    struct node_plan plan = {.syntax = doctor_syntax()};
+    struct node_plan plan = {.syntax = &DOCTOR_SYNTAX};
     int exit_status;
 
     if (plan_make(&plan, argc, argv, &exit_status))

@@ -2,7 +2,6 @@
 #include "node/program/base/files.h"
 #include "node/program/base/format.h"
 #include "node/program/cli/manage/client.h"
-#include "node/program/cli/manage/manage.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -82,28 +81,31 @@ static bool show(struct command_job *job) {
     return !has_failed(&job->failure);
 }
 
+static const struct flag flags[] = {
+    {"force", FLAG_SWITCH, offsetof(struct command_job, force),
+     .help = "Apply although a member is disconnected. It gets the flow when it rejoins."},
+    {NULL},
+};
+
+static const struct verb verbs[] = {
+    {"show", .run = show},
+    {"apply", apply, "FILE", .may_be_forced = true},
+    {"check", check, .operand = "FILE"},
+    {NULL},
+};
+
+const struct command_syntax FLOW_SYNTAX = {
+    .name = "flow",
+    .operands = "show|apply FILE|check FILE",
+    .description = "Every node of a cluster runs the same flow. A FILE of - is standard input.\n"
+                   "\n"
+                   "  show         Print the cluster's flow, byte for byte as it was applied.\n"
+                   "  apply FILE   Check a flow, then change it on every node, without a restart.\n"
+                   "  check FILE   Only check it. No node is needed.",
+    .flags = flags,
+    .shared_flags = JOB_FLAGS,
+};
+
 int flow_main(int argc, char **argv) {
-    static const struct flag flags[] = {
-        JOB_FLAGS,
-        {"force", FLAG_SWITCH, offsetof(struct command_job, force),
-         .help = "Apply although a member is disconnected. It gets the flow when it rejoins."},
-        {NULL},
-    };
-    static const struct verb verbs[] = {
-        {"show", .run = show},
-        {"apply", apply, "FILE", .may_be_forced = true},
-        {"check", check, .operand = "FILE"},
-        {NULL},
-    };
-    static const struct command_syntax syntax = {
-        .name = "flow",
-        .operands = "show|apply FILE|check FILE",
-        .description = "Every node of a cluster runs the same flow. A FILE of - is standard input.\n"
-                       "\n"
-                       "  show         Print the cluster's flow, byte for byte as it was applied.\n"
-                       "  apply FILE   Check a flow, then change it on every node, without a restart.\n"
-                       "  check FILE   Only check it. No node is needed.",
-        .flags = flags,
-    };
-    return job_main(&syntax, verbs, argc, argv);
+    return job_main(&FLOW_SYNTAX, verbs, argc, argv);
 }

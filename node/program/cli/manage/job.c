@@ -1,11 +1,30 @@
 #include "node/program/cli/manage/job.h"
 
 #include "node/program/base/format.h"
+#include "node/program/base/secret_path.h"
 #include "node/program/base/spelling.h"
 #include "node/program/cli/manage/url.h"
 #include "node/program/cli/node/plan.h"
 
 #include <stdlib.h>
+
+#define FIELD(name) offsetof(struct command_job, name)
+
+const struct flag JOB_FLAGS[] = {
+    {"url", FLAG_TEXT, FIELD(url), "URL", "http://127.0.0.1:8080", .help = "The web port of any node."},
+    {"secret-file", FLAG_TEXT, FIELD(secret_file), "FILE", .help = DEFAULT_SECRET_HELP},
+    {"conf", FLAG_TEXT, FIELD(conf), "DIR",
+     .help = "Take the URL, the secret and the trust store from a node's configuration. Flags win."},
+    {"truststore", FLAG_TEXT, FIELD(authorities.path), "FILE",
+     .help = "Trust these authorities for https, in PEM or PKCS12, and not the system's. The node's "
+             "certificate and its name are always verified."},
+    {"truststore-password-file", FLAG_TEXT, FIELD(authorities.password_path), "FILE",
+     .help = "Its first line is the password of a PKCS12 --truststore."},
+    {"clear-text", FLAG_SWITCH, FIELD(clear_text),
+     .help = "Allow plain http to another machine, which shows the flow and the status to the network."},
+    JOB_JSON_FLAG,
+    {NULL},
+};
 
 /* Returns NULL after a complaint. */
 static const struct verb *find_verb(const struct command_syntax *syntax, const struct verb *verbs,
@@ -79,7 +98,7 @@ static bool follow_conf(struct command_job *job, const struct arguments *argumen
 
 int job_main(const struct command_syntax *syntax, const struct verb *verbs, int argc, char **argv) {
     struct command_job job = {0};
-    struct node_plan plan = {.syntax = node_syntax()};
+    struct node_plan plan = {.syntax = &NODE_SYNTAX};
     struct arguments arguments;
     int exit_status;
 

@@ -3,10 +3,8 @@
 
 #include "node/program/admin/identity.h"
 #include "node/program/base/failure.h"
-#include "node/program/base/flags.h"
 #include "node/program/base/json.h"
-#include "node/program/base/secret_path.h"
-#include "node/program/cli/manage/manage.h"
+#include "node/program/cli/commands.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -33,21 +31,10 @@ struct command_job {
 /* clang-format off */
 #define JOB_JSON_FLAG \
     {"json", FLAG_SWITCH, offsetof(struct command_job, json), .help = "Print the result, or the error, as JSON."}
-#define JOB_FLAGS                                                                                      \
-    {"url", FLAG_TEXT, offsetof(struct command_job, url), "URL", "http://127.0.0.1:8080",                      \
-     .help = "The web port of any node."},                                                             \
-    {"secret-file", FLAG_TEXT, offsetof(struct command_job, secret_file), "FILE",                              \
-     .help = DEFAULT_SECRET_HELP},                                                                     \
-    {"conf", FLAG_TEXT, offsetof(struct command_job, conf), "DIR",                                             \
-     .help = "Take the URL, the secret and the trust store from a node's configuration. Flags win."},  \
-    {"truststore", FLAG_TEXT, offsetof(struct command_job, authorities.path), "FILE",                          \
-     .help = "Trust these authorities for https, in PEM or PKCS12, and not the system's."},            \
-    {"truststore-password-file", FLAG_TEXT, offsetof(struct command_job, authorities.password_path), "FILE",   \
-     .help = "Its first line is the password of a PKCS12 --truststore."},                              \
-    {"clear-text", FLAG_SWITCH, offsetof(struct command_job, clear_text),                                      \
-     .help = "Allow plain http to another machine."},                                    \
-    JOB_JSON_FLAG
 /* clang-format on */
+
+/* How to reach a node, and --json. */
+extern const struct flag JOB_FLAGS[];
 
 struct verb {
     const char *name;                     /* NULL for the only verb of a command that takes none. */

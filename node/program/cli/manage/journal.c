@@ -1,7 +1,6 @@
 /* flowring journal: the data directory of a node that is stopped. */
 #include "node/program/base/format.h"
 #include "node/program/cli/manage/job.h"
-#include "node/program/cli/manage/manage.h"
 #include "node/program/processors/jsonl.h"
 #include "node/program/processors/package/writer.h"
 
@@ -190,32 +189,35 @@ static bool export_flowfiles(struct command_job *job) {
     return !has_failed(&job->failure);
 }
 
+static const struct flag flags[] = {
+    {"queue", FLAG_TEXT, offsetof(struct command_job, queue), "NAME", .help = "Export only this queue."},
+    {"format", FLAG_CHOICE, offsetof(struct command_job, format), "jsonl|flowfile-v3", "jsonl",
+     .help = "What export writes: a line of JSON for each flowfile, or a package that NiFi reads."},
+    JOB_JSON_FLAG,
+    {NULL},
+};
+
+static const struct verb verbs[] = {
+    {"check", check, .operand = "DATA_DIR"},
+    {"repair", repair, .operand = "DATA_DIR"},
+    {"export", export_flowfiles, .operand = "DATA_DIR", .exports = true},
+    {NULL},
+};
+
+const struct command_syntax JOURNAL_SYNTAX = {
+    .name = "journal",
+    .operands = "check|repair|export DATA_DIR",
+    .description = "Works on the data directory of a node that is stopped.\n"
+                   "\n"
+                   "  check    Read all that it holds, and say what is damaged and what is lost. It "
+                   "changes nothing.\n"
+                   "  repair   Set the damaged bytes aside in files named damaged-*, as a node would "
+                   "when it met them.\n"
+                   "  export   Write every intact flowfile to standard output. It changes nothing.",
+    .epilogue = "check and export exit with 1 if they find damage.",
+    .flags = flags,
+};
+
 int journal_main(int argc, char **argv) {
-    static const struct flag flags[] = {
-        {"queue", FLAG_TEXT, offsetof(struct command_job, queue), "NAME", .help = "Export only this queue."},
-        {"format", FLAG_CHOICE, offsetof(struct command_job, format), "jsonl|flowfile-v3", "jsonl",
-         .help = "What export writes: a line of JSON for each flowfile, or a package that NiFi reads."},
-        JOB_JSON_FLAG,
-        {NULL},
-    };
-    static const struct verb verbs[] = {
-        {"check", check, .operand = "DATA_DIR"},
-        {"repair", repair, .operand = "DATA_DIR"},
-        {"export", export_flowfiles, .operand = "DATA_DIR", .exports = true},
-        {NULL},
-    };
-    static const struct command_syntax syntax = {
-        .name = "journal",
-        .operands = "check|repair|export DATA_DIR",
-        .description = "Works on the data directory of a node that is stopped.\n"
-                       "\n"
-                       "  check    Read all that it holds, and say what is damaged and what is lost. It "
-                       "changes nothing.\n"
-                       "  repair   Set the damaged bytes aside in files named damaged-*, as a node would "
-                       "when it met them.\n"
-                       "  export   Write every intact flowfile to standard output. It changes nothing.",
-        .epilogue = "check and export exit with 1 if they find damage.",
-        .flags = flags,
-    };
-    return job_main(&syntax, verbs, argc, argv);
+    return job_main(&JOURNAL_SYNTAX, verbs, argc, argv);
 }

@@ -2,7 +2,6 @@
 #include "node/program/base/format.h"
 #include "node/program/cli/manage/client.h"
 #include "node/program/cli/manage/interrupt.h"
-#include "node/program/cli/manage/manage.h"
 
 enum { POLL_MS = 200 };
 
@@ -139,32 +138,35 @@ static bool offload(struct command_job *job) {
                 loss.message, id.text);
 }
 
+static const struct flag flags[] = {
+    {"force", FLAG_SWITCH, offsetof(struct command_job, force),
+     .help = "Remove a node that is not offloaded, which strands the flowfiles that it holds, "
+             "or one whose embedded ZooKeeper the ensemble cannot do without."},
+    {NULL},
+};
+
+static const struct verb verbs[] = {
+    {"disconnect", act, .operand = "ID"},
+    {"connect", act, .operand = "ID"},
+    {"offload", offload, .operand = "ID"},
+    {"remove", act, "ID", .may_be_forced = true},
+    {NULL},
+};
+
+const struct command_syntax NODES_SYNTAX = {
+    .name = "nodes",
+    .operands = "disconnect|connect|offload|remove ID",
+    .description =
+        "Changes a node's part in the cluster. 'flowring status' lists the ids.\n"
+        "\n"
+        "  disconnect   Keep it out, across restarts, until it is told to connect. It keeps its data.\n"
+        "  connect      Let a disconnected or offloaded node rejoin.\n"
+        "  offload      Move its flowfiles to the other nodes, and wait until that is done.\n"
+        "  remove       Forget an offloaded node. It stops, and so does its embedded ZooKeeper.",
+    .flags = flags,
+    .shared_flags = JOB_FLAGS,
+};
+
 int nodes_main(int argc, char **argv) {
-    static const struct flag flags[] = {
-        JOB_FLAGS,
-        {"force", FLAG_SWITCH, offsetof(struct command_job, force),
-         .help = "Remove a node that is not offloaded, which strands the flowfiles that it holds, "
-                 "or one whose embedded ZooKeeper the ensemble cannot do without."},
-        {NULL},
-    };
-    static const struct verb verbs[] = {
-        {"disconnect", act, .operand = "ID"},
-        {"connect", act, .operand = "ID"},
-        {"offload", offload, .operand = "ID"},
-        {"remove", act, "ID", .may_be_forced = true},
-        {NULL},
-    };
-    static const struct command_syntax syntax = {
-        .name = "nodes",
-        .operands = "disconnect|connect|offload|remove ID",
-        .description =
-            "Changes a node's part in the cluster. 'flowring status' lists the ids.\n"
-            "\n"
-            "  disconnect   Keep it out, across restarts, until it is told to connect. It keeps its data.\n"
-            "  connect      Let a disconnected or offloaded node rejoin.\n"
-            "  offload      Move its flowfiles to the other nodes, and wait until that is done.\n"
-            "  remove       Forget an offloaded node. It stops, and so does its embedded ZooKeeper.",
-        .flags = flags,
-    };
-    return job_main(&syntax, verbs, argc, argv);
+    return job_main(&NODES_SYNTAX, verbs, argc, argv);
 }

@@ -1,6 +1,5 @@
 #include "node/program/base/secret_path.h"
 #include "node/program/cli/manage/job.h"
-#include "node/program/cli/manage/manage.h"
 
 #include <stdlib.h>
 
@@ -64,24 +63,28 @@ static bool print_token(struct command_job *job) {
     return true;
 }
 
+static const struct flag flags[] = {{NULL}};
+
+static const struct verb verbs[] = {{"create", .run = create},
+                                    {"token", .run = print_token},
+                                    {"rotate", .run = rotate},
+                                    {"retire", .run = retire},
+                                    {NULL}};
+
+const struct command_syntax SECRET_SYNTAX = {
+    .name = "secret",
+    .operands = "create|token|rotate|retire",
+    .description =
+        "A cluster has one secret, which every node needs a copy of. No action asks a node.\n"
+        "\n"
+        "  create   Write a new secret. An existing one is never replaced.\n"
+        "  token    Print the token for the HTTP API: \"Authorization: Bearer TOKEN\".\n"
+        "  rotate   Add a new secret beside the old. Running nodes accept both once they have the file.\n"
+        "  retire   Drop the old secret, once every node has the new. Then copy the file again.",
+    .flags = flags,
+    .shared_flags = JOB_FLAGS,
+};
+
 int secret_main(int argc, char **argv) {
-    static const struct flag flags[] = {JOB_FLAGS, {NULL}};
-    static const struct verb verbs[] = {{"create", .run = create},
-                                        {"token", .run = print_token},
-                                        {"rotate", .run = rotate},
-                                        {"retire", .run = retire},
-                                        {NULL}};
-    static const struct command_syntax syntax = {
-        .name = "secret",
-        .operands = "create|token|rotate|retire",
-        .description =
-            "A cluster has one secret, which every node needs a copy of. No action asks a node.\n"
-            "\n"
-            "  create   Write a new secret. An existing one is never replaced.\n"
-            "  token    Print the token for the HTTP API: \"Authorization: Bearer TOKEN\".\n"
-            "  rotate   Add a new secret beside the old. Running nodes accept both once they have the file.\n"
-            "  retire   Drop the old secret, once every node has the new. Then copy the file again.",
-        .flags = flags,
-    };
-    return job_main(&syntax, verbs, argc, argv);
+    return job_main(&SECRET_SYNTAX, verbs, argc, argv);
 }

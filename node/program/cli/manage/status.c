@@ -2,7 +2,6 @@
 #include "node/program/base/format.h"
 #include "node/program/cli/manage/client.h"
 #include "node/program/cli/manage/interrupt.h"
-#include "node/program/cli/manage/manage.h"
 #include "node/program/cli/manage/screen.h"
 #include "node/program/cli/manage/status_text.h"
 
@@ -117,17 +116,19 @@ static bool show(struct command_job *job) {
     return !has_failed(&job->failure);
 }
 
+static const struct flag flags[] = {
+    {"watch", FLAG_SWITCH, offsetof(struct command_job, watch),
+     .help = "Keep it up to date, with rates, until Ctrl-C."},
+    {NULL},
+};
+
+const struct command_syntax STATUS_SYNTAX = {
+    .name = "status",
+    .description = "Shows a cluster's nodes and queues, what each holds, and the latest bulletins.",
+    .flags = flags,
+    .shared_flags = JOB_FLAGS,
+};
+
 int status_main(int argc, char **argv) {
-    static const struct flag flags[] = {
-        JOB_FLAGS,
-        {"watch", FLAG_SWITCH, offsetof(struct command_job, watch),
-         .help = "Keep it up to date, with rates, until Ctrl-C."},
-        {NULL},
-    };
-    static const struct command_syntax syntax = {
-        .name = "status",
-        .description = "Shows a cluster's nodes and queues, what each holds, and the latest bulletins.",
-        .flags = flags,
-    };
-    return job_main(&syntax, &(struct verb){.run = show}, argc, argv);
+    return job_main(&STATUS_SYNTAX, &(struct verb){.run = show}, argc, argv);
 }

@@ -1,4 +1,4 @@
-#include "node/program/cli/node/node.h"
+#include "node/program/cli/commands.h"
 
 #include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/server.h"
@@ -259,7 +259,7 @@ static int serve(const struct node_plan *plan) {
 }
 
 int node_main(int argc, char **argv) {
-    struct node_plan plan = {.syntax = node_syntax()};
+    struct node_plan plan = {.syntax = &NODE_SYNTAX};
     int exit_status;
 
     if (plan_make(&plan, argc, argv, &exit_status)) {

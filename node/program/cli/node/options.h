@@ -38,13 +38,5 @@ struct node_options {
     const char *zookeeper_dir;
 };
 
-const struct command_syntax *node_syntax(void);
-
-/* The same options, so that `flowring doctor` examines the node that they would start. */
-const struct command_syntax *doctor_syntax(void);
-
-/* An option's key in nifi.properties, or NULL. */
-const char *node_option_nifi_key(const char *name);
-
-/* It says what this run of the command does, so no file may set it. */
-bool node_option_is_a_mode(const char *name);
+/* What flowring.properties may set: the options of `flowring node`, less those that say what one run does. */
+extern const struct command_syntax NODE_SETTINGS;

@@ -16,7 +16,7 @@
 /* ---- Files ---- */
 
 static bool find_option(const char *key, struct flag *flag, struct suggestion *suggestion) {
-    for (size_t index = 0; flags_at(node_syntax(), index, flag); index++) {
+    for (size_t index = 0; flags_at(&NODE_SETTINGS, index, flag); index++) {
         if (strcasecmp(flag->name, key) == 0)
             return true;
         suggestion_consider(suggestion, flag->name);
@@ -41,16 +41,15 @@ static void read_own_settings(const struct conf_file *file, const char *director
     for (size_t index = 0; index < file->properties.count; index++) {
         const struct property *property = &file->properties.items[index];
         struct suggestion suggestion = {.typed = property->key};
-        if (!find_option(property->key, &flag, &suggestion) || node_option_is_a_mode(flag.name)) {
-            bool is_misspelt = suggestion.best != NULL && !node_option_is_a_mode(suggestion.best);
+        if (!find_option(property->key, &flag, &suggestion)) {
             fail(&conf->failure, "%s: there is no setting \"%.200s\"; %s", conf_file_origin(file, property),
                  property->key,
-                 is_misspelt ? conf_text(conf, "did you mean %s?", suggestion.best)
-                             : "flowring node --print-config lists them");
+                 suggestion.best != NULL ? conf_text(conf, "did you mean %s?", suggestion.best)
+                                         : "flowring node --print-config lists them");
             return;
         }
     }
-    for (size_t index = 0; flags_at(node_syntax(), index, &flag); index++) {
+    for (size_t index = 0; flags_at(&NODE_SETTINGS, index, &flag); index++) {
         const struct property *property = conf_file_get(file, flag.name);
         if (property == NULL || (has_provider && is_provider(flag.name)))
             continue;
@@ -66,9 +65,9 @@ static void read_nifi(struct conf *conf, const char *directory) {
     size_t count = 0;
     struct flag flag;
 
-    for (size_t index = 0; count < SETTINGS_MAX && flags_at(node_syntax(), index, &flag); index++)
-        if (node_option_nifi_key(flag.name) != NULL)
-            keys[count++] = (struct nifi_key){flag.name, node_option_nifi_key(flag.name)};
+    for (size_t index = 0; count < SETTINGS_MAX && flags_at(&NODE_SETTINGS, index, &flag); index++)
+        if (flag.nifi_key != NULL)
+            keys[count++] = (struct nifi_key){flag.name, flag.nifi_key};
     nifi_read(conf, directory, keys);
 }
 

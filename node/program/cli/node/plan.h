@@ -8,7 +8,7 @@
 #include "node/program/processors/site_to_site/in/server.h"
 
 struct node_plan {
-    const struct command_syntax *syntax; /* node_syntax() or doctor_syntax(). */
+    const struct command_syntax *syntax; /* NODE_SYNTAX or DOCTOR_SYNTAX. */
     struct node_options options;
     struct arguments arguments; /* Its `node` is for flowring_open(). */
     struct conf conf;

@@ -55,11 +55,9 @@ static void print_section(const struct conf *conf, enum conf_kind kind, const ch
 void plan_print(const struct node_plan *plan) {
     struct flag flag;
 
-    for (size_t index = 0; flags_at(node_syntax(), index, &flag); index++) {
+    for (size_t index = 0; flags_at(&NODE_SETTINGS, index, &flag); index++) {
         const struct conf_entry *entry = conf_find(&plan->conf, CONF_OPTION, flag.name);
         const char *preset = preset_of(plan, &flag);
-        if (node_option_is_a_mode(flag.name))
-            continue;
         if (entry != NULL)
             print_entry(entry);
         else

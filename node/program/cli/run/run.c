@@ -4,6 +4,7 @@
 #include "node/program/base/files.h"
 #include "node/program/base/format.h"
 #include "node/program/base/io_choice.h"
+#include "node/program/cli/commands.h"
 #include "node/program/cli/run/display.h"
 #include "node/program/cli/run/inputs.h"
 #include "node/program/cli/run/plan.h"
@@ -24,7 +25,8 @@ static const struct flag flags[] = {
      .help = "Instead of --out, have each node run this shell command with a chunk of lines, or one file, on "
              "standard input. Exit status 0 acknowledges it. The command finds FLOWRING_NODE, "
              "FLOWRING_FILENAME and FLOWRING_PATH in its environment."},
-    {"nodes", FLAG_COUNT, FIELD(nodes), "N", "3", 1, RUN_NODES_MAX, "How many node processes to start."},
+    {"nodes", FLAG_COUNT, FIELD(nodes), "N", "3", 1, RUN_NODES_MAX,
+     .help = "How many node processes to start."},
     {"split", FLAG_CHOICE, FIELD(split), "lines|files", "lines", .help = "What makes one flowfile."},
     {"extract", FLAG_LIST, FIELD(extract), "NAME=REGEX",
      .help = "Set the attribute NAME from the first group of a PCRE2 pattern. May be repeated."},
@@ -47,7 +49,7 @@ static const struct borrowed_flag borrowed[] = {
     {0},
 };
 
-static const struct command_syntax syntax = {
+const struct command_syntax RUN_SYNTAX = {
     .name = "run",
     .operands = "INPUT... (--out DIR | --exec CMD)",
     .description =
@@ -195,11 +197,11 @@ int run_main(int argc, char **argv) {
     struct run run = {.inputs.list_fd = -1, .work.fd = -1};
     int exit_status;
 
-    if (flags_parse(&syntax, argc, argv, &run.options, &run.arguments, &exit_status))
-        exit_status = check_usage(&run) ? execute(&run) : usage_error(&syntax, "%s", run.failure.message);
+    if (flags_parse(&RUN_SYNTAX, argc, argv, &run.options, &run.arguments, &exit_status))
+        exit_status = check_usage(&run) ? execute(&run) : usage_error(&RUN_SYNTAX, "%s", run.failure.message);
     close_fd(&run.work.fd);
     close_fd(&run.inputs.list_fd);
     extractor_destroy(run.extractor);
-    flags_free(&syntax, &run.options, &run.arguments);
+    flags_free(&RUN_SYNTAX, &run.options, &run.arguments);
     return exit_status;
 }

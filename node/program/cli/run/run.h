@@ -69,5 +69,3 @@ struct node_id {
 struct node_id node_id_of(size_t index);
 
 bool run_has_durability(const struct run *run, const char *durability);
-
-int run_main(int argc, char **argv);

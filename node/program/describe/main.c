@@ -1,9 +1,11 @@
-#include "node/program/base/reference.h"
+/*
+ * flowring-describe prints the program's tables for the manual page, bash's completion and docs/reference/.
+ * It is built but not installed. packaging/fill-reference and scripts/write-reference add the prose.
+ */
+#include "node/program/cli/commands.h"
+#include "node/program/describe/markdown.h"
 
 #include <stdio.h>
-
-#define FOR_MAN "--help=man"
-#define FOR_BASH "--help=bash"
 
 /* ---- The manual page ---- */
 
@@ -83,10 +85,29 @@ static void print_completion(const struct command_syntax *syntax) {
     puts("\n        ;;");
 }
 
-bool reference_is_asked(const char *word) {
-    return strcmp(word, FOR_MAN) == 0 || strcmp(word, FOR_BASH) == 0;
-}
+static const struct {
+    const char *name;
+    void (*print_first)(void); /* Either may be NULL. */
+    void (*print_command)(const struct command_syntax *syntax);
+} PARTS[] = {
+    {"man", NULL, print_manual},
+    {"bash", NULL, print_completion},
+    {"commands", markdown_command_list, markdown_command},
+    {"settings", markdown_settings, NULL},
+    {"metrics", markdown_metrics, NULL},
+    {"flow-keys", markdown_flow_keys, NULL},
+};
 
-void reference_print(const struct command_syntax *syntax, const char *word) {
-    (strcmp(word, FOR_MAN) == 0 ? print_manual : print_completion)(syntax);
+int main(int argc, char **argv) {
+    for (size_t index = 0; argc == 2 && index < COUNT_OF(PARTS); index++) {
+        if (strcmp(argv[1], PARTS[index].name) != 0)
+            continue;
+        if (PARTS[index].print_first != NULL)
+            PARTS[index].print_first();
+        for (size_t at = 0; PARTS[index].print_command != NULL && COMMANDS[at].syntax != NULL; at++)
+            PARTS[index].print_command(COMMANDS[at].syntax);
+        return fflush(stdout) == 0 && !ferror(stdout) ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
+    fputs("Usage: flowring-describe man|bash|commands|settings|metrics|flow-keys\n", stderr);
+    return EXIT_USAGE;
 }

@@ -1,3 +1,0 @@
-#pragma once
-
-int doctor_main(int argc, char **argv);
