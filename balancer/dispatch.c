@@ -35,8 +35,8 @@ static void advance(struct queue *queue, struct lane *lane) {
         else if (!oversize_divert(queue, lane, parcel))
             break;
     }
-    const struct outflow *flow = lane_flow(queue, lane);
-    queue->balancer->under_way_bytes += flow != NULL ? flow->shelf->tally.bytes : 0;
+    const struct stream_out *stream = lane_stream(queue, lane);
+    queue->balancer->under_way_bytes += stream != NULL ? stream->shelf->tally.bytes : 0;
 }
 
 static void dispatch(struct queue *queue) {

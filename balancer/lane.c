@@ -1,18 +1,18 @@
 /* One way to one node, whether that is a link or this node's own queue. */
 #include "balancer/internal.h"
 
-struct outflow *lane_flow(const struct queue *queue, const struct lane *lane) {
+struct stream_out *lane_stream(const struct queue *queue, const struct lane *lane) {
     const struct outbound *outbound = lane->peer->links[lane->link_index];
-    return outbound != NULL ? outbound_flow(outbound, queue->stored) : NULL;
+    return outbound != NULL ? outbound_stream(outbound, queue->stored) : NULL;
 }
 
 /*
  * Behind a slow link, it is about to use up the room that all the lanes share. While there is credit, what
  * waits is about to leave, however large it is.
  */
-static bool is_clogged(const struct queue *queue, const struct lane *lane, const struct outflow *flow) {
+static bool is_clogged(const struct queue *queue, const struct lane *lane, const struct stream_out *stream) {
     const struct tally *limit = &queue->config.limit;
-    return !outflow_has_credit(flow) &&
+    return !stream_has_credit(stream) &&
            !tally_is_below(lane->waiting->tally,
                            (struct tally){limit->count - limit->count / 4, limit->bytes - limit->bytes / 4});
 }
@@ -22,10 +22,10 @@ enum lane_state lane_state(const struct queue *queue, const struct lane *lane) {
         return LANE_DOWN;
     if (lane->peer->is_self)
         return lane_has_credit(queue, lane) ? LANE_OPEN : LANE_FULL;
-    const struct outflow *flow = lane_flow(queue, lane);
-    if (flow == NULL || flow->ack.intake != INTAKE_OPEN)
+    const struct stream_out *stream = lane_stream(queue, lane);
+    if (stream == NULL || stream->ack.intake != INTAKE_OPEN)
         return LANE_DOWN;
-    return flow->ack.credit_bytes == 0 || is_clogged(queue, lane, flow) ? LANE_FULL : LANE_OPEN;
+    return stream->ack.credit_bytes == 0 || is_clogged(queue, lane, stream) ? LANE_FULL : LANE_OPEN;
 }
 
 /* Unlike one that is down, it has been tried. */
@@ -40,14 +40,14 @@ bool lane_has_credit(const struct queue *queue, const struct lane *lane) {
         return false;
     if (lane->peer->is_self)
         return tally_is_below(queue->stored->queued->tally, queue->config.limit);
-    const struct outflow *flow = lane_flow(queue, lane);
-    return flow != NULL && outflow_has_credit(flow);
+    const struct stream_out *stream = lane_stream(queue, lane);
+    return stream != NULL && stream_has_credit(stream);
 }
 
 bool lane_fits(const struct queue *queue, const struct lane *lane, const struct parcel *parcel) {
-    const struct outflow *flow = lane_flow(queue, lane);
-    return flow == NULL || flow->ack.parcel_bytes_max == 0 ||
-           parcel->stored_bytes <= flow->ack.parcel_bytes_max;
+    const struct stream_out *stream = lane_stream(queue, lane);
+    return stream == NULL || stream->ack.parcel_bytes_max == 0 ||
+           parcel->stored_bytes <= stream->ack.parcel_bytes_max;
 }
 
 bool lane_takes(const struct queue *queue, const struct lane *lane, const struct parcel *parcel) {
@@ -55,6 +55,6 @@ bool lane_takes(const struct queue *queue, const struct lane *lane, const struct
 }
 
 void lane_assign(struct queue *queue, struct lane *lane, struct parcel *parcel) {
-    struct shelf *shelf = lane->peer->is_self ? queue->stored->queued : lane_flow(queue, lane)->shelf;
+    struct shelf *shelf = lane->peer->is_self ? queue->stored->queued : lane_stream(queue, lane)->shelf;
     store_place(queue->balancer->store, parcel, shelf, 0);
 }

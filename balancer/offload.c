@@ -27,7 +27,7 @@ static bool owes_nothing(const struct store *store, const char *peer_id) {
     LIST_EACH (queue, &store->queues, struct store_queue, entry)
         LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->key.kind == SHELF_ASSIGNED && strcmp(shelf->key.node, peer_id) == 0 &&
-                (shelf->parcel_count > 0 || !store_is_safe(store, shelf->position)))
+                (shelf->parcel_count > 0 || !store_is_safe(store, shelf->lsn)))
                 return false;
     return true;
 }
@@ -40,9 +40,10 @@ static void settle_with(struct store *store, struct peer *peer) {
             all_are_final = false;
             continue;
         }
-        for (struct outflow *flow = outbound->flows; flow < outbound->flows + outbound->flow_count; flow++)
-            if (flow->shelf != NULL && flow->shelf->parcel_count > 0)
-                take_back(store, flow->shelf);
+        for (struct stream_out *stream = outbound->streams;
+             stream < outbound->streams + outbound->stream_count; stream++)
+            if (stream->shelf != NULL && stream->shelf->parcel_count > 0)
+                take_back(store, stream->shelf);
     }
     if (all_are_final && !peer->links[0]->has_said_settled && owes_nothing(store, peer->member.id))
         outbound_say_settled(peer->links[0]);

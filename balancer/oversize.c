@@ -96,7 +96,7 @@ bool oversize_retry(struct queue *queue, struct shelf *aside) {
             lane_assign(queue, lane, parcel);
     }
     for (size_t i = 0; i < queue->lane_count; i++)
-        if (lane_flow(queue, &queue->lanes[i]) != NULL)
+        if (lane_stream(queue, &queue->lanes[i]) != NULL)
             outbound_ask_for_room(queue->lanes[i].peer->links[queue->lanes[i].link_index]);
     return true;
 }
@@ -104,16 +104,16 @@ bool oversize_retry(struct queue *queue, struct shelf *aside) {
 /* The peer has dropped all that lies on the shelf, so none of it is in doubt. */
 void oversize_take_back(struct queue *queue, struct lane *lane) {
     struct store *store = queue->balancer->store;
-    struct outflow *flow = lane_flow(queue, lane);
-    struct parcel *first = flow != NULL && flow->ack.refused != 0 ? shelf_first(flow->shelf) : NULL;
-    if (first == NULL || first->sequence != flow->ack.refused)
+    struct stream_out *stream = lane_stream(queue, lane);
+    struct parcel *first = stream != NULL && stream->ack.refused != 0 ? shelf_first(stream->shelf) : NULL;
+    if (first == NULL || first->sequence != stream->ack.refused)
         return;
     if (!lane_fits(queue, lane, first)) {
         if (oversize_divert(queue, lane, first))
             outbound_start_again(lane->peer->links[lane->link_index]);
     } else if (!rule_is_keyed(&queue->config.rule)) {
-        store->runtime->counters.flowfiles_rerouted += flow->shelf->tally.count;
-        LIST_EACH_SAFE (parcel, &flow->shelf->parcels, struct parcel, entry)
+        store->runtime->counters.flowfiles_rerouted += stream->shelf->tally.count;
+        LIST_EACH_SAFE (parcel, &stream->shelf->parcels, struct parcel, entry)
             store_place(store, parcel, queue->unrouted, 0);
         runtime_wake(store->runtime);
     }

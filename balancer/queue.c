@@ -179,8 +179,8 @@ static bool is_ready(const struct queue *queue, const struct peer *peer) {
     if (peer->is_self || peer->member.send_only)
         return true;
     for (uint32_t i = 0; i < queue->balancer->config.links_per_peer; i++) {
-        const struct outflow *flow = outbound_flow(peer->links[i], queue->stored);
-        if (flow == NULL || flow->ack.intake != INTAKE_OPEN)
+        const struct stream_out *stream = outbound_stream(peer->links[i], queue->stored);
+        if (stream == NULL || stream->ack.intake != INTAKE_OPEN)
             return false;
     }
     return true;

@@ -44,7 +44,7 @@ void release_if_due(struct queue *queue, struct shelf *assigned) {
 
 /* ---- To the owners of their keys ---- */
 
-struct part {
+struct split_part {
     struct batch_builder builder;
     struct flowring_id next_id;
     const void *common;
@@ -59,7 +59,7 @@ static size_t target_of(const struct route *route, const struct batch_item *item
     return route->slots[slot_of_key(key)];
 }
 
-static bool part_add(struct part *part, struct buffer_pool *pool, const struct batch_item *item) {
+static bool part_add(struct split_part *part, struct buffer_pool *pool, const struct batch_item *item) {
     struct batch_builder *builder = &part->builder;
     bool is_first = builder->count == 0;
     bool repeats_common = !is_first && part->common == item->common.data;
@@ -100,7 +100,7 @@ struct sorting {
 /* Replaces a parcel with one for each target, in one commit. The flowfiles keep their ids and their order. */
 static void split(struct store *store, struct sorting sorting, struct parcel *parcel,
                   const struct batch_view *view, unsigned flags) {
-    struct part *parts = runtime_allocate(store->runtime, sorting.target_count * sizeof *parts);
+    struct split_part *parts = runtime_allocate(store->runtime, sorting.target_count * sizeof *parts);
     if (parts == NULL)
         return;
     struct batch_cursor cursor = view_seek(view, 0);

@@ -53,11 +53,11 @@ static struct workload workload_of(const struct queue *queue, size_t node_index)
     struct workload workload = {0, 0};
     uint64_t queued_bytes = 0;
     for (size_t i = node_index; i < queue->lane_count; i += queue->node_count) {
-        const struct outflow *flow = lane_flow(queue, &queue->lanes[i]);
-        if (flow != NULL) {
-            workload.bytes += flow->shelf->tally.bytes;
-            workload.rate = MAX(workload.rate, flow->ack.drain_rate);
-            queued_bytes = MAX(queued_bytes, flow->ack.queued_bytes);
+        const struct stream_out *stream = lane_stream(queue, &queue->lanes[i]);
+        if (stream != NULL) {
+            workload.bytes += stream->shelf->tally.bytes;
+            workload.rate = MAX(workload.rate, stream->ack.drain_rate);
+            queued_bytes = MAX(queued_bytes, stream->ack.queued_bytes);
         }
     }
     workload.bytes += queued_bytes;

@@ -95,7 +95,7 @@ static void plant_receiver(enum intake intake) {
     for (uint64_t position = 0; position < (intake == INTAKE_OPEN ? SENT_BATCH_COUNT : 1); position++) {
         ack_encode(
             &fields,
-            &(struct ack){.position = position, .credit_count = 5, .credit_bytes = MIB, .intake = intake});
+            &(struct ack){.sequence = position, .credit_count = 5, .credit_bytes = MIB, .intake = intake});
         dialogue_add(&seed, DIALLED_SOCKET, FRAME_ACK, &fields, flowring_text(""));
     }
     encode_name(&fields, "a second.");

@@ -112,7 +112,7 @@ void fuzz_make_seeds(void) {
         {OPERATION_CLOSED, .fields = {0}},
         {OPERATION_OPENED, .fields = {0}},
         {OPERATION_NUMBERS, .numbers = {COMMIT}},
-        {OPERATION_POSITION, .position = {ASSIGNED, 6, 5}},
+        {OPERATION_SEQUENCE, .sequence = {ASSIGNED, 6, 5}},
         {OPERATION_DISCARD, .discard = {SENT}},
     };
     for (size_t lost = 0; lost <= COUNT_OF(history); lost++) {

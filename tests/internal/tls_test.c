@@ -6,17 +6,17 @@
 
 struct end {
     struct tls *tls;
-    struct gather plain, sealed;
+    struct gather plain, encrypted;
 };
 
 /* Returns the bytes that crossed, and counts those that came out of them. */
 static size_t carry(struct end *from, struct end *to, size_t *plain_bytes) {
     static uint8_t wire[2 * RECORD_BYTES], plain[RECORD_BYTES];
-    cr_assert(tls_seal(from->tls, &from->plain));
-    size_t wire_bytes = from->sealed.bytes;
+    cr_assert(tls_encrypt(from->tls, &from->plain));
+    size_t wire_bytes = from->encrypted.bytes;
     cr_assert_leq(wire_bytes, sizeof wire);
-    gather_read(&from->sealed, wire, wire_bytes);
-    gather_consume(&from->sealed, wire_bytes);
+    gather_read(&from->encrypted, wire, wire_bytes);
+    gather_consume(&from->encrypted, wire_bytes);
 
     tls_absorb(to->tls, (struct flowring_slice){wire, wire_bytes});
     for (size_t size = 1; size > 0; *plain_bytes += size)
@@ -33,8 +33,8 @@ Test(tls, a_key_is_replaced_once_it_has_sealed_its_share) {
 
     buffer_pool_init(&pool, MIB);
     for (size_t i = 0; i < 2; i++) {
-        ends[i] = (struct end){.plain = {.pool = &pool}, .sealed = {.pool = &pool}};
-        cr_assert_not_null(ends[i].tls = tls_create(context, i == 0, &(struct key){{1}}, &ends[i].sealed));
+        ends[i] = (struct end){.plain = {.pool = &pool}, .encrypted = {.pool = &pool}};
+        cr_assert_not_null(ends[i].tls = tls_create(context, i == 0, &(struct key){{1}}, &ends[i].encrypted));
     }
     for (size_t flight = 0; flight < 3; flight++)
         carry(&ends[flight % 2], &ends[1 - flight % 2], &plain_bytes);
@@ -52,7 +52,7 @@ Test(tls, a_key_is_replaced_once_it_has_sealed_its_share) {
     for (size_t i = 0; i < 2; i++) {
         tls_destroy(ends[i].tls);
         gather_fini(&ends[i].plain);
-        gather_fini(&ends[i].sealed);
+        gather_fini(&ends[i].encrypted);
     }
     tls_context_destroy(context);
     buffer_pool_fini(&pool);

@@ -135,7 +135,7 @@ static bool is_stored(uint32_t count, size_t content_bytes, unsigned flags) {
     say(fd, batch->data, batch->size);
     buffer_release(batch);
     for (struct decoder ack; !(ack = await_frame(fd, FRAME_ACK)).failed;)
-        if (ack_decode(&ack).position == stored_count + 1)
+        if (ack_decode(&ack).sequence == stored_count + 1)
             return ++stored_count;
     return false;
 }

@@ -28,7 +28,7 @@ static void add_record(struct journal *journal, struct buffer *batch, const stru
         runtime_fail_no_memory(journal->runtime);
 
     segment->end += record_bytes(&record);
-    segment->position = journal->appended;
+    segment->lsn = journal->appended;
     journal->unwritten_bytes += sizeof header + operations->size;
 }
 

@@ -40,7 +40,7 @@ struct segment {
     uint64_t written;
     uint64_t synced;
     uint64_t used;          /* The file's blocks up to here have been written before, so they sync faster. */
-    uint64_t position;      /* The journal's, at `end`. */
+    uint64_t lsn;           /* The journal's, at `end`. */
     uint64_t file_bytes;    /* 0 if it is inherited, or a spare that has given up its room. */
     uint64_t widened_bytes; /* For a spare: the largest oversized batch that it has room for. */
 
@@ -83,7 +83,7 @@ struct journal_config {
 /* An offset in the segment being written, and the position that holds once it is reached. */
 struct journal_mark {
     uint64_t offset;
-    uint64_t position;
+    uint64_t lsn;
 };
 
 struct journal {

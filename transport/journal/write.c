@@ -26,7 +26,7 @@ static void consume(struct journal *journal, size_t bytes) {
     journal->unwritten_bytes -= bytes;
     journal->runtime->counters.journal_bytes_written += bytes;
     if (segment->written == journal->write_goal.offset) {
-        journal->durable = journal->write_goal.position;
+        journal->durable = journal->write_goal.lsn;
         watermark_raise(journal, segment);
     }
 }
@@ -157,7 +157,7 @@ static void start_write(struct journal *journal) {
 
     if (segment->written == journal->write_goal.offset) {
         append_close_record(journal);
-        journal->write_goal = (struct journal_mark){segment->end, segment->position};
+        journal->write_goal = (struct journal_mark){segment->end, segment->lsn};
     }
     size_t bytes = MIN(journal->write_goal.offset - segment->written, WRITE_BYTES_MAX);
     if (bytes == 0 || journal->runtime->failure != FLOWRING_OK)

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #define INBOX_BYTES (64 * KIB)
-#define SEALED_BYTES (512 * KIB)
+#define ENCRYPTED_BYTES (512 * KIB)
 #define SEND_BYTES_MAX MIB
 
 /* What follows a large batch is probably another, and whatever of that lands in the inbox is copied again. */
@@ -74,7 +74,7 @@ static void on_received(struct io_request *request) {
     if (connection->tls == NULL)
         count_arrival(connection, size);
     else
-        tls_absorb(connection->tls, (struct flowring_slice){connection->sealed->data, size});
+        tls_absorb(connection->tls, (struct flowring_slice){connection->encrypted->data, size});
 }
 
 void connection_init(struct connection *connection, struct runtime *runtime, int fd,
@@ -122,14 +122,14 @@ void connection_fini(struct connection *connection) {
     gather_fini(&connection->plain);
     buffer_release(connection->inbox);
     buffer_release(connection->batch);
-    buffer_release(connection->sealed);
+    buffer_release(connection->encrypted);
     tls_destroy(connection->tls);
 }
 
 void connection_secure(struct connection *connection, struct tls *tls) {
     connection->tls = tls;
-    connection->sealed = buffer_create(&connection->runtime->buffers, SEALED_BYTES);
-    if (tls == NULL || connection->sealed == NULL)
+    connection->encrypted = buffer_create(&connection->runtime->buffers, ENCRYPTED_BYTES);
+    if (tls == NULL || connection->encrypted == NULL)
         connection_break(connection, "TLS cannot be set up");
     /* They came in clear text, and would be taken for protected. */
     if (connection->inbox_offset < connection->inbox->size)
@@ -248,7 +248,7 @@ bool connection_read(struct connection *connection, struct frame *frame) {
 
 void connection_step(struct connection *connection) {
     struct io *io = connection->runtime->io;
-    if (!connection->broken && connection->tls != NULL && !tls_seal(connection->tls, &connection->plain))
+    if (!connection->broken && connection->tls != NULL && !tls_encrypt(connection->tls, &connection->plain))
         connection_break(connection, "the TLS handshake failed");
     if (connection->wire.failed || connection->plain.failed)
         connection_break(connection, "out of memory");
@@ -265,7 +265,7 @@ void connection_step(struct connection *connection) {
         connection->receive.vector_count = 1;
         if (connection->tls != NULL)
             connection->receive_vectors[0] =
-                (struct iovec){connection->sealed->data, connection->sealed->capacity};
+                (struct iovec){connection->encrypted->data, connection->encrypted->capacity};
         else
             connection->receive.vector_count = aim(connection, connection->receive_vectors);
         io_submit(io, &connection->receive);

@@ -40,7 +40,7 @@ struct connection {
 
     struct tls *tls;
     struct gather plain;
-    struct buffer *sealed;
+    struct buffer *encrypted;
 };
 
 /* Takes over `fd`. A negative one is a failure to make the socket, and the connection starts broken. */

@@ -4,8 +4,8 @@
 #include "transport/batch/batch.h"
 
 void ack_encode(struct encoder *fields, const struct ack *ack) {
-    encode_number(fields, ack->stream);
-    encode_number(fields, ack->position);
+    encode_number(fields, ack->stream_number);
+    encode_number(fields, ack->sequence);
     encode_number(fields, ack->credit_count);
     encode_number(fields, ack->credit_bytes);
     encode_number(fields, ack->intake);
@@ -18,8 +18,8 @@ void ack_encode(struct encoder *fields, const struct ack *ack) {
 
 struct ack ack_decode(struct decoder *fields) {
     struct ack ack;
-    ack.stream = decode_number(fields);
-    ack.position = decode_number(fields);
+    ack.stream_number = decode_number(fields);
+    ack.sequence = decode_number(fields);
     ack.credit_count = decode_number(fields);
     ack.credit_bytes = decode_number(fields);
     ack.intake = decode_number(fields);

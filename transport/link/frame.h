@@ -45,8 +45,8 @@ enum intake {
 
 /* The receiver's word on one stream. */
 struct ack {
-    uint64_t stream;
-    uint64_t position;     /* Every number up to this one is stored. */
+    uint64_t stream_number;
+    uint64_t sequence;     /* Every number up to this one is stored. */
     uint64_t credit_count; /* The sender assigns more only while less than this lies beyond the position. */
     uint64_t credit_bytes;
     uint64_t intake;

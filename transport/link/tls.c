@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define SEALED_BYTES_MAX (512 * KIB) /* At a time: the node's lock is held meanwhile. */
+#define ENCRYPTED_BYTES_MAX (512 * KIB) /* At a time: the node's lock is held meanwhile. */
 
 static const char IDENTITY[] = "flowring";
 
@@ -115,7 +115,7 @@ void tls_context_destroy(struct tls_context *context) {
 }
 
 struct tls *tls_create(struct tls_context *context, bool is_client, const struct key *key,
-                       struct gather *sealed) {
+                       struct gather *encrypted) {
     struct tls *tls = calloc(1, sizeof *tls);
     BIO *wire = NULL;
     if (tls == NULL || (tls->ssl = SSL_new(context->ssl)) == NULL || SSL_set_app_data(tls->ssl, tls) != 1 ||
@@ -124,7 +124,7 @@ struct tls *tls_create(struct tls_context *context, bool is_client, const struct
         return NULL;
     }
     tls->key = *key;
-    tls->leaving = sealed;
+    tls->leaving = encrypted;
     BIO_set_data(wire, tls);
     BIO_set_init(wire, 1);
     SSL_set_bio(tls->ssl, wire, wire);
@@ -152,8 +152,8 @@ static bool survived(const struct tls *tls, int result) {
     return false;
 }
 
-void tls_absorb(struct tls *tls, struct flowring_slice sealed) {
-    tls->arrived = decoder_of(sealed);
+void tls_absorb(struct tls *tls, struct flowring_slice encrypted) {
+    tls->arrived = decoder_of(encrypted);
 }
 
 bool tls_read(struct tls *tls, void *plain, size_t capacity, size_t *size) {
@@ -169,13 +169,13 @@ static bool renew_key_if_due(struct tls *tls) {
     return survived(tls, SSL_key_update(tls->ssl, SSL_KEY_UPDATE_NOT_REQUESTED));
 }
 
-bool tls_seal(struct tls *tls, struct gather *plain) {
+bool tls_encrypt(struct tls *tls, struct gather *plain) {
     if (!SSL_is_init_finished(tls->ssl) && !survived(tls, SSL_do_handshake(tls->ssl)))
         return false;
 
     struct iovec next;
-    while (SSL_is_init_finished(tls->ssl) && tls->leaving->bytes < SEALED_BYTES_MAX &&
-           !tls->leaving->failed && gather_peek(plain, SEALED_BYTES_MAX, &next, NULL, 1) > 0) {
+    while (SSL_is_init_finished(tls->ssl) && tls->leaving->bytes < ENCRYPTED_BYTES_MAX &&
+           !tls->leaving->failed && gather_peek(plain, ENCRYPTED_BYTES_MAX, &next, NULL, 1) > 0) {
         if (!renew_key_if_due(tls))
             return false;
         int result = SSL_write(tls->ssl, next.iov_base, (int)next.iov_len);

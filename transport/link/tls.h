@@ -24,13 +24,14 @@ struct tls;
 struct tls_context *tls_context_create(void);
 void tls_context_destroy(struct tls_context *context);
 struct tls *tls_create(struct tls_context *context, bool is_client, const struct key *key,
-                       struct gather *sealed);
+                       struct gather *encrypted);
 void tls_destroy(struct tls *tls);
 
 /* Borrows them until tls_read() gives nothing. */
-void tls_absorb(struct tls *tls, struct flowring_slice sealed);
+void tls_absorb(struct tls *tls, struct flowring_slice encrypted);
 
-/* These return false once the session is beyond use. Both may add the handshake's own messages to `sealed`.
+/* These return false once the session is beyond use. Both may add the handshake's own messages to
+ * `encrypted`.
  */
 bool tls_read(struct tls *tls, void *plain, size_t capacity, size_t *size);
-bool tls_seal(struct tls *tls, struct gather *plain); /* Moves what it can. */
+bool tls_encrypt(struct tls *tls, struct gather *plain); /* Moves what it can. */

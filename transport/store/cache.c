@@ -12,7 +12,7 @@ enum { READ_AHEAD_COUNT = 16 };
 static void evict(struct store *store, struct piece *piece) {
     if (piece->batch != NULL)
         store->cached_bytes -= piece->batch->capacity;
-    list_remove(&piece->cache_link);
+    list_remove(&piece->cache_entry);
     buffer_release(piece->batch);
     view_release(piece->view);
     piece->batch = NULL;
@@ -22,9 +22,9 @@ static void evict(struct store *store, struct piece *piece) {
 void cache_insert(struct store *store, struct piece *piece, struct buffer *batch) {
     piece->batch = batch;
     store->cached_bytes += batch->capacity;
-    list_append(&store->cached, &piece->cache_link);
+    list_append(&store->cached, &piece->cache_entry);
     while (store->cached_bytes > CACHED_BYTES_MAX && !journal_is_in_memory(&store->journal))
-        evict(store, LIST_FIRST(&store->cached, struct piece, cache_link));
+        evict(store, LIST_FIRST(&store->cached, struct piece, cache_entry));
 }
 
 void cache_forget(struct store *store, struct piece *piece) {
@@ -35,9 +35,9 @@ void cache_forget(struct store *store, struct piece *piece) {
 }
 
 struct buffer *store_fetch(struct store *store, struct piece *piece) {
-    if (piece->batch == NULL && !piece->loading && list_is_empty(&piece->cache_link) &&
+    if (piece->batch == NULL && !piece->loading && list_is_empty(&piece->cache_entry) &&
         !piece->parcel->is_damaged) {
-        list_append(&store->wanted, &piece->cache_link);
+        list_append(&store->wanted, &piece->cache_entry);
         runtime_wake(store->runtime);
     }
     return piece->batch;
@@ -61,12 +61,12 @@ void store_read_ahead(struct store *store, const struct piece *piece) {
 
 void cache_step(struct store *store) {
     struct load *load = store->loads;
-    LIST_EACH_SAFE (piece, &store->wanted, struct piece, cache_link) {
+    LIST_EACH_SAFE (piece, &store->wanted, struct piece, cache_entry) {
         while (load < store->loads + LOAD_COUNT_MAX && load->batch != NULL)
             load++;
         if (load == store->loads + LOAD_COUNT_MAX)
             return;
-        if (store_is_safe(store, piece->position))
+        if (store_is_safe(store, piece->lsn))
             load_start(store, load, piece);
     }
 }

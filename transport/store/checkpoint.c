@@ -46,7 +46,7 @@ static void encode_shelf(struct encoder *out, const struct shelf *shelf) {
            .shelf = {shelf->number, key->kind, key->tag.high, key->tag.low, key->link_index},
            .texts = {flowring_text(shelf->queue->name), flowring_text(key->node)});
     if (key->kind >= SHELF_ASSIGNED)
-        ENCODE(out, OPERATION_POSITION, .position = {shelf->number, shelf->last, shelf->settled});
+        ENCODE(out, OPERATION_SEQUENCE, .sequence = {shelf->number, shelf->last, shelf->settled});
     encode_parcels(out, &shelf->parcels, REBUILDING);
 }
 

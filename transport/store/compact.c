@@ -97,8 +97,8 @@ static void merge_tail(struct store *store, struct shelf *shelf) {
 
 void compact_grown_shelves(struct store *store) {
     for (struct shelf *shelf;
-         (shelf = LIST_FIRST(&store->grown_shelves, struct shelf, grown_link)) != NULL;) {
+         (shelf = LIST_FIRST(&store->grown_shelves, struct shelf, grown_entry)) != NULL;) {
         merge_tail(store, shelf);
-        list_remove(&shelf->grown_link);
+        list_remove(&shelf->grown_entry);
     }
 }

@@ -43,7 +43,7 @@ static bool retire_idle(struct store *store, uint64_t timeout_ns) {
             is_any_left = true;
             continue;
         }
-        queue->stream = NO_STREAM;
+        queue->stream_number = NO_STREAM;
         store->streamed[i] = NULL;
         runtime_wake(store->runtime);
     }
@@ -53,19 +53,19 @@ static bool retire_idle(struct store *store, uint64_t timeout_ns) {
 }
 
 static uint32_t vacant_stream(const struct store *store) {
-    uint32_t stream = 0;
-    while (stream < store->stream_count && store->streamed[stream] != NULL)
-        stream++;
-    return stream;
+    uint32_t number = 0;
+    while (number < store->stream_count && store->streamed[number] != NULL)
+        number++;
+    return number;
 }
 
 bool store_give_stream(struct store *store, struct store_queue *queue) {
     queue->idle_since_ns = NEVER;
-    if (queue->stream == NO_STREAM && (queue->stream = vacant_stream(store)) != NO_STREAM) {
-        store->streamed[queue->stream] = queue;
-        store->stream_count = MAX(store->stream_count, queue->stream + 1);
+    if (queue->stream_number == NO_STREAM && (queue->stream_number = vacant_stream(store)) != NO_STREAM) {
+        store->streamed[queue->stream_number] = queue;
+        store->stream_count = MAX(store->stream_count, queue->stream_number + 1);
     }
-    return queue->stream != NO_STREAM;
+    return queue->stream_number != NO_STREAM;
 }
 
 static bool has_sent(const struct store_queue *queue) {
@@ -126,11 +126,11 @@ static bool is_over(const struct store *store, const struct shelf *shelf) {
         return false;
     switch (shelf->key.kind) {
     case SHELF_QUEUED: /* It is the first, and goes last. */
-        return queue->stream == NO_STREAM && shelf == LIST_LAST(&queue->shelves, struct shelf, entry);
+        return queue->stream_number == NO_STREAM && shelf == LIST_LAST(&queue->shelves, struct shelf, entry);
     case SHELF_WAITING:
-        return queue->stream == NO_STREAM || queue->has_lanes;
+        return queue->stream_number == NO_STREAM || queue->has_lanes;
     case SHELF_ASSIGNED:
-        return queue->stream == NO_STREAM || runtime_reached(store->runtime, shelf->end_ns);
+        return queue->stream_number == NO_STREAM || runtime_reached(store->runtime, shelf->end_ns);
     default:
         return runtime_reached(store->runtime, shelf->end_ns);
     }
@@ -182,7 +182,7 @@ bool store_forget(struct store *store, uint64_t timeout_ns) {
 
 struct store_queue *store_queue_to_open(struct store *store, const char *name) {
     struct store_queue *queue = index_find(&store->queue_index, name, by_name);
-    if ((queue == NULL || queue->stream == NO_STREAM) && vacant_stream(store) == NO_STREAM) {
+    if ((queue == NULL || queue->stream_number == NO_STREAM) && vacant_stream(store) == NO_STREAM) {
         retire_idle(store, 0);
         if (vacant_stream(store) == NO_STREAM)
             return NULL;

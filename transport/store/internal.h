@@ -12,7 +12,7 @@ typedef bool operation_handler(struct store *store, const struct operation *oper
 struct state {
     struct state_key key;
     struct list entry; /* In the store, or in a transaction. */
-    uint64_t position;
+    uint64_t lsn;
     bool is_set;
     bool is_stale;
     size_t size;
@@ -46,7 +46,7 @@ void *numbered_create(struct store *store, struct index *index, uint64_t number,
 bool text_to_name(struct flowring_slice text, char *name, size_t capacity);
 
 /* shelf.c */
-operation_handler apply_shelf, apply_position, apply_renumber, apply_place, apply_mark;
+operation_handler apply_shelf, apply_sequence, apply_renumber, apply_place, apply_mark;
 void shelf_add(struct store *store, struct shelf *shelf, struct parcel *parcel);
 void shelf_remove(struct parcel *parcel);
 void shelf_shrink(struct shelf *shelf, struct tally gone);

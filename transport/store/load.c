@@ -149,7 +149,7 @@ static void on_read(struct io_request *request) {
 }
 
 void load_start(struct store *store, struct load *load, struct piece *piece) {
-    list_remove(&piece->cache_link);
+    list_remove(&piece->cache_entry);
     if ((load->batch = buffer_create(&store->runtime->buffers, piece->extent.size + 3 * IO_BLOCK_BYTES)) ==
         NULL) {
         runtime_fail_no_memory(store->runtime);

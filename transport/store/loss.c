@@ -38,7 +38,7 @@ bool apply_discard(struct store *store, const struct operation *operation) {
     struct parcel *parcel = find_parcel(store, operation->discard.parcel);
     if (parcel == NULL || !is_unclaimed(parcel))
         return false;
-    parcel->shelf->position = store->journal.appended;
+    parcel->shelf->lsn = store->journal.appended;
     parcel_destroy(store, parcel);
     return true;
 }

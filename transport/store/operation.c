@@ -8,7 +8,7 @@ static const struct {
     operation_handler *apply;
 } KINDS[OPERATION_KIND_COUNT] = {
     [OPERATION_SHELF] = {FIELDS_OF(shelf), 2, apply_shelf},
-    [OPERATION_POSITION] = {FIELDS_OF(position), 0, apply_position},
+    [OPERATION_SEQUENCE] = {FIELDS_OF(sequence), 0, apply_sequence},
     [OPERATION_RENUMBER] = {FIELDS_OF(renumber), 0, apply_renumber},
     [OPERATION_PLACE] = {FIELDS_OF(place), 0, apply_place},
     [OPERATION_PARCEL] = {FIELDS_OF(parcel), 0, apply_parcel},

@@ -12,7 +12,7 @@
 /* The values, and the order of the fields, are on disk. */
 enum operation_kind {
     OPERATION_SHELF = 1, /* Texts: the queue and the node. */
-    OPERATION_POSITION = 2,
+    OPERATION_SEQUENCE = 2,
     OPERATION_RENUMBER = 3,
     OPERATION_PLACE = 4,
     OPERATION_PARCEL = 5,
@@ -37,7 +37,7 @@ struct operation {
     union {
         uint64_t fields[8];
         struct { uint64_t shelf, kind, tag_high, tag_low, link_index; } shelf;
-        struct { uint64_t shelf, last, settled; } position;
+        struct { uint64_t shelf, last, settled; } sequence;
         struct { uint64_t shelf, stated, suspect_number_max; } renumber;
         struct { uint64_t parcel, shelf, marks; } place;
         struct { uint64_t parcel, transaction, shelf, marks, sequence; } parcel;

@@ -63,7 +63,7 @@ static struct piece *piece_create(struct store *store, struct parcel *parcel) {
         return NULL;
     piece->parcel = parcel;
     piece->index = parcel->piece_count;
-    list_init(&piece->cache_link);
+    list_init(&piece->cache_entry);
     store->piece_count++;
     return parcel->pieces[parcel->piece_count++] = piece;
 }
@@ -94,7 +94,7 @@ bool apply_piece(struct store *store, const struct operation *operation) {
     struct journal_location location = {operation->piece.segment, operation->piece.offset};
     journal_release(&store->journal, &piece->extent);
     journal_adopt(&store->journal, &piece->extent, location, (uint32_t)operation->piece.size);
-    piece->position = store->journal.appended;
+    piece->lsn = store->journal.appended;
     return true;
 }
 

@@ -123,9 +123,9 @@ static void salvage_place(struct store *store, const struct operation *operation
 }
 
 /* The numbers of its parcels are unknown, but whatever the peer has not acknowledged was assigned last. */
-static void salvage_position(struct store *store, const struct operation *operation) {
-    struct shelf *shelf = find_shelf(store, operation->position.shelf);
-    uint64_t unsettled_count = operation->position.last - operation->position.settled;
+static void salvage_sequence(struct store *store, const struct operation *operation) {
+    struct shelf *shelf = find_shelf(store, operation->sequence.shelf);
+    uint64_t unsettled_count = operation->sequence.last - operation->sequence.settled;
     while (shelf != NULL && shelf->key.kind == SHELF_ASSIGNED && shelf->parcel_count > unsettled_count &&
            shelf_first(shelf)->held_count == 0)
         parcel_destroy(store, shelf_first(shelf));
@@ -139,8 +139,8 @@ bool salvage_apply(struct store *store, const struct operation *operation) {
     case OPERATION_PIECE:
         salvage_piece(store, operation);
         return store->runtime->failure == FLOWRING_OK;
-    case OPERATION_POSITION:
-        salvage_position(store, operation);
+    case OPERATION_SEQUENCE:
+        salvage_sequence(store, operation);
         return true;
     case OPERATION_SHELF:
         if (operation->shelf.kind != SHELF_QUEUED && queue_of(store, operation->texts[0]) == NULL)

@@ -12,7 +12,7 @@ static struct store_queue *queue_named(struct store *store, const char *name) {
     if (queue != NULL || (queue = runtime_allocate(store->runtime, sizeof *queue)) == NULL)
         return queue;
     name_copy(queue->name, name);
-    queue->stream = NO_STREAM;
+    queue->stream_number = NO_STREAM;
     if (!index_add(&store->queue_index, queue, by_name)) {
         runtime_fail_no_memory(store->runtime);
         free(queue);
@@ -44,11 +44,11 @@ bool apply_shelf(struct store *store, const struct operation *operation) {
 
     shelf->queue = queue;
     shelf->key = key;
-    shelf->position = store->journal.appended;
+    shelf->lsn = store->journal.appended;
     shelf->disconnected_ns = now_ns(store);
     shelf->end_ns = NEVER;
     list_init(&shelf->parcels);
-    list_init(&shelf->grown_link);
+    list_init(&shelf->grown_entry);
     list_append(&queue->shelves, &shelf->entry);
     if (key.kind == SHELF_QUEUED)
         queue->queued = shelf;
@@ -67,7 +67,7 @@ void shelf_destroy(struct store *store, struct shelf *shelf) {
     LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, entry)
         parcel_destroy(store, parcel);
     index_remove(&store->shelf_index, shelf, by_number);
-    list_remove(&shelf->grown_link);
+    list_remove(&shelf->grown_entry);
     list_remove(&shelf->entry);
     free(shelf);
 }
@@ -136,13 +136,13 @@ void shelf_add(struct store *store, struct shelf *shelf, struct parcel *parcel) 
     parcel->shelf = shelf;
     parcel->transaction = NULL;
     parcel->committed = true;
-    parcel->position = store->journal.appended;
+    parcel->lsn = store->journal.appended;
     list_append(&shelf->parcels, &parcel->entry);
     shelf->parcel_count++;
     shelf->tally = tally_plus(shelf->tally, parcel_tally(parcel));
     *total = tally_plus(*total, parcel_tally(parcel));
-    if (shelf->key.kind != SHELF_ASSIGNED && list_is_empty(&shelf->grown_link))
-        list_append(&store->grown_shelves, &shelf->grown_link);
+    if (shelf->key.kind != SHELF_ASSIGNED && list_is_empty(&shelf->grown_entry))
+        list_append(&store->grown_shelves, &shelf->grown_entry);
 }
 
 void shelf_shrink(struct shelf *shelf, struct tally gone) {
@@ -166,7 +166,7 @@ bool apply_place(struct store *store, const struct operation *operation) {
     if (parcel == NULL || !parcel->committed || parcel->held_count > 0 || shelf == NULL ||
         shelf->key.kind == SHELF_RECEIVED)
         return false;
-    parcel->shelf->position = store->journal.appended;
+    parcel->shelf->lsn = store->journal.appended;
     shelf_remove(parcel);
     parcel->marks |= (uint32_t)operation->place.marks | parcel_marks_to_carry(parcel);
     parcel->seen_count = 0;
@@ -193,13 +193,13 @@ void store_mark(struct store *store, struct shelf *shelf, uint32_t marks) {
 
 /* ---- Positions ---- */
 
-bool apply_position(struct store *store, const struct operation *operation) {
-    struct shelf *shelf = find_shelf(store, operation->position.shelf);
+bool apply_sequence(struct store *store, const struct operation *operation) {
+    struct shelf *shelf = find_shelf(store, operation->sequence.shelf);
     if (shelf == NULL || shelf->key.kind < SHELF_ASSIGNED)
         return false;
-    shelf->last = operation->position.last;
-    shelf->settled = operation->position.settled;
-    shelf->position = store->journal.appended;
+    shelf->last = operation->sequence.last;
+    shelf->settled = operation->sequence.settled;
+    shelf->lsn = store->journal.appended;
     for (struct parcel *parcel; (parcel = shelf_first(shelf)) != NULL && parcel->sequence <= shelf->settled;)
         parcel_destroy(store, parcel);
     return true;
@@ -207,11 +207,11 @@ bool apply_position(struct store *store, const struct operation *operation) {
 
 void store_skip(struct store *store, struct shelf *shelf, uint64_t sequence) {
     if (shelf->last == 0 && sequence > 0)
-        PERFORM(store, OPERATION_POSITION, .position = {shelf->number, sequence, 0});
+        PERFORM(store, OPERATION_SEQUENCE, .sequence = {shelf->number, sequence, 0});
 }
 
 void store_settle(struct store *store, struct shelf *shelf, uint64_t sequence) {
-    PERFORM(store, OPERATION_POSITION, .position = {shelf->number, shelf->last, sequence});
+    PERFORM(store, OPERATION_SEQUENCE, .sequence = {shelf->number, shelf->last, sequence});
 }
 
 bool apply_renumber(struct store *store, const struct operation *operation) {
@@ -220,7 +220,7 @@ bool apply_renumber(struct store *store, const struct operation *operation) {
         return false;
     shelf->settled = operation->renumber.stated;
     shelf->last = MAX(shelf->last, shelf->settled);
-    shelf->position = store->journal.appended;
+    shelf->lsn = store->journal.appended;
     LIST_EACH (parcel, &shelf->parcels, struct parcel, entry) {
         parcel->sequence = ++shelf->last;
         parcel->marks |= FLOWRING_POSSIBLE_DUPLICATE;

@@ -33,7 +33,7 @@ bool state_commit(struct store *store, struct state *state) {
     struct state *old = index_find(&store->state_index, state->key.text, by_name);
     if (old != NULL)
         state_destroy(store, old);
-    *(state->is_set ? &state->position : &store->state_removal_lsn) = store->journal.appended;
+    *(state->is_set ? &state->lsn : &store->state_removal_lsn) = store->journal.appended;
     list_remove(&state->entry);
 
     if (state->is_set && index_add(&store->state_index, state, by_name)) {
@@ -61,7 +61,7 @@ void store_set_state(struct store *store, const char *key, struct flowring_slice
 
 uint64_t store_state_lsn(const struct store *store, const char *key) {
     const struct state *state = index_find(&store->state_index, key, by_name);
-    return state != NULL ? state->position : store->state_removal_lsn;
+    return state != NULL ? state->lsn : store->state_removal_lsn;
 }
 
 bool store_state_is_stale(const struct store *store, const char *key) {

@@ -60,7 +60,7 @@ enum flowring_status store_read(struct store *store, struct runtime *runtime,
     list_init(&store->states);
     list_init(&store->grown_shelves);
     list_init(&store->no_queue.shelves);
-    store->no_queue.stream = NO_STREAM;
+    store->no_queue.stream_number = NO_STREAM;
     cache_init(store);
 
     struct journal_owner owner = {store, checkpoint_encode, operations_replay};

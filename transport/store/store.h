@@ -72,11 +72,11 @@ struct shelf {
     struct list parcels;
     size_t parcel_count;
     struct tally tally;
-    struct list grown_link;
+    struct list grown_entry;
 
-    uint64_t last;     /* Streams: the highest sequence number given out, or received. */
-    uint64_t settled;  /* Assigned: the highest that the peer has acknowledged. */
-    uint64_t position; /* Of the journal, when the stream's numbers last changed. */
+    uint64_t last;    /* Streams: the highest sequence number given out, or received. */
+    uint64_t settled; /* Assigned: the highest that the peer has acknowledged. */
+    uint64_t lsn;     /* When the stream's numbers last changed. */
 
     struct lane *lane; /* The balancer's, for a waiting shelf that it still routes to. */
     bool connected;    /* A link is working this stream. */
@@ -90,7 +90,7 @@ struct shelf {
 struct store_queue {
     char name[NAME_SIZE];
     struct list entry;
-    uint32_t stream;             /* Its number on the links that this node dials, or NO_STREAM. */
+    uint32_t stream_number;      /* Its number on the links that this node dials, or NO_STREAM. */
     uint64_t idle_since_ns;      /* NEVER while it needs that. */
     struct store_queue **holder; /* May be NULL. Once the queue is forgotten, this leads to `no_queue`. */
     bool has_lanes;              /* So any other waiting shelf is of no more use. */
@@ -116,10 +116,10 @@ struct piece {
     struct parcel *parcel;
     uint32_t index;
     bool loading;
-    uint64_t position;       /* Of the journal, from which it can be read back. */
+    uint64_t lsn;            /* From which it can be read back. */
     struct buffer *batch;    /* While it is in memory. */
     struct batch_view *view; /* While consumers are taking it a part at a time. */
-    struct list cache_link;
+    struct list cache_entry;
 };
 
 struct parcel {
@@ -131,7 +131,7 @@ struct parcel {
     bool is_damaged; /* It is offered to nobody, and goes once nobody has it. */
     uint32_t marks;
     uint64_t sequence; /* In its stream, if it is assigned. */
-    uint64_t position; /* Of the journal, when it came to its shelf. */
+    uint64_t lsn;      /* When it came to its shelf. */
 
     uint32_t count;
     uint32_t piece_count;
@@ -205,7 +205,7 @@ struct store {
     struct index queue_index, shelf_index, parcel_index, transaction_index, state_index;
     uint64_t piece_count;
     uint64_t state_bytes;
-    uint64_t state_removal_lsn; /* Of the journal, when a key was last removed. */
+    uint64_t state_removal_lsn; /* When a key was last removed. */
 
     struct {
         uint64_t bytes;    /* Of the smallest parcel that the disk has turned out not to hold, or 0, */
@@ -215,7 +215,7 @@ struct store {
     struct store_queue *streamed[QUEUE_COUNT_MAX]; /* By their stream number, with gaps. */
     uint32_t stream_count;
     struct store_queue no_queue; /* Closed and empty. */
-    uint64_t swept_lsn;          /* Of the journal, when shelves were last forgotten. */
+    uint64_t swept_lsn;          /* When shelves were last forgotten. */
     uint64_t sweep_ns;           /* The next time is not before this. */
 
     struct list cached; /* Pieces, oldest first. */
@@ -246,12 +246,12 @@ void store_finish(struct store *store);
 void store_close(struct store *store);
 void store_step(struct store *store);
 
-static inline bool store_is_safe(const struct store *store, uint64_t position) {
-    return store->journal.durable >= position;
+static inline bool store_is_safe(const struct store *store, uint64_t lsn) {
+    return store->journal.durable >= lsn;
 }
 
 static inline bool parcel_is_safe(const struct store *store, const struct parcel *parcel) {
-    return store_is_safe(store, parcel->position);
+    return store_is_safe(store, parcel->lsn);
 }
 
 /* Committed, in all queues. */
@@ -441,7 +441,7 @@ static inline struct state_key state_key_of(enum state_space space, const char *
 /* Borrows the value until the lock is let go. `data` is NULL if there is none. */
 struct flowring_slice store_state(const struct store *store, const char *key);
 
-/* Of the journal, when the key got that value. */
+/* When the key got that value. */
 uint64_t store_state_lsn(const struct store *store, const char *key);
 
 /* Whether a later value may have been among operations that were lost. */

@@ -83,7 +83,7 @@ bool apply_commit(struct store *store, const struct operation *operation) {
         if (shelf == NULL || shelf->key.kind != SHELF_RECEIVED)
             return false;
         shelf->last = operation->commit.sequence;
-        shelf->position = store->journal.appended;
+        shelf->lsn = store->journal.appended;
     }
 
     size_t claim_count;

@@ -15,26 +15,28 @@
 enum { REFUSAL_TIMEOUT_COUNT = 10 };
 #define REFUSAL_REVIEW_NS SECOND_NS
 
-static void note_stored(struct inflow *flow) {
-    if (flow->receipt_count == 0 || flow->receipts[flow->receipt_count - 1].sequence != flow->shelf->last) {
-        flow->receipt_count = MIN(flow->receipt_count + 1, RECEIPT_COUNT_MAX);
-        flow->receipts[flow->receipt_count - 1] = (struct receipt){flow->shelf->last, flow->shelf->position};
+static void note_stored(struct stream_in *stream) {
+    if (stream->pending_count == 0 ||
+        stream->pending[stream->pending_count - 1].sequence != stream->shelf->last) {
+        stream->pending_count = MIN(stream->pending_count + 1, PENDING_ACK_COUNT_MAX);
+        stream->pending[stream->pending_count - 1] =
+            (struct pending_ack){stream->shelf->last, stream->shelf->lsn};
     }
 }
 
-static struct inflow *new_flow(struct inbound *inbound, size_t stream) {
-    if (stream >= inbound->flow_count) {
-        size_t count = MIN(2 * stream + 1, QUEUE_COUNT_MAX);
-        struct inflow *flows = reallocarray(inbound->flows, count, sizeof *flows);
-        if (flows == NULL) {
+static struct stream_in *new_stream(struct inbound *inbound, size_t number) {
+    if (number >= inbound->stream_count) {
+        size_t count = MIN(2 * number + 1, QUEUE_COUNT_MAX);
+        struct stream_in *streams = reallocarray(inbound->streams, count, sizeof *streams);
+        if (streams == NULL) {
             connection_break(&inbound->link.connection, "out of memory");
             return NULL;
         }
-        memset(flows + inbound->flow_count, 0, (count - inbound->flow_count) * sizeof *flows);
-        inbound->flows = flows;
-        inbound->flow_count = count;
+        memset(streams + inbound->stream_count, 0, (count - inbound->stream_count) * sizeof *streams);
+        inbound->streams = streams;
+        inbound->stream_count = count;
     }
-    return inbound->flows[stream].shelf == NULL ? &inbound->flows[stream] : NULL;
+    return inbound->streams[number].shelf == NULL ? &inbound->streams[number] : NULL;
 }
 
 /*
@@ -52,12 +54,12 @@ static bool on_open(struct inbound *inbound, struct decoder *fields) {
     struct store *store = inbound->link.context->store;
     const struct hello *peer = &inbound->link.peer;
     char name[NAME_SIZE];
-    uint32_t stream = decode_u32(fields, QUEUE_COUNT_MAX - 1);
+    uint32_t number = decode_u32(fields, QUEUE_COUNT_MAX - 1);
     decode_name(fields, name);
     uint64_t lowest = decode_number(fields);
     uint64_t next = decode_optional(fields);
-    struct inflow *flow = fields->failed || name[0] == '\0' ? NULL : new_flow(inbound, stream);
-    if (flow == NULL)
+    struct stream_in *stream = fields->failed || name[0] == '\0' ? NULL : new_stream(inbound, number);
+    if (stream == NULL)
         return false;
 
     struct store_queue *queue = store_queue(store, name);
@@ -75,61 +77,62 @@ static bool on_open(struct inbound *inbound, struct decoder *fields) {
     shelf->connected = true;
     shelf->end_ns = NEVER;
     queue->inflow_count++;
-    *flow =
-        (struct inflow){.shelf = shelf, .expected = MAX(shelf->last + 1, lowest), .ack = {.stream = stream}};
-    note_stored(flow);
+    *stream = (struct stream_in){
+        .shelf = shelf, .expected = MAX(shelf->last + 1, lowest), .ack = {.stream_number = number}};
+    note_stored(stream);
     return true;
 }
 
 static bool on_batch(struct inbound *inbound, struct decoder *fields, struct buffer *batch) {
     struct store *store = inbound->link.context->store;
-    uint64_t stream = decode_number(fields);
+    uint64_t number = decode_number(fields);
     uint64_t sequence = decode_number(fields);
     uint32_t marks = decode_u32(fields, UINT32_MAX);
     unsigned flags = batch_header(batch).flags;
-    struct inflow *flow = stream < inbound->flow_count ? &inbound->flows[stream] : NULL;
+    struct stream_in *stream = number < inbound->stream_count ? &inbound->streams[number] : NULL;
 
-    if (flow != NULL && flow->refused != 0)
+    if (stream != NULL && stream->refused != 0)
         return true;
     /* The sender goes on from the position that we stated, so it has no reason to repeat or to skip. */
-    if (fields->failed || flow == NULL || !flow->has_acked || inbound->intake != INTAKE_OPEN ||
-        sequence != flow->expected || (flow->parcel != NULL) != ((flags & BATCH_CONTINUED) != 0))
+    if (fields->failed || stream == NULL || !stream->has_acked || inbound->intake != INTAKE_OPEN ||
+        sequence != stream->expected || (stream->parcel != NULL) != ((flags & BATCH_CONTINUED) != 0))
         return false;
     store->runtime->counters.batches_received++;
-    if (sequence <= flow->shelf->suspect_last)
+    if (sequence <= stream->shelf->suspect_last)
         marks |= FLOWRING_POSSIBLE_DUPLICATE;
 
-    if (flow->parcel != NULL) {
-        store_add_piece(store, flow->parcel, batch);
+    if (stream->parcel != NULL) {
+        store_add_piece(store, stream->parcel, batch);
     } else {
-        flow->transaction = store_next_number(store);
-        flow->parcel = store_add_parcel(store, flow->transaction, flow->shelf->queue->queued, marks, batch);
+        stream->transaction = store_next_number(store);
+        stream->parcel =
+            store_add_parcel(store, stream->transaction, stream->shelf->queue->queued, marks, batch);
     }
     if (!(flags & BATCH_CONTINUES)) {
-        store_commit_received(store, flow->transaction, flow->shelf, flow->expected++);
-        flow->parcel = NULL;
+        store_commit_received(store, stream->transaction, stream->shelf, stream->expected++);
+        stream->parcel = NULL;
     }
     return true;
 }
 
-static void end_flow(struct inbound *inbound, struct inflow *flow) {
-    if (flow->parcel != NULL)
-        store_abort(inbound->link.context->store, flow->transaction);
-    if (flow->shelf != NULL) {
-        flow->shelf->connected = false;
-        flow->shelf->queue->inflow_count--;
+static void end_stream(struct inbound *inbound, struct stream_in *stream) {
+    if (stream->parcel != NULL)
+        store_abort(inbound->link.context->store, stream->transaction);
+    if (stream->shelf != NULL) {
+        stream->shelf->connected = false;
+        stream->shelf->queue->inflow_count--;
     }
-    *flow = (struct inflow){0};
+    *stream = (struct stream_in){0};
 }
 
 static void on_close(struct inbound *inbound, struct decoder *fields) {
-    uint64_t stream = decode_number(fields);
-    if (fields->failed || stream >= inbound->flow_count || inbound->flows[stream].shelf == NULL) {
+    uint64_t number = decode_number(fields);
+    if (fields->failed || number >= inbound->stream_count || inbound->streams[number].shelf == NULL) {
         link_reject(&inbound->link);
         return;
     }
-    end_flow(inbound, &inbound->flows[stream]);
-    ack_encode(link_fields(&inbound->link), &(struct ack){.stream = stream, .is_closed = true});
+    end_stream(inbound, &inbound->streams[number]);
+    ack_encode(link_fields(&inbound->link), &(struct ack){.stream_number = number, .is_closed = true});
     link_write(&inbound->link, FRAME_ACK, NULL);
 }
 
@@ -179,18 +182,18 @@ void inbound_set_intake(struct inbound *inbound, enum intake intake) {
 }
 
 void inbound_retire(struct inbound *inbound) {
-    for (size_t i = 0; i < inbound->flow_count; i++)
-        end_flow(inbound, &inbound->flows[i]);
-    free(inbound->flows);
-    inbound->flows = NULL;
-    inbound->flow_count = 0;
+    for (size_t i = 0; i < inbound->stream_count; i++)
+        end_stream(inbound, &inbound->streams[i]);
+    free(inbound->streams);
+    inbound->streams = NULL;
+    inbound->stream_count = 0;
 }
 
 /* ---- A disk that is too small ---- */
 
-static bool gives_way(struct inbound *inbound, struct inflow *flow, size_t bytes) {
+static bool gives_way(struct inbound *inbound, struct stream_in *stream, size_t bytes) {
     struct store *store = inbound->link.context->store;
-    struct demand demand = {.transaction = flow->parcel != NULL ? flow->transaction : 0, .bytes = bytes};
+    struct demand demand = {.transaction = stream->parcel != NULL ? stream->transaction : 0, .bytes = bytes};
     enum flowring_status status = store_judge(store, &demand);
     if (status == FLOWRING_OK)
         return false;
@@ -200,14 +203,14 @@ static bool gives_way(struct inbound *inbound, struct inflow *flow, size_t bytes
     RUNTIME_BULLETIN(store->runtime,
                      "queue \"%s\": a flowfile of at least %zu bytes from %s %s the disk under %s, so it "
                      "stays with its sender; give that disk more room",
-                     flow->shelf->queue->name, bytes, inbound->link.peer.node_id,
+                     stream->shelf->queue->name, bytes, inbound->link.peer.node_id,
                      status == FLOWRING_TOO_LARGE ? "is too large for" : "finds no room on",
                      store->journal.config.directory);
     store_abort(store, demand.transaction);
-    flow->parcel = NULL;
-    flow->refused = flow->expected;
-    flow->refused_room = journal_room(&store->journal);
-    flow->refused_ns = store->runtime->now_ns;
+    stream->parcel = NULL;
+    stream->refused = stream->expected;
+    stream->refused_room = journal_room(&store->journal);
+    stream->refused_ns = store->runtime->now_ns;
     return true;
 }
 
@@ -216,38 +219,39 @@ bool inbound_takes_batch(struct connection *connection) {
     struct journal *journal = &inbound->link.context->store->journal;
     struct decoder fields =
         decoder_of((struct flowring_slice){connection->fields, connection->header.field_bytes});
-    uint64_t stream = decode_number(&fields);
-    struct inflow *flow = stream < inbound->flow_count ? &inbound->flows[stream] : NULL;
-    if (flow == NULL || flow->shelf == NULL || flow->refused != 0 ||
+    uint64_t number = decode_number(&fields);
+    struct stream_in *stream = number < inbound->stream_count ? &inbound->streams[number] : NULL;
+    if (stream == NULL || stream->shelf == NULL || stream->refused != 0 ||
         journal_makes_room(journal, connection->batch->size))
         return true;
     /* The rest of another stream's flowfile lies behind this batch. */
-    for (struct inflow *other = inbound->flows; other < inbound->flows + inbound->flow_count; other++)
-        if (other != flow && other->parcel != NULL && gives_way(inbound, other, 0))
+    for (struct stream_in *other = inbound->streams; other < inbound->streams + inbound->stream_count;
+         other++)
+        if (other != stream && other->parcel != NULL && gives_way(inbound, other, 0))
             return false;
-    return gives_way(inbound, flow, connection->batch->size);
+    return gives_way(inbound, stream, connection->batch->size);
 }
 
 /* Only a new link makes the sender repeat what was dropped. */
-static void review_refusal(struct inbound *inbound, const struct inflow *flow) {
+static void review_refusal(struct inbound *inbound, const struct stream_in *stream) {
     const struct link_context *context = inbound->link.context;
     struct journal *journal = &context->store->journal;
     journal_watch_room(journal);
     runtime_wake_at(context->runtime, context->runtime->now_ns + REFUSAL_REVIEW_NS);
-    if (journal_room(journal) >= flow->refused_room + journal->config.segment_bytes / 2 ||
-        context->runtime->now_ns - flow->refused_ns >= REFUSAL_TIMEOUT_COUNT * context->config.timeout_ns)
+    if (journal_room(journal) >= stream->refused_room + journal->config.segment_bytes / 2 ||
+        context->runtime->now_ns - stream->refused_ns >= REFUSAL_TIMEOUT_COUNT * context->config.timeout_ns)
         connection_break(&inbound->link.connection, "the disk may have room now");
 }
 
 /* ---- Acks ---- */
 
 /* We acknowledge only what a crash cannot take back. Returns whether there is more of that. */
-static bool take_safe_receipts(const struct store *store, struct inflow *flow, uint64_t *position) {
+static bool take_safe_acks(const struct store *store, struct stream_in *stream, uint64_t *sequence) {
     size_t count = 0;
-    for (; count < flow->receipt_count && store_is_safe(store, flow->receipts[count].position); count++)
-        *position = flow->receipts[count].sequence;
-    flow->receipt_count -= count;
-    memmove(flow->receipts, flow->receipts + count, flow->receipt_count * sizeof *flow->receipts);
+    for (; count < stream->pending_count && store_is_safe(store, stream->pending[count].lsn); count++)
+        *sequence = stream->pending[count].sequence;
+    stream->pending_count -= count;
+    memmove(stream->pending, stream->pending + count, stream->pending_count * sizeof *stream->pending);
     return count > 0;
 }
 
@@ -276,51 +280,51 @@ static bool differs_much(uint64_t a, uint64_t b) {
     return a > 2 * b || b > 2 * a;
 }
 
-static bool is_worth_sending(struct runtime *runtime, struct inflow *flow, const struct ack *ack) {
-    const struct ack *last = &flow->ack;
+static bool is_worth_sending(struct runtime *runtime, struct stream_in *stream, const struct ack *ack) {
+    const struct ack *last = &stream->ack;
     if (ack->intake != last->intake || ack->refused != last->refused ||
         differs_much(ack->credit_bytes, last->credit_bytes) ||
         differs_much(ack->credit_count, last->credit_count))
         return true;
     bool changed = memcmp(ack, last, sizeof *ack) != 0;
-    if ((!changed && last->queued_bytes == 0) || !runtime_reached(runtime, flow->review_ns))
+    if ((!changed && last->queued_bytes == 0) || !runtime_reached(runtime, stream->review_ns))
         return false;
-    flow->review_pause_ns = MIN(2 * flow->review_pause_ns, REVIEW_NS_MAX);
-    flow->review_ns = runtime->now_ns + flow->review_pause_ns;
-    runtime_wake_at(runtime, flow->review_ns);
+    stream->review_pause_ns = MIN(2 * stream->review_pause_ns, REVIEW_NS_MAX);
+    stream->review_ns = runtime->now_ns + stream->review_pause_ns;
+    runtime_wake_at(runtime, stream->review_ns);
     return changed;
 }
 
-static void acknowledge(struct inbound *inbound, struct inflow *flow) {
+static void acknowledge(struct inbound *inbound, struct stream_in *stream) {
     struct store *store = inbound->link.context->store;
-    struct ack ack = flow->ack;
-    if (flow->shelf->last != ack.position)
-        note_stored(flow);
-    bool advanced = take_safe_receipts(store, flow, &ack.position);
-    ack.refused = flow->refused;
-    if (flow->refused != 0)
-        review_refusal(inbound, flow);
-    describe_room(inbound, flow->shelf->queue, &ack);
-    if (!advanced && !(flow->has_acked && is_worth_sending(store->runtime, flow, &ack)))
+    struct ack ack = stream->ack;
+    if (stream->shelf->last != ack.sequence)
+        note_stored(stream);
+    bool advanced = take_safe_acks(store, stream, &ack.sequence);
+    ack.refused = stream->refused;
+    if (stream->refused != 0)
+        review_refusal(inbound, stream);
+    describe_room(inbound, stream->shelf->queue, &ack);
+    if (!advanced && !(stream->has_acked && is_worth_sending(store->runtime, stream, &ack)))
         return;
 
-    ack.drain_rate = store_drain_rate(store, flow->shelf->queue);
+    ack.drain_rate = store_drain_rate(store, stream->shelf->queue);
     ack_encode(link_fields(&inbound->link), &ack);
     link_write(&inbound->link, FRAME_ACK, NULL);
-    flow->ack = ack;
-    flow->has_acked = true;
-    flow->review_pause_ns = REVIEW_NS_MIN;
-    flow->review_ns = store->runtime->now_ns + REVIEW_NS_MIN;
+    stream->ack = ack;
+    stream->has_acked = true;
+    stream->review_pause_ns = REVIEW_NS_MIN;
+    stream->review_ns = store->runtime->now_ns + REVIEW_NS_MIN;
     if (ack.queued_bytes > 0)
-        runtime_wake_at(store->runtime, flow->review_ns);
+        runtime_wake_at(store->runtime, stream->review_ns);
 }
 
 void inbound_send(struct inbound *inbound) {
     struct link *link = &inbound->link;
     /* Acks are cumulative, so while some wait to be sent, later ones can only get better. */
     if (link_is_open(link) && connection_unsent_bytes(&link->connection) == 0)
-        for (size_t i = 0; i < inbound->flow_count; i++)
-            if (inbound->flows[i].shelf != NULL)
-                acknowledge(inbound, &inbound->flows[i]);
+        for (size_t i = 0; i < inbound->stream_count; i++)
+            if (inbound->streams[i].shelf != NULL)
+                acknowledge(inbound, &inbound->streams[i]);
     link_step(link);
 }

@@ -3,9 +3,9 @@
 
 #include "transport/link/link.h"
 
-enum { RECEIPT_COUNT_MAX = 8 };
+enum { PENDING_ACK_COUNT_MAX = 8 };
 
-struct inflow {
+struct stream_in {
     struct shelf *shelf; /* NULL until the stream is opened. */
     uint64_t expected;
 
@@ -17,11 +17,11 @@ struct inflow {
     uint64_t refused_ns;
 
     /* Numbers that are stored but not yet safe, oldest first. */
-    struct receipt {
+    struct pending_ack {
         uint64_t sequence;
-        uint64_t position;
-    } receipts[RECEIPT_COUNT_MAX];
-    size_t receipt_count;
+        uint64_t lsn;
+    } pending[PENDING_ACK_COUNT_MAX];
+    size_t pending_count;
 
     bool has_acked;
     struct ack ack; /* The latest. */
@@ -34,8 +34,8 @@ struct inbound {
     bool admitted; /* It is open, and any older link in its place has been ended. */
     enum intake intake;
     bool is_settled;
-    struct inflow *flows;
-    size_t flow_count;
+    struct stream_in *streams;
+    size_t stream_count;
 };
 
 void inbound_on_frame(struct inbound *inbound, struct frame *frame);

@@ -15,21 +15,22 @@
 enum { UNACKNOWLEDGED_COUNT_MAX = 256 };
 
 /* Whatever was assigned against a final intake would be taken back at once, and so on without end. */
-bool outflow_has_credit(const struct outflow *flow) {
-    return flow->ack.intake == INTAKE_OPEN && flow->ack.refused == 0 &&
-           flow->shelf->parcel_count < UNACKNOWLEDGED_COUNT_MAX &&
-           tally_is_below(flow->shelf->tally, (struct tally){flow->ack.credit_count, flow->ack.credit_bytes});
+bool stream_has_credit(const struct stream_out *stream) {
+    return stream->ack.intake == INTAKE_OPEN && stream->ack.refused == 0 &&
+           stream->shelf->parcel_count < UNACKNOWLEDGED_COUNT_MAX &&
+           tally_is_below(stream->shelf->tally,
+                          (struct tally){stream->ack.credit_count, stream->ack.credit_bytes});
 }
 
 bool outbound_is_final(const struct outbound *outbound, bool is_offloading) {
     bool is_final = is_offloading;
     if (!outbound->reachable || !link_is_open(outbound->link))
         return false;
-    for (size_t i = 0; i < outbound->flow_count; i++) {
-        const struct outflow *flow = &outbound->flows[i];
-        if (flow->shelf == NULL)
+    for (size_t i = 0; i < outbound->stream_count; i++) {
+        const struct stream_out *stream = &outbound->streams[i];
+        if (stream->shelf == NULL)
             continue;
-        if (flow->state != OUTFLOW_FLOWING || flow->ack.intake != INTAKE_FINAL)
+        if (stream->state != STREAM_FLOWING || stream->ack.intake != INTAKE_FINAL)
             return false;
         is_final = true;
     }
@@ -61,24 +62,24 @@ void outbound_start_again(struct outbound *outbound) {
 
 /* ---- Dialling ---- */
 
-static void let_go_of_shelf(struct outbound *outbound, struct outflow *flow) {
-    if (flow->shelf == NULL)
+static void let_go_of_shelf(struct outbound *outbound, struct stream_out *stream) {
+    if (stream->shelf == NULL)
         return;
-    flow->shelf->connected = false;
-    flow->shelf->disconnected_ns = outbound->context->runtime->now_ns;
-    flow->shelf = NULL;
+    stream->shelf->connected = false;
+    stream->shelf->disconnected_ns = outbound->context->runtime->now_ns;
+    stream->shelf = NULL;
 }
 
 void outbound_hang_up(struct outbound *outbound) {
-    for (size_t i = 0; i < outbound->flow_count; i++)
-        let_go_of_shelf(outbound, &outbound->flows[i]);
+    for (size_t i = 0; i < outbound->stream_count; i++)
+        let_go_of_shelf(outbound, &outbound->streams[i]);
     if (outbound->link != NULL)
         link_fini(outbound->link);
     free(outbound->link);
-    free(outbound->flows);
+    free(outbound->streams);
     outbound->link = NULL;
-    outbound->flows = NULL;
-    outbound->flow_count = 0;
+    outbound->streams = NULL;
+    outbound->stream_count = 0;
     outbound->reachable = outbound->has_said_settled = outbound->is_amid_pieces = false;
 }
 
@@ -125,9 +126,9 @@ static void keep_dialled(struct outbound *outbound) {
 
 /* One end has gone back in time. Resending can only repeat flowfiles, and trusting the number could lose
  * them. */
-static void resolve_conflict(struct outbound *outbound, struct outflow *flow, uint64_t stated) {
+static void resolve_conflict(struct outbound *outbound, struct stream_out *stream, uint64_t stated) {
     struct runtime *runtime = outbound->context->runtime;
-    const struct shelf *shelf = flow->shelf;
+    const struct shelf *shelf = stream->shelf;
     runtime->counters.position_conflicts++;
     RUNTIME_BULLETIN(runtime,
                      "queue \"%s\": %s is at position %" PRIu64 ", but this node has sent up to %" PRIu64
@@ -136,50 +137,51 @@ static void resolve_conflict(struct outbound *outbound, struct outflow *flow, ui
                      " flowfiles are sent again as possible duplicates",
                      shelf->queue->name, outbound->peer_id, stated, shelf->last, shelf->settled,
                      stated > shelf->last ? "this node" : outbound->peer_id, shelf->tally.count);
-    store_renumber(outbound->context->store, flow->shelf, stated);
-    flow->state = OUTFLOW_RENUMBERED;
+    store_renumber(outbound->context->store, stream->shelf, stated);
+    stream->state = STREAM_RENUMBERED;
 }
 
 static void on_ack(struct outbound *outbound, struct decoder *fields) {
     struct ack ack = ack_decode(fields);
-    struct outflow *flow = ack.stream < outbound->flow_count ? &outbound->flows[ack.stream] : NULL;
-    if (fields->failed || flow == NULL || flow->state <= OUTFLOW_NEW ||
-        (ack.is_closed && flow->state != OUTFLOW_CLOSING)) {
+    struct stream_out *stream =
+        ack.stream_number < outbound->stream_count ? &outbound->streams[ack.stream_number] : NULL;
+    if (fields->failed || stream == NULL || stream->state <= STREAM_NEW ||
+        (ack.is_closed && stream->state != STREAM_CLOSING)) {
         link_reject(outbound->link);
         return;
     }
-    if (flow->state == OUTFLOW_CLOSING) {
-        flow->state = ack.is_closed ? OUTFLOW_VACANT : OUTFLOW_CLOSING;
+    if (stream->state == STREAM_CLOSING) {
+        stream->state = ack.is_closed ? STREAM_VACANT : STREAM_CLOSING;
         return;
     }
-    struct shelf *shelf = flow->shelf;
-    if (flow->state == OUTFLOW_ANNOUNCED && (ack.position > shelf->last || ack.position < shelf->settled))
-        resolve_conflict(outbound, flow, ack.position);
-    if (flow->state == OUTFLOW_RENUMBERED)
+    struct shelf *shelf = stream->shelf;
+    if (stream->state == STREAM_ANNOUNCED && (ack.sequence > shelf->last || ack.sequence < shelf->settled))
+        resolve_conflict(outbound, stream, ack.sequence);
+    if (stream->state == STREAM_RENUMBERED)
         return;
-    if (flow->state == OUTFLOW_FLOWING &&
-        (ack.position > (flow->sent != NULL ? flow->sent->sequence : shelf->settled) ||
-         (flow->ack.refused != 0 && ack.refused != flow->ack.refused))) {
+    if (stream->state == STREAM_FLOWING &&
+        (ack.sequence > (stream->sent != NULL ? stream->sent->sequence : shelf->settled) ||
+         (stream->ack.refused != 0 && ack.refused != stream->ack.refused))) {
         link_reject(outbound->link);
         return;
     }
 
-    if (flow->sent != NULL && flow->sent->sequence <= ack.position)
-        flow->sent = NULL;
-    if (ack.position > shelf->settled)
-        store_settle(outbound->context->store, shelf, ack.position);
-    if (flow->state == OUTFLOW_ANNOUNCED)
+    if (stream->sent != NULL && stream->sent->sequence <= ack.sequence)
+        stream->sent = NULL;
+    if (ack.sequence > shelf->settled)
+        store_settle(outbound->context->store, shelf, ack.sequence);
+    if (stream->state == STREAM_ANNOUNCED)
         outbound->context->runtime->counters.batches_resent += shelf->parcel_count;
-    flow->state = OUTFLOW_FLOWING;
-    flow->ack = ack;
-    flow->expected = MAX(flow->expected, ack.position + 1);
+    stream->state = STREAM_FLOWING;
+    stream->ack = ack;
+    stream->expected = MAX(stream->expected, ack.sequence + 1);
     if (ack.refused == 0)
         return;
-    outbound->is_amid_pieces &= flow->piece_index == 0;
-    flow->piece_index = 0;
+    outbound->is_amid_pieces &= stream->piece_index == 0;
+    stream->piece_index = 0;
     /* What is left on the shelf is about to be taken off it. */
     if (shelf->parcel_count == 0 || shelf_first(shelf)->sequence >= ack.refused)
-        flow->sent = NULL;
+        stream->sent = NULL;
 }
 
 void outbound_receive(struct outbound *outbound) {
@@ -200,23 +202,24 @@ static struct shelf_key key_of(const struct outbound *outbound) {
                         outbound->link_index);
 }
 
-static bool add_flows(struct outbound *outbound) {
+static bool add_streams(struct outbound *outbound) {
     struct store *store = outbound->context->store;
-    if (outbound->flow_count >= store->stream_count)
+    if (outbound->stream_count >= store->stream_count)
         return true;
-    struct outflow *flows = reallocarray(outbound->flows, store->stream_count, sizeof *flows);
-    if (flows == NULL) {
+    struct stream_out *streams = reallocarray(outbound->streams, store->stream_count, sizeof *streams);
+    if (streams == NULL) {
         runtime_fail_no_memory(store->runtime);
         return false;
     }
-    memset(flows + outbound->flow_count, 0, (store->stream_count - outbound->flow_count) * sizeof *flows);
-    outbound->flows = flows;
-    outbound->flow_count = store->stream_count;
+    memset(streams + outbound->stream_count, 0,
+           (store->stream_count - outbound->stream_count) * sizeof *streams);
+    outbound->streams = streams;
+    outbound->stream_count = store->stream_count;
     return true;
 }
 
 /* The peer may still have the position of a stream that we have forgotten, so numbers go on from above it. */
-static void attach(struct outbound *outbound, struct outflow *flow, struct store_queue *queue) {
+static void attach(struct outbound *outbound, struct stream_out *stream, struct store_queue *queue) {
     struct store *store = outbound->context->store;
     struct shelf_key key = key_of(outbound);
     struct shelf *shelf = store_shelf(store, queue, &key);
@@ -226,28 +229,28 @@ static void attach(struct outbound *outbound, struct outflow *flow, struct store
     store_skip(store, shelf, store_stream_floor(store));
     shelf->connected = true;
     shelf->end_ns = NEVER;
-    *flow = (struct outflow){.shelf = shelf, .state = OUTFLOW_NEW};
+    *stream = (struct stream_out){.shelf = shelf, .state = STREAM_NEW};
 }
 
 /* Its queue has given up the stream number, so the shelf is empty. */
-static void detach(struct outbound *outbound, struct outflow *flow) {
-    let_go_of_shelf(outbound, flow);
-    flow->state = flow->state == OUTFLOW_NEW ? OUTFLOW_VACANT : OUTFLOW_CLOSING;
-    if (flow->state == OUTFLOW_VACANT)
+static void detach(struct outbound *outbound, struct stream_out *stream) {
+    let_go_of_shelf(outbound, stream);
+    stream->state = stream->state == STREAM_NEW ? STREAM_VACANT : STREAM_CLOSING;
+    if (stream->state == STREAM_VACANT)
         return;
     struct encoder *fields = link_fields(outbound->link);
     encode_number(fields, NOTICE_CLOSE);
-    encode_number(fields, (uint64_t)(flow - outbound->flows));
+    encode_number(fields, (uint64_t)(stream - outbound->streams));
     link_write(outbound->link, FRAME_PING, NULL);
 }
 
 static bool is_open_here(const struct outbound *outbound, const struct shelf *shelf) {
-    uint32_t stream = shelf->queue->stream;
-    if (stream < outbound->flow_count && outbound->flows[stream].shelf == shelf)
-        return outbound->flows[stream].state != OUTFLOW_NEW;
-    for (size_t i = 0; shelf->connected && i < outbound->flow_count; i++)
-        if (outbound->flows[i].shelf == shelf)
-            return outbound->flows[i].state != OUTFLOW_NEW;
+    uint32_t number = shelf->queue->stream_number;
+    if (number < outbound->stream_count && outbound->streams[number].shelf == shelf)
+        return outbound->streams[number].state != STREAM_NEW;
+    for (size_t i = 0; shelf->connected && i < outbound->stream_count; i++)
+        if (outbound->streams[i].shelf == shelf)
+            return outbound->streams[i].state != STREAM_NEW;
     return false;
 }
 
@@ -265,11 +268,11 @@ static bool has_other_streams(const struct outbound *outbound) {
 /* After each sweep, once no crash can bring back what it dropped. Returns false while that is yet to be. */
 static bool tell_of_sweep(struct outbound *outbound) {
     const struct store *store = outbound->context->store;
-    if (outbound->told_position == store->swept_lsn)
+    if (outbound->told_lsn == store->swept_lsn)
         return true;
     if (!store_is_safe(store, store->swept_lsn))
         return false;
-    outbound->told_position = store->swept_lsn;
+    outbound->told_lsn = store->swept_lsn;
     if (!has_other_streams(outbound)) {
         encode_number(link_fields(outbound->link), NOTICE_NO_OTHERS);
         link_write(outbound->link, FRAME_PING, NULL);
@@ -278,63 +281,63 @@ static bool tell_of_sweep(struct outbound *outbound) {
 }
 
 /* The receiver will skip every lower number, so first it must be safe that none can come back to us. */
-static void announce(struct outbound *outbound, struct outflow *flow) {
-    const struct shelf *shelf = flow->shelf;
-    if (!store_is_safe(outbound->context->store, shelf->position))
+static void announce(struct outbound *outbound, struct stream_out *stream) {
+    const struct shelf *shelf = stream->shelf;
+    if (!store_is_safe(outbound->context->store, shelf->lsn))
         return;
     struct encoder *fields = link_fields(outbound->link);
-    encode_number(fields, (uint64_t)(flow - outbound->flows));
+    encode_number(fields, (uint64_t)(stream - outbound->streams));
     encode_name(fields, shelf->queue->name);
-    flow->expected = shelf->parcel_count > 0 ? shelf_first(shelf)->sequence : shelf->last + 1;
-    encode_number(fields, flow->expected);
+    stream->expected = shelf->parcel_count > 0 ? shelf_first(shelf)->sequence : shelf->last + 1;
+    encode_number(fields, stream->expected);
     encode_number(fields, shelf->last + 1);
     link_write(outbound->link, FRAME_OPEN, NULL);
-    flow->state = OUTFLOW_ANNOUNCED;
+    stream->state = STREAM_ANNOUNCED;
 }
 
 /* Brings a flow into line with the queue that has its number. Returns whether it is. */
-static bool tend_flow(struct outbound *outbound, size_t stream, bool may_close) {
-    struct store_queue *queue = outbound->context->store->streamed[stream];
-    struct outflow *flow = &outbound->flows[stream];
-    if (flow->shelf != NULL && flow->shelf->queue != queue &&
-        (flow->state == OUTFLOW_NEW || (flow->state == OUTFLOW_FLOWING && may_close)))
-        detach(outbound, flow);
+static bool tend_stream(struct outbound *outbound, size_t number, bool may_close) {
+    struct store_queue *queue = outbound->context->store->streamed[number];
+    struct stream_out *stream = &outbound->streams[number];
+    if (stream->shelf != NULL && stream->shelf->queue != queue &&
+        (stream->state == STREAM_NEW || (stream->state == STREAM_FLOWING && may_close)))
+        detach(outbound, stream);
     if (queue == NULL)
         return true;
     /* A peer that does not say what its disk holds knows no notices either. */
-    if (flow->state == OUTFLOW_CLOSING && flow->ack.parcel_bytes_max == 0)
+    if (stream->state == STREAM_CLOSING && stream->ack.parcel_bytes_max == 0)
         connection_break(&outbound->link->connection, "it can end a queue's stream only with the link");
-    if (flow->state == OUTFLOW_VACANT)
-        attach(outbound, flow, queue);
-    if (flow->shelf == NULL || flow->shelf->queue != queue)
+    if (stream->state == STREAM_VACANT)
+        attach(outbound, stream, queue);
+    if (stream->shelf == NULL || stream->shelf->queue != queue)
         return false;
-    if (flow->state == OUTFLOW_NEW)
-        announce(outbound, flow);
+    if (stream->state == STREAM_NEW)
+        announce(outbound, stream);
     return true;
 }
 
 static void open_streams(struct outbound *outbound) {
     struct store *store = outbound->context->store;
-    size_t counts[OUTFLOW_CLOSING + 1] = {0};
+    size_t counts[STREAM_CLOSING + 1] = {0};
     bool is_complete = true;
-    if (!add_flows(outbound))
+    if (!add_streams(outbound))
         return;
     /* A stream that was closed ahead of the notice, and is not yet swept, would keep that from being sent. */
     bool may_close = !outbound->reachable || tell_of_sweep(outbound);
-    for (size_t i = 0; i < outbound->flow_count; i++) {
-        is_complete &= tend_flow(outbound, i, may_close);
-        counts[outbound->flows[i].state]++;
+    for (size_t i = 0; i < outbound->stream_count; i++) {
+        is_complete &= tend_stream(outbound, i, may_close);
+        counts[outbound->streams[i].state]++;
     }
-    while (outbound->flow_count > 0 && outbound->flows[outbound->flow_count - 1].state == OUTFLOW_VACANT)
-        outbound->flow_count--;
-    if (counts[OUTFLOW_NEW] + counts[OUTFLOW_ANNOUNCED] > 0 || !is_complete)
+    while (outbound->stream_count > 0 && outbound->streams[outbound->stream_count - 1].state == STREAM_VACANT)
+        outbound->stream_count--;
+    if (counts[STREAM_NEW] + counts[STREAM_ANNOUNCED] > 0 || !is_complete)
         return;
-    if (counts[OUTFLOW_RENUMBERED] > 0) {
+    if (counts[STREAM_RENUMBERED] > 0) {
         connection_break(&outbound->link->connection, "its streams must start again with new numbers");
     } else if (!outbound->reachable) {
         outbound->reachable = true;
         outbound->failure_count = 0;
-        outbound->told_position = NEVER;
+        outbound->told_lsn = NEVER;
         store_note_peer(store, outbound->peer_id, outbound->link->peer.store_id);
         runtime_wake(store->runtime);
         if (outbound->link_index == 0)
@@ -345,38 +348,38 @@ static void open_streams(struct outbound *outbound) {
 }
 
 /* A batch leaves only once its number is safe, or after a crash another could be given the same one. */
-static bool send_piece(struct outbound *outbound, struct outflow *flow) {
+static bool send_piece(struct outbound *outbound, struct stream_out *stream) {
     struct store *store = outbound->context->store;
-    if (flow->state != OUTFLOW_FLOWING || flow->ack.intake >= INTAKE_PAUSED || flow->ack.refused != 0)
+    if (stream->state != STREAM_FLOWING || stream->ack.intake >= INTAKE_PAUSED || stream->ack.refused != 0)
         return false;
-    struct parcel *parcel = flow->sent != NULL ? parcel_next(flow->sent) : shelf_first(flow->shelf);
-    if (parcel == NULL || (outbound->is_amid_pieces && flow->piece_index == 0 && parcel->piece_count > 1))
+    struct parcel *parcel = stream->sent != NULL ? parcel_next(stream->sent) : shelf_first(stream->shelf);
+    if (parcel == NULL || (outbound->is_amid_pieces && stream->piece_index == 0 && parcel->piece_count > 1))
         return false;
     /* The peer skips numbers only as a stream opens, and only those below all that we still hold. */
-    if (parcel->is_damaged || parcel->sequence != flow->expected) {
-        if (flow->sent == NULL)
+    if (parcel->is_damaged || parcel->sequence != stream->expected) {
+        if (stream->sent == NULL)
             connection_break(&outbound->link->connection, "a stream must start again past a damaged batch");
         return false;
     }
-    struct piece *piece = parcel->pieces[flow->piece_index];
+    struct piece *piece = parcel->pieces[stream->piece_index];
     struct buffer *batch = store_fetch(store, piece);
     store_read_ahead(store, piece);
     if (batch == NULL || !parcel_is_safe(store, parcel))
         return false;
 
     struct encoder *fields = link_fields(outbound->link);
-    encode_number(fields, (uint64_t)(flow - outbound->flows));
+    encode_number(fields, (uint64_t)(stream - outbound->streams));
     encode_number(fields, parcel->sequence);
     encode_number(fields, parcel->marks);
     link_write(outbound->link, FRAME_BATCH, batch);
     store->runtime->counters.batches_sent++;
-    if (++flow->piece_index == parcel->piece_count) {
-        flow->sent = parcel;
-        flow->expected++;
-        flow->piece_index = 0;
+    if (++stream->piece_index == parcel->piece_count) {
+        stream->sent = parcel;
+        stream->expected++;
+        stream->piece_index = 0;
     }
     if (parcel->piece_count > 1)
-        outbound->is_amid_pieces = flow->piece_index > 0;
+        outbound->is_amid_pieces = stream->piece_index > 0;
     return true;
 }
 
@@ -389,10 +392,10 @@ void outbound_send(struct outbound *outbound) {
 
     /* A piece from each stream in turn, until all have had nothing to send. */
     size_t idle_count = 0;
-    while (idle_count < outbound->flow_count && link_is_open(link) &&
+    while (idle_count < outbound->stream_count && link_is_open(link) &&
            connection_unsent_bytes(&link->connection) < UNSENT_BYTES_MAX) {
-        outbound->turn = (outbound->turn + 1) % outbound->flow_count;
-        idle_count = send_piece(outbound, &outbound->flows[outbound->turn]) ? 0 : idle_count + 1;
+        outbound->turn = (outbound->turn + 1) % outbound->stream_count;
+        idle_count = send_piece(outbound, &outbound->streams[outbound->turn]) ? 0 : idle_count + 1;
     }
     link_step(link);
 }

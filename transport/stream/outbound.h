@@ -6,18 +6,18 @@
 
 #include "transport/link/link.h"
 
-enum outflow_state {
-    OUTFLOW_VACANT,
-    OUTFLOW_NEW,
-    OUTFLOW_ANNOUNCED,
-    OUTFLOW_FLOWING,
-    OUTFLOW_RENUMBERED,
-    OUTFLOW_CLOSING
+enum stream_state {
+    STREAM_VACANT,
+    STREAM_NEW,
+    STREAM_ANNOUNCED,
+    STREAM_FLOWING,
+    STREAM_RENUMBERED,
+    STREAM_CLOSING
 };
 
-struct outflow {
+struct stream_out {
     struct shelf *shelf; /* NULL while it is vacant or closing. */
-    enum outflow_state state;
+    enum stream_state state;
     struct ack ack;      /* The latest. */
     struct parcel *sent; /* The last whose every piece was sent, until that is acknowledged. */
     uint32_t piece_index;
@@ -40,9 +40,9 @@ struct outbound {
     uint64_t room_asked_ns;
     uint64_t complaint; /* A checksum of the last, which is not repeated. */
 
-    struct outflow *flows; /* By their stream number. */
-    size_t flow_count;
-    uint64_t told_position; /* The sweep that the peer was last told of, or NEVER. */
+    struct stream_out *streams; /* By their stream number. */
+    size_t stream_count;
+    uint64_t told_lsn; /* The sweep that the peer was last told of, or NEVER. */
     size_t turn;
     bool is_amid_pieces; /* Two large flowfiles at once could fill a disk that has room for either. */
 };
@@ -54,12 +54,12 @@ void outbound_send(struct outbound *outbound);
 void outbound_hang_up(struct outbound *outbound);
 
 /* NULL unless the peer has stated its position for this queue. */
-static inline struct outflow *outbound_flow(const struct outbound *outbound,
-                                            const struct store_queue *queue) {
-    if (queue->stream >= outbound->flow_count || !link_is_open(outbound->link))
+static inline struct stream_out *outbound_stream(const struct outbound *outbound,
+                                                 const struct store_queue *queue) {
+    if (queue->stream_number >= outbound->stream_count || !link_is_open(outbound->link))
         return NULL;
-    struct outflow *flow = &outbound->flows[queue->stream];
-    return flow->state == OUTFLOW_FLOWING && flow->shelf->queue == queue ? flow : NULL;
+    struct stream_out *stream = &outbound->streams[queue->stream_number];
+    return stream->state == STREAM_FLOWING && stream->shelf->queue == queue ? stream : NULL;
 }
 
 /* Whether the peer has given its final position for every stream. Without streams, only the caller knows. */
@@ -75,4 +75,4 @@ void outbound_ask_for_room(struct outbound *outbound);
 void outbound_start_again(struct outbound *outbound);
 
 /* Whether one more parcel may be assigned, whatever its size. */
-bool outflow_has_credit(const struct outflow *flow);
+bool stream_has_credit(const struct stream_out *stream);

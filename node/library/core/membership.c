@@ -146,7 +146,7 @@ void membership_take_leave(struct membership *membership) {
     progress_step(&membership->progress);
     if (node->runtime.failure == FLOWRING_OK &&
         membership->progress.safe_number != membership->progress.number)
-        monitor_sleep(&node->monitor, condition_of_safety(&node->store, membership->progress.position),
+        monitor_sleep(&node->monitor, condition_of_safety(&node->store, membership->progress.lsn),
                       linux_now_ns() + FAREWELL_NS);
     membership_exchange(node);
     node_unlock(node);

@@ -81,8 +81,8 @@ static inline bool has_become_safe(const struct condition *condition) {
     return store_is_safe(condition->subject, condition->number);
 }
 
-static inline struct condition condition_of_safety(struct store *store, uint64_t position) {
-    return (struct condition){has_become_safe, store, position};
+static inline struct condition condition_of_safety(struct store *store, uint64_t lsn) {
+    return (struct condition){has_become_safe, store, lsn};
 }
 
 /* io_thread.c: returns once the store is recovered and the port is open. */

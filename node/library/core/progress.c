@@ -26,7 +26,7 @@ static void advance(struct progress *progress, uint64_t number) {
     const uint8_t *end = number_encode(number_encode(bytes, progress->lineage), number);
     store_set_state(store, KEY, (struct flowring_slice){bytes, (size_t)(end - bytes)});
     progress->number = number;
-    progress->position = store->runtime->failure == FLOWRING_OK ? store->journal.appended : NEVER;
+    progress->lsn = store->runtime->failure == FLOWRING_OK ? store->journal.appended : NEVER;
     progress->work = work_of(store);
 }
 
@@ -37,8 +37,7 @@ void progress_step(struct progress *progress) {
 }
 
 bool progress_notice_safety(struct progress *progress) {
-    if (progress->safe_number == progress->number ||
-        !store_is_safe(progress->sources->store, progress->position))
+    if (progress->safe_number == progress->number || !store_is_safe(progress->sources->store, progress->lsn))
         return false;
     progress->safe_number = progress->number;
     return true;

@@ -8,7 +8,7 @@ struct progress {
     struct sources *sources;
     uint64_t lineage; /* Of the cluster that the number counts in. */
     uint64_t number;
-    uint64_t position;    /* Of the journal, from which the number is safe. */
+    uint64_t lsn;         /* From which the number is safe. */
     uint64_t safe_number; /* Only this may be reported, or a crash would look like a restored copy. */
     uint64_t work;        /* How much the store had done by then. */
 

@@ -8,7 +8,7 @@ struct prepared_commit {
     uint64_t transaction;
     uint64_t number;
     uint64_t ticket;
-    uint64_t position; /* Of the journal, when it was released. */
+    uint64_t lsn; /* When it was released. */
 
     /* It sets no value, and is here only because a session's commits complete in order. */
     bool is_follower;

@@ -24,7 +24,7 @@ static bool needs_call(const struct source *source) {
         return oldest != NULL || is_in_use;
     if (oldest != NULL)
         return store_is_safe(sources->store, oldest->ticket);
-    return is_in_use && store_is_safe(sources->store, source->position) && source_receipt(source) == 0;
+    return is_in_use && store_is_safe(sources->store, source->lsn) && source_receipt(source) == 0;
 }
 
 static struct source *next_source(const struct sources *sources) {

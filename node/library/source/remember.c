@@ -58,7 +58,7 @@ void remember_ledger(struct source *source, struct flowring_slice bytes, uint64_
     bool grows = bytes.size > before.size;
     store_set_state(store, state_key_of(STATE_LEDGER, source->key).text, bytes);
     source->serial_min = MAX(source->serial_min, serial);
-    source->position = store->journal.appended;
+    source->lsn = store->journal.appended;
     if (grows)
         forget_oldest(source->sources);
 }
@@ -70,7 +70,7 @@ void remember_receipt(struct source *source, uint64_t receipt) {
         return;
     store_set_state(store, state_key_of(STATE_RECEIPT, source->key).text,
                     (struct flowring_slice){number, (size_t)(number_encode(number, receipt) - number)});
-    source->position = store->journal.appended;
+    source->lsn = store->journal.appended;
 }
 
 bool sources_are_remembered(const struct sources *sources) {

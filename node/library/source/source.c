@@ -66,14 +66,14 @@ struct prepared_commit *source_add_commit(struct source *source, uint64_t transa
 }
 
 static void note_decided(struct source *source, struct prepared_commit *commit) {
-    commit->position = source->position = source->sources->store->journal.appended;
+    commit->lsn = source->lsn = source->sources->store->journal.appended;
     source->backlog = tally_minus(source->backlog, (struct tally){1, commit->size});
     list_remove(&commit->entry);
 }
 
 static void forget_safe_commits(struct source *source) {
     LIST_EACH_SAFE (commit, &source->released, struct prepared_commit, entry) {
-        if (!store_is_safe(source->sources->store, commit->position))
+        if (!store_is_safe(source->sources->store, commit->lsn))
             return;
         list_remove(&commit->entry);
         free(commit);

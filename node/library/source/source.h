@@ -66,7 +66,7 @@ struct source {
     struct ledger ledger;
     uint64_t version;
     uint64_t loaded_term;
-    uint64_t position; /* Of the journal, when a commit was last settled. */
+    uint64_t lsn; /* When a commit was last settled. */
 
     uint64_t serial_min; /* A ledger from the provider with a lower serial is in doubt. */
     bool is_in_doubt;    /* The last one was. */

@@ -26,7 +26,7 @@ bool source_is_ready(const struct source *source) {
     if (source->sources->is_alone)
         return store_is_safe(store, store_state_lsn(store, state_key_of(STATE_CLUSTER, source->key).text));
     return source_is_loaded(source) && list_is_empty(&source->undecided) &&
-           list_is_empty(&source->released) && store_is_safe(store, source->position) &&
+           list_is_empty(&source->released) && store_is_safe(store, source->lsn) &&
            source_receipt(source) != 0;
 }
 
