@@ -12,8 +12,8 @@
  */
 #pragma once
 
-#include "transport/link/connection.h"
 #include "transport/link/keyring.h"
+#include "transport/link/tcp.h"
 #include "transport/link/version.h"
 #include "transport/store/store.h"
 

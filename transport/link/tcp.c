@@ -1,4 +1,4 @@
-#include "transport/link/connection.h"
+#include "transport/link/tcp.h"
 
 #include "transport/batch/batch.h"
 
