@@ -34,10 +34,14 @@ struct lane {
     struct peer *peer;
     uint32_t link_index;
     struct shelf *waiting;
-    bool eligible; /* The route leads here. */
-    uint64_t
-        overtaking_ns; /* From when parcels may pass one that is too large for it. 0 until there is one. */
+    bool eligible;          /* The route leads here. */
+    uint64_t overtaking_ns; /* From when parcels may pass one that is too large for it, or 0. */
 };
+
+/* NULL unless it is the waiting shelf of one. */
+static inline struct lane *shelf_lane(const struct shelf *shelf) {
+    return shelf->key.kind == SHELF_WAITING ? shelf->user : NULL;
+}
 
 enum compression { COMPRESS_AUTO, COMPRESS_LZ4, COMPRESS_NONE };
 enum when_down { WHEN_DOWN_WAIT, WHEN_DOWN_REROUTE };

@@ -37,6 +37,6 @@ bool queue_wants_compression(const struct queue *queue) {
     const struct store *store = queue->balancer->store;
     if (queue->config.compression != COMPRESS_AUTO)
         return queue->config.compression == COMPRESS_LZ4;
-    return (journal_is_synced(&store->journal) && journal_is_behind(&store->journal)) ||
-           links_are_behind(queue) || store->runtime->now_ns < queue->compress_until_ns;
+    return (journal_is_synced(&store->journal) && store_disk_is_behind(store)) || links_are_behind(queue) ||
+           store->runtime->now_ns < queue->compress_until_ns;
 }

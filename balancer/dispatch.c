@@ -5,7 +5,7 @@ static bool is_running(const struct queue *queue) {
     return queue->balancer->store->runtime->failure == FLOWRING_OK;
 }
 
-/* For a parcel that no lane takes: one with credit is too small for it, and others need not wait. */
+/* If a lane has credit and yet does not take a parcel, that is too large, and must not hold up the rest. */
 static bool gets_out_of_the_way(struct queue *queue, struct parcel *parcel) {
     for (struct lane *lane = queue->lanes; lane < queue->lanes + queue->lane_count; lane++)
         if (lane->eligible && lane_has_credit(queue, lane))
@@ -47,9 +47,9 @@ static void dispatch(struct queue *queue) {
     LIST_EACH (shelf, &queue->stored->shelves, struct shelf, entry) {
         if (shelf->parcel_count == 0)
             continue;
-        if (shelf->key.kind == SHELF_ASSIGNED && !shelf->connected)
+        if (shelf->key.kind == SHELF_ASSIGNED && shelf->user == NULL)
             release_if_due(queue, shelf);
-        if (shelf->key.kind != SHELF_WAITING || (shelf->lane != NULL && shelf->lane->eligible) ||
+        if (shelf->key.kind != SHELF_WAITING || (shelf_lane(shelf) != NULL && shelf_lane(shelf)->eligible) ||
             queue->lane_count == 0 || (shelf_is_aside(shelf) && oversize_retry(queue, shelf)))
             continue;
         if (rule_is_keyed(&queue->config.rule))

@@ -12,16 +12,15 @@ static bool has_left(const struct balancer *balancer, const char *id) {
 }
 
 static void end_streams_of_former_members(struct balancer *balancer, uint64_t end_ns) {
-    LIST_EACH (queue, &balancer->store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if (shelf->key.kind >= SHELF_ASSIGNED && !shelf->connected && has_left(balancer, shelf->key.node))
-                shelf_end_by(shelf, end_ns);
+    EACH_SHELF (shelf, balancer->store)
+        if (shelf->key.kind >= SHELF_ASSIGNED && shelf->user == NULL && has_left(balancer, shelf->key.node))
+            shelf_end_by(shelf, end_ns);
 }
 
-/* Any turn between reviews asks for the next, so a node on which nothing happens has none. */
+/* Only a turn that falls between two reviews schedules the next, so an idle node is not woken for them. */
 void forget_step(struct balancer *balancer) {
     struct runtime *runtime = balancer->store->runtime;
-    uint64_t timeout_ns = balancer->network->context.config.timeout_ns;
+    uint64_t timeout_ns = network_config(balancer->network)->timeout_ns;
     uint64_t idle_ns = MIN(timeout_ns, IDLE_NS_MAX);
     if (runtime->failure != FLOWRING_OK || !runtime_reached(runtime, balancer->review_ns))
         return;

@@ -6,7 +6,7 @@
 /* lane.c */
 enum lane_state { LANE_DOWN, LANE_FULL, LANE_OPEN };
 
-struct stream_out *lane_stream(const struct queue *queue, const struct lane *lane);
+const struct stream_out *lane_stream(const struct queue *queue, const struct lane *lane);
 enum lane_state lane_state(const struct queue *queue, const struct lane *lane);
 bool lane_is_lost(const struct lane *lane);
 bool lane_has_credit(const struct queue *queue, const struct lane *lane);

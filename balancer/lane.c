@@ -1,14 +1,14 @@
 /* One way to one node, whether that is a link or this node's own queue. */
 #include "balancer/internal.h"
 
-struct stream_out *lane_stream(const struct queue *queue, const struct lane *lane) {
+const struct stream_out *lane_stream(const struct queue *queue, const struct lane *lane) {
     const struct outbound *outbound = lane->peer->links[lane->link_index];
     return outbound != NULL ? outbound_stream(outbound, queue->stored) : NULL;
 }
 
 /*
- * Behind a slow link, it is about to use up the room that all the lanes share. While there is credit, what
- * waits is about to leave, however large it is.
+ * A lane behind a slow link would use up the outbound room that all lanes share, so it counts as full at
+ * three quarters of that. With credit it is not, since what waits is about to leave.
  */
 static bool is_clogged(const struct queue *queue, const struct lane *lane, const struct stream_out *stream) {
     const struct tally *limit = &queue->config.limit;
@@ -28,11 +28,12 @@ enum lane_state lane_state(const struct queue *queue, const struct lane *lane) {
     return stream->ack.credit_bytes == 0 || is_clogged(queue, lane, stream) ? LANE_FULL : LANE_OPEN;
 }
 
-/* Unlike one that is down, it has been tried. */
+/* A lane is also down while it first connects. It is lost only once its link has failed or its member has
+ * left. */
 bool lane_is_lost(const struct lane *lane) {
     const struct outbound *outbound = lane->peer->links[lane->link_index];
     return lane->peer->member.state == FLOWRING_DISCONNECTED ||
-           (outbound != NULL && outbound->failure_count > 0);
+           (outbound != NULL && outbound_has_failed(outbound));
 }
 
 bool lane_has_credit(const struct queue *queue, const struct lane *lane) {
@@ -55,6 +56,7 @@ bool lane_takes(const struct queue *queue, const struct lane *lane, const struct
 }
 
 void lane_assign(struct queue *queue, struct lane *lane, struct parcel *parcel) {
+    ASSERT(lane_has_credit(queue, lane), "only batches within the receiver's credit are assigned");
     struct shelf *shelf = lane->peer->is_self ? queue->stored->queued : lane_stream(queue, lane)->shelf;
     store_place(queue->balancer->store, parcel, shelf, 0);
 }

@@ -5,13 +5,13 @@
 
 static void set_state(struct balancer *balancer, enum flowring_node_state state) {
     balancer->state = state;
-    balancer->network->intake = state == FLOWRING_CONNECTED ? INTAKE_OPEN
-                                : state_is_leaving(state)   ? INTAKE_FINAL
-                                                            : INTAKE_PAUSED;
+    network_set_intake(balancer->network, state == FLOWRING_CONNECTED ? INTAKE_OPEN
+                                          : state_is_leaving(state)   ? INTAKE_FINAL
+                                                                      : INTAKE_PAUSED);
 }
 
 void balancer_init(struct balancer *balancer, struct network *network, const struct balancer_config *config) {
-    *balancer = (struct balancer){.store = network->context.store, .network = network, .config = *config};
+    *balancer = (struct balancer){.store = network->store, .network = network, .config = *config};
     list_init(&balancer->queues);
     set_state(balancer, config->state);
 }
@@ -34,7 +34,7 @@ const char *flowring_node_state_name(enum flowring_node_state state) {
 
 bool peer_is_reachable(const struct peer *peer) {
     for (size_t i = 0; i < LINK_COUNT_MAX; i++)
-        if (peer->links[i] != NULL && !peer->links[i]->reachable)
+        if (peer->links[i] != NULL && !outbound_is_reachable(peer->links[i]))
             return false;
     return peer->is_self || peer->links[0] != NULL;
 }
@@ -44,11 +44,10 @@ static uint32_t links_needed(const struct balancer *balancer, const struct peer 
     bool needs_settling = peer->member.state == FLOWRING_OFFLOADING;
     bool may_receive = !peer->member.send_only && peer->member.state != FLOWRING_OFFLOADED;
     uint32_t count = may_receive || needs_settling ? balancer->config.links_per_peer : 0;
-    LIST_EACH (queue, &balancer->store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if (shelf->key.kind == SHELF_ASSIGNED && shelf->parcel_count > 0 &&
-                strcmp(shelf->key.node, peer->member.id) == 0)
-                count = MAX(count, shelf->key.link_index + 1);
+    EACH_SHELF (shelf, balancer->store)
+        if (shelf->key.kind == SHELF_ASSIGNED && shelf->parcel_count > 0 &&
+            strcmp(shelf->key.node, peer->member.id) == 0)
+            count = MAX(count, shelf->key.link_index + 1);
     return peer->is_self ? 0 : MIN(count, LINK_COUNT_MAX);
 }
 
@@ -69,9 +68,9 @@ static void take_over_links(const struct balancer *balancer, struct peer *peer, 
         struct outbound *kept = old->links[i];
         if (kept == NULL)
             continue;
-        if (!address_equal(&kept->address, &peer->member.address) || old->member.state != peer->member.state)
-            kept->retry_ns = 0;
-        kept->address = peer->member.address;
+        outbound_set_address(kept, &peer->member.address);
+        if (old->member.state != peer->member.state)
+            outbound_retry_now(kept);
         peer->links[i] = kept;
         old->links[i] = NULL;
     }
@@ -85,10 +84,10 @@ void balancer_set_members(struct balancer *balancer, const struct member *member
     for (size_t i = 0; i < count; i++)
         peers[i] =
             (struct peer){.member = members[i],
-                          .is_self = strcmp(members[i].id, balancer->network->context.config.node_id) == 0};
+                          .is_self = strcmp(members[i].id, network_config(balancer->network)->node_id) == 0};
     qsort(peers, count, sizeof *peers, by_name);
 
-    /* First, since a node that has failed is still asked about its peers, and none may lack a link. */
+    /* Dialling can fail, so it comes first: even a node that has stopped must have a link for every peer. */
     for (struct peer *peer = peers; peer < peers + count; peer++) {
         if (!dial_new_links(balancer, peer)) {
             free(peers);
@@ -114,7 +113,7 @@ void balancer_set_members(struct balancer *balancer, const struct member *member
             runtime_post(runtime, FLOWRING_EVENT_MEMBERS, "%s is no longer a member", old->member.id);
         for (size_t link_index = 0; link_index < LINK_COUNT_MAX; link_index++)
             if (old->links[link_index] != NULL)
-                old->links[link_index]->abandoned = true;
+                outbound_abandon(old->links[link_index]);
     }
 
     free(balancer->peers);

@@ -2,7 +2,7 @@
  * Both sides of an offload.
  *
  *     the node that leaves                         every other
- *     refuses batches, states final positions -->  frees what lies beyond them, unmarked
+ *     refuses batches, sends final acks       -->  frees what lies beyond them, unmarked
  *     sends what it holds, by each strategy        once that is safe, says so
  *     is done when it is empty and all have   <--  SETTLED
  */
@@ -14,6 +14,7 @@ enum { MOVED_PER_TURN = 64 };
 
 /* ---- The others ---- */
 
+/* A final ack says that the peer has none of these and will take none, so they need no mark. */
 static void take_back(struct store *store, struct shelf *assigned) {
     struct shelf *unrouted = store_shelf(store, assigned->queue, &(struct shelf_key){.kind = SHELF_WAITING});
     if (unrouted == NULL)
@@ -24,11 +25,10 @@ static void take_back(struct store *store, struct shelf *assigned) {
 }
 
 static bool owes_nothing(const struct store *store, const char *peer_id) {
-    LIST_EACH (queue, &store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if (shelf->key.kind == SHELF_ASSIGNED && strcmp(shelf->key.node, peer_id) == 0 &&
-                (shelf->parcel_count > 0 || !store_is_safe(store, shelf->lsn)))
-                return false;
+    EACH_SHELF (shelf, store)
+        if (shelf->key.kind == SHELF_ASSIGNED && strcmp(shelf->key.node, peer_id) == 0 &&
+            (shelf->parcel_count > 0 || !store_is_safe(store, shelf->lsn)))
+            return false;
     return true;
 }
 
@@ -40,18 +40,17 @@ static void settle_with(struct store *store, struct peer *peer) {
             all_are_final = false;
             continue;
         }
-        for (struct stream_out *stream = outbound->streams;
-             stream < outbound->streams + outbound->stream_count; stream++)
-            if (stream->shelf != NULL && stream->shelf->parcel_count > 0)
-                take_back(store, stream->shelf);
+        EACH_SHELF (shelf, store)
+            if (shelf->user == outbound && shelf->parcel_count > 0)
+                take_back(store, shelf);
     }
-    if (all_are_final && !peer->links[0]->has_said_settled && owes_nothing(store, peer->member.id))
+    if (all_are_final && owes_nothing(store, peer->member.id))
         outbound_say_settled(peer->links[0]);
 }
 
 /* ---- The node that leaves ---- */
 
-/* Those that a consumer holds are passed over, until it commits or gives them back. */
+/* Parcels that a consumer holds are passed over, until it commits or gives them back. */
 static void give_up_queued(struct queue *queue) {
     struct store *store = queue->balancer->store;
     size_t moved_count = 0;
@@ -82,10 +81,9 @@ void offload_step(struct balancer *balancer) {
 }
 
 static bool has_received_from(const struct store *store, const char *peer_id) {
-    LIST_EACH (queue, &store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if (shelf->key.kind == SHELF_RECEIVED && strcmp(shelf->key.node, peer_id) == 0)
-                return true;
+    EACH_SHELF (shelf, store)
+        if (shelf->key.kind == SHELF_RECEIVED && strcmp(shelf->key.node, peer_id) == 0)
+            return true;
     return false;
 }
 
@@ -117,10 +115,9 @@ static void explain_shelf(const struct balancer *balancer, const struct shelf *s
 bool balancer_is_offloaded(const struct balancer *balancer, struct flowring_error *what_is_left) {
     const struct store *store = balancer->store;
     const struct shelf *fullest = NULL;
-    LIST_EACH (queue, &store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if (shelf->tally.count > (fullest != NULL ? fullest->tally.count : 0))
-                fullest = shelf;
+    EACH_SHELF (shelf, store)
+        if (shelf->tally.count > (fullest != NULL ? fullest->tally.count : 0))
+            fullest = shelf;
     if (fullest != NULL) {
         explain_shelf(balancer, fullest, what_is_left);
         return false;

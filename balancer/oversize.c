@@ -104,7 +104,7 @@ bool oversize_retry(struct queue *queue, struct shelf *aside) {
 /* The peer has dropped all that lies on the shelf, so none of it is in doubt. */
 void oversize_take_back(struct queue *queue, struct lane *lane) {
     struct store *store = queue->balancer->store;
-    struct stream_out *stream = lane_stream(queue, lane);
+    const struct stream_out *stream = lane_stream(queue, lane);
     struct parcel *first = stream != NULL && stream->ack.refused != 0 ? shelf_first(stream->shelf) : NULL;
     if (first == NULL || first->sequence != stream->ack.refused)
         return;

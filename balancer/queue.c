@@ -23,18 +23,18 @@ static void forget_route(struct queue *queue) {
 
 static void forget_lanes(struct queue *queue) {
     for (size_t i = 0; i < queue->lane_count; i++)
-        queue->lanes[i].waiting->lane = NULL;
+        shelf_detach(queue->balancer->store, queue->lanes[i].waiting);
     free(queue->lanes);
     queue->lanes = NULL;
     queue->lane_count = queue->node_count = 0;
-    queue->leaves_machine = queue->stored->has_lanes = false;
+    queue->leaves_machine = false;
     forget_route(queue);
 }
 
 void queue_init(struct queue *queue, struct balancer *balancer, struct store_queue *stored) {
     *queue = (struct queue){.balancer = balancer, .stored = stored, .behind_since_ns = NEVER};
-    ASSERT(store_give_stream(balancer->store, stored));
-    stored->holder = NULL;
+    bool has_stream = store_give_stream(balancer->store, stored);
+    ASSERT(has_stream);
     queue->unrouted = store_shelf(balancer->store, stored, &(struct shelf_key){.kind = SHELF_WAITING});
     if (queue->unrouted != NULL)
         queue->unrouted->pin_count++;
@@ -51,14 +51,13 @@ void queue_fini(struct queue *queue) {
 
 void queue_close(struct queue *queue) {
     queue_fini(queue);
-    queue->stored->limit = (struct tally){0, 0};
-    queue->stored->holder = &queue->stored;
+    store_queue_close(&queue->stored);
     runtime_wake(queue->balancer->store->runtime);
 }
 
 void queue_configure(struct queue *queue, const struct queue_config *config) {
     queue->config = *config;
-    queue->stored->limit = config->limit;
+    store_queue_open(queue->stored, config->limit);
     queue_lay_lanes(queue);
 }
 
@@ -91,7 +90,6 @@ void queue_lay_lanes(struct queue *queue) {
                                          balancer->peer_count * link_count * sizeof *queue->lanes)) == NULL)
         return;
 
-    queue->stored->has_lanes = true;
     for (uint32_t link_index = 0; link_index < link_count; link_index++) {
         queue->node_count = 0;
         for (struct peer *peer = balancer->peers; peer < balancer->peers + balancer->peer_count; peer++) {
@@ -103,7 +101,7 @@ void queue_lay_lanes(struct queue *queue) {
                 (struct lane){peer, link_index, .waiting = store_shelf(balancer->store, queue->stored, &key)};
             if (lane->waiting == NULL)
                 return;
-            lane->waiting->lane = lane;
+            shelf_attach(lane->waiting, lane);
             queue->lane_count++;
             queue->node_count++;
             queue->leaves_machine |= !peer->is_self && !address_is_loopback(&peer->member.address);
@@ -113,8 +111,7 @@ void queue_lay_lanes(struct queue *queue) {
 
 /* ---- The route ---- */
 
-/* With no other node to choose, a commit goes straight to the consumers and the queue's own limit gates it.
- */
+/* With no other node to choose, a commit goes straight to the consumers, within the queue's own limit. */
 static bool is_direct(const struct queue *queue) {
     return stays_here(queue) ||
            (queue->lanes != NULL && queue->node_count == 1 && queue->lanes[0].peer->is_self);
@@ -186,10 +183,10 @@ static bool is_ready(const struct queue *queue, const struct peer *peer) {
     return true;
 }
 
-/* It is up, as far as anyone knows, so its links are about to open. */
+/* A connected peer whose links have not failed is about to open them. */
 static bool is_about_to_be_ready(const struct queue *queue, const struct peer *peer) {
     return peer->member.state == FLOWRING_CONNECTED && !is_ready(queue, peer) &&
-           peer->links[0]->failure_count == 0;
+           !outbound_has_failed(peer->links[0]);
 }
 
 uint64_t queue_opening_count(const struct queue *queue) {
@@ -239,7 +236,7 @@ bool queue_is_ahead(const struct queue *queue) {
 uint64_t queue_in_doubt_count(const struct queue *queue) {
     uint64_t count = 0;
     LIST_EACH (shelf, &queue->stored->shelves, struct shelf, entry)
-        if (shelf->key.kind == SHELF_ASSIGNED && !shelf->connected)
+        if (shelf->key.kind == SHELF_ASSIGNED && shelf->user == NULL)
             count += shelf->tally.count;
     return count;
 }

@@ -17,13 +17,12 @@ static const char *reason_to_release(const struct queue *queue, const struct she
         return "is no longer a member";
 
     const struct outbound *outbound = peer->links[assigned->key.link_index % LINK_COUNT_MAX];
-    if (outbound != NULL && outbound->reachable &&
-        !id_equal(outbound->link->peer.store_id, assigned->key.tag))
+    if (outbound != NULL && outbound_leads_to_other(outbound, assigned->key.tag))
         return "has come back without its data";
 
     uint64_t timeout_ns = queue->config.in_doubt_timeout_ns;
-    if (timeout_ns < NEVER - assigned->disconnected_ns &&
-        runtime_reached(queue->balancer->store->runtime, assigned->disconnected_ns + timeout_ns))
+    if (timeout_ns < NEVER - assigned->detached_ns &&
+        runtime_reached(queue->balancer->store->runtime, assigned->detached_ns + timeout_ns))
         return "has been away for longer than in-doubt-timeout";
     return NULL;
 }
@@ -128,7 +127,7 @@ static void split(struct store *store, struct sorting sorting, struct parcel *pa
 static bool sort(struct store *store, struct sorting sorting, struct parcel *parcel) {
     struct buffer *batch = store_fetch(store, parcel->pieces[0]);
     store_read_ahead(store, parcel->pieces[0]);
-    if (batch == NULL || (parcel->count > 1 && !journal_has_room_to_copy(&store->journal, batch->size)))
+    if (batch == NULL || (parcel->count > 1 && !store_has_room(store, ROOM_FOR_COPY, batch->size)))
         return false;
 
     struct flowring_error error;

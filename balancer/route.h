@@ -3,7 +3,7 @@
 
 #include "balancer/strategy.h"
 #include "transport/base/checksum.h"
-#include "transport/store/store.h"
+#include "transport/store/room.h"
 
 enum { SLOT_COUNT = 4096 };
 

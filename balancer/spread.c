@@ -8,10 +8,10 @@ bool lay_out_in_turn(const struct queue *queue, struct route *route) {
     return true;
 }
 
-/* Lanes come and go as they fill, so the same index would keep passing over the same node. */
+/* A route's targets come and go as lanes fill, so the turn is kept as a lane and not as a target's index. */
 size_t queue_next_turn(const struct queue *queue, const struct route *route) {
     for (size_t turn = 0; turn < route->target_count; turn++) {
-        const struct lane *lane = route->targets[turn]->lane;
+        const struct lane *lane = shelf_lane(route->targets[turn]);
         if (lane != NULL && (size_t)(lane - queue->lanes) >= queue->put_turn)
             return turn;
     }
@@ -19,7 +19,7 @@ size_t queue_next_turn(const struct queue *queue, const struct route *route) {
 }
 
 void queue_pass_turn(struct queue *queue, const struct route *route, size_t turn) {
-    const struct lane *last = route->targets[(turn > 0 ? turn : route->target_count) - 1]->lane;
+    const struct lane *last = shelf_lane(route->targets[(turn > 0 ? turn : route->target_count) - 1]);
     if (last != NULL)
         queue->put_turn = (size_t)(last - queue->lanes) + 1;
 }

@@ -35,6 +35,7 @@ foreach(source ${sources})
         cmake_path(GET source STEM name)
         add_executable(fuzz-${name} ${source})
         target_link_libraries(fuzz-${name} PRIVATE fuzzed -fsanitize=fuzzer)
+        target_link_options(fuzz-${name} PRIVATE LINKER:--wrap=link_step)
     endif()
 endforeach()
 

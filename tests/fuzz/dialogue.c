@@ -99,13 +99,12 @@ void dialogue_add(struct encoder *seed, unsigned socket, unsigned kind, struct e
 
 void dialogue_add_greeting(struct encoder *seed, unsigned socket, enum link_purpose purpose, const char *id) {
     struct link_context context = {.runtime = world_begin(), .config = dialogue_config(purpose, id)};
-    struct link link;
     /* Dialling leaves the fields of its hello in the context. */
-    link_dial(&link, &context, &(struct address){.v4.sin_family = AF_INET},
-              socket == DIALLED_SOCKET ? "" : "self", 0);
+    struct link *link = link_dial(&context, &(struct address){.v4.sin_family = AF_INET},
+                                  socket == DIALLED_SOCKET ? "" : "self", 0);
     dialogue_add(seed, socket, FRAME_HELLO, &context.fields, flowring_text(""));
     dialogue_add(seed, socket, FRAME_PROOF, &context.fields, flowring_text(""));
-    link_fini(&link);
+    link_destroy(link);
     link_context_fini(&context);
     world_end();
 }

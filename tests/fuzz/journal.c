@@ -178,7 +178,7 @@ static void restart_from_checkpoint(void) {
     store_finish(&store);
     close_store();
     REQUIRE(open_store() == FLOWRING_OK);
-    REQUIRE(store.journal.gap_count == 0 &&
+    REQUIRE(store.journal.recovery.gap_count == 0 &&
             store_held(&store).count + store.runtime->counters.flowfiles_lost >= held_count &&
             store_held(&store).count <= held_count);
 }

@@ -65,10 +65,10 @@ bool fuzz_try(struct flowring_slice input) {
 
     bool is_taken = operations_replay(&store, decode_slice(&stretches));
     while (is_taken && stretches.left > 0) {
-        store.journal.gap_count++;
+        store.journal.recovery.gap_count++;
         is_taken = operations_replay(&store, decode_slice(&stretches));
     }
-    if (is_taken && store.journal.gap_count > 0)
+    if (is_taken && store.journal.recovery.gap_count > 0)
         salvage_finish(&store);
     transactions_drop_unprepared(&store);
     if (is_taken && is_whole(&store) && store.last_number <= STORE_NUMBER_MAX)

@@ -18,6 +18,7 @@ static struct world {
     size_t finished_count;
     struct io_request *accept;
     struct io_request *receives[SOCKET_COUNT];
+    struct link *links[SOCKET_COUNT]; /* That were last stepped while a receive began. */
     bool is_open[SOCKET_COUNT];
 } world;
 
@@ -171,9 +172,20 @@ void world_call(unsigned socket) {
     end_wait(&world.accept, FIRST_SOCKET_FD + socket);
 }
 
+extern __typeof__(link_step) real_link_step __asm__("__real_link_step");
+extern __typeof__(link_step) wrapped_link_step __asm__("__wrap_link_step");
+
+void wrapped_link_step(struct link *link) {
+    struct io_request *before[SOCKET_COUNT];
+    memcpy(before, world.receives, sizeof before);
+    real_link_step(link);
+    for (size_t socket = 0; socket < SOCKET_COUNT; socket++)
+        if (before[socket] == NULL && world.receives[socket] != NULL)
+            world.links[socket] = link;
+}
+
 struct link *world_listener_of(unsigned socket) {
-    struct io_request *receive = world.receives[socket];
-    return receive != NULL ? CONTAINER_OF(receive, struct link, connection.receive) : NULL;
+    return world.receives[socket] != NULL ? world.links[socket] : NULL;
 }
 
 size_t world_deliver(unsigned socket, struct flowring_slice bytes) {

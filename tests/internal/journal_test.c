@@ -235,7 +235,6 @@ Test(journal, any_one_wrong_byte_in_a_synced_record_is_put_right) {
 
     for (size_t offset = 0; offset < end; offset++) {
         size_t size;
-        size_t damage_count;
         append_safely(1, 0);
         journal_close(&journal);
         char *bytes = file_read(path, &size);
@@ -245,8 +244,9 @@ Test(journal, any_one_wrong_byte_in_a_synced_record_is_put_right) {
 
         open_journal(DURABILITY_SYNC);
         cr_assert_eq(count, 2 + offset);
-        const struct damage *damage = journal_damage(&journal, &damage_count);
-        cr_assert(damage_count == 1 && damage->kind == DAMAGE_BYTE && damage->offset == offset);
+        const struct damage *damage = journal.recovery.damage.items;
+        cr_assert(journal.recovery.damage.count == 1 && damage->kind == DAMAGE_BYTE &&
+                  damage->offset == offset);
         cr_assert_eq(file_read(path, NULL)[offset], right);
     }
 }

@@ -237,7 +237,7 @@ static void check_part(struct sender *sender, const struct parcel *part, const s
         if (index < lowest || is_found[index] || !id_equal(item.id, original.id) ||
             !slice_equal(item.common, original.common) ||
             !slice_equal(item.attributes, original.attributes) ||
-            part->shelf != (wanted->lane->peer->is_self ? sender->queue.stored->queued : wanted))
+            part->shelf != (shelf_lane(wanted)->peer->is_self ? sender->queue.stored->queued : wanted))
             cr_assert_fail("flowfile %u was repeated, changed, or put in the wrong place", index);
         is_found[index] = true;
     }

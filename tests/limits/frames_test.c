@@ -4,6 +4,7 @@
 #include "transport/base/checksum.h"
 #include "transport/batch/builder.h"
 #include "transport/link/link.h"
+#include "transport/stream/ack.h"
 
 /* Of a batch with one flowfile of a few megabytes: its id, no common attributes, and the content's tag. */
 enum { ONE_FLOWFILE_OVERHEAD_BYTES = 17 + 1 + 4 };

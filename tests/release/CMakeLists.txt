@@ -6,7 +6,7 @@ target_link_libraries(later-changes PRIVATE flowring-objects flowring-warnings)
 set(objects $<TARGET_OBJECTS:later-changes>
             "$<FILTER:$<TARGET_OBJECTS:flowring-objects>,EXCLUDE,/link/version\\.c>")
 add_custom_command(OUTPUT later.o
-    COMMAND ${CMAKE_LINKER} -r -o later.o --wrap=connection_write --wrap=message_send "${objects}"
+    COMMAND ${CMAKE_LINKER} -r -o later.o --wrap=frame_write --wrap=message_send "${objects}"
     COMMAND ${CMAKE_OBJCOPY} --localize-hidden later.o
     DEPENDS later-changes flowring-objects ${objects}
     COMMAND_EXPAND_LISTS VERBATIM)

@@ -8,8 +8,8 @@
 
 #define NEWS "a field from a later release"
 
-extern __typeof__(connection_write) real_write __asm__("__real_connection_write");
-extern __typeof__(connection_write) wrapped_write __asm__("__wrap_connection_write");
+extern __typeof__(frame_write) real_write __asm__("__real_frame_write");
+extern __typeof__(frame_write) wrapped_write __asm__("__wrap_frame_write");
 extern __typeof__(message_send) real_send __asm__("__real_message_send");
 extern __typeof__(message_send) wrapped_send __asm__("__wrap_message_send");
 
@@ -21,24 +21,26 @@ struct version_range protocol_versions(void) {
     return (struct version_range){min, strtoull(text, NULL, 10)};
 }
 
-static struct encoder copy_of(const struct encoder *fields, bool grows) {
-    struct encoder copy = {.failed = fields->failed};
-    encode_raw(&copy, fields->data, fields->size);
+static struct encoder copy_of(struct flowring_slice fields, bool grows) {
+    struct encoder copy = {0};
+    encode_raw(&copy, fields.data, fields.size);
     if (grows)
         encode_name(&copy, NEWS);
     return copy;
 }
 
 /* The hello is in the proofs' transcript by now, so it is too late to change that one. */
-void wrapped_write(struct connection *connection, enum frame_type type, const struct encoder *fields,
-                   struct buffer *batch) {
+void wrapped_write(struct gather *out, enum frame_type type, struct flowring_slice fields,
+                   struct buffer *payload) {
     struct encoder longer = copy_of(fields, type != FRAME_HELLO);
-    real_write(connection, type, &longer, batch);
+    out->failed |= longer.failed;
+    real_write(out, type, encoder_slice(&longer), payload);
     encoder_fini(&longer);
 }
 
 void wrapped_send(struct link *link, enum message_kind kind, const struct encoder *body) {
-    struct encoder longer = copy_of(body, kind != MESSAGE_PROPOSAL);
+    struct encoder longer = copy_of(encoder_slice(body), kind != MESSAGE_PROPOSAL);
+    longer.failed |= body->failed;
     real_send(link, MESSAGE_KIND_MAX + 1, &longer);
     real_send(link, kind, &longer);
     encoder_fini(&longer);

@@ -14,7 +14,7 @@ static void add_record(struct journal *journal, struct buffer *batch, const stru
     struct segment *segment = journal->current;
     struct record record = {.operations = encoder_slice(operations),
                             .synced = (uint32_t)segment->synced,
-                            .has_spare = journal->named > segment->number};
+                            .has_spare = journal->writer.named > segment->number};
     if (batch != NULL)
         record.batch = buffer_slice(batch);
     struct record_header header = record_header_of(
@@ -51,21 +51,22 @@ void append_roll(struct journal *journal, bool with_checkpoint) {
     journal->spare = NULL;
     list_append(&journal->segments, &segment->entry);
     journal->segment_count++;
-    journal->untidy = true;
+    journal->space.untidy = true;
     journal->appended++;
 
     /* On a full disk every older segment must be free to go, and that takes a checkpoint. */
     bool is_last = space_make_spare(journal) < 0;
-    uint64_t bytes_since = (segment->number - journal->checkpoint_number) * journal->config.segment_bytes;
+    uint64_t bytes_since =
+        (segment->number - journal->checkpoint.segment_number) * journal->config.segment_bytes;
     preamble.has_checkpoint =
-        with_checkpoint || is_last || bytes_since >= CHECKPOINT_SHARE * journal->checkpoint_bytes;
+        with_checkpoint || is_last || bytes_since >= CHECKPOINT_SHARE * journal->checkpoint.bytes;
 
     struct encoder operations = {0};
     preamble_encode(&operations, &preamble);
     if (preamble.has_checkpoint) {
         journal->owner.checkpoint(journal->owner.context, &operations);
-        journal->checkpoint_number = segment->number;
-        journal->checkpoint_lsn = journal->appended;
+        journal->checkpoint.segment_number = segment->number;
+        journal->checkpoint.lsn = journal->appended;
     }
     add_record(journal, NULL, &operations);
     encoder_fini(&operations);
@@ -75,7 +76,7 @@ void append_roll(struct journal *journal, bool with_checkpoint) {
 static void begin_record(struct journal *journal, size_t expected_bytes) {
     append_close_record(journal);
     uint64_t end = journal->current->end + sizeof(struct record_header) + expected_bytes;
-    if (journal->spare != NULL && end > journal->config.segment_bytes + journal->checkpoint_bytes)
+    if (journal->spare != NULL && end > journal->config.segment_bytes + journal->checkpoint.bytes)
         append_roll(journal, false);
 }
 

@@ -95,7 +95,7 @@ const char *custody_watch(struct journal *journal, const struct segment *segment
 void custody_patrol(struct journal *journal) {
     struct custody *custody = &journal->custody;
     struct runtime *runtime = journal->runtime;
-    if (journal->write.pending)
+    if (journal->writer.request.pending)
         custody->patrol_ns = runtime->now_ns + PATROL_NS;
     if (custody->patrol.pending || !runtime_reached(runtime, custody->patrol_ns))
         return;
@@ -106,7 +106,7 @@ void custody_patrol(struct journal *journal) {
 /* ---- Losing it. These block, since the node is about to stop. ---- */
 
 static int copy_segment(struct journal *journal, int to) {
-    const struct segment *segment = journal->writing;
+    const struct segment *segment = journal->writer.segment;
     struct io *io = journal->runtime->io;
     uint64_t end = journal_is_synced(journal) ? io_block_ceiling(segment->written) : segment->written;
     uint8_t *bytes = pages_allocate(MIB);
@@ -127,15 +127,15 @@ static int rescue(struct journal *journal, int directory) {
     int result = fd < 0 ? fd : copy_segment(journal, fd);
     io_close(io, &fd);
     if (result >= 0)
-        result =
-            io->system->rename(io, directory, RESCUE_DRAFT_NAME, segment_name(journal->writing->number).text);
+        result = io->system->rename(io, directory, RESCUE_DRAFT_NAME,
+                                    segment_name(journal->writer.segment->number).text);
     if (result < 0) /* If it stays, it is only in the way. */
         (void)io->system->remove(io, directory, RESCUE_DRAFT_NAME);
     return result < 0 ? result : identity_write(journal, directory);
 }
 
 static void rescue_in_place(struct journal *journal, struct flowring_error *verdict) {
-    struct file_name name = segment_name(journal->writing->number);
+    struct file_name name = segment_name(journal->writer.segment->number);
     int result = rescue(journal, journal->directory);
     if (result < 0)
         error_write_system(verdict, -result,
@@ -178,8 +178,8 @@ static void rescue_beside(struct journal *journal, struct flowring_error *verdic
 void custody_judge(struct journal *journal) {
     struct io *io = journal->runtime->io;
     struct flowring_error verdict;
-    (void)io_await(io, &journal->write);
-    const struct segment *segment = journal->writing;
+    (void)io_await(io, &journal->writer.request);
+    const struct segment *segment = journal->writer.segment;
     bool has_name = segment == NULL || io->system->is_at(io, segment->fd, journal->directory,
                                                          segment_name(segment->number).text);
     bool is_in_place = directory_is_in_place(journal);

@@ -60,12 +60,10 @@ void damage_describe(const struct damage *damage, const char *directory, struct 
 }
 
 struct damage *journal_note_damage(struct journal *journal, const struct damage *damage) {
-    struct damage *noted = (void *)encoder_extend(&journal->damage, sizeof *noted);
-    if (noted == NULL) {
+    if (!ARRAY_APPEND(&journal->recovery.damage, *damage)) {
         runtime_fail_no_memory(journal->runtime);
         return NULL;
     }
-    *noted = *damage;
-    journal->gap_count += damage->lost_operations;
-    return noted;
+    journal->recovery.gap_count += damage->lost_operations;
+    return ARRAY_LAST(&journal->recovery.damage);
 }

@@ -49,11 +49,9 @@ enum flowring_status journal_read_batch(struct journal *journal, const struct ex
         return file_refused(journal, result, name.text, error);
 
     /* Until the journal resumes, the disk still has the bytes that reading it put right. */
-    size_t count;
-    const struct damage *found = journal_damage(journal, &count);
-    for (size_t i = 0; i < count; i++)
-        if (found[i].kind == DAMAGE_BYTE && found[i].segment_number == extent->segment_number &&
-            found[i].offset - extent->offset < bytes->size)
-            bytes->data[found[i].offset - extent->offset] = found[i].right_value;
+    ARRAY_EACH (found, &journal->recovery.damage)
+        if (found->kind == DAMAGE_BYTE && found->segment_number == extent->segment_number &&
+            found->offset - extent->offset < bytes->size)
+            bytes->data[found->offset - extent->offset] = found->right_value;
     return FLOWRING_OK;
 }

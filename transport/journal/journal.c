@@ -69,7 +69,7 @@ enum flowring_status journal_flush(struct journal *journal, struct flowring_erro
             custody_judge(journal);
         if (runtime->failure != FLOWRING_OK)
             break;
-        int result = journal->write_refused ? -ENOSPC : runtime->io->wait(runtime->io, NEVER);
+        int result = journal->writer.is_refused ? -ENOSPC : runtime->io->wait(runtime->io, NEVER);
         if (result < 0)
             return FAIL_SYSTEM(error, -result, "cannot write the journal in %s", journal->config.directory);
         runtime->io->complete(runtime->io);
@@ -94,8 +94,8 @@ enum flowring_status journal_sync(struct journal *journal, struct flowring_error
 
 void journal_close(struct journal *journal) {
     struct io *io = journal->runtime->io;
-    (void)io_await(io, &journal->write);
-    (void)io_await(io, &journal->directory_sync);
+    (void)io_await(io, &journal->writer.request);
+    (void)io_await(io, &journal->writer.directory_sync);
     (void)io_await(io, &journal->custody.patrol);
     watermark_fini(journal);
 
@@ -103,10 +103,10 @@ void journal_close(struct journal *journal) {
         segment_destroy(journal, segment);
     if (journal->spare != NULL)
         segment_destroy(journal, journal->spare);
-    free(journal->stage);
+    free(journal->writer.stage);
     buffer_release(journal->open_batch);
     encoder_fini(&journal->open_operations);
-    encoder_fini(&journal->replayed);
-    encoder_fini(&journal->damage);
+    encoder_fini(&journal->recovery.replayed);
+    ARRAY_FINI(&journal->recovery.damage);
     custody_fini(journal);
 }

@@ -7,16 +7,10 @@
  *
  * Appending only queues bytes. Each turn writes and syncs all that is queued, as one group. A segment
  * goes once a later checkpoint is safe and none of its batches is wanted.
- *
- * As the disk fills, whatever only adds to it stops first, so that what frees it can go on:
- *
- *     room for 3 more segments, beyond the spare    sources put
- *     room for 1                                    links deliver
- *     the spare alone                               consumers put what they made of a take
- *     not even that                                 acknowledgements alone, which reuse two segments in turn
  */
 #pragma once
 
+#include "transport/base/array.h"
 #include "transport/base/codec.h"
 #include "transport/base/gather.h"
 #include "transport/base/list.h"
@@ -40,7 +34,7 @@ struct segment {
     uint64_t written;
     uint64_t synced;
     uint64_t used;          /* The file's blocks up to here have been written before, so they sync faster. */
-    uint64_t lsn;           /* The journal's, at `end`. */
+    uint64_t lsn;           /* At `end`. */
     uint64_t file_bytes;    /* 0 if it is inherited, or a spare that has given up its room. */
     uint64_t widened_bytes; /* For a spare: the largest oversized batch that it has room for. */
 
@@ -80,10 +74,55 @@ struct journal_config {
     uint64_t segment_bytes;
 };
 
-/* An offset in the segment being written, and the position that holds once it is reached. */
+/* An offset in the segment being written, and the LSN that is durable once it is reached. */
 struct journal_mark {
     uint64_t offset;
     uint64_t lsn;
+};
+
+/* See write.c. */
+struct journal_writer {
+    struct segment *segment; /* The oldest that is not finished. */
+    struct io_request request;
+    struct iovec vectors[JOURNAL_VECTOR_COUNT];
+    struct journal_mark goal;
+    bool is_refused; /* For lack of space. */
+    uint64_t retry_ns;
+
+    uint8_t *stage; /* In sync mode. Between writes it starts with the last block, if that is not full. */
+    size_t stage_capacity;
+    size_t staged_bytes; /* That are new. */
+    uint64_t synced_ns;  /* When the last sync completed. */
+    uint64_t vouched;    /* The LSN of the last record that only says what is synced. */
+
+    struct io_request directory_sync;
+    uint64_t named_goal, named; /* Segment numbers whose directory entries are being synced, and are. */
+};
+
+/* See space.c. */
+struct journal_space {
+    uint64_t headroom_count; /* Segments that could be had beyond the spare. */
+    uint64_t capacity;       /* The most that the journal could hold, beside what else is on the disk, */
+    uint64_t capacity_max;   /* and the highest that this has been. */
+    uint64_t measured_ns;
+    bool untidy; /* Some segment may have become free. */
+
+    uint64_t moved_ns; /* When `live_bytes` last differed from this. */
+    uint64_t moved_live_bytes;
+    uint64_t tight_ns; /* When it last was. */
+    bool reported_full;
+
+    bool widening_refused;
+    bool copies_on_write; /* As far as it can tell: a write was refused although its room was allocated. */
+    uint64_t spare_retry_ns;
+};
+
+/* See recover.c. */
+struct journal_recovery {
+    struct encoder replayed;     /* The bytes of the current segment, from reading until resuming. */
+    ARRAY(struct damage) damage; /* What was found before it resumed. */
+    uint64_t gap_count;          /* How much of that took operations with it. */
+    uint64_t damaged_number;     /* The newest segment in which any was found since. */
 };
 
 struct journal {
@@ -91,61 +130,36 @@ struct journal {
     struct journal_config config;
     struct journal_owner owner;
     int directory;
-    struct custody custody;
-    struct watermark watermark;
     struct flowring_id directory_id; /* In the identity file, and in every checksum. */
     struct flowring_id store_id;     /* What others know it by. After a gap it is a new store to them. */
     char node_id[NAME_SIZE];
 
-    struct encoder replayed; /* The bytes of `current`, from reading until resuming. */
-    struct encoder damage;   /* Of struct damage: what was found before it resumed. */
-    uint64_t gap_count;      /* How much of that took operations with it. */
-    uint64_t damaged_number; /* The newest segment in which any was found since. */
-
-    /* Positions count appends. Whatever depends on one waits until `durable` has reached it. */
+    /* A log sequence number (LSN) counts appends. Whatever depends on one waits until `durable` reaches it.
+     */
     uint64_t appended;
     uint64_t durable;
     uint64_t unwritten_bytes;
-
     struct buffer *open_batch; /* The record that is still growing. */
     struct encoder open_operations;
 
     struct list segments; /* Oldest first, ending with `current`. */
     struct segment *current;
     struct segment *spare;
-    struct segment *writing; /* The oldest that is not finished. */
     struct segment *adopter; /* Of the last extent. The next is usually near. */
     uint64_t segment_count;
     uint64_t live_bytes;
 
-    uint64_t checkpoint_number; /* The newest segment that starts with one, */
-    uint64_t checkpoint_lsn;    /* and the position that covers it. */
-    uint64_t checkpoint_bytes;  /* The owner's estimate of the next. */
+    struct {
+        uint64_t segment_number; /* The newest that starts with one, */
+        uint64_t lsn;            /* and what covers it. */
+        uint64_t bytes;          /* The owner's estimate of the next. */
+    } checkpoint;
 
-    struct io_request write, directory_sync;
-    struct iovec vectors[JOURNAL_VECTOR_COUNT];
-    uint8_t *stage; /* In sync mode. Between writes it starts with the last block, if that is not full. */
-    size_t stage_capacity;
-    size_t staged_bytes; /* That are new. */
-    struct journal_mark write_goal;
-    uint64_t named_goal, named; /* Segment numbers whose directory entries are being synced, and are. */
-    uint64_t synced_ns;         /* When the last sync completed. */
-    uint64_t vouched;           /* The position of the last record that only says what is synced. */
-    bool write_refused;         /* For lack of space. */
-    uint64_t write_retry_ns;
-
-    uint64_t headroom_count; /* Segments that could be had beyond the spare. */
-    uint64_t capacity;       /* The most that it could hold, beside what else is on the disk, */
-    uint64_t capacity_max;   /* and the highest that this has been. */
-    uint64_t measured_ns;
-    uint64_t moved_ns;
-    uint64_t moved_live_bytes;
-    bool untidy; /* Some segment may have become free. */
-    bool reported_full;
-    uint64_t tight_ns; /* When it last was. */
-    bool widening_refused;
-    bool copies_on_write; /* As far as it can tell: a write was refused although its room was allocated. */
-    uint64_t spare_retry_ns;
+    struct journal_writer writer;
+    struct journal_space space;
+    struct journal_recovery recovery;
+    struct custody custody;
+    struct watermark watermark;
 };
 
 /*
@@ -194,13 +208,14 @@ static inline bool journal_is_synced(const struct journal *journal) {
 }
 
 static inline bool journal_can_roll(const struct journal *journal) {
-    return journal_is_in_memory(journal) || (journal->spare != NULL && !journal->write_refused);
+    return journal_is_in_memory(journal) || (journal->spare != NULL && !journal->writer.is_refused);
 }
 
-/* Holding back is of use only if there is something to free. */
+/* Whether fewer segments could be had. A nearly empty journal lacks none, since waiting would free nothing.
+ */
 static inline bool journal_lacks(const struct journal *journal, uint64_t headroom_count) {
-    return !journal_is_in_memory(journal) && (!journal_can_roll(journal) || journal->widening_refused ||
-                                              (journal->headroom_count < headroom_count &&
+    return !journal_is_in_memory(journal) && (!journal_can_roll(journal) || journal->space.widening_refused ||
+                                              (journal->space.headroom_count < headroom_count &&
                                                journal->live_bytes >= journal->config.segment_bytes / 2));
 }
 
@@ -212,69 +227,21 @@ static inline bool journal_is_full(const struct journal *journal) {
     return journal_lacks(journal, 1);
 }
 
-/* Whether other files have taken much of the room that it once had. They may give that back. */
-static inline bool journal_is_squeezed(const struct journal *journal) {
-    return journal->capacity < journal->capacity_max - journal->capacity_max / 4;
-}
-
-/* For how long no batch has come or gone, and no segment has been about to go. */
-static inline uint64_t journal_still_ns(const struct journal *journal) {
-    bool is_moving = journal->untidy || journal->live_bytes != journal->moved_live_bytes;
-    return is_moving ? 0 : journal->runtime->now_ns - journal->moved_ns;
-}
-
-/* Roughly how many more bytes of batches it can hold. */
-static inline uint64_t journal_room(const struct journal *journal) {
-    return journal_is_in_memory(journal) ? UINT64_MAX
-                                         : journal->capacity - MIN(journal->capacity, journal->live_bytes);
-}
-
 /* Has the disk measured again soon, since nothing tells us when another program frees space. */
 void journal_watch_room(struct journal *journal);
-
-static inline uint64_t journal_unwritten_bytes_max(const struct journal *journal) {
-    return MIN(8 * MIB, journal->config.segment_bytes / 2);
-}
-
-static inline bool journal_keeps_up(const struct journal *journal) {
-    return journal->unwritten_bytes < journal_unwritten_bytes_max(journal);
-}
-
-/* Whether to append more batches now. If not, the disk is full or behind. */
-static inline bool journal_accepts(const struct journal *journal) {
-    return !journal_is_full(journal) && journal_keeps_up(journal);
-}
 
 /* A spare has room for any batch up to half a segment. Larger ones occur only where segments are small. */
 static inline bool journal_is_oversized(const struct journal *journal, size_t bytes) {
     return !journal_is_in_memory(journal) && bytes > journal->config.segment_bytes / 2;
 }
 
-/* Like journal_accepts(), for a batch of that size. It allocates the room for an oversized one. */
-bool journal_makes_room(struct journal *journal, size_t bytes);
-
-/* Whether the disk is about to hold producers up. */
-static inline bool journal_is_behind(const struct journal *journal) {
-    return journal->unwritten_bytes >= journal_unwritten_bytes_max(journal) / 8 * 7;
-}
-
-/* Whether a batch that cannot wait still leaves half of the last segment for acknowledgements. */
-static inline bool journal_fits(const struct journal *journal, size_t bytes) {
-    return journal_can_roll(journal) ||
-           (!journal->write_refused && journal->current->end + bytes <= journal->config.segment_bytes / 2);
-}
-
-/* For a copy that replaces its original. On a full disk, that may be the only way for it to leave. */
-static inline bool journal_has_room_to_copy(struct journal *journal, size_t bytes) {
-    if (journal_is_oversized(journal, bytes))
-        return journal_makes_room(journal, bytes);
-    return journal_keeps_up(journal) && journal_fits(journal, bytes);
-}
+/* Allocates the room for an oversized batch, unless the disk is full. */
+bool journal_widen(struct journal *journal, size_t bytes);
 
 /* Whether there is something to write, and no completion on its way that would start the write. */
 static inline bool journal_wants_step(const struct journal *journal) {
-    return journal->durable < journal->appended && !journal->write.pending && !journal->write_refused &&
-           !journal->directory_sync.pending;
+    return journal->durable < journal->appended && !journal->writer.request.pending &&
+           !journal->writer.is_refused && !journal->writer.directory_sync.pending;
 }
 
 /* Keeps the batch at `location` until it is released. If that segment is gone, the extent has none. */
@@ -292,13 +259,8 @@ struct segment *journal_find_sparse(const struct journal *journal);
 
 /* ---- Damage ---- */
 
-/* Both results last until the next is noted. NULL is for lack of memory. */
+/* The result lasts until the next is noted. NULL is for lack of memory. */
 struct damage *journal_note_damage(struct journal *journal, const struct damage *damage);
-
-static inline struct damage *journal_damage(const struct journal *journal, size_t *count) {
-    *count = journal->damage.size / sizeof(struct damage);
-    return (void *)journal->damage.data;
-}
 
 /* Blocks. The bytes are not checked, and are fewer if the file is short. */
 enum flowring_status journal_read_batch(struct journal *journal, const struct extent *extent,

@@ -169,7 +169,7 @@ static enum flowring_status survey(struct recovery *recovery, struct segment **f
         if (!parse_preamble(recovery, &start, &preamble))
             continue;
         if (preamble.has_checkpoint) {
-            journal->checkpoint_number = segment->number;
+            journal->checkpoint.segment_number = segment->number;
             return FLOWRING_OK;
         }
         if (previous != NULL && previous->number == segment->number - 1)
@@ -294,7 +294,7 @@ static enum flowring_status replay_segment(struct recovery *recovery, struct seg
 
 static enum flowring_status replay(struct recovery *recovery, struct segment *segment) {
     struct journal *journal = recovery->journal;
-    if (journal->checkpoint_number == 0 && segment->number > 1)
+    if (journal->checkpoint.segment_number == 0 && segment->number > 1)
         note_missing(recovery, segment->number - 1);
     for (;;) {
         enum flowring_status status = replay_segment(recovery, segment);
@@ -312,8 +312,8 @@ static enum flowring_status replay(struct recovery *recovery, struct segment *se
 }
 
 static bool is_noted_missing(const struct journal *journal, uint64_t number) {
-    size_t count;
-    const struct damage *found = journal_damage(journal, &count);
+    size_t count = journal->recovery.damage.count;
+    const struct damage *found = journal->recovery.damage.items;
     return count > 0 && found[count - 1].kind == DAMAGE_MISSING && found[count - 1].segment_number >= number;
 }
 
@@ -367,7 +367,7 @@ enum flowring_status recover(struct journal *journal, struct flowring_error *err
     struct recovery recovery = {.journal = journal, .error = error};
     enum flowring_status status = read_back(&recovery);
     encoder_fini(&recovery.numbers);
-    journal->replayed = recovery.bytes;
+    journal->recovery.replayed = recovery.bytes;
     LIST_EACH (segment, &journal->segments, struct segment, entry)
         segment->end = segment->written;
     return status == FLOWRING_OK ? runtime_check(journal->runtime, error) : status;

@@ -57,8 +57,8 @@ static enum flowring_status restore(struct journal *journal, const struct damage
 
 static enum flowring_status treat_damage(struct journal *journal, struct flowring_error *error) {
     enum flowring_status status = FLOWRING_OK;
-    size_t count;
-    struct damage *found = journal_damage(journal, &count);
+    size_t count = journal->recovery.damage.count;
+    struct damage *found = journal->recovery.damage.items;
     for (size_t i = 0; i < count && status == FLOWRING_OK; i++)
         status = set_aside(journal, &found[i], error);
     if (count > 0 && status == FLOWRING_OK)
@@ -70,10 +70,8 @@ static enum flowring_status treat_damage(struct journal *journal, struct flowrin
 
 /* What is restored in place needs none. */
 static bool needs_checkpoint(const struct journal *journal) {
-    size_t count;
-    const struct damage *found = journal_damage(journal, &count);
-    for (size_t i = 0; i < count; i++)
-        if (found[i].kind != DAMAGE_IDENTITY && found[i].kind != DAMAGE_BYTE)
+    ARRAY_EACH (found, &journal->recovery.damage)
+        if (found->kind != DAMAGE_IDENTITY && found->kind != DAMAGE_BYTE)
             return true;
     return journal->current == NULL;
 }
@@ -85,7 +83,7 @@ static int rewrite_unsynced(struct journal *journal, const struct segment *segme
     uint64_t start = MIN(segment->synced, segment->end);
     if (!journal_is_synced(journal))
         return 0;
-    return io_write_all(journal->runtime->io, segment->fd, journal->replayed.data + start,
+    return io_write_all(journal->runtime->io, segment->fd, journal->recovery.replayed.data + start,
                         segment->end - start, start);
 }
 
@@ -101,12 +99,13 @@ static enum flowring_status reopen_current(struct journal *journal, struct flowr
     int result = segment->fd = io->system->open(io, journal->directory, name.text, false);
     if (result >= 0)
         result = rewrite_unsynced(journal, segment);
-    for (; result >= 0 && record_search(encoder_slice(&journal->replayed), &place, &record); place.offset++)
+    for (; result >= 0 && record_search(encoder_slice(&journal->recovery.replayed), &place, &record);
+         place.offset++)
         result = io_write_all(io, segment->fd, &no_magic, sizeof no_magic, place.offset);
     if (result >= 0)
         result = io_sync(io, segment->fd);
     segment->synced = segment->end;
-    write_begin(journal, segment, journal->replayed.data);
+    write_begin(journal, segment, journal->recovery.replayed.data);
     watermark_raise(journal, segment);
     return result < 0 ? file_refused(journal, result, name.text, error) : FLOWRING_OK;
 }
@@ -128,7 +127,7 @@ static enum flowring_status remove_spares(struct journal *journal, struct flowri
 
 static enum flowring_status find_footing(struct journal *journal, struct flowring_error *error) {
     /* After a gap no file is appended to or removed, since they are the evidence of it. */
-    if (journal->gap_count > 0) {
+    if (journal->recovery.gap_count > 0) {
         journal->current = LIST_LAST(&journal->segments, struct segment, entry);
         return journal_draw_store_id(journal, error);
     }
@@ -157,7 +156,7 @@ static enum flowring_status renew_watermark(struct journal *journal, struct flow
 /* At once, so that every record of this run can say that the spare is there. */
 static enum flowring_status name_spare(struct journal *journal, struct flowring_error *error) {
     if (journal->spare != NULL)
-        journal->named = journal->spare->number;
+        journal->writer.named = journal->spare->number;
     return sync_directory(journal, error);
 }
 
@@ -169,7 +168,7 @@ enum flowring_status journal_resume(struct journal *journal, struct flowring_err
         (status = treat_damage(journal, error)) != FLOWRING_OK ||
         (status = find_footing(journal, error)) != FLOWRING_OK)
         return status;
-    encoder_fini(&journal->replayed);
+    encoder_fini(&journal->recovery.replayed);
 
     bool is_new = journal->current == NULL;
     bool must_roll = needs_checkpoint(journal);
@@ -182,9 +181,9 @@ enum flowring_status journal_resume(struct journal *journal, struct flowring_err
     }
     if (status != FLOWRING_OK)
         return status;
-    if (journal->writing == NULL && journal->current != NULL)
+    if (journal->writer.segment == NULL && journal->current != NULL)
         write_begin(journal, journal->current, NULL);
-    journal->untidy = true;
+    journal->space.untidy = true;
 
     if (journal->runtime->failure != FLOWRING_OK)
         return runtime_check(journal->runtime, error);

@@ -47,8 +47,8 @@ static bool is_vacant(const struct segment *segment) {
 }
 
 static bool is_free(const struct journal *journal, const struct segment *segment) {
-    return is_vacant(segment) && segment->number < journal->checkpoint_number && segment->fd < 0 &&
-           journal->durable >= MAX(segment->vacated_lsn, journal->checkpoint_lsn);
+    return is_vacant(segment) && segment->number < journal->checkpoint.segment_number && segment->fd < 0 &&
+           journal->durable >= MAX(segment->vacated_lsn, journal->checkpoint.lsn);
 }
 
 /*
@@ -56,7 +56,7 @@ static bool is_free(const struct journal *journal, const struct segment *segment
  * records would pass for new ones if it got that name again. And under copy-on-write, old blocks are no room.
  */
 static bool must_be_emptied(const struct journal *journal, const struct segment *segment) {
-    return (segment->is_inherited && !journal_is_synced(journal)) || journal->copies_on_write;
+    return (segment->is_inherited && !journal_is_synced(journal)) || journal->space.copies_on_write;
 }
 
 static int open_spare_file(struct journal *journal, struct segment *spare, const char *name) {
@@ -76,14 +76,14 @@ static int open_spare_file(struct journal *journal, struct segment *spare, const
 }
 
 static uint64_t allocation_bytes(const struct journal *journal) {
-    return io_block_ceiling(journal->config.segment_bytes + journal->checkpoint_bytes);
+    return io_block_ceiling(journal->config.segment_bytes + journal->checkpoint.bytes);
 }
 
 static void note_refusal(struct journal *journal, int result, uint64_t segment_number) {
     struct io *io = journal->runtime->io;
     if (result != -ENOSPC && result != -EDQUOT)
         journal_fail(journal, result, "create", segment_number);
-    journal->spare_retry_ns = io->system->now_ns(io) + SPACE_RETRY_NS;
+    journal->space.spare_retry_ns = io->system->now_ns(io) + SPACE_RETRY_NS;
 }
 
 /* A file that is reused may be larger already. */
@@ -128,10 +128,10 @@ static int widen_spare(struct journal *journal, size_t bytes) {
 }
 
 /* A write that the disk refused would hold up the acknowledgements behind it, which are what frees space. */
-bool journal_makes_room(struct journal *journal, size_t bytes) {
-    if (!journal_accepts(journal))
+bool journal_widen(struct journal *journal, size_t bytes) {
+    if (journal_is_full(journal))
         return false;
-    if (!journal_is_oversized(journal, bytes) || bytes <= journal->spare->widened_bytes)
+    if (bytes <= journal->spare->widened_bytes)
         return true;
 
     int result = widen_spare(journal, bytes);
@@ -140,7 +140,7 @@ bool journal_makes_room(struct journal *journal, size_t bytes) {
         return true;
     }
     note_refusal(journal, result, journal->spare->number);
-    journal->widening_refused = true;
+    journal->space.widening_refused = true;
     runtime_wake(journal->runtime);
     return false;
 }
@@ -157,22 +157,22 @@ static void measure(struct journal *journal, unsigned kept_count) {
     uint64_t bytes = free_bytes >= 0 ? (uint64_t)free_bytes : INT64_MAX; /* Without it, the spare must do. */
     bool owes_spare = journal->spare != NULL && journal->spare->file_bytes == 0;
     bytes -= MIN(bytes, owes_spare ? allocation_bytes(journal) : 0);
-    journal->headroom_count = bytes / allocation_bytes(journal) + kept_count;
+    journal->space.headroom_count = bytes / allocation_bytes(journal) + kept_count;
     LIST_EACH (segment, &journal->segments, struct segment, entry)
         bytes += disk_bytes(journal, segment);
     bytes += journal->spare != NULL ? disk_bytes(journal, journal->spare) : 0;
-    journal->capacity =
+    journal->space.capacity =
         MAX(bytes - MIN(bytes, 2 * allocation_bytes(journal)), journal->config.segment_bytes / 2);
-    journal->capacity_max = MAX(journal->capacity_max, journal->capacity);
-    journal->measured_ns = journal->runtime->now_ns;
+    journal->space.capacity_max = MAX(journal->space.capacity_max, journal->space.capacity);
+    journal->space.measured_ns = journal->runtime->now_ns;
 }
 
 void journal_watch_room(struct journal *journal) {
     struct io *io = journal->runtime->io;
     if (journal_is_in_memory(journal) || journal_is_tight(journal) ||
-        io->system->now_ns(io) < journal->measured_ns + MEASURE_NS)
+        io->system->now_ns(io) < journal->space.measured_ns + MEASURE_NS)
         return;
-    journal->untidy = true;
+    journal->space.untidy = true;
     runtime_wake(journal->runtime);
 }
 
@@ -188,8 +188,8 @@ static void empty_spare(struct journal *journal) {
         return;
     io_close(io, &fd);
     spare->file_bytes = spare->used = spare->widened_bytes = 0;
-    journal->copies_on_write = true;
-    journal->write_refused = false;
+    journal->space.copies_on_write = true;
+    journal->writer.is_refused = false;
 }
 
 static void tidy(struct journal *journal) {
@@ -198,18 +198,18 @@ static void tidy(struct journal *journal) {
     unsigned kept_count = 0;
     uint64_t replayed_vacant_count = 0;
 
-    journal->untidy = false;
+    journal->space.untidy = false;
     LIST_EACH_SAFE (segment, &journal->segments, struct segment, entry) {
         if (segment == journal->current || !is_vacant(segment))
             continue;
-        if (segment->number >= journal->checkpoint_number) {
+        if (segment->number >= journal->checkpoint.segment_number) {
             replayed_vacant_count++;
         } else if (!is_free(journal, segment)) {
-            journal->untidy = true;
-        } else if (++free_count >
-                   (journal->write_refused || journal->widening_refused || journal->copies_on_write
-                        ? 0
-                        : KEPT_FREE_COUNT)) {
+            journal->space.untidy = true;
+        } else if (++free_count > (journal->writer.is_refused || journal->space.widening_refused ||
+                                           journal->space.copies_on_write
+                                       ? 0
+                                       : KEPT_FREE_COUNT)) {
             int result = io->system->remove(io, journal->directory, segment_name(segment->number).text);
             if (result < 0 && result != -ENOENT)
                 journal_fail(journal, result, "remove", segment->number);
@@ -219,17 +219,18 @@ static void tidy(struct journal *journal) {
         }
     }
     if (free_count > 0)
-        journal->spare_retry_ns = 0;
-    if (journal->write_refused && !journal->write.pending && journal->spare != NULL &&
+        journal->space.spare_retry_ns = 0;
+    if (journal->writer.is_refused && !journal->writer.request.pending && journal->spare != NULL &&
         journal->spare->file_bytes > 0 &&
-        journal->write_goal.offset <= MAX(journal->writing->file_bytes, journal->config.segment_bytes))
+        journal->writer.goal.offset <=
+            MAX(journal->writer.segment->file_bytes, journal->config.segment_bytes))
         empty_spare(journal);
     measure(journal, kept_count);
 
     /* A backlog that drains while nothing new comes would otherwise wait for a checkpoint for ever. */
-    bool is_cheap = journal->checkpoint_bytes < journal->config.segment_bytes / 16;
+    bool is_cheap = journal->checkpoint.bytes < journal->config.segment_bytes / 16;
     if (journal->spare != NULL &&
-        (journal->damaged_number >= journal->checkpoint_number ||
+        (journal->recovery.damaged_number >= journal->checkpoint.segment_number ||
          (journal_is_tight(journal) ? replayed_vacant_count > 0
                                     : replayed_vacant_count > KEPT_FREE_COUNT && is_cheap)))
         append_roll(journal, true);
@@ -239,12 +240,12 @@ static void report_fullness(struct journal *journal) {
     struct runtime *runtime = journal->runtime;
     bool is_tight = journal_is_tight(journal);
     if (is_tight)
-        journal->tight_ns = runtime->now_ns;
-    if (is_tight == journal->reported_full ||
-        (!is_tight && !runtime_reached(runtime, journal->tight_ns + RELIEF_NS)))
+        journal->space.tight_ns = runtime->now_ns;
+    if (is_tight == journal->space.reported_full ||
+        (!is_tight && !runtime_reached(runtime, journal->space.tight_ns + RELIEF_NS)))
         return;
-    journal->reported_full = !journal->reported_full;
-    if (journal->reported_full)
+    journal->space.reported_full = !journal->space.reported_full;
+    if (journal->space.reported_full)
         RUNTIME_ALARM(
             runtime,
             "the disk under %s is full; no flowfiles are accepted until some are consumed or space is freed",
@@ -254,17 +255,17 @@ static void report_fullness(struct journal *journal) {
 }
 
 void space_step(struct journal *journal) {
-    if (journal->untidy || journal_is_tight(journal))
+    if (journal->space.untidy || journal_is_tight(journal))
         tidy(journal);
-    if (journal->untidy || journal->live_bytes != journal->moved_live_bytes)
-        journal->moved_ns = journal->runtime->now_ns;
-    journal->moved_live_bytes = journal->live_bytes;
+    if (journal->space.untidy || journal->live_bytes != journal->space.moved_live_bytes)
+        journal->space.moved_ns = journal->runtime->now_ns;
+    journal->space.moved_live_bytes = journal->live_bytes;
     if (journal_is_tight(journal)) /* Nothing tells us when another program frees space. */
         runtime_wake_at(journal->runtime, journal->runtime->now_ns + SPACE_RETRY_NS);
     report_fullness(journal);
-    if ((journal->spare == NULL || journal->widening_refused) &&
-        runtime_reached(journal->runtime, journal->spare_retry_ns)) {
-        journal->widening_refused = false;
+    if ((journal->spare == NULL || journal->space.widening_refused) &&
+        runtime_reached(journal->runtime, journal->space.spare_retry_ns)) {
+        journal->space.widening_refused = false;
         if (journal->spare == NULL)
             space_make_spare(journal);
         runtime_wake(journal->runtime);
@@ -306,7 +307,7 @@ void journal_release(struct journal *journal, struct extent *extent) {
     segment->live_bytes -= extent->size;
     journal->live_bytes -= extent->size;
     segment->vacated_lsn = journal->appended;
-    journal->untidy |= is_vacant(segment);
+    journal->space.untidy |= is_vacant(segment);
 }
 
 /* Opening for each read costs little beside the read, and keeps descriptors from growing with the backlog. */
@@ -322,12 +323,12 @@ int journal_begin_read(struct journal *journal, struct segment *segment) {
 void journal_end_read(struct journal *journal, struct segment *segment, int fd) {
     io_close(journal->runtime->io, &fd);
     segment->reader_count--;
-    journal->untidy |= is_vacant(segment);
+    journal->space.untidy |= is_vacant(segment);
 }
 
 void journal_forsake(struct journal *journal, const struct segment *segment) {
-    journal->damaged_number = MAX(journal->damaged_number, segment->number);
-    journal->untidy = true;
+    journal->recovery.damaged_number = MAX(journal->recovery.damaged_number, segment->number);
+    journal->space.untidy = true;
 }
 
 struct segment *journal_find_sparse(const struct journal *journal) {

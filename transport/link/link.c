@@ -1,6 +1,10 @@
 #include "transport/link/link.h"
 
+#include "transport/io/io.h"
+#include "transport/link/tcp.h"
+
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define MAGIC "flowring"
 #define HANDSHAKE_NS_MAX (10 * SECOND_NS)
@@ -18,7 +22,7 @@ static void say_hello(struct link *link) {
     const struct hello *hello = &link->own;
     uint8_t nonce[NONCE_BYTES];
     if (io->system->random(io, nonce, sizeof nonce) < 0)
-        connection_break(&link->connection, "there are no random bytes to be had");
+        link_break(link, "there are no random bytes to be had");
 
     struct encoder *fields = link_fields(link);
     encode_raw(fields, MAGIC, strlen(MAGIC));
@@ -42,8 +46,7 @@ static uint64_t common_version(struct version_range own, struct version_range pe
     return highest >= MAX(own.min, peer.min) ? highest : 0;
 }
 
-/* Every release's hello starts alike, up to the node id. The rest is ours to read only with a version in
- * common. */
+/* Every release's hello starts alike, up to the node id. The rest needs a version in common. */
 static bool hear_hello(struct link *link, struct decoder *fields) {
     struct hello *hello = &link->peer;
     encode_slice(&link->transcript, (struct flowring_slice){fields->at, fields->left});
@@ -104,7 +107,7 @@ static bool derive(struct link *link, const struct secret *secret, enum key_purp
         if (key_derive(secret_slice(secret), encoder_slice(&link->transcript), key))
             return true;
     }
-    connection_break(&link->connection, "out of memory");
+    link_break(link, "out of memory");
     return false;
 }
 
@@ -143,14 +146,12 @@ static void start_tls(struct link *link, const struct secret *secret) {
     if (context->tls == NULL)
         context->tls = tls_context_create();
     if (derive(link, secret, TLS_KEY, &key))
-        connection_secure(&link->connection, context->tls != NULL ? tls_create(context->tls, link->is_dialler,
-                                                                               &key, &link->connection.wire)
-                                                                  : NULL);
+        link->channel->ops->encrypt(link->channel, context->tls, link->is_dialler, &key);
 }
 
 static void on_hello(struct link *link, struct decoder *fields) {
     if (!hear_hello(link, fields)) {
-        link_reject(link);
+        link_reject(link, "its hello cannot be read");
         return;
     }
     if (!link->is_dialler)
@@ -163,7 +164,7 @@ static void on_hello(struct link *link, struct decoder *fields) {
 /* The dialler goes first, so a stranger who merely connects learns nothing to guess the secret from. */
 static void on_proof(struct link *link, struct frame *frame) {
     const struct secret *secret = frame->type == FRAME_PROOF ? find_proved(link, &frame->fields) : NULL;
-    if (link->connection.broken)
+    if (link->channel->is_broken)
         return;
     if (secret == NULL) {
         error_write(&link->refusal, OTHER_SECRET);
@@ -178,51 +179,56 @@ static void on_proof(struct link *link, struct frame *frame) {
         start_tls(link, secret);
     link->mark = secret->mark;
     link->state = LINK_OPEN;
-    if (link->own.purpose == LINK_FOR_CLUSTER) {
-        link->connection.payload_type = FRAME_MESSAGE;
-    } else if (!link->is_dialler) {
-        link->connection.payload_type = FRAME_BATCH;
-        link->connection.takes_batch = link->context->takes_batch;
-    }
+    if (link->own.purpose == LINK_FOR_CLUSTER)
+        link->channel->payload_type = FRAME_MESSAGE;
+    else if (!link->is_dialler)
+        link->channel->payload_type = FRAME_BATCH;
 }
 
 /* ---- The life of a link ---- */
 
-static void link_init(struct link *link, struct link_context *context, int fd,
-                      const struct address *address) {
+void link_answer(struct link *link, struct link_context *context, struct channel *channel) {
     const struct link_config *config = &context->config;
-    *link = (struct link){.context = context, .started_ns = context->runtime->now_ns};
+    uint64_t now_ns = context->runtime->now_ns;
+    *link = (struct link){.context = context, .channel = channel, .started_ns = now_ns, .spoke_ns = now_ns};
     link->own = (struct hello){
         .versions = protocol_versions(),
         .purpose = config->purpose,
         .store_id = config->store_id,
         .durability = config->durability,
-        .tls = config->tls == TLS_AUTO && !address_is_loopback(address) ? TLS_ON : config->tls,
+        .tls = config->tls == TLS_AUTO && !address_is_loopback(&channel->peer) ? TLS_ON : config->tls,
         .timeout_ms = config->timeout_ns / MILLISECOND_NS,
     };
     name_copy(link->own.node_id, config->node_id);
     encode_number(&link->transcript, 0);
-    connection_init(&link->connection, context->runtime, fd, address);
 }
 
-void link_dial(struct link *link, struct link_context *context, const struct address *address,
-               const char *peer_id, uint32_t link_index) {
-    struct io *io = context->runtime->io;
-    link_init(link, context, io->system->socket(io, address), address);
+struct link *link_dial(struct link_context *context, const struct address *address, const char *peer_id,
+                       uint32_t link_index) {
+    struct link *link = malloc(sizeof *link);
+    struct channel *channel = link != NULL ? tcp_dial(context->runtime, address) : NULL;
+    if (channel == NULL) {
+        runtime_fail_no_memory(context->runtime);
+        free(link);
+        return NULL;
+    }
+    link_answer(link, context, channel);
     link->is_dialler = true;
     link->own.link_index = link_index;
     name_copy(link->own.dialled_id, peer_id);
-    connection_dial(&link->connection);
     say_hello(link);
-}
-
-void link_answer(struct link *link, struct link_context *context, int fd, const struct address *address) {
-    link_init(link, context, fd, address);
+    return link;
 }
 
 void link_fini(struct link *link) {
-    connection_fini(&link->connection);
+    link->channel->ops->destroy(link->channel);
     encoder_fini(&link->transcript);
+}
+
+void link_destroy(struct link *link) {
+    if (link != NULL)
+        link_fini(link);
+    free(link);
 }
 
 void link_context_fini(struct link_context *context) {
@@ -230,12 +236,27 @@ void link_context_fini(struct link_context *context) {
     encoder_fini(&context->fields);
 }
 
+void link_write(struct link *link, enum frame_type type, struct buffer *payload) {
+    const struct encoder *fields = &link->context->fields;
+    if (fields->failed)
+        link_break(link, "out of memory");
+    if (link->channel->is_broken)
+        return;
+    link->channel->ops->write(link->channel, type, encoder_slice(fields), payload);
+    link->spoke_ns = link->context->runtime->now_ns;
+}
+
 static bool is_notice(const struct link *link, const struct frame *ping) {
     return ping->fields.left > 0 && link->own.purpose == LINK_FOR_BALANCE && !link->is_dialler;
 }
 
 bool link_read(struct link *link, struct frame *frame) {
-    while (link->state != LINK_REFUSING && connection_read(&link->connection, frame)) {
+    if (link->unread.type != 0) {
+        *frame = link->unread;
+        link->unread.type = 0;
+        return link_is_open(link);
+    }
+    while (link->state != LINK_REFUSING && link->channel->ops->read(link->channel, frame)) {
         if (link->state == LINK_OPEN && (frame->type != FRAME_PING || is_notice(link, frame)))
             return true;
         if (link->state == LINK_AWAITING_HELLO && frame->type == FRAME_HELLO)
@@ -244,39 +265,38 @@ bool link_read(struct link *link, struct frame *frame) {
                  (frame->type == FRAME_PROOF || frame->type == FRAME_REFUSE))
             on_proof(link, frame);
         else if (link->state != LINK_OPEN)
-            link_reject(link);
+            link_reject(link, "it sent a frame of type %d amid the handshake", frame->type);
     }
     return false;
 }
 
 static void keep_alive(struct link *link) {
-    struct connection *connection = &link->connection;
-    struct runtime *runtime = connection->runtime;
+    struct channel *channel = link->channel;
+    struct runtime *runtime = channel->runtime;
     uint64_t ping_ns = MAX(link->peer.timeout_ms * MILLISECOND_NS / PINGS_PER_TIMEOUT, PING_NS_MIN);
 
-    if (!connection->starved) /* It is we who are not listening. */
-        connection->heard_ns = runtime->now_ns;
-    if (runtime_reached(runtime, connection->heard_ns + link->context->config.timeout_ns))
-        connection_break(connection, "it fell silent");
-    if (connection_unsent_bytes(connection) == 0 &&
-        runtime_reached(runtime, connection->spoke_ns + ping_ns)) {
+    /* A peer is not silent while it is we who do not read. */
+    if (!channel->is_starved)
+        channel->heard_ns = runtime->now_ns;
+    if (runtime_reached(runtime, channel->heard_ns + link->context->config.timeout_ns))
+        link_break(link, "it fell silent");
+    if (link_unsent_bytes(link) == 0 && runtime_reached(runtime, link->spoke_ns + ping_ns)) {
         link_fields(link);
         link_write(link, FRAME_PING, NULL);
     }
 }
 
 void link_step(struct link *link) {
-    struct connection *connection = &link->connection;
     uint64_t handshake_ns = MIN(link->context->config.timeout_ns, HANDSHAKE_NS_MAX);
-    if (connection->broken)
+    if (link->channel->is_broken)
         return;
     if (link->state == LINK_OPEN && keyring_find(link->context->config.keyring, &link->mark) == NULL)
-        connection_break(connection, "the secret that opened it has been retired");
+        link_break(link, "the secret that opened it has been retired");
     else if (link->state == LINK_OPEN)
         keep_alive(link);
-    else if (link->state == LINK_REFUSING && connection_unsent_bytes(connection) == 0)
-        connection_break(connection, "%s", link->refusal.message);
-    else if (runtime_reached(connection->runtime, link->started_ns + handshake_ns))
-        connection_break(connection, "it did not answer in time");
-    connection_step(connection);
+    else if (link->state == LINK_REFUSING && link_unsent_bytes(link) == 0)
+        link_break(link, "%s", link->refusal.message);
+    else if (runtime_reached(link->context->runtime, link->started_ns + handshake_ns))
+        link_break(link, "it did not answer in time");
+    link->channel->ops->step(link->channel);
 }

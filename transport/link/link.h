@@ -1,5 +1,5 @@
 /*
- * A connection between two nodes that have proved the secret to each other, kept alive while it is quiet.
+ * A channel between two nodes that have proved the secret to each other, kept alive while it is quiet.
  *
  *     dialler                listener
  *     HELLO      ------->
@@ -8,14 +8,16 @@
  *                <-------    PROOF      under the newest secret that both have, or REFUSE
  *     ====== TLS, if either requires it, keyed by the secret and the hellos ======
  *
- * On the load-balance port, batches flow only from the dialler to the listener: see outbound.h and inbound.h.
+ * It then carries frames for its owner, and does not look into them: streams of batches on the load-balance
+ * port, and messages on the cluster port. Nothing mends a link that breaks. Its owner waits until it is over,
+ * and dials again.
  */
 #pragma once
 
+#include "transport/base/list.h"
+#include "transport/link/channel.h"
 #include "transport/link/keyring.h"
-#include "transport/link/tcp.h"
 #include "transport/link/version.h"
-#include "transport/store/store.h"
 
 enum { LINK_COUNT_MAX = 16 }; /* To one peer. */
 
@@ -38,8 +40,6 @@ struct link_config {
 /* What the links of a node share. */
 struct link_context {
     struct runtime *runtime;
-    struct store *store;                                /* NULL for links to the coordinator. */
-    bool (*takes_batch)(struct connection *connection); /* Likewise. */
     struct link_config config;
     struct tls_context *tls;
     struct encoder fields; /* Of the frame that is being written. */
@@ -62,10 +62,12 @@ enum link_state { LINK_AWAITING_HELLO, LINK_AWAITING_PROOF, LINK_OPEN, LINK_REFU
 struct link {
     struct list entry; /* Among a listener's. */
     struct link_context *context;
-    struct connection connection;
+    struct channel *channel;
     enum link_state state;
     bool is_dialler;
     uint64_t started_ns;
+    uint64_t spoke_ns;
+    struct frame unread; /* Its type is 0 unless the owner has put a frame back. */
     struct hello own;
     struct hello peer;
     uint64_t version;              /* The highest that both speak, or 0. Nothing that it lacks may be sent. */
@@ -74,31 +76,55 @@ struct link {
     struct flowring_error refusal; /* Empty unless the two ends cannot work together. */
 };
 
-void link_dial(struct link *link, struct link_context *context, const struct address *address,
-               const char *peer_id, uint32_t link_index);
-void link_answer(struct link *link, struct link_context *context, int fd, const struct address *address);
+/* Returns NULL without memory, which stops the node. */
+struct link *link_dial(struct link_context *context, const struct address *address, const char *peer_id,
+                       uint32_t link_index);
+
+/* Both block unless the link is over. The first is for one that was dialled, and allows NULL. */
+void link_destroy(struct link *link);
 void link_fini(struct link *link);
 
-/* Like connection_read(), but it deals with the handshake and with pings itself, except for notices. */
-bool link_read(struct link *link, struct frame *frame);
-void link_step(struct link *link);
-
-static inline bool link_is_open(const struct link *link) {
-    return link->state == LINK_OPEN && !link->connection.broken;
-}
-
+/* `link` is the caller's memory, and takes over the channel. */
+void link_answer(struct link *link, struct link_context *context, struct channel *channel);
 void link_context_fini(struct link_context *context);
 
-/* Encode a frame's fields into what this returns, then call link_write(). */
+/* Lends the owner's next frame until the next call. The handshake and bare pings are dealt with on the way.
+ */
+bool link_read(struct link *link, struct frame *frame);
+
+/* Has the next read give that frame again. Meanwhile nothing is received, which pushes back on the peer. */
+static inline void link_unread(struct link *link, const struct frame *frame) {
+    link->unread = *frame;
+}
+
+/* Encode a frame's fields into what this returns, then call link_write(). The payload may be NULL. */
 static inline struct encoder *link_fields(struct link *link) {
     return encoder_reset(&link->context->fields);
 }
 
-static inline void link_write(struct link *link, enum frame_type type, struct buffer *batch) {
-    connection_write(&link->connection, type, &link->context->fields, batch);
+void link_write(struct link *link, enum frame_type type, struct buffer *payload);
+void link_step(struct link *link);
+
+#define link_break(link, ...) channel_break((link)->channel, __VA_ARGS__)
+#define link_reject(link, ...) channel_reject((link)->channel, __VA_ARGS__)
+
+static inline bool link_is_open(const struct link *link) {
+    return link->state == LINK_OPEN && !link->channel->is_broken;
 }
 
-/* For a frame that is intact, yet makes no sense. */
-static inline void link_reject(struct link *link) {
-    connection_break(&link->connection, "it broke the protocol");
+static inline bool link_is_over(const struct link *link) {
+    return link->channel->is_broken && link->channel->ops->is_idle(link->channel);
+}
+
+/* Why it was refused, or else why it broke. */
+static inline const char *link_trouble(const struct link *link) {
+    return link->state == LINK_REFUSING ? link->refusal.message : link->channel->trouble.message;
+}
+
+static inline const struct address *link_address(const struct link *link) {
+    return &link->channel->peer;
+}
+
+static inline size_t link_unsent_bytes(const struct link *link) {
+    return link->channel->ops->unsent_bytes(link->channel);
 }

@@ -1,5 +1,7 @@
 #include "transport/link/listener.h"
 
+#include "transport/link/tcp.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -26,17 +28,17 @@ static void limit_strangers(struct listener *listener) {
     struct crowd all = {0};
     struct crowd neighbours = {0};
     LIST_EACH (link, &listener->links, struct link, entry) {
-        if (link->state == LINK_OPEN || link->connection.broken)
+        if (link->state == LINK_OPEN || link->channel->is_broken)
             continue;
         crowd_add(&all, link);
-        if (address_same_host(&link->connection.peer, &listener->caller))
+        if (address_same_host(link_address(link), &listener->caller))
             crowd_add(&neighbours, link);
     }
     struct link *oldest =
         neighbours.count > listener->stranger_count_max / 2 ? neighbours.oldest : all.oldest;
     if (oldest != NULL &&
         (all.count > listener->stranger_count_max || listener->link_count > ANSWERED_COUNT_MAX))
-        connection_break(&oldest->connection, "too many others are calling");
+        link_break(oldest, "too many others are calling");
 }
 
 static void on_accepted(struct io_request *request) {
@@ -44,12 +46,14 @@ static void on_accepted(struct io_request *request) {
     struct runtime *runtime = listener->context->runtime;
     int fd = request->result;
     struct link *link = fd >= 0 ? calloc(1, listener->caller_bytes) : NULL;
-    if (link == NULL) {
+    struct channel *channel = link != NULL ? tcp_adopt(runtime, fd, &listener->caller) : NULL;
+    if (channel == NULL) {
+        free(link);
         io_close(runtime->io, &fd);
         listener->retry_ns = runtime->now_ns + ACCEPT_RETRY_NS;
         return;
     }
-    link_answer(link, listener->context, fd, &listener->caller);
+    link_answer(link, listener->context, channel);
     list_append(&listener->links, &link->entry);
     listener->link_count++;
     limit_strangers(listener);
@@ -94,10 +98,15 @@ void listener_step(struct listener *listener) {
 void listener_drop(struct listener *listener, struct link *link) {
     struct runtime *runtime = listener->context->runtime;
     runtime->counters.links_refused += link->state != LINK_OPEN;
-    if (link->state == LINK_REFUSING && runtime->now_ns >= listener->complaint_ns) {
-        listener->complaint_ns = runtime->now_ns + COMPLAINT_PAUSE_NS;
-        RUNTIME_BULLETIN(runtime, "refused a link from %s at %s: %s", link->peer.node_id,
-                         address_format_host(&link->connection.peer).text, link->refusal.message);
+    /* Whoever has not proved the secret is no peer, and could otherwise fill the log. */
+    bool is_violator = link->state == LINK_OPEN && link->channel->was_violated;
+    uint64_t *complaint_ns = is_violator ? &listener->violation_ns : &listener->refusal_ns;
+    if ((is_violator || link->state == LINK_REFUSING) && runtime->now_ns >= *complaint_ns) {
+        *complaint_ns = runtime->now_ns + COMPLAINT_PAUSE_NS;
+        runtime_post_as(runtime, FLOWRING_SEVERITY_WARNING,
+                        is_violator ? FLOWRING_EVENT_MEMBERS : FLOWRING_EVENT_BULLETIN,
+                        "%s a link from %s at %s: %s", is_violator ? "ended" : "refused", link->peer.node_id,
+                        address_format_host(link_address(link)).text, link_trouble(link));
     }
     link_fini(link);
     list_remove(&link->entry);

@@ -1,16 +1,17 @@
 /* A port, and the links that it has answered. */
 #pragma once
 
+#include "transport/io/io.h"
 #include "transport/link/link.h"
 
 struct listener {
     struct link_context *context;
-    size_t caller_bytes; /* Of the owner's struct for each link, which starts with the link. The rest is
-                            zeroed. */
+    size_t caller_bytes; /* Of the owner's zeroed struct for each link, which starts with the link. */
     struct list links;
     size_t link_count;
     size_t stranger_count_max; /* Of links that have yet to prove the secret. */
-    uint64_t complaint_ns;     /* Strangers cause no bulletin before this. */
+    uint64_t refusal_ns;       /* No refusal is reported before this, */
+    uint64_t violation_ns;     /* and no breach of the protocol before this. */
 
     struct io_request accept; /* Its `fd` is negative if it does not listen. */
     struct address caller;
@@ -27,7 +28,7 @@ enum flowring_status listener_open(struct listener *listener, struct address *ad
                                    struct flowring_error *error);
 void listener_step(struct listener *listener);
 
-/* Frees the owner's struct. Blocks unless the connection is over. */
+/* Frees the owner's struct. Blocks unless the link is over. */
 void listener_drop(struct listener *listener, struct link *link);
 
 /* Stops listening, and leaves the links to the owner. Blocks. */

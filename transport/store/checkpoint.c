@@ -51,11 +51,9 @@ static void encode_shelf(struct encoder *out, const struct shelf *shelf) {
 }
 
 static void encode_transaction(struct encoder *out, const struct transaction *transaction) {
-    size_t claim_count;
-    const struct claim *claims = transaction_claims(transaction, &claim_count);
-    for (size_t i = 0; i < claim_count; i++)
+    ARRAY_EACH (claim, &transaction->claims)
         ENCODE(out, OPERATION_CLAIM,
-               .claim = {transaction->number, claims[i].parcel->number, claims[i].first, claims[i].count});
+               .claim = {transaction->number, claim->parcel->number, claim->first, claim->count});
     encode_parcels(out, &transaction->parcels, transaction->number);
     encode_states(out, &transaction->states, transaction->number);
     if (transaction->commit_number != 0)
@@ -66,9 +64,8 @@ static void encode_transaction(struct encoder *out, const struct transaction *tr
 void checkpoint_encode(void *context, struct encoder *out) {
     const struct store *store = context;
     ENCODE(out, OPERATION_NUMBERS, .numbers = {store->last_number});
-    LIST_EACH (queue, &store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            encode_shelf(out, shelf);
+    EACH_SHELF (shelf, store)
+        encode_shelf(out, shelf);
     encode_states(out, &store->states, REBUILDING);
     ENCODE(out, OPERATION_COMMIT, .commit = {REBUILDING, 0, 0, 0});
 

@@ -30,7 +30,7 @@ static void note_drained(struct store *store, struct store_queue *queue, uint64_
     queue->drained_bytes += bytes;
 
     /* Only when room is short is anyone waiting to hear of more. */
-    if (!tally_is_below(tally_plus(queue->queued->tally, queue->queued->tally), queue->limit))
+    if (!tally_is_below(tally_plus(queue->queued->tally, queue->queued->tally), queue->capacity))
         runtime_wake(store->runtime);
 }
 
@@ -67,10 +67,10 @@ bool apply_claim(struct store *store, const struct operation *operation) {
     struct transaction *transaction = transaction_named(store, operation->claim.transaction);
     if (transaction == NULL || !claim_hold(store, claim))
         return false;
-    encode_raw(&transaction->claims, &claim, sizeof claim);
-    if (transaction->claims.failed)
-        runtime_fail_no_memory(store->runtime);
-    return !transaction->claims.failed;
+    if (ARRAY_APPEND(&transaction->claims, claim))
+        return true;
+    runtime_fail_no_memory(store->runtime);
+    return false;
 }
 
 void store_add_claim(struct store *store, uint64_t transaction, struct claim claim) {

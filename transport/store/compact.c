@@ -11,7 +11,7 @@ enum { RELOCATION_COUNT_MAX = 16, MERGED_COUNT_MIN = 16, MERGED_COUNT_MAX = 64, 
 void compact_segments(struct store *store) {
     struct journal *journal = &store->journal;
     struct segment *segment = journal_is_in_memory(journal) ? NULL : journal_find_sparse(journal);
-    if (segment == NULL || journal->unwritten_bytes >= MIB || journal->write_refused)
+    if (segment == NULL || journal->unwritten_bytes >= MIB || journal->writer.is_refused)
         return;
 
     size_t count = 0;
@@ -75,7 +75,7 @@ static struct buffer *join(struct store *store, const struct parcel *first, stru
 static void merge_tail(struct store *store, struct shelf *shelf) {
     struct tally total;
     if (shelf->parcel_count < (shelf->key.kind == SHELF_QUEUED ? QUEUED_BACKLOG_MIN : MERGED_COUNT_MIN) ||
-        !journal_accepts(&store->journal))
+        !store_has_room(store, ROOM_FOR_DELIVERY, 0))
         return;
     struct parcel *first = find_run(shelf, store_batch_limit(store, shelf->queue), &total);
     struct buffer *batch = first != NULL ? join(store, first, total) : NULL;

@@ -9,10 +9,9 @@ void store_add_stale_state(struct store *store, uint64_t transaction, const char
 }
 
 void store_doubt_flowfiles(struct store *store) {
-    LIST_EACH (queue, &store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if (shelf->parcel_count > 0)
-                store_mark(store, shelf, FLOWRING_POSSIBLE_DUPLICATE | FLOWRING_POSSIBLY_SEEN);
+    EACH_SHELF (shelf, store)
+        if (shelf->parcel_count > 0)
+            store_mark(store, shelf, FLOWRING_POSSIBLE_DUPLICATE | FLOWRING_POSSIBLY_SEEN);
 }
 
 void store_doubt_state(struct store *store) {

@@ -6,7 +6,7 @@
  * says so: the checkpoint that follows at once leaves them out, and recovery starts from the newest.
  *
  * A sender may forget an empty stream unasked, since a new one numbers on from above all that were forgotten.
- * A receiver's position is what keeps a batch from being stored twice, so it waits for the sender's word that
+ * A receiver's sequence is what keeps a batch from being stored twice, so it waits for the sender's word that
  * the stream has ended, or until that store has left the cluster.
  */
 #include "transport/store/internal.h"
@@ -101,11 +101,10 @@ static bool is_of_other_store(const struct shelf *shelf, const char *node, struc
 
 void store_note_peer(struct store *store, const char *node, struct flowring_id store_id) {
     const struct shelf *newest = NULL;
-    LIST_EACH (queue, &store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if (shelf->key.kind == SHELF_RECEIVED && is_of_other_store(shelf, node, store_id) &&
-                (newest == NULL || shelf->number > newest->number))
-                newest = shelf;
+    EACH_SHELF (shelf, store)
+        if (shelf->key.kind == SHELF_RECEIVED && is_of_other_store(shelf, node, store_id) &&
+            (newest == NULL || shelf->number > newest->number))
+            newest = shelf;
 
     LIST_EACH (queue, &store->queues, struct store_queue, entry) {
         LIST_EACH (shelf, &queue->shelves, struct shelf, entry) {
@@ -122,13 +121,13 @@ void store_note_peer(struct store *store, const char *node, struct flowring_id s
 
 static bool is_over(const struct store *store, const struct shelf *shelf) {
     const struct store_queue *queue = shelf->queue;
-    if (shelf->parcel_count > 0 || shelf->pin_count > 0 || shelf->connected || shelf->lane != NULL)
+    if (shelf->parcel_count > 0 || shelf->pin_count > 0 || shelf->user != NULL)
         return false;
     switch (shelf->key.kind) {
     case SHELF_QUEUED: /* It is the first, and goes last. */
         return queue->stream_number == NO_STREAM && shelf == LIST_LAST(&queue->shelves, struct shelf, entry);
-    case SHELF_WAITING:
-        return queue->stream_number == NO_STREAM || queue->has_lanes;
+    case SHELF_WAITING: /* Where others have users, this one is from an earlier rule or member. */
+        return queue->stream_number == NO_STREAM || queue->user_counts[SHELF_WAITING] > 0;
     case SHELF_ASSIGNED:
         return queue->stream_number == NO_STREAM || runtime_reached(store->runtime, shelf->end_ns);
     default:
@@ -167,10 +166,10 @@ static bool sweep(struct store *store, bool is_urgent) {
 
     LIST_EACH_SAFE (queue, &store->queues, struct store_queue, entry)
         drop_what_is_over(store, queue);
-    journal->checkpoint_bytes = checkpoint_estimate(store);
+    journal->checkpoint.bytes = checkpoint_estimate(store);
     journal_checkpoint(journal);
     store->swept_lsn = journal->appended;
-    store->sweep_ns = store->runtime->now_ns + journal->checkpoint_bytes * SWEEP_NS_PER_BYTE;
+    store->sweep_ns = store->runtime->now_ns + journal->checkpoint.bytes * SWEEP_NS_PER_BYTE;
     runtime_wake(store->runtime);
     return false;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "transport/store/operation.h"
-#include "transport/store/store.h"
+#include "transport/store/room.h"
 
 #define PERFORM(store, ...) operation_perform(store, &(struct operation){__VA_ARGS__})
 
@@ -29,11 +29,6 @@ static inline struct parcel *find_parcel(const struct store *store, uint64_t num
 
 static inline struct transaction *find_transaction(const struct store *store, uint64_t number) {
     return index_find(&store->transaction_index, &number, by_number);
-}
-
-static inline struct claim *transaction_claims(const struct transaction *transaction, size_t *count) {
-    *count = transaction->claims.size / sizeof(struct claim);
-    return (void *)transaction->claims.data;
 }
 
 static inline struct damage damage_to_batch(const struct extent *extent) {

@@ -6,8 +6,7 @@ void loss_condemn(struct store *store, struct parcel *parcel, struct damage *dam
     if (parcel->is_damaged)
         return;
     parcel->is_damaged = true;
-    encode_raw(&store->condemned, &parcel->number, sizeof parcel->number);
-    if (store->condemned.failed)
+    if (!ARRAY_APPEND(&store->condemned, parcel->number))
         runtime_fail_no_memory(store->runtime);
     if (damage == NULL)
         return;
@@ -34,6 +33,10 @@ static bool is_unclaimed(const struct parcel *parcel) {
     return parcel->committed && parcel->held_count == parcel->acked_count;
 }
 
+static bool is_being_sent(const struct parcel *parcel) {
+    return parcel->shelf->key.kind == SHELF_ASSIGNED && parcel->shelf->user != NULL;
+}
+
 bool apply_discard(struct store *store, const struct operation *operation) {
     struct parcel *parcel = find_parcel(store, operation->discard.parcel);
     if (parcel == NULL || !is_unclaimed(parcel))
@@ -45,20 +48,18 @@ bool apply_discard(struct store *store, const struct operation *operation) {
 
 /* Whoever has one may still finish with it: a consumer from memory, or a link if the peer has it already. */
 void loss_step(struct store *store) {
-    uint64_t *numbers = (void *)store->condemned.data;
-    size_t count = store->condemned.size / sizeof *numbers;
     size_t left_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct parcel *parcel = find_parcel(store, numbers[i]);
-        if (parcel != NULL && is_unclaimed(parcel) && !parcel->shelf->connected) {
+    ARRAY_EACH (number, &store->condemned) {
+        struct parcel *parcel = find_parcel(store, *number);
+        if (parcel != NULL && is_unclaimed(parcel) && !is_being_sent(parcel)) {
             count_lost(store, parcel);
             PERFORM(store, OPERATION_DISCARD, .discard = {parcel->number});
             runtime_wake(store->runtime);
         } else if (parcel != NULL) {
-            numbers[left_count++] = numbers[i];
+            store->condemned.items[left_count++] = *number;
         }
     }
-    store->condemned.size = left_count * sizeof *numbers;
+    store->condemned.count = left_count;
 }
 
 /* ---- Once the journal has been read ---- */
@@ -72,12 +73,10 @@ struct reckoning {
 
 /* Where replay found a piece's bytes to be bad, if it did. */
 static struct damage *damage_under(const struct store *store, const struct extent *extent) {
-    size_t count;
-    struct damage *found = journal_damage(&store->journal, &count);
-    for (size_t i = 0; i < count; i++) {
-        bool covers = found[i].kind == DAMAGE_BATCH && found[i].offset == extent->offset;
-        if (found[i].segment_number == extent->segment_number && (covers || found[i].kind == DAMAGE_MISSING))
-            return &found[i];
+    ARRAY_EACH (found, &store->journal.recovery.damage) {
+        bool covers = found->kind == DAMAGE_BATCH && found->offset == extent->offset;
+        if (found->segment_number == extent->segment_number && (covers || found->kind == DAMAGE_MISSING))
+            return found;
     }
     return NULL;
 }
@@ -92,8 +91,8 @@ static enum flowring_status examine(struct reckoning *reckoning, struct piece *p
             &store->journal, &(struct damage){DAMAGE_MISSING, .segment_number = extent->segment_number});
 
     /* A gap may have taken the last pieces of a large flowfile, and only the batches say which is last. */
-    bool may_be_cut_short =
-        store->journal.gap_count > 0 && parcel->content_bytes > 0 && piece->index + 1 == parcel->piece_count;
+    bool may_be_cut_short = store->journal.recovery.gap_count > 0 && parcel->content_bytes > 0 &&
+                            piece->index + 1 == parcel->piece_count;
     if (damage == NULL && extent->segment != NULL &&
         (may_be_cut_short || reckoning->scrutiny == SCRUTINY_EVERY_BATCH)) {
         enum flowring_status status =
@@ -117,13 +116,11 @@ static void take_from_transactions(struct store *store, struct parcel *parcel) {
     if (!parcel->committed)
         parcel->shelf->queue->prepared = tally_minus(parcel->shelf->queue->prepared, parcel_tally(parcel));
     LIST_EACH (transaction, &store->transactions, struct transaction, entry) {
-        size_t count;
         size_t left_count = 0;
-        struct claim *claims = transaction_claims(transaction, &count);
-        for (size_t i = 0; i < count; i++)
-            if (claims[i].parcel != parcel)
-                claims[left_count++] = claims[i];
-        transaction->claims.size = left_count * sizeof *claims;
+        ARRAY_EACH (claim, &transaction->claims)
+            if (claim->parcel != parcel)
+                transaction->claims.items[left_count++] = *claim;
+        transaction->claims.count = left_count;
     }
 }
 
@@ -149,10 +146,9 @@ enum flowring_status loss_reckon(struct store *store, enum store_scrutiny scruti
                                  struct flowring_error *error) {
     struct reckoning reckoning = {.store = store, .scrutiny = scrutiny, .error = error};
     enum flowring_status status = runtime_check(store->runtime, error);
-    LIST_EACH (queue, &store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if (status == FLOWRING_OK)
-                status = sift(&reckoning, &shelf->parcels);
+    EACH_SHELF (shelf, store)
+        if (status == FLOWRING_OK)
+            status = sift(&reckoning, &shelf->parcels);
     LIST_EACH (transaction, &store->transactions, struct transaction, entry)
         if (status == FLOWRING_OK)
             status = sift(&reckoning, &transaction->parcels);

@@ -60,18 +60,18 @@ bool operation_perform(struct store *store, const struct operation *operation) {
     if (!store->is_reading)
         journal_append(&store->journal, encoder_slice(&store->scratch));
     ASSERT(operation_apply(store, operation) || runtime->failure != FLOWRING_OK);
-    store->journal.checkpoint_bytes = checkpoint_estimate(store);
+    store->journal.checkpoint.bytes = checkpoint_estimate(store);
     return runtime->failure == FLOWRING_OK;
 }
 
 bool operations_replay(void *context, struct flowring_slice operations) {
     struct store *store = context;
     struct operation operation;
-    operation_handler *apply = store->journal.gap_count > 0 ? salvage_apply : operation_apply;
+    operation_handler *apply = store->journal.recovery.gap_count > 0 ? salvage_apply : operation_apply;
     for (struct decoder decoder = decoder_of(operations); decoder.left > 0;)
         if (!operation_decode(&decoder, &operation) || !apply(store, &operation) ||
             store->last_number > STORE_NUMBER_MAX)
             return false;
-    store->journal.checkpoint_bytes = checkpoint_estimate(store);
+    store->journal.checkpoint.bytes = checkpoint_estimate(store);
     return true;
 }

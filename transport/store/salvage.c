@@ -42,19 +42,18 @@ static void move(struct store *store, struct parcel *parcel, struct shelf *shelf
 }
 
 static void recall_assigned(struct store *store) {
-    LIST_EACH (queue, &store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if (shelf->key.kind == SHELF_ASSIGNED)
-                LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, entry)
-                    move(store, parcel, unrouted_of(store, queue));
+    EACH_SHELF (shelf, store)
+        if (shelf->key.kind == SHELF_ASSIGNED)
+            LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, entry)
+                move(store, parcel, unrouted_of(store, shelf->queue));
 }
 
 static void allow_for_gap(struct store *store) {
-    if (store->salvage.gap_count == store->journal.gap_count)
+    if (store->salvage.gap_count == store->journal.recovery.gap_count)
         return;
     if (store->salvage.gap_count == 0)
         store->salvage.last_number = range_start(&store->journal);
-    store->salvage.gap_count = store->journal.gap_count;
+    store->salvage.gap_count = store->journal.recovery.gap_count;
     store->closed = false;
 
     LIST_EACH (transaction, &store->transactions, struct transaction, entry) {

@@ -45,7 +45,7 @@ bool apply_shelf(struct store *store, const struct operation *operation) {
     shelf->queue = queue;
     shelf->key = key;
     shelf->lsn = store->journal.appended;
-    shelf->disconnected_ns = now_ns(store);
+    shelf->detached_ns = now_ns(store);
     shelf->end_ns = NEVER;
     list_init(&shelf->parcels);
     list_init(&shelf->grown_entry);
@@ -88,6 +88,33 @@ struct store_queue *store_queue(struct store *store, const char *name) {
         return queue;
     struct shelf *queued = shelf_create(store, name, &(struct shelf_key){.kind = SHELF_QUEUED});
     return queued != NULL ? queued->queue : NULL;
+}
+
+void store_queue_open(struct store_queue *queue, struct tally capacity) {
+    ASSERT(queue->stream_number != NO_STREAM);
+    queue->is_open = true;
+    queue->capacity = capacity;
+    queue->holder = NULL;
+}
+
+void store_queue_close(struct store_queue **holder) {
+    struct store_queue *queue = *holder;
+    queue->is_open = false;
+    queue->capacity = (struct tally){0, 0};
+    queue->holder = holder;
+}
+
+void shelf_attach(struct shelf *shelf, void *user) {
+    ASSERT(shelf->user == NULL, "one link at a time works a stream");
+    shelf->user = user;
+    shelf->end_ns = NEVER;
+    shelf->queue->user_counts[shelf->key.kind]++;
+}
+
+void shelf_detach(struct store *store, struct shelf *shelf) {
+    shelf->user = NULL;
+    shelf->detached_ns = store->runtime->now_ns;
+    shelf->queue->user_counts[shelf->key.kind]--;
 }
 
 struct shelf_key shelf_key_of(enum shelf_kind kind, const char *node, struct flowring_id tag,
@@ -176,6 +203,7 @@ bool apply_place(struct store *store, const struct operation *operation) {
 }
 
 void store_place(struct store *store, struct parcel *parcel, struct shelf *shelf, uint32_t marks) {
+    ASSERT(parcel->shelf->queue == shelf->queue, "a flowfile stays in its queue");
     PERFORM(store, OPERATION_PLACE, .place = {parcel->number, shelf->number, marks});
 }
 
@@ -191,7 +219,7 @@ void store_mark(struct store *store, struct shelf *shelf, uint32_t marks) {
     PERFORM(store, OPERATION_MARK, .mark = {shelf->number, marks});
 }
 
-/* ---- Positions ---- */
+/* ---- Sequences ---- */
 
 bool apply_sequence(struct store *store, const struct operation *operation) {
     struct shelf *shelf = find_shelf(store, operation->sequence.shelf);
@@ -211,6 +239,8 @@ void store_skip(struct store *store, struct shelf *shelf, uint64_t sequence) {
 }
 
 void store_settle(struct store *store, struct shelf *shelf, uint64_t sequence) {
+    ASSERT(sequence <= shelf->last,
+           "a sequence that cannot be true is resolved by resending, never by dropping");
     PERFORM(store, OPERATION_SEQUENCE, .sequence = {shelf->number, shelf->last, sequence});
 }
 

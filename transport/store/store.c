@@ -31,11 +31,10 @@ bool text_to_name(struct flowring_slice text, char *name, size_t capacity) {
 bool apply_opened(struct store *store, const struct operation *operation) {
     (void)operation;
     transactions_drop_unprepared(store);
-    LIST_EACH (queue, &store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if (shelf->key.kind == SHELF_QUEUED && !store->closed)
-                LIST_EACH (parcel, &shelf->parcels, struct parcel, entry)
-                    parcel->seen_count = parcel->count;
+    EACH_SHELF (shelf, store)
+        if (shelf->key.kind == SHELF_QUEUED && !store->closed)
+            LIST_EACH (parcel, &shelf->parcels, struct parcel, entry)
+                parcel->seen_count = parcel->count;
     store->closed = false;
     return true;
 }
@@ -67,24 +66,24 @@ enum flowring_status store_read(struct store *store, struct runtime *runtime,
     enum flowring_status status = journal_read(&store->journal, runtime, config, &owner, error);
     if (status != FLOWRING_OK)
         return status;
-    if (store->journal.gap_count > 0)
+    if (store->journal.recovery.gap_count > 0)
         salvage_finish(store);
     transactions_drop_unprepared(store);
     status = loss_reckon(store, scrutiny, error);
-    store->journal.checkpoint_bytes = checkpoint_estimate(store);
+    store->journal.checkpoint.bytes = checkpoint_estimate(store);
     store->is_reading = false;
     return status;
 }
 
 static void report_damage(struct store *store) {
     struct runtime *runtime = store->runtime;
-    size_t count;
-    const struct damage *found = journal_damage(&store->journal, &count);
+    size_t count = store->journal.recovery.damage.count;
+    const struct damage *found = store->journal.recovery.damage.items;
     for (size_t i = 0; i < MIN(count, DAMAGE_BULLETIN_COUNT_MAX); i++)
         loss_report(store, &found[i]);
     runtime->counters.journal_damage_found += count - MIN(count, DAMAGE_BULLETIN_COUNT_MAX);
     if (count > DAMAGE_BULLETIN_COUNT_MAX ||
-        (store->journal.gap_count > 0 && runtime->counters.flowfiles_lost > 0))
+        (store->journal.recovery.gap_count > 0 && runtime->counters.flowfiles_lost > 0))
         RUNTIME_ALARM(runtime,
                       "%s: the journal was damaged in %zu place%s, and %" PRIu64
                       " flowfiles that it still listed are lost; check the disk",
@@ -98,14 +97,17 @@ enum flowring_status store_open(struct store *store, struct runtime *runtime,
     if (status != FLOWRING_OK || (status = journal_resume(&store->journal, error)) != FLOWRING_OK)
         return status;
     report_damage(store);
-    encoder_fini(&store->journal.damage);
+    ARRAY_FINI(&store->journal.recovery.damage);
 
     store->opened_number = store->last_number;
     LIST_EACH (queue, &store->queues, struct store_queue, entry)
         queue->drained_bytes = queue->busy_ns = 0;
     streams_resume(store);
     PERFORM(store, OPERATION_OPENED, .fields = {0});
-    return journal_flush(&store->journal, error);
+    status = journal_flush(&store->journal, error);
+    ASSERT(status != FLOWRING_OK || store_is_safe(store, store->journal.appended),
+           "recovery syncs what it read before anything acts on it");
+    return status;
 }
 
 enum flowring_status store_repair(struct store *store, struct flowring_error *error) {
@@ -146,5 +148,5 @@ void store_close(struct store *store) {
         state_destroy(store, state);
     journal_close(&store->journal);
     encoder_fini(&store->scratch);
-    encoder_fini(&store->condemned);
+    ARRAY_FINI(&store->condemned);
 }

@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "transport/base/array.h"
 #include "transport/base/bits.h"
 #include "transport/base/index.h"
 #include "transport/batch/view.h"
@@ -52,7 +53,7 @@ enum shelf_kind {
     SHELF_QUEUED = 0,  /* For this node's consumers. */
     SHELF_WAITING = 1, /* Meant for `node`, or for anyone if that is empty, and still free to go elsewhere. */
     SHELF_ASSIGNED = 2, /* The sending end of a stream: numbered, and not yet acknowledged. */
-    SHELF_RECEIVED = 3, /* The receiving end. It holds no parcels, only a position. */
+    SHELF_RECEIVED = 3, /* The receiving end. It holds no parcels, only a sequence. */
     SHELF_KIND_COUNT,
 };
 
@@ -78,13 +79,15 @@ struct shelf {
     uint64_t settled; /* Assigned: the highest that the peer has acknowledged. */
     uint64_t lsn;     /* When the stream's numbers last changed. */
 
-    struct lane *lane; /* The balancer's, for a waiting shelf that it still routes to. */
-    bool connected;    /* A link is working this stream. */
-    uint64_t disconnected_ns;
-    size_t pin_count; /* Of routes to it, and of parcels that will come to it with their commit. */
-    uint64_t end_ns;  /* Streams: from then on it may be forgotten, while it is empty and not connected. */
     uint64_t
-        suspect_last; /* Received: numbers up to here may have been stored, and the position forgotten. */
+        suspect_last; /* Received: numbers up to here may have been stored under a shelf since forgotten. */
+
+    /* What keeps an empty shelf from being forgotten. */
+    void *user;       /* The one lane or link that works it, if any. The store does not look into it. */
+    size_t pin_count; /* Of routes to it, and of parcels that will come to it with their commit. */
+    uint64_t end_ns;  /* Streams are kept until then. */
+
+    uint64_t detached_ns; /* Since when it has had no user. */
 };
 
 struct store_queue {
@@ -93,16 +96,16 @@ struct store_queue {
     uint32_t stream_number;      /* Its number on the links that this node dials, or NO_STREAM. */
     uint64_t idle_since_ns;      /* NEVER while it needs that. */
     struct store_queue **holder; /* May be NULL. Once the queue is forgotten, this leads to `no_queue`. */
-    bool has_lanes;              /* So any other waiting shelf is of no more use. */
     struct list shelves;
     struct shelf *queued;
     struct parcel *held_through; /* Up to here, consumers hold every queued flowfile. */
     struct tally tallies[SHELF_KIND_COUNT];
+    uint32_t user_counts[SHELF_KIND_COUNT];
     struct tally prepared;
     uint64_t lost_count; /* Flowfiles, to damage, in this run. */
 
-    struct tally limit;    /* Zero unless the host has the queue open. */
-    uint32_t inflow_count; /* Streams that share its room. */
+    bool is_open;
+    struct tally capacity; /* Of its queued shelf. Zero while it is closed. */
 
     /* What consumers have recently acknowledged, and how long they had work meanwhile. */
     uint64_t drained_bytes;
@@ -135,8 +138,7 @@ struct parcel {
 
     uint32_t count;
     uint32_t piece_count;
-    uint32_t
-        checked_count; /* Of a large flowfile from an earlier run: the pieces that have read back well. */
+    uint32_t checked_count; /* Of a large flowfile from an earlier run: its pieces that read back well. */
     uint64_t bytes;
     uint64_t stored_bytes;  /* After compression. */
     uint64_t content_bytes; /* Of a large flowfile. */
@@ -162,7 +164,7 @@ struct transaction {
     uint64_t number;
     struct list entry;
     struct list parcels;
-    struct encoder claims; /* Of struct claim. */
+    ARRAY(struct claim) claims;
     struct list states;
     uint64_t stored_bytes;  /* Of its parcels. */
     uint64_t commit_number; /* Once it is prepared. It then outlasts a restart. */
@@ -191,7 +193,7 @@ struct store {
     bool closed;            /* The last run ended cleanly, and this one has not begun. */
     bool is_reading;        /* What changes now reaches the journal only in a checkpoint. */
 
-    struct encoder condemned; /* The numbers of damaged parcels, as uint64_t. */
+    ARRAY(uint64_t) condemned; /* The numbers of damaged parcels. */
     struct salvage {
         uint64_t gap_count;   /* Those of the journal's that have been allowed for. */
         uint64_t last_number; /* While it lasts, numbers come from here. */
@@ -257,34 +259,9 @@ static inline bool parcel_is_safe(const struct store *store, const struct parcel
 /* Committed, in all queues. */
 struct tally store_held(const struct store *store);
 
-/* Whether it must turn new flowfiles away, for lack of disk or of memory to track them. */
-static inline bool store_is_full(const struct store *store) {
-    return journal_is_full(&store->journal) || store->parcel_index.count >= PARCEL_COUNT_MAX;
-}
-
 static inline uint64_t store_next_number(struct store *store) {
     return store->salvage.last_number != 0 ? ++store->salvage.last_number : ++store->last_number;
 }
-
-/* ---- Room ---- */
-
-/* What a transaction waits to add to the disk. */
-struct demand {
-    uint64_t transaction;   /* 0 if the store has none of it yet. */
-    uint64_t claimed_bytes; /* Of the parcels that only its commit would free. */
-    uint64_t bytes;
-};
-
-/*
- * FLOWRING_OK while waiting makes sense. Otherwise the transaction is to be aborted: FLOWRING_TOO_LARGE if it
- * alone fills the disk, and FLOWRING_SYSTEM if it keeps the disk full together with something else.
- */
-enum flowring_status store_judge(const struct store *store, const struct demand *demand);
-uint64_t store_transaction_bytes(const struct store *store, uint64_t number);
-
-/* No larger parcel would fit even if the store were empty. A note lowers it until the disk has grown. */
-uint64_t store_parcel_bytes_max(const struct store *store);
-void store_note_too_large(struct store *store, uint64_t bytes);
 
 /* ---- Queues and shelves ---- */
 
@@ -307,15 +284,34 @@ static inline struct tally store_queue_held(const struct store_queue *queue) {
 }
 
 static inline bool store_queue_is_open(const struct store_queue *queue) {
-    return queue->limit.bytes > 0;
+    return queue->is_open;
 }
 
-/* Limits are overshot by up to a batch, so a batch must be small beside them. */
+/* Opens it for consumers, or changes its capacity. It must have a stream number. */
+void store_queue_open(struct store_queue *queue, struct tally capacity);
+
+/* Once the store forgets the queue, it points `*holder` at one that is closed and empty. */
+void store_queue_close(struct store_queue **holder);
+
+/* What more its consumers may be given. */
+static inline struct tally store_queue_room(const struct store_queue *queue) {
+    return tally_minus(queue->capacity, queue->queued->tally);
+}
+
+/* A capacity is overshot by up to a batch, so a batch must be small beside it. */
 static inline struct tally store_batch_limit(const struct store *store, const struct store_queue *queue) {
     return (struct tally){
-        MIN(queue->limit.count / 4 + 1, BATCH_COUNT_MAX),
-        MIN(MIN(queue->limit.bytes / 4, store->journal.config.segment_bytes / 8), BATCH_TARGET_BYTES)};
+        MIN(queue->capacity.count / 4 + 1, BATCH_COUNT_MAX),
+        MIN(MIN(queue->capacity.bytes / 4, store->journal.config.segment_bytes / 8), BATCH_TARGET_BYTES)};
 }
+
+/* Every shelf of every queue. A `break` only goes on to the next queue. */
+#define EACH_SHELF(shelf_name, store)                                           \
+    LIST_EACH (shelf_name##_queue, &(store)->queues, struct store_queue, entry) \
+        LIST_EACH (shelf_name, &shelf_name##_queue->shelves, struct shelf, entry)
+
+void shelf_attach(struct shelf *shelf, void *user);
+void shelf_detach(struct store *store, struct shelf *shelf);
 
 static inline struct parcel *shelf_first(const struct shelf *shelf) {
     return LIST_FIRST(&shelf->parcels, struct parcel, entry);
@@ -334,8 +330,7 @@ static inline uint32_t parcel_marks_to_carry(const struct parcel *parcel) {
     return parcel->marks | (parcel->seen_count > 0 ? FLOWRING_POSSIBLY_SEEN : 0);
 }
 
-/* Moves a parcel of which nothing is held to the end of a shelf, adding marks. An assigned shelf numbers it.
- */
+/* Moves a parcel that nobody holds to the end of a shelf, adding marks. An assigned shelf numbers it. */
 void store_place(struct store *store, struct parcel *parcel, struct shelf *shelf, uint32_t marks);
 
 void store_mark(struct store *store, struct shelf *shelf, uint32_t marks);
@@ -346,7 +341,7 @@ void store_skip(struct store *store, struct shelf *shelf, uint64_t sequence);
 /* Drops what the peer has acknowledged. */
 void store_settle(struct store *store, struct shelf *shelf, uint64_t sequence);
 
-/* After the peer stated an impossible position: gives every parcel a number that neither end has used. */
+/* After the peer stated an impossible sequence: gives every parcel a number that neither end has used. */
 void store_renumber(struct store *store, struct shelf *shelf, uint64_t stated);
 
 /* ---- Forgetting. Any pointer to a queue or a shelf that nothing above keeps may end with these. ---- */
@@ -392,7 +387,7 @@ uint64_t store_prepare(struct store *store, uint64_t transaction, const char *so
 void store_publish(struct store *store, uint64_t transaction, uint32_t marks);
 void store_commit(struct store *store, uint64_t transaction);
 
-/* Commits, and moves a received shelf's position as one with it. */
+/* Commits, and moves a received shelf's sequence as one with it. */
 void store_commit_received(struct store *store, uint64_t transaction, struct shelf *shelf, uint64_t sequence);
 
 /* Gives its claims back, possibly seen. */

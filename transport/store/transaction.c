@@ -24,13 +24,11 @@ static void count_prepared(const struct transaction *transaction,
 }
 
 void transaction_release_claims(struct transaction *transaction) {
-    size_t claim_count;
-    const struct claim *claims = transaction_claims(transaction, &claim_count);
-    for (size_t i = 0; i < claim_count; i++) {
-        claims[i].parcel->seen_count = MAX(claims[i].parcel->seen_count, claims[i].first + claims[i].count);
-        claim_release(claims[i]);
+    ARRAY_EACH (claim, &transaction->claims) {
+        claim->parcel->seen_count = MAX(claim->parcel->seen_count, claim->first + claim->count);
+        claim_release(*claim);
     }
-    encoder_reset(&transaction->claims);
+    transaction->claims.count = 0;
 }
 
 void transaction_drop(struct store *store, struct transaction *transaction) {
@@ -43,7 +41,7 @@ void transaction_drop(struct store *store, struct transaction *transaction) {
 
     index_remove(&store->transaction_index, transaction, by_number);
     list_remove(&transaction->entry);
-    encoder_fini(&transaction->claims);
+    ARRAY_FINI(&transaction->claims);
     free(transaction->source);
     free(transaction);
 }
@@ -86,11 +84,9 @@ bool apply_commit(struct store *store, const struct operation *operation) {
         shelf->lsn = store->journal.appended;
     }
 
-    size_t claim_count;
-    const struct claim *claims = transaction_claims(transaction, &claim_count);
-    for (size_t i = 0; i < claim_count; i++)
-        claim_acknowledge(store, claims[i]);
-    encoder_reset(&transaction->claims);
+    ARRAY_EACH (claim, &transaction->claims)
+        claim_acknowledge(store, *claim);
+    transaction->claims.count = 0;
 
     count_prepared(transaction, tally_minus);
     LIST_EACH_SAFE (parcel, &transaction->parcels, struct parcel, entry) {
@@ -125,11 +121,9 @@ void store_commit(struct store *store, uint64_t transaction) {
 }
 
 static void count_published(const struct transaction *transaction, struct counters *counters) {
-    size_t claim_count;
-    const struct claim *claims = transaction_claims(transaction, &claim_count);
-    for (size_t i = 0; i < claim_count; i++) {
-        counters->flowfiles_acked += claims[i].count;
-        counters->bytes_acked += claims[i].parcel->bytes * claims[i].count / claims[i].parcel->count;
+    ARRAY_EACH (claim, &transaction->claims) {
+        counters->flowfiles_acked += claim->count;
+        counters->bytes_acked += claim->parcel->bytes * claim->count / claim->parcel->count;
     }
     LIST_EACH (parcel, &transaction->parcels, struct parcel, entry) {
         counters->flowfiles_put += parcel->count;
@@ -145,11 +139,9 @@ void store_add_marks(struct store *store, uint64_t transaction, uint32_t marks) 
 
 /* A prepared transaction keeps its claims across a restart, and so what it inherits from them. */
 static uint32_t inherited_marks(const struct transaction *transaction) {
-    size_t claim_count;
-    const struct claim *claims = transaction_claims(transaction, &claim_count);
     uint32_t marks = transaction->marks;
-    for (size_t i = 0; i < claim_count; i++)
-        marks |= claims[i].parcel->marks;
+    ARRAY_EACH (claim, &transaction->claims)
+        marks |= claim->parcel->marks;
     return marks & INHERITED_MARKS;
 }
 
@@ -164,6 +156,7 @@ void store_publish(struct store *store, uint64_t transaction, uint32_t marks) {
 
 void store_commit_received(struct store *store, uint64_t transaction, struct shelf *shelf,
                            uint64_t sequence) {
+    ASSERT(sequence > shelf->last, "a receiver stores each number of a stream once");
     PERFORM(store, OPERATION_COMMIT, .commit = {transaction, 0, shelf->number, sequence});
     compact_grown_shelves(store);
 }

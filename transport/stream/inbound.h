@@ -1,7 +1,10 @@
-/* The receiving end of a link: it stores batches, and tells each stream its position and its credit. */
+/* The receiving end of a link: it stores batches, and tells each stream its sequence and its credit. */
 #pragma once
 
+#include "transport/base/array.h"
 #include "transport/link/link.h"
+#include "transport/store/room.h"
+#include "transport/stream/ack.h"
 
 enum { PENDING_ACK_COUNT_MAX = 8 };
 
@@ -31,19 +34,16 @@ struct stream_in {
 
 struct inbound {
     struct link link;
-    bool admitted; /* It is open, and any older link in its place has been ended. */
+    struct store *store; /* NULL until the link is open, and any older one in its place has been ended. */
     enum intake intake;
     bool is_settled;
-    struct stream_in *streams;
-    size_t stream_count;
+    ARRAY(struct stream_in) streams; /* By their number. */
 };
 
-void inbound_on_frame(struct inbound *inbound, struct frame *frame);
+/* Returns false for a batch that must wait for the disk. */
+bool inbound_take_frame(struct inbound *inbound, struct frame frame);
 void inbound_set_intake(struct inbound *inbound, enum intake intake);
 void inbound_send(struct inbound *inbound);
-
-/* For an inbound's connection. Where waiting for the disk makes no sense, it refuses a stream instead. */
-bool inbound_takes_batch(struct connection *connection);
 
 /* Ends its streams. What they had fully received stays. */
 void inbound_retire(struct inbound *inbound);

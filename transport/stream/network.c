@@ -15,46 +15,44 @@ static void inbound_destroy(struct network *network, struct inbound *inbound) {
 static void admit(struct network *network, struct inbound *inbound) {
     const struct hello *peer = &inbound->link.peer;
     LIST_EACH (other, &network->listener.links, struct inbound, link.entry) {
-        if (other->admitted && other->link.peer.link_index == peer->link_index &&
+        if (other->store != NULL && other->link.peer.link_index == peer->link_index &&
             id_equal(other->link.peer.store_id, peer->store_id)) {
-            connection_break(&other->link.connection, "it has dialled again");
+            link_break(&other->link, "it has dialled again");
             inbound_retire(other);
         }
     }
-    inbound->admitted = true;
+    inbound->store = network->store;
     inbound->intake = network->intake;
-    store_note_peer(network->context.store, peer->node_id, peer->store_id);
+    store_note_peer(network->store, peer->node_id, peer->store_id);
 
-    /* It is evidently up. */
+    /* That peer is up, so our own links to it need not wait out their pause. */
     LIST_EACH (outbound, &network->outbounds, struct outbound, entry)
         if (strcmp(outbound->peer_id, peer->node_id) == 0)
-            outbound->retry_ns = 0;
+            outbound_retry_now(outbound);
 }
 
 static void receive_from(struct network *network, struct inbound *inbound) {
     struct link *link = &inbound->link;
-    if (inbound->admitted)
+    if (inbound->store != NULL)
         inbound_set_intake(inbound, network->intake);
     for (bool has_frame = true; has_frame;) {
         struct frame frame;
         has_frame = link_read(link, &frame);
-        if (link_is_open(link) && !inbound->admitted)
+        if (link_is_open(link) && inbound->store == NULL)
             admit(network, inbound);
-        if (has_frame)
-            inbound_on_frame(inbound, &frame);
+        if (has_frame && !inbound_take_frame(inbound, frame)) {
+            link_unread(link, &frame);
+            break;
+        }
     }
-    if (connection_is_over(&link->connection))
+    if (link_is_over(link))
         inbound_destroy(network, inbound);
 }
 
 /* ---- The whole ---- */
 
 void network_init(struct network *network, struct store *store, const struct link_config *config) {
-    *network = (struct network){.context = {.runtime = store->runtime,
-                                            .store = store,
-                                            .takes_batch = inbound_takes_batch,
-                                            .config = *config},
-                                .intake = INTAKE_OPEN};
+    *network = (struct network){store, {.runtime = store->runtime, .config = *config}, .intake = INTAKE_OPEN};
     list_init(&network->outbounds);
     listener_init(&network->listener, &network->context, sizeof(struct inbound));
 }
@@ -71,8 +69,8 @@ struct outbound *network_dial(struct network *network, const char *peer_id, uint
     struct outbound *outbound = runtime_allocate(network->context.runtime, sizeof *outbound);
     if (outbound == NULL)
         return NULL;
-    *outbound =
-        (struct outbound){.context = &network->context, .link_index = link_index, .address = *address};
+    *outbound = (struct outbound){
+        .context = &network->context, .store = network->store, .link_index = link_index, .address = *address};
     name_copy(outbound->peer_id, peer_id);
     list_append(&network->outbounds, &outbound->entry);
     runtime_wake(network->context.runtime);
@@ -90,16 +88,16 @@ void network_receive(struct network *network) {
     LIST_EACH_SAFE (inbound, &network->listener.links, struct inbound, link.entry)
         receive_from(network, inbound);
 
-    /* Whoever comes first gets the disk, so they take turns. */
+    /* The link that is read first gets what room the disk has, so links take turns at being first. */
     struct list *first = network->listener.links.next;
-    if (!journal_accepts(&network->context.store->journal) && first != &network->listener.links) {
+    if (!store_has_room(network->store, ROOM_FOR_DELIVERY, 0) && first != &network->listener.links) {
         list_remove(first);
         list_append(&network->listener.links, first);
     }
 
     LIST_EACH_SAFE (outbound, &network->outbounds, struct outbound, entry) {
         outbound_receive(outbound);
-        if (outbound->abandoned && outbound->link == NULL)
+        if (outbound->is_abandoned && outbound->link == NULL)
             outbound_destroy(outbound);
     }
 }
@@ -119,7 +117,7 @@ void network_take_leave(struct network *network) {
         bool is_sending = false;
         LIST_EACH (inbound, &network->listener.links, struct inbound, link.entry) {
             inbound_send(inbound);
-            is_sending |= inbound->link.connection.send.pending;
+            is_sending |= link_is_open(&inbound->link) && link_unsent_bytes(&inbound->link) > 0;
         }
         if (!is_sending || io->wait(io, deadline_ns) < 0)
             return;

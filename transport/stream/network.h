@@ -6,13 +6,23 @@
 #include "transport/stream/outbound.h"
 
 struct network {
+    struct store *store;
     struct link_context context;
     struct list outbounds;
     struct listener listener; /* Of struct inbound. */
-    enum intake intake;       /* The owner may change it. */
+    enum intake intake;
 };
 
 void network_init(struct network *network, struct store *store, const struct link_config *config);
+
+static inline const struct link_config *network_config(const struct network *network) {
+    return &network->context.config;
+}
+
+/* Links take it up in the next turn. */
+static inline void network_set_intake(struct network *network, enum intake intake) {
+    network->intake = intake;
+}
 
 /* Whether that peer has said that, for good, it holds nothing assigned to this node. */
 bool network_is_settled_by(const struct network *network, const char *peer_id);

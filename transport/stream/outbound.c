@@ -1,15 +1,25 @@
+/*
+ * The balancer puts a parcel on a stream's assigned shelf, which gives it the next number. It is sent once
+ * the journal has that number, and dropped when the peer acknowledges it.
+ *
+ * A link that ends leaves its shelves as they are: what lies there is in doubt. Each stream of the next link
+ * opens with the lowest number that we hold, and the peer answers with the highest that it has stored. What
+ * lies beyond is sent again, and nothing else. If that answer cannot be true, one end has gone back in time,
+ * and the parcels get new numbers and a mark.
+ */
 #include "transport/stream/outbound.h"
 
+#include "transport/base/backoff.h"
 #include "transport/base/checksum.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #define RETRY_NS_MIN (10 * MILLISECOND_NS)
-#define RETRY_DOUBLINGS_MAX 7U
+#define RETRY_NS_MAX (1280 * MILLISECOND_NS)
 #define ASKING_NS SECOND_NS
-#define UNSENT_BYTES_MAX \
-    MIB /* Enough to keep the socket busy, and little for another queue to wait behind. */
+
+/* Enough to keep the socket busy, and little for another queue to wait behind. */
+#define UNSENT_BYTES_MAX MIB
 
 /* Small parcels beyond this many wait, and so get merged. */
 enum { UNACKNOWLEDGED_COUNT_MAX = 256 };
@@ -24,10 +34,9 @@ bool stream_has_credit(const struct stream_out *stream) {
 
 bool outbound_is_final(const struct outbound *outbound, bool is_offloading) {
     bool is_final = is_offloading;
-    if (!outbound->reachable || !link_is_open(outbound->link))
+    if (!outbound->is_reachable || !link_is_open(outbound->link))
         return false;
-    for (size_t i = 0; i < outbound->stream_count; i++) {
-        const struct stream_out *stream = &outbound->streams[i];
+    ARRAY_EACH (stream, &outbound->streams) {
         if (stream->shelf == NULL)
             continue;
         if (stream->state != STREAM_FLOWING || stream->ack.intake != INTAKE_FINAL)
@@ -40,6 +49,9 @@ bool outbound_is_final(const struct outbound *outbound, bool is_offloading) {
 void outbound_say_settled(struct outbound *outbound) {
     if (outbound->has_said_settled)
         return;
+    ARRAY_EACH (stream, &outbound->streams)
+        ASSERT(stream->shelf == NULL || stream->shelf->parcel_count == 0,
+               "an offload ends only when its streams are settled");
     outbound->has_said_settled = true;
     link_fields(outbound->link);
     link_write(outbound->link, FRAME_SETTLED, NULL);
@@ -56,76 +68,72 @@ void outbound_ask_for_room(struct outbound *outbound) {
 }
 
 void outbound_start_again(struct outbound *outbound) {
-    connection_break(&outbound->link->connection,
-                     "a stream must start again past a flowfile that is too large");
+    link_break(outbound->link, "a stream must start again past a flowfile that is too large");
 }
 
 /* ---- Dialling ---- */
 
+void outbound_set_address(struct outbound *outbound, const struct address *address) {
+    if (!address_equal(&outbound->address, address))
+        outbound_retry_now(outbound);
+    outbound->address = *address;
+}
+
 static void let_go_of_shelf(struct outbound *outbound, struct stream_out *stream) {
-    if (stream->shelf == NULL)
-        return;
-    stream->shelf->connected = false;
-    stream->shelf->disconnected_ns = outbound->context->runtime->now_ns;
+    if (stream->shelf != NULL)
+        shelf_detach(outbound->store, stream->shelf);
     stream->shelf = NULL;
 }
 
 void outbound_hang_up(struct outbound *outbound) {
-    for (size_t i = 0; i < outbound->stream_count; i++)
-        let_go_of_shelf(outbound, &outbound->streams[i]);
-    if (outbound->link != NULL)
-        link_fini(outbound->link);
-    free(outbound->link);
-    free(outbound->streams);
+    ARRAY_EACH (stream, &outbound->streams)
+        let_go_of_shelf(outbound, stream);
+    ARRAY_FINI(&outbound->streams);
+    link_destroy(outbound->link);
     outbound->link = NULL;
-    outbound->streams = NULL;
-    outbound->stream_count = 0;
-    outbound->reachable = outbound->has_said_settled = outbound->is_amid_pieces = false;
+    outbound->is_reachable = outbound->has_said_settled = outbound->is_amid_pieces = false;
 }
 
 static void report_end(struct outbound *outbound) {
     struct runtime *runtime = outbound->context->runtime;
     const struct link *link = outbound->link;
     bool refused = link->state == LINK_REFUSING;
-    const char *why = refused ? link->refusal.message : link->connection.trouble.message;
+    const char *why = link_trouble(link);
     uint64_t complaint = checksum(why, strlen(why), 0);
 
     runtime->counters.links_lost += link->state == LINK_OPEN;
     runtime->counters.links_refused += refused;
-    if (outbound->link_index == 0 && (outbound->reachable || complaint != outbound->complaint))
+    if ((outbound->link_index == 0 || link->channel->was_violated) &&
+        (outbound->is_reachable || complaint != outbound->complaint))
         runtime_post_as(runtime, FLOWRING_SEVERITY_WARNING,
                         refused ? FLOWRING_EVENT_BULLETIN : FLOWRING_EVENT_MEMBERS, "%s %s at %s: %s",
-                        outbound->reachable ? "lost the link to" : "cannot link to", outbound->peer_id,
-                        address_format(&link->connection.peer).text, why);
+                        outbound->is_reachable ? "lost the link to" : "cannot link to", outbound->peer_id,
+                        address_format(link_address(link)).text, why);
     outbound->complaint = complaint;
 }
 
 static void keep_dialled(struct outbound *outbound) {
     struct runtime *runtime = outbound->context->runtime;
     if (outbound->link != NULL) {
-        struct connection *connection = &outbound->link->connection;
-        bool moved = !address_equal(&connection->peer, &outbound->address);
-        if (outbound->abandoned || moved)
-            connection_break(connection, "it has moved");
-        if (!connection_is_over(connection))
+        bool has_moved = !address_equal(link_address(outbound->link), &outbound->address);
+        if (outbound->is_abandoned || has_moved)
+            link_break(outbound->link, "it has moved");
+        if (!link_is_over(outbound->link))
             return;
-        if (!outbound->abandoned)
+        if (!outbound->is_abandoned)
             report_end(outbound);
         outbound_hang_up(outbound);
-        outbound->retry_ns =
-            moved ? 0 : runtime->now_ns + (RETRY_NS_MIN << MIN(outbound->failure_count, RETRY_DOUBLINGS_MAX));
-        outbound->failure_count++;
+        outbound->backoff_ns = backoff_next(outbound->backoff_ns, RETRY_NS_MIN, RETRY_NS_MAX);
+        outbound->retry_ns = has_moved ? 0 : runtime->now_ns + outbound->backoff_ns;
     }
-    if (!outbound->abandoned && runtime_reached(runtime, outbound->retry_ns) &&
-        (outbound->link = runtime_allocate(runtime, sizeof *outbound->link)) != NULL)
-        link_dial(outbound->link, outbound->context, &outbound->address, outbound->peer_id,
-                  outbound->link_index);
+    if (!outbound->is_abandoned && runtime_reached(runtime, outbound->retry_ns))
+        outbound->link =
+            link_dial(outbound->context, &outbound->address, outbound->peer_id, outbound->link_index);
 }
 
 /* ---- Acks ---- */
 
-/* One end has gone back in time. Resending can only repeat flowfiles, and trusting the number could lose
- * them. */
+/* Resending can only repeat flowfiles, where trusting the stated number could lose them. */
 static void resolve_conflict(struct outbound *outbound, struct stream_out *stream, uint64_t stated) {
     struct runtime *runtime = outbound->context->runtime;
     const struct shelf *shelf = stream->shelf;
@@ -137,19 +145,35 @@ static void resolve_conflict(struct outbound *outbound, struct stream_out *strea
                      " flowfiles are sent again as possible duplicates",
                      shelf->queue->name, outbound->peer_id, stated, shelf->last, shelf->settled,
                      stated > shelf->last ? "this node" : outbound->peer_id, shelf->tally.count);
-    store_renumber(outbound->context->store, stream->shelf, stated);
+    store_renumber(outbound->store, stream->shelf, stated);
     stream->state = STREAM_RENUMBERED;
+}
+
+/* The stream that an ack is for, or NULL if the peer had no right to send it. */
+static struct stream_out *stream_of(struct outbound *outbound, const struct ack *ack) {
+    struct link *link = outbound->link;
+    struct stream_out *stream =
+        ack->stream_number < outbound->streams.count ? &outbound->streams.items[ack->stream_number] : NULL;
+    if (stream == NULL || stream->state <= STREAM_NEW)
+        link_reject(link, "it acknowledged stream %" PRIu64 ", which is not open", ack->stream_number);
+    else if (ack->is_closed && stream->state != STREAM_CLOSING)
+        link_reject(link, "it closed a stream unasked");
+    else if (stream->state != STREAM_FLOWING)
+        return stream;
+    else if (ack->sequence > (stream->sent != NULL ? stream->sent->sequence : stream->shelf->settled))
+        link_reject(link, "it acknowledged batch %" PRIu64 ", which was not sent", ack->sequence);
+    else if (stream->ack.refused != 0 && ack->refused != stream->ack.refused)
+        link_reject(link, "it took back a refusal");
+    return link_is_open(link) ? stream : NULL;
 }
 
 static void on_ack(struct outbound *outbound, struct decoder *fields) {
     struct ack ack = ack_decode(fields);
-    struct stream_out *stream =
-        ack.stream_number < outbound->stream_count ? &outbound->streams[ack.stream_number] : NULL;
-    if (fields->failed || stream == NULL || stream->state <= STREAM_NEW ||
-        (ack.is_closed && stream->state != STREAM_CLOSING)) {
-        link_reject(outbound->link);
+    if (fields->failed)
+        link_reject(outbound->link, "its ack cannot be read");
+    struct stream_out *stream = fields->failed ? NULL : stream_of(outbound, &ack);
+    if (stream == NULL)
         return;
-    }
     if (stream->state == STREAM_CLOSING) {
         stream->state = ack.is_closed ? STREAM_VACANT : STREAM_CLOSING;
         return;
@@ -159,17 +183,11 @@ static void on_ack(struct outbound *outbound, struct decoder *fields) {
         resolve_conflict(outbound, stream, ack.sequence);
     if (stream->state == STREAM_RENUMBERED)
         return;
-    if (stream->state == STREAM_FLOWING &&
-        (ack.sequence > (stream->sent != NULL ? stream->sent->sequence : shelf->settled) ||
-         (stream->ack.refused != 0 && ack.refused != stream->ack.refused))) {
-        link_reject(outbound->link);
-        return;
-    }
 
     if (stream->sent != NULL && stream->sent->sequence <= ack.sequence)
         stream->sent = NULL;
     if (ack.sequence > shelf->settled)
-        store_settle(outbound->context->store, shelf, ack.sequence);
+        store_settle(outbound->store, shelf, ack.sequence);
     if (stream->state == STREAM_ANNOUNCED)
         outbound->context->runtime->counters.batches_resent += shelf->parcel_count;
     stream->state = STREAM_FLOWING;
@@ -190,7 +208,7 @@ void outbound_receive(struct outbound *outbound) {
         if (frame.type == FRAME_ACK)
             on_ack(outbound, &frame.fields);
         else
-            link_reject(outbound->link);
+            link_reject(outbound->link, "it sent a frame of type %d, which no receiver may", frame.type);
     }
     keep_dialled(outbound);
 }
@@ -203,32 +221,25 @@ static struct shelf_key key_of(const struct outbound *outbound) {
 }
 
 static bool add_streams(struct outbound *outbound) {
-    struct store *store = outbound->context->store;
-    if (outbound->stream_count >= store->stream_count)
-        return true;
-    struct stream_out *streams = reallocarray(outbound->streams, store->stream_count, sizeof *streams);
-    if (streams == NULL) {
-        runtime_fail_no_memory(store->runtime);
-        return false;
+    while (outbound->streams.count < outbound->store->stream_count) {
+        if (!ARRAY_APPEND(&outbound->streams, (struct stream_out){0})) {
+            runtime_fail_no_memory(outbound->store->runtime);
+            return false;
+        }
     }
-    memset(streams + outbound->stream_count, 0,
-           (store->stream_count - outbound->stream_count) * sizeof *streams);
-    outbound->streams = streams;
-    outbound->stream_count = store->stream_count;
     return true;
 }
 
 /* The peer may still have the position of a stream that we have forgotten, so numbers go on from above it. */
 static void attach(struct outbound *outbound, struct stream_out *stream, struct store_queue *queue) {
-    struct store *store = outbound->context->store;
+    struct store *store = outbound->store;
     struct shelf_key key = key_of(outbound);
     struct shelf *shelf = store_shelf(store, queue, &key);
     /* An abandoned link to the same peer may not have ended yet. */
-    if (shelf == NULL || shelf->connected)
+    if (shelf == NULL || shelf->user != NULL)
         return;
     store_skip(store, shelf, store_stream_floor(store));
-    shelf->connected = true;
-    shelf->end_ns = NEVER;
+    shelf_attach(shelf, outbound);
     *stream = (struct stream_out){.shelf = shelf, .state = STREAM_NEW};
 }
 
@@ -240,34 +251,33 @@ static void detach(struct outbound *outbound, struct stream_out *stream) {
         return;
     struct encoder *fields = link_fields(outbound->link);
     encode_number(fields, NOTICE_CLOSE);
-    encode_number(fields, (uint64_t)(stream - outbound->streams));
+    encode_number(fields, (uint64_t)(stream - outbound->streams.items));
     link_write(outbound->link, FRAME_PING, NULL);
 }
 
 static bool is_open_here(const struct outbound *outbound, const struct shelf *shelf) {
     uint32_t number = shelf->queue->stream_number;
-    if (number < outbound->stream_count && outbound->streams[number].shelf == shelf)
-        return outbound->streams[number].state != STREAM_NEW;
-    for (size_t i = 0; shelf->connected && i < outbound->stream_count; i++)
-        if (outbound->streams[i].shelf == shelf)
-            return outbound->streams[i].state != STREAM_NEW;
+    if (number < outbound->streams.count && outbound->streams.items[number].shelf == shelf)
+        return outbound->streams.items[number].state != STREAM_NEW;
+    for (size_t i = 0; shelf->user == outbound && i < outbound->streams.count; i++)
+        if (outbound->streams.items[i].shelf == shelf)
+            return outbound->streams.items[i].state != STREAM_NEW;
     return false;
 }
 
 /* Whether we still have a stream that is not open on this link, and whose position the peer must keep. */
 static bool has_other_streams(const struct outbound *outbound) {
     struct shelf_key key = key_of(outbound);
-    LIST_EACH (queue, &outbound->context->store->queues, struct store_queue, entry)
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
-            if ((shelf->settled > 0 || shelf->parcel_count > 0) && shelf_key_equal(&shelf->key, &key) &&
-                !is_open_here(outbound, shelf))
-                return true;
+    EACH_SHELF (shelf, outbound->store)
+        if ((shelf->settled > 0 || shelf->parcel_count > 0) && shelf_key_equal(&shelf->key, &key) &&
+            !is_open_here(outbound, shelf))
+            return true;
     return false;
 }
 
 /* After each sweep, once no crash can bring back what it dropped. Returns false while that is yet to be. */
 static bool tell_of_sweep(struct outbound *outbound) {
-    const struct store *store = outbound->context->store;
+    const struct store *store = outbound->store;
     if (outbound->told_lsn == store->swept_lsn)
         return true;
     if (!store_is_safe(store, store->swept_lsn))
@@ -283,10 +293,10 @@ static bool tell_of_sweep(struct outbound *outbound) {
 /* The receiver will skip every lower number, so first it must be safe that none can come back to us. */
 static void announce(struct outbound *outbound, struct stream_out *stream) {
     const struct shelf *shelf = stream->shelf;
-    if (!store_is_safe(outbound->context->store, shelf->lsn))
+    if (!store_is_safe(outbound->store, shelf->lsn))
         return;
     struct encoder *fields = link_fields(outbound->link);
-    encode_number(fields, (uint64_t)(stream - outbound->streams));
+    encode_number(fields, (uint64_t)(stream - outbound->streams.items));
     encode_name(fields, shelf->queue->name);
     stream->expected = shelf->parcel_count > 0 ? shelf_first(shelf)->sequence : shelf->last + 1;
     encode_number(fields, stream->expected);
@@ -295,10 +305,10 @@ static void announce(struct outbound *outbound, struct stream_out *stream) {
     stream->state = STREAM_ANNOUNCED;
 }
 
-/* Brings a flow into line with the queue that has its number. Returns whether it is. */
+/* Brings a stream into line with the queue that has its number. Returns whether it is. */
 static bool tend_stream(struct outbound *outbound, size_t number, bool may_close) {
-    struct store_queue *queue = outbound->context->store->streamed[number];
-    struct stream_out *stream = &outbound->streams[number];
+    struct store_queue *queue = outbound->store->streamed[number];
+    struct stream_out *stream = &outbound->streams.items[number];
     if (stream->shelf != NULL && stream->shelf->queue != queue &&
         (stream->state == STREAM_NEW || (stream->state == STREAM_FLOWING && may_close)))
         detach(outbound, stream);
@@ -306,7 +316,7 @@ static bool tend_stream(struct outbound *outbound, size_t number, bool may_close
         return true;
     /* A peer that does not say what its disk holds knows no notices either. */
     if (stream->state == STREAM_CLOSING && stream->ack.parcel_bytes_max == 0)
-        connection_break(&outbound->link->connection, "it can end a queue's stream only with the link");
+        link_break(outbound->link, "it can end a queue's stream only with the link");
     if (stream->state == STREAM_VACANT)
         attach(outbound, stream, queue);
     if (stream->shelf == NULL || stream->shelf->queue != queue)
@@ -317,26 +327,27 @@ static bool tend_stream(struct outbound *outbound, size_t number, bool may_close
 }
 
 static void open_streams(struct outbound *outbound) {
-    struct store *store = outbound->context->store;
+    struct store *store = outbound->store;
     size_t counts[STREAM_CLOSING + 1] = {0};
     bool is_complete = true;
     if (!add_streams(outbound))
         return;
     /* A stream that was closed ahead of the notice, and is not yet swept, would keep that from being sent. */
-    bool may_close = !outbound->reachable || tell_of_sweep(outbound);
-    for (size_t i = 0; i < outbound->stream_count; i++) {
+    bool may_close = !outbound->is_reachable || tell_of_sweep(outbound);
+    for (size_t i = 0; i < outbound->streams.count; i++) {
         is_complete &= tend_stream(outbound, i, may_close);
-        counts[outbound->streams[i].state]++;
+        counts[outbound->streams.items[i].state]++;
     }
-    while (outbound->stream_count > 0 && outbound->streams[outbound->stream_count - 1].state == STREAM_VACANT)
-        outbound->stream_count--;
+    while (outbound->streams.count > 0 &&
+           outbound->streams.items[outbound->streams.count - 1].state == STREAM_VACANT)
+        outbound->streams.count--;
     if (counts[STREAM_NEW] + counts[STREAM_ANNOUNCED] > 0 || !is_complete)
         return;
     if (counts[STREAM_RENUMBERED] > 0) {
-        connection_break(&outbound->link->connection, "its streams must start again with new numbers");
-    } else if (!outbound->reachable) {
-        outbound->reachable = true;
-        outbound->failure_count = 0;
+        link_break(outbound->link, "its streams must start again with new numbers");
+    } else if (!outbound->is_reachable) {
+        outbound->is_reachable = true;
+        outbound->backoff_ns = 0;
         outbound->told_lsn = NEVER;
         store_note_peer(store, outbound->peer_id, outbound->link->peer.store_id);
         runtime_wake(store->runtime);
@@ -349,7 +360,7 @@ static void open_streams(struct outbound *outbound) {
 
 /* A batch leaves only once its number is safe, or after a crash another could be given the same one. */
 static bool send_piece(struct outbound *outbound, struct stream_out *stream) {
-    struct store *store = outbound->context->store;
+    struct store *store = outbound->store;
     if (stream->state != STREAM_FLOWING || stream->ack.intake >= INTAKE_PAUSED || stream->ack.refused != 0)
         return false;
     struct parcel *parcel = stream->sent != NULL ? parcel_next(stream->sent) : shelf_first(stream->shelf);
@@ -358,7 +369,7 @@ static bool send_piece(struct outbound *outbound, struct stream_out *stream) {
     /* The peer skips numbers only as a stream opens, and only those below all that we still hold. */
     if (parcel->is_damaged || parcel->sequence != stream->expected) {
         if (stream->sent == NULL)
-            connection_break(&outbound->link->connection, "a stream must start again past a damaged batch");
+            link_break(outbound->link, "a stream must start again past a damaged batch");
         return false;
     }
     struct piece *piece = parcel->pieces[stream->piece_index];
@@ -368,9 +379,11 @@ static bool send_piece(struct outbound *outbound, struct stream_out *stream) {
         return false;
 
     struct encoder *fields = link_fields(outbound->link);
-    encode_number(fields, (uint64_t)(stream - outbound->streams));
+    encode_number(fields, (uint64_t)(stream - outbound->streams.items));
     encode_number(fields, parcel->sequence);
     encode_number(fields, parcel->marks);
+    ASSERT(parcel->sequence > stream->shelf->settled && parcel->sequence <= stream->shelf->last,
+           "a stream's numbers are never reused");
     link_write(outbound->link, FRAME_BATCH, batch);
     store->runtime->counters.batches_sent++;
     if (++stream->piece_index == parcel->piece_count) {
@@ -392,10 +405,10 @@ void outbound_send(struct outbound *outbound) {
 
     /* A piece from each stream in turn, until all have had nothing to send. */
     size_t idle_count = 0;
-    while (idle_count < outbound->stream_count && link_is_open(link) &&
-           connection_unsent_bytes(&link->connection) < UNSENT_BYTES_MAX) {
-        outbound->turn = (outbound->turn + 1) % outbound->stream_count;
-        idle_count = send_piece(outbound, &outbound->streams[outbound->turn]) ? 0 : idle_count + 1;
+    while (idle_count < outbound->streams.count && link_is_open(link) &&
+           link_unsent_bytes(link) < UNSENT_BYTES_MAX) {
+        outbound->turn = (outbound->turn + 1) % outbound->streams.count;
+        idle_count = send_piece(outbound, &outbound->streams.items[outbound->turn]) ? 0 : idle_count + 1;
     }
     link_step(link);
 }

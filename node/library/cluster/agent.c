@@ -18,8 +18,7 @@ void agent_hang_up(struct cluster *cluster) {
     struct agent *agent = &cluster->agent;
     if (agent->link == NULL)
         return;
-    link_fini(agent->link);
-    free(agent->link);
+    link_destroy(agent->link);
     agent->link = NULL;
     agent->sent_ns = 0;
     agent->is_served = false;
@@ -37,9 +36,8 @@ static void note_end(struct cluster *cluster) {
     bool refused = link->state == LINK_REFUSING;
     struct flowring_error before = agent->trouble;
     error_write(&agent->trouble, "cannot link to the coordinator %s at %s: %s", link->own.dialled_id,
-                address_format(&link->connection.peer).text,
-                refused ? link->refusal.message : link->connection.trouble.message);
-    if (refused && strcmp(before.message, agent->trouble.message) != 0)
+                address_format(link_address(link)).text, link_trouble(link));
+    if ((refused || link->channel->was_violated) && strcmp(before.message, agent->trouble.message) != 0)
         RUNTIME_BULLETIN(cluster->runtime, "%s", agent->trouble.message);
     if (refused)
         agent->refused_epoch = agent->link_epoch;
@@ -54,18 +52,16 @@ static void keep_dialled(struct cluster *cluster) {
     bool is_wanted = leader->id[0] != '\0' && !agent->is_removed;
     if (agent->link != NULL) {
         if (!is_wanted)
-            connection_break(&agent->link->connection, "it has lost the role");
-        if (!connection_is_over(&agent->link->connection))
+            link_break(agent->link, "it has lost the role");
+        if (!link_is_over(agent->link))
             return;
         if (is_wanted && agent->link_epoch == leader->epoch)
             note_end(cluster);
         agent_hang_up(cluster);
     }
     if (is_wanted && !agent->heartbeat.is_last && runtime_reached(cluster->runtime, agent->retry_ns) &&
-        (agent->link = runtime_allocate(cluster->runtime, sizeof *agent->link)) != NULL) {
+        (agent->link = link_dial(&cluster->links, &leader->address, leader->id, 0)) != NULL)
         agent->link_epoch = leader->epoch;
-        link_dial(agent->link, &cluster->links, &leader->address, leader->id, 0);
-    }
 }
 
 /* ---- Hearing ---- */
@@ -212,7 +208,7 @@ static void notice_freeze(struct cluster *cluster) {
     if (agent->stepped_ns != 0 && now_ns - agent->stepped_ns > cluster->config.link.timeout_ns) {
         agent->is_stale = true;
         if (agent->link != NULL)
-            connection_break(&agent->link->connection, "this node was frozen");
+            link_break(agent->link, "this node was frozen");
     }
     agent->stepped_ns = now_ns;
     runtime_wake_at(cluster->runtime, now_ns + cluster->config.heartbeat_interval_ns);
@@ -222,7 +218,7 @@ static void notice_freeze(struct cluster *cluster) {
 static void notice_partition(struct cluster *cluster) {
     struct agent *agent = &cluster->agent;
     if (agent->link != NULL && agent->is_served)
-        agent->in_touch_ns = agent->link->connection.heard_ns;
+        agent->in_touch_ns = agent->link->channel->heard_ns;
     else if (cluster->leader.id[0] == '\0' || agent->in_touch_ns == 0)
         agent->in_touch_ns = cluster->runtime->now_ns;
     else if (runtime_reached(cluster->runtime, agent->in_touch_ns + cluster->config.link.timeout_ns))
@@ -239,7 +235,7 @@ void agent_step(struct cluster *cluster) {
     notice_partition(cluster);
     if (agent->link == NULL)
         return;
-    if (link_is_open(agent->link) && connection_unsent_bytes(&agent->link->connection) < MIB) {
+    if (link_is_open(agent->link) && link_unsent_bytes(agent->link) < MIB) {
         beat(cluster);
         if (agent->is_served) {
             send_requests(cluster);

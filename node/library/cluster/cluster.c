@@ -24,7 +24,7 @@ void cluster_hear_coordinator(struct cluster *cluster, const struct leader *lead
     cluster->coordinator.term++;
     cluster->task_retry_ns[AT_PROVIDER] = cluster->agent.retry_ns = cluster->agent.in_touch_ns = 0;
     if (cluster->agent.link != NULL) /* Even an epoch comes again, if the provider has lost its data. */
-        connection_break(&cluster->agent.link->connection, "it has lost the role");
+        link_break(cluster->agent.link, "it has lost the role");
     cluster->agent.link_epoch = 0;
     cluster->agent.is_served = false;
     cluster->agent.failure_count = 0;

@@ -40,7 +40,7 @@ void coordinator_answer(struct member_link *member_link, uint64_t request_number
     encode_name(&answer, outcome->message);
     encode_slice(&member_link->answers, encoder_slice(&answer));
     if (answer.failed || member_link->answers.failed || member_link->answers.size > MIB)
-        connection_break(&member_link->link.connection, "it asks too much");
+        link_break(&member_link->link, "it asks too much");
     encoder_fini(&answer);
 }
 
@@ -134,13 +134,13 @@ static struct roster_row *enrol(struct cluster *cluster, struct member_link *mem
 
     struct member_link *older = coordinator_find(cluster, id);
     if (older != NULL)
-        connection_break(&older->link.connection, "it has dialled again");
+        link_break(&older->link, "it has dialled again");
     member_link->has_spoken = true;
     if (row == NULL && roster->count < MEMBER_COUNT_MAX && (row = roster_add(roster, id)) != NULL)
         coordinator_note_change(&cluster->coordinator);
     if (row == NULL)
-        connection_break(&member_link->link.connection,
-                         roster->count < MEMBER_COUNT_MAX ? "out of memory" : "the cluster is full");
+        link_break(&member_link->link,
+                   roster->count < MEMBER_COUNT_MAX ? "out of memory" : "the cluster is full");
     return row;
 }
 
@@ -222,7 +222,7 @@ static void hear_all(struct cluster *cluster, struct member_link *member_link) {
         if (coordinator_serves(&cluster->coordinator))
             hear(cluster, member_link, &message);
         else
-            connection_break(&member_link->link.connection, "this node is not coordinating");
+            link_break(&member_link->link, "this node is not coordinating");
     }
 }
 
@@ -285,7 +285,7 @@ static void start_afresh(struct cluster *cluster) {
     coordinator->quorum = 0;
     EACH_MEMBER_LINK (member_link, cluster)
         if (member_link->has_spoken)
-            connection_break(&member_link->link.connection, "the coordinator has changed");
+            link_break(&member_link->link, "the coordinator has changed");
     proposal_clear(&coordinator->proposal);
     flow_clear(&coordinator->flow);
 }
@@ -307,14 +307,13 @@ void coordinator_step(struct cluster *cluster) {
     bool may_tell =
         coordinator_serves(coordinator) && coordinator->stored_serial == coordinator->roster.serial;
     LIST_EACH_SAFE (member_link, &coordinator->listener.links, struct member_link, link.entry) {
-        if (may_tell && member_link->has_spoken &&
-            connection_unsent_bytes(&member_link->link.connection) == 0) {
+        if (may_tell && member_link->has_spoken && link_unsent_bytes(&member_link->link) == 0) {
             tell_roster(cluster, member_link);
             tell_answers(cluster, member_link);
             trade_flows(cluster, member_link);
         }
         link_step(&member_link->link);
-        if (connection_is_over(&member_link->link.connection))
+        if (link_is_over(&member_link->link))
             coordinator_drop(cluster, member_link);
     }
 }

@@ -7,7 +7,7 @@
 static void send_bytes(struct link *link, enum message_kind kind, struct flowring_slice body) {
     struct buffer *payload = buffer_create(&link->context->runtime->buffers, NUMBER_BYTES_MAX + body.size);
     if (payload == NULL) {
-        connection_break(&link->connection, "out of memory");
+        link_break(link, "out of memory");
         return;
     }
     payload->size = (size_t)(bytes_copy(number_encode(payload->data, kind), body) - payload->data);
@@ -18,28 +18,29 @@ static void send_bytes(struct link *link, enum message_kind kind, struct flowrin
 
 void message_send(struct link *link, enum message_kind kind, const struct encoder *body) {
     if (body->failed)
-        connection_break(&link->connection, "out of memory");
+        link_break(link, "out of memory");
     else
         send_bytes(link, kind, encoder_slice(body));
 }
 
 void message_finish(struct link *link, const struct message *message) {
     if (message->body.lacked_memory)
-        connection_break(&link->connection, "out of memory");
+        link_break(link, "out of memory");
     else if (message->body.failed)
-        link_reject(link);
+        link_reject(link, "its message of kind %d cannot be read", message->kind);
 }
 
 bool message_read(struct link *link, struct message *message) {
     struct frame frame;
     if (!link_read(link, &frame))
         return false;
-    if (frame.type != FRAME_MESSAGE ||
-        decode_number(&frame.fields) != checksum(frame.batch->data, frame.batch->size, 0)) {
-        link_reject(link);
+    if (frame.type != FRAME_MESSAGE)
+        link_reject(link, "it sent a frame of type %d on the cluster port", frame.type);
+    else if (decode_number(&frame.fields) != checksum(frame.payload->data, frame.payload->size, 0))
+        link_reject(link, "a message was damaged on the way");
+    if (!link_is_open(link))
         return false;
-    }
-    message->body = decoder_of(buffer_slice(frame.batch));
+    message->body = decoder_of(buffer_slice(frame.payload));
     message->kind = decode_u32(&message->body, INT32_MAX);
     return true;
 }

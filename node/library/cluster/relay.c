@@ -4,7 +4,7 @@
 #define UNSENT_BYTES_MAX (2 * MIB)
 
 static void send_letter(struct cluster *cluster, struct link *link, const struct letter *letter) {
-    if (connection_unsent_bytes(&link->connection) >= UNSENT_BYTES_MAX)
+    if (link_unsent_bytes(link) >= UNSENT_BYTES_MAX)
         return;
     letter_encode(encoder_reset(&cluster->scratch), letter);
     message_send(link, MESSAGE_RELAY, &cluster->scratch);

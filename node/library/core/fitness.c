@@ -53,7 +53,7 @@ static enum rank rank_of(struct flowring_node *node, struct activity *activity) 
 }
 
 void fitness_describe(struct flowring_node *node, struct activity *activity) {
-    if (!journal_is_tight(&node->store.journal) || node->fitness.had_room_ns == 0)
+    if (!store_disk_is_full(&node->store) || node->fitness.had_room_ns == 0)
         node->fitness.had_room_ns = node->runtime.now_ns;
     activity->rank = rank_of(node, activity);
 }
@@ -61,7 +61,7 @@ void fitness_describe(struct flowring_node *node, struct activity *activity) {
 void fitness_note_pulse(struct flowring_node *node) {
     const struct journal *journal = &node->store.journal;
     if (journal->durable != node->fitness.durable || journal->durable == journal->appended ||
-        journal->write_refused)
+        journal->writer.is_refused)
         node->membership->pulse_count++;
     node->fitness.durable = journal->durable;
 }

@@ -153,8 +153,8 @@ static enum flowring_status show_queue(struct inspection *inspection, const stru
 static enum flowring_status show(struct inspection *inspection) {
     const struct flowring_journal_visitor *visitor = &inspection->visitor;
     const struct journal *journal = &inspection->store.journal;
-    size_t count;
-    const struct damage *found = journal_damage(journal, &count);
+    size_t count = journal->recovery.damage.count;
+    const struct damage *found = journal->recovery.damage.items;
     for (size_t i = 0; i < count && visitor->damage != NULL; i++) {
         struct file_name file = damage_file(&found[i]);
         struct flowring_error sentence;
@@ -203,7 +203,7 @@ static enum flowring_status read_store(struct inspection *inspection, const char
         return FAIL(error, status, "a running node is using the data directory %s; stop it first", data_dir);
     if (status == FLOWRING_OK && store->journal.node_id[0] == '\0')
         return FAIL(error, FLOWRING_INVALID, "%s holds no journal; give a node's data-dir", data_dir);
-    if (status == FLOWRING_OK && repairs && store->journal.damage.size > 0)
+    if (status == FLOWRING_OK && repairs && store->journal.recovery.damage.count > 0)
         status = store_repair(store, error);
     return status == FLOWRING_OK ? show(inspection) : status;
 }

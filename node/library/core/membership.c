@@ -99,7 +99,7 @@ enum flowring_status membership_create(struct flowring_node *node, struct member
 
 enum flowring_status membership_start(struct membership *membership, struct flowring_error *error) {
     const struct node_config *config = &membership->node->config;
-    struct cluster_config cluster = {membership->node->network.context.config,
+    struct cluster_config cluster = {*network_config(&membership->node->network),
                                      config->heartbeat_interval_ns,
                                      config->heartbeat_misses,
                                      {config->zookeeper, membership->cluster_dir[0] != '\0'

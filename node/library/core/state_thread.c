@@ -77,7 +77,7 @@ enum flowring_status state_thread_start(struct flowring_node *node, struct flowr
 static bool is_drained(const struct condition *condition) {
     const struct flowring_node *node = condition->subject;
     return sources_are_settled(&node->sources) || !node->sources.cluster.is_known || node->call_failed ||
-           node->store.journal.write_refused || is_over(node);
+           node->store.journal.writer.is_refused || is_over(node);
 }
 
 void state_thread_drain(struct flowring_node *node) {

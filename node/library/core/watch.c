@@ -126,7 +126,7 @@ enum flowring_status flowring_node_status_get(struct flowring_node *node, struct
     now.coordinator_epoch = node->leaders[FLOWRING_COORDINATOR].epoch;
     now.primary = node_holds(node, FLOWRING_PRIMARY);
     now.coordinator = node_holds(node, FLOWRING_COORDINATOR);
-    now.disk_full = journal_is_tight(&node->store.journal);
+    now.disk_full = store_disk_is_full(&node->store);
     now.state = own_state(node, NULL);
     now.flow_version = node->flow_version;
     if (node->membership != NULL)

@@ -50,12 +50,6 @@ static bool make_drafts(struct outlet *outlet, size_t count) {
     return outlet->drafts != NULL;
 }
 
-/* A commit that takes may be the only one that can make room, in its queue or on the disk. */
-static bool store_accepts(const struct store *store, bool takes) {
-    return journal_keeps_up(&store->journal) && store->parcel_index.count < PARCEL_COUNT_MAX &&
-           (takes ? journal_can_roll(&store->journal) : !journal_is_full(&store->journal));
-}
-
 enum taking { TAKES_NOTHING, TAKES_FROM_ANOTHER_QUEUE, TAKES_FROM_THIS_QUEUE };
 
 static enum taking taking_of(const struct takes *takes, const struct queue *queue) {
@@ -64,15 +58,14 @@ static enum taking taking_of(const struct takes *takes, const struct queue *queu
     return takes->holdings.size > 0 ? TAKES_FROM_ANOTHER_QUEUE : TAKES_NOTHING;
 }
 
-/* Its number is an enum taking. */
+/* The number is an enum taking. A commit that takes may be the only one that can make room. */
 static bool has_room(const struct condition *condition) {
     struct queue *queue = condition->subject;
-    const struct store *store = queue->balancer->store;
     if (!store_queue_is_open(queue->stored))
         return true;
     return queue_admits(queue, condition->number == TAKES_FROM_THIS_QUEUE) &&
-           store_accepts(store, condition->number != TAKES_NOTHING) &&
-           (condition->number != TAKES_NOTHING || !journal_is_tight(&store->journal));
+           store_has_room(queue->balancer->store,
+                          condition->number == TAKES_NOTHING ? ROOM_FOR_SOURCE : ROOM_FOR_CONSUMER, 0);
 }
 
 static void review_compression(struct outlet *outlet) {
@@ -231,11 +224,9 @@ enum flowring_status puts_give_way(struct flowring_session *session) {
 }
 
 static bool disk_takes_batch(const struct flowring_session *session) {
-    struct store *store = &session->node->store;
     const struct demand *demand = &session->puts.demand;
-    return store_accepts(store, demand->claimed_bytes > 0) &&
-           (!journal_is_oversized(&store->journal, demand->bytes) ||
-            journal_makes_room(&store->journal, demand->bytes));
+    return store_has_room(&session->node->store, demand->claimed_bytes > 0 ? ROOM_FOR_CONSUMER : ROOM_FOR_PUT,
+                          demand->bytes);
 }
 
 static bool has_answer_of_disk(const struct condition *condition) {

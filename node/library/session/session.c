@@ -50,8 +50,8 @@ void flowring_session_interrupt(struct flowring_session *session) {
 
 uint64_t flowring_room_bytes(struct flowring_node *node) {
     node_lock(node);
-    journal_watch_room(&node->store.journal);
-    uint64_t bytes = journal_room(&node->store.journal);
+    store_watch_room(&node->store);
+    uint64_t bytes = store_room_bytes(&node->store);
     monitor_unlock_unchanged(&node->monitor);
     return bytes;
 }
@@ -153,7 +153,7 @@ uint64_t session_transaction(struct flowring_session *session) {
 /* Acknowledgements alone always may, since they are what frees a full disk. */
 static bool fits(const struct flowring_session *session) {
     uint64_t bytes = session->puts.demand.bytes;
-    return bytes == 0 || journal_fits(&session->node->store.journal, bytes);
+    return bytes == 0 || store_has_room(&session->node->store, ROOM_FOR_COMMIT, bytes);
 }
 
 static bool may_commit(const struct condition *condition) {
@@ -204,7 +204,7 @@ static enum flowring_status commit(struct flowring_session *session, bool waits,
                             "a flowfile is being streamed; call flowring_put_end() first");
     puts_seal_all(session);
     enum flowring_status status = FLOWRING_OK;
-    if (journal_is_oversized(&session->node->store.journal, puts_sealed_bytes(&session->puts)) &&
+    if (store_is_oversized(&session->node->store, puts_sealed_bytes(&session->puts)) &&
         (status = puts_hand_over(session, &timeout)) != FLOWRING_OK)
         return status;
 

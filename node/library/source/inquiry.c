@@ -207,7 +207,7 @@ static void hear(struct source *source, const struct testimony *testimony) {
     bool is_answer = testimony->kind == LETTER_ANSWER && inquiry_is_open(source) &&
                      testimony->inquiry_number == source->inquiry.number;
     if (ledger_parse(testimony->ledger, &ledger, NULL) == FLOWRING_OK && ledger.serial > remembered_serial &&
-        (is_answer || journal_fits(&sources->store->journal, testimony->ledger.size)))
+        (is_answer || store_has_room(sources->store, ROOM_FOR_COMMIT, testimony->ledger.size)))
         remember_ledger(source, testimony->ledger, ledger.serial);
     source->serial_min = MAX(source->serial_min, testimony->serial_min);
 
