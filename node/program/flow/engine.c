@@ -34,7 +34,7 @@
 
 #include <inttypes.h>
 
-/* What takes longer is left to a later review. */
+/* How long a review waits for a thread to end. One that takes longer is reaped by a later review. */
 #define REVIEW_WAIT_NS (100 * MILLISECOND_NS)
 #define EXIT_GRACE_NS (5 * SECOND_NS)
 #define FIXED_EXIT_GRACE_NS SECOND_NS
@@ -47,32 +47,37 @@ struct engine {
     uint64_t flow_version;
     bool is_fixed;
     uint64_t refused_version;
-    struct failure refusal; /* Of that, while it is the cluster's. */
-    struct worker *workers;
+    struct failure refusal; /* Why that version cannot be used, for as long as it is the cluster's. */
+    struct list workers;
     bool are_queues_open;
-    struct failure told; /* The engine's own last failure. */
+    struct failure told; /* The engine's own last failure that got a bulletin. */
 };
 
-struct engine *engine_create(const struct engine_config *config) {
+static struct engine *create(const struct engine_config *config, const struct processor_host *host) {
     struct engine *engine = calloc(1, sizeof *engine);
 
     if (engine == NULL)
         return NULL;
     engine->config = *config;
-    engine->inventory.host = (struct processor_host){.node = config->node,
-                                                     .node_id = config->node_id,
-                                                     .data_dir = config->data_dir,
-                                                     .network = config->network,
-                                                     .site_server = config->site_server,
-                                                     .sync = config->sync,
-                                                     .is_long_running = true};
+    list_init(&engine->workers);
+    inventory_init(&engine->inventory, host);
     return engine;
+}
+
+struct engine *engine_create(const struct engine_config *config) {
+    return create(config, &(struct processor_host){.node = config->node,
+                                                   .node_id = config->node_id,
+                                                   .data_dir = config->data_dir,
+                                                   .network = config->network,
+                                                   .site_server = config->site_server,
+                                                   .sync = config->sync,
+                                                   .is_long_running = true});
 }
 
 /* ---- The flow ----------------------------------------------------------------------------------- */
 
 static bool keep_worker(struct engine *engine, const struct processor_spec *spec) {
-    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
+    LIST_EACH (worker, &engine->workers, struct worker, entry) {
         if (worker->is_obsolete && worker->spec->digest == spec->digest) {
             worker->is_obsolete = false;
             return true;
@@ -94,8 +99,7 @@ static bool add_worker(struct engine *engine, struct processor_spec **spec, stru
     worker->output = output;
     if (output != NULL)
         output->worker_count++;
-    worker->next = engine->workers;
-    engine->workers = worker;
+    list_append(&engine->workers, &worker->entry);
     return true;
 }
 
@@ -103,7 +107,7 @@ static bool adopt(struct engine *engine, struct flow *flow, struct failure *fail
     for (size_t index = 0; index < flow->queue_count; index++)
         if (inventory_queue(&engine->inventory, flow->queue_names[index], failure) == NULL)
             return false;
-    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+    LIST_EACH (worker, &engine->workers, struct worker, entry)
         worker->is_obsolete = true;
     for (size_t index = 0; index < flow->spec_count; index++)
         if (!keep_worker(engine, flow->specs[index]) && !add_worker(engine, &flow->specs[index], failure))
@@ -139,18 +143,16 @@ static void follow_flow(struct engine *engine) {
 }
 
 struct engine *engine_create_fixed(const struct processor_host *host, struct flow *flow) {
-    struct engine *engine = calloc(1, sizeof *engine);
+    struct engine *engine = create(&(struct engine_config){.node = host->node}, host);
 
     if (engine == NULL) {
         flow_destroy(flow);
         return NULL;
     }
-    *engine = (struct engine){.config.node = host->node,
-                              .inventory.host = *host,
-                              .flow = flow,
-                              .flow_version = 1,
-                              .is_fixed = true};
-    inventory_start_empty(&engine->inventory);
+    engine->flow = flow;
+    engine->flow_version = 1;
+    engine->is_fixed = true;
+    engine->inventory.is_loaded = true; /* It starts empty, and is never saved. */
     if (adopt(engine, flow, &engine->inventory.failure))
         return engine;
     engine_destroy(engine);
@@ -167,7 +169,7 @@ static void report_stranded(const struct engine *engine, struct inventory_queue 
                   queue->name, count);
 }
 
-/* One that has left the flow is opened too, to see what it holds and so that an offload can empty it. */
+/* A queue that has left the flow is opened too, to see what it holds and so that an offload can empty it. */
 static bool open_queue(struct engine *engine, struct inventory_queue *queue) {
     const struct flow_queue *wanted = flow_find_queue(engine->flow, queue->name);
     struct flowring_error error;
@@ -188,11 +190,11 @@ static bool open_queue(struct engine *engine, struct inventory_queue *queue) {
     return true;
 }
 
-/* From a processor that has yet to stop, or from a member that gives up what was stranded on it. */
+/* A dropped queue may still get flowfiles from a processor that has yet to stop, or from an offload. */
 static bool may_get_leftovers(const struct engine *engine) {
     struct flowring_member_status member = {.size = sizeof member};
 
-    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+    LIST_EACH (worker, &engine->workers, struct worker, entry)
         if (worker->is_obsolete)
             return true;
     for (size_t index = 0; flowring_member_status_at(engine->config.node, index, &member); index++)
@@ -221,7 +223,7 @@ static void tend_dropped(struct engine *engine, struct inventory_queue *queue) {
 
 static void tend_queues(struct engine *engine) {
     engine->are_queues_open = true;
-    for (struct inventory_queue *queue = engine->inventory.queues; queue != NULL; queue = queue->next) {
+    LIST_EACH (queue, &engine->inventory.queues, struct inventory_queue, entry) {
         if (queue->flow_version != engine->flow_version && !open_queue(engine, queue))
             engine->are_queues_open = false;
         else if (queue->is_dropped)
@@ -229,7 +231,7 @@ static void tend_queues(struct engine *engine) {
     }
 }
 
-/* Nodes open a new queue moments apart, and the first would keep all that it read in those moments. */
+/* Nodes open a new queue moments apart, and a source that started at once would keep its first flowfiles. */
 static bool awaits_other_nodes(const struct inventory_queue *queue) {
     struct flowring_queue_status status = {.size = sizeof status};
 
@@ -270,7 +272,7 @@ static bool is_leaving(const struct flowring_node_status *status) {
            status->state == FLOWRING_REMOVED;
 }
 
-/* Whether it has stopped here for good, as far as anyone can tell, and not only for a while. */
+/* Whether a worker has stopped here for good, as far as anyone can tell, and not only for a while. */
 static bool is_dismissed(const struct worker *worker, const struct flowring_node_status *status) {
     return is_leaving(status) ||
            (worker->spec->run_on == RUN_ON_PRIMARY && !status->primary && status->primary_id[0] != '\0' &&
@@ -278,9 +280,9 @@ static bool is_dismissed(const struct worker *worker, const struct flowring_node
 }
 
 static void note_left_outputs(struct engine *engine, const struct flowring_node_status *status) {
-    for (struct inventory_output *output = engine->inventory.outputs; output != NULL; output = output->next)
+    LIST_EACH (output, &engine->inventory.outputs, struct inventory_output, entry)
         output->is_left = is_leaving(status) || output->worker_count > 0;
-    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+    LIST_EACH (worker, &engine->workers, struct worker, entry)
         if (worker->output != NULL && (worker_is_running(worker) || !is_dismissed(worker, status)))
             worker->output->is_left = false;
 }
@@ -288,8 +290,8 @@ static void note_left_outputs(struct engine *engine, const struct flowring_node_
 static void stop_workers(struct engine *engine, const struct flowring_node_status *status) {
     uint64_t deadline_ns = 0;
 
-    /* One that is slow to stop holds up only the review that asked it to. */
-    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
+    /* Only the review that asks a processor to stop waits for it, so a slow one holds up no other. */
+    LIST_EACH (worker, &engine->workers, struct worker, entry) {
         if (worker_is_running(worker) && !processor_is_stopping(&worker->processor) &&
             !is_wanted(engine, worker, status)) {
             /* The next primary may want the same directory, so its files are finished before it is free. */
@@ -299,22 +301,19 @@ static void stop_workers(struct engine *engine, const struct flowring_node_statu
             deadline_ns = monotonic_ns() + REVIEW_WAIT_NS;
         }
     }
-    for (struct worker **link = &engine->workers, *worker; (worker = *link) != NULL;) {
+    LIST_EACH_SAFE (worker, &engine->workers, struct worker, entry) {
         worker_reap(worker, deadline_ns);
-        if (worker->is_obsolete && !worker_is_running(worker)) {
-            *link = worker->next;
-            if (worker->output != NULL)
-                worker->output->worker_count--;
-            worker_destroy(worker);
-        } else {
-            link = &worker->next;
-        }
+        if (!worker->is_obsolete || worker_is_running(worker))
+            continue;
+        if (worker->output != NULL)
+            worker->output->worker_count--;
+        worker_destroy(worker);
     }
 }
 
-/* Whether one from an earlier flow still has the state or the port that this one would use. */
+/* Whether a worker of an earlier flow still has the state or the port that this one would use. */
 static bool awaits_predecessor(const struct engine *engine, const struct worker *worker) {
-    for (const struct worker *other = engine->workers; other != NULL; other = other->next)
+    LIST_EACH (other, &engine->workers, struct worker, entry)
         if (other->is_obsolete && (strcmp(other->spec->name, worker->spec->name) == 0 ||
                                    (worker->spec->port != 0 && other->spec->port == worker->spec->port) ||
                                    (worker->output != NULL && other->output == worker->output)))
@@ -323,7 +322,7 @@ static bool awaits_predecessor(const struct engine *engine, const struct worker 
 }
 
 static void start_workers(struct engine *engine, const struct flowring_node_status *status) {
-    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
+    LIST_EACH (worker, &engine->workers, struct worker, entry) {
         const struct processor_spec *spec = worker->spec;
         if (worker_is_due(worker) && is_wanted(engine, worker, status) &&
             !awaits_predecessor(engine, worker) && connect_queues(engine, spec) &&
@@ -337,7 +336,7 @@ static void review_type(struct engine *engine, const struct processor_type *type
     const struct processor_spec *specs[FLOW_PROCESSORS_MAX];
     size_t count = 0;
 
-    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+    LIST_EACH (worker, &engine->workers, struct worker, entry)
         if (!worker->is_obsolete && worker->spec->type == type)
             specs[count++] = worker->spec;
     type->review(&engine->inventory.host, specs, count, &engine->inventory.failure);
@@ -375,8 +374,8 @@ void engine_review(struct engine *engine) {
     review(engine);
     if (engine->is_fixed)
         return;
-    snapshot_take(engine->config.snapshot, engine->workers);
-    engine_report_fitness(engine->config.node, engine->workers, engine->refusal.message,
+    snapshot_take(engine->config.snapshot, &engine->workers);
+    engine_report_fitness(engine->config.node, &engine->workers, engine->refusal.message,
                           engine->config.hang_ns);
     if (has_failed(failure) && strcmp(failure->message, engine->told.message) != 0) {
         engine->told = *failure;
@@ -389,7 +388,7 @@ const struct failure *engine_failure(const struct engine *engine) {
 }
 
 bool engine_runs_command(const struct engine *engine) {
-    for (const struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+    LIST_EACH (worker, &engine->workers, struct worker, entry)
         if (atomic_load(&worker->processor.running_command))
             return true;
     return false;
@@ -420,12 +419,12 @@ static void finish_outputs(struct engine *engine) {
 void engine_destroy(struct engine *engine) {
     if (engine == NULL)
         return;
-    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next)
+    LIST_EACH (worker, &engine->workers, struct worker, entry)
         processor_ask_to_stop(&worker->processor);
 
-    /* Every one has its chance to end cleanly before a stuck one is freed by shutting the node down. */
+    /* Each processor has its chance to end cleanly before a stuck one is freed by shutting the node down. */
     uint64_t deadline_ns = monotonic_ns() + (engine->is_fixed ? FIXED_EXIT_GRACE_NS : EXIT_GRACE_NS);
-    for (struct worker *worker = engine->workers; worker != NULL; worker = worker->next) {
+    LIST_EACH (worker, &engine->workers, struct worker, entry) {
         struct failure stuck = {""};
         worker_reap(worker, deadline_ns);
         if (worker_is_running(worker) &&
@@ -433,8 +432,8 @@ void engine_destroy(struct engine *engine) {
             flowring_set_fitness(engine->config.node, FLOWRING_UNFIT, stuck.message);
     }
     finish_outputs(engine);
-    for (struct worker *worker; (worker = engine->workers) != NULL; worker_destroy(worker))
-        engine->workers = worker->next;
+    LIST_EACH_SAFE (worker, &engine->workers, struct worker, entry)
+        worker_destroy(worker);
     inventory_fini(&engine->inventory);
     flow_destroy(engine->flow);
     free(engine);

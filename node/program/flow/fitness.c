@@ -4,7 +4,8 @@
 
 #include <inttypes.h>
 
-/* A source that has failed for so long, at files that another node may reach, gives way for a while. */
+/* Once a source's pause after failures is this long, the node gives up the primary role for a while, since
+ * another node may reach the files. */
 #define FAILING_BACKOFF_NS (3 * SECOND_NS)
 #define GIVING_WAY_NS (60 * SECOND_NS)
 #define RECOVERED_NS (2 * SECOND_NS)
@@ -27,14 +28,14 @@ static bool keeps_failing(const struct worker *worker, uint64_t now_ns) {
            !(worker_is_running(worker) && now_ns - worker->started_ns > RECOVERED_NS);
 }
 
-void engine_report_fitness(struct flowring_node *node, struct worker *workers, const char *refusal,
+void engine_report_fitness(struct flowring_node *node, const struct list *workers, const char *refusal,
                            uint64_t hang_ns) {
     struct failure hang = {""};
     struct failure failing = {""};
     uint64_t now_ns = monotonic_ns();
     bool needs_primary = false;
 
-    for (struct worker *worker = workers; worker != NULL; worker = worker->next) {
+    LIST_EACH (worker, workers, struct worker, entry) {
         const struct processor_spec *spec = worker->spec;
         bool is_for_primary = !worker->is_obsolete && spec->run_on == RUN_ON_PRIMARY;
         needs_primary |= is_for_primary;

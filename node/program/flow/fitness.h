@@ -4,5 +4,5 @@
 #include "node/program/flow/worker.h"
 
 /* `refusal` says why the engine cannot use the cluster's flow, or is empty. */
-void engine_report_fitness(struct flowring_node *node, struct worker *workers, const char *refusal,
+void engine_report_fitness(struct flowring_node *node, const struct list *workers, const char *refusal,
                            uint64_t hang_ns);

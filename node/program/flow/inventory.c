@@ -1,12 +1,9 @@
 #include "node/program/flow/inventory.h"
 
-#include "node/program/base/files.h"
 #include "node/program/flow/types.h"
 #include "node/program/processors/sink.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #define QUEUES_KEY "flow:queues"
@@ -28,30 +25,44 @@ static void note_change(struct inventory *inventory) {
     inventory->is_saved = false;
 }
 
+void inventory_init(struct inventory *inventory, const struct processor_host *host) {
+    *inventory = (struct inventory){.host = *host};
+    list_init(&inventory->queues);
+    list_init(&inventory->outputs);
+}
+
+void inventory_fini(struct inventory *inventory) {
+    LIST_EACH_SAFE (queue, &inventory->queues, struct inventory_queue, entry)
+        free(queue);
+    LIST_EACH_SAFE (output, &inventory->outputs, struct inventory_output, entry) {
+        processor_join(&output->tender, EXIT_GRACE_MS);
+        free(output);
+    }
+    flowring_session_destroy(inventory->session);
+}
+
 struct inventory_queue *inventory_queue(struct inventory *inventory, const char *name,
                                         struct failure *failure) {
-    struct inventory_queue **link = &inventory->queues;
-
-    for (; *link != NULL; link = &(*link)->next)
-        if (strcmp((*link)->name, name) == 0)
-            return *link;
-    if ((*link = calloc(1, sizeof **link)) == NULL) {
+    LIST_EACH (known, &inventory->queues, struct inventory_queue, entry)
+        if (strcmp(known->name, name) == 0)
+            return known;
+    struct inventory_queue *queue = calloc(1, sizeof *queue);
+    if (queue == NULL) {
         fail(failure, "out of memory");
         return NULL;
     }
-    snprintf((*link)->name, sizeof(*link)->name, "%s", name);
+    snprintf(queue->name, sizeof queue->name, "%s", name);
+    list_append(&inventory->queues, &queue->entry);
     note_change(inventory);
-    return *link;
+    return queue;
 }
 
 static struct inventory_output *find_or_add_output(struct inventory *inventory, const char *directory,
                                                    uint64_t format, struct failure *failure) {
-    struct inventory_output **link = &inventory->outputs;
-
-    for (; *link != NULL; link = &(*link)->next)
-        if ((*link)->format == format && strcmp((*link)->directory, directory) == 0)
-            return *link;
-    struct inventory_output *output = *link = calloc(1, sizeof *output);
+    LIST_EACH (known, &inventory->outputs, struct inventory_output, entry)
+        if (known->format == format && strcmp(known->directory, directory) == 0)
+            return known;
+    struct inventory_output *output = calloc(1, sizeof *output);
     if (output == NULL) {
         fail(failure, "out of memory");
         return NULL;
@@ -62,22 +73,18 @@ static struct inventory_output *find_or_add_output(struct inventory *inventory, 
     snprintf(output->directory, sizeof output->directory, "%s", directory);
     output->format = format;
     output->is_recovered = output->is_finished = inventory->is_loaded; /* A new one has no past. */
+    list_append(&inventory->outputs, &output->entry);
     note_change(inventory);
     return output;
 }
 
 struct inventory_output *inventory_output(struct inventory *inventory, const struct processor_spec *spec,
                                           struct failure *failure) {
-    char base[PATH_MAX] = "";
-    char joined[2 * PATH_MAX];
     char directory[PATH_MAX];
 
     ASSERT(spec->type == output_type());
-    if (spec->output_path[0] == '/' || getcwd(base, sizeof base) != NULL) {
-        snprintf(joined, sizeof joined, "%s/%s", base, spec->output_path);
-        if (tidy_path(joined, directory))
-            return find_or_add_output(inventory, directory, spec->output_format, failure);
-    }
+    if (sink_absolute_path(spec->output_path, directory))
+        return find_or_add_output(inventory, directory, spec->output_format, failure);
     fail_errno(failure, "cannot find %s", spec->output_path);
     return NULL;
 }
@@ -94,10 +101,6 @@ static bool get(struct inventory *inventory, const char *key, struct record_read
     *saved = (struct record_reader){0};
     return succeeded(
         inventory, flowring_state_get(inventory->session, FLOWRING_LOCAL_STATE, key, &saved->rest, WAIT_MS));
-}
-
-void inventory_start_empty(struct inventory *inventory) {
-    inventory->is_loaded = true;
 }
 
 bool inventory_load(struct inventory *inventory) {
@@ -144,12 +147,12 @@ static bool set(struct inventory *inventory, const char *key, struct encoder *va
 static bool stage(struct inventory *inventory) {
     struct encoder value = {0};
 
-    for (const struct inventory_queue *queue = inventory->queues; queue != NULL; queue = queue->next)
+    LIST_EACH (queue, &inventory->queues, struct inventory_queue, entry)
         if (!queue->is_inherited || queue->handle == NULL || queue->was_reported)
             record_add_text(&value, queue->name);
     if (!set(inventory, QUEUES_KEY, &value))
         return false;
-    for (const struct inventory_output *output = inventory->outputs; output != NULL; output = output->next) {
+    LIST_EACH (output, &inventory->outputs, struct inventory_output, entry) {
         record_add_text(&value, output->directory);
         record_add_number(&value, output->format);
         record_add_text(&value, output->queue_name);
@@ -166,20 +169,10 @@ bool inventory_save(struct inventory *inventory) {
     return inventory->is_saved = succeeded(inventory, flowring_commit(inventory->session, WAIT_MS));
 }
 
-void inventory_fini(struct inventory *inventory) {
-    for (struct inventory_queue *queue; (queue = inventory->queues) != NULL; free(queue))
-        inventory->queues = queue->next;
-    for (struct inventory_output *output; (output = inventory->outputs) != NULL; free(output)) {
-        inventory->outputs = output->next;
-        processor_join(&output->tender, EXIT_GRACE_MS);
-    }
-    flowring_session_destroy(inventory->session);
-}
-
 /* ---- Outputs ------------------------------------------------------------------------------------ */
 
-/* On a thread of its own, so that a mount that hangs holds up only the queue that leads to it. */
-static void start_tender(struct inventory *inventory, struct inventory_output *output, bool finishes) {
+/* A job has a thread of its own, so that a mount that hangs holds up only the queue that leads to it. */
+static void start_job(struct inventory *inventory, struct inventory_output *output, bool finishes) {
     output->job = (struct output_job){output->directory, output->format, output->queue_name, finishes};
     output->tender = (struct processor){.host = &inventory->host,
                                         .name = output_type()->name,
@@ -190,47 +183,46 @@ static void start_tender(struct inventory *inventory, struct inventory_output *o
 }
 
 /* Returns whether the output is to be forgotten. */
-static bool end_tender(struct inventory *inventory, struct inventory_output *output, bool retires) {
+static bool end_job(struct inventory *inventory, struct inventory_output *output, bool retires) {
     if (has_failed(&output->tender.failure))
         post_bulletin(inventory->host.node, "cannot recover the output of the queue \"%s\": %s",
                       output->queue_name, output->tender.failure.message);
     output->is_recovered = true;
     output->is_finished = output->job.finishes;
-    /* Staged now, it is committed along with the inventory that no longer names the output. */
+    /* The removal of its state is only staged, and is committed along with the inventory that no longer names
+     * the output. */
     return retires && output->is_finished && output->worker_count == 0 &&
            succeeded(inventory, sink_forget(inventory->session, output->state_key));
 }
 
 void inventory_tend_outputs(struct inventory *inventory, bool retires, uint64_t deadline_ns) {
-    for (struct inventory_output *output = inventory->outputs; output != NULL; output = output->next) {
+    LIST_EACH (output, &inventory->outputs, struct inventory_output, entry) {
         if (processor_is_started(&output->tender))
             continue;
         if ((retires && output->worker_count == 0) || (output->is_left && !output->is_finished))
-            start_tender(inventory, output, true);
+            start_job(inventory, output, true);
         else if (!output->is_recovered)
-            start_tender(inventory, output, false);
+            start_job(inventory, output, false);
     }
-    for (struct inventory_output **link = &inventory->outputs, *output; (output = *link) != NULL;) {
+    LIST_EACH_SAFE (output, &inventory->outputs, struct inventory_output, entry) {
         if (processor_is_started(&output->tender) && processor_reap(&output->tender, deadline_ns) &&
-            end_tender(inventory, output, retires)) {
-            *link = output->next;
+            end_job(inventory, output, retires)) {
+            list_remove(&output->entry);
             free(output);
             note_change(inventory);
-        } else {
-            link = &output->next;
         }
     }
 }
 
 bool inventory_is_recovered(const struct inventory *inventory, const char *queue_name) {
-    for (const struct inventory_output *output = inventory->outputs; output != NULL; output = output->next)
+    LIST_EACH (output, &inventory->outputs, struct inventory_output, entry)
         if (!output->is_recovered && (queue_name == NULL || strcmp(output->queue_name, queue_name) == 0))
             return false;
     return inventory->is_loaded;
 }
 
 bool inventory_is_finished(const struct inventory *inventory) {
-    for (const struct inventory_output *output = inventory->outputs; output != NULL; output = output->next)
+    LIST_EACH (output, &inventory->outputs, struct inventory_output, entry)
         if (!output->is_finished)
             return false;
     return inventory->is_loaded;
@@ -239,7 +231,7 @@ bool inventory_is_finished(const struct inventory *inventory) {
 bool inventory_grants(struct inventory *inventory, struct inventory_output *output, const char *queue_name) {
     if (!output->is_recovered || processor_is_started(&output->tender))
         return false;
-    for (const struct inventory_output *other = inventory->outputs; other != NULL; other = other->next)
+    LIST_EACH (other, &inventory->outputs, struct inventory_output, entry)
         if (other != output && strcmp(other->directory, output->directory) == 0)
             return false;
     if (strcmp(output->queue_name, queue_name) != 0) {

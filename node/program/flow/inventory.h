@@ -9,54 +9,54 @@
 #pragma once
 
 #include "node/program/flow/spec.h"
+#include "transport/base/list.h"
 
 #include <limits.h>
 
 struct inventory_queue {
-    struct inventory_queue *next;
+    struct list entry;
     char name[FLOW_NAME_BYTES_MAX + 1];
     struct flowring_queue *handle; /* NULL until it is opened. */
     uint64_t opened_ns;
-    uint64_t flow_version; /* Whose settings it has. */
+    uint64_t flow_version; /* The version of the flow whose settings it has. */
     bool is_dropped;       /* That flow does not have it. */
-    bool is_closed;        /* As dropped and empty. */
-    bool is_inherited;     /* From before this start, and in no flow since. */
-    bool was_reported;     /* As dropped with flowfiles in it. */
+    bool is_closed;        /* It is dropped and empty. */
+    bool is_inherited;     /* It is from before this start, and no flow has had it since. */
+    bool was_reported;     /* A bulletin has said that it is dropped with flowfiles in it. */
 };
 
 struct inventory_output {
-    struct inventory_output *next;
+    struct list entry;
     char state_key[48];
     char directory[PATH_MAX]; /* Absolute. */
     char queue_name[FLOW_NAME_BYTES_MAX + 1];
     uint64_t format;
 
     bool is_recovered;
-    bool is_left;        /* No sink is expected to write to it on this node again, */
-    bool is_finished;    /* and its files have been finished since one last did. */
-    size_t worker_count; /* At 0 it is retired. */
+    bool is_left;        /* No sink is expected to write to it on this node again. */
+    bool is_finished;    /* Its files have been finished since a sink last wrote to it. */
+    size_t worker_count; /* With none, it is finished and forgotten. */
     struct output_job job;
-    struct processor tender; /* Recovers or finishes it. */
+    struct processor tender; /* The thread that does the job. */
 };
 
 struct inventory {
     struct processor_host host;
     struct flowring_session *session;
-    struct inventory_queue *queues;
-    struct inventory_output *outputs;
+    struct list queues;
+    struct list outputs;
     bool is_loaded;
     bool has_changed;
     bool is_saved; /* No sink may start before, or a crash would leave output that nobody knows of. */
     struct failure failure;
 };
 
-/* Set `host`, and zero the rest. Both return false while they are not done, and are to be called again. */
-bool inventory_load(struct inventory *inventory);
-bool inventory_save(struct inventory *inventory);
+void inventory_init(struct inventory *inventory, const struct processor_host *host);
 void inventory_fini(struct inventory *inventory);
 
-/* Takes the place of loading, for an inventory that is never saved. */
-void inventory_start_empty(struct inventory *inventory);
+/* Both return false while they are not done, and are to be called again. */
+bool inventory_load(struct inventory *inventory);
+bool inventory_save(struct inventory *inventory);
 
 /* Both find or add it. They return NULL on failure. */
 struct inventory_queue *inventory_queue(struct inventory *inventory, const char *name,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/program/flow/document.h"
+#include "transport/base/array.h"
 
 #include <pthread.h>
 
@@ -15,14 +16,13 @@ struct snapshot_entry {
 /* Start it as {.lock = PTHREAD_MUTEX_INITIALIZER}. */
 struct flow_snapshot {
     pthread_mutex_t lock;
-    struct snapshot_entry *entries;
-    size_t count;
+    ARRAY(struct snapshot_entry) entries;
 };
 
-struct worker;
+struct list;
 
-/* Without memory it stays as it was. */
-void snapshot_take(struct flow_snapshot *snapshot, const struct worker *workers);
+/* Without memory, some workers are left out. */
+void snapshot_take(struct flow_snapshot *snapshot, const struct list *workers);
 
 /* Visits under the lock, so that no name comes twice. */
 void snapshot_visit(struct flow_snapshot *snapshot,

@@ -22,6 +22,7 @@ struct worker *worker_create(struct processor_spec *spec, const struct processor
 
     if (worker == NULL)
         return NULL;
+    list_init(&worker->entry);
     worker->spec = spec;
     worker->engine_host = host;
     worker->host = *host;
@@ -30,7 +31,7 @@ struct worker *worker_create(struct processor_spec *spec, const struct processor
     return worker;
 }
 
-/* A failure that keeps recurring would otherwise push every other bulletin off the board. */
+/* A failure that keeps recurring would otherwise push every other bulletin out of the node's list. */
 static void tell_failure(struct worker *worker, uint64_t now_ns) {
     const char *message = worker->processor.failure.message;
     uint64_t digest = XXH3_64bits(message, strlen(message));
@@ -88,6 +89,7 @@ void worker_reap(struct worker *worker, uint64_t deadline_ns) {
 }
 
 void worker_destroy(struct worker *worker) {
+    list_remove(&worker->entry);
     processor_join(&worker->processor, 0);
     spec_destroy(worker->spec);
     free(worker);

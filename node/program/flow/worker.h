@@ -2,15 +2,16 @@
 #pragma once
 
 #include "node/program/flow/spec.h"
+#include "transport/base/list.h"
 
 struct worker {
-    struct worker *next;
+    struct list entry;
     struct processor_spec *spec;
     bool is_obsolete;                /* The flow no longer has its spec. */
     struct inventory_output *output; /* NULL unless its spec has an `output_path`. */
 
     const struct processor_host *engine_host;
-    struct processor_host host; /* A copy of that, by which the worker hears of news first. */
+    struct processor_host host; /* A copy of the engine's, by which the worker hears news first. */
     struct processor processor;
     bool has_finished; /* It has done all that it ever will. */
     uint64_t news_count;
@@ -20,7 +21,7 @@ struct worker {
     uint64_t backoff_ns;
     uint64_t told_digest; /* Of the last failure that got a bulletin. */
     uint64_t told_ns;
-    bool is_flow_at_fault; /* For the last failure, so any other node would fail too. */
+    bool is_flow_at_fault; /* The flow caused the last failure, so any other node would fail too. */
 
     uint64_t reviewed_ns; /* See fitness.c. */
     uint64_t used_ns;
@@ -30,14 +31,14 @@ struct worker {
 /* Takes over `spec`, unless it returns NULL for lack of memory. */
 struct worker *worker_create(struct processor_spec *spec, const struct processor_host *host);
 
-/* Waits for its thread: see processor_join(). */
+/* Takes the worker out of its list, and waits for its thread: see processor_join(). */
 void worker_destroy(struct worker *worker);
 
 static inline bool worker_is_running(const struct worker *worker) {
     return processor_is_started(&worker->processor);
 }
 
-/* It neither runs, nor has finished, nor waits out a failure. */
+/* Whether the worker may start: it neither runs, nor has finished, nor pauses after a failure. */
 bool worker_is_due(const struct worker *worker);
 
 /* `state_key` is borrowed. */

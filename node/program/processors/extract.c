@@ -9,7 +9,8 @@
 /* Memory for backtracking, which is touched only as far as a match needs it. */
 enum { BACKTRACK_BYTES_MIN = 32 * 1024, BACKTRACK_BYTES_MAX = 32 * 1024 * 1024 };
 
-/* Of all patterns, compiled. A count such as {1000} makes that far more than their text. */
+/* The limit for all patterns once they are compiled. A count such as {1000} makes that far more than their
+ * text. */
 enum { COMPILED_BYTES_MAX = 128 * 1024 };
 
 static_assert(EXTRACT_RULES_MAX * (EXTRACT_VALUE_BYTES_MAX + 2 * FLOWRING_NAME_BYTES_MAX) <
@@ -105,7 +106,8 @@ bool extractor_add(struct extractor **extractor, struct flowring_slice name, con
                 COMPILED_BYTES_MAX / 1024);
 }
 
-/* Left until the first match, so that checking a flow stays cheap. Where it fails, PCRE2 interprets. */
+/* The JIT is left until the first match, so that checking a flow stays cheap. Where it fails, PCRE2
+ * interprets. */
 static void warm_up(struct extractor *extractor) {
     for (size_t index = 0; index < extractor->rule_count; index++)
         pcre2_jit_compile(extractor->rules[index].code, PCRE2_JIT_COMPLETE);

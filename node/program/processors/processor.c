@@ -63,7 +63,7 @@ uint64_t processor_time_ns(const struct processor *processor) {
 
     if (pthread_getcpuclockid(processor->thread, &clock) != 0 || clock_gettime(clock, &used) != 0)
         return 0;
-    return (uint64_t)used.tv_sec * SECOND_NS + (uint64_t)used.tv_nsec;
+    return timespec_ns(used);
 }
 
 void processor_join(struct processor *processor, int grace_ms) {

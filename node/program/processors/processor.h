@@ -66,7 +66,7 @@ struct processor {
     struct failure failure;
     bool failure_told;
     bool pattern_gave_up; /* The failure will recur until a pattern is changed. */
-    bool met_duplicate;   /* Likewise, for good. */
+    bool met_duplicate;   /* The failure is that a run met a possible duplicate, and will always recur. */
     bool deposed;         /* The last call was refused because this node is not the primary. */
 
     atomic_bool stopping;
@@ -92,8 +92,7 @@ bool processor_reap(struct processor *processor, uint64_t deadline_ns);
 /* How long a started processor's thread has run, or 0 if it has ended. */
 uint64_t processor_time_ns(const struct processor *processor);
 
-/* For a node that is about to close: a processor still stuck after `grace_ms` is freed by shutting it down.
- */
+/* For a node that is about to close. It is shut down to free a processor still stuck after `grace_ms`. */
 void processor_join(struct processor *processor, int grace_ms);
 
 void post_bulletin(struct flowring_node *node, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define TELLING_INTERVAL_NS (2 * SECOND_NS)
 
@@ -134,7 +135,7 @@ static bool admit_duplicate(struct sink *sink) {
                 "some flowfiles may have been delivered already, and there is no telling which");
 }
 
-/* Returns how soon to call it again, or -1. A stream of them must not push all else off the board. */
+/* Returns how soon to call it again, or -1. Bulletins are spaced, so as not to push all others out. */
 static int tell_of_duplicates(struct sink *sink) {
     if (sink->untold_count == 0)
         return -1;
@@ -270,4 +271,14 @@ bool sink_copy_content(struct sink *sink, const struct flowring_flowfile *flowfi
             return fail_errno(&processor->failure, "cannot write %s/%s", directory, name);
     }
     return false;
+}
+
+bool sink_absolute_path(const char *path, char absolute[PATH_MAX]) {
+    char base[PATH_MAX] = "";
+    char joined[2 * PATH_MAX];
+
+    if (path[0] != '/' && getcwd(base, sizeof base) == NULL)
+        return false;
+    snprintf(joined, sizeof joined, "%s/%s", base, path);
+    return tidy_path(joined, absolute);
 }

@@ -12,6 +12,8 @@
 #include "node/program/base/record.h"
 #include "node/program/processors/processor.h"
 
+#include <limits.h>
+
 struct sink;
 
 struct sink_type {
@@ -47,8 +49,7 @@ struct sink {
     const struct sink_type *type;
     struct processor *processor;
     struct flowring_queue *queue; /* NULL to do nothing but recover. */
-    const char
-        *mark_advice; /* For a bulletin on possible duplicates. NULL if the output shows them plainly. */
+    const char *mark_advice;      /* Ends the bulletin on possible duplicates. NULL for none. */
 
     bool is_undoing;    /* recover() is being called at the end, not at the start. */
     bool is_stale;      /* Damage to the journal may have taken later state than recover() is given. */
@@ -58,10 +59,9 @@ struct sink {
     struct flowring_session *intent_session;
     struct encoder state;
 
-    /* What the sink is about to do. An intent commits it, the chunk's acks empty it, and recover() finds it.
-     */
+    /* What the sink is about to do, for recover(). An intent commits it, and the chunk's acks empty it. */
     struct encoder notice;
-    bool has_notice; /* Even an empty one. Release 0.1.0 left none. */
+    bool has_notice; /* A notice is stored, even if an empty one. Release 0.1.0 stored none. */
 
     uint64_t untold_count; /* Of possible duplicates. */
     uint64_t next_telling_ns;
@@ -72,13 +72,22 @@ void sink_run(struct sink *sink);
 /* Stages the removal of all that sinks have kept under that key. */
 enum flowring_status sink_forget(struct flowring_session *session, const char *state_key);
 
-/* Commits state without the chunk's acks: append to what the first returns, then call the second. */
+/* An intent commits state without the chunk's acks. Append to what the first returns, then call the second.
+ */
 struct encoder *sink_begin_intent(struct sink *sink);
 bool sink_commit_intent(struct sink *sink);
 
 /* Writes all of a flowfile's content. `directory` and `name` are for the message. */
 bool sink_copy_content(struct sink *sink, const struct flowring_flowfile *flowfile, int fd,
                        const char *directory, const char *name);
+
+/* Gives a sink's directory one spelling, without touching it. Returns false with errno set. */
+bool sink_absolute_path(const char *path, char absolute[PATH_MAX]);
+
+/* Whether damage is reported and survived, as on a node. Under `flowring run` it is a failure. */
+static inline bool sink_is_long_running(const struct sink *sink) {
+    return sink->processor->host->is_long_running;
+}
 
 static inline bool is_possible_duplicate(const struct flowring_flowfile *flowfile) {
     return flowfile->marks & FLOWRING_POSSIBLE_DUPLICATE;

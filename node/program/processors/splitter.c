@@ -77,7 +77,7 @@ struct attributes {
     size_t count;
 };
 
-/* Those that patterns have found win over a package's. */
+/* The attributes that patterns have found win over a package's. */
 static bool choose_attributes(struct splitter *splitter, const struct extracted *found,
                               struct attributes *chosen) {
     struct package_reader *package = &splitter->package;
@@ -120,7 +120,7 @@ static bool put_piece(struct splitter *splitter, struct flowring_slice piece) {
     return succeeded(splitter, status);
 }
 
-/* So that a lack of room is laid to the flowfile that causes it. */
+/* Hands over what is put so far, so that a lack of room is blamed on the flowfile that causes it. */
 static bool flush(struct splitter *splitter) {
     enum flowring_status status;
 

@@ -115,6 +115,7 @@ static bool add_source(const struct run *run, struct flow *flow) {
     return true;
 }
 
+/* The spec has no `output_path`, so the sink keeps its state under its name, and recovers by itself. */
 static bool add_write_sink(struct run_member *member, struct flow *flow) {
     const struct run_options *options = &member->run->options;
     struct write_config *config = add_processor(flow, &WRITE_TYPE, "deliver");
@@ -150,8 +151,8 @@ static bool start_engine(struct run_member *member) {
     const struct flowring_setting *settings = run->arguments.queue.items;
     struct flow *flow = calloc(1, sizeof *flow);
 
-    if (flow != NULL && add_source(run, flow) &&
-        (run->options.out != NULL ? add_write_sink : add_exec_sink)(member, flow)) {
+    if (flow != NULL && (run->options.out != NULL ? add_write_sink : add_exec_sink)(member, flow) &&
+        add_source(run, flow)) {
         flow->queue_names[flow->queue_count++] = QUEUE_NAME;
         for (size_t index = 0; index < QUEUE_SETTINGS_MAX && settings[index].name != NULL; index++)
             flow->queues[0].settings[index] = settings[index];

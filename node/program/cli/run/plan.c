@@ -152,6 +152,8 @@ static bool set_up(struct run *run, const struct run_plan *plan) {
 }
 
 bool plan_record_completion(struct run *run, const struct run_outcome *outcome) {
+    ASSERT(!has_failed(&run->failure), "only a run that delivered everything is recorded as complete");
+
     struct encoder bytes = {0};
     bool recorded = encode(run, &bytes);
 
@@ -161,7 +163,7 @@ bool plan_record_completion(struct run *run, const struct run_outcome *outcome) 
     }
     recorded = recorded && (!bytes.failed || fail(&run->failure, "out of memory")) && store_plan(run, &bytes);
     encoder_fini(&bytes);
-    return recorded;
+    return run->is_recorded_as_complete = recorded;
 }
 
 /* ---- Comparing ---------------------------------------------------------------------------------- */
@@ -244,6 +246,7 @@ static bool judge(struct run *run, struct run_plan *earlier, const struct run_pl
     if (has_terms && strcmp(earlier->boot, now->boot) != 0)
         return refuse_for_good(run, "--durability buffered does not survive a reboot");
 
+    run->is_recorded_as_complete = is_complete;
     *verdict = is_complete ? PLAN_COMPLETE : PLAN_RESUME;
     if (!is_complete && !(has_terms && has_same_inputs(run, &difference)))
         return fail(&run->failure,

@@ -114,7 +114,7 @@ static bool check_usage(struct run *run) {
 
 /* ---- The run ------------------------------------------------------------------------------------ */
 
-/* Finds out before any input is read, since some cannot be read again. */
+/* Checks that --out can be written before any input is read, since some cannot be read again. */
 static bool prepare_output(struct run *run, bool *holds_earlier_output) {
     char path[PATH_MAX + sizeof(struct node_id)];
 
@@ -150,6 +150,7 @@ static void say_what_next(const struct run *run, const struct run_outcome *outco
 
 /* The plan goes last, so that a run killed on the way is still known to be complete. */
 static bool conclude(struct run *run, const struct run_outcome *outcome) {
+    ASSERT(run->is_recorded_as_complete, "completion is recorded before the journals are deleted");
     return work_dir_remove_journals(run) && display_outcome(run, outcome) && work_dir_remove(run);
 }
 

@@ -50,6 +50,7 @@ struct run {
     struct extractor *extractor;
     struct inputs inputs;
     struct work_dir work;
+    bool is_recorded_as_complete; /* In the stored plan. */
     struct failure failure;
 };
 

@@ -27,8 +27,7 @@ enum {
     DISK_FULL_PULSES_MAX = 5000 / MEMBER_PULSE_MS,
     EMPTY_PULSES_MAX = 10000 / MEMBER_PULSE_MS,
     STOP_GRACE_MS = 3000,
-    FINISH_GRACE_MS =
-        60000, /* After success nothing is urgent, and the sinks check their output once more. */
+    FINISH_GRACE_MS = 60000, /* After success there is time for the sinks to check their output. */
 };
 
 struct supervised {
@@ -36,7 +35,8 @@ struct supervised {
     bool has_recovered; /* This process has reported its sink's totals. */
     bool ever_recovered;
 
-    /* Each counts from the last delivery anywhere. Pulses, unlike seconds, stand still during Ctrl-Z. */
+    /* Each counts from the last delivery anywhere. Pulses are counted, since a clock runs on during Ctrl-Z.
+     */
     int restarts;
     int disk_full_pulses;
     int empty_pulses;
@@ -208,6 +208,11 @@ static bool take_turn(struct supervisor *supervisor) {
     return true;
 }
 
+static bool has_delivered_all(const struct supervisor *supervisor) {
+    return supervisor->drained && supervisor->delivered.flowfiles == supervisor->input.flowfiles &&
+           supervisor->delivered.bytes == supervisor->input.bytes;
+}
+
 /* Returns whether the run is over, for better or worse. */
 static bool take_stock(struct supervisor *supervisor) {
     struct totals delivered = supervisor->delivered;
@@ -219,7 +224,7 @@ static bool take_stock(struct supervisor *supervisor) {
             return false;
         empty_pulses = MIN(empty_pulses, supervisor->nodes[index].empty_pulses);
     }
-    if (delivered.flowfiles == input.flowfiles && delivered.bytes == input.bytes)
+    if (has_delivered_all(supervisor))
         return true;
     if (empty_pulses < EMPTY_PULSES_MAX && delivered.flowfiles < input.flowfiles)
         return false;
@@ -258,6 +263,7 @@ bool supervise(struct run *run, struct run_outcome *outcome) {
         start_node(&supervisor, index);
     while (!has_failed(&run->failure) && take_turn(&supervisor) && !take_stock(&supervisor))
         display_progress(&supervisor.progress, run, supervisor.delivered, outcome->resumed);
+    ASSERT(has_failed(&run->failure) || has_delivered_all(&supervisor), "a run never succeeds short of data");
     stop_nodes(&supervisor);
     display_erase_progress();
 

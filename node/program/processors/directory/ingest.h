@@ -27,7 +27,7 @@ struct ingest {
     struct splitter splitter;
 };
 
-/* Loads the progress. `intake` starts as zeros, and needs ingest_close() whatever the result. */
+/* Loads the progress. `ingest` starts as zeros, and needs ingest_close() whatever the result. */
 bool ingest_open(struct ingest *ingest, struct processor *processor, const struct directory_config *config);
 void ingest_close(struct ingest *ingest);
 

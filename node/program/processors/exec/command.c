@@ -22,7 +22,7 @@ enum { OWN_END, ITS_END };
 
 /* What joins the node to a command while that runs. */
 struct plumbing {
-    int input[2]; /* Unless that is a file. */
+    int input[2]; /* Unused if the input is a file. */
     int output[2];
     struct relay relay;
     struct flowring_slice unsent;
@@ -68,7 +68,7 @@ static _Noreturn void become(const struct command *command, const char **environ
     bool ready = setsid() >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
                  dup2(input, STDIN_FILENO) >= 0 && dup2(plumbing->output[ITS_END], STDOUT_FILENO) >= 0 &&
                  (errors < 0 || dup2(errors, STDERR_FILENO) >= 0);
-    for (size_t index = 0; index < sizeof ignored_here / sizeof *ignored_here; index++)
+    for (size_t index = 0; index < COUNT_OF(ignored_here); index++)
         ready = ready && signal(ignored_here[index], SIG_DFL) != SIG_ERR;
     ready = ready && sigemptyset(&none) == 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0;
     /* Not every library opens its sockets close-on-exec. */
@@ -98,7 +98,7 @@ static bool feed_some(const struct command *command, struct plumbing *plumbing, 
     return !*is_fed || shutdown(plumbing->input[OWN_END], SHUT_WR) == 0;
 }
 
-/* Only what is there now: whatever the command left running may never stop printing. */
+/* Reads only what is there now: whatever the command left running may never stop printing. */
 static bool collect_some(const struct command *command, const struct plumbing *plumbing) {
     char bytes[READ_BYTES];
     int left;
@@ -164,7 +164,7 @@ static bool run(struct processor *processor, const struct command *command, stru
     atomic_store(&processor->running_command, false);
     if (!ended) {
         signal_session(pid, SIGTERM);
-        (void)poll(&end, 1, TERMINATE_GRACE_MS); /* However that ends, the rest must go. */
+        (void)poll(&end, 1, TERMINATE_GRACE_MS); /* Its children are killed even if it has ended. */
         signal_session(pid, SIGKILL);
     }
     close_fd(&end.fd);
@@ -181,7 +181,7 @@ static bool open_input(int ends[2]) {
     return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 && write(ends[ITS_END], "", 1) == 1;
 }
 
-/* A node's log has only lines of its own form, and a command that fails for days must not flood it. */
+/* On a node, standard error goes through the relay: the log keeps its form, and is not flooded. */
 bool command_run(struct processor *processor, const struct command *command, int *wait_status) {
     struct plumbing plumbing = {.input = {-1, -1},
                                 .output = {-1, -1},

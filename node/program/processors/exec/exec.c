@@ -235,7 +235,7 @@ static bool run_program(struct feeder *feeder, int input, int *wait_status) {
                      ? command_run(processor, &command, wait_status)
                      : fail(feeder->failure, "out of memory");
 
-    for (size_t index = 0; index < sizeof made / sizeof *made; index++)
+    for (size_t index = 0; index < COUNT_OF(made); index++)
         free(made[index]);
     return ended;
 }

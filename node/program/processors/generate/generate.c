@@ -72,8 +72,7 @@ static bool put_next(struct generator *generator) {
     return succeeded(generator, status);
 }
 
-/* Waits until the rate allows some, and returns how many, or 0 after a stop. A stall earns a second's worth.
- */
+/* Waits until the rate allows some, and returns how many, or 0 after a stop. At most a second's are saved. */
 static uint64_t await_allowance(struct generator *generator, uint64_t wanted) {
     double rate = generator->config->rate;
 

@@ -189,7 +189,7 @@ static enum flowring_status describe_request(const struct upload *upload,
         {flowring_text(FACT_NAMES[FACT_SUBJECT]),
          flowring_text(request->subject != NULL ? request->subject : "none")},
     };
-    return flowring_set_common_attributes(upload->session, common, sizeof common / sizeof *common);
+    return flowring_set_common_attributes(upload->session, common, COUNT_OF(common));
 }
 
 /* A client that asks before it sends is spared sending to a full queue. */

@@ -1,4 +1,4 @@
-#include "node/program/processors/package/framing.h"
+#include "node/program/processors/package/check.h"
 
 #include "node/program/processors/package/format.h"
 

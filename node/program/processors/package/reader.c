@@ -71,7 +71,7 @@ static void expect_text(struct package_reader *reader, enum package_field field,
         reader->damage = TOO_MANY_ATTRIBUTES;
 }
 
-/* Two bytes may only announce four more. */
+/* A length of two bytes may only say that the real one follows in four. */
 static bool has_whole_length(struct package_reader *reader) {
     reader->is_long_length = !reader->is_long_length && reader->number == PACKAGE_LONG_LENGTH;
     if (reader->is_long_length)

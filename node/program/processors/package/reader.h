@@ -27,7 +27,7 @@ struct package_reader {
 
     enum package_field field;
     uint64_t left_size; /* Of the field. */
-    uint64_t number;    /* What a field that is one holds so far. */
+    uint64_t number;    /* The value so far, if the field is a number. */
     bool is_long_length;
     size_t attributes_left;
     struct flowring_attribute pending;

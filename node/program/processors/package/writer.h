@@ -2,7 +2,7 @@
 
 #include "node/program/base/record.h"
 
-/* NiFi has no marks, so this goes with a flowfile that has that one. */
+/* NiFi has no marks, so a possible duplicate gets this attribute. */
 #define POSSIBLE_DUPLICATE_ATTRIBUTE \
     ((struct flowring_attribute){flowring_text("flowring.possible.duplicate"), flowring_text("true")})
 

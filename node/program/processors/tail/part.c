@@ -124,7 +124,7 @@ bool part_is_compressed(const struct log_part *part, bool *is_compressed) {
     *is_compressed = false;
     if (pread(part->fd, head, sizeof head, 0) < 0)
         return false;
-    for (size_t index = 0; index < sizeof signatures / sizeof *signatures; index++) {
+    for (size_t index = 0; index < COUNT_OF(signatures); index++) {
         const char *bytes = signatures[index].bytes;
         *is_compressed |= memcmp(head + signatures[index].offset, bytes, strlen(bytes)) == 0;
     }

@@ -9,7 +9,7 @@ struct prefix_fingerprints {
     uint64_t fingerprints[64];
 };
 
-/* The number of rungs within `length` bytes. */
+/* The number of prefixes within `length` bytes. */
 static inline unsigned prefix_count(uint64_t length) {
     return length == 0 ? 0 : 64 - (unsigned)__builtin_clzll(length);
 }

@@ -296,7 +296,7 @@ static void report(const struct draft_parts *draft) {
     struct reconciler *reconciler = draft->reconciler;
 
     report_live_mark(draft);
-    if (draft->missed_archive != NULL && !reconciler->has_surveyed && !reconciler->position->is_new)
+    if (draft->missed_archive != NULL && !reconciler->has_run && !reconciler->position->is_new)
         processor_report(reconciler->processor,
                          "%s was compressed while no node was reading, and is passed over; if its lines are "
                          "missing, decompress it in place",
@@ -326,7 +326,7 @@ static void adopt(struct draft_parts *draft) {
         position->newest_ns = realtime_ns();
     position->is_new = false;
     reconciler->stamp = draft->stamp;
-    reconciler->has_surveyed = true;
+    reconciler->has_run = true;
 }
 
 static bool live_file_is_as_before(const struct draft_parts *draft, struct mark before) {

@@ -13,7 +13,7 @@ struct reconciler {
     struct tail_position *position;
 
     struct listing_stamp stamp; /* Of the last reconciliation. */
-    bool has_surveyed;
+    bool has_run;
     bool told_unreadable;
     struct table told_skipped; /* By name. The caller clears it. */
 };

@@ -21,6 +21,5 @@ void append_intent_add(struct encoder *all, const char *name, struct append_inte
 
 bool append_intent_find(struct flowring_slice all, const char *name, struct append_intent *found);
 
-/* Tells whether a file of that length ends in nothing but announced bytes. Returns false if it cannot read.
- */
+/* Tells whether a file of that length ends in nothing but the intended bytes. False if it cannot read. */
 bool append_intent_covers(struct append_intent intent, int fd, uint64_t length, bool *covers);

@@ -1,7 +1,25 @@
 /*
- * Undoes a chunk that was written and not committed. Bytes past a committed length are cut off only if they
- * are shown to be that chunk's. Any others stay: they may be another writer's, or have been delivered from a
- * later state of this journal. Whatever may then be in the output twice is marked.
+ * Makes the files agree with their committed lengths: at a sink's start, at its end, and for an output whose
+ * sink is gone. The flowfiles of a chunk that was written but not committed are still queued, so its bytes
+ * must go. But bytes past a committed length may also be another writer's, or have been delivered from a
+ * later state of this journal. So they are cut off only if they are shown to be that chunk's.
+ *
+ *     The file is                    A node                               `flowring run`
+ *     at its committed length        goes on                              likewise
+ *     longer, by the chunk's bytes   cuts them off                        likewise
+ *     longer, by other bytes         keeps them, and marks the queue      fails if a node would mark
+ *                                    if they may hold its flowfiles
+ *     renamed                        recovers it there, and starts anew   likewise, within its directory
+ *     removed, shorter or replaced   reports it, marks the queue if a     fails
+ *                                    write was under way, starts anew
+ *     out of reach                   reports the committed length, and    fails
+ *                                    marks the queue if it was open
+ *
+ * To mark a queue is to mark all its flowfiles on this node as possible duplicates. Bytes are the chunk's if
+ * this thread saw them land, or if they match the digests of the committed intent.
+ *
+ * Recovery ends by committing the files as they are, so a crash on the way only repeats it. If a file is out
+ * of reach nothing is committed, and a later recovery can still cut it.
  */
 #include "node/program/base/clock.h"
 #include "node/program/processors/write/append_intent.h"
@@ -34,7 +52,7 @@ static bool report_doubt(struct appender *writer, const struct output_file *outp
     struct flowring_error error;
     uint64_t count;
 
-    if (!is_long_running(writer))
+    if (!sink_is_long_running(&writer->sink))
         return fail(writer->failure,
                     "%s/%s %s. To go on, save what you need of them, and cut it to %" PRIu64 " bytes",
                     writer->directory.path, output->name.text, what, output->length);
@@ -63,8 +81,9 @@ static bool judge_tail(const struct appender *writer, const struct output_file *
         *is_own = true;
     else if (evidence->has_intent)
         return append_intent_covers(evidence->intent, output->fd, seen->length, is_own);
-    else if (output->claim == CLAIM_WITHOUT_INTENT) /* A run that is too old reads its input again. */
-        *is_own = is_same_file && (is_labelled || !is_long_running(writer));
+    else if (output->claim ==
+             CLAIM_WITHOUT_INTENT) /* Release 0.1.0 left no digests, so the file's identity must do. */
+        *is_own = is_same_file && (is_labelled || !sink_is_long_running(&writer->sink));
     return true;
 }
 
@@ -90,7 +109,7 @@ static bool undo(struct appender *writer, const struct output_file *output, cons
     bool is_own;
 
     /* An empty file that was written and then copied and emptied differs only in its time. */
-    if (seen->length == 0 && is_long_running(writer) && may_have_written(output, evidence) &&
+    if (seen->length == 0 && sink_is_long_running(&writer->sink) && may_have_written(output, evidence) &&
         evidence->has_intent && seen->modified_ns != evidence->intent.modified_ns)
         return report_doubt(writer, output, "may have been emptied after a write that was not committed");
     if (seen->length == output->length)
@@ -103,6 +122,7 @@ static bool undo(struct appender *writer, const struct output_file *output, cons
         processor_report(writer->sink.processor,
                          "%s/%s is cut by %" PRIu64 " bytes, to the length that an earlier release committed",
                          writer->directory.path, output->name.text, seen->length - output->length);
+    ASSERT(seen->length > output->length, "a file that was shortened is reported, and never padded");
     seen->length = output->length;
     return (ftruncate(output->fd, (off_t)output->length) == 0 &&
             (!writer->sync || fdatasync(output->fd) == 0)) ||
@@ -143,7 +163,7 @@ static bool go_on_with(struct appender *writer, struct output_file *output, cons
     return true;
 }
 
-/* Its state stays: back where the file is, this data directory can still have it cut. */
+/* The file's state stays, so that it is still cut if this data directory is opened where the file is. */
 static bool report_unreachable(struct appender *writer, const struct output_file *output, const char *cause) {
     char what[100];
 
@@ -155,12 +175,13 @@ static bool report_unreachable(struct appender *writer, const struct output_file
     return output->claim == CLAIM_NONE || report_doubt(writer, output, what);
 }
 
-/* For a file that cannot be opened or read. A sink that delivers tries again, unless it never may. */
+/* For a file that cannot be opened or read. A sink that delivers fails and tries again, unless the file is
+ * forbidden to it. */
 static bool pass_over(struct appender *writer, struct output_file *output) {
     bool delivers = writer->config->task == WRITE_DELIVER;
     struct failure cause = {""};
 
-    if (delivers && !(is_forbidden(errno) && is_long_running(writer)))
+    if (delivers && !(is_forbidden(errno) && sink_is_long_running(&writer->sink)))
         return cannot_write(writer, output);
     fail_errno(&cause, "cannot open it");
     if (!report_unreachable(writer, output, cause.message))
@@ -180,8 +201,8 @@ static bool recover_output(struct appender *writer, struct output_file *output,
 
     if (directory->fd < 0 && !(directory->is_missing && is_in_doubt))
         return report_unreachable(writer, output, directory->unreachable.message);
-    enum fate fate =
-        output_locate(writer, output, is_in_doubt && is_long_running(writer) ? SEARCHED_ANCESTORS : 0, &seen);
+    enum fate fate = output_locate(
+        writer, output, is_in_doubt && sink_is_long_running(&writer->sink) ? SEARCHED_ANCESTORS : 0, &seen);
     if (fate == FATE_UNKNOWN)
         return pass_over(writer, output);
     if (fate == FATE_KEPT || fate == FATE_MOVED) {
@@ -189,7 +210,7 @@ static bool recover_output(struct appender *writer, struct output_file *output,
             return false;
     } else if (directory->fd < 0) {
         return report_unreachable(writer, output, directory->unreachable.message);
-    } else if (is_in_doubt && is_long_running(writer) &&
+    } else if (is_in_doubt && sink_is_long_running(&writer->sink) &&
                !report_doubt(writer, output, "was taken away with a write that was not committed")) {
         return false;
     }

@@ -1,8 +1,25 @@
 /*
- * A chunk's bytes are announced, in a commit of their own, and only then appended. The files' new lengths are
- * committed with the chunk's acks. What counts is the file that was written, whatever its name is by then.
+ * Appends records to files exactly once, although others may rename, shorten or add to those files.
  *
- * A file that is due to roll has its final name committed, and is then renamed and forgotten.
+ * The usual path of a chunk:
+ *
+ *     gather     Each record goes into the buffer of its file, which is opened or made.
+ *     intend     COMMIT each file's name, its length, and digests of the bytes to come (append_intent.h).
+ *                A new file's directory is synced first.
+ *     append     Write the buffers, and sync the files.
+ *     settle     COMMIT the new lengths together with the chunk's acks, and the final names of files that
+ * roll. publish    Label each file with its committed length, rename those that roll, and close idle ones.
+ *
+ * Under load the last commit of one chunk shares a sync with the first of the next: see appender_hurry(). A
+ * record that is larger than a chunk repeats the two middle steps for each of its parts.
+ *
+ * What can fail. After a crash or a failure between the two commits, the files hold bytes whose flowfiles are
+ * still queued, and append_recovery.c cuts those off. A file is known by its identity, so one that is renamed
+ * meanwhile still counts as written. A file that changes before the first byte is written costs nothing: the
+ * intent is committed again, for whatever has the name by then. One that changes in the middle of the write
+ * fails the chunk.
+ *
+ * Closing is recovering, with the files still open, so that even a renamed one can be cut.
  */
 #include "node/program/processors/write/appender.h"
 
@@ -19,7 +36,7 @@
 
 enum {
     OPEN_FILES_MAX = 128,
-    INTENT_ATTEMPTS_MAX = 3, /* Of the same bytes, while someone else keeps changing the file. */
+    INTENT_ATTEMPTS_MAX = 3, /* For the same bytes, while someone else keeps changing the file. */
     WATCH_INTERVAL_MS = 1000,
     IDLE_BUFFER_BYTES_MAX = 64 * 1024,
 };
@@ -219,7 +236,7 @@ static bool fail_as_disturbed(const struct appender *writer, const struct output
 }
 
 /* Until some of the chunk is written, it can go to whatever has the name, and a change costs no repeat. */
-static bool aim(struct appender *writer, struct output_file *output, struct append_intent *place) {
+static bool place_write(struct appender *writer, struct output_file *output, struct append_intent *place) {
     struct file_status seen;
 
     if (output->appended_size == 0 && !output_is_as_written(writer, output) && !output_open(writer, output))
@@ -251,7 +268,7 @@ static bool commit_intents(struct appender *writer) {
             continue;
         if (output->unwritten.failed)
             return fail(writer->failure, "out of memory");
-        if (!aim(writer, output, &place))
+        if (!place_write(writer, output, &place))
             return false;
         append_intent_add(&writer->sink.notice, output->name.text, place, encoder_slice(&output->unwritten));
         any_new |= output->claim == CLAIM_NONE;
@@ -274,11 +291,12 @@ static bool is_as_intended(struct appender *writer) {
     return output_dir_is_in_place(&writer->directory);
 }
 
-/* Whoever takes a file away after this returns takes the bytes along. */
+/* Once this has returned true, the bytes are in the file, so they go with it if it is renamed. */
 static bool append(struct appender *writer, struct output_file *output) {
     struct encoder *unwritten = &output->unwritten;
     struct file_status seen;
 
+    ASSERT(output->claim == CLAIM_WITH_INTENT, "a file's name and length are committed before it is written");
     for (size_t done = 0; done < unwritten->size;) {
         ssize_t size = TEMP_FAILURE_RETRY(write(output->fd, unwritten->data + done, unwritten->size - done));
         off_t end = size >= 0 ? lseek(output->fd, 0, SEEK_CUR) : -1;
@@ -288,7 +306,8 @@ static bool append(struct appender *writer, struct output_file *output) {
         bool is_split = output->appended_size > 0;
         output->is_disturbed |= start != output->written_length;
         output->written_length = (uint64_t)end;
-        if (output->is_disturbed && (is_split || (start < output->length && !is_long_running(writer))))
+        if (output->is_disturbed &&
+            (is_split || (start < output->length && !sink_is_long_running(&writer->sink))))
             return fail_as_disturbed(writer, output, start < output->length ? "shortened" : "changed");
         if (start < output->length)
             processor_report(writer->sink.processor,
@@ -336,7 +355,7 @@ static int roll_due_in_ms(const struct appender *writer, const struct output_fil
         return -1;
     if (config->roll_bytes > 0 && output->length >= config->roll_bytes)
         return 0;
-    /* One that had to make room for another would never be finished. */
+    /* The table is nearly full, and a file that it forgot to make room would never be finished. */
     if (writer->output_count > KNOWN_FILES_MAX - OPEN_FILES_MAX)
         return 0;
     return config->roll_interval_ns > 0 ? timeout_until(output->begun_ns + config->roll_interval_ns, now_ns)
@@ -351,7 +370,8 @@ int appender_due_in_ms(struct sink *sink) {
     for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
         int due_ms = roll_due_in_ms(writer, output, now_ns);
         /* The last lines before a pause can be truncated away too, and that must be told. */
-        if (output->fd >= 0 && is_long_running(writer) && (due_ms < 0 || due_ms > WATCH_INTERVAL_MS))
+        if (output->fd >= 0 && sink_is_long_running(&writer->sink) &&
+            (due_ms < 0 || due_ms > WATCH_INTERVAL_MS))
             due_ms = output_is_as_written(writer, output) ? WATCH_INTERVAL_MS : 0;
         if (due_ms >= 0 && (soonest_ms < 0 || due_ms < soonest_ms))
             soonest_ms = due_ms;
@@ -362,9 +382,10 @@ int appender_due_in_ms(struct sink *sink) {
 /* ---- Ending a chunk ----------------------------------------------------------------------------- */
 
 /* A file that was renamed during the write and then removed may have been compressed without its end. */
-static bool secure(struct appender *writer, struct output_file *output) {
+static bool sync_output(struct appender *writer, struct output_file *output) {
     struct file_status seen;
 
+    ASSERT(output->unwritten.size == 0, "a flowfile is acknowledged only once its file holds it");
     if ((writer->sync && fdatasync(output->fd) != 0) || !look_at(output->fd, "", &seen))
         return cannot_write(writer, output);
     if (output->was_unnamed && seen.link_count == 0)
@@ -373,7 +394,7 @@ static bool secure(struct appender *writer, struct output_file *output) {
     return fingerprint_file(output->fd, output->length, &output->fingerprint) || cannot_write(writer, output);
 }
 
-/* Told now, a loss is told even if no line ever comes for that file again. */
+/* Checks each open file, so that a loss is reported even if no record ever comes for that file again. */
 static bool notice_loss(struct appender *writer, struct output_file *output) {
     struct file_status seen;
 
@@ -388,7 +409,7 @@ bool appender_settle(struct appender *writer, struct encoder *state) {
     uint64_t now_ns = realtime_ns();
 
     for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
-        if ((is_in_chunk(writer, output) && !secure(writer, output)) || !notice_loss(writer, output))
+        if ((is_in_chunk(writer, output) && !sync_output(writer, output)) || !notice_loss(writer, output))
             return false;
     for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
         if (roll_due_in_ms(writer, output, now_ns) == 0)
@@ -413,7 +434,7 @@ static void end_chunk(struct appender *writer) {
     }
 }
 
-/* The labels follow the next announcement, so no file may be due to be closed. */
+/* The files are labelled only after the next intent, so none of them may be due to be closed. */
 bool appender_hurry(struct sink *sink) {
     struct appender *writer = (struct appender *)sink;
 
@@ -429,6 +450,7 @@ bool appender_publish(struct sink *sink) {
     struct appender *writer = (struct appender *)sink;
     bool any_renamed = false;
 
+    ASSERT(!sink->is_hurrying, "a file's final name is committed before the rename");
     end_chunk(writer);
     for (size_t index = writer->output_count; index-- > 0;) {
         struct output_file *output = &writer->outputs[index];

@@ -1,4 +1,4 @@
-/* The files that a sink appends records to: line_files.c keeps them, and line_recovery.c recovers them. */
+/* The files that a sink appends records to: appender.c keeps them, and append_recovery.c recovers them. */
 #pragma once
 
 #include "node/program/processors/sink.h"
@@ -8,8 +8,12 @@
 /* Released files stay known, to notice tampering, until newer ones need the room. */
 enum { KNOWN_FILES_MAX = 256 };
 
-/* Whether the sink had the file open, and how it would write to it. The values are stored. */
-enum file_claim { CLAIM_NONE, CLAIM_WITHOUT_INTENT, CLAIM_WITH_INTENT };
+/* Whether the sink had a file open, and so may have written past its committed length. Values are stored. */
+enum file_claim {
+    CLAIM_NONE,
+    CLAIM_WITHOUT_INTENT, /* Left by release 0.1.0, which committed no digests before a write. */
+    CLAIM_WITH_INTENT,
+};
 
 struct output_file {
     /* The committed part. */
@@ -26,7 +30,7 @@ struct output_file {
     struct encoder unwritten;
     uint64_t written_length;
     uint64_t appended_size; /* In this chunk. */
-    bool is_disturbed;      /* A write of this chunk did not land where it was announced. */
+    bool is_disturbed;      /* A write of this chunk did not land where its intent said. */
     bool was_unnamed;       /* A write of this chunk ended after the file had lost its name. */
 };
 
@@ -49,7 +53,7 @@ struct appender {
 /* Opens the file for that attribute, and makes it `current`. */
 bool appender_switch(struct appender *writer, struct flowring_slice filename);
 
-/* Announces what is unwritten, and writes it. */
+/* Commits the intent to write what is unwritten, and writes it. */
 bool appender_flush(struct appender *writer);
 
 /* Ends a chunk whose lines are all written, and adds the lengths to commit to `state`. */
@@ -57,7 +61,7 @@ bool appender_settle(struct appender *writer, struct encoder *state);
 
 void appender_release(struct appender *writer);
 
-/* The steps of a sink that is a appender. */
+/* The functions of its struct sink_type. */
 bool appender_recover(struct sink *sink, struct record_reader *saved);
 bool appender_publish(struct sink *sink);
 bool appender_hurry(struct sink *sink);

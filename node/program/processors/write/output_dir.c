@@ -1,6 +1,7 @@
 #include "node/program/processors/write/output_dir.h"
 
 #include "node/program/base/clock.h"
+#include "node/program/processors/sink.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -110,16 +111,11 @@ static int search_below(struct search *search, int parent, const char *name, int
 }
 
 int output_dir_search(const struct output_dir *directory, uint64_t identity, int ancestor_count) {
-    char base[PATH_MAX] = "";
-    char joined[2 * PATH_MAX];
     char path[PATH_MAX];
     struct stat status;
     int found = -1;
 
-    if (directory->path[0] != '/' && getcwd(base, sizeof base) == NULL)
-        return -1;
-    snprintf(joined, sizeof joined, "%s/%s", base, directory->path);
-    if (!tidy_path(joined, path))
+    if (!sink_absolute_path(directory->path, path))
         return -1;
     for (int level = 0; found < 0 && level <= ancestor_count && path[0] != '\0'; level++) {
         if (stat(path, &status) == 0)

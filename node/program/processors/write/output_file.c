@@ -1,7 +1,7 @@
 #include "node/program/processors/write/output_file.h"
 
 #include "node/program/base/clock.h"
-#include "node/program/processors/package/framing.h"
+#include "node/program/processors/package/check.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -96,7 +96,7 @@ bool output_lose(struct appender *writer, struct output_file *output, enum fate 
         return cannot_write(writer, output);
     fail(&news, "%s/%s was %s after %" PRIu64 " bytes were delivered to it", writer->directory.path,
          output->name.text, words[fate], output->length);
-    if (output->length > 0 && fate != FATE_MOVED && !is_long_running(writer))
+    if (output->length > 0 && fate != FATE_MOVED && !sink_is_long_running(&writer->sink))
         return fail(writer->failure, "%s; put it back", news.message);
     if (output->length > 0)
         processor_report(writer->sink.processor, "%s; %s", news.message,

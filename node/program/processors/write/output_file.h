@@ -9,10 +9,6 @@ static inline struct output_file *outputs_end(struct appender *writer) {
     return writer->outputs + writer->output_count;
 }
 
-static inline bool is_long_running(const struct appender *writer) {
-    return writer->sink.processor->host->is_long_running;
-}
-
 static inline bool rolls(const struct appender *writer) {
     return writer->config->roll_bytes > 0 || writer->config->roll_interval_ns > 0;
 }
@@ -54,7 +50,7 @@ bool output_open(struct appender *writer, struct output_file *output);
 
 void output_release(struct output_file *output);
 
-/* Where the filesystem allows, a file carries its committed length, by which an older journal is told. */
+/* An extended attribute holds the committed length, where it can. A restored journal has a shorter one. */
 void output_label(const struct output_file *output);
 bool output_read_label(const struct output_file *output, uint64_t *length);
 

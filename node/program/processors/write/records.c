@@ -1,5 +1,4 @@
-/* Turns flowfiles into lines or the records of a package, and appends them to the files that line_files.c
- * looks after. */
+/* Turns flowfiles into lines, JSON or the records of a package, for appender.c to append. */
 #include "node/program/processors/jsonl.h"
 #include "node/program/processors/package/writer.h"
 #include "node/program/processors/write/appender.h"

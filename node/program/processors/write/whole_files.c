@@ -55,10 +55,6 @@ static const char *last_name(const char *path) {
     return slash != NULL ? slash + 1 : path;
 }
 
-static bool is_long_running(const struct file_writer *writer) {
-    return writer->sink.processor->host->is_long_running;
-}
-
 static bool cannot_write(const struct file_writer *writer, const char *name) {
     return fail_errno(writer->failure, "cannot write %s/%s", writer->directory.path, name);
 }
@@ -114,15 +110,15 @@ static bool is_promised(const struct file_writer *writer, const struct staged_fi
 }
 
 /* Makes the folder if need be. Anything else of that name, or a folder that is closed to us, gives EEXIST. */
-static bool enter_folder(const struct file_writer *writer, struct destination *route, const char *name) {
-    bool is_new = mkdirat(route->folder, name, 0777) == 0;
+static bool enter_folder(const struct file_writer *writer, struct destination *built, const char *name) {
+    bool is_new = mkdirat(built->folder, name, 0777) == 0;
 
-    if (is_new ? writer->sync && fsync(route->folder) != 0 : errno != EEXIST)
+    if (is_new ? writer->sync && fsync(built->folder) != 0 : errno != EEXIST)
         return false;
-    int folder = open_folder(route->folder, name);
+    int folder = open_folder(built->folder, name);
     if (folder >= 0 && faccessat(folder, ".", W_OK | X_OK, AT_EACCESS) == 0) {
-        close_fd(&route->folder);
-        route->folder = folder;
+        close_fd(&built->folder);
+        built->folder = folder;
         return true;
     }
     close_fd(&folder);
@@ -140,18 +136,18 @@ static bool is_free(int folder, const char *name) {
 }
 
 /* Adds a folder or the file itself. A name that anything else has, a link included, is passed over. */
-static bool extend_destination(const struct file_writer *writer, struct destination *route,
+static bool extend_destination(const struct file_writer *writer, struct destination *built,
                                struct entry_name wanted, bool is_folder) {
-    char *destination = route->file->destination;
+    char *destination = built->file->destination;
     bool is_portable = false;
 
     for (int attempt = 1;; attempt++) {
-        struct entry_name name = name_for_attempt(&wanted, attempt, route->id);
-        char *end = stpcpy(destination + route->size, name.text);
-        if (is_promised(writer, route->file))
+        struct entry_name name = name_for_attempt(&wanted, attempt, built->id);
+        char *end = stpcpy(destination + built->size, name.text);
+        if (is_promised(writer, built->file))
             continue;
-        if (is_folder ? enter_folder(writer, route, name.text) : is_free(route->folder, name.text)) {
-            route->size = (size_t)(stpcpy(end, is_folder ? "/" : "") - destination);
+        if (is_folder ? enter_folder(writer, built, name.text) : is_free(built->folder, name.text)) {
+            built->size = (size_t)(stpcpy(end, is_folder ? "/" : "") - destination);
             return true;
         }
         if (errno == EMLINK) /* The parent can have no more folders, so it gets the file. */
@@ -170,25 +166,25 @@ static bool extend_destination(const struct file_writer *writer, struct destinat
 static bool choose_destination(const struct file_writer *writer, struct staged_file *file,
                                struct flowring_slice path, struct flowring_slice filename,
                                struct flowring_id id) {
-    struct destination route = {file, id, 0, open_folder(writer->directory.fd, ".")};
-    bool is_routed = route.folder >= 0 || cannot_write(writer, ".");
+    struct destination built = {file, id, 0, open_folder(writer->directory.fd, ".")};
+    bool is_chosen = built.folder >= 0 || cannot_write(writer, ".");
     const char *bytes = path.data;
     struct entry_name name;
 
     for (size_t start = 0, size;
-         is_routed && start < path.size && route.size < sizeof file->destination - 2 * sizeof name.text;
+         is_chosen && start < path.size && built.size < sizeof file->destination - 2 * sizeof name.text;
          start += size + 1) {
         const char *slash = memchr(bytes + start, '/', path.size - start);
         size = slash != NULL ? (size_t)(slash - bytes) - start : path.size - start;
         if (size == 0 || (size == 1 && bytes[start] == '.'))
             continue;
         safe_file_name((struct flowring_slice){bytes + start, size}, &name);
-        is_routed = extend_destination(writer, &route, name, true);
+        is_chosen = extend_destination(writer, &built, name, true);
     }
     safe_file_name(filename, &name);
-    is_routed = is_routed && extend_destination(writer, &route, name, false);
-    close_fd(&route.folder);
-    return is_routed;
+    is_chosen = is_chosen && extend_destination(writer, &built, name, false);
+    close_fd(&built.folder);
+    return is_chosen;
 }
 
 /* ---- Staging ------------------------------------------------------------------------------------ */
@@ -216,7 +212,7 @@ static bool empty_staging(const struct file_writer *writer) {
     /* Without a notice only the numbers tell, and a node that has delivered nothing may be on a new disk. */
     bool is_own = writer->sink.has_notice
                       ? record_number(&notice) == seen.identity
-                      : writer->sink.processor->totals.flowfiles > 0 || !is_long_running(writer);
+                      : writer->sink.processor->totals.flowfiles > 0 || !sink_is_long_running(&writer->sink);
     if (writer->sink.is_stale || !is_own)
         return true;
     for (uint64_t index = 0; index < CHUNK_FILES_MAX; index++) {
@@ -319,16 +315,21 @@ static bool look_at_destination(const struct file_writer *writer, const struct s
     return is_there;
 }
 
-/* It was renamed before a crash. Whoever watches a long-running node's output may have taken it since. */
+static bool fail_as_changed(const struct file_writer *writer, const struct staged_file *file) {
+    return fail(writer->failure, "%s/%s was removed or changed just after it was delivered; put it back",
+                writer->directory.path, file->destination);
+}
+
+/* For a file that was renamed before a crash. Whoever watches a node's output may have taken it since. */
 static bool check_renamed(const struct file_writer *writer, const struct staged_file *file) {
     struct file_status seen;
     bool is_there = look_at_destination(writer, file, &seen);
 
-    if (writer->sink.is_stale || (is_there && (is_long_running(writer) || seen.length == file->size)))
+    if (writer->sink.is_stale ||
+        (is_there && (sink_is_long_running(&writer->sink) || seen.length == file->size)))
         return true;
-    if (!is_long_running(writer) || writer->sink.queue == NULL)
-        return fail(writer->failure, "%s/%s was removed or changed just after it was delivered; put it back",
-                    writer->directory.path, file->destination);
+    if (!sink_is_long_running(&writer->sink) || writer->sink.queue == NULL)
+        return fail_as_changed(writer, file);
     processor_report(writer->sink.processor,
                      "%s/%s, of %" PRIu64 " bytes, was delivered just before a crash and is gone; check that "
                      "it was taken from there, and is not " STAGING_FOLDER "/%" PRIu64
@@ -362,11 +363,10 @@ static bool move_into_place(struct file_writer *writer, struct staged_file *file
     if (writer->staging < 0 || !look_at(writer->staging, staged_name(file).text, &seen))
         return writer->staging < 0 || errno == ENOENT ? check_renamed(writer, file)
                                                       : cannot_write(writer, file->destination);
-    if (seen.length != file->size && is_long_running(writer))
+    if (seen.length != file->size && sink_is_long_running(&writer->sink))
         return true; /* It is not this journal's, and is kept with the folder. */
     if (seen.length != file->size)
-        return fail(writer->failure, "%s/%s was removed or changed just after it was delivered; put it back",
-                    writer->directory.path, file->destination);
+        return fail_as_changed(writer, file);
     memcpy(wanted, file->destination, sizeof wanted);
     safe_file_name(flowring_text(last_name(wanted)), &name);
     for (int attempt = 1; !rename_staged(writer, file); attempt++) {
@@ -388,8 +388,9 @@ static bool move_into_place(struct file_writer *writer, struct staged_file *file
 
 static bool sync_destination(const struct file_writer *writer, const struct staged_file *file) {
     int parent = open_parent(writer, file->destination);
-    bool is_synced = parent >= 0 ? sync_folder(writer, parent, file->destination)
-                                 : is_long_running(writer) || cannot_write(writer, file->destination);
+    bool is_synced = parent >= 0
+                         ? sync_folder(writer, parent, file->destination)
+                         : sink_is_long_running(&writer->sink) || cannot_write(writer, file->destination);
 
     close_fd(&parent);
     return is_synced;
@@ -410,7 +411,12 @@ static bool move_chunk(struct file_writer *writer) {
 /* Files are taken from a long-running node as they appear, so its recovery must not go looking for them. */
 static bool publish(struct sink *sink) {
     struct file_writer *writer = (struct file_writer *)sink;
-    return move_chunk(writer) && remove_staging(writer) && (!is_long_running(writer) || commit_names(writer));
+
+    for (size_t index = 0; index < writer->file_count; index++)
+        ASSERT(writer->files[index].fd < 0 && writer->files[index].number < sink->processor->totals.flowfiles,
+               "a file is whole, and its final name is committed, before the rename");
+    return move_chunk(writer) && remove_staging(writer) &&
+           (!sink_is_long_running(&writer->sink) || commit_names(writer));
 }
 
 static void drop_chunk(struct file_writer *writer) {
