@@ -45,8 +45,10 @@ const char *const *words_join(const char *const *first, const char *const *secon
     return joined;
 }
 
+const char *run_program = FLOWRING_PROGRAM;
+
 void run_start(struct process *run, const char *const *words, const struct process_options *options) {
-    const char *program = FLOWRING_PROGRAM;
+    const char *program = run_program;
     /* Some tests expect silence, which a fallback would break. */
     const char *const *command =
         io_uring_is_allowed() ? ARGV(program, "run") : ARGV(program, "run", "--io", "epoll");

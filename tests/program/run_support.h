@@ -17,6 +17,9 @@ void enter_scratch_dir(void);
 /* Both lists in one, which lasts until the test ends. */
 const char *const *words_join(const char *const *first, const char *const *second);
 
+/* What run_start() starts. It is the program under test, unless a test sets another. */
+extern const char *run_program;
+
 /* `words` are what follows "flowring run". */
 void run_start(struct process *run, const char *const *words, const struct process_options *options);
 
