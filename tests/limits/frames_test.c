@@ -141,6 +141,14 @@ static bool is_stored(uint32_t count, size_t content_bytes, unsigned flags) {
     return false;
 }
 
+Test(frames, out_of_turn_end_the_link_and_the_log_names_the_rule) {
+    stored_count = 6;
+    cr_assert_not(is_stored(1, 1, 0));
+    member_await_log(
+        &node, "ended a link from peer at 127.0.0.1: it broke the protocol: it sent batch 7 where 1 was due");
+    member_stop(&node);
+}
+
 Test(frames, take_fields_up_to_their_limit) {
     cr_assert(open_stream(dial(), KIB));
     cr_assert_not(open_stream(dial(), KIB + 1));

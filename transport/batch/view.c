@@ -24,7 +24,7 @@ static enum flowring_status unpack(struct buffer *batch, struct batch_view *view
     return size == (int)header.body_bytes ? FLOWRING_OK : FLOWRING_DAMAGED;
 }
 
-/* Without both, its flowfiles would take the ids or the attributes of a batch that it is merged with. */
+/* A body without an id and a common item would take those of a batch that it is merged with. */
 static bool starts_with_id_and_common(struct decoder body) {
     uint64_t first_tag = decode_number(&body);
     decode_raw(&body, first_tag >> 2);
@@ -43,7 +43,7 @@ static uint64_t check_heading(struct decoder *rest, struct batch_cursor *cursor,
     return tag;
 }
 
-/* The one walk that checks. */
+/* This is the only walk that checks the items. Cursors trust them. */
 static enum flowring_status place_bookmarks(struct batch_view *view) {
     struct decoder rest = decoder_of(view->body);
     struct batch_cursor cursor = {0};

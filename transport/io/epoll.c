@@ -27,7 +27,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-enum { READY_COUNT_MAX = 256 }; /* In a turn, each way. The others come first in the next. */
+enum { READY_COUNT_MAX = 256 }; /* Sockets served in a turn, each way. The rest come first in the next. */
 
 /* The `outcome` of a request on a socket, until it has one. */
 #define UNFINISHED (-EAGAIN)
@@ -40,7 +40,7 @@ struct epoll_io {
     struct list submitted;
     struct list finished;
     struct disk_pool disk_pool;
-    atomic_bool is_woken; /* So the eventfd need not be written again. */
+    atomic_bool is_woken; /* While it is set, the eventfd need not be written again. */
 };
 
 static struct epoll_io *epoll_of(struct io *io) {
@@ -64,9 +64,9 @@ static ssize_t call(struct io_request *request) {
     if (request->kind == IO_RECEIVE)
         return recvmsg(request->fd, &message, MSG_DONTWAIT);
 
-    if (fcntl(request->fd, F_SETFL, O_NONBLOCK) < 0) /* The other two take no such flag. */
+    if (fcntl(request->fd, F_SETFL, O_NONBLOCK) < 0) /* accept and connect take no MSG_DONTWAIT. */
         return -1;
-    if (request->kind == IO_CONNECT) /* Asked again, it tells how the first attempt went. */
+    if (request->kind == IO_CONNECT) /* A second connect() tells how the first went. */
         return connect(request->fd, &request->address->any, address_size(request->address));
     return accept4(request->fd, &request->address->any, &(socklen_t){sizeof *request->address}, SOCK_CLOEXEC);
 }
@@ -108,7 +108,7 @@ static void submit(struct io *io, struct io_request *request) {
     list_append(&epoll_of(io)->submitted, &request->entry);
 }
 
-/* Nothing stops a disk. */
+/* Only requests on sockets can be cancelled. */
 static void cancel(struct io *io, struct io_request *request) {
     struct epoll_io *epoll = epoll_of(io);
     if (!io_is_on_socket(request) || request->outcome != UNFINISHED)
@@ -148,7 +148,7 @@ static int hear_wakes(struct epoll_io *epoll) {
 static int take_turn(struct epoll_io *epoll, uint64_t deadline_ns) {
     start_submitted(epoll);
 
-    /* It looks even when it has no time to sleep, or one busy socket would starve the parked. */
+    /* Poll even with no time to sleep, or one busy socket would starve those that are parked. */
     if (!list_is_empty(&epoll->finished))
         deadline_ns = 0;
     uint64_t now_ns = linux_now_ns();

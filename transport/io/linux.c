@@ -107,7 +107,7 @@ static bool takes_blocks_directly(int fd) {
 static void bypass_cache(struct io *io, int fd) {
     (void)io;
     if (flock(fd, LOCK_SH | LOCK_NB) == 0 && takes_blocks_directly(fd))
-        (void)fcntl(fd, F_SETFL, O_DIRECT); /* If it is refused, the cache serves. */
+        (void)fcntl(fd, F_SETFL, O_DIRECT); /* Without O_DIRECT, the page cache does the job. */
 }
 
 static int await_writes(struct io *io, int directory, const char *name) {
@@ -160,7 +160,7 @@ static int open_socket(struct io *io, const struct address *peer) {
     if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0)
         return close_with(fd, -errno);
-    /* Loopback cannot be congested, and BBR would arm a timer for each packet. Any other will do, if refused.
+    /* Loopback cannot be congested, and BBR would arm a timer for each packet. A refusal costs only speed.
      */
     if (address_is_loopback(peer))
         (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));

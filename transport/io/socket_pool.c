@@ -8,8 +8,8 @@
 
 /* A worker works on a copy, since the original's owner may look at that whenever it has the node's lock. */
 struct job {
-    struct list entry;     /* Among its worker's orders, or the pool's finished. */
-    struct list away_link; /* Only the caller's thread touches this. */
+    struct list entry;      /* Among its worker's orders, or the pool's finished. */
+    struct list away_entry; /* Only the caller's thread touches this. */
     struct socket_worker *worker;
     struct io_request *original;
     struct io_request copy;
@@ -23,7 +23,7 @@ struct socket_worker {
     struct io *io;
     struct list orders; /* Jobs to start, or to cancel. */
     bool must_be_woken; /* The caller's thread's. */
-    bool has_finished;  /* Its own. */
+    bool has_finished;  /* Only the worker touches this. */
 };
 
 struct socket_pool {
@@ -77,7 +77,8 @@ static bool take_orders(struct socket_worker *worker) {
     return goes_on;
 }
 
-/* It goes on taking orders, since the owner of a request keeps its memory until it has completed. */
+/* A failed worker still takes orders, since the owner of a request keeps its memory until it has completed.
+ */
 static void rest_after_failure(struct socket_worker *worker, int result) {
     struct socket_pool *pool = worker->pool;
     mutex_lock(&pool->lock);
@@ -137,13 +138,13 @@ static void submit(struct io *io, struct io_request *request) {
     job->copy.pending = false;
     job->copy.done = on_done;
     list_init(&job->entry);
-    list_append(&pool->away, &job->away_link);
+    list_append(&pool->away, &job->away_entry);
     order(pool, job, false);
 }
 
 static void cancel(struct io *io, struct io_request *request) {
     struct socket_pool *pool = socket_pool_of(io);
-    LIST_EACH (job, &pool->away, struct job, away_link) {
+    LIST_EACH (job, &pool->away, struct job, away_entry) {
         if (job->original == request) {
             order(pool, job, true);
             return;
@@ -180,7 +181,7 @@ static void complete(struct io *io) {
     struct socket_pool *pool = socket_pool_of(io);
     pool->own->complete(pool->own);
     for (struct job *job; (job = take_finished(pool)) != NULL; free(job)) {
-        list_remove(&job->away_link);
+        list_remove(&job->away_entry);
         io_finish(job->original, job->copy.result);
     }
 }
@@ -209,7 +210,7 @@ static void destroy(struct io *io) {
     struct socket_pool *pool = socket_pool_of(io);
     pool->own->destroy(pool->own);
     ASSERT(sem_destroy(&pool->launched) == 0 && pthread_cond_destroy(&pool->has_orders) == 0 &&
-              pthread_mutex_destroy(&pool->lock) == 0);
+           pthread_mutex_destroy(&pool->lock) == 0);
     free(pool);
 }
 

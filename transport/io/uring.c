@@ -1,4 +1,14 @@
-/* The io_uring back end. One turn of the loop is one system call, which submits and waits together. */
+/*
+ * The io_uring back end. One turn of the loop is one system call, which submits and waits together.
+ *
+ * A request becomes one entry and ends with one completion. A zero-copy send has a second, and lends its
+ * buffers to the kernel until then. Where the kernel would count a wait in the ring as iowait, a ring with no
+ * disk request in it sleeps on an eventfd instead.
+ *
+ * A passing shortage in the kernel is retried. Any other failure of the ring is for good: it is closed, and
+ * only then are its requests completed with the error, so that no owner frees memory that the kernel still
+ * uses.
+ */
 #include "transport/io/uring.h"
 
 #include "transport/base/buffer.h"
@@ -44,13 +54,14 @@ struct uring {
     int failure;            /* A negated errno, once the ring is beyond use. */
     struct list unverified; /* Requests with a path, which wait() checks and then starts. */
     struct list started;
-    size_t disk_request_count; /* Among those. */
+    size_t disk_request_count; /* Among the pending requests. */
     struct list loans;
-    int bell; /* An eventfd that the ring signals, if the kernel counts every wait in a ring as iowait. */
+    int completion_fd; /* An eventfd that the ring signals, if the kernel counts every wait in a ring as
+                          iowait. */
     struct io_request wake_read;
     struct iovec wake_vector;
     uint64_t wake_count;
-    atomic_bool is_polling; /* So setting `is_woken` is enough. */
+    atomic_bool is_polling; /* While it is set, a wake needs no system call. */
     atomic_bool is_woken;
 };
 
@@ -237,7 +248,7 @@ static int sleep_in_ring(struct io_uring *ring, uint64_t deadline_ns, unsigned f
 
 /*
  * With completions at hand, this too is one call. The ring's own descriptor shows deferred work that came
- * before the bell was on, but wakes nobody for what comes later.
+ * before the eventfd was enabled, but wakes nobody for what comes later.
  */
 static int sleep_beside_ring(struct uring *uring, uint64_t deadline_ns) {
     struct io_uring *ring = &uring->ring;
@@ -245,7 +256,7 @@ static int sleep_beside_ring(struct uring *uring, uint64_t deadline_ns) {
     if (result < 0 || io_uring_cq_ready(ring) > 0 || io_uring_sq_ready(ring) > 0)
         return result;
 
-    struct pollfd sources[] = {{.fd = uring->bell, .events = POLLIN},
+    struct pollfd sources[] = {{.fd = uring->completion_fd, .events = POLLIN},
                                {.fd = ring->ring_fd, .events = POLLIN}};
     struct timespec left = time_until(deadline_ns);
     ASSERT(io_uring_cq_eventfd_toggle(ring, true) == 0);
@@ -253,7 +264,7 @@ static int sleep_beside_ring(struct uring *uring, uint64_t deadline_ns) {
     ASSERT(io_uring_cq_eventfd_toggle(ring, false) == 0);
     if (count <= 0)
         return count == 0 || errno == ENOMEM ? 0 : -errno;
-    if (sources[0].revents != 0 && eventfd_read(uring->bell, &(eventfd_t){0}) < 0)
+    if (sources[0].revents != 0 && eventfd_read(uring->completion_fd, &(eventfd_t){0}) < 0)
         return -errno;
     return io_uring_get_events(ring);
 }
@@ -261,7 +272,7 @@ static int sleep_beside_ring(struct uring *uring, uint64_t deadline_ns) {
 static int sleep_until(struct uring *uring, uint64_t deadline_ns) {
     if (uring->disk_request_count > 0)
         return sleep_in_ring(&uring->ring, deadline_ns, 0);
-    if (uring->bell >= 0)
+    if (uring->completion_fd >= 0)
         return sleep_beside_ring(uring, deadline_ns);
     return sleep_in_ring(&uring->ring, deadline_ns,
                          uring->ring.features & FEATURE_NO_IOWAIT ? ENTER_NO_IOWAIT : 0);
@@ -294,7 +305,7 @@ static void complete_loan(struct uring *uring, struct loan *loan, int result, un
         return;
     if (result != -ENOMEM && result != -ENOBUFS && result != -EOPNOTSUPP)
         finish(uring, request, result);
-    else if (request->outcome == -ECANCELED) /* That cancel named the loan, and would miss a second try. */
+    else if (request->outcome == -ECANCELED) /* The cancel named the loan, and would miss a retry. */
         finish(uring, request, -ECANCELED);
     else /* Out of lockable memory, or a socket that cannot do it: copy this time. */
         enter_request(uring, request, NULL);
@@ -341,7 +352,7 @@ static void complete(struct io *io) {
 static void wake(struct io *io) {
     struct uring *uring = uring_of(io);
     uring->is_woken = true;
-    /* It fails only when the count is about to overflow, and then the loop is already awake. */
+    /* The write fails only when the count is about to overflow, and then the loop is awake. */
     if (!uring->is_polling)
         (void)eventfd_write(uring->wake_read.fd, 1);
 }
@@ -358,7 +369,7 @@ static void stop(struct io *io) {
 
 static void destroy(struct io *io) {
     io_close(io, &uring_of(io)->wake_read.fd);
-    io_close(io, &uring_of(io)->bell);
+    io_close(io, &uring_of(io)->completion_fd);
     free(uring_of(io));
 }
 
@@ -400,14 +411,14 @@ static enum flowring_status explain_refusal(int code, struct flowring_error *err
     return FAIL_SYSTEM(error, code, "cannot set up io_uring");
 }
 
-/* A ring that polls has its requests on the kernel's thread, and needs none. Any other works without one. */
-static void hang_bell(struct uring *uring) {
+/* Gives the ring its eventfd. One that polls needs none, and a failure only makes waits count as iowait. */
+static void register_eventfd(struct uring *uring) {
     struct io_uring *ring = &uring->ring;
     bool is_needed = !(ring->features & FEATURE_NO_IOWAIT) && !(ring->flags & IORING_SETUP_SQPOLL);
-    uring->bell = is_needed ? eventfd(0, EFD_CLOEXEC) : -1;
-    if (uring->bell >= 0 &&
-        (io_uring_register_eventfd(ring, uring->bell) < 0 || io_uring_cq_eventfd_toggle(ring, false) < 0))
-        io_close(&uring->io, &uring->bell);
+    uring->completion_fd = is_needed ? eventfd(0, EFD_CLOEXEC) : -1;
+    if (uring->completion_fd >= 0 && (io_uring_register_eventfd(ring, uring->completion_fd) < 0 ||
+                                      io_uring_cq_eventfd_toggle(ring, false) < 0))
+        io_close(&uring->io, &uring->completion_fd);
 }
 
 enum flowring_status uring_create(const struct io_config *config, struct io **io,
@@ -443,7 +454,7 @@ enum flowring_status uring_create(const struct io_config *config, struct io **io
     list_init(&uring->unverified);
     list_init(&uring->started);
     list_init(&uring->loans);
-    hang_bell(uring);
+    register_eventfd(uring);
     uring->wake_vector = (struct iovec){&uring->wake_count, sizeof uring->wake_count};
     uring->wake_read = (struct io_request){
         .kind = IO_READ, .fd = wake_fd, .vectors = &uring->wake_vector, .vector_count = 1};

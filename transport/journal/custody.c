@@ -129,7 +129,7 @@ static int rescue(struct journal *journal, int directory) {
     if (result >= 0)
         result = io->system->rename(io, directory, RESCUE_DRAFT_NAME,
                                     segment_name(journal->writer.segment->number).text);
-    if (result < 0) /* If it stays, it is only in the way. */
+    if (result < 0) /* A partial copy is of no use, and does no harm if it stays. */
         (void)io->system->remove(io, directory, RESCUE_DRAFT_NAME);
     return result < 0 ? result : identity_write(journal, directory);
 }
@@ -147,7 +147,7 @@ static void rescue_in_place(struct journal *journal, struct flowring_error *verd
                     journal->config.directory, name.text);
 }
 
-/* Not under the old name, where someone may be about to put another. */
+/* The rescue gets a new name, since someone may be about to put another directory at the old one. */
 static void rescue_beside(struct journal *journal, struct flowring_error *verdict) {
     struct io *io = journal->runtime->io;
     const char *old = journal->custody.directory;

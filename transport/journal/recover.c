@@ -27,9 +27,9 @@
 struct recovery {
     struct journal *journal;
     struct flowring_error *error;
-    struct encoder numbers; /* Of the segment files, as uint64_t. */
-    struct encoder bytes;   /* Of the segment in hand. */
-    bool had_spare;         /* As the last record that was replayed says. */
+    ARRAY(uint64_t) numbers; /* Of the segment files. */
+    struct encoder bytes;    /* Of the segment in hand. */
+    bool had_spare;          /* As the last record that was replayed says. */
 };
 
 static struct record_place place_in(const struct recovery *recovery, const struct segment *segment,
@@ -41,25 +41,26 @@ static struct segment *next_of(const struct recovery *recovery, const struct seg
     return LIST_NEXT(&recovery->journal->segments, segment, struct segment, entry);
 }
 
-static void note_name(void *numbers, const char *name) {
+static void note_name(void *context, const char *name) {
+    struct recovery *recovery = context;
     if (strncmp(name, SEGMENT_PREFIX, strlen(SEGMENT_PREFIX)) != 0)
         return;
     uint64_t number = strtoull(name + strlen(SEGMENT_PREFIX), NULL, 10);
-    if (strcmp(name, segment_name(number).text) == 0)
-        encode_raw(numbers, &number, sizeof number);
+    if (strcmp(name, segment_name(number).text) == 0 && !ARRAY_APPEND(&recovery->numbers, number))
+        runtime_fail_no_memory(recovery->journal->runtime);
 }
 
 static enum flowring_status list_segments(struct recovery *recovery) {
     struct journal *journal = recovery->journal;
     struct io *io = journal->runtime->io;
-    int result = io->system->list(io, journal->directory, note_name, &recovery->numbers);
+    int result = io->system->list(io, journal->directory, note_name, recovery);
     if (result < 0)
         return FAIL_SYSTEM(recovery->error, -result, "cannot list %s", journal->config.directory);
-    if (recovery->numbers.failed)
+    if (journal->runtime->failure != FLOWRING_OK)
         return FAIL_NO_MEMORY(recovery->error);
 
-    uint64_t *numbers = (void *)recovery->numbers.data;
-    size_t count = recovery->numbers.size / sizeof *numbers;
+    uint64_t *numbers = recovery->numbers.items;
+    size_t count = recovery->numbers.count;
     if (count > 0)
         qsort(numbers, count, sizeof *numbers, by_number);
     for (size_t i = 0; i < count; i++) {
@@ -223,7 +224,8 @@ static bool get_past(struct recovery *recovery, struct record_place *place, uint
     return journal_note_damage(recovery->journal, &damage) != NULL && has_more;
 }
 
-/* Without a watermark only the spare can say, and that may have been made somewhat larger. */
+/* How large a segment was allocated. Without a watermark the spare tells, though it may be somewhat larger.
+ */
 static enum flowring_status find_least_bytes(struct recovery *recovery, const struct segment *segment,
                                              uint64_t *least_bytes) {
     struct journal *journal = recovery->journal;
@@ -366,7 +368,7 @@ static enum flowring_status read_back(struct recovery *recovery) {
 enum flowring_status recover(struct journal *journal, struct flowring_error *error) {
     struct recovery recovery = {.journal = journal, .error = error};
     enum flowring_status status = read_back(&recovery);
-    encoder_fini(&recovery.numbers);
+    ARRAY_FINI(&recovery.numbers);
     journal->recovery.replayed = recovery.bytes;
     LIST_EACH (segment, &journal->segments, struct segment, entry)
         segment->end = segment->written;

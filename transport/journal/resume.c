@@ -68,7 +68,7 @@ static enum flowring_status treat_damage(struct journal *journal, struct flowrin
     return status;
 }
 
-/* What is restored in place needs none. */
+/* Damage that is mended in place needs no checkpoint. */
 static bool needs_checkpoint(const struct journal *journal) {
     ARRAY_EACH (found, &journal->recovery.damage)
         if (found->kind != DAMAGE_IDENTITY && found->kind != DAMAGE_BYTE)
@@ -110,7 +110,7 @@ static enum flowring_status reopen_current(struct journal *journal, struct flowr
     return result < 0 ? file_refused(journal, result, name.text, error) : FLOWRING_OK;
 }
 
-/* They too may hold records from beyond a tear. They go one by one, as a hole among them means damage. */
+/* Spares may hold records from beyond a tear. They go one by one, as a hole among them means damage. */
 static enum flowring_status remove_spares(struct journal *journal, struct flowring_error *error) {
     struct io *io = journal->runtime->io;
     enum flowring_status status = FLOWRING_OK;
@@ -142,7 +142,7 @@ static enum flowring_status find_footing(struct journal *journal, struct flowrin
     return identity_create(journal, error);
 }
 
-/* The segment that it goes on with may have been made with a smaller setting. */
+/* The current segment may have been allocated under a smaller segment-bytes. */
 static enum flowring_status renew_watermark(struct journal *journal, struct flowring_error *error) {
     struct io *io = journal->runtime->io;
     const struct segment *segment = journal->current;
@@ -153,7 +153,7 @@ static enum flowring_status renew_watermark(struct journal *journal, struct flow
     return watermark_sync(journal, error);
 }
 
-/* At once, so that every record of this run can say that the spare is there. */
+/* Syncs the spare's name at once, so that every record of this run can say that the spare is there. */
 static enum flowring_status name_spare(struct journal *journal, struct flowring_error *error) {
     if (journal->spare != NULL)
         journal->writer.named = journal->spare->number;

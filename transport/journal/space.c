@@ -1,4 +1,12 @@
-/* The life of segment files: allocated ahead, kept while their batches are wanted, then reused or removed. */
+/*
+ * The life of a segment file.
+ *
+ *     spare --roll--> current --roll--> kept while a batch is wanted --> free --> the next spare, or removed
+ *
+ * The spare is allocated ahead, so an append never waits for room and a full disk is known early. A segment
+ * is free once no batch in it is wanted, a later checkpoint exists, and both facts are durable. When no spare
+ * can be had, the current segment grows past its size, and the store lets only acknowledgements through.
+ */
 #include "transport/journal/internal.h"
 
 #include <errno.h>
@@ -154,7 +162,7 @@ static uint64_t disk_bytes(const struct journal *journal, const struct segment *
 static void measure(struct journal *journal, unsigned kept_count) {
     struct io *io = journal->runtime->io;
     int64_t free_bytes = io->system->free_bytes(io, journal->directory);
-    uint64_t bytes = free_bytes >= 0 ? (uint64_t)free_bytes : INT64_MAX; /* Without it, the spare must do. */
+    uint64_t bytes = free_bytes >= 0 ? (uint64_t)free_bytes : INT64_MAX; /* Then only a refusal tells. */
     bool owes_spare = journal->spare != NULL && journal->spare->file_bytes == 0;
     bytes -= MIN(bytes, owes_spare ? allocation_bytes(journal) : 0);
     journal->space.headroom_count = bytes / allocation_bytes(journal) + kept_count;
@@ -184,7 +192,7 @@ static void empty_spare(struct journal *journal) {
     struct io *io = journal->runtime->io;
     struct segment *spare = journal->spare;
     int fd = io->system->open(io, journal->directory, segment_name(spare->number).text, true);
-    if (fd < 0) /* It is tried again, along with the write. */
+    if (fd < 0) /* The retry of the write brings us here again. */
         return;
     io_close(io, &fd);
     spare->file_bytes = spare->used = spare->widened_bytes = 0;

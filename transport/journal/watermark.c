@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-/* It sorts last, so a copy that goes by name takes it after the segments, and shows what those missed. */
+/* The name sorts last, so a copy takes this file after the segments, and it shows what they missed. */
 #define WATERMARK_NAME "watermark"
 #define INTERVAL_NS (20 * MILLISECOND_NS)
 
@@ -59,7 +59,7 @@ static void seal(struct journal *journal) {
     watermark->written = watermark->level;
 }
 
-/* It opens the file anew, in case that was deleted meanwhile. */
+/* Opens the file anew, in case it was deleted meanwhile. */
 enum flowring_status watermark_sync(struct journal *journal, struct flowring_error *error) {
     struct watermark *watermark = &journal->watermark;
     struct io *io = journal->runtime->io;

@@ -8,16 +8,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define ENCRYPTED_BYTES_MAX (512 * KIB) /* At a time: the node's lock is held meanwhile. */
+#define ENCRYPTED_BYTES_MAX \
+    (512 * KIB) /* The most to encrypt at a time, since the node's lock is held meanwhile. */
 
 static const char IDENTITY[] = "flowring";
 
 struct tls {
     SSL *ssl;
     struct key key;
-    struct decoder arrived; /* Sealed bytes, where they were received. */
+    struct decoder arrived; /* Encrypted bytes, where they were received. */
     struct gather *leaving;
-    size_t keyed_bytes; /* Sealed under the current key. */
+    size_t keyed_bytes; /* Encrypted under the current key. */
 };
 
 struct tls_context {
@@ -148,7 +149,7 @@ void tls_destroy(struct tls *tls) {
 static bool survived(const struct tls *tls, int result) {
     if (result > 0 || SSL_get_error(tls->ssl, result) == SSL_ERROR_WANT_READ)
         return true;
-    ERR_clear_error(); /* Or the next session on this thread would be blamed. */
+    ERR_clear_error(); /* A leftover error would be taken for the next session's on this thread. */
     return false;
 }
 
@@ -161,7 +162,7 @@ bool tls_read(struct tls *tls, void *plain, size_t capacity, size_t *size) {
     return survived(tls, SSL_read_ex(tls->ssl, plain, capacity, size));
 }
 
-/* The next write carries it to the peer. */
+/* The next write carries the new key to the peer. */
 static bool renew_key_if_due(struct tls *tls) {
     if (tls->keyed_bytes < TLS_BYTES_PER_KEY)
         return true;

@@ -29,7 +29,7 @@ static void note_drained(struct store *store, struct store_queue *queue, uint64_
     queue->busy_since_ns = now_ns;
     queue->drained_bytes += bytes;
 
-    /* Only when room is short is anyone waiting to hear of more. */
+    /* Senders wait for credit only when the queue is at least half full. */
     if (!tally_is_below(tally_plus(queue->queued->tally, queue->queued->tally), queue->capacity))
         runtime_wake(store->runtime);
 }
@@ -95,7 +95,7 @@ void store_give_back(struct store *store, struct claim claim, bool seen) {
         runtime_wake(store->runtime);
 }
 
-/* So that damage which came while the node was stopped is found before a consumer has begun on it. */
+/* Reads a large flowfile from an earlier run through once, to find damage before a consumer begins on it. */
 static bool has_read_back_whole(struct store *store, struct parcel *parcel) {
     if (parcel->piece_count == 1 || parcel->number > store->opened_number)
         return true;

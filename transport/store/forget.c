@@ -124,7 +124,7 @@ static bool is_over(const struct store *store, const struct shelf *shelf) {
     if (shelf->parcel_count > 0 || shelf->pin_count > 0 || shelf->user != NULL)
         return false;
     switch (shelf->key.kind) {
-    case SHELF_QUEUED: /* It is the first, and goes last. */
+    case SHELF_QUEUED: /* A queue's first shelf goes last. */
         return queue->stream_number == NO_STREAM && shelf == LIST_LAST(&queue->shelves, struct shelf, entry);
     case SHELF_WAITING: /* Where others have users, this one is from an earlier rule or member. */
         return queue->stream_number == NO_STREAM || queue->user_counts[SHELF_WAITING] > 0;

@@ -46,7 +46,8 @@ bool apply_discard(struct store *store, const struct operation *operation) {
     return true;
 }
 
-/* Whoever has one may still finish with it: a consumer from memory, or a link if the peer has it already. */
+/* A damaged parcel goes only once it is idle. A consumer may finish it from memory, or a peer acknowledge it.
+ */
 void loss_step(struct store *store) {
     size_t left_count = 0;
     ARRAY_EACH (number, &store->condemned) {

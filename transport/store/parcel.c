@@ -68,7 +68,7 @@ static struct piece *piece_create(struct store *store, struct parcel *parcel) {
     return parcel->pieces[parcel->piece_count++] = piece;
 }
 
-/* No batch lies there, and recovery removes such segments. */
+/* No batch lies in a spare, and recovery removes spares. */
 static bool is_spare(const struct journal *journal, uint64_t segment_number) {
     return journal->current != NULL && segment_number > journal->current->number;
 }

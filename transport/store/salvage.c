@@ -109,7 +109,7 @@ static void salvage_piece(struct store *store, const struct operation *operation
     if (parcel == NULL || operation_apply(store, operation))
         return;
     if (parcel->piece_count == 0 && !parcel->committed)
-        parcel->count = 1; /* It is a large flowfile that lacks its start. */
+        parcel->count = 1; /* This is a large flowfile that lacks its start. */
     loss_condemn(store, parcel, NULL);
 }
 

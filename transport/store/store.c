@@ -114,7 +114,7 @@ enum flowring_status store_repair(struct store *store, struct flowring_error *er
     enum flowring_status status = journal_resume(&store->journal, error);
     if (status != FLOWRING_OK || (status = journal_sync(&store->journal, error)) != FLOWRING_OK)
         return status;
-    /* It changes nothing, but its record says that the checkpoint was synced. */
+    /* This operation changes nothing, but its record says that the checkpoint was synced. */
     PERFORM(store, OPERATION_NUMBERS, .numbers = {store->last_number});
     return journal_flush(&store->journal, error);
 }
@@ -141,7 +141,7 @@ void store_close(struct store *store) {
     LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, entry)
         transaction_drop(store, transaction);
     LIST_EACH_SAFE (queue, &store->queues, struct store_queue, entry) {
-        queue->holder = NULL; /* It has gone first. */
+        queue->holder = NULL; /* The holder has been freed already. */
         queue_destroy(store, queue);
     }
     LIST_EACH_SAFE (state, &store->states, struct state, entry)

@@ -66,7 +66,7 @@ bool apply_prepare(struct store *store, const struct operation *operation) {
     store->last_number = MAX(store->last_number, transaction->commit_number);
     count_prepared(transaction, tally_plus);
 
-    /* So that the prepared ones are listed in the order of their commits. */
+    /* Prepared transactions are listed in the order of their commits. */
     list_remove(&transaction->entry);
     list_append(&store->transactions, &transaction->entry);
     return true;
