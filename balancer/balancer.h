@@ -90,7 +90,7 @@ struct balancer {
     enum flowring_node_state state; /* This node's. */
     struct list queues;
     uint64_t under_way_bytes; /* Assigned to working links, in all queues, as of the last turn. */
-    size_t open_outlet_count; /* Sessions that have been admitted to a queue, and may yet commit to it. */
+    size_t open_output_count; /* Sessions that have been admitted to a queue, and may yet commit to it. */
 
     uint64_t review_ns; /* When to look next for what can be forgotten. */
 

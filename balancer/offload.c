@@ -122,7 +122,7 @@ bool balancer_is_offloaded(const struct balancer *balancer, struct flowring_erro
         explain_shelf(balancer, fullest, what_is_left);
         return false;
     }
-    if (!list_is_empty(&store->transactions) || balancer->open_outlet_count > 0)
+    if (!list_is_empty(&store->transactions) || balancer->open_output_count > 0)
         return FAIL(what_is_left, false, "a session has puts that are neither committed nor dropped");
 
     for (const struct peer *peer = balancer->peers; peer < balancer->peers + balancer->peer_count; peer++)

@@ -12,7 +12,7 @@ endif()
 # Only as much of the product as the targets reach.
 set(patterns
     transport/*.c balancer/*.c node/library/cluster/*.c
-    node/library/core/options.c node/library/core/quantity.c node/library/election/election.c node/library/source/ledger.c node/library/source/mail.c
+    node/library/core/options.c node/library/core/quantity.c node/library/election/election.c node/library/source/ledger.c node/library/source/relay_queue.c
     node/library/election/local_files.c node/program/cli/node/ensemble.c node/program/base/spelling.c
     node/program/nifi/conf.c node/program/nifi/properties.c node/program/nifi/state_management.c)
 foreach(name base/failure base/files base/format base/json base/record base/sockets net/address net/reply flow/document flow/flow flow/spec flow/types)

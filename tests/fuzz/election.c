@@ -6,7 +6,7 @@
 
 #define NOW_NS (1000 * SECOND_NS)
 
-static const struct receipt_line OWN = {.store_id = {1, 2}, .commit_number = 77, .node_id = "self"};
+static const struct receipt OWN = {.store_id = {1, 2}, .commit_number = 77, .node_id = "self"};
 
 /* Each of these decodes its input, and encodes what it understood. */
 typedef bool rewriter(struct flowring_slice bytes, struct encoder *out);
@@ -76,7 +76,7 @@ void fuzz_make_seeds(void) {
     roster_fini(&roster);
 
     ledger_encode(encoder_reset(&seed), &(struct ledger){.value = flowring_text("position"), .serial = 9},
-                  &(struct receipt_line){{3, 4}, 5, true, "self"}, (struct retired_stores){0});
+                  &(struct receipt){{3, 4}, 5, true, "self"}, (struct retired_stores){0});
     fuzz_plant_choice(LEDGER, encoder_slice(&seed));
 
     leader_encode(encoder_reset(&seed), &(struct leader){.epoch = 3, .id = "a", .address = v6});

@@ -73,7 +73,7 @@ static void add_message(struct encoder *seed, unsigned socket) {
 }
 
 static struct digest flow_digest(void) {
-    struct flow flow = {0};
+    struct flow_blob flow = {0};
     REQUIRE(flow_set(&flow, &world_begin()->buffers, flowring_text(FLOW)));
     struct digest digest = flow.digest;
     flow_clear(&flow);
@@ -109,7 +109,7 @@ static void add_heartbeat(struct encoder *seed, unsigned socket) {
     heartbeat_encode(begin_message(MESSAGE_HEARTBEAT), &heartbeat);
     encode_bulletins(&message);
     encode_activity(&message);
-    heartbeat_encode_annex(&message, &heartbeat);
+    heartbeat_encode_extension(&message, &heartbeat);
     add_message(seed, socket);
     encoder_fini(&heartbeat.load.occupied);
 }
@@ -127,7 +127,7 @@ static void plant_members(bool remember) {
     struct encoder seed = {0};
     dialogue_add_greeting(&seed, CALLER, LINK_FOR_CLUSTER, "peer");
     if (remember) {
-        encode_roster(begin_message(MESSAGE_MEMORY));
+        encode_roster(begin_message(MESSAGE_LAST_ROSTER));
         add_message(&seed, CALLER);
     }
     add_heartbeat(&seed, CALLER);
@@ -136,7 +136,7 @@ static void plant_members(bool remember) {
     dialogue_add_greeting(&seed, CALLER + 1, LINK_FOR_CLUSTER, "other");
     add_heartbeat(&seed, CALLER + 1);
     add_proposal(&seed);
-    letter_encode(begin_message(MESSAGE_RELAY), &(struct letter){"other", flowring_text("news")});
+    relayed_encode(begin_message(MESSAGE_RELAY), &(struct relayed_message){"other", flowring_text("news")});
     add_message(&seed, CALLER);
     for (uint64_t action = FLOWRING_ACTION_DISCONNECT; action <= FLOWRING_ACTION_FORCE_REMOVE; action++) {
         encode_number(begin_message(MESSAGE_ACTION), 2);

@@ -103,7 +103,7 @@ void activity_copy(struct activity *copy, const struct activity *original) {
 
 uint64_t activity_checksum(const struct activity *activity) {
     const uint64_t counts[] = {activity->put.count, activity->acked.count, activity->queue_count,
-                               activity->rank};
+                               activity->priority};
     uint64_t sum = checksum(counts, sizeof counts, 0);
     sum = checksum(activity->metadata, strlen(activity->metadata), sum);
     sum = checksum(activity->trouble, strlen(activity->trouble), sum);
@@ -118,7 +118,7 @@ void activity_encode(struct encoder *out, const struct activity *activity, size_
     encode_number(&whole, activity->queue_count);
     encode_slice(&whole, first_shares(encoder_slice(&activity->shares), shares_bytes_max));
     encode_slice(&whole, flowring_text(activity->metadata));
-    encode_number(&whole, activity->rank);
+    encode_number(&whole, activity->priority);
     encode_slice(&whole, flowring_text(activity->trouble));
     encode_slice(out, encoder_slice(&whole));
     out->failed |= whole.failed;
@@ -139,7 +139,7 @@ void activity_decode(struct decoder *decoder, struct activity *activity) {
     if (whole.left > 0)
         decode_text(&whole, read.metadata, sizeof read.metadata);
     if (whole.left > 0) {
-        read.rank = decode_u32(&whole, RANK_NEEDED);
+        read.priority = decode_u32(&whole, PRIORITY_NEEDED);
         decode_text(&whole, read.trouble, sizeof read.trouble);
     }
     if (whole.failed) {

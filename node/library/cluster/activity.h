@@ -1,4 +1,4 @@
-/* What a member's data path is doing. It is never stored, and only its rank decides anything. */
+/* What a member's data path is doing. It is never stored, and only its priority decides anything. */
 #pragma once
 
 #include "balancer/balancer.h"
@@ -9,13 +9,14 @@
 
 enum { NOTE_SIZE = 256 };
 
-/* The primary hands its role on while a member of a higher rank is in touch. The values are on the wire. */
-enum rank {
-    RANK_UNKNOWN = 0, /* The coordinator is out of touch with it. */
-    RANK_UNFIT = 1,
-    RANK_IDLE = 2, /* It only sends, and has shown no use for the role. */
-    RANK_FIT = 3,
-    RANK_NEEDED = 4,
+/* The primary hands its role on while a member of a higher priority is in touch. The values are on the wire.
+ */
+enum priority {
+    PRIORITY_UNKNOWN = 0, /* The coordinator is out of touch with it. */
+    PRIORITY_UNFIT = 1,
+    PRIORITY_IDLE = 2, /* It only sends, and has shown no use for the role. */
+    PRIORITY_FIT = 3,
+    PRIORITY_NEEDED = 4,
 };
 
 /* What one node has of one queue. */
@@ -38,7 +39,7 @@ struct activity {
     uint64_t queue_count;
     char metadata[FLOWRING_METADATA_SIZE]; /* The host's. */
     struct encoder shares;                 /* Each behind its length, so that it can grow. */
-    enum rank rank;
+    enum priority priority;
     char trouble[NOTE_SIZE]; /* What keeps it, or its sources, from working. */
 };
 

@@ -8,7 +8,7 @@
 
 /* ---- Dialling ---- */
 
-static void answer(struct request *request, enum flowring_status status) {
+static void answer(struct cluster_request *request, enum flowring_status status) {
     request->status = status;
     request->is_answered = true;
     list_remove(&request->entry);
@@ -22,7 +22,7 @@ void agent_hang_up(struct cluster *cluster) {
     agent->link = NULL;
     agent->sent_ns = 0;
     agent->is_served = false;
-    LIST_EACH_SAFE (request, &agent->requests, struct request, entry)
+    LIST_EACH_SAFE (request, &agent->requests, struct cluster_request, entry)
         if (request->is_sent)
             answer(request,
                    FAIL(&request->outcome, FLOWRING_AGAIN,
@@ -66,7 +66,7 @@ static void keep_dialled(struct cluster *cluster) {
 
 /* ---- Hearing ---- */
 
-static const struct flow *slot_with(const struct agent *agent, const struct digest *digest) {
+static const struct flow_blob *slot_with(const struct agent *agent, const struct digest *digest) {
     for (size_t slot = 0; slot < FLOW_SLOT_COUNT; slot++)
         if (agent->slots[slot].bytes != NULL && digest_equal(&agent->slots[slot].digest, digest))
             return &agent->slots[slot];
@@ -74,12 +74,12 @@ static const struct flow *slot_with(const struct agent *agent, const struct dige
 }
 
 static void adopt_flow(struct agent *agent) {
-    const struct flow *flow = slot_with(agent, &agent->roster.flow_digest);
+    const struct flow_blob *flow = slot_with(agent, &agent->roster.flow_digest);
     if (flow == NULL && agent->roster.flow_version > 0)
         return;
     flow_clear(&agent->flow);
     if (flow != NULL)
-        agent->flow = (struct flow){buffer_retain(flow->bytes), flow->digest};
+        agent->flow = (struct flow_blob){buffer_retain(flow->bytes), flow->digest};
     agent->flow_version = agent->roster.flow_version;
 }
 
@@ -88,7 +88,7 @@ static void hear_roster(struct cluster *cluster, struct decoder *body) {
     struct roster told = {0};
     if (!roster_decode(body, &told, cluster->runtime->now_ns))
         decoder_fail(body);
-    if (body->failed || !memory_accepts(cluster, &told)) {
+    if (body->failed || !last_roster_accepts(cluster, &told)) {
         roster_fini(&told);
         return;
     }
@@ -98,7 +98,7 @@ static void hear_roster(struct cluster *cluster, struct decoder *body) {
     bulletins_decode(body, &agent->bulletins);
     agent->quorum = decode_number(body);
     roster_decode_activities(body, &agent->roster);
-    roster_decode_annex(body, &agent->roster);
+    roster_decode_extension(body, &agent->roster);
     agent->is_removed = roster_find(&agent->roster, cluster->config.link.node_id) == NULL;
     agent->heartbeat.asks_to_stay_out = false;
     agent->is_served = true;
@@ -123,7 +123,7 @@ static void hear_flow(struct cluster *cluster, struct decoder *body) {
 
 static void hear_flow_wanted(struct agent *agent, struct decoder *body) {
     struct digest digest = digest_decode(body);
-    const struct flow *flow = slot_with(agent, &digest);
+    const struct flow_blob *flow = slot_with(agent, &digest);
     if (flow != NULL)
         flow_send(agent->link, flow);
 }
@@ -131,7 +131,7 @@ static void hear_flow_wanted(struct agent *agent, struct decoder *body) {
 static void hear_answer(struct agent *agent, struct decoder *body) {
     uint64_t number = decode_number(body);
     bool is_refused = decode_u32(body, 1);
-    LIST_EACH_SAFE (request, &agent->requests, struct request, entry) {
+    LIST_EACH_SAFE (request, &agent->requests, struct cluster_request, entry) {
         if (request->number != number)
             continue;
         decode_text(body, request->outcome.message, sizeof request->outcome.message);
@@ -159,7 +159,7 @@ static void hear(struct cluster *cluster, struct message *message) {
 static void beat(struct cluster *cluster) {
     struct agent *agent = &cluster->agent;
     if (agent->sent_ns == 0)
-        memory_tell(cluster);
+        last_roster_send(cluster);
     struct encoder *body = encoder_reset(&cluster->scratch);
     heartbeat_encode(body, &agent->heartbeat);
     uint64_t sum = checksum(body->data, body->size,
@@ -177,14 +177,14 @@ static void beat(struct cluster *cluster) {
         encode_number(body, 0);
     }
     activity_encode(body, &agent->activity, HEARTBEAT_SHARES_BYTES_MAX);
-    heartbeat_encode_annex(body, &agent->heartbeat);
+    heartbeat_encode_extension(body, &agent->heartbeat);
     message_send(agent->link, MESSAGE_HEARTBEAT, body);
     agent->sent_checksum = sum;
     agent->sent_ns = cluster->runtime->now_ns;
 }
 
 static void send_requests(struct cluster *cluster) {
-    LIST_EACH (request, &cluster->agent.requests, struct request, entry) {
+    LIST_EACH (request, &cluster->agent.requests, struct cluster_request, entry) {
         if (request->is_sent)
             continue;
         struct encoder *body = encoder_reset(&cluster->scratch);
@@ -195,7 +195,7 @@ static void send_requests(struct cluster *cluster) {
     }
 }
 
-void agent_ask(struct cluster *cluster, struct request *request) {
+void agent_ask(struct cluster *cluster, struct cluster_request *request) {
     request->number = ++cluster->agent.request_count;
     list_append(&cluster->agent.requests, &request->entry);
     runtime_wake(cluster->runtime);

@@ -55,8 +55,8 @@ void cluster_fini(struct cluster *cluster) {
     flow_clear(&cluster->agent.flow);
     roster_fini(&cluster->agent.roster);
     cluster_record_fini(&cluster->agent.record);
-    mail_clear(&cluster->agent.mail_out);
-    mail_clear(&cluster->agent.mail_in);
+    relay_queue_clear(&cluster->agent.relay_out);
+    relay_queue_clear(&cluster->agent.relay_in);
     encoder_fini(&cluster->agent.heartbeat.load.occupied);
     activity_fini(&cluster->agent.activity);
     proposal_clear(&cluster->coordinator.proposal);

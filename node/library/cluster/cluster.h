@@ -15,7 +15,7 @@
 #include "node/library/cluster/cluster_record.h"
 #include "node/library/cluster/message.h"
 #include "node/library/election/election.h"
-#include "node/library/source/mail.h"
+#include "node/library/source/relay_queue.h"
 
 struct cluster_config {
     struct link_config link;
@@ -26,7 +26,7 @@ struct cluster_config {
 };
 
 /* The caller's memory, from agent_ask() until it is answered or withdrawn. */
-struct request {
+struct cluster_request {
     struct list entry;
     uint64_t number;
     enum message_kind kind;
@@ -64,19 +64,19 @@ struct agent {
     uint64_t in_touch_ns;
     uint64_t stepped_ns;
 
-    struct flow slots[FLOW_SLOT_COUNT];
-    struct flow flow; /* The roster's, or the last that was. */
+    struct flow_blob slots[FLOW_SLOT_COUNT];
+    struct flow_blob flow; /* The roster's, or the last that was. */
     uint64_t flow_version;
 
     struct list requests;
     uint64_t request_count;
-    struct mail mail_out;
-    struct mail mail_in;
+    struct relay_queue relay_out;
+    struct relay_queue relay_in;
 };
 
 /* A change of flow, while the members store it. */
 struct proposal {
-    struct flow flow; /* Its `bytes` are NULL if there is none. */
+    struct flow_blob flow; /* Its `bytes` are NULL if there is none. */
     struct encoder queues;
     bool force;
     uint64_t deadline_ns;
@@ -96,7 +96,7 @@ struct coordinator {
     bool has_new_counts;     /* They are stored too, but nobody waits for that. */
     uint64_t stored_ns;
     struct bulletins bulletins;
-    struct flow flow; /* The roster's, once some member has supplied it. */
+    struct flow_blob flow; /* The roster's, once some member has supplied it. */
     struct proposal proposal;
     bool is_founder; /* It found no roster and remembered none, but a member may. */
     uint64_t quorum; /* The largest that a member has reported in this term. */
@@ -134,7 +134,7 @@ void cluster_hear_coordinator(struct cluster *cluster, const struct leader *lead
 /* This node's, as far as it knows. */
 enum flowring_node_state cluster_own_state(const struct cluster *cluster);
 
-void agent_ask(struct cluster *cluster, struct request *request);
+void agent_ask(struct cluster *cluster, struct cluster_request *request);
 
 /* ---- Tasks ---- */
 

@@ -14,8 +14,8 @@ struct member_link *coordinator_find(const struct cluster *cluster, const char *
 }
 
 static void note_out_of_touch(struct coordinator *coordinator, struct roster_row *row) {
-    coordinator->revision += row->activity.rank != RANK_UNKNOWN;
-    row->activity.rank = RANK_UNKNOWN;
+    coordinator->revision += row->activity.priority != PRIORITY_UNKNOWN;
+    row->activity.priority = PRIORITY_UNKNOWN;
     row->activity.trouble[0] = '\0';
 }
 
@@ -103,7 +103,7 @@ static void count_misses(struct cluster *cluster) {
     coordinator->tick_ns = cluster->runtime->now_ns + cluster->config.heartbeat_interval_ns;
     runtime_wake_at(cluster->runtime, coordinator->tick_ns);
 
-    memory_tick(cluster);
+    restoration_tick(cluster);
     EACH_ROW (row, &coordinator->roster) {
         /* The first tick after a heartbeat is not yet a miss. */
         if (++row->missed_count > 2)
@@ -121,7 +121,7 @@ static void count_misses(struct cluster *cluster) {
 
 /* ---- Hearing ---- */
 
-static struct roster_row *enrol(struct cluster *cluster, struct member_link *member_link) {
+static struct roster_row *row_for_heartbeat(struct cluster *cluster, struct member_link *member_link) {
     struct roster *roster = &cluster->coordinator.roster;
     const char *id = member_link->link.peer.node_id;
     struct roster_row *row = roster_find(roster, id);
@@ -151,9 +151,9 @@ static void hear_heartbeat(struct cluster *cluster, struct member_link *member_l
     heartbeat_decode(body, &member_link->heartbeat);
     bulletins_decode(body, &coordinator->bulletins);
     activity_decode(body, &activity);
-    heartbeat_decode_annex(body, &member_link->heartbeat);
+    heartbeat_decode_extension(body, &member_link->heartbeat);
     bool is_new = roster_find(&coordinator->roster, member_link->link.peer.node_id) == NULL;
-    struct roster_row *row = body->failed ? NULL : enrol(cluster, member_link);
+    struct roster_row *row = body->failed ? NULL : row_for_heartbeat(cluster, member_link);
     if (row == NULL) {
         activity_fini(&activity);
         return;
@@ -170,7 +170,7 @@ static void hear_heartbeat(struct cluster *cluster, struct member_link *member_l
     activity_fini(&row->activity);
     row->activity = activity;
     if (heartbeat->level == 0)
-        row->activity.rank = RANK_FIT;
+        row->activity.priority = PRIORITY_FIT;
     row->heard_ns = cluster->runtime->now_ns;
     row->missed_count = 0;
     coordinator->quorum = MAX(coordinator->quorum, heartbeat->load.quorum);
@@ -202,8 +202,8 @@ static void hear_flow(struct cluster *cluster, struct decoder *body) {
 static void hear(struct cluster *cluster, struct member_link *member_link, struct message *message) {
     if (message->kind == MESSAGE_HEARTBEAT)
         hear_heartbeat(cluster, member_link, &message->body);
-    else if (message->kind == MESSAGE_MEMORY || message->kind == MESSAGE_RECORD)
-        memory_hear(cluster, member_link, message);
+    else if (message->kind == MESSAGE_LAST_ROSTER || message->kind == MESSAGE_RECORD)
+        last_roster_hear(cluster, member_link, message);
     else if (!member_link->has_spoken && message->kind <= MESSAGE_KIND_MAX)
         decoder_fail(&message->body);
     else if (message->kind == MESSAGE_FLOW)
@@ -239,7 +239,7 @@ static void tell_roster(struct cluster *cluster, struct member_link *member_link
     bulletins_encode(&cluster->scratch, &coordinator->bulletins);
     encode_number(&cluster->scratch, coordinator->quorum);
     roster_encode_activities(&cluster->scratch, &coordinator->roster);
-    roster_encode_annex(&cluster->scratch, &coordinator->roster);
+    roster_encode_extension(&cluster->scratch, &coordinator->roster);
     message_send(&member_link->link, MESSAGE_ROSTER, &cluster->scratch);
     member_link->told_serial = coordinator->roster.serial;
     member_link->told_revision = coordinator->revision;
@@ -259,7 +259,7 @@ static void tell_answers(struct cluster *cluster, struct member_link *member_lin
 static void trade_flows(struct cluster *cluster, struct member_link *member_link) {
     const struct coordinator *coordinator = &cluster->coordinator;
     const struct digest *current = &coordinator->roster.flow_digest;
-    const struct flow *flow =
+    const struct flow_blob *flow =
         coordinator->proposal.flow.bytes != NULL ? &coordinator->proposal.flow : &coordinator->flow;
 
     if (flow->bytes != NULL && !digest_equal(&member_link->sent_flow, &flow->digest) &&

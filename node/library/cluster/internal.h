@@ -64,19 +64,19 @@ void coordinator_answer(struct member_link *member_link, uint64_t request_number
 /* NULL unless that member is linked and has sent a heartbeat. */
 struct member_link *coordinator_find(const struct cluster *cluster, const char *id);
 
-/* memory.c */
-void memory_tell(struct cluster *cluster);
-void memory_hear(struct cluster *cluster, struct member_link *member_link, struct message *message);
-void memory_tick(struct cluster *cluster);
+/* restoration.c */
+void last_roster_send(struct cluster *cluster);
+void last_roster_hear(struct cluster *cluster, struct member_link *member_link, struct message *message);
+void restoration_tick(struct cluster *cluster);
 
 /* For a coordinator that has just read the roster, or found none. Both stop a node that is out of place. */
-bool memory_take_office(struct cluster *cluster);
+bool roster_found_or_restore(struct cluster *cluster);
 
 /* For an agent that is told a roster. */
-bool memory_accepts(struct cluster *cluster, const struct roster *told);
+bool last_roster_accepts(struct cluster *cluster, const struct roster *told);
 
 /* NULL unless the provider has lost data, and a member that may know better is still absent. */
-const struct roster_row *memory_awaited(const struct roster *roster);
+const struct roster_row *restoration_awaited(const struct roster *roster);
 
 /* stores.c */
 void stores_hear(struct cluster *cluster, struct member_link *member_link, struct roster_row *row,

@@ -84,19 +84,19 @@ void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat) {
         decoder_fail(decoder);
 }
 
-void heartbeat_encode_annex(struct encoder *out, const struct heartbeat *heartbeat) {
+void heartbeat_encode_extension(struct encoder *out, const struct heartbeat *heartbeat) {
     encode_number(out, heartbeat->level);
     encode_number(out, heartbeat->load.progress);
 }
 
-void heartbeat_decode_annex(struct decoder *decoder, struct heartbeat *heartbeat) {
+void heartbeat_decode_extension(struct decoder *decoder, struct heartbeat *heartbeat) {
     if (decoder->left == 0)
         return;
     heartbeat->level = decode_number(decoder);
     heartbeat->load.progress = decode_number(decoder);
 }
 
-bool flow_set(struct flow *flow, struct buffer_pool *pool, struct flowring_slice bytes) {
+bool flow_set(struct flow_blob *flow, struct buffer_pool *pool, struct flowring_slice bytes) {
     struct buffer *copy = buffer_create(pool, bytes.size);
     if (copy == NULL)
         return false;
@@ -108,11 +108,11 @@ bool flow_set(struct flow *flow, struct buffer_pool *pool, struct flowring_slice
     return flow->bytes != NULL;
 }
 
-void flow_clear(struct flow *flow) {
+void flow_clear(struct flow_blob *flow) {
     buffer_release(flow->bytes);
-    *flow = (struct flow){0};
+    *flow = (struct flow_blob){0};
 }
 
-void flow_send(struct link *link, const struct flow *flow) {
+void flow_send(struct link *link, const struct flow_blob *flow) {
     send_bytes(link, MESSAGE_FLOW, buffer_slice(flow->bytes));
 }

@@ -14,7 +14,7 @@ enum message_kind {
     MESSAGE_ACTION = 5,
     MESSAGE_PROPOSAL = 6,
     MESSAGE_ANSWER = 7,
-    MESSAGE_MEMORY = 8,
+    MESSAGE_LAST_ROSTER = 8,
     MESSAGE_RECORD = 9,
     MESSAGE_RELAY = 10,
     MESSAGE_KIND_MAX = MESSAGE_RELAY,
@@ -66,20 +66,20 @@ void heartbeat_encode(struct encoder *out, const struct heartbeat *heartbeat);
 void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat);
 
 /* What level 1 adds, at the end of the message. */
-void heartbeat_encode_annex(struct encoder *out, const struct heartbeat *heartbeat);
-void heartbeat_decode_annex(struct decoder *decoder, struct heartbeat *heartbeat);
+void heartbeat_encode_extension(struct encoder *out, const struct heartbeat *heartbeat);
+void heartbeat_decode_extension(struct decoder *decoder, struct heartbeat *heartbeat);
 
 static inline bool heartbeat_has_flow(const struct heartbeat *heartbeat, const struct digest *digest) {
     return digest_equal(&heartbeat->flows[0], digest) || digest_equal(&heartbeat->flows[1], digest);
 }
 
 /* A flow in memory. Zeroed is none. */
-struct flow {
+struct flow_blob {
     struct buffer *bytes;
     struct digest digest;
 };
 
 /* Replaces it with a copy of `bytes`. Returns false without memory. */
-bool flow_set(struct flow *flow, struct buffer_pool *pool, struct flowring_slice bytes);
-void flow_clear(struct flow *flow);
-void flow_send(struct link *link, const struct flow *flow);
+bool flow_set(struct flow_blob *flow, struct buffer_pool *pool, struct flowring_slice bytes);
+void flow_clear(struct flow_blob *flow);
+void flow_send(struct link *link, const struct flow_blob *flow);

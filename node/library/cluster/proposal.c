@@ -24,7 +24,7 @@ void proposal_hear(struct cluster *cluster, struct member_link *member_link, str
         return;
 
     struct flowring_error outcome;
-    const struct roster_row *awaited = memory_awaited(&coordinator->roster);
+    const struct roster_row *awaited = restoration_awaited(&coordinator->roster);
     if (proposal->flow.bytes != NULL) {
         error_write(&outcome, "another change of the flow is under way; try again");
     } else if (replaces_version != FLOWRING_ANY_VERSION &&
@@ -117,7 +117,7 @@ static void enact(struct cluster *cluster, struct flowring_error *outcome) {
     bool is_same = digest_equal(&roster->flow_digest, &coordinator->proposal.flow.digest);
     flow_clear(&coordinator->flow);
     coordinator->flow = coordinator->proposal.flow;
-    coordinator->proposal.flow = (struct flow){0};
+    coordinator->proposal.flow = (struct flow_blob){0};
     roster->flow_digest = coordinator->flow.digest;
     roster->flow_version += !is_same;
     coordinator_note_change(coordinator);

@@ -153,11 +153,11 @@ bool roster_decode(struct decoder *decoder, struct roster *roster, uint64_t now_
     return is_good;
 }
 
-void roster_encode_annex(struct encoder *out, const struct roster *roster) {
+void roster_encode_extension(struct encoder *out, const struct roster *roster) {
     encode_number(out, roster->restoration.number);
     encode_number(out, roster->restoration.basis_serial);
     encode_number(out, roster->restoration.flow_version);
-    encode_number(out, roster->restoration.has_lost_witness);
+    encode_number(out, roster->restoration.has_lost_member);
     encode_number(out, roster->retired_count);
     for (size_t i = 0; i < roster->retired_count; i++) {
         encode_store(out, &roster->retired[i].store);
@@ -165,13 +165,13 @@ void roster_encode_annex(struct encoder *out, const struct roster *roster) {
     }
 }
 
-void roster_decode_annex(struct decoder *decoder, struct roster *roster) {
+void roster_decode_extension(struct decoder *decoder, struct roster *roster) {
     if (decoder->left == 0)
         return;
     roster->restoration.number = decode_number(decoder);
     roster->restoration.basis_serial = decode_number(decoder);
     roster->restoration.flow_version = decode_number(decoder);
-    roster->restoration.has_lost_witness = decode_u32(decoder, 1);
+    roster->restoration.has_lost_member = decode_u32(decoder, 1);
     roster->retired_count = decode_u32(decoder, RETIRED_COUNT_MAX);
     for (size_t i = 0; i < roster->retired_count; i++) {
         roster->retired[i].store = decode_store(decoder);
@@ -181,13 +181,13 @@ void roster_decode_annex(struct decoder *decoder, struct roster *roster) {
 
 void roster_encode_whole(struct encoder *out, const struct roster *roster, uint64_t now_ns) {
     roster_encode(out, roster, now_ns);
-    roster_encode_annex(out, roster);
+    roster_encode_extension(out, roster);
 }
 
 bool roster_decode_whole(struct decoder *decoder, struct roster *roster, uint64_t now_ns) {
     if (!roster_decode(decoder, roster, now_ns))
         return false;
-    roster_decode_annex(decoder, roster);
+    roster_decode_extension(decoder, roster);
     return !decoder->failed;
 }
 

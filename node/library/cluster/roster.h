@@ -66,12 +66,12 @@ struct roster_row {
     uint64_t missed_count; /* Only the coordinator knows. */
 };
 
-/* The provider has lost data, and the roster is what the members remembered: see memory.c. */
+/* The provider has lost data, and the roster is what the members remembered: see restoration.c. */
 struct restoration {
     uint64_t number;       /* Tells it from any other. 0 once it is over. */
     uint64_t basis_serial; /* Of the latest roster that went into it. */
     uint64_t flow_version; /* Of that roster. */
-    bool has_lost_witness; /* An awaited member was given up, or came back with less than it knew. */
+    bool has_lost_member;  /* An awaited member was given up, or came back with less than it knew. */
 };
 
 /* Zeroed is empty. */
@@ -111,10 +111,10 @@ void roster_encode(struct encoder *out, const struct roster *roster, uint64_t no
 bool roster_decode(struct decoder *decoder, struct roster *roster, uint64_t now_ns);
 
 /* What level 1 adds. It goes at the end of whatever holds the roster, where 0.1.0 passes over it. */
-void roster_encode_annex(struct encoder *out, const struct roster *roster);
-void roster_decode_annex(struct decoder *decoder, struct roster *roster);
+void roster_encode_extension(struct encoder *out, const struct roster *roster);
+void roster_decode_extension(struct decoder *decoder, struct roster *roster);
 
-/* The roster and its annex, as they are stored. */
+/* The roster and its extension, as they are stored. */
 void roster_encode_whole(struct encoder *out, const struct roster *roster, uint64_t now_ns);
 bool roster_decode_whole(struct decoder *decoder, struct roster *roster, uint64_t now_ns);
 

@@ -38,7 +38,7 @@ static void unlist(struct roster *roster, struct retired_store *retired) {
 
 /* The oldest makes room. Should it return, it is a store with a past and no row, and is doubted for that. */
 void stores_retire(struct roster *roster, const struct roster_row *row, bool may_repeat) {
-    roster->restoration.has_lost_witness |= row->is_awaited;
+    roster->restoration.has_lost_member |= row->is_awaited;
     if (id_is_zero(row->store.id))
         return;
     if (roster->retired_count == RETIRED_COUNT_MAX)
@@ -95,7 +95,7 @@ static bool take_store(struct cluster *cluster, const struct member_link *member
     if (!id_is_zero(row->store.id) && !is_salvaged)
         report_other_store(cluster, row, is_in_memory);
     if (is_in_memory)
-        roster->restoration.has_lost_witness |= row->is_awaited;
+        roster->restoration.has_lost_member |= row->is_awaited;
     else if (!id_is_zero(row->store.id))
         stores_retire(roster, row, is_salvaged);
 
@@ -118,7 +118,7 @@ void stores_hear(struct cluster *cluster, struct member_link *member_link, struc
     }
     member_link->was_vetted = true;
     if (row->is_awaited) {
-        coordinator->roster.restoration.has_lost_witness |= is_older_copy(load->progress, &row->store);
+        coordinator->roster.restoration.has_lost_member |= is_older_copy(load->progress, &row->store);
         row->is_awaited = false;
         coordinator_note_change(coordinator);
     }

@@ -89,7 +89,7 @@ bool task_start(struct cluster *cluster, enum task_site site, struct cluster_tas
     if (task->kind == TASK_STORE_RECORD)
         cluster_record_encode(&task->bytes, &cluster->config.place, roster, now_ns);
     if (task->kind == TASK_STORE_FLOW) {
-        const struct flow *flow = &cluster->agent.slots[task->slot];
+        const struct flow_blob *flow = &cluster->agent.slots[task->slot];
         encode_raw(&task->bytes, flow->bytes->data, flow->bytes->size);
         task->digest = flow->digest;
     }
@@ -127,11 +127,11 @@ static void take_counts(struct roster_row *row, const struct roster_row *heard) 
     row->held = heard->held;
     row->store.progress = heard->store.progress;
     activity_copy(&row->activity, &heard->activity);
-    row->activity.rank = RANK_UNKNOWN;
+    row->activity.priority = PRIORITY_UNKNOWN;
     row->activity.trouble[0] = '\0';
 }
 
-static void take_office(struct cluster *cluster, const struct cluster_task *task) {
+static void begin_serving(struct cluster *cluster, const struct cluster_task *task) {
     struct coordinator *coordinator = &cluster->coordinator;
     EACH_ROW (row, &coordinator->roster)
         take_counts(row, roster_find(&cluster->agent.roster, row->member.id));
@@ -153,8 +153,8 @@ static enum flowring_status finish_loading(struct cluster *cluster, struct clust
         return decoder.lacked_memory
                    ? FAIL_NO_MEMORY(&task->error)
                    : FAIL(&task->error, FLOWRING_DAMAGED, "it is damaged, or from a newer release");
-    if (memory_take_office(cluster))
-        take_office(cluster, task);
+    if (roster_found_or_restore(cluster))
+        begin_serving(cluster, task);
     return FLOWRING_OK;
 }
 

@@ -3,7 +3,7 @@
  * membership's lock alone, so that a node whose disk hangs can still give up its role.
  */
 #include "node/library/core/membership.h"
-#include "node/library/election/seal.h"
+#include "node/library/election/secret_check.h"
 #include "transport/io/linux.h"
 
 #include <inttypes.h>
@@ -14,15 +14,15 @@
 #define TROUBLE_GRACE_NS (2 * SECOND_NS)
 #define COMPLAINT_PAUSE_NS (10 * SECOND_NS)
 
-struct watch {
+struct observer {
     struct membership *membership;
-    struct ballot ballot; /* Of the last look. */
-    uint64_t observe_ns;  /* When to look at the election again. */
-    uint64_t blind_ns;    /* Since when it has failed to, or 0. */
+    struct candidacy candidacy; /* Of the last look. */
+    uint64_t observe_ns;        /* When to look at the election again. */
+    uint64_t blind_ns;          /* Since when it has failed to, or 0. */
     struct flowring_error complaint;
     uint64_t complaint_ns; /* While that stands, another cause gets no bulletin before this. */
     uint64_t session_timeout_ns;
-    struct seal seal;
+    struct secret_check secret_check;
 };
 
 /* ---- The provider, which takes one call at a time ---- */
@@ -60,55 +60,57 @@ void election_return_provider(struct membership *membership) {
 
 /* ---- Roles ---- */
 
-static struct ballot ballot_of(const struct membership *membership, const struct seal *seal) {
-    const struct candidacy *candidacy = &membership->candidacy;
+static struct candidacy candidacy_of(const struct membership *membership,
+                                     const struct secret_check *secret_check) {
+    const struct eligibility *eligibility = &membership->eligibility;
     uint64_t refused_epoch = membership->cluster.agent.refused_epoch;
-    struct ballot ballot = {.address = membership->node->advertised,
-                            .keyring = &seal->keyring,
-                            .is_admitted = seal->is_checked && seal->admits};
-    bool may_stand = seal->admits && !candidacy->has_failed && membership->runtime.failure == FLOWRING_OK;
-    address_set_port(&ballot.address, address_port(&membership->address));
+    struct candidacy candidacy = {.address = membership->node->advertised,
+                                  .keyring = &secret_check->keyring,
+                                  .is_admitted = secret_check->is_checked && secret_check->admits};
+    bool may_stand =
+        secret_check->admits && !eligibility->has_failed && membership->runtime.failure == FLOWRING_OK;
+    address_set_port(&candidacy.address, address_port(&membership->address));
     /* Any node may coordinate, or a cluster whose members are all disconnected could never be told to
      * connect. */
-    ballot.stands[FLOWRING_COORDINATOR] = may_stand && candidacy->state != FLOWRING_REMOVED;
-    ballot.stands[FLOWRING_PRIMARY] =
-        may_stand && candidacy->state == FLOWRING_CONNECTED && !candidacy->gives_way;
+    candidacy.stands[FLOWRING_COORDINATOR] = may_stand && eligibility->state != FLOWRING_REMOVED;
+    candidacy.stands[FLOWRING_PRIMARY] =
+        may_stand && eligibility->state == FLOWRING_CONNECTED && !eligibility->gives_way;
     /* Were it to follow a coordinator that refuses it, it would refuse all the others in turn. */
     if (refused_epoch != 0 && refused_epoch == membership->view.leaders[FLOWRING_COORDINATOR].epoch)
-        ballot.stands[FLOWRING_COORDINATOR] = false;
-    return ballot;
+        candidacy.stands[FLOWRING_COORDINATOR] = false;
+    return candidacy;
 }
 
-static bool must_observe(const struct watch *watch) {
-    struct ballot ballot = ballot_of(watch->membership, &watch->seal);
-    return watch->membership->is_alerted ||
-           memcmp(ballot.stands, watch->ballot.stands, sizeof ballot.stands) != 0 ||
-           !keyring_equal(&watch->seal.keyring, &watch->membership->node->keyring);
+static bool must_observe(const struct observer *observer) {
+    struct candidacy candidacy = candidacy_of(observer->membership, &observer->secret_check);
+    return observer->membership->is_alerted ||
+           memcmp(candidacy.stands, observer->candidacy.stands, sizeof candidacy.stands) != 0 ||
+           !keyring_equal(&observer->secret_check.keyring, &observer->membership->node->keyring);
 }
 
-static void note_trouble(struct watch *watch, uint64_t now_ns) {
-    const struct flowring_error *trouble = &watch->membership->view.trouble;
-    if (watch->blind_ns == 0)
-        watch->blind_ns = now_ns;
-    if (now_ns - watch->blind_ns < TROUBLE_GRACE_NS || now_ns < watch->complaint_ns ||
-        strcmp(watch->complaint.message, trouble->message) == 0)
+static void note_trouble(struct observer *observer, uint64_t now_ns) {
+    const struct flowring_error *trouble = &observer->membership->view.trouble;
+    if (observer->blind_ns == 0)
+        observer->blind_ns = now_ns;
+    if (now_ns - observer->blind_ns < TROUBLE_GRACE_NS || now_ns < observer->complaint_ns ||
+        strcmp(observer->complaint.message, trouble->message) == 0)
         return;
-    watch->complaint = *trouble;
-    watch->complaint_ns = now_ns + COMPLAINT_PAUSE_NS;
-    RUNTIME_BULLETIN(&watch->membership->runtime, "%s", trouble->message);
+    observer->complaint = *trouble;
+    observer->complaint_ns = now_ns + COMPLAINT_PAUSE_NS;
+    RUNTIME_BULLETIN(&observer->membership->runtime, "%s", trouble->message);
 }
 
-static void note_contact(struct watch *watch, const struct election_news *news) {
-    struct runtime *runtime = &watch->membership->runtime;
-    if (watch->complaint.message[0] != '\0')
+static void note_contact(struct observer *observer, const struct election_news *news) {
+    struct runtime *runtime = &observer->membership->runtime;
+    if (observer->complaint.message[0] != '\0')
         RUNTIME_ALL_CLEAR(runtime, "this node takes part in the election again");
-    watch->complaint.message[0] = '\0';
-    watch->blind_ns = watch->complaint_ns = 0;
+    observer->complaint.message[0] = '\0';
+    observer->blind_ns = observer->complaint_ns = 0;
 
     if (news->session_timeout_ns == 0 ||
-        news->session_timeout_ns / MILLISECOND_NS == watch->session_timeout_ns / MILLISECOND_NS)
+        news->session_timeout_ns / MILLISECOND_NS == observer->session_timeout_ns / MILLISECOND_NS)
         return;
-    watch->session_timeout_ns = news->session_timeout_ns;
+    observer->session_timeout_ns = news->session_timeout_ns;
     RUNTIME_BULLETIN(runtime,
                      "ZooKeeper has made the session-timeout %" PRIu64
                      " ms; to have another, change the server's "
@@ -116,14 +118,14 @@ static void note_contact(struct watch *watch, const struct election_news *news) 
                      news->session_timeout_ns / MILLISECOND_NS);
 }
 
-static void note_other_secret(struct watch *watch) {
-    const struct node_config *config = &watch->membership->node->config;
+static void note_other_secret(struct observer *observer) {
+    const struct node_config *config = &observer->membership->node->config;
     error_write(
-        &watch->membership->view.trouble,
+        &observer->membership->view.trouble,
         "the cluster has another secret, so this node neither joins nor stands for election; copy the "
         "cluster's to %s, or for a new cluster choose another %s",
         config->secret_file, config->zookeeper[0] != '\0' ? "zookeeper-root" : "cluster-dir");
-    note_trouble(watch, linux_now_ns());
+    note_trouble(observer, linux_now_ns());
 }
 
 static void publish(struct membership *membership, const struct leader leaders[ROLE_COUNT],
@@ -146,35 +148,35 @@ static void publish(struct membership *membership, const struct leader leaders[R
     view->lease_end_ns = lease_end_ns;
 }
 
-static void observe(struct watch *watch) {
+static void observe(struct observer *observer) {
     static const struct leader nobody[ROLE_COUNT];
-    struct membership *membership = watch->membership;
+    struct membership *membership = observer->membership;
     const struct election *election = &membership->node->election;
     struct election_news news = {.pause_ns = OBSERVE_RETRY_NS};
     struct flowring_error trouble = {""};
 
     take_provider(membership, true);
-    seal_take_keyring(&watch->seal, &membership->node->keyring);
-    watch->ballot = ballot_of(membership, &watch->seal);
+    secret_check_take_keyring(&observer->secret_check, &membership->node->keyring);
+    observer->candidacy = candidacy_of(membership, &observer->secret_check);
     membership->is_alerted = false;
     uint64_t start_ns = linux_now_ns();
     monitor_unlock(&membership->monitor);
-    enum flowring_status status = election->observe(election->context, &watch->ballot, &news, &trouble);
+    enum flowring_status status = election->observe(election->context, &observer->candidacy, &news, &trouble);
     if (status == FLOWRING_OK)
-        seal_review(&watch->seal, election, membership->node->config.id, start_ns, &news);
+        secret_check_review(&observer->secret_check, election, membership->node->config.id, start_ns, &news);
     monitor_lock(&membership->monitor);
     membership->provider_is_busy = false;
 
-    watch->observe_ns = linux_now_ns() + news.pause_ns;
+    observer->observe_ns = linux_now_ns() + news.pause_ns;
     membership->view.trouble = trouble;
     if (status == FLOWRING_IN_USE)
         runtime_fail(&membership->runtime, status, &trouble);
     else if (status != FLOWRING_OK)
-        note_trouble(watch, linux_now_ns());
-    else if (seal_shuts_out(&watch->seal))
-        note_other_secret(watch);
+        note_trouble(observer, linux_now_ns());
+    else if (secret_check_shuts_out(&observer->secret_check))
+        note_other_secret(observer);
     else
-        note_contact(watch, &news);
+        note_contact(observer, &news);
     publish(membership, status == FLOWRING_OK ? news.leaders : nobody,
             start_ns + MIN(news.lease_ns, NEVER - start_ns));
 }
@@ -196,29 +198,29 @@ static void run_task(struct membership *membership) {
 /* ---- The thread ---- */
 
 static bool has_work(const struct condition *condition) {
-    const struct watch *watch = condition->subject;
-    return watch->membership->election_thread.must_stop || must_observe(watch) ||
-           task_due(&watch->membership->cluster, AT_PROVIDER) != TASK_NONE;
+    const struct observer *observer = condition->subject;
+    return observer->membership->election_thread.must_stop || must_observe(observer) ||
+           task_due(&observer->membership->cluster, AT_PROVIDER) != TASK_NONE;
 }
 
 static void *run(void *argument) {
     struct membership *membership = argument;
-    struct watch watch = {.membership = membership,
-                          .session_timeout_ns = membership->node->config.session_timeout_ns};
+    struct observer observer = {.membership = membership,
+                                .session_timeout_ns = membership->node->config.session_timeout_ns};
 
     monitor_lock(&membership->monitor);
     while (!membership->election_thread.must_stop) {
-        bool is_last = membership->candidacy.has_failed || membership->runtime.failure != FLOWRING_OK;
-        if (is_last || must_observe(&watch) || linux_now_ns() >= watch.observe_ns)
-            observe(&watch);
+        bool is_last = membership->eligibility.has_failed || membership->runtime.failure != FLOWRING_OK;
+        if (is_last || must_observe(&observer) || linux_now_ns() >= observer.observe_ns)
+            observe(&observer);
         if (is_last)
             break;
         if (task_due(&membership->cluster, AT_PROVIDER) != TASK_NONE)
             run_task(membership);
-        monitor_sleep(&membership->monitor, (struct condition){has_work, &watch, 0}, watch.observe_ns);
+        monitor_sleep(&membership->monitor, (struct condition){has_work, &observer, 0}, observer.observe_ns);
     }
     monitor_unlock(&membership->monitor);
-    keyring_wipe(&watch.seal.keyring);
+    keyring_wipe(&observer.secret_check.keyring);
     return NULL;
 }
 

@@ -59,17 +59,18 @@ static void pass_news_up(struct flowring_node *node) {
     uint64_t checksum_before = activity_checksum(&agent->activity);
     activity_fini(&agent->activity);
     agent->activity = activity;
-    membership->candidacy.state = node->balancer.state;
-    membership->candidacy.has_failed = node->runtime.failure != FLOWRING_OK;
+    membership->eligibility.state = node->balancer.state;
+    membership->eligibility.has_failed = node->runtime.failure != FLOWRING_OK;
     fitness_report_hang(membership);
     if (!load_report_equal(&load, &agent->heartbeat.load) ||
-        activity_checksum(&agent->activity) != checksum_before || !mail_is_empty(&node->sources.mail))
+        activity_checksum(&agent->activity) != checksum_before ||
+        !relay_queue_is_empty(&node->sources.outgoing))
         runtime_wake(&membership->runtime);
     encoder_fini(&agent->heartbeat.load.occupied);
     agent->heartbeat.load = load;
     if (agent->is_served)
-        mail_move(&agent->mail_out, &node->sources.mail);
-    mail_clear(&node->sources.mail);
+        relay_queue_move(&agent->relay_out, &node->sources.outgoing);
+    relay_queue_clear(&node->sources.outgoing);
     pass_bulletins_up(node, membership);
     monitor_unlock(&membership->monitor);
 }
@@ -84,7 +85,7 @@ struct news {
     uint64_t flow_version;
     uint64_t lineage;
     struct known_store own_store;
-    struct mail mail;
+    struct relay_queue incoming;
 };
 
 static void pass_events_down(struct flowring_node *node, struct runtime *from) {
@@ -133,9 +134,9 @@ static void hear_election(struct flowring_node *node, const struct election_view
 static void view_roster(const struct agent *agent, struct cluster_view *view) {
     const struct roster *roster = &agent->roster;
     view->is_current = agent->is_served;
-    view->can_inquire = roster_level(roster) >= 1;
+    view->can_query = roster_level(roster) >= 1;
     view->restoration = roster->restoration.number;
-    view->has_lost_witness = roster->restoration.has_lost_witness;
+    view->has_lost_member = roster->restoration.has_lost_member;
     for (view->retired_count = 0; view->retired_count < roster->retired_count; view->retired_count++)
         view->retired[view->retired_count] = roster->retired[view->retired_count].store.id;
 }
@@ -151,7 +152,7 @@ static void collect_news(struct flowring_node *node, struct news *news) {
                           .lineage = agent->roster.lineage,
                           .own_store = own != NULL ? own->store : (struct known_store){.progress = 0}};
     view_roster(agent, &news->cluster);
-    mail_move(&news->mail, &agent->mail_in);
+    relay_queue_move(&news->incoming, &agent->relay_in);
     pass_events_down(node, &membership->runtime);
     encoder_reset(&membership->members);
     for (size_t i = 0; i < agent->roster.count; i++)
@@ -166,7 +167,7 @@ static void collect_news(struct flowring_node *node, struct news *news) {
 static void pass_news_down(struct flowring_node *node) {
     struct membership *membership = node->membership;
     struct news news;
-    struct letter letter;
+    struct relayed_message relayed;
     collect_news(node, &news);
     hear_election(node, &news.election);
     hear_flow(node, news.flow_version);
@@ -175,10 +176,10 @@ static void pass_news_down(struct flowring_node *node) {
     hear_members(node, news.own_state);
     news.cluster.is_known = membership->progress.is_admitted;
     sources_set_cluster(&node->sources, &news.cluster);
-    for (struct decoder letters = mail_letters(&news.mail);
-         news.cluster.is_known && letter_decode(&letters, &letter);)
-        sources_hear(&node->sources, &letter);
-    mail_clear(&news.mail);
+    for (struct decoder messages = relay_queue_messages(&news.incoming);
+         news.cluster.is_known && relayed_decode(&messages, &relayed);)
+        sources_hear(&node->sources, &relayed);
+    relay_queue_clear(&news.incoming);
 }
 
 /* ---- Both ---- */
@@ -205,7 +206,7 @@ void membership_step(struct flowring_node *node) {
         runtime_wake_at(&node->runtime, membership->report_ns);
         fitness_note_pulse(node);
     }
-    if (is_due || membership->has_news || !mail_is_empty(&node->sources.mail) ||
+    if (is_due || membership->has_news || !relay_queue_is_empty(&node->sources.outgoing) ||
         progress_notice_safety(&membership->progress))
         membership_exchange(node);
     if (is_due)

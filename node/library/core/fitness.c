@@ -1,7 +1,7 @@
 /*
  * Whether this node can do the primary's work, and whether it should stand for the role.
  *
- * Each member reports a rank. One that is outranked by a member in touch does not stand, and so hands the
+ * Each member reports a priority. One that is outranked by a member in touch does not stand, and so hands the
  * role on if it has it. The best of a bad lot still stands, and so does any while the role stays vacant.
  */
 #include "node/library/core/membership.h"
@@ -9,9 +9,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* A disk that is merely busy is tight for moments, and ranks differ while nodes take up a flow. */
+/* A disk that is merely busy is tight for moments, and priorities differ while nodes take up a flow. */
 #define FULL_DISK_NS (2 * SECOND_NS)
-#define OUTRANKED_NS SECOND_NS
+#define GIVE_WAY_NS SECOND_NS
 #define VACANT_NS SECOND_NS
 #define HANG_NS_MIN (2 * SECOND_NS)
 
@@ -26,36 +26,36 @@ void flowring_set_fitness(struct flowring_node *node, enum flowring_fitness fitn
     node_unlock(node);
 }
 
-static enum rank report(struct activity *activity, enum rank rank, const char *trouble) {
+static enum priority report(struct activity *activity, enum priority priority, const char *trouble) {
     (void)snprintf(activity->trouble, sizeof activity->trouble, "%.255s", trouble);
-    return rank;
+    return priority;
 }
 
-static enum rank rank_of(struct flowring_node *node, struct activity *activity) {
+static enum priority priority_of(struct flowring_node *node, struct activity *activity) {
     const struct fitness *fitness = &node->fitness;
     struct flowring_error wait = {""};
     if (node->runtime.failure != FLOWRING_OK)
-        return report(activity, RANK_UNFIT, node->runtime.failure_text.message);
+        return report(activity, PRIORITY_UNFIT, node->runtime.failure_text.message);
     if (fitness->of_host == FLOWRING_UNFIT)
-        return report(activity, RANK_UNFIT,
+        return report(activity, PRIORITY_UNFIT,
                       fitness->trouble[0] != '\0' ? fitness->trouble : "its host cannot work");
     if (node->runtime.now_ns - fitness->had_room_ns >= FULL_DISK_NS)
         return report(
-            activity, RANK_UNFIT,
+            activity, PRIORITY_UNFIT,
             "the disk of its data directory is full, so it takes no new flowfiles; free some space, or "
             "let its queues drain");
 
-    enum rank rank = fitness->of_host == FLOWRING_NEEDED                      ? RANK_NEEDED
-                     : node->config.send_only && !fitness->uses_cluster_state ? RANK_IDLE
-                                                                              : RANK_FIT;
-    return report(activity, rank,
+    enum priority priority = fitness->of_host == FLOWRING_NEEDED                      ? PRIORITY_NEEDED
+                             : node->config.send_only && !fitness->uses_cluster_state ? PRIORITY_IDLE
+                                                                                      : PRIORITY_FIT;
+    return report(activity, priority,
                   sources_describe_wait(&node->sources, &wait) ? wait.message : fitness->trouble);
 }
 
 void fitness_describe(struct flowring_node *node, struct activity *activity) {
     if (!store_disk_is_full(&node->store) || node->fitness.had_room_ns == 0)
         node->fitness.had_room_ns = node->runtime.now_ns;
-    activity->rank = rank_of(node, activity);
+    activity->priority = priority_of(node, activity);
 }
 
 void fitness_note_pulse(struct flowring_node *node) {
@@ -74,9 +74,9 @@ static uint64_t hang_ns(const struct membership *membership) {
 
 void fitness_report_hang(struct membership *membership) {
     struct activity *activity = &membership->cluster.agent.activity;
-    if (membership->candidacy.silent_check_count < HANG_CHECK_COUNT || membership->candidacy.has_failed)
+    if (membership->eligibility.silent_check_count < HANG_CHECK_COUNT || membership->eligibility.has_failed)
         return;
-    activity->rank = RANK_UNFIT;
+    activity->priority = PRIORITY_UNFIT;
     (void)snprintf(activity->trouble, sizeof activity->trouble,
                    "a write to its data directory has hung for over %" PRIu64 " s; check the disk",
                    hang_ns(membership) / SECOND_NS);
@@ -84,22 +84,22 @@ void fitness_report_hang(struct membership *membership) {
 
 /* Counting checks, and not time, means that a process that was frozen is not taken for one that hangs. */
 static void check_pulse(struct membership *membership) {
-    struct candidacy *candidacy = &membership->candidacy;
-    if (runtime_reached(&membership->runtime, candidacy->check_ns)) {
+    struct eligibility *eligibility = &membership->eligibility;
+    if (runtime_reached(&membership->runtime, eligibility->check_ns)) {
         uint64_t pulse_count = membership->pulse_count;
-        candidacy->silent_check_count =
-            pulse_count == candidacy->pulse_count ? candidacy->silent_check_count + 1 : 0;
-        candidacy->pulse_count = pulse_count;
-        candidacy->check_ns = membership->runtime.now_ns + hang_ns(membership) / HANG_CHECK_COUNT;
-        runtime_wake_at(&membership->runtime, candidacy->check_ns);
+        eligibility->silent_check_count =
+            pulse_count == eligibility->pulse_count ? eligibility->silent_check_count + 1 : 0;
+        eligibility->pulse_count = pulse_count;
+        eligibility->check_ns = membership->runtime.now_ns + hang_ns(membership) / HANG_CHECK_COUNT;
+        runtime_wake_at(&membership->runtime, eligibility->check_ns);
     }
     fitness_report_hang(membership);
 }
 
-static bool is_outranked(const struct agent *agent, const char *own_id) {
+static bool has_better_member(const struct agent *agent, const char *own_id) {
     for (const struct roster_row *row = agent->roster.rows; row < agent->roster.rows + agent->roster.count;
          row++)
-        if (row->member.state == FLOWRING_CONNECTED && row->activity.rank > agent->activity.rank &&
+        if (row->member.state == FLOWRING_CONNECTED && row->activity.priority > agent->activity.priority &&
             strcmp(row->member.id, own_id) != 0)
             return true;
     return false;
@@ -113,22 +113,23 @@ static bool has_lasted(struct runtime *runtime, bool is_so, uint64_t *since_ns, 
 }
 
 void fitness_review(struct membership *membership) {
-    struct candidacy *candidacy = &membership->candidacy;
+    struct eligibility *eligibility = &membership->eligibility;
     struct runtime *runtime = &membership->runtime;
     const char *own_id = membership->node->config.id;
     const char *primary_id = membership->view.leaders[FLOWRING_PRIMARY].id;
     check_pulse(membership);
 
-    bool is_vacant = has_lasted(runtime, primary_id[0] == '\0', &candidacy->vacant_ns, VACANT_NS);
-    bool gives_way = has_lasted(runtime, !is_vacant && is_outranked(&membership->cluster.agent, own_id),
-                                &candidacy->outranked_ns, OUTRANKED_NS);
+    bool is_vacant = has_lasted(runtime, primary_id[0] == '\0', &eligibility->vacant_ns, VACANT_NS);
+    bool gives_way = has_lasted(runtime, !is_vacant && has_better_member(&membership->cluster.agent, own_id),
+                                &eligibility->has_better_ns, GIVE_WAY_NS);
     const struct activity *own = &membership->cluster.agent.activity;
-    if (gives_way && !candidacy->gives_way && strcmp(primary_id, own_id) == 0)
-        runtime_post_as(runtime, own->rank == RANK_UNFIT ? FLOWRING_SEVERITY_WARNING : FLOWRING_SEVERITY_INFO,
-                        own->rank == RANK_UNFIT ? FLOWRING_EVENT_BULLETIN : FLOWRING_EVENT_ROLES,
-                        "this node hands the primary's role on, as %s",
-                        own->rank == RANK_UNFIT ? own->trouble : "another member has more use for it");
-    candidacy->gives_way = gives_way;
+    if (gives_way && !eligibility->gives_way && strcmp(primary_id, own_id) == 0)
+        runtime_post_as(
+            runtime, own->priority == PRIORITY_UNFIT ? FLOWRING_SEVERITY_WARNING : FLOWRING_SEVERITY_INFO,
+            own->priority == PRIORITY_UNFIT ? FLOWRING_EVENT_BULLETIN : FLOWRING_EVENT_ROLES,
+            "this node hands the primary's role on, as %s",
+            own->priority == PRIORITY_UNFIT ? own->trouble : "another member has more use for it");
+    eligibility->gives_way = gives_way;
 }
 
 enum flowring_status flowring_health_check(struct flowring_node *node, struct flowring_error *error) {
@@ -140,7 +141,7 @@ enum flowring_status flowring_health_check(struct flowring_node *node, struct fl
     const struct activity *own =
         node->membership != NULL ? &node->membership->cluster.agent.activity : &alone;
     enum flowring_status status =
-        own->rank == RANK_UNFIT ? FAIL(error, FLOWRING_SYSTEM, "%s", own->trouble) : FLOWRING_OK;
+        own->priority == PRIORITY_UNFIT ? FAIL(error, FLOWRING_SYSTEM, "%s", own->trouble) : FLOWRING_OK;
     monitor_unlock_unchanged(monitor);
     return status;
 }

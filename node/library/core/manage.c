@@ -7,7 +7,7 @@
 enum { RECORD_TIMEOUT_MS = 500 };
 
 static bool is_answered(const struct condition *condition) {
-    return ((const struct request *)condition->subject)->is_answered;
+    return ((const struct cluster_request *)condition->subject)->is_answered;
 }
 
 static bool is_recorded(const struct condition *condition) {
@@ -22,7 +22,7 @@ static void await_record(struct membership *membership) {
 }
 
 /* Takes over the request's body. */
-static enum flowring_status ask(struct flowring_node *node, struct request *request, int timeout_ms,
+static enum flowring_status ask(struct flowring_node *node, struct cluster_request *request, int timeout_ms,
                                 struct flowring_error *outcome) {
     struct membership *membership = node->membership;
     enum flowring_status status;
@@ -63,7 +63,7 @@ enum flowring_status flowring_member_act(struct flowring_node *node, const char 
                                          struct flowring_error *outcome) {
     if (id == NULL || !name_is_valid(id))
         return FAIL(outcome, FLOWRING_INVALID, "that is not the id of a member; the status lists them");
-    struct request request = {.kind = MESSAGE_ACTION};
+    struct cluster_request request = {.kind = MESSAGE_ACTION};
     encode_number(&request.body, action);
     encode_name(&request.body, id);
     return ask(node, &request, timeout_ms, outcome);
@@ -107,7 +107,7 @@ enum flowring_status flowring_flow_apply(struct flowring_node *node,
     if (status != FLOWRING_OK)
         return status;
 
-    struct request request = {.kind = MESSAGE_PROPOSAL};
+    struct cluster_request request = {.kind = MESSAGE_PROPOSAL};
     encode_number(&request.body, wanted.replaces_version);
     encode_number(&request.body, wanted.force);
     encode_slice(&request.body, encoder_slice(&queues));

@@ -27,7 +27,7 @@ static void turn(void *context) {
         membership->runtime.events_posted,    cluster->agent.is_served,   task_due(cluster, ON_DISK),
         own != NULL ? own->store.progress : 0};
     uint64_t news_checksum = checksum(news, sizeof news, 0);
-    if (news_checksum != membership->news_checksum || !mail_is_empty(&cluster->agent.mail_in))
+    if (news_checksum != membership->news_checksum || !relay_queue_is_empty(&cluster->agent.relay_in))
         membership_call_for_exchange(membership);
     membership->news_checksum = news_checksum;
 }
@@ -87,7 +87,7 @@ enum flowring_status membership_create(struct flowring_node *node, struct member
     created->directory = (struct local_directory){node->config.data_dir, -1};
     created->address = node->address;
     address_set_port(&created->address, (uint16_t)node->config.cluster_port);
-    created->candidacy.state = FLOWRING_CONNECTING;
+    created->eligibility.state = FLOWRING_CONNECTING;
     created->runtime.now_ns = linux_now_ns();
     buffer_pool_init(&created->runtime.buffers, MIB);
     monitor_init(&created->monitor, &created->runtime, NULL);

@@ -18,7 +18,7 @@ struct election_view {
 };
 
 /* What decides whether this node stands for the roles. */
-struct candidacy {
+struct eligibility {
     enum flowring_node_state state; /* These two are the data path's. */
     bool has_failed;
 
@@ -27,7 +27,7 @@ struct candidacy {
     unsigned silent_check_count;
 
     uint64_t vacant_ns;
-    uint64_t outranked_ns;
+    uint64_t has_better_ns;
     bool gives_way;
 };
 
@@ -58,7 +58,7 @@ struct membership {
 
     struct node_thread election_thread;
     struct election_view view;
-    struct candidacy candidacy;
+    struct eligibility eligibility;
     bool is_alerted;
     bool provider_is_busy;
     bool election_wants_provider;

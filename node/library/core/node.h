@@ -2,7 +2,7 @@
  * A node: the state machines, the lock that guards them all, and its threads.
  *
  * The I/O thread owns the ring and steps the state machines. The state thread makes the sources' blocking
- * calls. The cluster and election threads are apart: see seat.h. The host's threads encode and decode
+ * calls. The cluster and election threads are apart: see membership.h. The host's threads encode and decode
  * batches, and take the lock to trade whole ones.
  */
 #pragma once
@@ -104,7 +104,7 @@ bool node_holds(const struct flowring_node *node, enum flowring_role role);
 enum flowring_status node_prepare_to_join(struct flowring_node *node, struct flowring_error *error);
 enum flowring_status node_join(struct flowring_node *node, struct flowring_error *error);
 
-/* watch.c */
+/* status.c */
 uint64_t node_uptime_ms(const struct flowring_node *node);
 
 /* queue.c */

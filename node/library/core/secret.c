@@ -34,54 +34,56 @@ static int add_fresh_secret(struct keyring *keyring) {
 }
 
 /* Writes a whole file beside `path`, and gives its name. */
-static int write_draft(const char *path, const struct secret *secrets, size_t count, char draft[PATH_MAX]) {
-    if (snprintf(draft, PATH_MAX, "%s.XXXXXX", path) >= PATH_MAX)
+static int write_temporary(const char *path, const struct secret *secrets, size_t count,
+                           char temporary[PATH_MAX]) {
+    if (snprintf(temporary, PATH_MAX, "%s.XXXXXX", path) >= PATH_MAX)
         return -ENAMETOOLONG;
     char parent[PATH_MAX];
-    int result = file_make_directory(dirname(memcpy(parent, draft, sizeof parent)));
+    int result = file_make_directory(dirname(memcpy(parent, temporary, sizeof parent)));
     if (result < 0)
         return result;
 
     const struct flowring_slice parts[] = {secret_slice(secrets), flowring_text(count > 1 ? NEXT : "\n"),
                                            secret_slice(&secrets[count - 1]), flowring_text("\n")};
-    int fd = mkostemp(draft, O_CLOEXEC);
+    int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
         return -errno;
     if ((result = file_fill_and_close(fd, parts, 2 * count, true)) < 0)
-        (void)unlink(draft);
+        (void)unlink(temporary);
     return result;
 }
 
 /* Nodes may start together. Each links a whole file into place, and the first one's stays. */
 static int create(const char *path) {
     struct keyring keyring = {0};
-    char draft[PATH_MAX];
+    char temporary[PATH_MAX];
     int result = add_fresh_secret(&keyring);
     if (result == 0)
-        result = write_draft(path, keyring.secrets, 1, draft);
+        result = write_temporary(path, keyring.secrets, 1, temporary);
     keyring_wipe(&keyring);
     if (result < 0)
         return result;
-    if (link(draft, path) < 0)
+    if (link(temporary, path) < 0)
         result = -errno;
-    if (unlink(draft) < 0 && result == 0)
+    if (unlink(temporary) < 0 && result == 0)
         result = -errno;
     return result < 0 ? result : file_sync_name(path);
 }
 
 /* The file keeps its owner, since root may be doing this for a node's user, and any link that leads to it. */
 static int replace(const char *name, const struct secret *secrets, size_t count) {
-    char path[PATH_MAX], draft[PATH_MAX];
+    char path[PATH_MAX], temporary[PATH_MAX];
     struct stat old;
     if (realpath(name, path) == NULL || stat(path, &old) < 0)
         return -errno;
-    int result = write_draft(path, secrets, count, draft);
+    int result = write_temporary(path, secrets, count, temporary);
     if (result < 0)
         return result;
-    if ((old.st_uid == geteuid() || lchown(draft, old.st_uid, old.st_gid) == 0) && rename(draft, path) == 0)
+    if ((old.st_uid == geteuid() || lchown(temporary, old.st_uid, old.st_gid) == 0) &&
+        rename(temporary, path) == 0)
         return file_sync_name(path);
     result = -errno;
-    (void)unlink(draft);
+    (void)unlink(temporary);
     return result;
 }
 

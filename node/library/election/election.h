@@ -23,11 +23,11 @@ void leader_encode(struct encoder *out, const struct leader *leader);
 /* Gives nobody for no bytes, and for bytes that make no sense. */
 struct leader leader_decode(struct flowring_slice bytes);
 
-struct ballot {
+struct candidacy {
     struct address address; /* This node's cluster port, as others dial it. */
     bool stands[ROLE_COUNT];
     const struct keyring *keyring;
-    bool is_admitted; /* That keyring is known to be the cluster's: see seal.h. */
+    bool is_admitted; /* That keyring is known to be the cluster's: see secret_check.h. */
 };
 
 struct election_news {
@@ -42,8 +42,8 @@ struct election {
     struct flowring_provider state[ROLE_COUNT]; /* Each is written only by the holder of that role. */
 
     /* After an error nobody leads, as far as this node knows. FLOWRING_IN_USE is for good. */
-    enum flowring_status (*observe)(void *context, const struct ballot *ballot, struct election_news *news,
-                                    struct flowring_error *error);
+    enum flowring_status (*observe)(void *context, const struct candidacy *candidacy,
+                                    struct election_news *news, struct flowring_error *error);
     void (*leave)(void *context); /* Gives up the roles, and frees the context. */
     void *context;
 };

@@ -19,7 +19,7 @@
 static const char *const ROLE_LOCK_NAMES[ROLE_COUNT] = {"primary.lock", "coordinator.lock"};
 
 /* The state that one role writes. */
-struct office {
+struct local_state {
     struct local *local;
     enum flowring_role role;
     bool syncs;
@@ -28,7 +28,7 @@ struct office {
 struct local {
     struct local_config config;
     struct local_directory directory;
-    struct office offices[ROLE_COUNT];
+    struct local_state states[ROLE_COUNT];
     int id_lock;
     int role_locks[ROLE_COUNT];
     uint64_t held_epochs[ROLE_COUNT]; /* 0 for a role that this node does not hold. */
@@ -109,9 +109,9 @@ static enum flowring_status reopen_if_gone(struct local *local, struct flowring_
 /* ---- Roles ---- */
 
 static enum flowring_status take_role(struct local *local, enum flowring_role role,
-                                      const struct ballot *ballot, struct leader *leader,
+                                      const struct candidacy *candidacy, struct leader *leader,
                                       struct flowring_error *error) {
-    *leader = (struct leader){.epoch = leader->epoch + 1, .address = ballot->address};
+    *leader = (struct leader){.epoch = leader->epoch + 1, .address = candidacy->address};
     name_copy(leader->id, local->config.node_id);
     leader_encode(encoder_reset(&local->written_bytes), leader);
     enum flowring_status status =
@@ -122,7 +122,7 @@ static enum flowring_status take_role(struct local *local, enum flowring_role ro
 
 /* The file names the last winner, so it counts only while someone has the lock. */
 static enum flowring_status observe_role(struct local *local, enum flowring_role role,
-                                         const struct ballot *ballot, struct leader *leader,
+                                         const struct candidacy *candidacy, struct leader *leader,
                                          struct flowring_error *error) {
     struct decoder file;
     int lock = local->role_locks[role];
@@ -132,10 +132,10 @@ static enum flowring_status observe_role(struct local *local, enum flowring_role
         return status;
     *leader = leader_decode((struct flowring_slice){file.at, file.left});
 
-    if (won == FLOWRING_OK && ballot->stands[role])
+    if (won == FLOWRING_OK && candidacy->stands[role])
         return local->held_epochs[role] != 0 && local->held_epochs[role] == leader->epoch
                    ? FLOWRING_OK
-                   : take_role(local, role, ballot, leader, error);
+                   : take_role(local, role, candidacy, leader, error);
     if (won == FLOWRING_OK || strcmp(leader->id, local->config.node_id) == 0)
         leader->id[0] = '\0';
     local->held_epochs[role] = 0;
@@ -144,12 +144,12 @@ static enum flowring_status observe_role(struct local *local, enum flowring_role
     return FLOWRING_OK;
 }
 
-static enum flowring_status observe(void *context, const struct ballot *ballot, struct election_news *news,
-                                    struct flowring_error *error) {
+static enum flowring_status observe(void *context, const struct candidacy *candidacy,
+                                    struct election_news *news, struct flowring_error *error) {
     struct local *local = context;
     enum flowring_status status = reopen_if_gone(local, error);
     for (enum flowring_role role = 0; status == FLOWRING_OK && role <= FLOWRING_COORDINATOR; role++) {
-        status = observe_role(local, role, ballot, &news->leaders[role], error);
+        status = observe_role(local, role, candidacy, &news->leaders[role], error);
         if (news->leaders[role].epoch != local->seen_epochs[role])
             local->pause_ns = 0;
         local->seen_epochs[role] = news->leaders[role].epoch;
@@ -161,15 +161,15 @@ static enum flowring_status observe(void *context, const struct ballot *ballot, 
 
 /* ---- State ---- */
 
-static struct local_name state_name(const struct office *office, const char *key) {
-    return local_name_for(office->role == FLOWRING_PRIMARY ? "state" : "cluster", key);
+static struct local_name state_name(const struct local_state *state, const char *key) {
+    return local_name_for(state->role == FLOWRING_PRIMARY ? "state" : "cluster", key);
 }
 
-static enum flowring_status load_state(const struct office *office, const char *key,
+static enum flowring_status load_state(const struct local_state *state, const char *key,
                                        struct flowring_slice *value, uint64_t *version,
                                        struct flowring_error *error) {
     struct decoder file;
-    enum flowring_status status = read_file(office->local, state_name(office, key).text, &file, error);
+    enum flowring_status status = read_file(state->local, state_name(state, key).text, &file, error);
     *version = decode_number(&file);
     decode_slice(&file); /* The key, for a person who looks. */
     *value = decode_slice(&file);
@@ -179,31 +179,31 @@ static enum flowring_status load_state(const struct office *office, const char *
 /* A writer may have been killed between its rename and its sync. */
 static enum flowring_status read_state(void *context, const char *key, struct flowring_slice *value,
                                        uint64_t *version, struct flowring_error *error) {
-    const struct office *office = context;
-    const struct local_directory *directory = &office->local->directory;
-    enum flowring_status status = load_state(office, key, value, version, error);
-    if (status == FLOWRING_OK && office->syncs && fsync(directory->fd) < 0)
+    const struct local_state *state = context;
+    const struct local_directory *directory = &state->local->directory;
+    enum flowring_status status = load_state(state, key, value, version, error);
+    if (status == FLOWRING_OK && state->syncs && fsync(directory->fd) < 0)
         return FAIL_SYSTEM(error, errno, "cannot sync %s", directory->path);
     return status;
 }
 
 static enum flowring_status write_state(void *context, const char *key, struct flowring_slice value,
                                         uint64_t epoch, uint64_t *version, struct flowring_error *error) {
-    const struct office *office = context;
-    struct local *local = office->local;
+    const struct local_state *state = context;
+    struct local *local = state->local;
     struct flowring_slice old_value;
     uint64_t old_version;
-    enum flowring_status status = load_state(office, key, &old_value, &old_version, error);
+    enum flowring_status status = load_state(state, key, &old_value, &old_version, error);
     if (status != FLOWRING_OK)
         return status;
-    if (epoch != local->held_epochs[office->role] || *version != old_version)
+    if (epoch != local->held_epochs[state->role] || *version != old_version)
         return FLOWRING_NOT_PRIMARY;
 
     struct encoder *out = encoder_reset(&local->written_bytes);
     encode_number(out, ++*version);
     encode_name(out, key);
     encode_slice(out, value);
-    return local_file_replace(&local->directory, state_name(office, key).text, out, office->syncs, error);
+    return local_file_replace(&local->directory, state_name(state, key).text, out, state->syncs, error);
 }
 
 /* ---- Coming and going ---- */
@@ -231,9 +231,9 @@ enum flowring_status local_open(const struct local_config *config, struct electi
     }
     *election = (struct election){.observe = observe, .leave = leave, .context = local};
     for (enum flowring_role role = 0; role <= FLOWRING_COORDINATOR; role++) {
-        local->offices[role] =
-            (struct office){local, role, role == FLOWRING_COORDINATOR || config->syncs_state};
-        election->state[role] = (struct flowring_provider){sizeof *election->state, &local->offices[role],
+        local->states[role] =
+            (struct local_state){local, role, role == FLOWRING_COORDINATOR || config->syncs_state};
+        election->state[role] = (struct flowring_provider){sizeof *election->state, &local->states[role],
                                                            read_state, write_state};
     }
     return FLOWRING_OK;

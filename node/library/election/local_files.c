@@ -70,14 +70,15 @@ void local_reserve(const struct local_directory *directory) {
 }
 
 static int replace(int directory, const char *name, const struct encoder *content, bool sync) {
-    char draft[sizeof(struct local_name) + sizeof ".new"];
-    (void)snprintf(draft, sizeof draft, "%s.new", name);
+    char temporary[sizeof(struct local_name) + sizeof ".new"];
+    (void)snprintf(temporary, sizeof temporary, "%s.new", name);
     struct file_header header = {FILE_VERSION, checksum(content->data, content->size, 0)};
     const struct flowring_slice parts[] = {{&header, sizeof header}, encoder_slice(content)};
 
-    int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int fd = openat(directory, temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     int result = fd < 0 ? -errno : file_fill_and_close(fd, parts, COUNT_OF(parts), sync);
-    if (result == 0 && (renameat(directory, draft, directory, name) < 0 || (sync && fsync(directory) < 0)))
+    if (result == 0 &&
+        (renameat(directory, temporary, directory, name) < 0 || (sync && fsync(directory) < 0)))
         result = -errno;
     return result;
 }

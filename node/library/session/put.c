@@ -1,13 +1,13 @@
 /* Sorts flowfiles into drafts. The usual put is a choice of target, one check and a copy. */
 #include "balancer/slot.h"
-#include "node/library/session/outlet.h"
+#include "node/library/session/output.h"
 
 /* Streamed content below this joins a draft, and larger is worth a batch of its own. */
 #define SHARED_PIECE_BYTES_MAX (64 * KIB)
 
-static size_t take_turn(struct outlet *outlet) {
-    size_t target = outlet->turn;
-    outlet->turn = target + 1 < outlet->route->target_count ? target + 1 : 0;
+static size_t take_turn(struct output *output) {
+    size_t target = output->turn;
+    output->turn = target + 1 < output->route->target_count ? target + 1 : 0;
     return target;
 }
 
@@ -21,22 +21,22 @@ static inline bool is_key(const struct route *route, struct flowring_slice name)
     return true;
 }
 
-static size_t target_by_key(const struct puts *puts, struct outlet *outlet,
+static size_t target_by_key(const struct puts *puts, struct output *output,
                             const struct flowring_attribute *attributes, size_t attribute_count) {
-    const struct route *route = outlet->route;
+    const struct route *route = output->route;
     for (size_t i = 0; i < attribute_count; i++)
         if (is_key(route, attributes[i].name))
             return route->slots[slot_of_key(attributes[i].value)];
     struct flowring_slice key = {"", 0};
     if (!attributes_find(encoder_slice(&puts->common), route->attribute, &key) && route->keys_are_ids)
-        return take_turn(outlet);
+        return take_turn(output);
     return route->slots[slot_of_key(key)];
 }
 
-static inline size_t choose_target(const struct puts *puts, struct outlet *outlet,
+static inline size_t choose_target(const struct puts *puts, struct output *output,
                                    const struct flowring_attribute *attributes, size_t attribute_count) {
-    return outlet->route->slots != NULL ? target_by_key(puts, outlet, attributes, attribute_count)
-                                        : take_turn(outlet);
+    return output->route->slots != NULL ? target_by_key(puts, output, attributes, attribute_count)
+                                        : take_turn(output);
 }
 
 /* Reserves as many as a batch can hold. */
@@ -71,32 +71,32 @@ static enum flowring_status make_way(struct flowring_session *session, size_t by
 
 static enum flowring_status begin_put(struct flowring_session *session, struct flowring_queue *queue,
                                       const struct flowring_attribute *attributes, size_t attribute_count,
-                                      struct timeout *timeout, struct outlet **outlet) {
+                                      struct timeout *timeout, struct output **output) {
     if (session->verdict != FLOWRING_OK)
         return session->verdict;
-    if (session->puts.stream.outlet != NULL)
+    if (session->puts.streamed.output != NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "a flowfile is being streamed; call flowring_put_end() first");
     enum flowring_status status = check_attributes(session, attributes, attribute_count);
-    return status == FLOWRING_OK ? outlet_open(session, queue, timeout, outlet) : status;
+    return status == FLOWRING_OK ? output_open(session, queue, timeout, output) : status;
 }
 
 /* ---- Drafts ---- */
 
 /* Seals the draft if `bytes` more would take it past the route's limit. */
-static void seal_if_full(struct flowring_session *session, struct outlet *outlet, size_t target,
+static void seal_if_full(struct flowring_session *session, struct output *output, size_t target,
                          size_t bytes) {
-    const struct batch_builder *builder = &outlet->drafts[target].builder;
-    const struct tally *limit = &outlet->route->batch_limit;
+    const struct batch_builder *builder = &output->drafts[target].builder;
+    const struct tally *limit = &output->route->batch_limit;
     if (builder->count >= limit->count || builder_bytes(builder) + bytes > limit->bytes + BATCH_SLACK_BYTES)
-        outlet_seal_draft(session, outlet, target);
+        output_seal_draft(session, output, target);
 }
 
 /* The room is never more than the limit allows, so the usual put need not look at the limit. */
-static bool reserve(struct flowring_session *session, struct outlet *outlet, size_t target, size_t bytes) {
-    struct draft *draft = &outlet->drafts[target];
+static bool reserve(struct flowring_session *session, struct output *output, size_t target, size_t bytes) {
+    struct draft *draft = &output->drafts[target];
     struct batch_builder *builder = &draft->builder;
-    size_t bytes_max = outlet->route->batch_limit.bytes + BATCH_SLACK_BYTES;
+    size_t bytes_max = output->route->batch_limit.bytes + BATCH_SLACK_BYTES;
     size_t expected_bytes =
         MAX(2 * builder_bytes(builder), draft->usual_bytes + draft->usual_bytes / 8 + bytes);
     if (!builder_reserve(builder, &session->node->runtime.buffers, bytes, MIN(expected_bytes, bytes_max)))
@@ -112,34 +112,35 @@ static inline void add_flowfile(struct draft *draft, const struct flowring_attri
                       attribute_count);
 }
 
-static enum flowring_status put_whole(struct flowring_session *session, struct outlet *outlet,
+static enum flowring_status put_whole(struct flowring_session *session, struct output *output,
                                       const struct flowring_attribute *attributes, size_t attribute_count,
                                       struct flowring_slice content, struct timeout *timeout) {
     struct puts *puts = &session->puts;
-    size_t turn = outlet->turn;
-    size_t target = choose_target(puts, outlet, attributes, attribute_count);
-    struct draft *draft = &outlet->drafts[target];
+    size_t turn = output->turn;
+    size_t target = choose_target(puts, output, attributes, attribute_count);
+    struct draft *draft = &output->drafts[target];
     size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
     size_t bytes = attribute_bytes + content.size + ITEM_OVERHEAD_BYTES;
 
-    seal_if_full(session, outlet, target, bytes + (draft->heading != puts->heading ? puts->common.size : 0));
-    bytes += draft->heading != puts->heading ? puts->common.size : 0;
+    seal_if_full(session, output, target,
+                 bytes + (draft->common_revision != puts->common_revision ? puts->common.size : 0));
+    bytes += draft->common_revision != puts->common_revision ? puts->common.size : 0;
     enum flowring_status status = make_way(session, bytes, timeout);
-    if (status == FLOWRING_OK && !reserve(session, outlet, target, bytes))
+    if (status == FLOWRING_OK && !reserve(session, output, target, bytes))
         status = FAIL_NO_MEMORY(&session->error);
     if (status != FLOWRING_OK) {
-        outlet->turn = turn;
+        output->turn = turn;
         return status;
     }
 
-    if (draft->heading != puts->heading) {
+    if (draft->common_revision != puts->common_revision) {
         builder_add_id(&draft->builder, draw_ids(session->node));
         builder_add_item(&draft->builder, ITEM_COMMON, encoder_slice(&puts->common));
-        draft->heading = puts->heading;
+        draft->common_revision = puts->common_revision;
     }
     add_flowfile(draft, attributes, attribute_count, attribute_bytes, content);
-    puts->current = outlet;
-    puts->count_max = outlet->route->batch_limit.count;
+    puts->current = output;
+    puts->count_max = output->route->batch_limit.count;
     return FLOWRING_OK;
 }
 
@@ -147,41 +148,41 @@ static enum flowring_status put_whole(struct flowring_session *session, struct o
 
 static bool open_piece(struct flowring_session *session, const struct flowring_attribute *attributes,
                        size_t attribute_count, size_t expected_bytes) {
-    struct stream *stream = &session->puts.stream;
+    struct streamed_put *streamed = &session->puts.streamed;
     struct flowring_slice common =
-        stream->is_continued ? (struct flowring_slice){NULL, 0} : encoder_slice(&session->puts.common);
+        streamed->is_continued ? (struct flowring_slice){NULL, 0} : encoder_slice(&session->puts.common);
     size_t bytes = common.size + attributes_bytes(attributes, attribute_count) + ITEM_OVERHEAD_BYTES;
-    if (!builder_reserve(&stream->piece, &session->node->runtime.buffers, bytes + expected_bytes, 0))
+    if (!builder_reserve(&streamed->piece, &session->node->runtime.buffers, bytes + expected_bytes, 0))
         return false;
-    builder_add_id(&stream->piece, stream->id);
-    builder_add_item(&stream->piece, ITEM_COMMON, common);
-    stream->opened_at = builder_open_flowfile(&stream->piece, attributes, attribute_count);
-    stream->piece_bytes = 0;
+    builder_add_id(&streamed->piece, streamed->id);
+    builder_add_item(&streamed->piece, ITEM_COMMON, common);
+    streamed->opened_at = builder_open_flowfile(&streamed->piece, attributes, attribute_count);
+    streamed->piece_bytes = 0;
     return true;
 }
 
 static void seal_piece(struct flowring_session *session, bool continues) {
-    struct stream *stream = &session->puts.stream;
-    unsigned flags = (continues ? BATCH_CONTINUES : 0) | (stream->is_continued ? BATCH_CONTINUED : 0);
-    if (!stream->is_continued) /* What was put before it goes before it. */
-        outlet_seal_draft(session, stream->outlet, stream->target);
-    outlet_seal(session, stream->outlet, stream->target, &stream->piece, flags,
-                flags != 0 ? stream->piece_bytes : 0);
-    stream->is_continued = true;
+    struct streamed_put *streamed = &session->puts.streamed;
+    unsigned flags = (continues ? BATCH_CONTINUES : 0) | (streamed->is_continued ? BATCH_CONTINUED : 0);
+    if (!streamed->is_continued) /* What was put before it goes before it. */
+        output_seal_draft(session, streamed->output, streamed->target);
+    output_seal(session, streamed->output, streamed->target, &streamed->piece, flags,
+                flags != 0 ? streamed->piece_bytes : 0);
+    streamed->is_continued = true;
 }
 
-static enum flowring_status begin_stream(struct flowring_session *session, struct outlet *outlet,
+static enum flowring_status begin_stream(struct flowring_session *session, struct output *output,
                                          const struct flowring_attribute *attributes, size_t attribute_count,
                                          size_t expected_bytes, struct timeout *timeout) {
     struct puts *puts = &session->puts;
     enum flowring_status status = make_way(session, expected_bytes, timeout);
     if (status != FLOWRING_OK)
         return status;
-    puts->stream = (struct stream){.id = draw_ids(session->node)};
+    puts->streamed = (struct streamed_put){.id = draw_ids(session->node)};
     if (!open_piece(session, attributes, attribute_count, MIN(expected_bytes, PIECE_CONTENT_BYTES)))
         return FAIL_NO_MEMORY(&session->error);
-    puts->stream.outlet = outlet;
-    puts->stream.target = choose_target(puts, outlet, attributes, attribute_count);
+    puts->streamed.output = output;
+    puts->streamed.target = choose_target(puts, output, attributes, attribute_count);
     puts->current = NULL;
     return FLOWRING_OK;
 }
@@ -189,10 +190,10 @@ static enum flowring_status begin_stream(struct flowring_session *session, struc
 /* Once begun it takes every byte. If patience runs out, the pieces wait in memory for the next call. */
 static enum flowring_status write_stream(struct flowring_session *session, struct flowring_slice rest,
                                          struct timeout *timeout) {
-    struct stream *stream = &session->puts.stream;
+    struct streamed_put *streamed = &session->puts.streamed;
     while (rest.size > 0) {
-        if (stream->piece_bytes == PIECE_CONTENT_BYTES) {
-            builder_close_flowfile(&stream->piece, stream->opened_at, stream->piece_bytes);
+        if (streamed->piece_bytes == PIECE_CONTENT_BYTES) {
+            builder_close_flowfile(&streamed->piece, streamed->opened_at, streamed->piece_bytes);
             seal_piece(session, true);
             enum flowring_status status = puts_hand_over(session, timeout);
             if (status < 0)
@@ -200,45 +201,45 @@ static enum flowring_status write_stream(struct flowring_session *session, struc
             if (!open_piece(session, NULL, 0, PIECE_CONTENT_BYTES))
                 return session_spoil(session, FAIL_NO_MEMORY(&session->error));
         }
-        struct flowring_slice part = {rest.data, MIN(rest.size, PIECE_CONTENT_BYTES - stream->piece_bytes)};
-        size_t bytes_max = builder_bytes(&stream->piece) + PIECE_CONTENT_BYTES - stream->piece_bytes;
-        if (!builder_reserve(&stream->piece, &session->node->runtime.buffers, part.size,
-                             MIN(4 * builder_bytes(&stream->piece), bytes_max)))
+        struct flowring_slice part = {rest.data, MIN(rest.size, PIECE_CONTENT_BYTES - streamed->piece_bytes)};
+        size_t bytes_max = builder_bytes(&streamed->piece) + PIECE_CONTENT_BYTES - streamed->piece_bytes;
+        if (!builder_reserve(&streamed->piece, &session->node->runtime.buffers, part.size,
+                             MIN(4 * builder_bytes(&streamed->piece), bytes_max)))
             return session_spoil(session, FAIL_NO_MEMORY(&session->error));
-        builder_add_raw(&stream->piece, part);
-        stream->piece_bytes += part.size;
+        builder_add_raw(&streamed->piece, part);
+        streamed->piece_bytes += part.size;
         rest = (struct flowring_slice){(const uint8_t *)rest.data + part.size, rest.size - part.size};
     }
     return FLOWRING_OK;
 }
 
 static bool join_draft(struct flowring_session *session) {
-    struct stream *stream = &session->puts.stream;
-    struct draft *draft = &stream->outlet->drafts[stream->target];
-    struct flowring_slice body = builder_body(&stream->piece);
-    if (stream->is_continued || body.size > SHARED_PIECE_BYTES_MAX)
+    struct streamed_put *streamed = &session->puts.streamed;
+    struct draft *draft = &streamed->output->drafts[streamed->target];
+    struct flowring_slice body = builder_body(&streamed->piece);
+    if (streamed->is_continued || body.size > SHARED_PIECE_BYTES_MAX)
         return false;
-    seal_if_full(session, stream->outlet, stream->target, body.size);
-    if (!reserve(session, stream->outlet, stream->target, body.size))
+    seal_if_full(session, streamed->output, streamed->target, body.size);
+    if (!reserve(session, streamed->output, streamed->target, body.size))
         return false;
     builder_add_raw(&draft->builder, body);
     draft->builder.count++;
-    draft->heading = 0;
-    builder_discard(&stream->piece);
+    draft->common_revision = 0;
+    builder_discard(&streamed->piece);
     return true;
 }
 
 static enum flowring_status end_stream(struct flowring_session *session) {
-    struct stream *stream = &session->puts.stream;
-    builder_close_flowfile(&stream->piece, stream->opened_at, stream->piece_bytes);
+    struct streamed_put *streamed = &session->puts.streamed;
+    builder_close_flowfile(&streamed->piece, streamed->opened_at, streamed->piece_bytes);
     if (!join_draft(session))
         seal_piece(session, false);
-    stream->outlet = NULL;
+    streamed->output = NULL;
     return session->verdict;
 }
 
 static enum flowring_status check_streaming(struct flowring_session *session) {
-    if (session->verdict == FLOWRING_OK && session->puts.stream.outlet == NULL)
+    if (session->verdict == FLOWRING_OK && session->puts.streamed.output == NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "no flowfile is being streamed; call flowring_put_begin() first");
     return session->verdict;
@@ -251,14 +252,14 @@ put_slowly(struct flowring_session *session, struct flowring_queue *queue,
            const struct flowring_attribute *attributes, size_t attribute_count, struct flowring_slice content,
            int timeout_ms) {
     struct timeout timeout = {timeout_ms, 0};
-    struct outlet *outlet;
-    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout, &outlet);
+    struct output *output;
+    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout, &output);
     if (status != FLOWRING_OK)
         return status;
     if (content.size <= PIECE_CONTENT_BYTES)
-        return put_whole(session, outlet, attributes, attribute_count, content, &timeout);
+        return put_whole(session, output, attributes, attribute_count, content, &timeout);
 
-    status = begin_stream(session, outlet, attributes, attribute_count, content.size, &timeout);
+    status = begin_stream(session, output, attributes, attribute_count, content.size, &timeout);
     if (status == FLOWRING_OK)
         status = write_stream(session, content, &timeout);
     return status == FLOWRING_OK ? end_stream(session) : status;
@@ -266,17 +267,17 @@ put_slowly(struct flowring_session *session, struct flowring_queue *queue,
 
 static inline bool has_room_for(const struct puts *puts, const struct draft *draft, size_t bytes) {
     return bytes + ITEM_OVERHEAD_BYTES <= draft->builder.room && draft->builder.count < puts->count_max &&
-           draft->heading == puts->heading;
+           draft->common_revision == puts->common_revision;
 }
 
 static bool add_attributed(struct puts *puts, const struct flowring_attribute *attributes,
                            size_t attribute_count, struct flowring_slice content) {
-    struct outlet *outlet = puts->current;
-    size_t turn = outlet->turn;
+    struct output *output = puts->current;
+    size_t turn = output->turn;
     size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
-    struct draft *draft = &outlet->drafts[choose_target(puts, outlet, attributes, attribute_count)];
+    struct draft *draft = &output->drafts[choose_target(puts, output, attributes, attribute_count)];
     if (!has_room_for(puts, draft, attribute_bytes + content.size)) {
-        outlet->turn = turn;
+        output->turn = turn;
         return false;
     }
     add_flowfile(draft, attributes, attribute_count, attribute_bytes, content);
@@ -299,16 +300,16 @@ enum flowring_status flowring_put(struct flowring_session *session, struct flowr
                                   const struct flowring_attribute *attributes, size_t attribute_count,
                                   struct flowring_slice content, int timeout_ms) {
     struct puts *puts = &session->puts;
-    struct outlet *outlet = puts->current;
-    if (outlet == NULL || outlet->queue != queue || content.size > PIECE_CONTENT_BYTES)
+    struct output *output = puts->current;
+    if (output == NULL || output->queue != queue || content.size > PIECE_CONTENT_BYTES)
         return put_slowly(session, queue, attributes, attribute_count, content, timeout_ms);
-    if (attribute_count > 0 || outlet->route->slots != NULL)
+    if (attribute_count > 0 || output->route->slots != NULL)
         return put_attributed(session, queue, attributes, attribute_count, content, timeout_ms);
 
-    struct draft *draft = &outlet->drafts[outlet->turn];
+    struct draft *draft = &output->drafts[output->turn];
     if (!has_room_for(puts, draft, content.size))
         return put_slowly(session, queue, NULL, 0, content, timeout_ms);
-    take_turn(outlet);
+    take_turn(output);
     builder_add_flowfile(&draft->builder, 0, content);
     return FLOWRING_OK;
 }
@@ -317,9 +318,9 @@ enum flowring_status flowring_put_begin(struct flowring_session *session, struct
                                         const struct flowring_attribute *attributes, size_t attribute_count,
                                         int timeout_ms) {
     struct timeout timeout = {timeout_ms, 0};
-    struct outlet *outlet;
-    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout, &outlet);
-    return status == FLOWRING_OK ? begin_stream(session, outlet, attributes, attribute_count, 0, &timeout)
+    struct output *output;
+    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout, &output);
+    return status == FLOWRING_OK ? begin_stream(session, output, attributes, attribute_count, 0, &timeout)
                                  : status;
 }
 
@@ -360,6 +361,6 @@ enum flowring_status flowring_set_common_attributes(struct flowring_session *ses
     attributes_encode(at, attributes, attribute_count);
     encoder_fini(&puts->common);
     puts->common = common;
-    puts->heading++;
+    puts->common_revision++;
     return FLOWRING_OK;
 }

@@ -1,5 +1,5 @@
 /* The life of a session, and how its work ends: as one commit, or not at all. */
-#include "node/library/session/outlet.h"
+#include "node/library/session/output.h"
 
 #include <stdlib.h>
 
@@ -12,7 +12,7 @@ enum flowring_status flowring_session_create(struct flowring_node *node, struct 
     if (created == NULL)
         return FAIL_NO_MEMORY(error);
     created->node = node;
-    created->puts.heading = 1;
+    created->puts.common_revision = 1;
     list_init(&created->states.staged);
     notifier_init(&created->notifier);
     return FLOWRING_OK;
@@ -29,7 +29,7 @@ void flowring_session_destroy(struct flowring_session *session) {
 
     puts_fini(&session->puts);
     view_release(session->takes.piece_view);
-    encoder_fini(&session->takes.holdings);
+    encoder_fini(&session->takes.claims);
     encoder_fini(&session->states.value);
     free(session);
 }
@@ -125,7 +125,7 @@ enum flowring_status session_await_all_commits(struct flowring_session *session,
 }
 
 enum flowring_status flowring_await(struct flowring_session *session, uint64_t ticket, int timeout_ms) {
-    const struct writer *writer = &session->writer;
+    const struct source_writer *writer = &session->writer;
     if (ticket > session->last_ticket)
         return SESSION_FAIL(session, FLOWRING_INVALID, "this session gave no such ticket");
 
@@ -165,7 +165,7 @@ static bool may_commit(const struct condition *condition) {
 
 static enum flowring_status add_work(struct flowring_session *session, struct timeout *timeout) {
     struct store *store = &session->node->store;
-    if (session->puts.open == NULL && session->takes.holdings.size == 0 &&
+    if (session->puts.open == NULL && session->takes.claims.size == 0 &&
         !states_are_staged(&session->states)) {
         takes_release(&session->takes);
         return verdict_of(session);
@@ -199,7 +199,7 @@ static enum flowring_status commit(struct flowring_session *session, bool waits,
     struct timeout timeout = {timeout_ms, 0};
     if (session->verdict != FLOWRING_OK)
         return session->verdict;
-    if (session->puts.stream.outlet != NULL)
+    if (session->puts.streamed.output != NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "a flowfile is being streamed; call flowring_put_end() first");
     puts_seal_all(session);

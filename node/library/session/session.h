@@ -13,14 +13,15 @@
 /* The batch that is being filled for one target. */
 struct draft {
     struct batch_builder builder;
-    size_t usual_bytes; /* The size of its last, as a guess at the next. */
-    uint64_t heading; /* The session's, when its id and common items were last written. 0 if they are due. */
+    size_t usual_bytes;       /* The size of its last, as a guess at the next. */
+    uint64_t common_revision; /* The session's, when its id and common items were last written. 0 if they are
+                                 due. */
 };
 
 /* A session's way into one queue. */
-struct outlet {
+struct output {
     struct flowring_queue *queue; /* First, as the key of an index. */
-    struct outlet *next_open;
+    struct output *next_open;
     struct route *route;  /* From a commit's first put until its end. */
     struct draft *drafts; /* One for each of the route's targets. */
     size_t draft_capacity;
@@ -34,13 +35,13 @@ struct outlet {
 
 struct sealed {
     struct buffer *batch;
-    struct outlet *outlet;
+    struct output *output;
     size_t target;
 };
 
 /* The flowfile between flowring_put_begin() and flowring_put_end(). */
-struct stream {
-    struct outlet *outlet; /* NULL if there is none. */
+struct streamed_put {
+    struct output *output; /* NULL if there is none. */
     size_t target;
     struct flowring_id id;
     struct batch_builder piece;
@@ -50,13 +51,13 @@ struct stream {
 };
 
 struct puts {
-    struct outlet *current; /* While a put into its queue needs no check at all. */
-    uint64_t count_max;     /* Of its batches. */
-    struct index outlets;   /* By their queue. */
-    struct outlet *open;    /* Those with a route. */
-    struct encoder common;  /* Encoded attributes. */
-    uint64_t heading;       /* Counts the changes to those. */
-    struct stream stream;
+    struct output *current;   /* While a put into its queue needs no check at all. */
+    uint64_t count_max;       /* Of its batches. */
+    struct index outputs;     /* By their queue. */
+    struct output *open;      /* Those with a route. */
+    struct encoder common;    /* Encoded attributes. */
+    uint64_t common_revision; /* Counts the changes to those. */
+    struct streamed_put streamed;
     struct encoder sealed; /* Of struct sealed: what the store has yet to take, from `handed_count` on. */
     size_t handed_count;
     struct parcel *parcel; /* The last that it took. */
@@ -66,7 +67,7 @@ struct puts {
 
 /* ---- Taking ---- */
 
-struct holding {
+struct held_claim {
     struct claim claim; /* Keeping may leave it empty, and then its parcel may be gone. */
     struct batch_view *view;
     struct buffer *batch; /* Until the view is open. */
@@ -76,7 +77,7 @@ struct holding {
 };
 
 struct takes {
-    struct encoder holdings; /* Of struct holding. The walk is in the last of the first `entered_count`. */
+    struct encoder claims; /* Of struct held_claim. The walk is in the last of the first `entered_count`. */
     size_t entered_count;
     struct batch_cursor cursor;
     uint32_t next_index;
@@ -103,7 +104,7 @@ struct flowring_session {
     struct puts puts;
     struct takes takes;
     struct states states;
-    struct writer writer;
+    struct source_writer writer;
     uint64_t transaction; /* 0 until the store has some of this commit. */
     uint64_t last_ticket;
     uint64_t refused_ticket;      /* The last that it has been told of. */

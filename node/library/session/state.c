@@ -66,7 +66,7 @@ static enum flowring_status not_primary(struct flowring_session *session) {
 static enum flowring_status get_cluster(struct flowring_session *session, const char *key,
                                         struct flowring_slice *value, struct timeout *timeout) {
     struct flowring_node *node = session->node;
-    struct writer *writer = &session->writer;
+    struct source_writer *writer = &session->writer;
     if (node->kind == NODE_HOSTED && node->election.state[FLOWRING_PRIMARY].read_state == NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "cluster state needs a provider; give one to flowring_open_hosted()");

@@ -15,16 +15,16 @@ struct kept {
     struct batch_view *view;
 };
 
-static struct holding *holdings_of(const struct takes *takes, size_t *count) {
-    *count = takes->holdings.size / sizeof(struct holding);
-    return (void *)takes->holdings.data;
+static struct held_claim *claims_of(const struct takes *takes, size_t *count) {
+    *count = takes->claims.size / sizeof(struct held_claim);
+    return (void *)takes->claims.data;
 }
 
 bool takes_hold_from(const struct takes *takes, const struct store_queue *queue) {
     size_t count;
-    const struct holding *holdings = holdings_of(takes, &count);
+    const struct held_claim *claims = claims_of(takes, &count);
     for (size_t i = 0; i < count; i++)
-        if (holdings[i].claim.count > 0 && holdings[i].claim.parcel->shelf->queue == queue)
+        if (claims[i].claim.count > 0 && claims[i].claim.parcel->shelf->queue == queue)
             return true;
     return false;
 }
@@ -32,38 +32,37 @@ bool takes_hold_from(const struct takes *takes, const struct store_queue *queue)
 uint64_t takes_stored_bytes(const struct takes *takes) {
     size_t count;
     uint64_t bytes = 0;
-    const struct holding *holdings = holdings_of(takes, &count);
-    for (const struct holding *holding = holdings; holding < holdings + count; holding++)
-        if (holding->claim.count > 0)
-            bytes +=
-                holding->claim.parcel->stored_bytes * holding->claim.count / holding->claim.parcel->count;
+    const struct held_claim *claims = claims_of(takes, &count);
+    for (const struct held_claim *held = claims; held < claims + count; held++)
+        if (held->claim.count > 0)
+            bytes += held->claim.parcel->stored_bytes * held->claim.count / held->claim.parcel->count;
     return bytes;
 }
 
-static void release_holding(struct holding *holding) {
-    view_release(holding->view);
-    buffer_release(holding->batch);
+static void release_held(struct held_claim *held) {
+    view_release(held->view);
+    buffer_release(held->batch);
 }
 
 /* Gives back what was not walked. */
 static void end_walk(struct takes *takes, struct store *store) {
     size_t count;
-    struct holding *holdings = holdings_of(takes, &count);
+    struct held_claim *claims = claims_of(takes, &count);
     if (takes->next_index < takes->end_index) {
-        struct claim *claim = &holdings[takes->entered_count - 1].claim;
+        struct claim *claim = &claims[takes->entered_count - 1].claim;
         claim->count = takes->next_index - claim->first;
         store_give_back(
             store, (struct claim){claim->parcel, takes->next_index, takes->end_index - takes->next_index},
             false);
     }
     for (size_t i = takes->entered_count; i < count; i++) {
-        store_give_back(store, holdings[i].claim, false);
-        release_holding(&holdings[i]);
+        store_give_back(store, claims[i].claim, false);
+        release_held(&claims[i]);
     }
     /* A host that keeps every flowfile need never commit. */
-    while (takes->entered_count > 0 && holdings[takes->entered_count - 1].claim.count == 0)
-        release_holding(&holdings[--takes->entered_count]);
-    takes->holdings.size = takes->entered_count * sizeof *holdings;
+    while (takes->entered_count > 0 && claims[takes->entered_count - 1].claim.count == 0)
+        release_held(&claims[--takes->entered_count]);
+    takes->claims.size = takes->entered_count * sizeof *claims;
     takes->next_index = takes->alike_end_index = takes->end_index = 0;
     takes->has_current = false;
 }
@@ -71,28 +70,28 @@ static void end_walk(struct takes *takes, struct store *store) {
 void takes_commit(struct flowring_session *session) {
     size_t count;
     end_walk(&session->takes, &session->node->store);
-    const struct holding *holdings = holdings_of(&session->takes, &count);
+    const struct held_claim *claims = claims_of(&session->takes, &count);
     for (size_t i = 0; i < count; i++)
-        if (holdings[i].claim.count > 0)
-            store_add_claim(&session->node->store, session_transaction(session), holdings[i].claim);
+        if (claims[i].claim.count > 0)
+            store_add_claim(&session->node->store, session_transaction(session), claims[i].claim);
     store_add_marks(&session->node->store, session->transaction, session->takes.kept_marks);
 }
 
 void takes_roll_back(struct flowring_session *session) {
     size_t count;
     end_walk(&session->takes, &session->node->store);
-    const struct holding *holdings = holdings_of(&session->takes, &count);
+    const struct held_claim *claims = claims_of(&session->takes, &count);
     for (size_t i = count; i-- > 0;) /* Backwards, so that one mark covers all of a parcel's. */
-        if (holdings[i].claim.count > 0)
-            store_give_back(&session->node->store, holdings[i].claim, true);
+        if (claims[i].claim.count > 0)
+            store_give_back(&session->node->store, claims[i].claim, true);
 }
 
 void takes_release(struct takes *takes) {
     size_t count;
-    struct holding *holdings = holdings_of(takes, &count);
+    struct held_claim *claims = claims_of(takes, &count);
     for (size_t i = 0; i < count; i++)
-        release_holding(&holdings[i]);
-    takes->holdings.size = takes->entered_count = 0;
+        release_held(&claims[i]);
+    takes->claims.size = takes->entered_count = 0;
     takes->kept_marks = 0;
 }
 
@@ -117,12 +116,12 @@ static enum flowring_status claim_some(struct flowring_session *session, struct 
          i++) {
         const struct parcel *parcel = claim.parcel;
         const struct piece *piece = parcel->pieces[0];
-        struct holding *holding = (void *)encoder_extend(&session->takes.holdings, sizeof *holding);
-        if (encoder_take_failure(&session->takes.holdings)) {
+        struct held_claim *held = (void *)encoder_extend(&session->takes.claims, sizeof *held);
+        if (encoder_take_failure(&session->takes.claims)) {
             store_give_back(store, claim, false);
             return FAIL_NO_MEMORY(&session->error);
         }
-        *holding = (struct holding){.claim = claim,
+        *held = (struct held_claim){.claim = claim,
                                     .view = piece->view != NULL ? view_retain(piece->view) : NULL,
                                     .batch = piece->view == NULL ? buffer_retain(piece->batch) : NULL,
                                     .marks = parcel->marks,
@@ -135,28 +134,27 @@ static enum flowring_status claim_some(struct flowring_session *session, struct 
 }
 
 /* A batch that is taken a part at a time is checked and decompressed only once. */
-static void share_view(struct flowring_node *node, const struct holding *holding) {
+static void share_view(struct flowring_node *node, const struct held_claim *held) {
     node_lock(node);
-    struct piece *piece = holding->claim.parcel->pieces[0];
+    struct piece *piece = held->claim.parcel->pieces[0];
     if (piece->batch != NULL && piece->view == NULL)
-        piece->view = view_retain(holding->view);
+        piece->view = view_retain(held->view);
     node_unlock(node);
 }
 
 static enum flowring_status open_views(struct flowring_session *session) {
     size_t count;
-    struct holding *holdings = holdings_of(&session->takes, &count);
-    for (struct holding *holding = holdings + session->takes.entered_count; holding < holdings + count;
-         holding++) {
-        if (holding->view != NULL)
+    struct held_claim *claims = claims_of(&session->takes, &count);
+    for (struct held_claim *held = claims + session->takes.entered_count; held < claims + count; held++) {
+        if (held->view != NULL)
             continue;
-        enum flowring_status status = view_open(holding->batch, &holding->view, &session->error);
+        enum flowring_status status = view_open(held->batch, &held->view, &session->error);
         if (status != FLOWRING_OK)
             return status;
-        buffer_release(holding->batch);
-        holding->batch = NULL;
-        if (holding->claim.count < holding->view->count)
-            share_view(session->node, holding);
+        buffer_release(held->batch);
+        held->batch = NULL;
+        if (held->claim.count < held->view->count)
+            share_view(session->node, held);
     }
     return FLOWRING_OK;
 }
@@ -169,7 +167,7 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
     if (count_max == 0)
         return SESSION_FAIL(session, FLOWRING_INVALID, "a take needs a count_max of at least 1");
 
-    bool held_nothing = session->takes.holdings.size == 0;
+    bool held_nothing = session->takes.claims.size == 0;
     node_lock(node);
     end_walk(&session->takes, &node->store);
     enum flowring_status status = session_await_queue(
@@ -195,8 +193,8 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
 
 /* ---- Walking ---- */
 
-static struct holding *walked_holding(const struct takes *takes) {
-    return (struct holding *)(void *)takes->holdings.data + takes->entered_count - 1;
+static struct held_claim *walked_claim(const struct takes *takes) {
+    return (struct held_claim *)(void *)takes->claims.data + takes->entered_count - 1;
 }
 
 static inline void show(struct takes *takes, struct flowring_slice attributes,
@@ -211,30 +209,30 @@ static inline void show(struct takes *takes, struct flowring_slice attributes,
     takes->next_index++;
 }
 
-/* For the first of a holding, and wherever ids, common attributes or marks change. */
+/* For the first of a held claim, and wherever ids, common attributes or marks change. */
 __attribute__((noinline)) static const struct flowring_flowfile *next_slowly(struct takes *takes) {
     if (takes->next_index == takes->end_index) {
-        if (takes->entered_count * sizeof(struct holding) == takes->holdings.size)
+        if (takes->entered_count * sizeof(struct held_claim) == takes->claims.size)
             return NULL;
         takes->entered_count++;
-        const struct holding *entered = walked_holding(takes);
+        const struct held_claim *entered = walked_claim(takes);
         takes->cursor = view_seek(entered->view, entered->claim.first);
         takes->next_index = entered->claim.first;
         takes->end_index = entered->claim.first + entered->claim.count;
     }
-    const struct holding *holding = walked_holding(takes);
+    const struct held_claim *held = walked_claim(takes);
     struct taken *current = &takes->current;
-    bool is_seen = takes->next_index < holding->seen_count;
+    bool is_seen = takes->next_index < held->seen_count;
     struct batch_item item;
     cursor_next(&takes->cursor, &item);
     show(takes, item.attributes, item.content);
 
     current->shown.id = item.id;
-    current->shown.size = holding->large_size != 0 ? holding->large_size : item.content.size;
-    current->shown.marks = holding->marks | (is_seen ? FLOWRING_POSSIBLY_SEEN : 0);
+    current->shown.size = held->large_size != 0 ? held->large_size : item.content.size;
+    current->shown.marks = held->marks | (is_seen ? FLOWRING_POSSIBLY_SEEN : 0);
     current->common = item.common;
-    current->parcel = holding->claim.parcel;
-    takes->alike_end_index = is_seen ? MIN(holding->seen_count, takes->end_index) : takes->end_index;
+    current->parcel = held->claim.parcel;
+    takes->alike_end_index = is_seen ? MIN(held->seen_count, takes->end_index) : takes->end_index;
     return &current->shown;
 }
 
@@ -319,21 +317,21 @@ enum flowring_status flowring_read(struct flowring_session *session, const struc
 
 /* ---- Keeping ---- */
 
-/* Cuts the last walked flowfile out of its holding. Those before it become a holding of their own. */
+/* Cuts the last walked flowfile out of its held claim. Those before it become a held claim of their own. */
 static bool cut_out_current(struct takes *takes) {
-    uint32_t before_count = takes->next_index - 1 - walked_holding(takes)->claim.first;
+    uint32_t before_count = takes->next_index - 1 - walked_claim(takes)->claim.first;
     if (before_count > 0) {
-        size_t moved_bytes = takes->holdings.size - (takes->entered_count - 1) * sizeof(struct holding);
-        encoder_extend(&takes->holdings, sizeof(struct holding));
-        if (encoder_take_failure(&takes->holdings))
+        size_t moved_bytes = takes->claims.size - (takes->entered_count - 1) * sizeof(struct held_claim);
+        encoder_extend(&takes->claims, sizeof(struct held_claim));
+        if (encoder_take_failure(&takes->claims))
             return false;
-        struct holding *before = walked_holding(takes);
+        struct held_claim *before = walked_claim(takes);
         memmove(before + 1, before, moved_bytes);
         before->claim.count = before_count;
         view_retain(before->view);
         takes->entered_count++;
     }
-    struct claim *after = &walked_holding(takes)->claim;
+    struct claim *after = &walked_claim(takes)->claim;
     *after = (struct claim){after->parcel, takes->next_index, takes->end_index - takes->next_index};
     takes->has_current = false;
     return true;
@@ -344,18 +342,18 @@ enum flowring_status flowring_keep(struct flowring_session *session, struct flow
     if (!takes->has_current)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "only the flowfile that flowring_next() just gave can be kept");
-    struct kept *held = malloc(sizeof *held);
-    if (held == NULL || !cut_out_current(takes)) {
-        free(held);
+    struct kept *copy = malloc(sizeof *copy);
+    if (copy == NULL || !cut_out_current(takes)) {
+        free(copy);
         return FAIL_NO_MEMORY(&session->error);
     }
-    *held = (struct kept){takes->current,
+    *copy = (struct kept){takes->current,
                           session->node,
                           {takes->current.parcel, takes->next_index - 1, 1},
-                          view_retain(walked_holding(takes)->view)};
-    takes->kept_marks |= held->taken.shown.marks & INHERITED_MARKS;
-    taken_uuid(&held->taken); /* Now, so that threads may share it. */
-    *kept = &held->taken.shown;
+                          view_retain(walked_claim(takes)->view)};
+    takes->kept_marks |= copy->taken.shown.marks & INHERITED_MARKS;
+    taken_uuid(&copy->taken); /* Now, so that threads may share it. */
+    *kept = &copy->taken.shown;
     return FLOWRING_OK;
 }
 

@@ -49,12 +49,12 @@ uint64_t remembered_receipt(const struct source *source);
 void remember_ledger(struct source *source, struct flowring_slice bytes, uint64_t serial);
 void remember_receipt(struct source *source, uint64_t receipt);
 
-/* inquiry.c */
-void inquiry_open(struct source *source, uint64_t now_ns);
-void inquiry_close(struct source *source);
-bool inquiry_is_open(const struct source *source);
-bool inquiry_is_answered(const struct source *source);
-void inquiry_step(struct source *source);
+/* query.c */
+void query_open(struct source *source, uint64_t now_ns);
+void query_close(struct source *source);
+bool query_is_open(const struct source *source);
+bool query_is_answered(const struct source *source);
+void query_step(struct source *source);
 
 /* Closes it, and gives what to write. */
-struct ledger inquiry_conclude(struct source *source);
+struct ledger query_conclude(struct source *source);

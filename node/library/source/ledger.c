@@ -3,7 +3,7 @@
 /* The store that wrote longest ago makes room. Should it return, it marks what it had prepared. */
 enum { LEDGER_VERSION = 1, RECEIPT_LINES_MAX = 1000 };
 
-static bool next_line(struct decoder *lines, struct receipt_line *line) {
+static bool next_line(struct decoder *lines, struct receipt *line) {
     if (lines->left == 0)
         return false;
     line->store_id = decode_id(lines);
@@ -13,18 +13,18 @@ static bool next_line(struct decoder *lines, struct receipt_line *line) {
     return !lines->failed;
 }
 
-static void encode_line(struct encoder *out, const struct receipt_line *line) {
+static void encode_line(struct encoder *out, const struct receipt *line) {
     encode_id(out, line->store_id);
     encode_number(out, line->commit_number);
     encode_number(out, line->is_in_memory);
     encode_name(out, line->node_id);
 }
 
-static bool is_of_no_store(const struct receipt_line *line) {
+static bool is_of_no_store(const struct receipt *line) {
     return line->node_id[0] == '\0';
 }
 
-bool ledger_next_receipt(struct decoder *receipts, struct receipt_line *receipt) {
+bool ledger_next_receipt(struct decoder *receipts, struct receipt *receipt) {
     while (next_line(receipts, receipt))
         if (!is_of_no_store(receipt))
             return true;
@@ -44,7 +44,7 @@ enum flowring_status ledger_parse(struct flowring_slice bytes, struct ledger *le
         ledger->value = decode_slice(&decoder);
     ledger->receipts = (struct flowring_slice){decoder.at, decoder.left};
 
-    for (struct receipt_line line; next_line(&decoder, &line);) {
+    for (struct receipt line; next_line(&decoder, &line);) {
         if (is_of_no_store(&line)) {
             ledger->restoration = line.store_id.low;
             ledger->serial = line.commit_number;
@@ -58,7 +58,7 @@ enum flowring_status ledger_parse(struct flowring_slice bytes, struct ledger *le
 
 uint64_t ledger_receipt(const struct ledger *ledger, struct flowring_id store_id) {
     struct decoder receipts = decoder_of(ledger->receipts);
-    for (struct receipt_line receipt; ledger_next_receipt(&receipts, &receipt);)
+    for (struct receipt receipt; ledger_next_receipt(&receipts, &receipt);)
         if (id_equal(receipt.store_id, store_id))
             return receipt.commit_number;
     return 0;
@@ -73,7 +73,7 @@ static bool is_retired(struct retired_stores retired, struct flowring_id store_i
 
 bool ledger_covers(const struct ledger *ledger, const struct ledger *earlier, struct retired_stores retired) {
     struct decoder receipts = decoder_of(earlier->receipts);
-    for (struct receipt_line receipt; ledger_next_receipt(&receipts, &receipt);) {
+    for (struct receipt receipt; ledger_next_receipt(&receipts, &receipt);) {
         uint64_t number = ledger_receipt(ledger, receipt.store_id);
         bool was_pruned = number == 0 && (receipt.is_in_memory || is_retired(retired, receipt.store_id));
         if (number < receipt.commit_number && !was_pruned)
@@ -83,25 +83,24 @@ bool ledger_covers(const struct ledger *ledger, const struct ledger *earlier, st
 }
 
 /* A store in memory ended with its node's last run, so nobody will ask for its receipt again. */
-static bool is_replaced_by(const struct receipt_line *receipt, const struct receipt_line *own) {
+static bool is_replaced_by(const struct receipt *receipt, const struct receipt *own) {
     return own != NULL && (id_equal(receipt->store_id, own->store_id) ||
                            (receipt->is_in_memory && strcmp(receipt->node_id, own->node_id) == 0));
 }
 
-void ledger_encode(struct encoder *out, const struct ledger *ledger, const struct receipt_line *own,
+void ledger_encode(struct encoder *out, const struct ledger *ledger, const struct receipt *own,
                    struct retired_stores retired) {
     encode_number(out, LEDGER_VERSION);
     encode_number(out, ledger->value.data != NULL);
     if (ledger->value.data != NULL)
         encode_slice(out, ledger->value);
-    encode_line(out, &(struct receipt_line){{0, ledger->restoration}, ledger->serial, ledger->is_stale, ""});
+    encode_line(out, &(struct receipt){{0, ledger->restoration}, ledger->serial, ledger->is_stale, ""});
     if (own != NULL)
         encode_line(out, own);
 
     size_t count = own != NULL;
     struct decoder receipts = decoder_of(ledger->receipts);
-    for (struct receipt_line receipt;
-         count < RECEIPT_LINES_MAX && ledger_next_receipt(&receipts, &receipt);) {
+    for (struct receipt receipt; count < RECEIPT_LINES_MAX && ledger_next_receipt(&receipts, &receipt);) {
         if (is_replaced_by(&receipt, own) || is_retired(retired, receipt.store_id))
             continue;
         encode_line(out, &receipt);

@@ -5,7 +5,7 @@
 #include "transport/base/error.h"
 
 /* Says that the value includes a store's prepared commits up to `commit_number`. */
-struct receipt_line {
+struct receipt {
     struct flowring_id store_id;
     uint64_t commit_number;
     bool is_in_memory;
@@ -34,7 +34,7 @@ enum flowring_status ledger_parse(struct flowring_slice bytes, struct ledger *le
                                   struct flowring_error *error);
 
 /* Walks `receipts`, the latest writer's first. Returns false at their end. */
-bool ledger_next_receipt(struct decoder *receipts, struct receipt_line *receipt);
+bool ledger_next_receipt(struct decoder *receipts, struct receipt *receipt);
 
 /* 0 if that store has no receipt. */
 uint64_t ledger_receipt(const struct ledger *ledger, struct flowring_id store_id);
@@ -43,5 +43,5 @@ uint64_t ledger_receipt(const struct ledger *ledger, struct flowring_id store_id
 bool ledger_covers(const struct ledger *ledger, const struct ledger *earlier, struct retired_stores retired);
 
 /* Encodes the ledger with `own`, unless that is NULL, in place of that store's receipt. */
-void ledger_encode(struct encoder *out, const struct ledger *ledger, const struct receipt_line *own,
+void ledger_encode(struct encoder *out, const struct ledger *ledger, const struct receipt *own,
                    struct retired_stores retired);

@@ -1,7 +1,7 @@
 /*
  * What to ask of the provider next, and what its answer decides.
  *
- * A ledger that may be behind what the members remember decides nothing: inquiry.c restores it first. A store
+ * A ledger that may be behind what the members remember decides nothing: query.c restores it first. A store
  * writes a receipt before it prepares its first commit, and journals the latest that it knows to have landed.
  * So if its receipt is still missing, or older than that, nothing can decide its commits, and it marks them.
  */
@@ -18,8 +18,8 @@ static bool needs_call(const struct source *source) {
     const struct sources *sources = source->sources;
     const struct prepared_commit *oldest = first_commit(&source->undecided);
     bool is_in_use = source->is_wanted && sources->is_primary;
-    if (inquiry_is_open(source))
-        return inquiry_is_answered(source);
+    if (query_is_open(source))
+        return query_is_answered(source);
     if (!source_is_loaded(source))
         return oldest != NULL || is_in_use;
     if (oldest != NULL)
@@ -41,7 +41,7 @@ uint64_t provider_call_due_ns(const struct sources *sources) {
     return source != NULL ? source->retry_ns : NEVER;
 }
 
-static void plan(struct provider_call *call, struct ledger ledger, const struct receipt_line *own) {
+static void plan(struct provider_call *call, struct ledger ledger, const struct receipt *own) {
     ledger.serial++;
     ledger_encode(&call->bytes, &ledger, own, sources_retired(call->source->sources));
     if (call->bytes.failed)
@@ -66,8 +66,8 @@ static void plan_write(struct provider_call *call) {
             ledger.value = (struct flowring_slice){commit->is_set ? commit->value : NULL, commit->size};
     }
 
-    struct receipt_line own = {store->journal.store_id, call->commit_number,
-                               journal_is_in_memory(&store->journal), ""};
+    struct receipt own = {store->journal.store_id, call->commit_number, journal_is_in_memory(&store->journal),
+                          ""};
     name_copy(own.node_id, store->journal.config.node_id);
     plan(call, ledger, &own);
 }
@@ -77,7 +77,7 @@ bool provider_call_start(struct sources *sources, uint64_t now_ns, struct provid
     if (source == NULL || source->retry_ns > now_ns)
         return false;
     *call = (struct provider_call){.source = source,
-                                   .kind = inquiry_is_open(source)    ? CALL_RESTORE
+                                   .kind = query_is_open(source)      ? CALL_RESTORE
                                            : source_is_loaded(source) ? CALL_WRITE
                                                                       : CALL_READ,
                                    .serial_min = source->serial_min,
@@ -89,7 +89,7 @@ bool provider_call_start(struct sources *sources, uint64_t now_ns, struct provid
     if (call->kind == CALL_WRITE)
         plan_write(call);
     if (call->kind == CALL_RESTORE)
-        plan(call, inquiry_conclude(source), NULL);
+        plan(call, query_conclude(source), NULL);
     return true;
 }
 
@@ -157,7 +157,7 @@ static bool doubt(struct source *source, const struct provider_call *call, uint6
     bool is_behind = source->ledger.serial < call->serial_min ||
                      (cluster->restoration != 0 && source->ledger.restoration != cluster->restoration);
     bool awaits_roster = !cluster->is_current && (is_behind || source->version == 0);
-    if (!awaits_roster && !(is_behind && (sources->is_primary || cluster->can_inquire)))
+    if (!awaits_roster && !(is_behind && (sources->is_primary || cluster->can_query)))
         return false;
 
     source->loaded_term = 0;
@@ -167,7 +167,7 @@ static bool doubt(struct source *source, const struct provider_call *call, uint6
     source->serial_min = MAX(source->serial_min, source->ledger.serial + 1);
     if (sources->is_primary && call->term == sources->term) {
         source->retry_ns = now_ns;
-        inquiry_open(source, now_ns);
+        query_open(source, now_ns);
     }
     runtime_wake(sources->store->runtime);
     return true;
@@ -198,7 +198,7 @@ void provider_call_finish(struct provider_call *call, uint64_t now_ns) {
     /* First, so that the journal has no release without the ledger that it rests on. */
     remember_ledger(source, encoder_slice(&source->bytes), ledger.serial);
     source->is_news = source->sources->is_primary && source->version != 0;
-    if (source->is_news && now_ns >= source->letter_ns)
+    if (source->is_news && now_ns >= source->message_ns)
         runtime_wake(source->sources->store->runtime);
     if (call->kind != CALL_READ)
         source->failure_count = 0;

@@ -11,7 +11,7 @@ static void source_clear(struct source *source) {
     if (index_find(&source->sources->by_key, source->key, by_name) == source) /* Unless memory ran out. */
         index_remove(&source->sources->by_key, source, by_name);
     list_remove(&source->entry);
-    inquiry_close(source);
+    query_close(source);
     encoder_fini(&source->bytes);
 }
 
@@ -93,7 +93,7 @@ void source_release(struct source *source, uint64_t receipt, uint32_t marks) {
 
 void source_drop_undecided(struct source *source) {
     struct store *store = source->sources->store;
-    struct writer *owner = source->owner;
+    struct source_writer *owner = source->owner;
     if (owner != NULL && !list_is_empty(&source->undecided)) {
         owner->is_fenced = true;
         owner->forgotten_last = owner->fenced_last;
@@ -132,13 +132,13 @@ void sources_fini(struct sources *sources) {
         source_clear(source);
         free(source);
     }
-    mail_clear(&sources->mail);
+    relay_queue_clear(&sources->outgoing);
 }
 
 void sources_step(struct sources *sources) {
     LIST_EACH (source, &sources->all, struct source, entry) {
         forget_safe_commits(source);
-        inquiry_step(source);
+        query_step(source);
     }
 }
 

@@ -15,17 +15,17 @@
 
 #include "balancer/balancer.h"
 #include "node/library/source/ledger.h"
-#include "node/library/source/mail.h"
+#include "node/library/source/relay_queue.h"
 
 enum { SOURCE_COUNT_MAX = 4096, RETIRED_COUNT_MAX = 256 };
 
 /* What the roster says. */
 struct cluster_view {
-    bool is_known;    /* This store has its place in the cluster, so the provider is the right one. */
-    bool is_current;  /* It is from today's coordinator, which would have noticed a loss of data. */
-    bool can_inquire; /* Every member remembers ledgers, and answers letters. */
+    bool is_known;   /* This store has its place in the cluster, so the provider is the right one. */
+    bool is_current; /* It is from today's coordinator, which would have noticed a loss of data. */
+    bool can_query;  /* Every member remembers ledgers, and answers relayed messages. */
     uint64_t restoration;
-    bool has_lost_witness;
+    bool has_lost_member;
     struct flowring_id retired[RETIRED_COUNT_MAX];
     size_t retired_count;
 };
@@ -40,18 +40,18 @@ struct sources {
     bool is_primary;
     uint64_t epoch;
     struct cluster_view cluster;
-    uint64_t term;    /* Counts the changes to the role and the restoration. Each term reads anew. */
-    struct mail mail; /* To be sent. */
+    uint64_t term; /* Counts the changes to the role and the restoration. Each term reads anew. */
+    struct relay_queue outgoing; /* To be sent. */
 };
 
-/* See inquiry.c. */
-struct inquiry {
+/* See query.c. */
+struct ledger_query {
     uint64_t number;
     uint64_t term;
     uint64_t opened_ns;
     bool was_reported;
-    struct witness *witnesses;
-    size_t witness_count;
+    struct member_report *replies;
+    size_t reply_count;
 };
 
 struct source {
@@ -71,11 +71,11 @@ struct source {
     uint64_t serial_min; /* A ledger from the provider with a lower serial is in doubt. */
     bool is_in_doubt;    /* The last one was. */
     bool is_news;        /* The other members have yet to be told of the ledger. */
-    uint64_t letter_ns;  /* No letter before this. */
-    struct inquiry inquiry;
+    uint64_t message_ns; /* No relayed message before this. */
+    struct ledger_query query;
 
-    uint64_t grant;       /* Only the writer that has this number may set the value. */
-    struct writer *owner; /* Of the commits below. NULL if their session is gone. */
+    uint64_t grant;              /* Only the writer that has this number may set the value. */
+    struct source_writer *owner; /* Of the commits below. NULL if their session is gone. */
     struct list undecided;
     struct list released; /* And not yet safe. */
     struct tally backlog; /* The undecided, and their values. */
@@ -88,7 +88,7 @@ struct source {
 };
 
 /* A session's side of this. Zeroed, it has no source. Tickets are positions of the journal. */
-struct writer {
+struct source_writer {
     struct source *source;
     uint64_t grant;
     bool is_stale;         /* Its source is catching up after a loss. */
@@ -106,7 +106,7 @@ void sources_step(struct sources *sources);
 void sources_set_role(struct sources *sources, bool is_primary, uint64_t epoch);
 void sources_set_cluster(struct sources *sources, const struct cluster_view *cluster);
 void sources_note_new_members(struct sources *sources);
-void sources_hear(struct sources *sources, const struct letter *letter);
+void sources_hear(struct sources *sources, const struct relayed_message *relayed);
 bool sources_are_settled(const struct sources *sources);
 
 /* Whether a source has long been waiting for a member, and if so for which. */
@@ -126,7 +126,7 @@ void sources_leave_cluster(struct sources *sources);
 struct source *source_named(struct sources *sources, const char *key);
 
 /* Ends the grant of any other writer, and has the value loaded. */
-void source_request(struct source *source, const struct writer *writer);
+void source_request(struct source *source, const struct source_writer *writer);
 
 /* Whether all earlier commits are settled for good, and the value is the one that they left. */
 bool source_is_ready(const struct source *source);
@@ -138,13 +138,13 @@ static inline bool source_is_broken(const struct source *source) {
 
 /* For both, the source must be ready. The value is borrowed until the lock is let go. */
 struct flowring_slice source_value(const struct source *source);
-void writer_take_over(struct writer *writer, struct source *source);
-void writer_leave(struct writer *writer);
-bool writer_has_grant(const struct writer *writer);
-bool writer_has_room(const struct writer *writer);
+void writer_take_over(struct source_writer *writer, struct source *source);
+void writer_leave(struct source_writer *writer);
+bool writer_has_grant(const struct source_writer *writer);
+bool writer_has_room(const struct source_writer *writer);
 
 /* Commits a session's transaction, in three steps if need be. `value` is NULL if it sets none. */
-uint64_t writer_commit(struct writer *writer, struct store *store, uint64_t transaction,
+uint64_t writer_commit(struct source_writer *writer, struct store *store, uint64_t transaction,
                        const struct flowring_slice *value);
 
 /* Adds a value to a transaction. While its key is stale, so that a source may be reading again, the
@@ -153,7 +153,7 @@ void stage_value(struct store *store, uint64_t transaction, const char *key, str
                  bool lags);
 
 /* Whether that commit, or one before it, is still under way here. */
-bool writer_is_behind(const struct writer *writer, uint64_t ticket);
+bool writer_is_behind(const struct source_writer *writer, uint64_t ticket);
 
 /* ---- For the thread that calls the provider ---- */
 

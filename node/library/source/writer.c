@@ -5,17 +5,17 @@
 
 #define BACKLOG_MAX ((struct tally){4096, 16 * MIB})
 
-bool writer_has_grant(const struct writer *writer) {
+bool writer_has_grant(const struct source_writer *writer) {
     const struct source *source = writer->source;
     return source != NULL && writer->grant == source->grant &&
            (source->sources->is_alone || source_is_loaded(source));
 }
 
-static bool owns_commits(const struct writer *writer) {
+static bool owns_commits(const struct source_writer *writer) {
     return writer->source != NULL && writer->source->owner == writer;
 }
 
-void source_request(struct source *source, const struct writer *writer) {
+void source_request(struct source *source, const struct source_writer *writer) {
     source->is_wanted = true;
     if (writer->source != source || !writer_has_grant(writer))
         source->grant++;
@@ -36,7 +36,7 @@ struct flowring_slice source_value(const struct source *source) {
     return source->ledger.value;
 }
 
-void writer_take_over(struct writer *writer, struct source *source) {
+void writer_take_over(struct source_writer *writer, struct source *source) {
     writer_leave(writer);
     writer->source = source;
     writer->grant = ++source->grant;
@@ -45,7 +45,7 @@ void writer_take_over(struct writer *writer, struct source *source) {
     source->user_count++;
 }
 
-void writer_leave(struct writer *writer) {
+void writer_leave(struct source_writer *writer) {
     if (owns_commits(writer))
         writer->source->owner = NULL;
     if (writer->source != NULL)
@@ -53,7 +53,7 @@ void writer_leave(struct writer *writer) {
     writer->source = NULL;
 }
 
-bool writer_has_room(const struct writer *writer) {
+bool writer_has_room(const struct source_writer *writer) {
     return !owns_commits(writer) || tally_is_below(writer->source->backlog, BACKLOG_MAX);
 }
 
@@ -65,7 +65,7 @@ void stage_value(struct store *store, uint64_t transaction, const char *key, str
         store_add_marks(store, transaction, FLOWRING_POSSIBLE_DUPLICATE);
 }
 
-uint64_t writer_commit(struct writer *writer, struct store *store, uint64_t transaction,
+uint64_t writer_commit(struct source_writer *writer, struct store *store, uint64_t transaction,
                        const struct flowring_slice *value) {
     struct source *source = writer->source;
     if (value != NULL && source->sources->is_alone) {
@@ -91,7 +91,7 @@ uint64_t writer_commit(struct writer *writer, struct store *store, uint64_t tran
     return store->journal.appended;
 }
 
-bool writer_is_behind(const struct writer *writer, uint64_t ticket) {
+bool writer_is_behind(const struct source_writer *writer, uint64_t ticket) {
     if (!owns_commits(writer) || writer->source->sources->is_alone)
         return false;
     const struct prepared_commit *oldest = first_commit(&writer->source->released);

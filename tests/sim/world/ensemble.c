@@ -34,10 +34,10 @@ struct session {
 struct client {
     struct zookeeper_config config;
     struct session *session;
-    struct office {
+    struct candidate {
         struct client *client;
         enum flowring_role role;
-    } offices[ROLE_COUNT];
+    } candidates[ROLE_COUNT];
     struct encoder value;
     struct fiber *watcher;
     bool has_left;
@@ -99,9 +99,9 @@ static void catch_up(void) {
     }
 }
 
-static void stand(struct client *client, enum flowring_role role, const struct ballot *ballot) {
+static void stand(struct client *client, enum flowring_role role, const struct candidacy *candidacy) {
     uint64_t *own = &client->session->candidacies[role];
-    if (!ballot->stands[role]) {
+    if (!candidacy->stands[role]) {
         withdraw(client->session, role);
         return;
     }
@@ -112,7 +112,7 @@ static void stand(struct client *client, enum flowring_role role, const struct b
             return;
     if (ensemble.leaders[role].epoch == *own)
         return;
-    ensemble.leaders[role] = (struct leader){.epoch = *own, .address = ballot->address};
+    ensemble.leaders[role] = (struct leader){.epoch = *own, .address = candidacy->address};
     name_copy(ensemble.leaders[role].id, client->config.node_id);
     feats.primaries_elected += role == FLOWRING_PRIMARY;
     announce();
@@ -217,8 +217,8 @@ static enum flowring_status reply(enum flowring_status status, struct flowring_e
 /* ---- The client ---- */
 
 /* A new session ends any that an earlier run of this machine has left. */
-static enum flowring_status observe(void *context, const struct ballot *ballot, struct election_news *news,
-                                    struct flowring_error *error) {
+static enum flowring_status observe(void *context, const struct candidacy *candidacy,
+                                    struct election_news *news, struct flowring_error *error) {
     struct client *client = context;
     uint64_t timeout_ns = client->config.session_timeout_ns;
     news->pause_ns = timeout_ns / 5;
@@ -233,7 +233,7 @@ static enum flowring_status observe(void *context, const struct ballot *ballot, 
         return out_of_reach(error);
     }
     for (enum flowring_role role = 0; role <= FLOWRING_COORDINATOR; role++) {
-        stand(client, role, ballot);
+        stand(client, role, candidacy);
         news->leaders[role] = ensemble.leaders[role];
     }
     return reply(FLOWRING_OK, error);
@@ -241,23 +241,24 @@ static enum flowring_status observe(void *context, const struct ballot *ballot, 
 
 static enum flowring_status read_state(void *context, const char *key, struct flowring_slice *value,
                                        uint64_t *version, struct flowring_error *error) {
-    const struct office *office = context;
-    if (!request_arrives(office->client))
+    const struct candidate *candidate = context;
+    if (!request_arrives(candidate->client))
         return out_of_reach(error);
-    const struct znode *znode = znode_of(office->role, key);
-    encode_raw(encoder_reset(&office->client->value), znode->value.data, znode->value.size);
-    *value = encoder_slice(&office->client->value);
+    const struct znode *znode = znode_of(candidate->role, key);
+    encode_raw(encoder_reset(&candidate->client->value), znode->value.data, znode->value.size);
+    *value = encoder_slice(&candidate->client->value);
     *version = znode->version;
     return reply(FLOWRING_OK, error);
 }
 
 static enum flowring_status write_state(void *context, const char *key, struct flowring_slice value,
                                         uint64_t epoch, uint64_t *version, struct flowring_error *error) {
-    const struct office *office = context;
-    struct write *write = &office->client->session->write;
-    if (!request_arrives(office->client))
+    const struct candidate *candidate = context;
+    struct write *write = &candidate->client->session->write;
+    if (!request_arrives(candidate->client))
         return out_of_reach(error);
-    *write = (struct write){0, office->role, znode_of(office->role, key), epoch, *version, write->value};
+    *write =
+        (struct write){0, candidate->role, znode_of(candidate->role, key), epoch, *version, write->value};
     encode_raw(encoder_reset(&write->value), value.data, value.size);
     if (is_flaky_now()) {
         write->landing_ns = now_ns + roll_magnitude(MS(1), MS(500));
@@ -301,8 +302,8 @@ enum flowring_status zookeeper_open(const struct zookeeper_config *config, struc
     client->watcher = fiber_start(this_machine(), watch, client);
     *election = (struct election){.observe = observe, .leave = leave, .context = client};
     for (enum flowring_role role = 0; role <= FLOWRING_COORDINATOR; role++) {
-        client->offices[role] = (struct office){client, role};
-        election->state[role] = (struct flowring_provider){sizeof *election->state, &client->offices[role],
+        client->candidates[role] = (struct candidate){client, role};
+        election->state[role] = (struct flowring_provider){sizeof *election->state, &client->candidates[role],
                                                            read_state, write_state};
     }
     return FLOWRING_OK;

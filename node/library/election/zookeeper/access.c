@@ -109,7 +109,7 @@ static int survey(struct client *client, enum tree_kind *kind) {
             *kind = TREE_OPEN;
     /* A node that lags in a rotation may have imposed its secrets last. The coordinator's are the cluster's.
      */
-    if (client->offices[FLOWRING_COORDINATOR].epoch != 0 && !is_own_acl(&client->access, &acl))
+    if (client->candidates[FLOWRING_COORDINATOR].epoch != 0 && !is_own_acl(&client->access, &acl))
         client->access.is_imposed = false;
     deallocate_ACL_vector(&acl);
 

@@ -13,12 +13,12 @@ enum { LOOK_COUNT_MAX = 8 };
 /* A change got in between two calls. Not one of the client's codes, which are never positive. */
 enum { LOOK_AGAIN = 1 };
 
-static struct znode_path candidate_path(const struct office *office, const char *name) {
-    return client_path(office->client, "/%s/candidates/%s", role_name(office->role), name);
+static struct znode_path candidate_path(const struct candidate *candidate, const char *name) {
+    return client_path(candidate->client, "/%s/candidates/%s", role_name(candidate->role), name);
 }
 
-static struct znode_path leader_path(const struct office *office) {
-    return client_path(office->client, "/%s/leader", role_name(office->role));
+static struct znode_path leader_path(const struct candidate *candidate) {
+    return client_path(candidate->client, "/%s/leader", role_name(candidate->role));
 }
 
 static bool starts_with(const char *text, const char *prefix) {
@@ -37,15 +37,15 @@ static int as_change(int code) {
     return code == ZOK || code == ZNONODE || code == ZNODEEXISTS ? LOOK_AGAIN : code;
 }
 
-static int confirm(struct office *office, const struct leader *self, bool replaces) {
-    struct client *client = office->client;
-    struct znode_path path = leader_path(office);
+static int confirm(struct candidate *candidate, const struct leader *self, bool replaces) {
+    struct client *client = candidate->client;
+    struct znode_path path = leader_path(candidate);
     struct encoder *value = encoder_reset(&client->scratch);
     zoo_op_t steps[MULTI_STEPS_MAX];
     int count = 0;
 
     leader_encode(value, self);
-    zoo_check_op_init(&steps[count++], office->candidacy.text, -1);
+    zoo_check_op_init(&steps[count++], candidate->path.text, -1);
     if (replaces)
         zoo_delete_op_init(&steps[count++], path.text, -1);
     zoo_create_op_init(&steps[count++], path.text, (const char *)value->data, (int)value->size,
@@ -54,26 +54,26 @@ static int confirm(struct office *office, const struct leader *self, bool replac
 }
 
 /* Watches only the candidate just ahead, so that one departure wakes one node. The first watches itself. */
-static int queue_up(struct office *office, const struct String_vector *names, const char *own) {
+static int queue_up(struct candidate *candidate, const struct String_vector *names, const char *own) {
     const char *ahead = NULL;
     for (int32_t i = 0; i < names->count; i++)
         if (comes_before(names->data[i], own) && (ahead == NULL || comes_before(ahead, names->data[i])))
             ahead = names->data[i];
 
-    struct znode_path path = candidate_path(office, ahead != NULL ? ahead : own);
+    struct znode_path path = candidate_path(candidate, ahead != NULL ? ahead : own);
     struct flowring_slice nothing;
     struct Stat znode;
-    int code = client_get(office->client, path.text, true, &nothing, &znode);
+    int code = client_get(candidate->client, path.text, true, &nothing, &znode);
     if (code == ZOK && ahead == NULL) {
-        office->candidacy = path;
-        office->epoch = (uint64_t)znode.czxid;
+        candidate->path = path;
+        candidate->epoch = (uint64_t)znode.czxid;
     }
     return code == ZOK ? ZOK : as_change(code);
 }
 
 /* Any candidate of this id but another session is an earlier run's, since this one holds the id. */
-static int stand(struct office *office, const struct String_vector *names, bool stands) {
-    struct client *client = office->client;
+static int stand(struct candidate *candidate, const struct String_vector *names, bool stands) {
+    struct client *client = candidate->client;
     char prefix[sizeof client->own_name + sizeof "-0123456789abcdef_"];
     (void)snprintf(prefix, sizeof prefix, "%s-%016" PRIx64 "_", client->own_name.text,
                    (uint64_t)zoo_client_id(client->handle)->client_id);
@@ -84,19 +84,20 @@ static int stand(struct office *office, const struct String_vector *names, bool 
         if (stands && own == NULL && starts_with(name, prefix))
             own = name;
         else if (starts_with(name, client->own_name.text))
-            return as_change(zoo_delete(client->handle, candidate_path(office, name).text, -1));
+            return as_change(zoo_delete(client->handle, candidate_path(candidate, name).text, -1));
     }
     if (own != NULL)
-        return queue_up(office, names, own);
+        return queue_up(candidate, names, own);
     if (!stands)
         return ZOK;
-    return as_change(zoo_create(client->handle, candidate_path(office, prefix).text, NULL, -1,
+    return as_change(zoo_create(client->handle, candidate_path(candidate, prefix).text, NULL, -1,
                                 client_acl(client), ZOO_EPHEMERAL_SEQUENTIAL, NULL, 0));
 }
 
-static int hear_leader(struct office *office, const struct ballot *ballot, struct leader *leader) {
-    struct client *client = office->client;
-    struct znode_path path = leader_path(office);
+static int hear_leader(struct candidate *candidate, const struct candidacy *candidacy,
+                       struct leader *leader) {
+    struct client *client = candidate->client;
+    struct znode_path path = leader_path(candidate);
     struct flowring_slice value;
     struct Stat znode;
     int code = client_get(client, path.text, true, &value, &znode);
@@ -104,10 +105,10 @@ static int hear_leader(struct office *office, const struct ballot *ballot, struc
         return code;
     *leader = leader_decode(value);
 
-    if (office->epoch != 0) {
-        struct leader self = {.epoch = office->epoch, .address = ballot->address};
+    if (candidate->epoch != 0) {
+        struct leader self = {.epoch = candidate->epoch, .address = candidacy->address};
         name_copy(self.id, client->config.node_id);
-        return code == ZOK && leader->epoch == self.epoch ? ZOK : confirm(office, &self, code == ZOK);
+        return code == ZOK && leader->epoch == self.epoch ? ZOK : confirm(candidate, &self, code == ZOK);
     }
     if (strcmp(leader->id, client->config.node_id) == 0)
         return as_change(zoo_delete(client->handle, path.text, -1));
@@ -117,18 +118,19 @@ static int hear_leader(struct office *office, const struct ballot *ballot, struc
     return code == ZNONODE ? ZOK : as_change(code);
 }
 
-int office_observe(struct office *office, const struct ballot *ballot, struct leader *leader) {
-    struct znode_path candidates = client_path(office->client, "/%s/candidates", role_name(office->role));
+int candidate_observe(struct candidate *candidate, const struct candidacy *candidacy, struct leader *leader) {
+    struct znode_path candidates =
+        client_path(candidate->client, "/%s/candidates", role_name(candidate->role));
     int code = LOOK_AGAIN;
     for (int look = 0; code == LOOK_AGAIN && look < LOOK_COUNT_MAX; look++) {
         struct String_vector names;
-        office->epoch = 0;
-        if ((code = zoo_get_children(office->client->handle, candidates.text, 0, &names)) != ZOK)
+        candidate->epoch = 0;
+        if ((code = zoo_get_children(candidate->client->handle, candidates.text, 0, &names)) != ZOK)
             return code;
-        code = stand(office, &names, ballot->stands[office->role]);
+        code = stand(candidate, &names, candidacy->stands[candidate->role]);
         deallocate_String_vector(&names);
         if (code == ZOK)
-            code = hear_leader(office, ballot, leader);
+            code = hear_leader(candidate, candidacy, leader);
     }
     return code == LOOK_AGAIN ? ZOPERATIONTIMEOUT : code;
 }

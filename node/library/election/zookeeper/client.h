@@ -19,11 +19,11 @@ struct znode_path {
 };
 
 /* One role, as this node is involved in it. */
-struct office {
+struct candidate {
     struct client *client;
     enum flowring_role role;
-    struct znode_path candidacy; /* While it leads. */
-    uint64_t epoch;              /* 0 if it does not. */
+    struct znode_path path; /* While it leads. */
+    uint64_t epoch;         /* 0 if it does not. */
 };
 
 #define ACCESS_USER "flowring:"
@@ -59,7 +59,7 @@ struct lease {
 struct client {
     struct zookeeper_config config;
     struct local_name own_name;
-    struct office offices[ROLE_COUNT];
+    struct candidate candidates[ROLE_COUNT];
 
     zhandle_t *handle;
     struct access access;
@@ -101,4 +101,4 @@ void lease_note_dialling(struct client *client, uint64_t now_ns);
 int lease_renew(struct client *client, uint64_t start_ns, struct election_news *news);
 
 /* candidacy.c */
-int office_observe(struct office *office, const struct ballot *ballot, struct leader *leader);
+int candidate_observe(struct candidate *candidate, const struct candidacy *candidacy, struct leader *leader);

@@ -22,9 +22,10 @@ void lease_note_dialling(struct client *client, uint64_t now_ns) {
 static int check_candidacies(struct client *client) {
     zoo_op_t steps[ROLE_COUNT];
     int count = 0;
-    for (const struct office *office = client->offices; office < client->offices + ROLE_COUNT; office++)
-        if (office->epoch != 0)
-            zoo_check_op_init(&steps[count++], office->candidacy.text, -1);
+    for (const struct candidate *candidate = client->candidates; candidate < client->candidates + ROLE_COUNT;
+         candidate++)
+        if (candidate->epoch != 0)
+            zoo_check_op_init(&steps[count++], candidate->path.text, -1);
     return count > 0 ? client_multi(client, steps, count) : ZOK;
 }
 

@@ -7,17 +7,17 @@
 
 #define RETRY_NS (500 * MILLISECOND_NS)
 
-static enum flowring_status observe(void *context, const struct ballot *ballot, struct election_news *news,
-                                    struct flowring_error *error) {
+static enum flowring_status observe(void *context, const struct candidacy *candidacy,
+                                    struct election_news *news, struct flowring_error *error) {
     struct client *client = context;
     uint64_t start_ns = linux_now_ns();
     news->pause_ns = RETRY_NS;
-    enum flowring_status status = client_register(client, ballot->keyring, error);
+    enum flowring_status status = client_register(client, candidacy->keyring, error);
     if (status != FLOWRING_OK)
         return status;
-    int code = ballot->is_admitted ? access_enforce(client) : ZOK;
+    int code = candidacy->is_admitted ? access_enforce(client) : ZOK;
     for (enum flowring_role role = 0; code == ZOK && role <= FLOWRING_COORDINATOR; role++)
-        code = office_observe(&client->offices[role], ballot, &news->leaders[role]);
+        code = candidate_observe(&client->candidates[role], candidacy, &news->leaders[role]);
     if (code == ZOK)
         code = lease_renew(client, start_ns, news);
     client->is_registered &= code != ZNONODE; /* Someone has deleted the tree. */
@@ -27,17 +27,17 @@ static enum flowring_status observe(void *context, const struct ballot *ballot, 
     return FLOWRING_OK;
 }
 
-static struct znode_path state_path(const struct office *office, const char *key) {
-    return client_path(office->client, "/%s/state/%s", role_name(office->role),
+static struct znode_path state_path(const struct candidate *candidate, const char *key) {
+    return client_path(candidate->client, "/%s/state/%s", role_name(candidate->role),
                        local_name_for("key", key).text);
 }
 
 /* Earlier sessions cannot write any more, because their candidacies are gone. */
 static enum flowring_status read_state(void *context, const char *key, struct flowring_slice *value,
                                        uint64_t *version, struct flowring_error *error) {
-    const struct office *office = context;
-    struct client *client = office->client;
-    struct znode_path path = state_path(office, key);
+    const struct candidate *candidate = context;
+    struct client *client = candidate->client;
+    struct znode_path path = state_path(candidate, key);
     struct Stat znode;
     int code =
         client->is_sole && client_is_connected(client) ? client_sync(client, path.text) : ZCONNECTIONLOSS;
@@ -51,19 +51,19 @@ static enum flowring_status read_state(void *context, const char *key, struct fl
 
 static enum flowring_status write_state(void *context, const char *key, struct flowring_slice value,
                                         uint64_t epoch, uint64_t *version, struct flowring_error *error) {
-    const struct office *office = context;
-    struct client *client = office->client;
-    struct znode_path path = state_path(office, key);
+    const struct candidate *candidate = context;
+    struct client *client = candidate->client;
+    struct znode_path path = state_path(candidate, key);
     zoo_op_t steps[2];
     if (value.size > ZNODE_BYTES_MAX)
         return FAIL(error, FLOWRING_TOO_LARGE, "it is larger than the %d bytes that a znode holds",
                     ZNODE_BYTES_MAX);
     if (!client->is_sole || !client_is_connected(client))
         return client_explain(client, ZCONNECTIONLOSS, error);
-    if (office->epoch == 0 || epoch != office->epoch)
+    if (candidate->epoch == 0 || epoch != candidate->epoch)
         return FLOWRING_NOT_PRIMARY;
 
-    zoo_check_op_init(&steps[0], office->candidacy.text, -1);
+    zoo_check_op_init(&steps[0], candidate->path.text, -1);
     if (*version == 0)
         zoo_create_op_init(&steps[1], path.text, value.data, (int)value.size, client_acl(client), 0, NULL, 0);
     else
@@ -96,8 +96,8 @@ enum flowring_status zookeeper_open(const struct zookeeper_config *config, struc
     access_recall(client);
     *election = (struct election){.observe = observe, .leave = leave, .context = client};
     for (enum flowring_role role = 0; role <= FLOWRING_COORDINATOR; role++) {
-        client->offices[role] = (struct office){.client = client, .role = role};
-        election->state[role] = (struct flowring_provider){sizeof *election->state, &client->offices[role],
+        client->candidates[role] = (struct candidate){.client = client, .role = role};
+        election->state[role] = (struct flowring_provider){sizeof *election->state, &client->candidates[role],
                                                            read_state, write_state};
     }
     return FLOWRING_OK;

@@ -11,7 +11,7 @@
 #include "node/library/election/election.h"
 
 /* What one node knows of it. All zeros is nothing. */
-struct seal {
+struct secret_check {
     struct keyring keyring; /* The node's, as of its last look at the election. */
     bool is_checked;        /* Against that keyring. */
     bool admits;
@@ -20,15 +20,15 @@ struct seal {
     uint64_t check_ns;   /* When to check again, even if nothing has changed. */
 };
 
-static inline bool seal_shuts_out(const struct seal *seal) {
-    return seal->is_checked && !seal->admits;
+static inline bool secret_check_shuts_out(const struct secret_check *check) {
+    return check->is_checked && !check->admits;
 }
 
-void seal_take_keyring(struct seal *seal, const struct keyring *keyring);
+void secret_check_take_keyring(struct secret_check *check, const struct keyring *keyring);
 
 /*
  * Follows each look at the election, and blocks as that does. It strikes a node that is not admitted from the
- * news, and asks for another look at once if the ballot is to change.
+ * news, and asks for another look at once if the candidacy is to change.
  */
-void seal_review(struct seal *seal, const struct election *election, const char *node_id, uint64_t now_ns,
-                 struct election_news *news);
+void secret_check_review(struct secret_check *check, const struct election *election, const char *node_id,
+                         uint64_t now_ns, struct election_news *news);

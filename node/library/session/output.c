@@ -1,4 +1,4 @@
-#include "node/library/session/outlet.h"
+#include "node/library/session/output.h"
 
 #include "transport/io/linux.h"
 
@@ -30,24 +30,24 @@ static int by_queue(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-static struct outlet *outlet_for(struct puts *puts, struct flowring_queue *queue) {
-    struct outlet *outlet = index_find(&puts->outlets, (const void *)&queue, by_queue);
-    if (outlet != NULL || (outlet = calloc(1, sizeof *outlet)) == NULL)
-        return outlet;
-    outlet->queue = queue;
-    if (index_add(&puts->outlets, outlet, by_queue))
-        return outlet;
-    free(outlet);
+static struct output *output_for(struct puts *puts, struct flowring_queue *queue) {
+    struct output *output = index_find(&puts->outputs, (const void *)&queue, by_queue);
+    if (output != NULL || (output = calloc(1, sizeof *output)) == NULL)
+        return output;
+    output->queue = queue;
+    if (index_add(&puts->outputs, output, by_queue))
+        return output;
+    free(output);
     return NULL;
 }
 
-static bool make_drafts(struct outlet *outlet, size_t count) {
-    if (count <= outlet->draft_capacity)
+static bool make_drafts(struct output *output, size_t count) {
+    if (count <= output->draft_capacity)
         return true;
-    free(outlet->drafts);
-    outlet->drafts = calloc(count, sizeof *outlet->drafts);
-    outlet->draft_capacity = outlet->drafts != NULL ? count : 0;
-    return outlet->drafts != NULL;
+    free(output->drafts);
+    output->drafts = calloc(count, sizeof *output->drafts);
+    output->draft_capacity = output->drafts != NULL ? count : 0;
+    return output->drafts != NULL;
 }
 
 enum taking { TAKES_NOTHING, TAKES_FROM_ANOTHER_QUEUE, TAKES_FROM_THIS_QUEUE };
@@ -55,7 +55,7 @@ enum taking { TAKES_NOTHING, TAKES_FROM_ANOTHER_QUEUE, TAKES_FROM_THIS_QUEUE };
 static enum taking taking_of(const struct takes *takes, const struct queue *queue) {
     if (takes_hold_from(takes, queue->stored))
         return TAKES_FROM_THIS_QUEUE;
-    return takes->holdings.size > 0 ? TAKES_FROM_ANOTHER_QUEUE : TAKES_NOTHING;
+    return takes->claims.size > 0 ? TAKES_FROM_ANOTHER_QUEUE : TAKES_NOTHING;
 }
 
 /* The number is an enum taking. A commit that takes may be the only one that can make room. */
@@ -68,10 +68,10 @@ static bool has_room(const struct condition *condition) {
                           condition->number == TAKES_NOTHING ? ROOM_FOR_SOURCE : ROOM_FOR_CONSUMER, 0);
 }
 
-static void review_compression(struct outlet *outlet) {
-    struct queue *queue = &outlet->queue->balanced;
-    outlet->compresses = queue_wants_compression(queue);
-    outlet->must_compress = queue->config.compression == COMPRESS_LZ4;
+static void review_compression(struct output *output) {
+    struct queue *queue = &output->queue->balanced;
+    output->compresses = queue_wants_compression(queue);
+    output->must_compress = queue->config.compression == COMPRESS_LZ4;
 }
 
 static bool has_caught_up(const struct condition *condition) {
@@ -79,12 +79,12 @@ static bool has_caught_up(const struct condition *condition) {
 }
 
 /* A batch that waits behind many others must be fetched again, from memory or from the disk. */
-static void keep_pace(struct flowring_session *session, struct outlet *outlet, struct timeout *timeout) {
-    struct queue *queue = &outlet->queue->balanced;
-    if (outlet->unpaced_bytes < PACED_BYTES_MIN)
+static void keep_pace(struct flowring_session *session, struct output *output, struct timeout *timeout) {
+    struct queue *queue = &output->queue->balanced;
+    if (output->unpaced_bytes < PACED_BYTES_MIN)
         return;
-    uint64_t pause_ns = MIN(outlet->unpaced_bytes, 4 * MIB) * PACING_NS_PER_BYTE;
-    outlet->unpaced_bytes = 0;
+    uint64_t pause_ns = MIN(output->unpaced_bytes, 4 * MIB) * PACING_NS_PER_BYTE;
+    output->unpaced_bytes = 0;
     if (timeout->timeout_ms == 0 || !queue_is_ahead(queue))
         return;
 
@@ -97,56 +97,56 @@ static void keep_pace(struct flowring_session *session, struct outlet *outlet, s
     monitor_sleep(&session->node->monitor, (struct condition){has_caught_up, queue, 0}, now_ns + pause_ns);
 }
 
-static enum flowring_status admit(struct flowring_session *session, struct outlet *outlet,
+static enum flowring_status admit(struct flowring_session *session, struct output *output,
                                   struct timeout *timeout) {
-    struct queue *queue = &outlet->queue->balanced;
+    struct queue *queue = &output->queue->balanced;
     struct condition room = {has_room, queue, taking_of(&session->takes, queue)};
-    keep_pace(session, outlet, timeout);
-    review_compression(outlet);
+    keep_pace(session, output, timeout);
+    review_compression(output);
     enum flowring_status status = as_back_pressure(session_await_queue(session, room, timeout));
     if (status != FLOWRING_OK)
         return status;
 
     struct route *route = queue_route(queue);
-    if (route == NULL || !make_drafts(outlet, route->target_count))
+    if (route == NULL || !make_drafts(output, route->target_count))
         return FAIL_NO_MEMORY(&session->error);
-    outlet->route = route_retain(route);
-    outlet->turn = queue_next_turn(queue, route);
-    outlet->next_open = session->puts.open;
-    session->puts.open = outlet;
-    queue->balancer->open_outlet_count++;
+    output->route = route_retain(route);
+    output->turn = queue_next_turn(queue, route);
+    output->next_open = session->puts.open;
+    session->puts.open = output;
+    queue->balancer->open_output_count++;
     return FLOWRING_OK;
 }
 
-enum flowring_status outlet_open(struct flowring_session *session, struct flowring_queue *queue,
-                                 struct timeout *timeout, struct outlet **outlet) {
+enum flowring_status output_open(struct flowring_session *session, struct flowring_queue *queue,
+                                 struct timeout *timeout, struct output **output) {
     enum flowring_status status = session_check_queue(session, queue);
     if (status != FLOWRING_OK)
         return status;
-    if ((*outlet = outlet_for(&session->puts, queue)) == NULL)
+    if ((*output = output_for(&session->puts, queue)) == NULL)
         return FAIL_NO_MEMORY(&session->error);
-    if ((*outlet)->route != NULL)
+    if ((*output)->route != NULL)
         return FLOWRING_OK;
     node_lock(session->node);
-    status = admit(session, *outlet, timeout);
+    status = admit(session, *output, timeout);
     node_unlock(session->node);
     return status;
 }
 
 /* ---- Sealing ---- */
 
-void outlet_seal(struct flowring_session *session, struct outlet *outlet, size_t target,
+void output_seal(struct flowring_session *session, struct output *output, size_t target,
                  struct batch_builder *builder, unsigned flags, size_t piece_bytes) {
     size_t bytes = builder_bytes(builder);
-    if (outlet->must_compress || (outlet->compresses && outlet->futile_count == 0))
+    if (output->must_compress || (output->compresses && output->futile_count == 0))
         flags |= BATCH_LZ4;
-    outlet->futile_count -= outlet->futile_count > 0;
+    output->futile_count -= output->futile_count > 0;
 
-    struct sealed sealed = {builder_seal(builder, flags, piece_bytes), outlet, target};
+    struct sealed sealed = {builder_seal(builder, flags, piece_bytes), output, target};
     if ((flags & BATCH_LZ4) && sealed.batch->size == bytes && bytes >= TELLING_BYTES_MIN)
-        outlet->futile_count = FUTILE_BATCH_COUNT;
+        output->futile_count = FUTILE_BATCH_COUNT;
     session->puts.bytes += bytes;
-    outlet->unpaced_bytes += bytes;
+    output->unpaced_bytes += bytes;
     encode_raw(&session->puts.sealed, &sealed, sizeof sealed);
     if (encoder_take_failure(&session->puts.sealed)) {
         buffer_release(sealed.batch);
@@ -154,19 +154,19 @@ void outlet_seal(struct flowring_session *session, struct outlet *outlet, size_t
     }
 }
 
-void outlet_seal_draft(struct flowring_session *session, struct outlet *outlet, size_t target) {
-    struct draft *draft = &outlet->drafts[target];
+void output_seal_draft(struct flowring_session *session, struct output *output, size_t target) {
+    struct draft *draft = &output->drafts[target];
     if (draft->builder.count == 0)
         return;
     draft->usual_bytes = builder_bytes(&draft->builder);
-    draft->heading = 0;
-    outlet_seal(session, outlet, target, &draft->builder, 0, 0);
+    draft->common_revision = 0;
+    output_seal(session, output, target, &draft->builder, 0, 0);
 }
 
 void puts_seal_all(struct flowring_session *session) {
-    for (struct outlet *outlet = session->puts.open; outlet != NULL; outlet = outlet->next_open)
-        for (size_t target = 0; target < outlet->route->target_count; target++)
-            outlet_seal_draft(session, outlet, target);
+    for (struct output *output = session->puts.open; output != NULL; output = output->next_open)
+        for (size_t target = 0; target < output->route->target_count; target++)
+            output_seal_draft(session, output, target);
 }
 
 /* ---- Handing over ---- */
@@ -189,10 +189,10 @@ static bool hand_over_next(struct flowring_session *session) {
         store_add_piece(store, puts->parcel, sealed.batch);
     else
         puts->parcel = store_add_parcel(store, session_transaction(session),
-                                        sealed.outlet->route->targets[sealed.target],
+                                        sealed.output->route->targets[sealed.target],
                                         session->takes.kept_marks, sealed.batch);
     buffer_release(sealed.batch);
-    review_compression(sealed.outlet);
+    review_compression(sealed.output);
     return true;
 }
 
@@ -261,17 +261,17 @@ size_t puts_sealed_bytes(const struct puts *puts) {
 
 /* ---- Ending a commit ---- */
 
-static void close_outlets(struct puts *puts) {
+static void close_outputs(struct puts *puts) {
     for (; puts->open != NULL; puts->open = puts->open->next_open) {
-        struct outlet *outlet = puts->open;
-        for (struct draft *draft = outlet->drafts; draft < outlet->drafts + outlet->route->target_count;
+        struct output *output = puts->open;
+        for (struct draft *draft = output->drafts; draft < output->drafts + output->route->target_count;
              draft++) {
             builder_discard(&draft->builder);
-            draft->heading = 0;
+            draft->common_revision = 0;
         }
-        route_release(outlet->route);
-        outlet->route = NULL;
-        outlet->queue->balanced.balancer->open_outlet_count--;
+        route_release(output->route);
+        output->route = NULL;
+        output->queue->balanced.balancer->open_output_count--;
     }
     puts->current = NULL;
     puts->bytes = 0;
@@ -280,9 +280,9 @@ static void close_outlets(struct puts *puts) {
 void puts_commit(struct flowring_session *session) {
     while (hand_over_next(session))
         continue;
-    for (struct outlet *outlet = session->puts.open; outlet != NULL; outlet = outlet->next_open)
-        queue_pass_turn(&outlet->queue->balanced, outlet->route, outlet->turn);
-    close_outlets(&session->puts);
+    for (struct output *output = session->puts.open; output != NULL; output = output->next_open)
+        queue_pass_turn(&output->queue->balanced, output->route, output->turn);
+    close_outputs(&session->puts);
 }
 
 void puts_roll_back(struct puts *puts) {
@@ -291,15 +291,15 @@ void puts_roll_back(struct puts *puts) {
     for (size_t i = puts->handed_count; i < count; i++)
         buffer_release(sealed[i].batch);
     puts->handed_count = puts->sealed.size = 0;
-    builder_discard(&puts->stream.piece);
-    puts->stream.outlet = NULL;
-    close_outlets(puts);
+    builder_discard(&puts->streamed.piece);
+    puts->streamed.output = NULL;
+    close_outputs(puts);
 }
 
 void puts_fini(struct puts *puts) {
-    for (struct outlet *outlet; (outlet = index_any(&puts->outlets)) != NULL; free(outlet)) {
-        index_remove(&puts->outlets, outlet, by_queue);
-        free(outlet->drafts);
+    for (struct output *output; (output = index_any(&puts->outputs)) != NULL; free(output)) {
+        index_remove(&puts->outputs, output, by_queue);
+        free(output->drafts);
     }
     encoder_fini(&puts->common);
     encoder_fini(&puts->sealed);

@@ -17,19 +17,19 @@
 /* A restored roster's serials begin above any that were lost. */
 #define SERIAL_LEAP (UINT64_C(1) << 32)
 
-struct memory {
+struct last_roster {
     const struct roster *roster; /* Its serial is 0 if there is none. */
     bool is_of_this_run;
     bool is_at_home;
     bool may_leave;
 };
 
-static struct memory own_memory(const struct agent *agent) {
+static struct last_roster own_last_roster(const struct agent *agent) {
     const struct cluster_record *recorded = &agent->record;
     if (agent->roster.serial > 0)
-        return (struct memory){&agent->roster, .is_of_this_run = true, .is_at_home = true};
-    return (struct memory){&recorded->roster, .is_at_home = recorded->is_at_home || recorded->may_move,
-                           .may_leave = recorded->may_move};
+        return (struct last_roster){&agent->roster, .is_of_this_run = true, .is_at_home = true};
+    return (struct last_roster){&recorded->roster, .is_at_home = recorded->is_at_home || recorded->may_move,
+                                .may_leave = recorded->may_move};
 }
 
 static uint64_t draw_number(const struct cluster *cluster) {
@@ -39,7 +39,7 @@ static uint64_t draw_number(const struct cluster *cluster) {
 
 /* ---- Restoring ---- */
 
-const struct roster_row *memory_awaited(const struct roster *roster) {
+const struct roster_row *restoration_awaited(const struct roster *roster) {
     EACH_ROW (row, roster)
         if (row->is_awaited)
             return row;
@@ -111,7 +111,7 @@ static void restore_flow(struct coordinator *coordinator, const struct roster *r
         MAX(roster->flow_version, remembered->flow_version);
 }
 
-static void restore(struct cluster *cluster, const struct roster *remembered, const char *witness_id) {
+static void restore(struct cluster *cluster, const struct roster *remembered, const char *member_id) {
     struct coordinator *coordinator = &cluster->coordinator;
     struct roster *roster = &coordinator->roster;
     bool is_anew = roster->restoration.number == 0 || remembered->lineage != roster->lineage ||
@@ -120,9 +120,9 @@ static void restore(struct cluster *cluster, const struct roster *remembered, co
         RUNTIME_BULLETIN(
             cluster->runtime,
             "the list of members has %s the election provider, and is restored from what %s last heard",
-            remembered->lineage == roster->lineage ? "gone back in time in" : "vanished from", witness_id);
+            remembered->lineage == roster->lineage ? "gone back in time in" : "vanished from", member_id);
         roster->restoration = (struct restoration){
-            .number = draw_number(cluster), .has_lost_witness = remembered->restoration.has_lost_witness};
+            .number = draw_number(cluster), .has_lost_member = remembered->restoration.has_lost_member};
         roster->serial = MAX(roster->serial, remembered->serial + SERIAL_LEAP);
         roster->lineage = remembered->lineage;
         coordinator->is_founder = false;
@@ -146,23 +146,23 @@ static bool is_later(const struct roster *remembered, const struct roster *roste
     return remembered->serial > (is_from_before ? roster->restoration.basis_serial : roster->serial);
 }
 
-static void consider(struct cluster *cluster, struct memory memory, const char *witness_id) {
+static void consider(struct cluster *cluster, struct last_roster last, const char *member_id) {
     struct coordinator *coordinator = &cluster->coordinator;
     const struct roster *roster = &coordinator->roster;
-    bool displaces_founder = coordinator->is_founder && memory.is_at_home && memory.roster->serial > 0 &&
-                             (memory.is_of_this_run || roster->flow_version == 0);
-    if (memory.roster->lineage == roster->lineage ? is_later(memory.roster, roster) : displaces_founder)
-        restore(cluster, memory.roster, witness_id);
+    bool displaces_founder = coordinator->is_founder && last.is_at_home && last.roster->serial > 0 &&
+                             (last.is_of_this_run || roster->flow_version == 0);
+    if (last.roster->lineage == roster->lineage ? is_later(last.roster, roster) : displaces_founder)
+        restore(cluster, last.roster, member_id);
 
     /* After a second loss, the serials of the first restoration outrank a memory that it never heard. */
-    if (memory.roster->lineage == roster->lineage && memory.roster->flow_version > roster->flow_version) {
-        restore_flow(coordinator, memory.roster, false);
+    if (last.roster->lineage == roster->lineage && last.roster->flow_version > roster->flow_version) {
+        restore_flow(coordinator, last.roster, false);
         coordinator_note_change(coordinator);
     }
 }
 
 /* Sources ask all members for their positions while it lasts, and by then they have. */
-void memory_tick(struct cluster *cluster) {
+void restoration_tick(struct cluster *cluster) {
     struct coordinator *coordinator = &cluster->coordinator;
     struct roster *roster = &coordinator->roster;
     bool is_whole = roster->restoration.number != 0;
@@ -189,37 +189,37 @@ static bool stop_out_of_place(struct cluster *cluster, uint64_t own_lineage, uin
     return false;
 }
 
-bool memory_take_office(struct cluster *cluster) {
+bool roster_found_or_restore(struct cluster *cluster) {
     struct coordinator *coordinator = &cluster->coordinator;
-    struct memory memory = own_memory(&cluster->agent);
+    struct last_roster last = own_last_roster(&cluster->agent);
     coordinator->is_founder = coordinator->roster.serial == 0;
     if (coordinator->is_founder) {
-        if (cluster->agent.record.kind >= RECORD_INFERRED && !memory.is_at_home)
-            return stop_out_of_place(cluster, memory.roster->lineage, 0);
+        if (cluster->agent.record.kind >= RECORD_INFERRED && !last.is_at_home)
+            return stop_out_of_place(cluster, last.roster->lineage, 0);
         coordinator->roster.lineage = draw_number(cluster);
     }
-    consider(cluster, memory, cluster->config.link.node_id);
+    consider(cluster, last, cluster->config.link.node_id);
     return true;
 }
 
-void memory_hear(struct cluster *cluster, struct member_link *member_link, struct message *message) {
+void last_roster_hear(struct cluster *cluster, struct member_link *member_link, struct message *message) {
     const struct roster *roster = &cluster->coordinator.roster;
     const struct hello *peer = &member_link->link.peer;
     struct decoder *body = &message->body;
     struct roster remembered = {0};
-    struct memory memory = {&remembered, message->kind == MESSAGE_MEMORY, true, true};
+    struct last_roster last = {&remembered, message->kind == MESSAGE_LAST_ROSTER, true, true};
     if (member_link->has_spoken || !roster_decode_whole(body, &remembered, cluster->runtime->now_ns))
         decoder_fail(body);
     if (body->left > 0) {
-        memory.is_at_home = decode_u32(body, 1);
-        memory.may_leave = decode_u32(body, 1);
+        last.is_at_home = decode_u32(body, 1);
+        last.may_leave = decode_u32(body, 1);
     }
     if (!body->failed) {
-        consider(cluster, memory, peer->node_id);
+        consider(cluster, last, peer->node_id);
         member_link->gets_no_row =
             remembered.lineage == roster->lineage
-                ? memory.is_of_this_run && roster_find(roster, peer->node_id) == NULL
-                : !memory.may_leave && !roster_knows_store(roster, peer->node_id, peer->store_id);
+                ? last.is_of_this_run && roster_find(roster, peer->node_id) == NULL
+                : !last.may_leave && !roster_knows_store(roster, peer->node_id, peer->store_id);
     }
     roster_fini(&remembered);
 }
@@ -227,22 +227,22 @@ void memory_hear(struct cluster *cluster, struct member_link *member_link, struc
 /* ---- The member's side ---- */
 
 /* A coordinator of 0.1.0 would take a member that was removed before this run for one to keep out. */
-void memory_tell(struct cluster *cluster) {
-    struct memory memory = own_memory(&cluster->agent);
+void last_roster_send(struct cluster *cluster) {
+    struct last_roster last = own_last_roster(&cluster->agent);
     struct encoder *body = encoder_reset(&cluster->scratch);
-    if (memory.roster->serial == 0)
+    if (last.roster->serial == 0)
         return;
-    roster_encode_whole(body, memory.roster, cluster->runtime->now_ns);
-    encode_number(body, memory.is_at_home);
-    encode_number(body, memory.may_leave);
-    message_send(cluster->agent.link, memory.is_of_this_run ? MESSAGE_MEMORY : MESSAGE_RECORD, body);
+    roster_encode_whole(body, last.roster, cluster->runtime->now_ns);
+    encode_number(body, last.is_at_home);
+    encode_number(body, last.may_leave);
+    message_send(cluster->agent.link, last.is_of_this_run ? MESSAGE_LAST_ROSTER : MESSAGE_RECORD, body);
 }
 
 /* Another cluster knows this store only if it displaced the one that this node had founded or joined. */
-bool memory_accepts(struct cluster *cluster, const struct roster *told) {
+bool last_roster_accepts(struct cluster *cluster, const struct roster *told) {
     const struct link_config *own = &cluster->config.link;
-    struct memory memory = own_memory(&cluster->agent);
-    return memory.roster->serial == 0 || memory.roster->lineage == told->lineage || memory.may_leave ||
+    struct last_roster last = own_last_roster(&cluster->agent);
+    return last.roster->serial == 0 || last.roster->lineage == told->lineage || last.may_leave ||
            roster_knows_store(told, own->node_id, own->store_id) ||
-           stop_out_of_place(cluster, memory.roster->lineage, told->lineage);
+           stop_out_of_place(cluster, last.roster->lineage, told->lineage);
 }

@@ -6,13 +6,13 @@
 /* These take the lock themselves, or need none. */
 
 /* At a commit's first put into that queue, waits for room and fixes the route. */
-enum flowring_status outlet_open(struct flowring_session *session, struct flowring_queue *queue,
-                                 struct timeout *timeout, struct outlet **outlet);
+enum flowring_status output_open(struct flowring_session *session, struct flowring_queue *queue,
+                                 struct timeout *timeout, struct output **output);
 
 /* Empties the builder into the session's list of sealed batches. */
-void outlet_seal(struct flowring_session *session, struct outlet *outlet, size_t target,
+void output_seal(struct flowring_session *session, struct output *output, size_t target,
                  struct batch_builder *builder, unsigned flags, size_t piece_bytes);
-void outlet_seal_draft(struct flowring_session *session, struct outlet *outlet, size_t target);
+void output_seal_draft(struct flowring_session *session, struct output *output, size_t target);
 void puts_seal_all(struct flowring_session *session);
 
 /* Gives the sealed batches to the store as fast as the disk takes them. Answers FLOWRING_FULL if some are
