@@ -39,6 +39,6 @@ void control_send_error(const struct control *control, const struct flowring_err
 /* Gives the next message for the caller to release, or NULL if no whole one has come. {"error"} fails. */
 bool control_try_receive(struct control *control, json_t **message, struct flowring_error *error);
 
-/* Likewise, but waits for it, and fails if it does not come in time. */
+/* Waits for the next message, and fails if it does not come in time. */
 bool control_receive(struct control *control, uint64_t timeout_ns, json_t **message,
                      struct flowring_error *error);

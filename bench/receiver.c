@@ -64,7 +64,7 @@ static bool answer_until_hung_up(struct receiver *receiver, struct control *cont
     int cause = pthread_create(&consumer, NULL, consume, receiver);
     if (cause != 0)
         return FAIL(error, false, "cannot start a consumer: %s", strerror(cause));
-    /* The sender is silent while its links come up, which may take all of its own timeout. */
+    /* The sender is silent while its links come up, which may take a whole timeout. */
     while (control_receive(control, 2 * STALL_TIMEOUT_NS, &request, error)) {
         json_decref(request);
         if (!tally_report(&receiver->tally, error))

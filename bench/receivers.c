@@ -92,8 +92,7 @@ static bool await_port(struct receiver_set *receivers, size_t index, struct flow
 
     if (!control_receive(&receivers->entries[index].control, STALL_TIMEOUT_NS, &answer, error))
         return false;
-    /* A server is dialled where it was found, which a forwarded port makes different from where it listens.
-     */
+    /* A server keeps the address that was dialled, since its port may be a forwarded one. */
     if (receivers->plan->servers == NULL)
         receivers->destinations[index].address.port =
             (uint16_t)json_integer_value(json_object_get(answer, "port"));

@@ -1,4 +1,4 @@
-/* The sender's hold on its receivers, be they its children or servers on other machines. */
+/* The sender's connections to its receivers, which are its children or servers on other machines. */
 #pragma once
 
 #include "bench/histogram.h"

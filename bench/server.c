@@ -20,7 +20,7 @@
 
 enum { CALLERS_MAX = 128, SECRET_BYTES_MAX = 4096 };
 
-/* One that has been challenged, and has yet to prove the secret. */
+/* A sender that has been challenged, and has yet to prove the secret. */
 struct caller {
     struct control control; /* Its fd is -1 while the place is free. */
     struct host_port address;
@@ -119,7 +119,7 @@ static void turn_away(struct caller *caller, const char *why) {
     hang_up(caller);
 }
 
-/* It takes a free place, or else the oldest caller's. Returns false if there is no accepting for now. */
+/* The new caller takes a free place, or else the oldest caller's. Returns false if accepting failed. */
 static bool challenge_newcomer(struct server *server) {
     struct caller *place = server->callers;
     struct flowring_error trouble;
@@ -192,7 +192,7 @@ static bool serve_trial(const struct server *server, struct control *control, st
     return served;
 }
 
-/* What goes wrong with one sender is only logged. This fails if the server cannot go on, as does the next. */
+/* A failed trial is only logged. False means that the server cannot go on. */
 static bool serve_sender(struct server *server, struct caller *sender, struct flowring_error *error) {
     struct flowring_error trouble;
 

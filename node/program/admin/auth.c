@@ -19,7 +19,7 @@ bool auth_init(struct auth *auth, struct flowring_node *node) {
     return auth->instance.text[0] != '\0';
 }
 
-/* There are two during a rotation. */
+/* A node has two keys while its secret is being rotated. */
 static bool key_at(const struct auth *auth, size_t index, struct hex *key) {
     char token[FLOWRING_TOKEN_SIZE];
 

@@ -8,7 +8,7 @@
 
 enum { SPENT_CHALLENGES_MAX = 1024 };
 
-/* A challenge is the time of its issue, so only those who have the token make the node remember anything. */
+/* A challenge is the time of its issue, so the node stores nothing until a valid signature spends one. */
 struct auth {
     struct flowring_node *node;
     struct hex instance;

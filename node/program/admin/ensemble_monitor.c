@@ -22,10 +22,10 @@
 #define STOPPING_NS (10 * SECOND_NS)
 
 struct server_history {
-    uint64_t asked_ns;    /* When the probe that is on show began. */
-    uint64_t answered_ns; /* Likewise, the last that had any answer. */
+    uint64_t asked_ns;    /* When the latest finished probe began. */
+    uint64_t answered_ns; /* When the latest probe that was answered began. */
     uint64_t member_ns;   /* When its node was last seen to be a member. */
-    bool is_orphan;       /* Its node is one no longer. */
+    bool is_orphan;       /* Its node has been removed from the cluster. */
 };
 
 static struct {
@@ -104,7 +104,7 @@ struct owner_hints {
     char by_tag[FLOWRING_NAME_BYTES_MAX + 1];
     char by_host[FLOWRING_NAME_BYTES_MAX + 1];
     unsigned neighbour_count; /* Members on its host. */
-    bool keeps_node;          /* The one that it had is still a member, and cannot speak for itself. */
+    bool keeps_node;          /* Its last owner is still a member, but is not connected. */
     bool has_node;
 };
 
@@ -202,7 +202,7 @@ uint64_t ensemble_monitor_own_silence_ns(uint64_t started_ns) {
     return silence_ns;
 }
 
-/* Site-to-Site replaces the metadata, from this same thread, and lets more follow its own words. */
+/* Site-to-Site replaces the metadata from this same thread, so the tag is added again when it is gone. */
 static void publish_own_server(struct flowring_node *node) {
     struct flowring_node_status status = {.size = sizeof status};
     struct flowring_member_status own;

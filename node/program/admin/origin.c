@@ -16,7 +16,7 @@ bool origin_is_another_site(const struct http_request *request) {
     return authority == NULL || host == NULL || strcasecmp(authority + strlen("://"), host) != 0;
 }
 
-/* A name with no dot, such as localhost, is no site's to point. Nor is an address. */
+/* No web site can rebind an address, or a name without a dot such as localhost. */
 bool origin_may_be_rebound(const struct http_request *request) {
     const char *host = http_header(request, MHD_HTTP_HEADER_HOST);
 

@@ -20,7 +20,7 @@ enum server_mode {
 
 struct probe {
     enum server_mode mode;
-    char fault[160];                /* Why it does not serve, and the remedy. It reads on from its name. */
+    char fault[160];                /* Why it does not serve, as the words after its name. */
     char address[INET6_ADDRSTRLEN]; /* What its name stands for, or empty. */
 };
 

@@ -4,7 +4,7 @@
 #include "node/program/base/failure.h"
 #include "node/program/base/sockets.h"
 
-/* By its spelling alone: a name that a name server might map to loopback is not. */
+/* Goes by the spelling alone, and asks no name server. */
 bool host_is_loopback(const char *host);
 
 /* 0.0.0.0 or ::, which stand for every address of the machine. */
@@ -14,7 +14,7 @@ struct listen_address {
     const char *host;
     uint16_t port;       /* 0 for a free one. */
     const char *user;    /* Who listens there, for messages. */
-    const char *options; /* The settings that would move it, likewise. */
+    const char *options; /* The settings that choose it, for messages. */
 };
 
 /* Returns a listening socket that does not block, and fills in the port. Otherwise -1, with errno set. */

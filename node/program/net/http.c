@@ -1,3 +1,18 @@
+/*
+ * The HTTP server under the web port and the HTTP inputs, on libmicrohttpd with a thread for each connection.
+ *
+ * The usual path. Admission gives a new connection a place. For each request libmicrohttpd then calls serve()
+ * once for the head, once for each piece of the body, and once at the end. These become the handler's
+ * read_head(), read_piece() and answer(). However the request ends, forget() follows.
+ *
+ * What can fail. A missing client certificate, or a request from a web page, is refused before the handler
+ * sees it. No reply can be sent in the middle of a body, so a refusal that arises there is kept, and sent
+ * once the rest has been read and dropped. A client that is silent for too long is hung up on, as is a slow
+ * one whose place is needed. Neither happens while a handler runs, since its commit may already be stored.
+ *
+ * Closing. http_stop() has new answers refused with 503, and gives those under way two seconds to go out.
+ * Then it breaks off every connection, and joins their threads.
+ */
 #include "node/program/net/http.h"
 
 #include "node/program/base/clock.h"
@@ -22,7 +37,7 @@ enum {
     HEAD_BYTES_MAX = 32 * 1024,
     DROPPED_BYTES_MAX = 16 * 1024 * 1024,
     SUBJECT_BYTES_MAX = 1024,
-    FAREWELL_MS_MAX = 2000,
+    STOP_GRACE_MS = 2000,
 };
 
 struct http_server {
@@ -60,7 +75,7 @@ static enum MHD_Result has_room(void *admission, const struct sockaddr *address,
     return admission_has_room(admission) ? MHD_YES : MHD_NO;
 }
 
-/* The descriptor is closed only after the second notice. */
+/* libmicrohttpd closes the descriptor only after the notice that the connection has ended. */
 static void notice_connection(void *admission, struct MHD_Connection *connection, void **client,
                               enum MHD_ConnectionNotificationCode event) {
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
@@ -75,7 +90,7 @@ static void notice_connection(void *admission, struct MHD_Connection *connection
     }
 }
 
-/* NULL if there was no memory for it, and then it gets no further than serve(). */
+/* NULL if there was no memory for the client, whom serve() then hangs up on. */
 static struct port_client *client_of(struct MHD_Connection *connection) {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
@@ -113,7 +128,7 @@ static bool verify_client(struct MHD_Connection *connection, char subject[SUBJEC
     return true;
 }
 
-/* A browser adds an Origin to all that could change anything, even under a name that was rebound to us. */
+/* A browser sends Origin with every request that could change anything, even to a rebound name. */
 static bool is_from_a_page(const struct http_request *request) {
     return http_header(request, MHD_HTTP_HEADER_ORIGIN) != NULL ||
            http_header(request, "Sec-Fetch-Site") != NULL;
@@ -136,7 +151,7 @@ static struct http_reply read_head(const struct http_config *config, struct http
                                               "sends neither Origin nor Sec-Fetch-Site");
     exchange->has_begun = true;
     struct http_reply refusal = config->handler->read_head(request);
-    if (!config->hears_out_refused || http_client_asks_first(request))
+    if (!config->drains_refused || http_client_asks_first(request))
         return refusal;
     exchange->refusal = refusal;
     return HTTP_GO_ON;
@@ -148,7 +163,7 @@ static bool read_piece(const struct http_config *config, struct http_exchange *e
         exchange->refusal = config->handler->read_piece(&exchange->request, piece);
     else
         exchange->dropped_size += piece.size;
-    return config->hears_out_refused || exchange->dropped_size <= DROPPED_BYTES_MAX;
+    return config->drains_refused || exchange->dropped_size <= DROPPED_BYTES_MAX;
 }
 
 static struct http_reply answer(struct http_server *server, struct http_exchange *exchange) {
@@ -158,7 +173,7 @@ static struct http_reply answer(struct http_server *server, struct http_exchange
     if (refusal.status != 0)
         return refusal;
 
-    /* In this order, and http_stop() in the other, so that one of the two sees what the other does. */
+    /* This counts and then checks, and http_stop() sets and then counts, so one sees the other. */
     exchange->is_answering = true;
     atomic_fetch_add(&server->answering_count, 1);
     if (atomic_load(&server->is_stopping) && !exchange->config->handler->answers_while_closing)
@@ -323,7 +338,7 @@ uint16_t http_port(const struct http_server *server) {
 }
 
 void http_stop(struct http_server *server) {
-    uint64_t deadline_ns = monotonic_ns() + FAREWELL_MS_MAX * MILLISECOND_NS;
+    uint64_t deadline_ns = monotonic_ns() + STOP_GRACE_MS * MILLISECOND_NS;
 
     /* A sender that never hears of its commit would send the same again. */
     atomic_store(&server->is_stopping, true);

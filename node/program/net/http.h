@@ -30,7 +30,7 @@ struct http_request {
 struct http_handler {
     size_t call_size;
 
-    /* A refusal is sent at once and the connection closed, but see `hears_out_refused`. */
+    /* A refusal is sent at once and the connection closed, but see `drains_refused`. */
     struct http_reply (*read_head)(const struct http_request *request);
 
     /* No reply can be sent in the middle of a body, so a refusal waits while the rest is read and dropped. */
@@ -49,17 +49,14 @@ struct http_handler {
 struct http_config {
     struct listen_address address;
     struct port_security security;
-    bool is_input;          /* It shares its descriptors with the other inputs. */
-    bool serves_browsers;   /* Otherwise a request that a web page has made is refused. */
-    bool hears_out_refused; /* A refusal waits for the end of a body of any size, so that its sender reads it.
-                             */
+    bool is_input;              /* It shares its descriptors with the other inputs. */
+    bool serves_browsers;       /* Otherwise a request that a web page has made is refused. */
+    bool drains_refused;        /* Read all of a refused body, so that its sender gets the refusal. */
     const char *timeout_header; /* Or NULL. In it a client may ask for more silence, in milliseconds. */
     const struct http_handler *handler;
     void *context;
 
-    /* Or NULL. It gets the paths that start with its prefix, behind its own security, and has no port of its
-     * own.
-     */
+    /* Or NULL. A guest has no port, but serves the paths under its `prefix` here, with its own security. */
     const struct http_config *guest;
     const char *prefix;
 };
@@ -70,14 +67,13 @@ struct http_server *http_start(const struct http_config *config, struct failure 
 /* The one that was chosen, if the config's was 0. */
 uint16_t http_port(const struct http_server *server);
 
-/* Lets the answers that are being made go out, breaks off other requests, and waits for handlers to return.
- */
+/* Lets answers under way go out, breaks off other requests, and waits for handlers to return. */
 void http_stop(struct http_server *server);
 
 /* NULL if the request has none. */
 const char *http_header(const struct http_request *request, const char *name);
 
-/* It sends its body only once the head has been accepted. */
+/* Whether the client sends its body only once the head has been accepted. */
 bool http_client_asks_first(const struct http_request *request);
 
 /* The client has begun to send, so only a full port displaces it. A verified certificate does the same. */

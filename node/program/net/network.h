@@ -30,13 +30,11 @@ struct port_security {
 };
 
 enum tls_mode {
-    TLS_AUTO, /* TLS if there is a certificate, and mutual if there are authorities and senders must be known.
-               */
+    TLS_AUTO, /* TLS given a certificate, and mutual TLS unless senders may be anonymous. */
     TLS_OFF,
     TLS_MUTUAL,
 };
 
-/* Chooses the security of an input on `host`. Off loopback it lets anyone in only if that is allowed by name.
- */
+/* Chooses it for an input on `host`. Off loopback, anonymous senders must be allowed by name. */
 bool port_security_choose(const struct network_config *network, const char *host, enum tls_mode tls_mode,
                           struct port_security *security, struct failure *failure);

@@ -179,7 +179,7 @@ static const char *find_further_key(const char *value, const char *key_prefix, i
     return NULL;
 }
 
-/* Any text can be one, so it is read as NiFi reads it, with nothing dropped but the blanks around it. */
+/* A password may be any text, so as in NiFi only the blanks around it are dropped. */
 static bool is_password(const char *key) {
     const char *dot = strrchr(key, '.');
     return dot != NULL && strcasestr(dot, "passw") != NULL;

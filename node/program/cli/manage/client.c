@@ -44,7 +44,7 @@ static bool is_change(const struct api_exchange *exchange) {
     return strcmp(exchange->method, "GET") != 0;
 }
 
-/* libcurl dials again if the node has hung up, and by then the port may be another's. */
+/* libcurl dials again if the node has hung up, and another program may have the port by then. */
 static int keep_to_connection(void *context, char *peer, char *own, int peer_port, int own_port) {
     const struct api_connection *connection = context;
 
@@ -266,7 +266,7 @@ static bool perform(struct command_job *job, struct api_exchange *exchange) {
     return is_done;
 }
 
-/* `landmark` is a field that a node's reply is sure to have. */
+/* `landmark` is a field that every such reply from a node has. */
 static json_t *ask(struct command_job *job, struct api_exchange exchange, const char *landmark) {
     json_t *reply = NULL;
 

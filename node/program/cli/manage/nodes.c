@@ -74,8 +74,7 @@ static bool fail_as_dropped(struct command_job *job, const json_t *member) {
         *note != '\0' ? ": " : "", note);
 }
 
-/* Returns whether the member got to be offloaded. Without a failure, false means that sight of it was lost.
- */
+/* Returns whether the member is offloaded. `loss` says why the status could not be had. */
 static bool follow_offload(struct command_job *job, const json_t *id, struct failure *loss) {
     struct offload_progress progress = {0};
     bool is_offloading, is_offloaded;

@@ -1,5 +1,4 @@
-/* A real ZooKeeper server as the node's child: started, restarted with backoff, and stopped. Main thread
- * only. */
+/* A ZooKeeper server as the node's child, restarted with backoff. For the main thread only. */
 #pragma once
 
 #include "node/program/base/child.h"

@@ -270,8 +270,7 @@ static void print_setting(const char *key, const char *value, FILE *file) {
     fputc('\n', file);
 }
 
-/* The last of a key wins: first come the defaults, then zookeeper.properties, then what the node relies on.
- */
+/* A key's last value wins: the defaults, then zookeeper.properties, then what the node relies on. */
 void ensemble_print_config(const struct ensemble *ensemble, const struct conf *conf,
                            uint64_t session_timeout_ms, FILE *file) {
     uint64_t tick_ms = MAX(number_in_file(conf, "tickTime", TICK_MS), 1);

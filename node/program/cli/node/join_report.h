@@ -1,4 +1,4 @@
-/* Tells the log why a node is not connected, which no event does: nothing is happening. */
+/* Logs why a node is still not connected. No event says so, since nothing is changing. */
 #pragma once
 
 #include <flowring/flowring.h>

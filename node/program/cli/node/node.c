@@ -112,7 +112,7 @@ static bool start_admin(struct service *service) {
     return true;
 }
 
-/* As the library has it for a journal that hangs. */
+/* How long a processor may hang. The library allows a journal the same. */
 static uint64_t hang_ns(const struct service *service) {
     uint64_t timeout_ns = 0;
 
@@ -148,7 +148,7 @@ static void log_events(struct service *service) {
     struct flowring_event event = {.size = sizeof event};
 
     while (flowring_event_next(service->node, &event, 0) == FLOWRING_OK)
-        if (event.kind != FLOWRING_EVENT_FAILED) /* That one is the command's last word. */
+        if (event.kind != FLOWRING_EVENT_FAILED) /* A failure is logged as the command ends. */
             log_at(level_of(event.severity), "%s%s",
                    event.kind == FLOWRING_EVENT_BULLETIN ? "bulletin: " : "", event.message);
 }
@@ -166,7 +166,7 @@ static void review_secret(struct service *service) {
     }
 }
 
-/* Returns whether to go on, as does the next. */
+/* Returns whether to go on, as does await_news(). */
 static bool review(struct service *service) {
     struct flowring_node_status status = {.size = sizeof status};
     struct flowring_error error;
@@ -240,8 +240,7 @@ static int serve(const struct node_plan *plan) {
     struct service service = {
         .plan = plan, .watchdog = WATCHDOG_INITIALIZER, .processors.lock = PTHREAD_MUTEX_INITIALIZER};
 
-    /* Opening locks the data directory, so a second node on it is refused before it starts a second server.
-     */
+    /* Opening locks the data directory, so a second node on it never gets to start ZooKeeper. */
     if (check_ahead(&service) && watchdog_start(&service.watchdog, &service.failure) && open_node(&service) &&
         embedded_start(&service.embedded, &service.failure) &&
         ensemble_watch(&plan->ensemble, setting(&service, "zookeeper"), &service.failure) &&

@@ -51,7 +51,7 @@ void seed_review(struct seed *seed, struct flowring_node *node, const struct flo
         return;
     if (seed->node == NULL)
         seed->node = node;
-    /* Nodes that start together all try, so a first refusal is no news. */
+    /* Nodes that start together all propose, so the first refusal is not logged. */
     if (request_collect(&seed->request) && request->status != FLOWRING_OK && status->flow_version == 0 &&
         seed->refusal_count++ > 0 && strcmp(request->outcome.message, seed->last_refusal.message) != 0) {
         log_warning("%s is not the cluster's flow yet: %s", seed->path, request->outcome.message);

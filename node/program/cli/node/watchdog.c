@@ -11,7 +11,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-/* The first is past the grace that processors get. The second allows for a ZooKeeper that is out of reach. */
+/* An unfit node gets just over the grace of its processors. A fit one may be waiting for ZooKeeper. */
 enum { UNFIT_STOP_TIMEOUT_S = 7, STOP_TIMEOUT_S = 45 };
 
 static bool await_signal(struct watchdog *watchdog) {

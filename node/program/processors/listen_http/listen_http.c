@@ -112,7 +112,7 @@ void listen_http_main(struct processor *processor, const void *own_config) {
     struct http_config http = {
         .address = {network->input_host, config->port, processor->name, LISTEN_HTTP_ADDRESS_OPTIONS},
         .is_input = true,
-        .hears_out_refused = true,
+        .drains_refused = true,
         .handler = &handler,
         .context = &listener,
     };

@@ -52,7 +52,7 @@ struct packet_decoder {
     struct flowring_slice piece;
     const char *fault; /* Static. */
 
-    /* Its own. */
+    /* Private to packet_decode.c. */
     enum { AT_COUNT, AT_TEXT_SIZE, AT_TEXT, AT_CONTENT_SIZE, AT_CONTENT, AT_END } place;
     struct encoder field;
     struct encoder texts;

@@ -29,7 +29,9 @@ struct listed_peer {
 
 typedef void peer_visitor(void *context, const struct listed_peer *peer);
 
-/* Visits the connected nodes that have that transport. Clients cannot take an empty list, so else this one.
+/*
+ * Visits the connected nodes that have that transport. Senders cannot take an empty list, so if there are
+ * none it visits this node.
  */
 void peers_visit(struct flowring_node *node, enum site_transport transport, peer_visitor *visit,
                  void *context);

@@ -71,7 +71,7 @@ struct site_transaction {
     enum response_code refusal; /* Set with `failure`, after which only destroying it is left. */
     struct failure failure;
 
-    /* Its own. */
+    /* Private to transaction.c and ports.c. */
     struct ports *ports;
     struct uuid port_id;
     struct sender_address sender;
@@ -83,7 +83,7 @@ struct site_transaction {
     struct flowring_session *session; /* NULL once it is dropped. */
 };
 
-/* It waits for room for `timeout_ms` at a time. Returns NULL without memory. It may have failed already. */
+/* Each put waits `timeout_ms` for room. Returns NULL without memory. See `failure` in any other. */
 struct site_transaction *site_transaction_begin(struct ports *ports, const char *port_id,
                                                 const struct sender_address *sender, bool is_compressed,
                                                 int timeout_ms);

@@ -76,7 +76,7 @@ static bool complain(const struct dialogue *dialogue, const char *why) {
 }
 
 static bool part_with(struct dialogue *dialogue, enum response_code code, const char *message) {
-    respond(dialogue, code, message); /* It is the end, heard or not. */
+    respond(dialogue, code, message); /* The connection ends whether or not this arrives. */
     return false;
 }
 
@@ -85,7 +85,7 @@ static bool part_with(struct dialogue *dialogue, enum response_code code, const 
 static bool refuse_offer(struct dialogue *dialogue, const char *why) {
     wire_add_byte(&dialogue->output, OFFER_REFUSED);
     wire_add_text(&dialogue->output, why);
-    flush(dialogue); /* Likewise. */
+    flush(dialogue); /* The connection ends whether or not this arrives. */
     return complain(dialogue, why);
 }
 

@@ -1,6 +1,7 @@
 /*
- *     POST transactions -> POST ID/flow-files, answered by the checksum -> DELETE ID?responseCode=12, the
- * commit
+ *     POST transactions                  ->  a ticket, whose id names the transaction
+ *     POST ID/flow-files                 ->  the checksum
+ *     DELETE ID?responseCode=12          ->  the commit, and its outcome
  *
  * The steps come on different connections, so a ticket carries the transaction between them. MiNiFi C++
  * takes a 5xx answer to the DELETE for success and drops its data, and some versions take all but 400 so.

@@ -7,7 +7,7 @@
 
 #define REST_API_PREFIX "/nifi-api/"
 
-/* Those that are uploading have a connection, so the port limits them, and displaces the slow. */
+/* A ticket that is uploading has a connection, so admission limits those. The idle are limited here. */
 enum { IDLE_TICKETS_MAX = 128, TICKETS_MAX = 512 };
 
 /* A ticket's id begins with the era, which changes when a restart or a newcomer drops an upload. */

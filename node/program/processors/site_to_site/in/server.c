@@ -1,3 +1,22 @@
+/*
+ * The Site-to-Site server. This file opens and closes the listeners, and the others here do the rest:
+ *
+ *     raw_server, raw_dialogue   the RAW transport       \
+ *                                                          transaction  ->  a session  ->  a port's queue
+ *     rest_api                   discovery, and HTTP     /
+ *
+ * The usual path. A sender asks any node for the site's ports and peers, and opens a transaction on one peer.
+ * The thread of its connection decodes each packet straight into a session. The node answers with a checksum
+ * of what it got, the sender confirms that, and only then does the node commit and report success.
+ *
+ * What can fail. Up to the commit, any fault destroys the session, so nothing is stored and the sender tries
+ * again. If the last answer is lost, the sender repeats flowfiles that were stored: the protocol gives at
+ * least once. A full queue or disk is reported as such, so that senders turn to another peer.
+ *
+ * Closing. When a port's processor stops, commits that have begun finish and its other transactions are
+ * dropped. The listeners close once the flow names no port and none is open, so no thread of theirs still
+ * waits for room.
+ */
 #include "node/program/processors/site_to_site/in/server.h"
 
 #include "node/program/base/clock.h"

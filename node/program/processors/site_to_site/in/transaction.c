@@ -147,7 +147,7 @@ static enum packet_event feed(struct site_transaction *transaction, struct flowr
     return PACKET_REFUSED;
 }
 
-/* The sender hears of a commit that has begun, if a stop can wait for it, since it would send it again. */
+/* A stop waits a moment for a commit that has begun, since a sender without its answer sends it again. */
 static bool commit(struct site_transaction *transaction) {
     enum flowring_status status;
     int waited_ms = 0;

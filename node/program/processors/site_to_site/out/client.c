@@ -17,7 +17,7 @@ void site_client_fini(struct site_client *client) {
     curl_multi_cleanup(client->multi);
 }
 
-/* NiFi doubles it in 32 bits. */
+/* NiFi doubles the timeout in 32 bits, so it must not be larger. */
 int site_client_timeout_ms(const struct site_client *client) {
     return (int)MIN(MAX(client->timeout_ns / MILLISECOND_NS, 1), INT32_MAX / 2);
 }
@@ -52,8 +52,7 @@ static bool await(struct site_client *client, curl_socket_t socket, short events
     return result == CURLM_OK || fail(&client->trouble, "cannot wait: %s", curl_multi_strerror(result));
 }
 
-/* libcurl's detail is left out where it holds a time, since a failure is told once only if it reads the same.
- */
+/* libcurl's detail is left out where it holds a time, since only an equal message counts as a repeat. */
 static bool explain(struct site_client *client, CURLcode result) {
     struct failure *trouble = &client->trouble;
     const char *detail = client->detail[0] != '\0' ? client->detail : curl_easy_strerror(result);

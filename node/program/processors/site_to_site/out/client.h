@@ -66,8 +66,8 @@ bool raw_socket_write(struct raw_socket *raw, struct flowring_slice bytes);
 /* For a wire_source. It reads the answer to the last write. */
 bool raw_socket_read(void *raw, void *bytes, size_t size);
 
-/* Whether the other end has neither hung up nor had reason to. */
+/* Whether it can be reused: the peer has not hung up, and it has not been idle for a whole timeout. */
 bool raw_socket_is_fresh(struct raw_socket *raw);
 
-/* Sends the last words, which may be empty, only if that takes no waiting. */
+/* Sends `goodbye`, which may be empty, only if that takes no waiting. */
 void raw_socket_close(struct raw_socket *raw, struct flowring_slice goodbye);

@@ -1,6 +1,5 @@
 /*
- *     POST .../transactions -> its id     POST ID/flow-files -> checksum     DELETE ID?responseCode=12 ->
- * finished
+ *     POST transactions -> its id     POST ID/flow-files -> checksum     DELETE ID -> finished
  *
  * NiFi restarts a transaction's clock when its body ends, so a long upload needs no PUT to extend it.
  */

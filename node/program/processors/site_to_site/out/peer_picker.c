@@ -9,8 +9,7 @@
 #define DOWN_PAUSE_NS_MIN (500 * MILLISECOND_NS)
 #define DOWN_PAUSE_NS_MAX (30 * SECOND_NS)
 
-/* The weight that a peer loses by holding all of the site's flowfiles. Counts age, so it is never shut out.
- */
+/* What a peer's weight loses if it holds all of the site's flowfiles. Counts go stale, so some is left. */
 #define BACKLOG_DISCOUNT 0.8
 
 static bool is_same(const struct site_endpoint *one, const struct site_endpoint *other) {
@@ -57,7 +56,10 @@ uint64_t picker_ready_ns(const struct peer_picker *picker) {
     return ready_ns;
 }
 
-/* Each that is ready earns its weight, and the richest pays for all. So turns interleave, in proportion. */
+/*
+ * Smooth weighted round robin: each ready peer gains its weight in credit, and the one with the most is
+ * chosen and loses the total.
+ */
 struct remote_peer *picker_choose(struct peer_picker *picker, uint64_t now_ns) {
     struct remote_peer *chosen = NULL;
     double total = 0;

@@ -1,4 +1,4 @@
-/* Whose turn it is among a site's peers. One that is full or down is paused, for longer each time. */
+/* Picks the peer for each transfer. A peer that is full or down is paused, for longer each time. */
 #pragma once
 
 #include "node/program/processors/site_to_site/out/transport.h"
@@ -33,5 +33,5 @@ bool picker_is_all_down(const struct peer_picker *picker);
 
 void remote_note(struct remote_peer *remote, enum delivery delivery, uint64_t now_ns);
 
-/* It answers, but has failed a transfer whose flowfiles may be to blame. */
+/* The peer answers, but has failed a transfer whose flowfiles may be to blame. */
 void remote_note_refusal(struct remote_peer *remote, uint64_t now_ns);

@@ -8,7 +8,7 @@
 #define RETRY_PAUSE_NS_MAX (60 * SECOND_NS)
 #define REPORT_INTERVAL_NS (10 * SECOND_NS)
 
-/* So that a connection that happened to break disturbs no order. */
+/* A flowfile is held only after several failures, so that one broken connection disturbs no order. */
 enum { LONE_FAILURES_MAX = 3, UUID_BYTES = 36 };
 
 static bool succeeded(const struct quarantine *quarantine, enum flowring_status status) {

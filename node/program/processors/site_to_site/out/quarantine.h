@@ -12,7 +12,7 @@ enum { HELD_MAX = 1024 };
 /* Set `transfer`, and zero the rest. */
 struct quarantine {
     struct transfer *transfer;
-    bool has_failed_before; /* It is committed, since a first failure may end the processor. */
+    bool has_failed_before; /* Stored, since a first failure may end the processor. */
     unsigned lone_failure_count;
 
     struct flowring_flowfile *held[HELD_MAX]; /* The oldest first. */
@@ -25,7 +25,7 @@ struct quarantine {
 
 bool quarantine_load(struct quarantine *quarantine);
 
-/* Comes before each transfer, and returns when it next wants to. */
+/* Call it before each transfer. Returns when the next held flowfile is due to be retried. */
 uint64_t quarantine_prepare(struct quarantine *quarantine, uint64_t now_ns);
 
 /* Comes before the commit of a transfer that was confirmed. */

@@ -63,7 +63,7 @@ static void note(struct site_sender *sender, struct remote_peer *remote, enum de
 static bool learn_peers(struct site_sender *sender, const struct site_endpoint *asked) {
     if (!sender->transport->list_peers(&sender->client, asked, &sender->list))
         return false;
-    /* No list can talk the sender out of TLS. */
+    /* A list that came over TLS cannot turn TLS off. */
     for (size_t index = 0; index < sender->list.count; index++)
         sender->list.items[index].endpoint.is_secure |= asked->is_secure;
     picker_adopt(&sender->picker, &sender->list);

@@ -1,5 +1,4 @@
-/* The flowfiles of one transaction, taken from a queue and turned into bytes as the transport asks for them.
- */
+/* The flowfiles of one transaction, taken from a queue and encoded as the transport asks for bytes. */
 #pragma once
 
 #include "node/program/processors/processor.h"
@@ -26,8 +25,7 @@ struct transfer {
     struct encoder bytes;
 };
 
-/* Waits for flowfiles, and starts a transfer if there are any. The processor's next commit acknowledges it.
- */
+/* Waits for flowfiles, and starts a transfer if any come. The processor's next commit acks them. */
 bool transfer_begin(struct transfer *transfer, int timeout_ms);
 
 /* Gives the next bytes, which last until the next call, and none at the end. */
