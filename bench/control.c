@@ -1,5 +1,6 @@
 #include "bench/control.h"
 
+#include "bench/net.h"
 #include "bench/wait.h"
 #include "node/program/base/format.h"
 #include "transport/base/error.h"
@@ -16,21 +17,15 @@ bool control_send(const struct control *control, json_t *message, struct flowrin
     if (size == 0 || size >= sizeof line)
         return FAIL(error, false, "cannot encode a message: a setting is too long, or is not UTF-8");
     line[size++] = '\n';
-    for (size_t sent = 0; sent < size;) {
-        ssize_t result = TEMP_FAILURE_RETRY(send(control->fd, line + sent, size - sent, MSG_NOSIGNAL));
-        if (result < 0)
-            return FAIL(error, false, "the connection broke: %s", strerror(errno));
-        sent += (size_t)result;
-    }
-    return true;
+    return net_send(control->fd, (struct flowring_slice){line, size}) ||
+           FAIL(error, false, "the connection broke: %s", strerror(errno));
 }
 
 void control_send_error(const struct control *control, const struct flowring_error *error) {
     json_t *message = json_pack("{ss}", "error", error->message);
-    struct flowring_error unheard;
 
     /* A message that is not UTF-8, or that nobody is left to hear, is printed here instead. */
-    if (!control_send(control, message, &unheard))
+    if (!control_send(control, message, NULL))
         complain("%s", error->message);
 }
 

@@ -13,3 +13,6 @@ bool host_port_parse(struct host_port *address, const char *text, size_t size, s
 int net_listen(struct host_port *address, struct flowring_error *error);
 int net_accept(int listener, struct host_port *from, struct flowring_error *error);
 int net_connect(const struct host_port *address, struct flowring_error *error);
+
+/* Returns false with errno set. */
+bool net_send(int fd, struct flowring_slice bytes);

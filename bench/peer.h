@@ -5,7 +5,7 @@
 #include "bench/plan.h"
 #include "bench/tally.h"
 
-struct destination {
+struct receiver_address {
     char id[32];
     struct host_port address;
 };
@@ -28,8 +28,8 @@ struct bench_peer {
     void (*receiver_close)(void *state);
 
     size_t sender_size;
-    bool (*sender_open)(void *state, const struct trial_plan *plan, const struct destination *destinations,
-                        struct flowring_error *error);
+    bool (*sender_open)(void *state, const struct trial_plan *plan,
+                        const struct receiver_address *destinations, struct flowring_error *error);
     /* Whether every receiver is connected. If not, says which is not. NULL if opening sees to that. */
     bool (*sender_is_linked)(void *state, struct flowring_error *why_not);
     /* Runs on each producer thread, until the feed's period is over. */

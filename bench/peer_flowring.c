@@ -130,15 +130,15 @@ static bool count_committed(struct node_receiver *receiver, struct receiver_tall
 /* Tries each queue once, going on from the last, and then waits until any is worth trying again. */
 static enum flowring_status take_from_any(struct node_receiver *receiver, int timeout_ms) {
     const struct node_end *end = &receiver->end;
-    struct pollfd doorbell = {.fd = flowring_session_fd(receiver->session), .events = POLLIN};
+    struct pollfd notifier = {.fd = flowring_session_fd(receiver->session), .events = POLLIN};
     enum flowring_status status = FLOWRING_AGAIN;
 
     for (size_t tries = 0; status == FLOWRING_AGAIN && tries < end->queue_count; tries++)
         status = flowring_take(receiver->session, end->queues[receiver->turn++ % end->queue_count],
                                receiver->take_count, 0);
     /* If either fails, the next sweep only comes sooner. */
-    if (status == FLOWRING_AGAIN && poll(&doorbell, 1, timeout_ms) > 0)
-        eventfd_read(doorbell.fd, &(eventfd_t){0});
+    if (status == FLOWRING_AGAIN && poll(&notifier, 1, timeout_ms) > 0)
+        eventfd_read(notifier.fd, &(eventfd_t){0});
     return status;
 }
 
@@ -183,8 +183,8 @@ static bool sender_is_linked(void *state, struct flowring_error *why_not) {
     return true;
 }
 
-static bool sender_open(void *state, const struct trial_plan *plan, const struct destination *destinations,
-                        struct flowring_error *error) {
+static bool sender_open(void *state, const struct trial_plan *plan,
+                        const struct receiver_address *destinations, struct flowring_error *error) {
     struct node_sender *sender = state;
     struct flowring_member members[RECEIVERS_MAX];
     struct setting_list node = plan->node;
@@ -258,7 +258,7 @@ static struct wire_bytes wire_bytes(void *state) {
 
     for (uint64_t end_ns = monotonic_ns() + STALL_TIMEOUT_NS;
          !has_heard_every_ack(&sender->end) && monotonic_ns() < end_ns;)
-        if (!poll_until(NULL, 0, monotonic_ns() + MILLISECOND_NS, &(struct flowring_error){0}))
+        if (!poll_until(NULL, 0, monotonic_ns() + MILLISECOND_NS, NULL))
             break;
     for (size_t index = 0; flowring_counter_at(sender->end.node, index, &counter); index++) {
         if (strcmp(counter.name, "link_bytes_sent") == 0)

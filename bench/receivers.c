@@ -18,7 +18,7 @@ enum { STOP_GRACE_MS = 30000 };
 /* Puts the receiver's name in front of the message, and returns false. */
 static bool blame(struct receiver_set *receivers, size_t index, struct flowring_error *error) {
     struct receiver_handle *entry = &receivers->entries[index];
-    const struct destination *destination = &receivers->destinations[index];
+    const struct receiver_address *destination = &receivers->destinations[index];
 
     if (receivers->plan->servers != NULL)
         return FAIL(error, false, "%s: %s",
@@ -54,7 +54,7 @@ static int run_child(int channel, void *argument) {
 static bool start_child(struct receiver_set *receivers, size_t index, struct trial_dir *dir,
                         struct flowring_error *error) {
     struct receiver_handle *entry = &receivers->entries[index];
-    struct destination *destination = &receivers->destinations[index];
+    struct receiver_address *destination = &receivers->destinations[index];
     const struct trial_plan *plan = receivers->plan;
     const char *advertised = settings_get(&plan->node, "advertise-host");
     unsigned first_port = plan_balance_port(plan);
@@ -123,11 +123,10 @@ bool receivers_open(struct receiver_set *receivers, const struct trial_plan *pla
 
 /* The server hangs up once it listens again, so the next trial can follow at once. */
 static void await_hang_up(struct control *control, uint64_t deadline_ns) {
-    struct flowring_error ignored;
     json_t *message;
 
-    for (uint64_t now; (now = monotonic_ns()) < deadline_ns &&
-                       control_receive(control, deadline_ns - now, &message, &ignored);)
+    for (uint64_t now;
+         (now = monotonic_ns()) < deadline_ns && control_receive(control, deadline_ns - now, &message, NULL);)
         json_decref(message);
 }
 

@@ -23,7 +23,7 @@ struct receiver_set {
     const struct trial_plan *plan;
     struct histogram *latency_ns; /* Where samples go, whenever the sender listens. */
     size_t count;
-    struct destination destinations[RECEIVERS_MAX];
+    struct receiver_address destinations[RECEIVERS_MAX];
     struct receiver_handle entries[RECEIVERS_MAX];
 };
 

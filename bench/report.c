@@ -68,7 +68,7 @@ static void print_shares(const struct trial_plan *plan, const struct trial_outco
     printf("%-12s %15s %7s %6s  %s\n", "Receiver", "Flowfiles", "Share", "Cores", "Address");
     for (size_t index = 0; index < plan->receiver_count; index++) {
         const struct received_totals *share = &outcome->shares[index];
-        const struct destination *destination = &outcome->destinations[index];
+        const struct receiver_address *destination = &outcome->destinations[index];
         printf("%-12s %15s %6.1f%% %6.2f  %s\n", destination->id, format_count(share->flowfiles).text,
                percent(share->flowfiles, outcome->received.flowfiles), cores(outcome, share->cpu_ns),
                host_port_format(destination->address.host, destination->address.port).text);
@@ -137,7 +137,7 @@ static json_t *shares_json(const struct trial_plan *plan, const struct trial_out
 
     for (size_t index = 0; index < plan->receiver_count; index++) {
         const struct received_totals *share = &outcome->shares[index];
-        const struct destination *destination = &outcome->destinations[index];
+        const struct receiver_address *destination = &outcome->destinations[index];
         shares = list_with(
             shares, json_pack("{ss ss sI sI sf}", "id", destination->id, "address",
                               host_port_format(destination->address.host, destination->address.port).text,

@@ -7,7 +7,6 @@
 #include "node/program/base/files.h"
 #include "node/program/base/format.h"
 #include "node/program/base/hex.h"
-#include "transport/base/error.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -102,9 +101,7 @@ bool server_dial(struct control *control, const struct host_port *address, const
 /* ---- Callers ---- */
 
 static void hang_up(struct caller *caller) {
-    if (caller->control.fd >= 0)
-        close(caller->control.fd);
-    caller->control.fd = -1;
+    close_fd(&caller->control.fd);
     caller->due_ns = 0;
 }
 
@@ -250,7 +247,6 @@ bool server_run(const struct trial_plan *plan, bool json, struct flowring_error 
     for (bool serving = announce(&server.address, json, error); serving;)
         serving = attend(&server, error);
     hang_up_on_others(&server, NULL);
-    if (server.listener >= 0)
-        close(server.listener);
+    close_fd(&server.listener);
     return interrupted();
 }

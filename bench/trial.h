@@ -14,7 +14,7 @@ struct trial_outcome {
     struct wire_bytes wire;
     struct received_totals received;
     struct received_totals shares[RECEIVERS_MAX];
-    struct destination destinations[RECEIVERS_MAX];
+    struct receiver_address destinations[RECEIVERS_MAX];
     struct histogram latency_ns;
 };
 

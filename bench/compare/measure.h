@@ -3,6 +3,7 @@
 
 #include "bench/peer.h"
 #include "bench/trial_dir.h"
+#include "node/program/base/child.h"
 
 #include <math.h>
 
@@ -33,3 +34,7 @@ struct path {
 };
 
 struct path scratch_path(const struct measurement *measurement, const char *name);
+
+/* Starts the program at argv[0] in a directory, and discards what it prints. */
+bool start_quietly(struct child *child, const char *const *argv, const char *directory_path,
+                   struct flowring_error *error);

@@ -9,7 +9,7 @@
 #include <ftw.h>
 #include <unistd.h>
 
-struct life {
+struct node_start {
     const struct measurement *measurement;
     bool (*work)(const struct measurement *measurement, struct flowring_session *session,
                  struct flowring_queue *queue);
@@ -19,7 +19,7 @@ static bool fill(const struct measurement *measurement, struct flowring_session 
                  struct flowring_queue *queue) {
     struct flowring_queue_status status = {.size = sizeof status};
     struct feed feed;
-    bool ok = feed_init(&feed, &measurement->plan, 0, &(struct flowring_error){0});
+    bool ok = feed_init(&feed, &measurement->plan, 0, NULL);
 
     feed_start(&feed, monotonic_ns(), UINT64_MAX);
     while (ok && !interrupted() &&
@@ -41,7 +41,7 @@ static bool take_one(const struct measurement *measurement, struct flowring_sess
 
 /* It never closes the node. Its one message is empty if all went well. */
 static int live(int channel, void *argument) {
-    const struct life *life = argument;
+    const struct node_start *life = argument;
     struct path data_dir = scratch_path(life->measurement, "backlog");
     const struct flowring_setting node_settings[] = {{"id", "node"}, {"data-dir", data_dir.text}, {0}};
     const struct flowring_setting queue_settings[] = {{"max-bytes", "1000 TB"}, {"compress", "none"}, {0}};
@@ -59,7 +59,7 @@ static int live(int channel, void *argument) {
     _exit(EXIT_SUCCESS);
 }
 
-static bool time_life(struct life life, double *seconds, struct flowring_error *error) {
+static bool time_life(struct node_start life, double *seconds, struct flowring_error *error) {
     uint64_t start_ns = monotonic_ns();
     struct child child;
 
@@ -82,9 +82,9 @@ static int drop_from_cache(const char *path, const struct stat *status, int kind
 bool measure_restart(const struct measurement *measurement, double *figure, struct flowring_error *error) {
     struct path data_dir = scratch_path(measurement, "backlog");
 
-    if (access(data_dir.text, F_OK) != 0 && !time_life((struct life){measurement, fill}, figure, error))
+    if (access(data_dir.text, F_OK) != 0 && !time_life((struct node_start){measurement, fill}, figure, error))
         return false;
     if (ftw(data_dir.text, drop_from_cache, 1) != 0)
         return FAIL(error, false, "cannot drop the backlog from the page cache: %s", strerror(errno));
-    return time_life((struct life){measurement, take_one}, figure, error);
+    return time_life((struct node_start){measurement, take_one}, figure, error);
 }

@@ -1,8 +1,7 @@
 /* Two programs that deal one file's lines out to three, timed from start to exit. */
 #include "bench/compare/measure.h"
 #include "bench/wait.h"
-#include "node/program/base/child.h"
-#include "transport/base/error.h"
+#include "node/program/base/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -34,20 +33,27 @@ static bool prepare_input(const struct measurement *measurement, const char *pat
     return ok;
 }
 
-static bool time_in(const char *directory_path, const char *const *argv, double *figure,
-                    struct flowring_error *error) {
+bool start_quietly(struct child *child, const char *const *argv, const char *directory_path,
+                   struct flowring_error *error) {
     int directory = open(directory_path, O_PATH | O_CLOEXEC);
     int output = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    bool is_started = directory >= 0 && output >= 0 && child_execute(child, argv, directory, output);
+
+    close_fd(&directory);
+    close_fd(&output);
+    return is_started || FAIL(error, false, "cannot run %.300s: %s", argv[0], strerror(errno));
+}
+
+static bool time_in(const char *directory_path, const char *const *argv, double *figure,
+                    struct flowring_error *error) {
     uint64_t start_ns = monotonic_ns();
     struct child child;
     int status = 0;
 
-    bool ok = (directory >= 0 && output >= 0 && child_execute(&child, argv, directory, output) &&
-               waitpid(child.pid, &status, 0) == child.pid) ||
-              FAIL(error, false, "cannot run %.300s: %s", argv[0], strerror(errno));
+    bool ok = start_quietly(&child, argv, directory_path, error) &&
+              (waitpid(child.pid, &status, 0) == child.pid ||
+               FAIL(error, false, "cannot wait for %.300s: %s", argv[0], strerror(errno)));
     *figure = (double)(monotonic_ns() - start_ns) / SECOND_NS;
-    close(directory);
-    close(output);
     return ok && (status == 0 || FAIL(error, false, "%.300s %s", argv[0], child_fate(status).text));
 }
 

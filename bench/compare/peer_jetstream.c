@@ -2,13 +2,12 @@
  * NATS JetStream with file storage, set up for throughput: asynchronous publishing, and batched pulls with
  * one ack for each batch. A stream for each receiver spares the server from sharing one consumer among them.
  */
+#include "bench/compare/measure.h"
 #include "bench/compare/peers.h"
 #include "bench/net.h"
 #include "bench/wait.h"
 #include "transport/base/error.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <nats/nats.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -56,13 +55,7 @@ bool jetstream_start(struct child *server, const char *directory_path, struct fl
     snprintf(port, sizeof port, "%u", server_address.port);
 
     const char *argv[] = {SERVER_PATH, "-js", "-a", server_address.host, "-p", port, "-sd", ".", NULL};
-    int directory = open(directory_path, O_PATH | O_CLOEXEC);
-    int output = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    bool ok = (directory >= 0 && output >= 0 && child_execute(server, argv, directory, output)) ||
-              FAIL(error, false, "cannot start nats-server: %s", strerror(errno));
-    close(directory);
-    close(output);
-    return ok && await_server(error);
+    return start_quietly(server, argv, directory_path, error) && await_server(error);
 }
 
 void jetstream_stop(struct child *server) {
@@ -75,7 +68,7 @@ struct jetstream_end {
     natsConnection *connection;
     jsCtx *context;
     natsSubscription *subscription;
-    const struct destination *destinations;
+    const struct receiver_address *destinations;
     size_t destination_count;
 };
 
@@ -137,8 +130,8 @@ static bool receive(void *state, struct receiver_tally *tally, struct flowring_e
     return status == NATS_TIMEOUT || succeeded(status, "pull", error);
 }
 
-static bool sender_open(void *state, const struct trial_plan *plan, const struct destination *destinations,
-                        struct flowring_error *error) {
+static bool sender_open(void *state, const struct trial_plan *plan,
+                        const struct receiver_address *destinations, struct flowring_error *error) {
     struct jetstream_end *end = state;
 
     end->destinations = destinations;

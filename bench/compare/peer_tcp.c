@@ -2,7 +2,7 @@
 #include "bench/compare/peers.h"
 #include "bench/net.h"
 #include "bench/wait.h"
-#include "transport/base/error.h"
+#include "node/program/base/files.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -63,10 +63,8 @@ static bool receive(void *state, struct receiver_tally *tally, struct flowring_e
     ssize_t size = recv(receiver->connection, receiver->buffer, sizeof receiver->buffer, 0);
     if (size < 0)
         return errno == EAGAIN || errno == EINTR || FAIL(error, false, "cannot receive: %s", strerror(errno));
-    if (size == 0) {
-        close(receiver->connection);
-        receiver->connection = -1;
-    }
+    if (size == 0)
+        close_fd(&receiver->connection);
     receiver->partial_bytes += (uint64_t)size;
     tally_add(tally, receiver->partial_bytes / receiver->size_bytes, (uint64_t)size);
     receiver->partial_bytes %= receiver->size_bytes;
@@ -74,12 +72,10 @@ static bool receive(void *state, struct receiver_tally *tally, struct flowring_e
 }
 
 static void receiver_close(void *state) {
-    const struct tcp_receiver *receiver = state;
+    struct tcp_receiver *receiver = state;
 
-    if (receiver->connection >= 0)
-        close(receiver->connection);
-    if (receiver->listener >= 0)
-        close(receiver->listener);
+    close_fd(&receiver->connection);
+    close_fd(&receiver->listener);
 }
 
 /* ---- The sender --------------------------------------------------------------------------------- */
@@ -90,8 +86,8 @@ struct tcp_sender {
     int connections[RECEIVERS_MAX];
 };
 
-static bool sender_open(void *state, const struct trial_plan *plan, const struct destination *destinations,
-                        struct flowring_error *error) {
+static bool sender_open(void *state, const struct trial_plan *plan,
+                        const struct receiver_address *destinations, struct flowring_error *error) {
     struct tcp_sender *sender = state;
 
     for (; sender->count < plan->receiver_count; sender->count++) {
@@ -105,15 +101,7 @@ static bool sender_open(void *state, const struct trial_plan *plan, const struct
 static bool write_to_next(struct tcp_sender *sender, struct flowring_slice chunk,
                           struct flowring_error *error) {
     int fd = sender->connections[sender->turn++ % sender->count];
-
-    for (size_t sent = 0; sent < chunk.size;) {
-        ssize_t size =
-            TEMP_FAILURE_RETRY(send(fd, (const char *)chunk.data + sent, chunk.size - sent, MSG_NOSIGNAL));
-        if (size < 0)
-            return FAIL(error, false, "cannot send: %s", strerror(errno));
-        sent += (size_t)size;
-    }
-    return true;
+    return net_send(fd, chunk) || FAIL(error, false, "cannot send: %s", strerror(errno));
 }
 
 /* The feed's slices adjoin until the corpus wraps round, so a chunk is a run of them and needs no copy. */

@@ -129,8 +129,8 @@ static bool receive(void *state, struct receiver_tally *tally, struct flowring_e
 }
 
 /* Its connections come up in the background, within the warm-up. */
-static bool sender_open(void *state, const struct trial_plan *plan, const struct destination *destinations,
-                        struct flowring_error *error) {
+static bool sender_open(void *state, const struct trial_plan *plan,
+                        const struct receiver_address *destinations, struct flowring_error *error) {
     struct zeromq_end *end = state;
     char endpoint[ENDPOINT_BYTES];
 

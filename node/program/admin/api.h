@@ -1,6 +1,7 @@
 /* What each route of the web port does. The server has already checked the token, the method and the size. */
 #pragma once
 
+#include "node/program/base/json.h"
 #include "node/program/net/http.h"
 
 #define FLOW_VERSION_HEADER "Flowring-Flow-Version"
@@ -21,6 +22,9 @@ typedef struct http_reply api_handler(const struct api_request *request);
 
 api_handler api_health, api_metrics, api_status, api_get_flow, api_put_flow, api_act;
 api_handler api_page, api_page_file;
+
+/* The "queues" of the status: each in the whole cluster, and on each member. NULL without memory. */
+json_t *describe_queues(struct flowring_node *node);
 
 /* Finds a member by its id. If there is none, it leaves all zeros. */
 bool member_find(struct flowring_node *node, const char *id, struct flowring_member_status *member);

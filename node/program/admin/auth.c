@@ -3,6 +3,7 @@
 #include "node/program/admin/reply.h"
 #include "node/program/base/clock.h"
 #include "transport/base/codec.h"
+#include "transport/base/threads.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -35,16 +36,16 @@ static bool key_at(const struct auth *auth, size_t index, struct hex *key) {
 static uint64_t issue_challenge(struct auth *auth) {
     uint64_t now_ns = monotonic_ns() - auth->started_ns;
 
-    pthread_mutex_lock(&auth->lock);
+    mutex_lock(&auth->lock);
     uint64_t challenge = auth->latest_challenge = MAX(auth->latest_challenge + 1, now_ns);
-    pthread_mutex_unlock(&auth->lock);
+    mutex_unlock(&auth->lock);
     return challenge;
 }
 
 static bool spend_challenge(struct auth *auth, uint64_t challenge) {
     uint64_t now_ns = monotonic_ns() - auth->started_ns;
 
-    pthread_mutex_lock(&auth->lock);
+    mutex_lock(&auth->lock);
     bool is_fresh = challenge > auth->latest_forgotten && challenge <= auth->latest_challenge &&
                     challenge + CHALLENGE_LIFE_NS > now_ns;
     for (size_t index = 0; index < SPENT_CHALLENGES_MAX; index++)
@@ -54,7 +55,7 @@ static bool spend_challenge(struct auth *auth, uint64_t challenge) {
         auth->latest_forgotten = MAX(auth->latest_forgotten, *oldest);
         *oldest = challenge;
     }
-    pthread_mutex_unlock(&auth->lock);
+    mutex_unlock(&auth->lock);
     return is_fresh;
 }
 
@@ -153,4 +154,28 @@ struct http_reply auth_sign_reply(const struct request_proof *proof, struct http
     return reply_with_header(
         reply, SIGNATURE_HEADER,
         proof_of_reply(proof->key, proof->signature, reply.status, flow_version, reply.body).text);
+}
+
+/* ---- Web pages ---- */
+
+/* The browser's own verdict comes first, since a reverse proxy may have rewritten the Host. */
+bool origin_is_another_site(const struct http_request *request) {
+    const char *verdict = http_header(request, "Sec-Fetch-Site");
+    const char *origin = http_header(request, MHD_HTTP_HEADER_ORIGIN);
+    const char *host = http_header(request, MHD_HTTP_HEADER_HOST);
+
+    if (verdict != NULL)
+        return strcmp(verdict, "same-origin") != 0 && strcmp(verdict, "none") != 0;
+    if (origin == NULL)
+        return false;
+    const char *authority = strstr(origin, "://");
+    return authority == NULL || host == NULL || strcasecmp(authority + strlen("://"), host) != 0;
+}
+
+/* No web site can rebind an address, or a name without a dot such as localhost. */
+bool origin_may_be_rebound(const struct http_request *request) {
+    const char *host = http_header(request, MHD_HTTP_HEADER_HOST);
+
+    return host != NULL && host[0] != '[' && strchr(host, '.') != NULL &&
+           host[strspn(host, "0123456789.:")] != '\0';
 }

@@ -41,3 +41,12 @@ bool auth_covers_body(const struct request_proof *proof, struct flowring_slice b
 
 /* Signs a reply to a signed request, and passes anything else through. */
 struct http_reply auth_sign_reply(const struct request_proof *proof, struct http_reply reply);
+
+/* Whether a browser's headers show another site's page behind the request. */
+bool origin_is_another_site(const struct http_request *request);
+
+/*
+ * Whether the Host is a name from the DNS. A site can point its own name at loopback, and the browser then
+ * takes this port for part of that site.
+ */
+bool origin_may_be_rebound(const struct http_request *request);

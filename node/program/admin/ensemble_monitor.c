@@ -2,8 +2,8 @@
 
 #include "node/program/admin/api.h"
 #include "node/program/base/clock.h"
+#include "transport/base/threads.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -65,7 +65,7 @@ static void *keep_watch(void *context) {
             voter_count = 0;
         }
 
-        pthread_mutex_lock(&monitor.lock);
+        mutex_lock(&monitor.lock);
         server->probe = probe;
         server->told_voter_count = voter_count;
         server->told_serving_count = serving_count;
@@ -77,7 +77,7 @@ static void *keep_watch(void *context) {
         pthread_cond_broadcast(&monitor.changed);
         while (asked_ns >= monitor.wanted_ns && await_change(asked_ns + PROBE_PAUSE_NS))
             continue;
-        pthread_mutex_unlock(&monitor.lock);
+        mutex_unlock(&monitor.lock);
     }
     return NULL;
 }
@@ -163,32 +163,32 @@ static void match_members(struct flowring_node *node) {
     for (size_t at = 0; flowring_member_status_at(node, at, &member); at++)
         for (size_t index = 0; member.state != FLOWRING_REMOVED && index < quorum.count; index++)
             add_hints(&member, &quorum.servers[index], &hints[index]);
-    pthread_mutex_lock(&monitor.lock);
+    mutex_lock(&monitor.lock);
     for (size_t index = 0; index < quorum.count; index++)
         choose_owner(&monitor.quorum.servers[index], &monitor.histories[index], &hints[index]);
-    pthread_mutex_unlock(&monitor.lock);
+    mutex_unlock(&monitor.lock);
 }
 
 /* ---- Telling ---- */
 
 void ensemble_monitor_get(struct quorum *quorum) {
-    pthread_mutex_lock(&monitor.lock);
+    mutex_lock(&monitor.lock);
     *quorum = monitor.quorum;
     for (size_t index = 0; index < quorum->count; index++)
         if (monitor.histories[index].is_orphan && quorum->servers[index].probe.mode != SERVER_UNREACHABLE)
             quorum->servers[index].probe.mode = SERVER_STOPPING;
-    pthread_mutex_unlock(&monitor.lock);
+    mutex_unlock(&monitor.lock);
 }
 
 void ensemble_monitor_refresh(struct flowring_node *node, struct quorum *quorum) {
-    pthread_mutex_lock(&monitor.lock);
+    mutex_lock(&monitor.lock);
     uint64_t wanted_ns = monitor.wanted_ns = monotonic_ns();
     pthread_cond_broadcast(&monitor.changed);
     for (size_t index = 0; index < monitor.quorum.count; index++) {
         while (monitor.histories[index].asked_ns < wanted_ns && await_change(wanted_ns + REFRESH_NS_MAX))
             continue;
     }
-    pthread_mutex_unlock(&monitor.lock);
+    mutex_unlock(&monitor.lock);
     match_members(node);
     ensemble_monitor_get(quorum);
 }
@@ -196,9 +196,9 @@ void ensemble_monitor_refresh(struct flowring_node *node, struct quorum *quorum)
 uint64_t ensemble_monitor_own_silence_ns(uint64_t started_ns) {
     const struct server_history *own = monitor.own;
 
-    pthread_mutex_lock(&monitor.lock);
+    mutex_lock(&monitor.lock);
     uint64_t silence_ns = own != NULL && own->answered_ns > started_ns ? own->asked_ns - own->answered_ns : 0;
-    pthread_mutex_unlock(&monitor.lock);
+    mutex_unlock(&monitor.lock);
     return silence_ns;
 }
 

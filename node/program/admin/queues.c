@@ -1,7 +1,6 @@
 /* Members report queue by queue. An operator wants the other way round: a queue, and then its members. */
-#include "node/program/admin/queues.h"
+#include "node/program/admin/api.h"
 
-#include "node/program/base/json.h"
 #include "node/program/flow/flow.h"
 #include "transport/base/array.h"
 

@@ -18,7 +18,7 @@ static struct quorum_tally tally_of(unsigned voter_count, unsigned serving_count
 
 /* A leader's own count is the better one: a node may have been given only some of the servers. */
 struct quorum_tally quorum_tally(const struct quorum *quorum) {
-    const struct quorum_server *teller = NULL;
+    const struct quorum_server *leader = NULL;
     unsigned voter_count = 0, serving_count = 0;
     bool is_known = quorum->count > 0, is_stopping = false;
 
@@ -29,10 +29,10 @@ struct quorum_tally quorum_tally(const struct quorum *quorum) {
         is_known &= server->probe.mode != SERVER_UNKNOWN;
         is_stopping |= server->probe.mode == SERVER_STOPPING;
         if (server->told_voter_count > 0)
-            teller = server;
+            leader = server;
     }
-    struct quorum_tally tally = teller != NULL && !is_stopping
-                                    ? tally_of(teller->told_voter_count, teller->told_serving_count)
+    struct quorum_tally tally = leader != NULL && !is_stopping
+                                    ? tally_of(leader->told_voter_count, leader->told_serving_count)
                                     : tally_of(voter_count, serving_count);
     if (!is_known || tally.voter_count == 0)
         tally.state = QUORUM_UNKNOWN;
@@ -44,7 +44,7 @@ struct quorum_tally quorum_tally(const struct quorum *quorum) {
 
 /* ---- In words ---- */
 
-__attribute__((format(printf, 2, 3))) static void append(struct failure *text, const char *format, ...) {
+PRINTF_LIKE(2) static void append(struct failure *text, const char *format, ...) {
     size_t size = strlen(text->message);
     va_list values;
 

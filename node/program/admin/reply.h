@@ -1,7 +1,6 @@
 #pragma once
 
 #include "node/program/admin/api.h"
-#include "node/program/base/json.h"
 
 /* Takes over `body`, which may be NULL for lack of memory. */
 struct http_reply reply_json(unsigned status, json_t *body);

@@ -5,7 +5,6 @@
 #include "node/program/admin/server.h"
 
 #include "node/program/admin/auth.h"
-#include "node/program/admin/origin.h"
 #include "node/program/admin/reply.h"
 
 #include <stdlib.h>

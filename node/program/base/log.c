@@ -3,10 +3,9 @@
 #include "node/program/base/clock.h"
 #include "node/program/base/format.h"
 #include "node/program/base/throttle.h"
+#include "transport/base/error.h"
+#include "transport/base/threads.h"
 
-#include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 #include <syslog.h>
 
 enum { MESSAGE_BYTES_MAX = 4096 };
@@ -50,38 +49,30 @@ static void write_summaries(uint64_t now_ns) {
     }
 }
 
-void log_values(enum log_level level, const char *format, va_list values) {
+void log_at(enum log_level level, const char *format, ...) {
     char message[MESSAGE_BYTES_MAX];
 
     if (level > least_level)
         return;
-    vsnprintf(message, sizeof message, format, values);
+    FORMAT_ARGUMENTS(message, format);
     for (size_t size = strlen(message); size > 0 && strchr("\r\n", message[size - 1]) != NULL;)
         message[--size] = '\0'; /* Other libraries end their own lines. */
 
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     if (throttle_admits(&throttle, level, message, monotonic_ns()))
         write_line(level, message);
-    pthread_mutex_unlock(&lock);
-}
-
-void log_at(enum log_level level, const char *format, ...) {
-    va_list values;
-
-    va_start(values, format);
-    log_values(level, format, values);
-    va_end(values);
+    mutex_unlock(&lock);
 }
 
 void log_review(void) {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     write_summaries(monotonic_ns());
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
 }
 
 void log_flush(void) {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     write_summaries(UINT64_MAX);
     memset(&throttle, 0, sizeof throttle);
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
 }

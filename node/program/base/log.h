@@ -6,8 +6,6 @@
 
 #include "transport/base/basics.h"
 
-#include <stdarg.h>
-
 /* In the order of LOG_LEVEL_NAMES. */
 enum log_level { LEVEL_ERROR, LEVEL_WARNING, LEVEL_INFO, LEVEL_DEBUG };
 #define LOG_LEVEL_NAMES "error|warning|info|debug"
@@ -16,8 +14,6 @@ enum log_level { LEVEL_ERROR, LEVEL_WARNING, LEVEL_INFO, LEVEL_DEBUG };
 void log_set_level(enum log_level level);
 
 PRINTF_LIKE(2) void log_at(enum log_level level, const char *format, ...);
-void log_values(enum log_level level, const char *format, va_list values)
-    __attribute__((format(printf, 2, 0)));
 
 #define log_error(...) log_at(LEVEL_ERROR, __VA_ARGS__)     /* Data was lost, or the node cannot go on. */
 #define log_warning(...) log_at(LEVEL_WARNING, __VA_ARGS__) /* A fault that it survives. */

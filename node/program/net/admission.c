@@ -2,6 +2,7 @@
 
 #include "node/program/base/clock.h"
 #include "transport/base/address.h"
+#include "transport/base/threads.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -130,9 +131,9 @@ static void make_room(const struct port_client *newcomer, unsigned half) {
 bool admission_has_room(struct admission *admission) {
     unsigned half = half_of_places(admission);
 
-    pthread_mutex_lock(&admission->lock);
+    mutex_lock(&admission->lock);
     bool has_room = staying_count(admission) + admission->counts[CLIENT_LEAVING] <= 2 * half + half / 4;
-    pthread_mutex_unlock(&admission->lock);
+    mutex_unlock(&admission->lock);
     return has_room;
 }
 
@@ -146,12 +147,12 @@ struct port_client *admission_enter(struct admission *admission, int fd, const s
     client->address.any.sa_family = address->sa_family;
     memcpy(&client->address, address, address_size(&client->address));
 
-    pthread_mutex_lock(&admission->lock);
+    mutex_lock(&admission->lock);
     unsigned lagging_count = admission->counts[CLIENT_LEAVING];
     list_append(&admission->clients, &client->entry);
     admission->counts[CLIENT_UNKNOWN]++;
     make_room(client, half);
-    pthread_mutex_unlock(&admission->lock);
+    mutex_unlock(&admission->lock);
 
     /* Clients that were hung up on need time to close, or their descriptors would fill the port. */
     if (lagging_count > 0)
@@ -162,17 +163,17 @@ struct port_client *admission_enter(struct admission *admission, int fd, const s
 void admission_leave(struct port_client *client) {
     struct admission *admission = client->admission;
 
-    pthread_mutex_lock(&admission->lock);
+    mutex_lock(&admission->lock);
     list_remove(&client->entry);
     admission->counts[client->kind]--;
-    pthread_mutex_unlock(&admission->lock);
+    mutex_unlock(&admission->lock);
     free(client);
 }
 
 void admission_classify(struct port_client *client, enum client_kind kind) {
     struct admission *admission = client->admission;
 
-    pthread_mutex_lock(&admission->lock);
+    mutex_lock(&admission->lock);
     if (client->kind != CLIENT_LEAVING) {
         uint64_t now_ns = monotonic_ns();
         uint64_t rate = rate_at(client, now_ns);
@@ -188,23 +189,23 @@ void admission_classify(struct port_client *client, enum client_kind kind) {
             hang_up(slowest != NULL ? slowest : client);
         }
     }
-    pthread_mutex_unlock(&admission->lock);
+    mutex_unlock(&admission->lock);
 }
 
 bool admission_begin_work(struct port_client *client) {
-    pthread_mutex_lock(&client->admission->lock);
+    mutex_lock(&client->admission->lock);
     client->safe_until_ns = UINT64_MAX;
     bool stays = client->kind != CLIENT_LEAVING;
-    pthread_mutex_unlock(&client->admission->lock);
+    mutex_unlock(&client->admission->lock);
     return stays;
 }
 
 void admission_begin_wait(struct port_client *client, size_t size, uint64_t grace_ns) {
-    pthread_mutex_lock(&client->admission->lock);
+    mutex_lock(&client->admission->lock);
     uint64_t now_ns = monotonic_ns();
     client->safe_until_ns = now_ns + grace_ns;
     uint64_t rate = rate_at(client, now_ns) + size;
     if (client->kind != CLIENT_UNKNOWN)
         client->rate = MIN(rate, RATE_MAX);
-    pthread_mutex_unlock(&client->admission->lock);
+    mutex_unlock(&client->admission->lock);
 }

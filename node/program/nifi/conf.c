@@ -2,33 +2,21 @@
 
 #include <dirent.h>
 #include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-
-struct conf_string {
-    struct conf_string *next;
-    char *text;
-};
 
 char *conf_text(struct conf *conf, const char *format, ...) {
     static char nothing[1];
-    struct conf_string *string = malloc(sizeof *string);
     va_list values;
+    char *text;
 
     va_start(values, format);
-    bool is_made = string != NULL && vasprintf(&string->text, format, values) >= 0;
+    bool is_made =
+        ARRAY_RESERVE(&conf->strings, conf->strings.count + 1) && vasprintf(&text, format, values) >= 0;
     va_end(values);
-    if (!is_made) {
-        free(string);
-        fail(&conf->failure, "out of memory");
-        return nothing;
-    }
-    string->next = conf->strings;
-    conf->strings = string;
-    return string->text;
+    if (is_made)
+        return conf->strings.items[conf->strings.count++] = text;
+    fail(&conf->failure, "out of memory");
+    return nothing;
 }
 
 void conf_add(struct conf *conf, enum conf_kind kind, const char *name, const char *value,
@@ -46,7 +34,10 @@ void conf_set(struct conf *conf, const char *option, const char *value, const ch
     conf_add(conf, CONF_OPTION, option, value, origin);
 }
 
-void conf_warn(struct conf *conf, const char *warning) {
+void conf_warn(struct conf *conf, const char *format, ...) {
+    char warning[FAILURE_BYTES_MAX];
+
+    FORMAT_ARGUMENTS(warning, format);
     conf_add(conf, CONF_WARNING, warning, warning, "a warning");
 }
 
@@ -96,12 +87,9 @@ const char *conf_locate(struct conf *conf, const char *directory, const char *pa
 }
 
 void conf_free(struct conf *conf) {
-    while (conf->strings != NULL) {
-        struct conf_string *string = conf->strings;
-        conf->strings = string->next;
-        free(string->text);
-        free(string);
-    }
+    ARRAY_EACH (text, &conf->strings)
+        free(*text);
+    ARRAY_FINI(&conf->strings);
 }
 
 const char *conf_file_origin(const struct conf_file *file, const struct property *property) {

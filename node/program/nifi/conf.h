@@ -5,6 +5,7 @@
 #pragma once
 
 #include "node/program/nifi/properties.h"
+#include "transport/base/array.h"
 
 enum conf_kind {
     CONF_OPTION,    /* Of `flowring node`. */
@@ -33,7 +34,7 @@ struct conf {
     const char *truststore_password;
 
     struct failure failure;
-    struct conf_string *strings;
+    ARRAY(char *) strings;
 };
 
 /* A formatted string that lasts until conf_free(). Without memory it is empty. */
@@ -43,7 +44,7 @@ PRINTF_LIKE(2) char *conf_text(struct conf *conf, const char *format, ...);
 void conf_add(struct conf *conf, enum conf_kind kind, const char *name, const char *value,
               const char *origin);
 void conf_set(struct conf *conf, const char *option, const char *value, const char *origin);
-void conf_warn(struct conf *conf, const char *warning);
+PRINTF_LIKE(2) void conf_warn(struct conf *conf, const char *format, ...);
 
 /* Both give NULL for what is not set. */
 const struct conf_entry *conf_find(const struct conf *conf, enum conf_kind kind, const char *name);

@@ -174,12 +174,10 @@ static void take_identity(const struct nifi *nifi) {
         take_file(nifi, "keystore", "nifi.security.keystore", "keystore.p12");
         conf_set(conf, "web-tls", "on", nifi->file.path);
     } else { /* As NiFi is shipped: it makes the store and its password at its first start. */
-        conf_warn(
-            conf,
-            conf_text(conf,
-                      "%s asks for HTTPS, but there is no key store yet, so the web port is plain HTTP; "
-                      "set nifi.security.keystore",
-                      nifi->file.path));
+        conf_warn(conf,
+                  "%s asks for HTTPS, but there is no key store yet, so the web port is plain HTTP; "
+                  "set nifi.security.keystore",
+                  nifi->file.path);
     }
 }
 
@@ -278,12 +276,9 @@ static void take_election(const struct nifi *nifi) {
     }
     conf->alone_origin = is_node != NULL ? origin_of(nifi, is_node) : SHIPPED;
     if (connect != NULL)
-        conf_warn(
-            conf,
-            conf_text(
-                conf,
-                "%s: nifi.cluster.is.node is false, so this node stays alone and does not use ZooKeeper",
-                conf->alone_origin));
+        conf_warn(conf,
+                  "%s: nifi.cluster.is.node is false, so this node stays alone and does not use ZooKeeper",
+                  conf->alone_origin);
 }
 
 /* ---- The whole ---- */

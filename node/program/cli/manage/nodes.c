@@ -2,6 +2,7 @@
 #include "node/program/base/format.h"
 #include "node/program/cli/manage/client.h"
 #include "node/program/cli/manage/interrupt.h"
+#include "node/program/cli/manage/status_text.h"
 
 enum { POLL_MS = 200 };
 
@@ -52,15 +53,6 @@ static void show_progress(struct offload_progress *progress, const json_t *statu
     progress->next_ns = monotonic_ns() + PROGRESS_PAUSE_NS;
 }
 
-static const json_t *find_member(const json_t *status, const json_t *id) {
-    const json_t *members = json_object_get(status, "nodes");
-
-    for (size_t index = 0; index < json_array_size(members); index++)
-        if (json_equal(json_object_get(json_array_get(members, index), "id"), id))
-            return json_array_get(members, index);
-    return NULL;
-}
-
 static bool fail_as_dropped(struct command_job *job, const json_t *member) {
     const char *note = text_field(member, "note");
 
@@ -75,7 +67,7 @@ static bool fail_as_dropped(struct command_job *job, const json_t *member) {
 }
 
 /* Returns whether the member is offloaded. `loss` says why the status could not be had. */
-static bool follow_offload(struct command_job *job, const json_t *id, struct failure *loss) {
+static bool follow_offload(struct command_job *job, const char *id, struct failure *loss) {
     struct offload_progress progress = {0};
     bool is_offloading, is_offloaded;
 
@@ -84,7 +76,7 @@ static bool follow_offload(struct command_job *job, const json_t *id, struct fai
         json_t *status = client_get_status(&poll);
         if (status == NULL)
             return fail(loss, "%s", poll.failure.message);
-        const json_t *member = find_member(status, id);
+        const json_t *member = status_member(status, id);
         is_offloading = strcmp(text_field(member, "state"), "offloading") == 0;
         is_offloaded = strcmp(text_field(member, "state"), "offloaded") == 0;
         if (is_offloading)
@@ -116,7 +108,7 @@ static bool offload(struct command_job *job) {
     json_t *reply = client_act(job, job->operand, job->verb);
     if (reply == NULL)
         return explain_refused_offload(job);
-    bool is_done = follow_offload(job, json_object_get(reply, "id"), &loss);
+    bool is_done = follow_offload(job, text_field(reply, "id"), &loss);
     json_decref(reply);
 
     if (is_done) {

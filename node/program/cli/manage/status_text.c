@@ -10,7 +10,7 @@ enum { BULLETINS_SHOWN = 10 };
 
 /* ---- Rates ---- */
 
-static const json_t *find_member(const json_t *status, const char *id) {
+const json_t *status_member(const json_t *status, const char *id) {
     const json_t *members = json_object_get(status, "nodes");
 
     for (size_t index = 0; index < json_array_size(members); index++)
@@ -38,7 +38,7 @@ void status_add_rates(json_t *status, const json_t *before) {
 
     for (size_t index = 0; index < json_array_size(members); index++) {
         json_t *member = json_array_get(members, index);
-        const json_t *earlier = find_member(before, text_field(member, "id"));
+        const json_t *earlier = status_member(before, text_field(member, "id"));
         if (count_field(earlier, "uptime_ms") == 0 || strcmp(text_field(member, "state"), "connected") != 0)
             continue;
         add_rate(member, earlier, "put", "put_rate");

@@ -10,3 +10,6 @@ void status_add_rates(json_t *status, const json_t *before);
 
 /* Tables leave columns out to fit `width`. A live one has the rates. */
 void status_print(FILE *stream, const json_t *status, size_t width, bool is_live);
+
+/* The row of a member in a status, or NULL. */
+const json_t *status_member(const json_t *status, const char *id);

@@ -1,7 +1,6 @@
 #include "node/program/cli/manage/url.h"
 
-#include <arpa/inet.h>
-#include <strings.h>
+#include "node/program/net/address.h"
 
 static bool has_part(CURLU *url, CURLUPart which, bool (*test)(const char *part)) {
     char *part = NULL;
@@ -17,11 +16,8 @@ static bool is_web_scheme(const char *scheme) {
 
 /* libcurl has already put numeric addresses into their usual form. */
 static bool is_this_machine(const char *host) {
-    struct in_addr address;
-
-    if (inet_pton(AF_INET, host, &address) == 1)
-        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || address.s_addr == INADDR_ANY;
-    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0 || strcmp(host, "[::]") == 0;
+    return host_is_loopback(host) || strcmp(host, "0.0.0.0") == 0 || strcmp(host, "[::1]") == 0 ||
+           strcmp(host, "[::]") == 0;
 }
 
 /* A path is kept, since a reverse proxy may serve a node under one. Gives NULL if it is no such URL. */

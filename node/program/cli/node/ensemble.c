@@ -193,17 +193,14 @@ static void warn_of_size(const struct ensemble *ensemble, struct conf *conf) {
         voters += !ensemble->servers[index].is_observer;
     if (voters < 3)
         conf_warn(conf,
-                  conf_text(conf,
-                            "the ZooKeeper ensemble has fewer than three servers (%zu), so losing one stops "
-                            "elections and primary-only sources; use 3 or 5",
-                            voters));
+                  "the ZooKeeper ensemble has fewer than three servers (%zu), so losing one stops "
+                  "elections and primary-only sources; use 3 or 5",
+                  voters);
     if (voters % 2 == 0 && voters > 0)
-        conf_warn(
-            conf,
-            conf_text(conf,
-                      "the ZooKeeper ensemble has an even number of servers (%zu), which survives no more "
-                      "losses than %zu would; use an odd number",
-                      voters, voters - 1));
+        conf_warn(conf,
+                  "the ZooKeeper ensemble has an even number of servers (%zu), which survives no more "
+                  "losses than %zu would; use an odd number",
+                  voters, voters - 1);
 }
 
 bool ensemble_plan(struct ensemble *ensemble, struct conf *conf, uint64_t own_id, bool runs_server) {

@@ -181,8 +181,8 @@ static bool check_combination(struct node_plan *plan) {
             continue;
         if (strcmp(entry->origin, COMMAND_LINE) == 0)
             return fail(&conf->failure, "--%s needs --zookeeper embedded", entry->name);
-        conf_warn(conf, conf_text(conf, "%s: %s is not in effect, since zookeeper is not \"embedded\"",
-                                  entry->origin, entry->name));
+        conf_warn(conf, "%s: %s is not in effect, since zookeeper is not \"embedded\"", entry->origin,
+                  entry->name);
     }
     if (plan->options.remote_input_ttl_ns < 2 * SECOND_NS ||
         plan->options.remote_input_ttl_ns > 3600 * SECOND_NS)
@@ -215,10 +215,8 @@ static bool plan_https(struct node_plan *plan) {
                     "web-host %s is off loopback, where plain HTTP would show the token to the network; give "
                     "--certificate or --keystore, or on a network that you trust --web-tls off",
                     options->web_host);
-    conf_warn(conf,
-              conf_text(conf,
-                        "the web port on %s is plain HTTP, so the token crosses the network in clear text",
-                        options->web_host));
+    conf_warn(conf, "the web port on %s is plain HTTP, so the token crosses the network in clear text",
+              options->web_host);
     return true;
 }
 

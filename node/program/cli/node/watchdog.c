@@ -2,6 +2,7 @@
 
 #include "node/program/base/files.h"
 #include "node/program/base/log.h"
+#include "transport/base/threads.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -24,9 +25,9 @@ static bool await_signal(struct watchdog *watchdog) {
         return false;
     if (ready[0].revents == 0 || read(watchdog->signals, &caught, sizeof caught) != sizeof caught)
         caught.ssi_signo = SIGTERM;
-    pthread_mutex_lock(&watchdog->lock);
+    mutex_lock(&watchdog->lock);
     watchdog->signal_number = (int)caught.ssi_signo;
-    pthread_mutex_unlock(&watchdog->lock);
+    mutex_unlock(&watchdog->lock);
     (void)eventfd_write(watchdog->stop_fd, 1); /* One write cannot overflow it. */
     return true;
 }
@@ -40,10 +41,10 @@ static void *run(void *argument) {
         return NULL;
     for (int waited_s = 0; waited_s < (cause.message[0] != '\0' ? UNFIT_STOP_TIMEOUT_S : STOP_TIMEOUT_S);
          waited_s++) {
-        pthread_mutex_lock(&watchdog->lock);
+        mutex_lock(&watchdog->lock);
         if (watchdog->node != NULL && flowring_health_check(watchdog->node, &cause) == FLOWRING_OK)
             cause.message[0] = '\0';
-        pthread_mutex_unlock(&watchdog->lock);
+        mutex_unlock(&watchdog->lock);
         if (TEMP_FAILURE_RETRY(poll(&end, 1, 1000)) > 0)
             return NULL;
     }
@@ -71,15 +72,15 @@ bool watchdog_start(struct watchdog *watchdog, struct failure *failure) {
 }
 
 void watchdog_watch(struct watchdog *watchdog, struct flowring_node *node) {
-    pthread_mutex_lock(&watchdog->lock);
+    mutex_lock(&watchdog->lock);
     watchdog->node = node;
-    pthread_mutex_unlock(&watchdog->lock);
+    mutex_unlock(&watchdog->lock);
 }
 
 int watchdog_signal(struct watchdog *watchdog) {
-    pthread_mutex_lock(&watchdog->lock);
+    mutex_lock(&watchdog->lock);
     int signal_number = watchdog->signal_number;
-    pthread_mutex_unlock(&watchdog->lock);
+    mutex_unlock(&watchdog->lock);
     return signal_number;
 }
 

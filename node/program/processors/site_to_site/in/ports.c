@@ -1,5 +1,7 @@
 #include "node/program/processors/site_to_site/in/ports.h"
 
+#include "transport/base/threads.h"
+
 #include <strings.h>
 
 /* ---- With the lock ---- */
@@ -33,49 +35,49 @@ static bool is_full(struct flowring_node *node, const struct open_port *port) {
 /* ---- The calls ---- */
 
 bool ports_declare(struct ports *ports, const struct port_label *labels, size_t count) {
-    pthread_mutex_lock(&ports->lock);
+    mutex_lock(&ports->lock);
     for (ports->label_count = 0; ports->label_count < count; ports->label_count++)
         ports->labels[ports->label_count] = labels[ports->label_count];
     bool has_any = count > 0 || !list_is_empty(&ports->open);
-    pthread_mutex_unlock(&ports->lock);
+    mutex_unlock(&ports->lock);
     return has_any;
 }
 
 bool ports_label_at(struct ports *ports, size_t index, struct port_label *label, bool *is_running) {
-    pthread_mutex_lock(&ports->lock);
+    mutex_lock(&ports->lock);
     bool exists = index < ports->label_count;
     if (exists) {
         *label = ports->labels[index];
         *is_running = find_running(ports, label->id.text) != NULL;
     }
-    pthread_mutex_unlock(&ports->lock);
+    mutex_unlock(&ports->lock);
     return exists;
 }
 
 void ports_open(struct ports *ports, struct open_port *port) {
-    pthread_mutex_lock(&ports->lock);
+    mutex_lock(&ports->lock);
     list_init(&port->transactions);
     list_append(&ports->open, &port->entry);
-    pthread_mutex_unlock(&ports->lock);
+    mutex_unlock(&ports->lock);
 }
 
 void ports_close(struct ports *ports, struct open_port *port) {
-    pthread_mutex_lock(&ports->lock);
+    mutex_lock(&ports->lock);
     list_remove(&port->entry);
     LIST_EACH_SAFE (transaction, &port->transactions, struct site_transaction, entry) {
         list_remove(&transaction->entry);
         site_transaction_drop(transaction);
     }
-    pthread_mutex_unlock(&ports->lock);
+    mutex_unlock(&ports->lock);
 }
 
 enum response_code ports_state(struct ports *ports, const char *id) {
-    pthread_mutex_lock(&ports->lock);
+    mutex_lock(&ports->lock);
     const struct open_port *port = find_running(ports, id);
     enum response_code state = port == NULL                 ? explain_absence(ports, id)
                                : is_full(ports->node, port) ? RESPONSE_DESTINATION_FULL
                                                             : RESPONSE_PROPERTIES_OK;
-    pthread_mutex_unlock(&ports->lock);
+    mutex_unlock(&ports->lock);
     return state;
 }
 
@@ -88,7 +90,7 @@ const char *ports_explain(enum response_code state) {
 }
 
 enum response_code ports_enlist(struct ports *ports, const char *id, struct site_transaction *transaction) {
-    pthread_mutex_lock(&ports->lock);
+    mutex_lock(&ports->lock);
     struct open_port *port = find_running(ports, id);
     enum response_code state = port != NULL ? RESPONSE_PROPERTIES_OK : explain_absence(ports, id);
     if (port != NULL) {
@@ -96,12 +98,12 @@ enum response_code ports_enlist(struct ports *ports, const char *id, struct site
         transaction->port = port;
         transaction->port_id = port->id;
     }
-    pthread_mutex_unlock(&ports->lock);
+    mutex_unlock(&ports->lock);
     return state;
 }
 
 void ports_delist(struct ports *ports, struct site_transaction *transaction) {
-    pthread_mutex_lock(&ports->lock);
+    mutex_lock(&ports->lock);
     list_remove(&transaction->entry);
-    pthread_mutex_unlock(&ports->lock);
+    mutex_unlock(&ports->lock);
 }

@@ -11,6 +11,7 @@
 
 #include "node/program/base/clock.h"
 #include "node/program/base/json.h"
+#include "transport/base/threads.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -177,7 +178,7 @@ static bool issue_ticket(const struct rest_call *call, struct uuid *id) {
     struct site_transaction *displaced = NULL;
     uint64_t now_ns = monotonic_ns();
 
-    pthread_mutex_lock(&api->lock);
+    mutex_lock(&api->lock);
     struct ticket *ticket = find_place(api, now_ns);
     if (ticket != NULL) {
         displaced = is_idle(ticket) ? ticket->transaction : NULL;
@@ -188,7 +189,7 @@ static bool issue_ticket(const struct rest_call *call, struct uuid *id) {
             .stage = TICKET_ISSUED, .id = *id, .due_ns = now_ns + api->ttl_ns, .idle_since_ns = now_ns};
         memcpy(ticket->port_id.text, call->port_id, sizeof ticket->port_id.text - 1);
     }
-    pthread_mutex_unlock(&api->lock);
+    mutex_unlock(&api->lock);
     site_transaction_destroy(displaced);
     return ticket != NULL;
 }
@@ -197,13 +198,13 @@ static bool issue_ticket(const struct rest_call *call, struct uuid *id) {
 static bool end_upload(struct rest_call *call, bool is_whole) {
     struct ticket *ticket = call->ticket;
 
-    pthread_mutex_lock(&call->api->lock);
+    mutex_lock(&call->api->lock);
     bool is_kept = is_whole && !ticket->is_cancelled;
     ticket->stage = is_kept ? TICKET_UPLOADED : TICKET_FREE;
     ticket->idle_since_ns = monotonic_ns();
     ticket->due_ns = ticket->idle_since_ns + call->api->ttl_ns;
     ticket->transaction = is_kept ? call->transaction : NULL;
-    pthread_mutex_unlock(&call->api->lock);
+    mutex_unlock(&call->api->lock);
     if (!is_kept)
         site_transaction_destroy(call->transaction);
     call->ticket = NULL;
@@ -215,14 +216,14 @@ void rest_api_expire(struct rest_api *api, uint64_t now_ns) {
     struct site_transaction *expired[TICKETS_MAX];
     size_t count = 0;
 
-    pthread_mutex_lock(&api->lock);
+    mutex_lock(&api->lock);
     for (struct ticket *ticket = api->tickets; ticket < api->tickets + TICKETS_MAX; ticket++) {
         if (is_due(ticket, now_ns)) {
             expired[count++] = ticket->transaction;
             ticket->stage = TICKET_FREE;
         }
     }
-    pthread_mutex_unlock(&api->lock);
+    mutex_unlock(&api->lock);
     while (count > 0)
         site_transaction_destroy(expired[--count]);
 }
@@ -259,11 +260,11 @@ static struct http_reply begin(const struct http_request *request, struct rest_c
 static struct http_reply begin_upload(const struct http_request *request, struct rest_call *call) {
     const char *compression = http_header(request, SITE_HEADER("use-compression"));
 
-    pthread_mutex_lock(&call->api->lock);
+    mutex_lock(&call->api->lock);
     struct ticket *ticket = touch_ticket(call);
     if (ticket != NULL && ticket->stage == TICKET_ISSUED)
         (call->ticket = ticket)->stage = TICKET_UPLOADING;
-    pthread_mutex_unlock(&call->api->lock);
+    mutex_unlock(&call->api->lock);
     if (call->ticket == NULL)
         return ticket == NULL ? refuse(MHD_HTTP_NOT_FOUND, NO_SUCH_TRANSACTION)
                               : refuse(MHD_HTTP_BAD_REQUEST, "a transaction takes one upload; begin another");
@@ -312,9 +313,9 @@ static struct http_reply finish_upload(const struct http_request *request, struc
 
 static struct http_reply extend(const struct http_request *request, struct rest_call *call) {
     (void)request;
-    pthread_mutex_lock(&call->api->lock);
+    mutex_lock(&call->api->lock);
     bool exists = touch_ticket(call) != NULL;
-    pthread_mutex_unlock(&call->api->lock);
+    mutex_unlock(&call->api->lock);
     return exists ? accept_with(call, reply_result(MHD_HTTP_OK, RESPONSE_CONTINUE, 0, NULL))
                   : refuse(MHD_HTTP_NOT_FOUND, NO_SUCH_TRANSACTION);
 }
@@ -341,7 +342,7 @@ static struct http_reply end(const struct http_request *request, struct rest_cal
         MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, "responseCode");
     struct site_transaction *transaction = NULL;
 
-    pthread_mutex_lock(&call->api->lock);
+    mutex_lock(&call->api->lock);
     struct ticket *ticket = touch_ticket(call);
     if (ticket != NULL && ticket->stage == TICKET_UPLOADING) {
         ticket->is_cancelled = true;
@@ -350,7 +351,7 @@ static struct http_reply end(const struct http_request *request, struct rest_cal
         ticket->stage = TICKET_FREE;
     }
     bool is_of_this_era = strncasecmp(call->ticket_id, call->api->era, ERA_DIGITS) == 0;
-    pthread_mutex_unlock(&call->api->lock);
+    mutex_unlock(&call->api->lock);
     if (ticket == NULL)
         return refuse(is_of_this_era ? MHD_HTTP_NOT_FOUND : MHD_HTTP_BAD_REQUEST, NO_SUCH_TRANSACTION);
 
@@ -406,10 +407,10 @@ static struct http_reply read_head(const struct http_request *request) {
     struct rest_call *call = request->call;
 
     call->api = api;
-    pthread_mutex_lock(&api->lock);
+    mutex_lock(&api->lock);
     bool is_open = api->is_open;
     call->own = api->own;
-    pthread_mutex_unlock(&api->lock);
+    mutex_unlock(&api->lock);
     if (!is_open && strcmp(request->method, MHD_HTTP_METHOD_DELETE) == 0)
         return refuse(MHD_HTTP_BAD_REQUEST, NO_SUCH_TRANSACTION);
     if (!is_open)
@@ -457,8 +458,8 @@ const struct http_handler REST_API_HANDLER = {.call_size = sizeof(struct rest_ca
                                               .answers_while_closing = true};
 
 void rest_api_set_endpoints(struct rest_api *api, const struct endpoints *own) {
-    pthread_mutex_lock(&api->lock);
+    mutex_lock(&api->lock);
     if ((api->is_open = own != NULL))
         api->own = *own;
-    pthread_mutex_unlock(&api->lock);
+    mutex_unlock(&api->lock);
 }

@@ -1,6 +1,7 @@
 /* Packets go straight into a session, so a transaction's size costs disk and not memory. */
 #include "node/program/base/log.h"
 #include "node/program/processors/site_to_site/in/ports.h"
+#include "transport/base/threads.h"
 
 #include <netdb.h>
 #include <stdio.h>
@@ -195,16 +196,16 @@ struct site_transaction *site_transaction_begin(struct ports *ports, const char 
 }
 
 enum packet_event site_transaction_feed(struct site_transaction *transaction, struct flowring_slice *input) {
-    pthread_mutex_lock(&transaction->lock);
+    mutex_lock(&transaction->lock);
     enum packet_event event = feed(transaction, input);
-    pthread_mutex_unlock(&transaction->lock);
+    mutex_unlock(&transaction->lock);
     return event;
 }
 
 enum response_code site_transaction_commit(struct site_transaction *transaction) {
-    pthread_mutex_lock(&transaction->lock);
+    mutex_lock(&transaction->lock);
     bool is_stored = commit(transaction);
-    pthread_mutex_unlock(&transaction->lock);
+    mutex_unlock(&transaction->lock);
     if (!is_stored)
         return transaction->refusal;
     return ports_state(transaction->ports, transaction->port_id.text) == RESPONSE_DESTINATION_FULL
@@ -213,10 +214,10 @@ enum response_code site_transaction_commit(struct site_transaction *transaction)
 }
 
 void site_transaction_drop(struct site_transaction *transaction) {
-    pthread_mutex_lock(&transaction->lock);
+    mutex_lock(&transaction->lock);
     flowring_session_destroy(transaction->session);
     transaction->session = NULL;
-    pthread_mutex_unlock(&transaction->lock);
+    mutex_unlock(&transaction->lock);
 }
 
 void site_transaction_destroy(struct site_transaction *transaction) {
