@@ -1,4 +1,4 @@
-/* Turns a NiFi conf/ directory into options. docs/reference/nifi-configuration.md covers each key. */
+/* Turns a NiFi conf/ directory into options. docs/guides/nifi.md says what becomes of each key. */
 #pragma once
 
 #include "node/program/nifi/conf.h"

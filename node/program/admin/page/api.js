@@ -1,5 +1,5 @@
 // @ts-check
-/** The HTTP API of the node, and its token. docs/guides/admin.md describes the fields, and ../proof.h the proofs. */
+/** The HTTP API of the node, and its token. docs/reference/http-api.md has the fields, and ../proof.h the proofs. */
 
 /**
  * @typedef {object} Member
