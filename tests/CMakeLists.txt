@@ -77,6 +77,8 @@ add_subdirectory(races)
 add_subdirectory(sim)
 add_subdirectory(syslog-ng)
 
+add_test(NAME manual-links COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/manual/check-links)
+
 if(NOT FLOWRING_SANITIZE)
     add_test(NAME headers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/headers/compile-alone)
 endif()
