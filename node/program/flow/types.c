@@ -27,5 +27,5 @@ const struct processor_key COMMON_KEYS[] = {
      .help =
          "With `primary` the processor runs only on the primary, and a source keeps its position in "
          "cluster state. With `all` it runs on every node, and each keeps its own position in its journal."},
-    {NULL},
+    {0},
 };

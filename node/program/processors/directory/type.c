@@ -19,7 +19,7 @@ static const struct processor_key keys[] = {
     {"links", KEY_CHOICE, FIELD(links), "inside", .example = "inside", .choices = CHOICES("inside", "follow"),
      .help = "With `inside`, a link is followed only to a file within `path`. With `follow`, it may lead to "
              "any file."},
-    {NULL},
+    {0},
 };
 
 const struct processor_type DIRECTORY_TYPE = {

@@ -26,7 +26,7 @@ static void discard(struct processor *processor, const void *config) {
     }
 }
 
-static const struct processor_key keys[] = {FROM_KEY(offsetof(struct discard_config, from)), {NULL}};
+static const struct processor_key keys[] = {FROM_KEY(offsetof(struct discard_config, from)), {0}};
 
 const struct processor_type DISCARD_TYPE = {
     .name = "discard",

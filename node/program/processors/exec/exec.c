@@ -205,7 +205,7 @@ static bool collect(void *context, struct flowring_slice bytes) {
 /* ---- Running ------------------------------------------------------------------------------------ */
 
 static char *make_variable(const char *name, struct flowring_slice value) {
-    size_t size = MIN(value.size, VARIABLE_BYTES_MAX);
+    size_t size = value.data != NULL ? MIN(value.size, VARIABLE_BYTES_MAX) : 0;
     char *variable = malloc(strlen(name) + size + 2);
 
     if (variable == NULL)

@@ -25,7 +25,7 @@ static const struct processor_key keys[] = {
     {"timeout", KEY_PERIOD, FIELD(timeout_ns), .example = "5 min",
      .help = "A run that takes longer gets SIGTERM, and SIGKILL 0.5 s later. Without this key, a run may "
              "take any time."},
-    {NULL},
+    {0},
 };
 
 static bool check_source(struct processor_spec *spec, struct objection *objection) {

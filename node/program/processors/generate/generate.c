@@ -144,7 +144,7 @@ static const struct processor_key keys[] = {
     {"count", KEY_COUNT, FIELD(count), .example = "1000000",
      .help = "The processor makes this many in all, across restarts, so raise it to get more. Without this "
              "key there is no end."},
-    {NULL},
+    {0},
 };
 
 const struct processor_type GENERATE_TYPE = {

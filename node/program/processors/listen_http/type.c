@@ -11,7 +11,7 @@ static const struct processor_key keys[] = {
              "default. Nodes on one machine each need a host of their own, such as 127.0.0.2."},
     {"max-body-bytes", KEY_POSITIVE_SIZE, FIELD(body_bytes_max), "16 GB", .example = "1 GB",
      .help = "One request may hold at most this much, once it is decompressed."},
-    {NULL},
+    {0},
 };
 
 static bool check(struct processor_spec *spec, struct objection *objection) {

@@ -238,7 +238,7 @@ static void read_inputs(struct processor *processor, const void *config) {
     free(reader);
 }
 
-static const struct processor_key keys[] = {TO_KEY(offsetof(struct read_inputs_config, to)), {NULL}};
+static const struct processor_key keys[] = {TO_KEY(offsetof(struct read_inputs_config, to)), {0}};
 
 const struct processor_type READ_INPUTS_TYPE = {
     .name = "read-inputs",

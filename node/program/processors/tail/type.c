@@ -14,7 +14,7 @@ static const struct processor_key keys[] = {
     {"links", KEY_CHOICE, FIELD(links), "inside", .example = "inside", .choices = CHOICES("inside", "follow"),
      .help = "With `inside`, a link is followed only within its directory, unless it is `path` itself and "
              "belongs to root, the node's user or the file's owner. With `follow`, it may lead to any file."},
-    {NULL},
+    {0},
 };
 
 const struct processor_type TAIL_TYPE = {

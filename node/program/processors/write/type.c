@@ -18,7 +18,7 @@ static const struct processor_key keys[] = {
     {"roll-interval", KEY_PERIOD, FIELD(roll_interval_ns), .example = "5 min",
      .help = "A file is finished this long after its first flowfile. Like `roll-bytes`, it does not go with "
              "`format: files`."},
-    {NULL},
+    {0},
 };
 
 static bool check(struct processor_spec *spec, struct objection *objection) {

@@ -85,7 +85,7 @@ static bool sync_folder(const struct file_writer *writer, int folder, const char
 /* ---- Choosing a name ---------------------------------------------------------------------------- */
 
 /* A destination as it is built, a name at a time. */
-struct destination {
+struct destination_builder {
     struct staged_file *file;
     struct flowring_id id;
     size_t size;
@@ -110,7 +110,8 @@ static bool is_promised(const struct file_writer *writer, const struct staged_fi
 }
 
 /* Makes the folder if need be. Anything else of that name, or a folder that is closed to us, gives EEXIST. */
-static bool enter_folder(const struct file_writer *writer, struct destination *built, const char *name) {
+static bool enter_folder(const struct file_writer *writer, struct destination_builder *built,
+                         const char *name) {
     bool is_new = mkdirat(built->folder, name, 0777) == 0;
 
     if (is_new ? writer->sync && fsync(built->folder) != 0 : errno != EEXIST)
@@ -136,7 +137,7 @@ static bool is_free(int folder, const char *name) {
 }
 
 /* Adds a folder or the file itself. A name that anything else has, a link included, is passed over. */
-static bool extend_destination(const struct file_writer *writer, struct destination *built,
+static bool extend_destination(const struct file_writer *writer, struct destination_builder *built,
                                struct entry_name wanted, bool is_folder) {
     char *destination = built->file->destination;
     bool is_portable = false;
@@ -166,7 +167,7 @@ static bool extend_destination(const struct file_writer *writer, struct destinat
 static bool choose_destination(const struct file_writer *writer, struct staged_file *file,
                                struct flowring_slice path, struct flowring_slice filename,
                                struct flowring_id id) {
-    struct destination built = {file, id, 0, open_folder(writer->directory.fd, ".")};
+    struct destination_builder built = {file, id, 0, open_folder(writer->directory.fd, ".")};
     bool is_chosen = built.folder >= 0 || cannot_write(writer, ".");
     const char *bytes = path.data;
     struct entry_name name;

@@ -8,7 +8,7 @@ static const struct processor_key keys[] = {
     {"port-id", KEY_CUSTOM, FIELD(given_id), .example = PORT_ID_EXAMPLE, .parse = parse_port_id,
      .help = "Senders may name the port by this UUID. Without it, the id is derived from the processor's "
              "name, and is the same on every node."},
-    {NULL},
+    {0},
 };
 
 static bool check(struct processor_spec *spec, struct objection *objection) {

@@ -29,7 +29,7 @@ static const struct processor_key keys[] = {
      .help = "Flowfiles go over this transport of Site-to-Site."},
     {"compress", KEY_SWITCH, FIELD(compresses), "none", .example = "zlib", .choices = CHOICES("none", "zlib"),
      .help = "With `zlib`, which NiFi calls GZIP, flowfiles are compressed on their way."},
-    {NULL},
+    {0},
 };
 
 static bool check(struct processor_spec *spec, struct objection *objection) {
