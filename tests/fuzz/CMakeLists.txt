@@ -15,7 +15,7 @@ set(patterns
     node/library/core/options.c node/library/core/quantity.c node/library/election/election.c node/library/source/ledger.c node/library/source/relay_queue.c
     node/library/election/local_files.c node/program/cli/node/ensemble.c node/program/base/spelling.c
     node/program/nifi/conf.c node/program/nifi/properties.c node/program/nifi/state_management.c)
-foreach(name base/failure base/files base/format base/json base/record base/sockets net/address net/reply flow/document flow/flow flow/spec flow/types)
+foreach(name base/failure base/files base/format base/json base/record base/sockets net/address net/reply admin/probe flow/document flow/flow flow/spec flow/types)
     list(APPEND patterns node/program/${name}.c)
 endforeach()
 foreach(name type */type discard/discard generate/generate extract tail/part tail/position directory/progress directory/table package/reader

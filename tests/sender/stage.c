@@ -19,9 +19,9 @@ static char *room_for(size_t size) {
 struct door door_open(void) {
     struct door door = {socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), port_reserve()};
     struct sockaddr_in address = {AF_INET, htons((uint16_t)door.port), {htonl(INADDR_LOOPBACK)}, {0}};
-    struct timeval patience = {PATIENCE_MS / 1000, 0}; /* Its connections inherit it. */
+    struct timeval timeout = {PATIENCE_MS / 1000, 0}; /* Its connections inherit it. */
 
-    cr_assert(setsockopt(door.listener, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
+    cr_assert(setsockopt(door.listener, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0 &&
               setsockopt(door.listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
               bind(door.listener, (struct sockaddr *)&address, sizeof address) == 0 &&
               listen(door.listener, 16) == 0);

@@ -82,12 +82,12 @@ void expect_delivered(struct receiver *receiver, size_t count) {
 struct call call_open(unsigned port) {
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    struct timeval patience = {PATIENCE_MS / 1000, 0};
+    struct timeval timeout = {PATIENCE_MS / 1000, 0};
     struct call call = {.fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
 
     cr_assert(signal(SIGPIPE, SIG_IGN) != SIG_ERR &&
               setsockopt(call.fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0 &&
-              setsockopt(call.fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0);
+              setsockopt(call.fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0);
     if (connect(call.fd, (struct sockaddr *)&address, sizeof address) != 0) {
         call_close(&call);
     } else if (client_tls != NULL) {

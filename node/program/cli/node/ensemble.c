@@ -1,6 +1,5 @@
 #include "node/program/cli/node/ensemble.h"
 
-#include "node/program/admin/ensemble_monitor.h"
 #include "node/program/net/address.h"
 
 #include <ctype.h>
@@ -226,23 +225,24 @@ bool ensemble_plan(struct ensemble *ensemble, struct conf *conf, uint64_t own_id
     return settle_client_ports(ensemble, conf);
 }
 
-bool ensemble_watch(const struct ensemble *ensemble, const char *connect, struct failure *failure) {
-    struct quorum quorum = {.count = ensemble->count};
+const struct host_port *ensemble_list(const struct ensemble *ensemble, const char *connect,
+                                      struct quorum *quorum) {
     const struct host_port *own = NULL;
 
+    *quorum = (struct quorum){.count = ensemble->count};
     for (size_t index = 0; index < ensemble->count; index++) {
         const struct ensemble_server *server = &ensemble->servers[index];
-        struct quorum_server *watched = &quorum.servers[index];
+        struct quorum_server *watched = &quorum->servers[index];
         *watched = (struct quorum_server){.target.port = (uint16_t)server->client_port,
                                           .is_observer = server->is_observer};
         memcpy(watched->target.host, host_to_dial(server), HOST_SIZE);
         if (server == ensemble->own)
             own = &watched->target;
     }
-    while (ensemble->count == 0 && connect != NULL && quorum.count < ENSEMBLE_SERVERS_MAX &&
-           server_list_next(&connect, &quorum.servers[quorum.count].target))
-        quorum.count++;
-    return ensemble_monitor_start(&quorum, own, failure);
+    while (ensemble->count == 0 && connect != NULL && quorum->count < ENSEMBLE_SERVERS_MAX &&
+           server_list_next(&connect, &quorum->servers[quorum->count].target))
+        quorum->count++;
+    return own;
 }
 
 /* ---- The server's file ---- */

@@ -29,8 +29,12 @@ struct ensemble {
  */
 bool ensemble_plan(struct ensemble *ensemble, struct conf *conf, uint64_t own_id, bool runs_server);
 
-/* Has the monitor watch its servers, or if it has none those of the connect string, which may be NULL. */
-bool ensemble_watch(const struct ensemble *ensemble, const char *connect, struct failure *failure);
+/*
+ * Lists its servers for the monitor, or if it has none those of the connect string, which may be NULL.
+ * Returns the one that this node runs, or NULL.
+ */
+const struct host_port *ensemble_list(const struct ensemble *ensemble, const char *connect,
+                                      struct quorum *quorum);
 
 /* 0 if zookeeper.properties says to keep them all. */
 unsigned ensemble_snapshots_kept(const struct conf *conf);

@@ -89,6 +89,14 @@ static bool open_node(struct service *service) {
            fail_errno(&service->failure, "cannot wait for the node's events");
 }
 
+static bool start_monitor(struct service *service) {
+    struct quorum quorum;
+    const struct host_port *own =
+        ensemble_list(&service->plan->ensemble, setting(service, "zookeeper"), &quorum);
+
+    return ensemble_monitor_start(&quorum, own, &service->failure);
+}
+
 static bool create_site_server(struct service *service) {
     struct site_server_config config = plan_site_server(service->plan);
 
@@ -242,8 +250,7 @@ static int serve(const struct node_plan *plan) {
 
     /* Opening locks the data directory, so a second node on it never gets to start ZooKeeper. */
     if (check_ahead(&service) && watchdog_start(&service.watchdog, &service.failure) && open_node(&service) &&
-        embedded_start(&service.embedded, &service.failure) &&
-        ensemble_watch(&plan->ensemble, setting(&service, "zookeeper"), &service.failure) &&
+        embedded_start(&service.embedded, &service.failure) && start_monitor(&service) &&
         create_site_server(&service) && start_admin(&service) && start_engine(&service))
         while (review(&service) && await_news(&service))
             continue;

@@ -160,6 +160,7 @@ static void forget(struct raw_connection *connection) {
 }
 
 static void sweep(struct raw_server *server, bool waits) {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see that removal updates the list's head. */
     LIST_EACH_SAFE (connection, &server->connections, struct raw_connection, entry)
         if ((waits ? pthread_join : pthread_tryjoin_np)(connection->thread, NULL) == 0)
             forget(connection);
