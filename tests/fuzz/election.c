@@ -16,9 +16,9 @@ static bool rewrite_roster(struct flowring_slice bytes, struct encoder *out) {
     struct roster roster = {0};
     if (!roster_decode_whole(&decoder, &roster, NOW_NS))
         return false;
-    for (size_t i = 0; i < roster.count; i++)
-        REQUIRE(roster_find(&roster, roster.rows[i].member.id) == &roster.rows[i] &&
-                roster.rows[i].heard_ns <= NOW_NS);
+    for (size_t i = 0; i < roster.rows.count; i++)
+        REQUIRE(roster_find(&roster, roster.rows.items[i].member.id) == &roster.rows.items[i] &&
+                roster.rows.items[i].heard_ns <= NOW_NS);
     roster_encode_whole(out, &roster, NOW_NS);
     roster_fini(&roster);
     return true;

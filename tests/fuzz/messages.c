@@ -20,8 +20,8 @@ static void require_readable(const struct encoder *stored) {
 /* Shares are decoded only when the host asks. */
 static void read_shares(const struct roster *roster) {
     struct share share;
-    for (size_t row = 0; row < roster->count; row++)
-        for (size_t index = 0; activity_share_at(&roster->rows[row].activity, index, &share); index++)
+    for (size_t row = 0; row < roster->rows.count; row++)
+        for (size_t index = 0; activity_share_at(&roster->rows.items[row].activity, index, &share); index++)
             REQUIRE(strlen(share.strategy) < sizeof share.strategy);
 }
 

@@ -45,11 +45,11 @@ Test(activity, may_be_missing_from_a_message) {
 
 Test(activity, is_news_when_work_is_done_and_not_when_time_passes) {
     struct activity activity = activity_with(1);
-    uint64_t before = activity_checksum(&activity);
+    const struct activity before = activity;
 
     activity.uptime_ms++;
-    cr_expect_eq(activity_checksum(&activity), before);
+    cr_expect(activity_equal(&activity, &before));
     activity.acked.count++;
-    cr_expect_neq(activity_checksum(&activity), before);
+    cr_expect(!activity_equal(&activity, &before));
     activity_fini(&activity);
 }

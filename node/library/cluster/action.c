@@ -36,7 +36,7 @@ static enum flowring_status reconnect(struct cluster *cluster, struct roster_row
 
 static bool has_other_destination(const struct cluster *cluster, const struct roster_row *row) {
     const struct roster *roster = &cluster->coordinator.roster;
-    for (const struct roster_row *other = roster->rows; other < roster->rows + roster->count; other++)
+    ARRAY_EACH (other, &roster->rows)
         if (other != row && other->member.state == FLOWRING_CONNECTED && !other->member.send_only)
             return true;
     return false;

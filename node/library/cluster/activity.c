@@ -1,7 +1,5 @@
 #include "node/library/cluster/activity.h"
 
-#include "transport/base/checksum.h"
-
 #include <stdio.h>
 
 static void encode_tally(struct encoder *out, struct tally tally) {
@@ -101,13 +99,11 @@ void activity_copy(struct activity *copy, const struct activity *original) {
     copy->shares = shares;
 }
 
-uint64_t activity_checksum(const struct activity *activity) {
-    const uint64_t counts[] = {activity->put.count, activity->acked.count, activity->queue_count,
-                               activity->priority};
-    uint64_t sum = checksum(counts, sizeof counts, 0);
-    sum = checksum(activity->metadata, strlen(activity->metadata), sum);
-    sum = checksum(activity->trouble, strlen(activity->trouble), sum);
-    return activity->shares.size == 0 ? sum : checksum(activity->shares.data, activity->shares.size, sum);
+bool activity_equal(const struct activity *a, const struct activity *b) {
+    return a->put.count == b->put.count && a->acked.count == b->acked.count &&
+           a->queue_count == b->queue_count && a->priority == b->priority &&
+           strcmp(a->metadata, b->metadata) == 0 && strcmp(a->trouble, b->trouble) == 0 &&
+           slice_equal(encoder_slice(&a->shares), encoder_slice(&b->shares));
 }
 
 void activity_encode(struct encoder *out, const struct activity *activity, size_t shares_bytes_max) {

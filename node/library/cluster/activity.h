@@ -52,7 +52,7 @@ void activity_add_shares(struct activity *activity, const struct balancer *balan
 void activity_copy(struct activity *copy, const struct activity *original);
 
 /* Leaves the time out, so that its passing alone is not news. */
-uint64_t activity_checksum(const struct activity *activity);
+bool activity_equal(const struct activity *a, const struct activity *b);
 
 /* Returns false past the last. */
 bool activity_share_at(const struct activity *activity, size_t index, struct share *share);

@@ -1,10 +1,10 @@
 /* A member's side: it reports to the coordinator, and keeps what it is told. */
 #include "node/library/cluster/internal.h"
 
-#include <stdlib.h>
+#include "transport/base/backoff.h"
 
 #define RETRY_NS_MIN (2 * MILLISECOND_NS)
-#define RETRY_DOUBLINGS_MAX 8U
+#define RETRY_NS_MAX (512 * MILLISECOND_NS)
 
 /* ---- Dialling ---- */
 
@@ -21,6 +21,7 @@ void agent_hang_up(struct cluster *cluster) {
     link_destroy(agent->link);
     agent->link = NULL;
     agent->sent_ns = 0;
+    agent->has_news |= agent->is_served;
     agent->is_served = false;
     LIST_EACH_SAFE (request, &agent->requests, struct cluster_request, entry)
         if (request->is_sent)
@@ -41,9 +42,8 @@ static void note_end(struct cluster *cluster) {
         RUNTIME_BULLETIN(cluster->runtime, "%s", agent->trouble.message);
     if (refused)
         agent->refused_epoch = agent->link_epoch;
-    agent->retry_ns =
-        cluster->runtime->now_ns + (RETRY_NS_MIN << MIN(agent->failure_count, RETRY_DOUBLINGS_MAX));
-    agent->failure_count++;
+    agent->retry_pause_ns = backoff_next(agent->retry_pause_ns, RETRY_NS_MIN, RETRY_NS_MAX);
+    agent->retry_ns = cluster->runtime->now_ns + agent->retry_pause_ns;
 }
 
 static void keep_dialled(struct cluster *cluster) {
@@ -83,15 +83,27 @@ static void adopt_flow(struct agent *agent) {
     agent->flow_version = agent->roster.flow_version;
 }
 
+static uint64_t own_progress(const struct cluster *cluster, const struct roster *roster) {
+    const struct roster_row *own = roster_find(roster, cluster->config.link.node_id);
+    return own != NULL ? own->store.progress : 0;
+}
+
 static void hear_roster(struct cluster *cluster, struct decoder *body) {
     struct agent *agent = &cluster->agent;
     struct roster told = {0};
-    if (!roster_decode(body, &told, cluster->runtime->now_ns))
-        decoder_fail(body);
-    if (body->failed || !last_roster_accepts(cluster, &told)) {
+    if (!roster_decode(body, &told, cluster->runtime->now_ns)) {
+        if (!body->lacked_memory)
+            link_reject(agent->link, "its roster is malformed, or of a version that this release lacks");
+        return;
+    }
+    if (!last_roster_accepts(cluster, &told)) {
         roster_fini(&told);
         return;
     }
+    /* Most rosters bring only fresh counts, which the data path has no use for. */
+    agent->has_news |= !agent->is_served || agent->is_stale || told.serial != agent->roster.serial ||
+                       own_progress(cluster, &told) != own_progress(cluster, &agent->roster);
+    agent->members_revision += !roster_has_same_members(&told, &agent->roster);
     roster_fini(&agent->roster);
     agent->roster = told;
     agent->bulletins.first = agent->bulletins.end;
@@ -100,11 +112,12 @@ static void hear_roster(struct cluster *cluster, struct decoder *body) {
     roster_decode_activities(body, &agent->roster);
     roster_decode_extension(body, &agent->roster);
     agent->is_removed = roster_find(&agent->roster, cluster->config.link.node_id) == NULL;
+    agent->must_beat |= agent->heartbeat.asks_to_stay_out;
     agent->heartbeat.asks_to_stay_out = false;
     agent->is_served = true;
     agent->is_stale = false;
     agent->refused_epoch = 0;
-    agent->failure_count = 0;
+    agent->retry_pause_ns = 0;
     agent->trouble.message[0] = '\0';
     adopt_flow(agent);
 }
@@ -114,8 +127,9 @@ static void hear_flow(struct cluster *cluster, struct decoder *body) {
     struct agent *agent = &cluster->agent;
     size_t slot = slot_with(agent, &agent->roster.flow_digest) == &agent->slots[0];
     agent->heartbeat.flows[slot] = (struct digest){{0}};
+    agent->must_beat = agent->has_news = true;
     if (body->left > (size_t)FLOWRING_FLOW_BYTES_MAX)
-        decoder_fail(body);
+        link_reject(agent->link, "its flow is larger than %d KiB", FLOWRING_FLOW_BYTES_MAX / 1024);
     else if (!flow_set(&agent->slots[slot], &cluster->runtime->buffers, decode_raw(body, body->left)))
         decoder_fail_no_memory(body);
     adopt_flow(agent);
@@ -160,16 +174,13 @@ static void beat(struct cluster *cluster) {
     struct agent *agent = &cluster->agent;
     if (agent->sent_ns == 0)
         last_roster_send(cluster);
-    struct encoder *body = encoder_reset(&cluster->scratch);
-    heartbeat_encode(body, &agent->heartbeat);
-    uint64_t sum = checksum(body->data, body->size,
-                            activity_checksum(&agent->activity) + agent->heartbeat.load.progress);
     /* A coordinator that is not yet serving would hang up on them. */
     bool has_bulletins = agent->is_served && bulletins_at(&agent->outbox, 0) != NULL;
-    bool has_news = sum != agent->sent_checksum || has_bulletins;
-    if (agent->sent_ns != 0 && !has_news &&
+    if (agent->sent_ns != 0 && !agent->must_beat && !has_bulletins &&
         !runtime_reached(cluster->runtime, agent->sent_ns + cluster->config.heartbeat_interval_ns))
         return;
+    struct encoder *body = encoder_reset(&cluster->scratch);
+    heartbeat_encode(body, &agent->heartbeat);
     if (has_bulletins) {
         bulletins_encode(body, &agent->outbox);
         agent->outbox.first = agent->outbox.end;
@@ -179,8 +190,23 @@ static void beat(struct cluster *cluster) {
     activity_encode(body, &agent->activity, HEARTBEAT_SHARES_BYTES_MAX);
     heartbeat_encode_extension(body, &agent->heartbeat);
     message_send(agent->link, MESSAGE_HEARTBEAT, body);
-    agent->sent_checksum = sum;
+    agent->must_beat = false;
     agent->sent_ns = cluster->runtime->now_ns;
+}
+
+void agent_beat_soon(struct cluster *cluster) {
+    cluster->agent.must_beat = true;
+    runtime_wake(cluster->runtime);
+}
+
+void agent_report(struct cluster *cluster, const struct load_report *load, const struct activity *activity) {
+    struct agent *agent = &cluster->agent;
+    if (!load_report_equal(load, &agent->heartbeat.load) || !activity_equal(activity, &agent->activity))
+        agent_beat_soon(cluster);
+    encoder_fini(&agent->heartbeat.load.occupied);
+    activity_fini(&agent->activity);
+    agent->heartbeat.load = *load;
+    agent->activity = *activity;
 }
 
 static void send_requests(struct cluster *cluster) {
@@ -201,12 +227,17 @@ void agent_ask(struct cluster *cluster, struct cluster_request *request) {
     runtime_wake(cluster->runtime);
 }
 
+static void mark_stale(struct agent *agent) {
+    agent->has_news |= !agent->is_stale;
+    agent->is_stale = true;
+}
+
 /* The cluster may have moved on to another flow meanwhile, and what waits in the socket is old news. */
 static void notice_freeze(struct cluster *cluster) {
     struct agent *agent = &cluster->agent;
     uint64_t now_ns = cluster->runtime->now_ns;
     if (agent->stepped_ns != 0 && now_ns - agent->stepped_ns > cluster->config.link.timeout_ns) {
-        agent->is_stale = true;
+        mark_stale(agent);
         if (agent->link != NULL)
             link_break(agent->link, "this node was frozen");
     }
@@ -222,7 +253,7 @@ static void notice_partition(struct cluster *cluster) {
     else if (cluster->leader.id[0] == '\0' || agent->in_touch_ns == 0)
         agent->in_touch_ns = cluster->runtime->now_ns;
     else if (runtime_reached(cluster->runtime, agent->in_touch_ns + cluster->config.link.timeout_ns))
-        agent->is_stale = true;
+        mark_stale(agent);
 }
 
 void agent_step(struct cluster *cluster) {

@@ -4,7 +4,7 @@ void cluster_init(struct cluster *cluster, struct runtime *runtime, const struct
     cluster->runtime = runtime;
     cluster->config = *config;
     cluster->links = (struct link_context){.runtime = runtime, .config = config->link};
-    cluster->coordinator.term = 1;
+    cluster->coordinator.term = cluster->agent.members_revision = 1;
     cluster->agent.heartbeat.level = FEATURE_LEVEL;
     list_init(&cluster->agent.requests);
     listener_init(&cluster->coordinator.listener, &cluster->links, sizeof(struct member_link));
@@ -27,7 +27,8 @@ void cluster_hear_coordinator(struct cluster *cluster, const struct leader *lead
         link_break(cluster->agent.link, "it has lost the role");
     cluster->agent.link_epoch = 0;
     cluster->agent.is_served = false;
-    cluster->agent.failure_count = 0;
+    cluster->agent.has_news = true;
+    cluster->agent.retry_pause_ns = 0;
     runtime_wake(cluster->runtime);
 }
 

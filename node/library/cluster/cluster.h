@@ -42,13 +42,13 @@ struct agent {
     uint64_t link_epoch;
     bool is_served;         /* A roster has come on this link. */
     uint64_t refused_epoch; /* Of a coordinator that this node cannot work with, or 0. */
-    unsigned failure_count;
+    uint64_t retry_pause_ns;
     uint64_t retry_ns;
     struct flowring_error trouble;
 
     struct heartbeat heartbeat; /* The next. The node keeps its load report fresh. */
     struct activity activity;   /* Likewise. */
-    uint64_t sent_checksum;
+    bool must_beat;             /* Either has changed since the last heartbeat. */
     uint64_t sent_ns;
     struct bulletins outbox;
 
@@ -56,7 +56,9 @@ struct agent {
     uint64_t recorded_serial;     /* Of the roster that is there now, if this run put it there. */
     uint64_t recorded_lineage;
 
-    struct roster roster; /* As last heard. */
+    bool has_news;             /* Something below has changed that the data path acts on. */
+    struct roster roster;      /* As last heard. */
+    uint64_t members_revision; /* Counts the changes to its members. */
     struct bulletins bulletins;
     bool is_removed;
     uint64_t quorum;
@@ -135,6 +137,12 @@ void cluster_hear_coordinator(struct cluster *cluster, const struct leader *lead
 enum flowring_node_state cluster_own_state(const struct cluster *cluster);
 
 void agent_ask(struct cluster *cluster, struct cluster_request *request);
+
+/* Takes over both, for the heartbeats. A change is sent at once. */
+void agent_report(struct cluster *cluster, const struct load_report *load, const struct activity *activity);
+
+/* For whoever else changes the agent's heartbeat or activity. */
+void agent_beat_soon(struct cluster *cluster);
 
 /* ---- Tasks ---- */
 

@@ -104,7 +104,7 @@ static void count_misses(struct cluster *cluster) {
     runtime_wake_at(cluster->runtime, coordinator->tick_ns);
 
     restoration_tick(cluster);
-    EACH_ROW (row, &coordinator->roster) {
+    ARRAY_EACH (row, &coordinator->roster.rows) {
         /* The first tick after a heartbeat is not yet a miss. */
         if (++row->missed_count > 2)
             note_out_of_touch(coordinator, row);
@@ -136,11 +136,11 @@ static struct roster_row *row_for_heartbeat(struct cluster *cluster, struct memb
     if (older != NULL)
         link_break(&older->link, "it has dialled again");
     member_link->has_spoken = true;
-    if (row == NULL && roster->count < MEMBER_COUNT_MAX && (row = roster_add(roster, id)) != NULL)
+    if (row == NULL && roster->rows.count < MEMBER_COUNT_MAX && (row = roster_add(roster, id)) != NULL)
         coordinator_note_change(&cluster->coordinator);
     if (row == NULL)
         link_break(&member_link->link,
-                   roster->count < MEMBER_COUNT_MAX ? "out of memory" : "the cluster is full");
+                   roster->rows.count < MEMBER_COUNT_MAX ? "out of memory" : "the cluster is full");
     return row;
 }
 
@@ -205,7 +205,8 @@ static void hear(struct cluster *cluster, struct member_link *member_link, struc
     else if (message->kind == MESSAGE_LAST_ROSTER || message->kind == MESSAGE_RECORD)
         last_roster_hear(cluster, member_link, message);
     else if (!member_link->has_spoken && message->kind <= MESSAGE_KIND_MAX)
-        decoder_fail(&message->body);
+        link_reject(&member_link->link, "it sent a message of kind %d before its first heartbeat",
+                    message->kind);
     else if (message->kind == MESSAGE_FLOW)
         hear_flow(cluster, &message->body);
     else if (message->kind == MESSAGE_ACTION)

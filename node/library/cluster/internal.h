@@ -41,11 +41,8 @@ static inline void coordinator_note_change(struct coordinator *coordinator) {
 
 /* Each roster goes to every member, so a large cluster hears of small news less often. */
 static inline uint64_t coordinator_pause_ns(const struct coordinator *coordinator) {
-    return MAX(NEWS_PAUSE_NS, coordinator->roster.count * 10 * MILLISECOND_NS);
+    return MAX(NEWS_PAUSE_NS, coordinator->roster.rows.count * 10 * MILLISECOND_NS);
 }
-
-#define EACH_ROW(row, roster) \
-    for (struct roster_row *row = (roster)->rows; row < (roster)->rows + (roster)->count; row++)
 
 /* agent.c */
 void agent_step(struct cluster *cluster);

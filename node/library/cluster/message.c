@@ -27,7 +27,7 @@ void message_finish(struct link *link, const struct message *message) {
     if (message->body.lacked_memory)
         link_break(link, "out of memory");
     else if (message->body.failed)
-        link_reject(link, "its message of kind %d cannot be read", message->kind);
+        link_reject(link, "its message of kind %d is cut short, or has a field out of range", message->kind);
 }
 
 bool message_read(struct link *link, struct message *message) {
@@ -81,7 +81,7 @@ void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat) {
     struct flowring_slice occupied = decode_slice(decoder);
     encode_raw(encoder_reset(&load->occupied), occupied.data, occupied.size);
     if (load->occupied.failed)
-        decoder_fail(decoder);
+        decoder_fail_no_memory(decoder);
 }
 
 void heartbeat_encode_extension(struct encoder *out, const struct heartbeat *heartbeat) {

@@ -105,7 +105,7 @@ static bool is_stored_somewhere(const struct cluster *cluster) {
 static uint64_t count_held_by_absentees(const struct cluster *cluster) {
     const struct roster *roster = &cluster->coordinator.roster;
     uint64_t count = 0;
-    for (const struct roster_row *row = roster->rows; row < roster->rows + roster->count; row++)
+    ARRAY_EACH (row, &roster->rows)
         if (coordinator_find(cluster, row->member.id) == NULL)
             count += row->held.count;
     return count;
@@ -121,7 +121,7 @@ static void enact(struct cluster *cluster, struct flowring_error *outcome) {
     roster->flow_digest = coordinator->flow.digest;
     roster->flow_version += !is_same;
     coordinator_note_change(coordinator);
-    for (struct roster_row *row = roster->rows; row < roster->rows + roster->count; row++)
+    ARRAY_EACH (row, &roster->rows)
         coordinator_review(cluster, row);
     error_write(outcome, "the flow is %s version %" PRIu64, is_same ? "unchanged, at" : "now at",
                 roster->flow_version);
@@ -144,8 +144,8 @@ void proposal_step(struct cluster *cluster) {
     enum flowring_status verdict = is_stored_somewhere(cluster) ? FLOWRING_OK
                                    : is_late                    ? FLOWRING_INVALID
                                                                 : FLOWRING_AGAIN;
-    for (size_t i = 0; verdict >= 0 && i < roster->count; i++) {
-        enum flowring_status status = judge(cluster, &roster->rows[i], is_late, &outcome);
+    for (size_t i = 0; verdict >= 0 && i < roster->rows.count; i++) {
+        enum flowring_status status = judge(cluster, &roster->rows.items[i], is_late, &outcome);
         verdict = status != FLOWRING_OK ? status : verdict;
     }
     if (verdict == FLOWRING_AGAIN)

@@ -35,6 +35,8 @@ void relay_pass_on(struct cluster *cluster, const struct member_link *sender, st
 
 void relay_receive(struct agent *agent, struct decoder *body) {
     struct relayed_message relayed;
-    if (relayed_decode(body, &relayed) && agent->is_served)
-        relay_queue_add(&agent->relay_in, &relayed);
+    if (!relayed_decode(body, &relayed) || !agent->is_served)
+        return;
+    relay_queue_add(&agent->relay_in, &relayed);
+    agent->has_news = true;
 }

@@ -40,24 +40,18 @@ static uint64_t draw_number(const struct cluster *cluster) {
 /* ---- Restoring ---- */
 
 const struct roster_row *restoration_awaited(const struct roster *roster) {
-    EACH_ROW (row, roster)
+    ARRAY_EACH (row, &roster->rows)
         if (row->is_awaited)
             return row;
     return NULL;
-}
-
-static bool is_retired(const struct roster *roster, struct flowring_id store_id) {
-    for (size_t i = 0; i < roster->retired_count; i++)
-        if (id_equal(roster->retired[i].store.id, store_id))
-            return true;
-    return false;
 }
 
 /* A member that is in touch has said what it is now, which leaves only an operator's condition to restore. */
 static bool restore_row(struct cluster *cluster, const struct roster_row *old, bool is_anew) {
     struct roster *roster = &cluster->coordinator.roster;
     struct roster_row *row = roster_find(roster, old->member.id);
-    if (row == NULL && (roster->count == MEMBER_COUNT_MAX || is_retired(roster, old->store.id)))
+    if (row == NULL &&
+        (roster->rows.count == MEMBER_COUNT_MAX || roster_find_retired(roster, old->store.id) != NULL))
         return true;
     if (row != NULL && coordinator_find(cluster, old->member.id) != NULL) {
         if (id_equal(row->store.id, old->store.id))
@@ -84,14 +78,15 @@ static bool restore_row(struct cluster *cluster, const struct roster_row *old, b
 /* Those that the later roster no longer has were removed. */
 static void restore_retired(struct cluster *cluster, const struct roster *remembered) {
     struct roster *roster = &cluster->coordinator.roster;
-    for (size_t i = roster->count; i-- > 0;) {
-        struct roster_row *row = &roster->rows[i];
-        if (roster_find(remembered, row->member.id) == NULL && is_retired(remembered, row->store.id) &&
+    for (size_t i = roster->rows.count; i-- > 0;) {
+        struct roster_row *row = &roster->rows.items[i];
+        if (roster_find(remembered, row->member.id) == NULL &&
+            roster_find_retired(remembered, row->store.id) != NULL &&
             coordinator_find(cluster, row->member.id) == NULL)
             roster_remove(roster, row);
     }
     for (size_t i = 0; i < remembered->retired_count; i++)
-        if (!is_retired(roster, remembered->retired[i].store.id))
+        if (roster_find_retired(roster, remembered->retired[i].store.id) == NULL)
             stores_retire(roster, &(struct roster_row){.store = remembered->retired[i].store},
                           remembered->retired[i].may_repeat);
 }
@@ -131,11 +126,11 @@ static void restore(struct cluster *cluster, const struct roster *remembered, co
     roster->restoration.basis_serial = remembered->serial;
     restore_flow(coordinator, remembered, is_anew);
     restore_retired(cluster, remembered);
-    EACH_ROW (old, remembered)
+    ARRAY_EACH (old, &remembered->rows)
         if (!restore_row(cluster, old, is_anew))
             runtime_fail_no_memory(cluster->runtime);
     coordinator_note_change(coordinator);
-    EACH_ROW (row, roster)
+    ARRAY_EACH (row, &roster->rows)
         coordinator_review(cluster, row);
 }
 
@@ -166,7 +161,7 @@ void restoration_tick(struct cluster *cluster) {
     struct coordinator *coordinator = &cluster->coordinator;
     struct roster *roster = &coordinator->roster;
     bool is_whole = roster->restoration.number != 0;
-    EACH_ROW (row, roster)
+    ARRAY_EACH (row, &roster->rows)
         is_whole &= !row->is_awaited && row->missed_count <= 1;
     coordinator->whole_tick_count = is_whole ? coordinator->whole_tick_count + 1 : 0;
     if (coordinator->whole_tick_count * cluster->config.heartbeat_interval_ns < 60 * SECOND_NS)
@@ -208,13 +203,16 @@ void last_roster_hear(struct cluster *cluster, struct member_link *member_link, 
     struct decoder *body = &message->body;
     struct roster remembered = {0};
     struct last_roster last = {&remembered, message->kind == MESSAGE_LAST_ROSTER, true, true};
-    if (member_link->has_spoken || !roster_decode_whole(body, &remembered, cluster->runtime->now_ns))
-        decoder_fail(body);
+    if (member_link->has_spoken)
+        link_reject(&member_link->link, "it sent its last roster after its first heartbeat");
+    else if (!roster_decode_whole(body, &remembered, cluster->runtime->now_ns) && !body->lacked_memory)
+        link_reject(&member_link->link,
+                    "its last roster is malformed, or of a version that this release lacks");
     if (body->left > 0) {
         last.is_at_home = decode_u32(body, 1);
         last.may_leave = decode_u32(body, 1);
     }
-    if (!body->failed) {
+    if (!body->failed && link_is_open(&member_link->link)) {
         consider(cluster, last, peer->node_id);
         member_link->gets_no_row =
             remembered.lineage == roster->lineage

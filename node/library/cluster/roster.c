@@ -13,24 +13,30 @@ struct digest digest_decode(struct decoder *decoder) {
 }
 
 void roster_fini(struct roster *roster) {
-    for (size_t i = 0; roster->rows != NULL && i < roster->count; i++)
-        activity_fini(&roster->rows[i].activity);
-    free(roster->rows);
+    ARRAY_EACH (row, &roster->rows)
+        activity_fini(&row->activity);
+    ARRAY_FINI(&roster->rows);
     *roster = (struct roster){0};
 }
 
 struct roster_row *roster_find(const struct roster *roster, const char *id) {
-    return roster->count == 0 ? NULL
-                              : bsearch(id, roster->rows, roster->count, sizeof *roster->rows, by_name);
+    return roster->rows.count == 0
+               ? NULL
+               : bsearch(id, roster->rows.items, roster->rows.count, sizeof(struct roster_row), by_name);
+}
+
+const struct retired_store *roster_find_retired(const struct roster *roster, struct flowring_id id) {
+    for (size_t i = 0; i < roster->retired_count; i++)
+        if (id_equal(roster->retired[i].store.id, id))
+            return &roster->retired[i];
+    return NULL;
 }
 
 struct roster_row *roster_add(struct roster *roster, const char *id) {
-    struct roster_row *rows = reallocarray(roster->rows, roster->count + 1, sizeof *rows);
-    if (rows == NULL)
+    if (!ARRAY_RESERVE(&roster->rows, roster->rows.count + 1))
         return NULL;
-    roster->rows = rows;
-    struct roster_row *row = &rows[roster->count++];
-    for (; row > rows && strcmp(row[-1].member.id, id) > 0; row--)
+    struct roster_row *row = &roster->rows.items[roster->rows.count++];
+    for (; row > roster->rows.items && strcmp(row[-1].member.id, id) > 0; row--)
         *row = row[-1];
     memset(row, 0, sizeof *row);
     name_copy(row->member.id, id);
@@ -40,7 +46,7 @@ struct roster_row *roster_add(struct roster *roster, const char *id) {
 
 void roster_remove(struct roster *roster, struct roster_row *row) {
     activity_fini(&row->activity);
-    memmove(row, row + 1, (size_t)(roster->rows + --roster->count - row) * sizeof *row);
+    memmove(row, row + 1, (size_t)(roster->rows.items + --roster->rows.count - row) * sizeof *row);
 }
 
 struct cluster_id cluster_id_of(uint64_t lineage) {
@@ -51,10 +57,22 @@ struct cluster_id cluster_id_of(uint64_t lineage) {
 }
 
 uint64_t roster_level(const struct roster *roster) {
-    uint64_t level = roster->count > 0 ? UINT64_MAX : 0;
-    for (size_t i = 0; i < roster->count; i++)
-        level = MIN(level, roster->rows[i].level);
+    uint64_t level = roster->rows.count > 0 ? UINT64_MAX : 0;
+    ARRAY_EACH (row, &roster->rows)
+        level = MIN(level, row->level);
     return level;
+}
+
+static bool member_equal(const struct member *a, const struct member *b) {
+    return strcmp(a->id, b->id) == 0 && address_equal(&a->address, &b->address) &&
+           a->send_only == b->send_only && a->state == b->state;
+}
+
+bool roster_has_same_members(const struct roster *a, const struct roster *b) {
+    bool is_same = a->rows.count == b->rows.count;
+    for (size_t i = 0; is_same && i < a->rows.count; i++)
+        is_same = member_equal(&a->rows.items[i].member, &b->rows.items[i].member);
+    return is_same;
 }
 
 bool roster_knows_store(const struct roster *roster, const char *node_id, struct flowring_id store_id) {
@@ -123,9 +141,9 @@ void roster_encode(struct encoder *out, const struct roster *roster, uint64_t no
     encode_number(out, roster->serial);
     encode_number(out, roster->flow_version);
     encode_raw(out, &roster->flow_digest, sizeof roster->flow_digest);
-    encode_number(out, roster->count);
-    for (size_t i = 0; i < roster->count; i++) {
-        encode_row(encoder_reset(&row), &roster->rows[i], now_ns);
+    encode_number(out, roster->rows.count);
+    for (size_t i = 0; i < roster->rows.count; i++) {
+        encode_row(encoder_reset(&row), &roster->rows.items[i], now_ns);
         encode_slice(out, encoder_slice(&row));
         out->failed |= row.failed;
     }
@@ -139,14 +157,16 @@ bool roster_decode(struct decoder *decoder, struct roster *roster, uint64_t now_
     read.serial = decode_number(decoder);
     read.flow_version = decode_number(decoder);
     read.flow_digest = digest_decode(decoder);
-    read.count = decode_u32(decoder, MEMBER_COUNT_MAX);
-    if ((read.rows = calloc(read.count + 1, sizeof *read.rows)) == NULL)
+    size_t count = decode_u32(decoder, MEMBER_COUNT_MAX);
+    if (!ARRAY_RESERVE(&read.rows, count))
         decoder_fail_no_memory(decoder);
 
-    bool is_good = read.rows != NULL && !decoder->failed;
-    for (size_t i = 0; is_good && i < read.count; i++)
-        is_good = decode_row(decoder_of(decode_slice(decoder)), &read.rows[i], now_ns) &&
-                  (i == 0 || strcmp(read.rows[i - 1].member.id, read.rows[i].member.id) < 0);
+    bool is_good = !decoder->failed;
+    for (size_t i = 0; is_good && i < count; i++) {
+        struct roster_row *row = memset(&read.rows.items[read.rows.count++], 0, sizeof *row);
+        is_good = decode_row(decoder_of(decode_slice(decoder)), row, now_ns) &&
+                  (i == 0 || strcmp(row[-1].member.id, row->member.id) < 0);
+    }
     roster_fini(is_good ? roster : &read);
     if (is_good)
         *roster = read;
@@ -192,13 +212,13 @@ bool roster_decode_whole(struct decoder *decoder, struct roster *roster, uint64_
 }
 
 void roster_encode_activities(struct encoder *out, const struct roster *roster) {
-    for (size_t i = 0; i < roster->count; i++)
-        activity_encode(out, &roster->rows[i].activity, ROSTER_SHARES_BYTES_MAX / roster->count);
+    ARRAY_EACH (row, &roster->rows)
+        activity_encode(out, &row->activity, ROSTER_SHARES_BYTES_MAX / roster->rows.count);
 }
 
 void roster_decode_activities(struct decoder *decoder, struct roster *roster) {
-    for (size_t i = 0; i < roster->count; i++)
-        activity_decode(decoder, &roster->rows[i].activity);
+    ARRAY_EACH (row, &roster->rows)
+        activity_decode(decoder, &row->activity);
 }
 
 /* ---- Bulletins ---- */

@@ -80,8 +80,7 @@ struct roster {
     uint64_t serial;  /* Grows with each change that must be stored before anyone hears of it. */
     uint64_t flow_version;
     struct digest flow_digest;
-    struct roster_row *rows; /* By id. */
-    size_t count;
+    ARRAY(struct roster_row) rows; /* Sorted by id. */
 
     struct restoration restoration;
     struct retired_store retired[RETIRED_COUNT_MAX]; /* Oldest first. */
@@ -96,10 +95,12 @@ struct cluster_id {
 struct cluster_id cluster_id_of(uint64_t lineage);
 
 uint64_t roster_level(const struct roster *roster);
+bool roster_has_same_members(const struct roster *a, const struct roster *b);
 bool roster_knows_store(const struct roster *roster, const char *node_id, struct flowring_id store_id);
 
 void roster_fini(struct roster *roster);
 struct roster_row *roster_find(const struct roster *roster, const char *id);
+const struct retired_store *roster_find_retired(const struct roster *roster, struct flowring_id id);
 
 /* Both move other rows. Adding returns NULL without memory. */
 struct roster_row *roster_add(struct roster *roster, const char *id);

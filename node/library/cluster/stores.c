@@ -24,16 +24,9 @@ void stores_describe_held(const struct roster_row *row, struct flowring_error *t
 
 /* ---- Retiring ---- */
 
-static struct retired_store *find_retired(struct roster *roster, struct flowring_id id) {
-    for (size_t i = 0; i < roster->retired_count; i++)
-        if (id_equal(roster->retired[i].store.id, id))
-            return &roster->retired[i];
-    return NULL;
-}
-
-static void unlist(struct roster *roster, struct retired_store *retired) {
-    memmove(retired, retired + 1,
-            (size_t)(roster->retired + --roster->retired_count - retired) * sizeof *retired);
+static void unlist(struct roster *roster, const struct retired_store *retired) {
+    size_t index = (size_t)(retired - roster->retired);
+    memmove(&roster->retired[index], retired + 1, (--roster->retired_count - index) * sizeof *retired);
 }
 
 /* The oldest makes room. Should it return, it is a store with a past and no row, and is doubted for that. */
@@ -80,7 +73,7 @@ static bool take_store(struct cluster *cluster, const struct member_link *member
     struct roster *roster = &cluster->coordinator.roster;
     const struct heartbeat *heartbeat = &member_link->heartbeat;
     struct known_store store = {member_link->link.peer.store_id, heartbeat->load.progress};
-    struct retired_store *retired = find_retired(roster, store.id);
+    const struct retired_store *retired = roster_find_retired(roster, store.id);
     bool may_repeat = retired != NULL ? retired->may_repeat : is_new && store.progress > 0;
     if (may_repeat && heartbeat->level == 0 && heartbeat->load.held.count > 0)
         return false;

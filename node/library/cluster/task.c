@@ -133,7 +133,7 @@ static void take_counts(struct roster_row *row, const struct roster_row *heard) 
 
 static void begin_serving(struct cluster *cluster, const struct cluster_task *task) {
     struct coordinator *coordinator = &cluster->coordinator;
-    EACH_ROW (row, &coordinator->roster)
+    ARRAY_EACH (row, &coordinator->roster.rows)
         take_counts(row, roster_find(&cluster->agent.roster, row->member.id));
     coordinator->bulletins = cluster->agent.bulletins;
     coordinator->stored_serial = coordinator->roster.serial;
@@ -178,6 +178,7 @@ void task_finish(struct cluster *cluster, struct cluster_task *task) {
     if (task->status == FLOWRING_OK && task->kind == TASK_STORE_FLOW) {
         if (digest_equal(&agent->slots[task->slot].digest, &task->digest))
             agent->heartbeat.flows[task->slot] = task->digest;
+        agent_beat_soon(cluster);
     } else if (task->status == FLOWRING_OK && task->kind == TASK_STORE_RECORD) {
         agent->recorded_serial = task->serial;
         agent->recorded_lineage = task->lineage;

@@ -17,7 +17,8 @@ static void note_if_occupied(const void *entry, VISIT visit, void *names) {
 
 static void report_load(struct flowring_node *node, struct load_report *load) {
     struct flowring_error what_is_left = {""};
-    load->roster_serial = state_is_leaving(node->balancer.state) ? node->membership->roster_serial : 0;
+    load->roster_serial =
+        state_is_leaving(node->balancer.state) ? node->membership->exchange.roster_serial : 0;
     load->held = store_held(&node->store);
     load->progress = node->membership->progress.safe_number;
     load->quorum = node->balancer.has_quorum ? node->config.min_nodes : 0;
@@ -29,10 +30,10 @@ static void report_load(struct flowring_node *node, struct load_report *load) {
 
 static void pass_bulletins_up(struct flowring_node *node, struct membership *membership) {
     const struct runtime *runtime = &node->runtime;
-    membership->events_seen =
-        MAX(membership->events_seen + EVENT_COUNT_MAX, runtime->events_posted) - EVENT_COUNT_MAX;
-    for (; membership->events_seen < runtime->events_posted; membership->events_seen++) {
-        const struct event *event = &runtime->events[membership->events_seen % EVENT_COUNT_MAX];
+    membership->exchange.events_seen =
+        MAX(membership->exchange.events_seen + EVENT_COUNT_MAX, runtime->events_posted) - EVENT_COUNT_MAX;
+    for (; membership->exchange.events_seen < runtime->events_posted; membership->exchange.events_seen++) {
+        const struct event *event = &runtime->events[membership->exchange.events_seen % EVENT_COUNT_MAX];
         struct timespec now;
         if (event->kind != FLOWRING_EVENT_BULLETIN && event->kind != FLOWRING_EVENT_FAILED)
             continue;
@@ -56,18 +57,12 @@ static void pass_news_up(struct flowring_node *node) {
     report_load(node, &load);
 
     monitor_lock(&membership->monitor);
-    uint64_t checksum_before = activity_checksum(&agent->activity);
-    activity_fini(&agent->activity);
-    agent->activity = activity;
     membership->eligibility.state = node->balancer.state;
     membership->eligibility.has_failed = node->runtime.failure != FLOWRING_OK;
-    fitness_report_hang(membership);
-    if (!load_report_equal(&load, &agent->heartbeat.load) ||
-        activity_checksum(&agent->activity) != checksum_before ||
-        !relay_queue_is_empty(&node->sources.outgoing))
+    (void)fitness_report_hang(membership, &activity);
+    agent_report(&membership->cluster, &load, &activity);
+    if (!relay_queue_is_empty(&node->sources.outgoing))
         runtime_wake(&membership->runtime);
-    encoder_fini(&agent->heartbeat.load.occupied);
-    agent->heartbeat.load = load;
     if (agent->is_served)
         relay_queue_move(&agent->relay_out, &node->sources.outgoing);
     relay_queue_clear(&node->sources.outgoing);
@@ -83,6 +78,8 @@ struct news {
     struct cluster_view cluster;
     enum flowring_node_state own_state;
     uint64_t flow_version;
+    uint64_t members_revision;
+    bool lacks_memory;
     uint64_t lineage;
     struct known_store own_store;
     struct relay_queue incoming;
@@ -98,35 +95,35 @@ static void pass_events_down(struct flowring_node *node, struct runtime *from) {
     }
 }
 
-static void hear_members(struct flowring_node *node, enum flowring_node_state own_state) {
-    struct membership *membership = node->membership;
-    if (membership->members.failed) {
+static void hear_members(struct flowring_node *node, const struct news *news) {
+    struct exchange *exchange = &node->membership->exchange;
+    if (news->lacks_memory) {
         runtime_fail_no_memory(&node->runtime);
         return;
     }
-    uint64_t members_checksum = checksum(membership->members.data, membership->members.size, own_state);
-    if (!membership->progress.is_admitted || members_checksum == membership->members_checksum)
+    if (!node->membership->progress.is_admitted ||
+        (news->members_revision == exchange->members_revision && news->own_state == exchange->own_state))
         return;
-    membership->members_checksum = members_checksum;
-    node_hear_members(node, (const void *)membership->members.data,
-                      membership->members.size / sizeof(struct member), own_state);
+    exchange->members_revision = news->members_revision;
+    exchange->own_state = news->own_state;
+    node_hear_members(node, exchange->members.items, exchange->members.count, news->own_state);
     sources_note_new_members(&node->sources);
 }
 
 static void hear_flow(struct flowring_node *node, uint64_t version) {
-    if (version != node->flow_version)
+    if (version != node->membership->exchange.flow_version)
         runtime_post(&node->runtime, FLOWRING_EVENT_FLOW, "the flow is at version %" PRIu64, version);
-    node->flow_version = version;
+    node->membership->exchange.flow_version = version;
 }
 
 /* A role that was lost and won again between two exchanges was still lost, even if its epoch is the same. */
 static void hear_election(struct flowring_node *node, const struct election_view *view) {
-    node->trouble = view->trouble;
-    node->lease_end_ns = view->lease_end_ns;
+    node->roles.trouble = view->trouble;
+    node->roles.lease_end_ns = view->lease_end_ns;
     for (enum flowring_role role = 0; role <= FLOWRING_COORDINATOR; role++) {
-        if (view->change_counts[role] > node->membership->heard_change_counts[role] + 1)
+        if (view->change_counts[role] > node->roles.change_counts[role] + 1)
             node_hear_leader(node, role, &(struct leader){.epoch = 0});
-        node->membership->heard_change_counts[role] = view->change_counts[role];
+        node->roles.change_counts[role] = view->change_counts[role];
         node_hear_leader(node, role, &view->leaders[role]);
     }
 }
@@ -143,23 +140,27 @@ static void view_roster(const struct agent *agent, struct cluster_view *view) {
 
 static void collect_news(struct flowring_node *node, struct news *news) {
     struct membership *membership = node->membership;
+    struct exchange *exchange = &membership->exchange;
     struct agent *agent = &membership->cluster.agent;
     monitor_lock(&membership->monitor);
     const struct roster_row *own = roster_find(&agent->roster, node->config.id);
     *news = (struct news){.election = membership->view,
                           .own_state = cluster_own_state(&membership->cluster),
                           .flow_version = agent->flow_version,
+                          .members_revision = agent->members_revision,
                           .lineage = agent->roster.lineage,
                           .own_store = own != NULL ? own->store : (struct known_store){.progress = 0}};
     view_roster(agent, &news->cluster);
     relay_queue_move(&news->incoming, &agent->relay_in);
     pass_events_down(node, &membership->runtime);
-    encoder_reset(&membership->members);
-    for (size_t i = 0; i < agent->roster.count; i++)
-        encode_raw(&membership->members, &agent->roster.rows[i].member, sizeof(struct member));
-    membership->roster_serial = agent->roster.serial;
+    if (news->members_revision != exchange->members_revision) {
+        exchange->members.count = 0;
+        ARRAY_EACH (row, &agent->roster.rows)
+            news->lacks_memory |= !ARRAY_APPEND(&exchange->members, row->member);
+    }
+    exchange->roster_serial = agent->roster.serial;
     node->balancer.quorum_of_peers = agent->quorum;
-    node->has_task = task_due(&membership->cluster, ON_DISK) != TASK_NONE;
+    node->state_thread.has_task = task_due(&membership->cluster, ON_DISK) != TASK_NONE;
     monitor_unlock_unchanged(&membership->monitor);
 }
 
@@ -171,9 +172,9 @@ static void pass_news_down(struct flowring_node *node) {
     collect_news(node, &news);
     hear_election(node, &news.election);
     hear_flow(node, news.flow_version);
-    if (membership->roster_serial != 0)
+    if (membership->exchange.roster_serial != 0)
         progress_hear(&membership->progress, news.lineage, news.own_store);
-    hear_members(node, news.own_state);
+    hear_members(node, &news);
     news.cluster.is_known = membership->progress.is_admitted;
     sources_set_cluster(&node->sources, &news.cluster);
     for (struct decoder messages = relay_queue_messages(&news.incoming);
@@ -185,14 +186,14 @@ static void pass_news_down(struct flowring_node *node) {
 /* ---- Both ---- */
 
 void membership_exchange(struct flowring_node *node) {
-    node->membership->has_news = false;
+    node->membership->wants_exchange = false;
     (void)progress_notice_safety(&node->membership->progress);
     pass_news_down(node);
     pass_news_up(node);
 }
 
 void membership_call_for_exchange(struct membership *membership) {
-    membership->has_news = true;
+    membership->wants_exchange = true;
     membership->node->runtime.io->wake(membership->node->runtime.io);
 }
 
@@ -200,13 +201,13 @@ void membership_step(struct flowring_node *node) {
     struct membership *membership = node->membership;
     if (membership == NULL)
         return;
-    bool is_due = runtime_reached(&node->runtime, membership->report_ns);
+    bool is_due = runtime_reached(&node->runtime, membership->exchange.report_ns);
     if (is_due) {
-        membership->report_ns = node->runtime.now_ns + REPORT_NS;
-        runtime_wake_at(&node->runtime, membership->report_ns);
+        membership->exchange.report_ns = node->runtime.now_ns + REPORT_NS;
+        runtime_wake_at(&node->runtime, membership->exchange.report_ns);
         fitness_note_pulse(node);
     }
-    if (is_due || membership->has_news || !relay_queue_is_empty(&node->sources.outgoing) ||
+    if (is_due || membership->wants_exchange || !relay_queue_is_empty(&node->sources.outgoing) ||
         progress_notice_safety(&membership->progress))
         membership_exchange(node);
     if (is_due)

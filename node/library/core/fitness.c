@@ -60,7 +60,7 @@ void fitness_describe(struct flowring_node *node, struct activity *activity) {
 
 void fitness_note_pulse(struct flowring_node *node) {
     const struct journal *journal = &node->store.journal;
-    if (journal->durable != node->fitness.durable || journal->durable == journal->appended ||
+    if (journal->durable != node->fitness.durable || store_is_safe(&node->store, journal->appended) ||
         journal->writer.is_refused)
         node->membership->pulse_count++;
     node->fitness.durable = journal->durable;
@@ -72,14 +72,16 @@ static uint64_t hang_ns(const struct membership *membership) {
     return MAX(membership->node->config.session_timeout_ns, HANG_NS_MIN);
 }
 
-void fitness_report_hang(struct membership *membership) {
-    struct activity *activity = &membership->cluster.agent.activity;
+bool fitness_report_hang(const struct membership *membership, struct activity *activity) {
+    char trouble[NOTE_SIZE];
     if (membership->eligibility.silent_check_count < HANG_CHECK_COUNT || membership->eligibility.has_failed)
-        return;
-    activity->priority = PRIORITY_UNFIT;
-    (void)snprintf(activity->trouble, sizeof activity->trouble,
+        return false;
+    (void)snprintf(trouble, sizeof trouble,
                    "a write to its data directory has hung for over %" PRIu64 " s; check the disk",
                    hang_ns(membership) / SECOND_NS);
+    bool is_new = activity->priority != PRIORITY_UNFIT || strcmp(activity->trouble, trouble) != 0;
+    activity->priority = report(activity, PRIORITY_UNFIT, trouble);
+    return is_new;
 }
 
 /* Counting checks, and not time, means that a process that was frozen is not taken for one that hangs. */
@@ -93,12 +95,12 @@ static void check_pulse(struct membership *membership) {
         eligibility->check_ns = membership->runtime.now_ns + hang_ns(membership) / HANG_CHECK_COUNT;
         runtime_wake_at(&membership->runtime, eligibility->check_ns);
     }
-    fitness_report_hang(membership);
+    if (fitness_report_hang(membership, &membership->cluster.agent.activity))
+        agent_beat_soon(&membership->cluster);
 }
 
 static bool has_better_member(const struct agent *agent, const char *own_id) {
-    for (const struct roster_row *row = agent->roster.rows; row < agent->roster.rows + agent->roster.count;
-         row++)
+    ARRAY_EACH (row, &agent->roster.rows)
         if (row->member.state == FLOWRING_CONNECTED && row->activity.priority > agent->activity.priority &&
             strcmp(row->member.id, own_id) != 0)
             return true;

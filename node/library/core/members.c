@@ -28,18 +28,19 @@ void node_hear_members(struct flowring_node *node, const struct member *members,
 }
 
 bool node_holds(const struct flowring_node *node, enum flowring_role role) {
-    return strcmp(node->leaders[role].id, node->config.id) == 0 && linux_now_ns() < node->lease_end_ns;
+    return strcmp(node->roles.leaders[role].id, node->config.id) == 0 &&
+           linux_now_ns() < node->roles.lease_end_ns;
 }
 
 void node_hear_leader(struct flowring_node *node, enum flowring_role role, const struct leader *leader) {
-    struct leader *known = &node->leaders[role];
+    struct leader *known = &node->roles.leaders[role];
     if (strcmp(known->id, leader->id) == 0 && (known->epoch == leader->epoch || leader->id[0] == '\0'))
         return;
     if (node->kind == NODE_ELECTED && known->id[0] != '\0')
         runtime_post(&node->runtime, FLOWRING_EVENT_ROLES, "%s is no longer the %s; %s", known->id,
                      role_name(role),
-                     node->trouble.message[0] != '\0' ? "this node is out of touch with the election"
-                                                      : "an election has started");
+                     node->roles.trouble.message[0] != '\0' ? "this node is out of touch with the election"
+                                                            : "an election has started");
     if (leader->id[0] != '\0')
         runtime_post(&node->runtime, FLOWRING_EVENT_ROLES, "%s is the %s, in epoch %" PRIu64, leader->id,
                      role_name(role), leader->epoch);

@@ -14,22 +14,16 @@
 
 static void turn(void *context) {
     struct membership *membership = context;
-    const struct cluster *cluster = &membership->cluster;
-    cluster_step(&membership->cluster);
-    uint64_t activity_before = activity_checksum(&cluster->agent.activity);
+    struct cluster *cluster = &membership->cluster;
+    cluster_step(cluster);
     fitness_review(membership);
-    if (activity_checksum(&cluster->agent.activity) != activity_before)
-        runtime_wake(&membership->runtime);
 
-    const struct roster_row *own = roster_find(&cluster->agent.roster, membership->node->config.id);
-    const uint64_t news[] = {
-        cluster->agent.roster.serial,         cluster_own_state(cluster), cluster->agent.flow_version,
-        membership->runtime.events_posted,    cluster->agent.is_served,   task_due(cluster, ON_DISK),
-        own != NULL ? own->store.progress : 0};
-    uint64_t news_checksum = checksum(news, sizeof news, 0);
-    if (news_checksum != membership->news_checksum || !relay_queue_is_empty(&cluster->agent.relay_in))
+    enum task_kind disk_task = task_due(cluster, ON_DISK); /* A retry falls due by the clock alone. */
+    if (cluster->agent.has_news || disk_task != membership->disk_task ||
+        membership->runtime.events_taken < membership->runtime.events_posted)
         membership_call_for_exchange(membership);
-    membership->news_checksum = news_checksum;
+    cluster->agent.has_news = false;
+    membership->disk_task = disk_task;
 }
 
 static enum flowring_status run_on_ring(struct membership *membership, struct flowring_error *error) {
@@ -153,7 +147,7 @@ void membership_take_leave(struct membership *membership) {
 
     monitor_lock(&membership->monitor);
     membership->cluster.agent.heartbeat.is_last = true;
-    runtime_wake(&membership->runtime);
+    agent_beat_soon(&membership->cluster);
     monitor_sleep(&membership->monitor, (struct condition){has_left, &membership->cluster, 0},
                   linux_now_ns() + FAREWELL_NS);
     monitor_unlock(&membership->monitor);
@@ -168,7 +162,7 @@ void membership_destroy(struct membership *membership) {
     if (membership->directory.fd >= 0)
         (void)close(membership->directory.fd);
     cluster_fini(&membership->cluster);
-    encoder_fini(&membership->members);
+    ARRAY_FINI(&membership->exchange.members);
     monitor_fini(&membership->monitor);
     buffer_pool_fini(&membership->runtime.buffers);
     free(membership);

@@ -9,14 +9,6 @@
 #include "node/library/core/node.h"
 #include "node/library/core/progress.h"
 
-/* What the last look at the election showed. */
-struct election_view {
-    struct leader leaders[ROLE_COUNT];
-    uint64_t change_counts[ROLE_COUNT];
-    uint64_t lease_end_ns;
-    struct flowring_error trouble;
-};
-
 /* What decides whether this node stands for the roles. */
 struct eligibility {
     enum flowring_node_state state; /* These two are the data path's. */
@@ -31,6 +23,17 @@ struct eligibility {
     bool gives_way;
 };
 
+/* What the data path has taken from the membership, and given to it, so far. See exchange.c. */
+struct exchange {
+    uint64_t report_ns; /* When the next report is due. */
+    uint64_t events_seen;
+    uint64_t roster_serial;
+    uint64_t flow_version;
+    ARRAY(struct member) members;
+    uint64_t members_revision; /* The agent's, when the balancer was last given the members. */
+    enum flowring_node_state own_state;
+};
+
 struct membership {
     /* Fixed once it is started. */
     struct flowring_node *node;
@@ -38,23 +41,18 @@ struct membership {
     struct address address;     /* Of the cluster port. */
     char cluster_dir[PATH_MAX]; /* Its real path, or empty. */
 
-    atomic_bool has_news;
+    atomic_bool wants_exchange;
     atomic_uint_least64_t pulse_count; /* Grows while the I/O thread turns and the journal moves. */
 
     /* Under the node's lock. */
-    uint64_t report_ns;
-    uint64_t members_checksum;
-    uint64_t roster_serial;
-    uint64_t events_seen;
-    uint64_t heard_change_counts[ROLE_COUNT];
-    struct encoder members;
+    struct exchange exchange;
     struct progress progress;
 
     struct monitor monitor;
     struct runtime runtime;
     struct cluster cluster;
     struct node_thread thread;
-    uint64_t news_checksum;
+    enum task_kind disk_task; /* What was due at the last turn. */
 
     struct node_thread election_thread;
     struct election_view view;
@@ -91,5 +89,6 @@ void election_return_provider(struct membership *membership);
 /* fitness.c: the first two with the node's lock, and the others with the membership's. */
 void fitness_describe(struct flowring_node *node, struct activity *activity);
 void fitness_note_pulse(struct flowring_node *node);
-void fitness_report_hang(struct membership *membership);
+/* Marks the activity as unfit while the disk hangs. Returns whether that changed it. */
+bool fitness_report_hang(const struct membership *membership, struct activity *activity);
 void fitness_review(struct membership *membership);

@@ -75,7 +75,7 @@ void notifier_fini(struct notifier *notifier) {
     list_remove(&notifier->entry);
     if (notifier->fd >= 0)
         (void)close(notifier->fd);
-    encoder_fini(&notifier->conditions);
+    ARRAY_FINI(&notifier->conditions);
 }
 
 int notifier_fd(struct notifier *notifier) {
@@ -84,33 +84,24 @@ int notifier_fd(struct notifier *notifier) {
     return notifier->fd;
 }
 
-static struct condition *conditions_of(const struct notifier *notifier, size_t *count) {
-    *count = notifier->conditions.size / sizeof(struct condition);
-    return (void *)notifier->conditions.data;
-}
-
 /* Of two conditions that differ only in their number, the lower holds first. */
 static void arm(struct monitor *monitor, struct notifier *notifier, struct condition condition) {
-    size_t count;
-    struct condition *armed = conditions_of(notifier, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (armed[i].holds == condition.holds && armed[i].subject == condition.subject) {
-            armed[i].number = MIN(armed[i].number, condition.number);
+    ARRAY_EACH (armed, &notifier->conditions) {
+        if (armed->holds == condition.holds && armed->subject == condition.subject) {
+            armed->number = MIN(armed->number, condition.number);
             return;
         }
     }
-    encode_raw(&notifier->conditions, &condition, sizeof condition);
+    notifier->lacked_memory |= !ARRAY_APPEND(&notifier->conditions, condition);
     if (list_is_empty(&notifier->entry))
         list_append(&monitor->notifiers, &notifier->entry);
 }
 
 static bool should_ring(const struct notifier *notifier) {
-    size_t count;
-    const struct condition *armed = conditions_of(notifier, &count);
-    for (size_t i = 0; i < count; i++)
-        if (armed[i].holds(&armed[i]))
+    ARRAY_EACH (armed, &notifier->conditions)
+        if (armed->holds(armed))
             return true;
-    return notifier->conditions.failed;
+    return notifier->lacked_memory;
 }
 
 /* ---- Letting go ---- */
@@ -132,7 +123,8 @@ static void choose_waiters(struct monitor *monitor, struct list *chosen) {
     LIST_EACH_SAFE (notifier, &monitor->notifiers, struct notifier, entry) {
         if (has_ended(monitor) || should_ring(notifier)) {
             (void)eventfd_write(notifier->fd, 1); /* It fails only if it is readable already. */
-            encoder_reset(&notifier->conditions);
+            notifier->conditions.count = 0;
+            notifier->lacked_memory = false;
             list_remove(&notifier->entry);
         }
     }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "transport/base/codec.h"
+#include "transport/base/array.h"
 #include "transport/base/list.h"
 #include "transport/journal/journal.h"
 
@@ -21,7 +21,8 @@ struct condition {
 struct notifier {
     struct list entry;
     int fd; /* Negative until the host asks for it. */
-    struct encoder conditions;
+    ARRAY(struct condition) conditions;
+    bool lacked_memory;  /* A condition could not be kept, so it rings at once. */
     bool is_interrupted; /* Its owner's wait, or else the next, is to end as if it had timed out. */
 };
 

@@ -46,7 +46,7 @@ static enum flowring_status open_as(enum node_kind kind, const struct flowring_s
         return FAIL_NO_MEMORY(error);
 
     node->kind = kind;
-    node->lease_end_ns = NEVER;
+    node->roles.lease_end_ns = NEVER;
     if (provider != NULL) {
         node->election.state[FLOWRING_PRIMARY].size = sizeof *provider;
         sized_copy(&node->election.state[FLOWRING_PRIMARY], provider);
@@ -91,7 +91,7 @@ void flowring_close(struct flowring_node *node) {
         return;
     state_thread_drain(node);
     membership_take_leave(node->membership);
-    thread_stop(&node->state_thread, &node->monitor);
+    thread_stop(&node->state_thread.thread, &node->monitor);
     if (node->membership != NULL) {
         thread_stop(&node->membership->election_thread, &node->membership->monitor);
         thread_stop(&node->membership->thread, &node->membership->monitor);

@@ -24,6 +24,20 @@ struct fitness {
     uint64_t durable; /* The journal's, at the last pulse. */
 };
 
+/* Who leads, as the election last showed it or the host told it. */
+struct election_view {
+    struct leader leaders[ROLE_COUNT];
+    uint64_t change_counts[ROLE_COUNT];
+    uint64_t lease_end_ns; /* From then on, this node's roles may have passed to others. */
+    struct flowring_error trouble;
+};
+
+struct state_thread {
+    struct node_thread thread;
+    bool has_task;    /* The cluster has a file to write. */
+    bool call_failed; /* The last provider call settled nothing. */
+};
+
 struct flowring_node {
     /* Fixed once the node is open. */
     struct node_config config;
@@ -45,17 +59,12 @@ struct flowring_node {
     struct balancer balancer;
     struct sources sources;
     struct index queues;
-    struct leader leaders[ROLE_COUNT];
-    uint64_t lease_end_ns;         /* From when its roles may have passed to others. */
-    struct flowring_error trouble; /* With the election. */
+    struct election_view roles;
     struct fitness fitness;
-    bool has_task;
-    bool call_failed;
-    uint64_t flow_version;
     char metadata[FLOWRING_METADATA_SIZE];
     struct notifier event_notifier;
     struct node_thread io_thread;
-    struct node_thread state_thread;
+    struct state_thread state_thread;
 };
 
 struct flowring_queue {

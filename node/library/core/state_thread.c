@@ -18,7 +18,7 @@ static bool run_call(struct flowring_node *node) {
     if (node->membership != NULL && call.kind == CALL_READ)
         membership_exchange(node);
     provider_call_finish(&call, linux_now_ns());
-    node->call_failed = call.status != FLOWRING_OK || call.source->is_in_doubt;
+    node->state_thread.call_failed = call.status != FLOWRING_OK || call.source->is_in_doubt;
     return true;
 }
 
@@ -38,24 +38,25 @@ static void run_task(struct flowring_node *node) {
     monitor_lock(&membership->monitor);
     if (has_started)
         task_finish(&membership->cluster, &task);
-    node->has_task = task_due(&membership->cluster, ON_DISK) != TASK_NONE;
+    node->state_thread.has_task = task_due(&membership->cluster, ON_DISK) != TASK_NONE;
     monitor_unlock(&membership->monitor);
 }
 
 static bool is_over(const struct flowring_node *node) {
-    return node->state_thread.must_stop || node->runtime.failure != FLOWRING_OK;
+    return node->state_thread.thread.must_stop || node->runtime.failure != FLOWRING_OK;
 }
 
 static bool has_work_before(const struct condition *condition) {
     const struct flowring_node *node = condition->subject;
-    return is_over(node) || node->has_task || provider_call_due_ns(&node->sources) < condition->number;
+    return is_over(node) || node->state_thread.has_task ||
+           provider_call_due_ns(&node->sources) < condition->number;
 }
 
 static void *run(void *argument) {
     struct flowring_node *node = argument;
     node_lock(node);
     while (!is_over(node)) {
-        if (node->has_task)
+        if (node->state_thread.has_task)
             run_task(node);
         if (run_call(node))
             continue;
@@ -70,18 +71,18 @@ static void *run(void *argument) {
 }
 
 enum flowring_status state_thread_start(struct flowring_node *node, struct flowring_error *error) {
-    return thread_start(&node->state_thread, run, node, "flowring-state", error);
+    return thread_start(&node->state_thread.thread, run, node, "flowring-state", error);
 }
 
 /* What is left undecided is settled at the next start. */
 static bool is_drained(const struct condition *condition) {
     const struct flowring_node *node = condition->subject;
-    return sources_are_settled(&node->sources) || !node->sources.cluster.is_known || node->call_failed ||
-           node->store.journal.writer.is_refused || is_over(node);
+    return sources_are_settled(&node->sources) || !node->sources.cluster.is_known ||
+           node->state_thread.call_failed || node->store.journal.writer.is_refused || is_over(node);
 }
 
 void state_thread_drain(struct flowring_node *node) {
-    if (!node->state_thread.is_started)
+    if (!node->state_thread.thread.is_started)
         return;
     node_lock(node);
     monitor_sleep(&node->monitor, (struct condition){is_drained, node, 0}, NEVER);

@@ -62,8 +62,8 @@ static void describe_members_trouble(const struct flowring_node *node, struct fl
     const struct agent *agent = &node->membership->cluster.agent;
     if (agent->activity.trouble[0] != '\0')
         error_write(trouble, "%s: %s", node->config.id, agent->activity.trouble);
-    for (size_t i = 0; i < agent->roster.count && trouble->message[0] == '\0'; i++) {
-        const struct roster_row *row = &agent->roster.rows[i];
+    for (size_t i = 0; i < agent->roster.rows.count && trouble->message[0] == '\0'; i++) {
+        const struct roster_row *row = &agent->roster.rows.items[i];
         if (row->activity.trouble[0] != '\0' && strcmp(row->member.id, node->config.id) != 0)
             error_write(trouble, "%s: %s", row->member.id, row->activity.trouble);
     }
@@ -73,6 +73,7 @@ static void describe_membership(const struct flowring_node *node, struct flowrin
     const struct agent *agent = &node->membership->cluster.agent;
     monitor_lock(&node->membership->monitor);
     struct flowring_error trouble = node->membership->view.trouble;
+    status->flow_version = node->membership->exchange.flow_version;
     status->cluster_port = address_port(&node->membership->address);
     if (agent->roster.serial != 0)
         memcpy(status->cluster_id, cluster_id_of(agent->roster.lineage).text, sizeof status->cluster_id);
@@ -120,15 +121,14 @@ enum flowring_status flowring_node_status_get(struct flowring_node *node, struct
     describe_io(&node->config.io, now.io, now.io_note);
 
     node_lock(node);
-    name_copy(now.primary_id, node->leaders[FLOWRING_PRIMARY].id);
-    name_copy(now.coordinator_id, node->leaders[FLOWRING_COORDINATOR].id);
-    now.primary_epoch = node->leaders[FLOWRING_PRIMARY].epoch;
-    now.coordinator_epoch = node->leaders[FLOWRING_COORDINATOR].epoch;
+    name_copy(now.primary_id, node->roles.leaders[FLOWRING_PRIMARY].id);
+    name_copy(now.coordinator_id, node->roles.leaders[FLOWRING_COORDINATOR].id);
+    now.primary_epoch = node->roles.leaders[FLOWRING_PRIMARY].epoch;
+    now.coordinator_epoch = node->roles.leaders[FLOWRING_COORDINATOR].epoch;
     now.primary = node_holds(node, FLOWRING_PRIMARY);
     now.coordinator = node_holds(node, FLOWRING_COORDINATOR);
     now.disk_full = store_disk_is_full(&node->store);
     now.state = own_state(node, NULL);
-    now.flow_version = node->flow_version;
     if (node->membership != NULL)
         describe_membership(node, &now);
     enum flowring_status failure = runtime_check(&node->runtime, error);
@@ -229,8 +229,8 @@ bool flowring_member_status_at(struct flowring_node *node, size_t index,
             .size = sizeof now,
             .send_only = member->send_only,
             .reachable = peer_is_reachable(peer),
-            .primary = strcmp(member->id, node->leaders[FLOWRING_PRIMARY].id) == 0,
-            .coordinator = strcmp(member->id, node->leaders[FLOWRING_COORDINATOR].id) == 0,
+            .primary = strcmp(member->id, node->roles.leaders[FLOWRING_PRIMARY].id) == 0,
+            .coordinator = strcmp(member->id, node->roles.leaders[FLOWRING_COORDINATOR].id) == 0,
             .state = member->state,
             .heartbeat_age_ms = UINT64_MAX,
         };

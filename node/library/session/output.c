@@ -17,11 +17,6 @@ static enum flowring_status as_back_pressure(enum flowring_status status) {
     return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
 }
 
-static struct sealed *sealed_of(const struct puts *puts, size_t *count) {
-    *count = puts->sealed.size / sizeof(struct sealed);
-    return (void *)puts->sealed.data;
-}
-
 /* ---- Opening ---- */
 
 static int by_queue(const void *a, const void *b) {
@@ -55,7 +50,7 @@ enum taking { TAKES_NOTHING, TAKES_FROM_ANOTHER_QUEUE, TAKES_FROM_THIS_QUEUE };
 static enum taking taking_of(const struct takes *takes, const struct queue *queue) {
     if (takes_hold_from(takes, queue->stored))
         return TAKES_FROM_THIS_QUEUE;
-    return takes->claims.size > 0 ? TAKES_FROM_ANOTHER_QUEUE : TAKES_NOTHING;
+    return takes->claims.count > 0 ? TAKES_FROM_ANOTHER_QUEUE : TAKES_NOTHING;
 }
 
 /* The number is an enum taking. A commit that takes may be the only one that can make room. */
@@ -147,8 +142,7 @@ void output_seal(struct flowring_session *session, struct output *output, size_t
         output->futile_count = FUTILE_BATCH_COUNT;
     session->puts.bytes += bytes;
     output->unpaced_bytes += bytes;
-    encode_raw(&session->puts.sealed, &sealed, sizeof sealed);
-    if (encoder_take_failure(&session->puts.sealed)) {
+    if (!ARRAY_APPEND(&session->puts.sealed, sealed)) {
         buffer_release(sealed.batch);
         session_spoil(session, FAIL_NO_MEMORY(&session->error));
     }
@@ -175,13 +169,11 @@ void puts_seal_all(struct flowring_session *session) {
 static bool hand_over_next(struct flowring_session *session) {
     struct puts *puts = &session->puts;
     struct store *store = &session->node->store;
-    size_t count;
-    const struct sealed *all = sealed_of(puts, &count);
-    if (puts->handed_count == count)
+    if (puts->handed_count == puts->sealed.count)
         return false;
-    struct sealed sealed = all[puts->handed_count++];
-    if (puts->handed_count == count)
-        puts->handed_count = puts->sealed.size = 0;
+    struct sealed sealed = puts->sealed.items[puts->handed_count++];
+    if (puts->handed_count == puts->sealed.count)
+        puts->handed_count = puts->sealed.count = 0;
 
     unsigned flags = batch_header(sealed.batch).flags;
     store->runtime->counters.batches_compressed += (flags & BATCH_LZ4) != 0;
@@ -235,11 +227,11 @@ static bool has_answer_of_disk(const struct condition *condition) {
 
 enum flowring_status puts_hand_over(struct flowring_session *session, struct timeout *timeout) {
     enum flowring_status status = session->verdict;
-    if (session->puts.sealed.size == 0)
+    if (session->puts.sealed.count == 0)
         return status;
     node_lock(session->node);
-    for (size_t count; status == FLOWRING_OK && session->puts.sealed.size > 0;) {
-        puts_demand(session, sealed_of(&session->puts, &count)[session->puts.handed_count].batch->size);
+    while (status == FLOWRING_OK && session->puts.sealed.count > 0) {
+        puts_demand(session, session->puts.sealed.items[session->puts.handed_count].batch->size);
         status = session_await(session, (struct condition){has_answer_of_disk, session, 0}, timeout);
         if (status == FLOWRING_OK && disk_takes_batch(session))
             hand_over_next(session);
@@ -251,11 +243,9 @@ enum flowring_status puts_hand_over(struct flowring_session *session, struct tim
 }
 
 size_t puts_sealed_bytes(const struct puts *puts) {
-    size_t count;
     size_t bytes = 0;
-    const struct sealed *sealed = sealed_of(puts, &count);
-    for (size_t i = puts->handed_count; i < count; i++)
-        bytes += sealed[i].batch->size;
+    for (size_t i = puts->handed_count; i < puts->sealed.count; i++)
+        bytes += puts->sealed.items[i].batch->size;
     return bytes;
 }
 
@@ -286,11 +276,9 @@ void puts_commit(struct flowring_session *session) {
 }
 
 void puts_roll_back(struct puts *puts) {
-    size_t count;
-    const struct sealed *sealed = sealed_of(puts, &count);
-    for (size_t i = puts->handed_count; i < count; i++)
-        buffer_release(sealed[i].batch);
-    puts->handed_count = puts->sealed.size = 0;
+    for (size_t i = puts->handed_count; i < puts->sealed.count; i++)
+        buffer_release(puts->sealed.items[i].batch);
+    puts->handed_count = puts->sealed.count = 0;
     builder_discard(&puts->streamed.piece);
     puts->streamed.output = NULL;
     close_outputs(puts);
@@ -302,5 +290,5 @@ void puts_fini(struct puts *puts) {
         free(output->drafts);
     }
     encoder_fini(&puts->common);
-    encoder_fini(&puts->sealed);
+    ARRAY_FINI(&puts->sealed);
 }

@@ -29,7 +29,7 @@ void flowring_session_destroy(struct flowring_session *session) {
 
     puts_fini(&session->puts);
     view_release(session->takes.piece_view);
-    encoder_fini(&session->takes.claims);
+    ARRAY_FINI(&session->takes.claims);
     encoder_fini(&session->states.value);
     free(session);
 }
@@ -165,7 +165,7 @@ static bool may_commit(const struct condition *condition) {
 
 static enum flowring_status add_work(struct flowring_session *session, struct timeout *timeout) {
     struct store *store = &session->node->store;
-    if (session->puts.open == NULL && session->takes.claims.size == 0 &&
+    if (session->puts.open == NULL && session->takes.claims.count == 0 &&
         !states_are_staged(&session->states)) {
         takes_release(&session->takes);
         return verdict_of(session);
@@ -210,8 +210,11 @@ static enum flowring_status commit(struct flowring_session *session, bool waits,
 
     node_lock(session->node);
     status = add_work(session, &timeout);
-    if (status == FLOWRING_OK && waits)
-        status = session_await_all_commits(session, &timeout);
+    if (status == FLOWRING_OK && waits &&
+        (status = session_await_all_commits(session, &timeout)) == FLOWRING_OK)
+        ASSERT(store_is_safe(&session->node->store, session->last_ticket) &&
+                   !writer_is_behind(&session->writer, session->last_ticket),
+               "a commit returns only once it is safe, and released if it was prepared");
     node_unlock(session->node);
     return status;
 }

@@ -58,7 +58,7 @@ struct puts {
     struct encoder common;    /* Encoded attributes. */
     uint64_t common_revision; /* Counts the changes to those. */
     struct streamed_put streamed;
-    struct encoder sealed; /* Of struct sealed: what the store has yet to take, from `handed_count` on. */
+    ARRAY(struct sealed) sealed; /* The store has taken the first `handed_count`. */
     size_t handed_count;
     struct parcel *parcel; /* The last that it took. */
     uint64_t bytes;        /* Since the last commit. */
@@ -77,7 +77,7 @@ struct held_claim {
 };
 
 struct takes {
-    struct encoder claims; /* Of struct held_claim. The walk is in the last of the first `entered_count`. */
+    ARRAY(struct held_claim) claims; /* The walk is in the last of the first `entered_count`. */
     size_t entered_count;
     struct batch_cursor cursor;
     uint32_t next_index;

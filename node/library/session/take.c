@@ -15,25 +15,16 @@ struct kept {
     struct batch_view *view;
 };
 
-static struct held_claim *claims_of(const struct takes *takes, size_t *count) {
-    *count = takes->claims.size / sizeof(struct held_claim);
-    return (void *)takes->claims.data;
-}
-
 bool takes_hold_from(const struct takes *takes, const struct store_queue *queue) {
-    size_t count;
-    const struct held_claim *claims = claims_of(takes, &count);
-    for (size_t i = 0; i < count; i++)
-        if (claims[i].claim.count > 0 && claims[i].claim.parcel->shelf->queue == queue)
+    ARRAY_EACH (held, &takes->claims)
+        if (held->claim.count > 0 && held->claim.parcel->shelf->queue == queue)
             return true;
     return false;
 }
 
 uint64_t takes_stored_bytes(const struct takes *takes) {
-    size_t count;
     uint64_t bytes = 0;
-    const struct held_claim *claims = claims_of(takes, &count);
-    for (const struct held_claim *held = claims; held < claims + count; held++)
+    ARRAY_EACH (held, &takes->claims)
         if (held->claim.count > 0)
             bytes += held->claim.parcel->stored_bytes * held->claim.count / held->claim.parcel->count;
     return bytes;
@@ -46,8 +37,7 @@ static void release_held(struct held_claim *held) {
 
 /* Gives back what was not walked. */
 static void end_walk(struct takes *takes, struct store *store) {
-    size_t count;
-    struct held_claim *claims = claims_of(takes, &count);
+    struct held_claim *claims = takes->claims.items;
     if (takes->next_index < takes->end_index) {
         struct claim *claim = &claims[takes->entered_count - 1].claim;
         claim->count = takes->next_index - claim->first;
@@ -55,43 +45,39 @@ static void end_walk(struct takes *takes, struct store *store) {
             store, (struct claim){claim->parcel, takes->next_index, takes->end_index - takes->next_index},
             false);
     }
-    for (size_t i = takes->entered_count; i < count; i++) {
+    for (size_t i = takes->entered_count; i < takes->claims.count; i++) {
         store_give_back(store, claims[i].claim, false);
         release_held(&claims[i]);
     }
     /* A host that keeps every flowfile need never commit. */
     while (takes->entered_count > 0 && claims[takes->entered_count - 1].claim.count == 0)
         release_held(&claims[--takes->entered_count]);
-    takes->claims.size = takes->entered_count * sizeof *claims;
+    takes->claims.count = takes->entered_count;
     takes->next_index = takes->alike_end_index = takes->end_index = 0;
     takes->has_current = false;
 }
 
 void takes_commit(struct flowring_session *session) {
-    size_t count;
     end_walk(&session->takes, &session->node->store);
-    const struct held_claim *claims = claims_of(&session->takes, &count);
-    for (size_t i = 0; i < count; i++)
-        if (claims[i].claim.count > 0)
-            store_add_claim(&session->node->store, session_transaction(session), claims[i].claim);
+    ARRAY_EACH (held, &session->takes.claims)
+        if (held->claim.count > 0)
+            store_add_claim(&session->node->store, session_transaction(session), held->claim);
     store_add_marks(&session->node->store, session->transaction, session->takes.kept_marks);
 }
 
 void takes_roll_back(struct flowring_session *session) {
-    size_t count;
     end_walk(&session->takes, &session->node->store);
-    const struct held_claim *claims = claims_of(&session->takes, &count);
-    for (size_t i = count; i-- > 0;) /* Backwards, so that one mark covers all of a parcel's. */
+    const struct held_claim *claims = session->takes.claims.items;
+    for (size_t i = session->takes.claims.count;
+         i-- > 0;) /* Backwards, so that one mark covers all of a parcel's. */
         if (claims[i].claim.count > 0)
             store_give_back(&session->node->store, claims[i].claim, true);
 }
 
 void takes_release(struct takes *takes) {
-    size_t count;
-    struct held_claim *claims = claims_of(takes, &count);
-    for (size_t i = 0; i < count; i++)
-        release_held(&claims[i]);
-    takes->claims.size = takes->entered_count = 0;
+    ARRAY_EACH (held, &takes->claims)
+        release_held(held);
+    takes->claims.count = takes->entered_count = 0;
     takes->kept_marks = 0;
 }
 
@@ -109,6 +95,7 @@ static bool has_flowfile(const struct condition *condition) {
 static enum flowring_status claim_some(struct flowring_session *session, struct store_queue *queue,
                                        size_t count_max) {
     struct store *store = &session->node->store;
+    struct takes *takes = &session->takes;
     struct claim claim;
     size_t bytes = 0;
     for (size_t i = 0; i < TAKE_CLAIM_COUNT_MAX && count_max > 0 && bytes < TAKE_BYTES_MAX &&
@@ -116,17 +103,19 @@ static enum flowring_status claim_some(struct flowring_session *session, struct 
          i++) {
         const struct parcel *parcel = claim.parcel;
         const struct piece *piece = parcel->pieces[0];
-        struct held_claim *held = (void *)encoder_extend(&session->takes.claims, sizeof *held);
-        if (encoder_take_failure(&session->takes.claims)) {
+        ASSERT(parcel->committed && parcel_is_safe(store, parcel),
+               "a consumer sees a flowfile only once it is safe");
+        if (!ARRAY_RESERVE(&takes->claims, takes->claims.count + 1)) {
             store_give_back(store, claim, false);
             return FAIL_NO_MEMORY(&session->error);
         }
-        *held = (struct held_claim){.claim = claim,
-                                    .view = piece->view != NULL ? view_retain(piece->view) : NULL,
-                                    .batch = piece->view == NULL ? buffer_retain(piece->batch) : NULL,
-                                    .marks = parcel->marks,
-                                    .seen_count = parcel->seen_count,
-                                    .large_size = parcel->piece_count > 1 ? parcel->content_bytes : 0};
+        takes->claims.items[takes->claims.count++] =
+            (struct held_claim){.claim = claim,
+                                .view = piece->view != NULL ? view_retain(piece->view) : NULL,
+                                .batch = piece->view == NULL ? buffer_retain(piece->batch) : NULL,
+                                .marks = parcel->marks,
+                                .seen_count = parcel->seen_count,
+                                .large_size = parcel->piece_count > 1 ? parcel->content_bytes : 0};
         count_max -= claim.count;
         bytes += parcel->bytes;
     }
@@ -143,9 +132,8 @@ static void share_view(struct flowring_node *node, const struct held_claim *held
 }
 
 static enum flowring_status open_views(struct flowring_session *session) {
-    size_t count;
-    struct held_claim *claims = claims_of(&session->takes, &count);
-    for (struct held_claim *held = claims + session->takes.entered_count; held < claims + count; held++) {
+    for (size_t i = session->takes.entered_count; i < session->takes.claims.count; i++) {
+        struct held_claim *held = &session->takes.claims.items[i];
         if (held->view != NULL)
             continue;
         enum flowring_status status = view_open(held->batch, &held->view, &session->error);
@@ -167,7 +155,7 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
     if (count_max == 0)
         return SESSION_FAIL(session, FLOWRING_INVALID, "a take needs a count_max of at least 1");
 
-    bool held_nothing = session->takes.claims.size == 0;
+    bool held_nothing = session->takes.claims.count == 0;
     node_lock(node);
     end_walk(&session->takes, &node->store);
     enum flowring_status status = session_await_queue(
@@ -194,7 +182,7 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
 /* ---- Walking ---- */
 
 static struct held_claim *walked_claim(const struct takes *takes) {
-    return (struct held_claim *)(void *)takes->claims.data + takes->entered_count - 1;
+    return &takes->claims.items[takes->entered_count - 1];
 }
 
 static inline void show(struct takes *takes, struct flowring_slice attributes,
@@ -212,7 +200,7 @@ static inline void show(struct takes *takes, struct flowring_slice attributes,
 /* For the first of a held claim, and wherever ids, common attributes or marks change. */
 __attribute__((noinline)) static const struct flowring_flowfile *next_slowly(struct takes *takes) {
     if (takes->next_index == takes->end_index) {
-        if (takes->entered_count * sizeof(struct held_claim) == takes->claims.size)
+        if (takes->entered_count == takes->claims.count)
             return NULL;
         takes->entered_count++;
         const struct held_claim *entered = walked_claim(takes);
@@ -321,12 +309,10 @@ enum flowring_status flowring_read(struct flowring_session *session, const struc
 static bool cut_out_current(struct takes *takes) {
     uint32_t before_count = takes->next_index - 1 - walked_claim(takes)->claim.first;
     if (before_count > 0) {
-        size_t moved_bytes = takes->claims.size - (takes->entered_count - 1) * sizeof(struct held_claim);
-        encoder_extend(&takes->claims, sizeof(struct held_claim));
-        if (encoder_take_failure(&takes->claims))
+        if (!ARRAY_RESERVE(&takes->claims, takes->claims.count + 1))
             return false;
         struct held_claim *before = walked_claim(takes);
-        memmove(before + 1, before, moved_bytes);
+        memmove(before + 1, before, (++takes->claims.count - takes->entered_count) * sizeof *before);
         before->claim.count = before_count;
         view_retain(before->view);
         takes->entered_count++;

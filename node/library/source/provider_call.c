@@ -6,9 +6,10 @@
  * So if its receipt is still missing, or older than that, nothing can decide its commits, and it marks them.
  */
 #include "node/library/source/commit.h"
+#include "transport/base/backoff.h"
 
 #define RETRY_NS_MIN (10 * MILLISECOND_NS)
-#define RETRY_DOUBLINGS_MAX 8U
+#define RETRY_NS_MAX (2560 * MILLISECOND_NS)
 #define DOUBT_RETRY_NS (100 * MILLISECOND_NS)
 #define COMPLAINT_PAUSE_NS (60 * SECOND_NS)
 
@@ -55,6 +56,9 @@ static void plan_write(struct provider_call *call) {
     struct ledger ledger = source->ledger;
     if (list_is_empty(&source->undecided))
         call->commit_number = store_next_number(store);
+    else
+        ASSERT(store_is_safe(store, first_commit(&source->undecided)->ticket),
+               "a receipt names only commits that a crash cannot take back");
     if (source->version == 0) /* From when this store was alone, or in another cluster. */
         ledger.value = store_state(store, state_key_of(STATE_CLUSTER, source->key).text);
     LIST_EACH (commit, &source->undecided, struct prepared_commit, entry) {
@@ -85,6 +89,9 @@ bool provider_call_start(struct sources *sources, uint64_t now_ns, struct provid
                                    .epoch = sources->epoch,
                                    .version = source->version,
                                    .error = {"the provider gave no reason"}};
+    ASSERT(!source->has_call, "a call starts only after the last has ended, and so from its version");
+    ASSERT(call->kind == CALL_READ || sources->is_primary,
+           "only the primary writes, and under its own epoch");
     source->has_call = true;
     if (call->kind == CALL_WRITE)
         plan_write(call);
@@ -146,8 +153,8 @@ static void note_failure(struct source *source, const struct provider_call *call
     source->loaded_term = 0;
     source->trouble = call->status;
     source->trouble_text = call->error;
-    source->retry_ns = now_ns + (RETRY_NS_MIN << MIN(source->failure_count, RETRY_DOUBLINGS_MAX));
-    source->failure_count++;
+    source->retry_pause_ns = backoff_next(source->retry_pause_ns, RETRY_NS_MIN, RETRY_NS_MAX);
+    source->retry_ns = now_ns + source->retry_pause_ns;
 }
 
 /* Returns whether the ledger that was read must be restored first, or else read again. */
@@ -201,10 +208,13 @@ void provider_call_finish(struct provider_call *call, uint64_t now_ns) {
     if (source->is_news && now_ns >= source->message_ns)
         runtime_wake(source->sources->store->runtime);
     if (call->kind != CALL_READ)
-        source->failure_count = 0;
-    if (call->kind == CALL_WRITE)
+        source->retry_pause_ns = 0;
+    if (call->kind == CALL_WRITE) {
+        ASSERT(source_receipt(source) == call->commit_number, "a write leaves this store's receipt");
         source_release(source, call->commit_number, 0);
-    else
+    } else {
         settle_by_receipt(source, source_receipt(source));
+        ASSERT(list_is_empty(&source->undecided), "loading the position settles every prepared commit");
+    }
     remember_receipt(source, source_receipt(source));
 }

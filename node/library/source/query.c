@@ -21,22 +21,12 @@
 
 #include "transport/base/checksum.h"
 
-#include <stdlib.h>
-
 #define REPEAT_NS (200 * MILLISECOND_NS)
 #define TIMEOUT_NS (2 * SECOND_NS)
 #define TOLD_BYTES_PER_REPEAT (16 * KIB) /* A larger ledger is told less often. */
 
 /* The values are on the wire. A kind that is not known is passed over. */
 enum ledger_message_kind { LEDGER_TELL = 1, LEDGER_QUERY = 2, LEDGER_REPLY = 3, LEDGER_NEED = 4 };
-
-/* What every message says of its sender. */
-struct member_report {
-    char node_id[NAME_SIZE];
-    struct flowring_id store_id;
-    uint64_t receipt;      /* The latest of its own that it has seen land. */
-    uint64_t kept_through; /* It has dropped no commit that a receipt up to this could name. */
-};
 
 struct ledger_message {
     uint64_t kind;
@@ -98,21 +88,16 @@ static bool read_message(const struct relayed_message *relayed, struct ledger_me
 /* ---- Asking ---- */
 
 static const struct member_report *reply_from(const struct ledger_query *query, const char *node_id) {
-    for (size_t i = 0; i < query->reply_count; i++)
-        if (strcmp(query->replies[i].node_id, node_id) == 0)
-            return &query->replies[i];
+    ARRAY_EACH (reply, &query->replies)
+        if (strcmp(reply->node_id, node_id) == 0)
+            return reply;
     return NULL;
 }
 
 /* Without memory it is as if the answer were lost. */
 static void add_reply(struct ledger_query *query, const struct member_report *report) {
-    if (reply_from(query, report->node_id) != NULL || query->reply_count > MEMBER_COUNT_MAX)
-        return;
-    struct member_report *replies = reallocarray(query->replies, query->reply_count + 1, sizeof *replies);
-    if (replies == NULL)
-        return;
-    query->replies = replies;
-    replies[query->reply_count++] = *report;
+    if (reply_from(query, report->node_id) == NULL && query->replies.count <= MEMBER_COUNT_MAX)
+        (void)ARRAY_APPEND(&query->replies, *report);
 }
 
 /* The next member after `peer`, or after NULL the first, that has yet to answer. */
@@ -127,7 +112,7 @@ static const struct peer *next_silent(const struct source *source, const struct 
 }
 
 void query_close(struct source *source) {
-    free(source->query.replies);
+    ARRAY_FINI(&source->query.replies);
     source->query = (struct ledger_query){0};
 }
 
@@ -233,9 +218,9 @@ void sources_hear(struct sources *sources, const struct relayed_message *relayed
 
 static const struct member_report *reply_of_store(const struct ledger_query *query,
                                                   struct flowring_id store_id) {
-    for (size_t i = 0; i < query->reply_count; i++)
-        if (id_equal(query->replies[i].store_id, store_id))
-            return &query->replies[i];
+    ARRAY_EACH (reply, &query->replies)
+        if (id_equal(reply->store_id, store_id))
+            return reply;
     return NULL;
 }
 
@@ -247,12 +232,10 @@ static bool may_replace(const struct source *source, const struct ledger *later)
         return true;
     if (later->serial <= held->serial || !ledger_covers(later, held, sources_retired(source->sources)))
         return false;
-    for (size_t i = 0; i < source->query.reply_count; i++) {
-        const struct member_report *report = &source->query.replies[i];
-        if (ledger_receipt(later, report->store_id) >
-            MAX(report->kept_through, ledger_receipt(held, report->store_id)))
+    ARRAY_EACH (reply, &source->query.replies)
+        if (ledger_receipt(later, reply->store_id) >
+            MAX(reply->kept_through, ledger_receipt(held, reply->store_id)))
             return false;
-    }
     return true;
 }
 
@@ -261,8 +244,8 @@ static bool is_surely_latest(const struct source *source, const struct ledger *l
     const struct cluster_view *cluster = &source->sources->cluster;
     if (!cluster->can_query || cluster->has_lost_member)
         return false;
-    for (size_t i = 0; i < query->reply_count; i++)
-        if (query->replies[i].receipt > ledger_receipt(ledger, query->replies[i].store_id))
+    ARRAY_EACH (reply, &query->replies)
+        if (reply->receipt > ledger_receipt(ledger, reply->store_id))
             return false;
     struct decoder receipts = decoder_of(ledger->receipts);
     for (struct receipt receipt; ledger_next_receipt(&receipts, &receipt);) {

@@ -94,6 +94,8 @@ void source_release(struct source *source, uint64_t receipt, uint32_t marks) {
 void source_drop_undecided(struct source *source) {
     struct store *store = source->sources->store;
     struct source_writer *owner = source->owner;
+    ASSERT(!source->has_call, "a commit is dropped only when no write that covers it can still land");
+    ASSERT(!source->is_in_doubt, "cluster state that has vanished or gone back is no reason to drop");
     if (owner != NULL && !list_is_empty(&source->undecided)) {
         owner->is_fenced = true;
         owner->forgotten_last = owner->fenced_last;

@@ -44,14 +44,21 @@ struct sources {
     struct relay_queue outgoing; /* To be sent. */
 };
 
+/* What every message says of its sender. */
+struct member_report {
+    char node_id[NAME_SIZE];
+    struct flowring_id store_id;
+    uint64_t receipt;      /* The latest of its own that it has seen land. */
+    uint64_t kept_through; /* It has dropped no commit that a receipt up to this could name. */
+};
+
 /* See query.c. */
 struct ledger_query {
     uint64_t number;
     uint64_t term;
     uint64_t opened_ns;
     bool was_reported;
-    struct member_report *replies;
-    size_t reply_count;
+    ARRAY(struct member_report) replies;
 };
 
 struct source {
@@ -82,7 +89,7 @@ struct source {
 
     enum flowring_status trouble; /* Of the last provider call. */
     struct flowring_error trouble_text;
-    unsigned failure_count;
+    uint64_t retry_pause_ns;
     uint64_t retry_ns;
     uint64_t complaint_ns; /* Failures cause no bulletin before this. */
 };

@@ -37,6 +37,7 @@ struct flowring_slice source_value(const struct source *source) {
 }
 
 void writer_take_over(struct source_writer *writer, struct source *source) {
+    ASSERT(source_is_ready(source), "earlier commits are durably settled before a session gets the position");
     writer_leave(writer);
     writer->source = source;
     writer->grant = ++source->grant;
@@ -78,7 +79,11 @@ uint64_t writer_commit(struct source_writer *writer, struct store *store, uint64
         return store->journal.appended;
     }
 
+    ASSERT(owns_commits(writer) && (value == NULL || writer_has_grant(writer)),
+           "a position is prepared only after the last was loaded, with no failure or election since");
+    const struct prepared_commit *last = LIST_LAST(&source->undecided, struct prepared_commit, entry);
     uint64_t number = store_prepare(store, transaction, source->key);
+    ASSERT(last == NULL || number != last->number, "commit numbers never repeat in a store");
     if (writer->is_stale)
         store_add_marks(store, transaction, FLOWRING_POSSIBLE_DUPLICATE);
     writer->is_stale &= value == NULL || writer->lags;
