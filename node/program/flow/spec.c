@@ -2,7 +2,7 @@
 
 #include "node/program/base/record.h"
 #include "node/program/flow/types.h"
-#include "node/program/processors/extract.h"
+#include "node/program/processors/records/extract.h"
 
 #include <errno.h>
 #include <strings.h>
@@ -425,8 +425,8 @@ struct processor_spec *spec_read(struct document *document, const yaml_node_t *m
 void spec_destroy(struct processor_spec *spec) {
     if (spec == NULL)
         return;
-    ARRAY_EACH(allocation, &spec->allocations)
-    allocation->release(allocation->memory);
+    ARRAY_EACH (allocation, &spec->allocations)
+        allocation->release(allocation->memory);
     ARRAY_FINI(&spec->allocations);
     free(spec->config);
     free(spec);

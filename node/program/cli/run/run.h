@@ -12,7 +12,7 @@
 #pragma once
 
 #include "node/program/base/flags.h"
-#include "node/program/processors/splitter.h"
+#include "node/program/processors/records/splitter.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 /* The source that takes in each file that appears anywhere under a directory. */
 #pragma once
 
-#include "node/program/processors/splitter.h"
+#include "node/program/processors/records/splitter.h"
 #include "node/program/processors/tree.h"
 #include "node/program/processors/type.h"
 

@@ -1,7 +1,7 @@
 /* The processor that runs a program of the user's. The program's own effects happen at least once. */
 #pragma once
 
-#include "node/program/processors/splitter.h"
+#include "node/program/processors/records/splitter.h"
 #include "node/program/processors/type.h"
 
 struct exec_config {

@@ -1,7 +1,7 @@
 /* The source that reads a fixed list of files and streams once, on whichever node is the primary. */
 #pragma once
 
-#include "node/program/processors/splitter.h"
+#include "node/program/processors/records/splitter.h"
 #include "node/program/processors/type.h"
 
 struct read_inputs_config {

@@ -1,7 +1,7 @@
 /* The source that follows a growing file, line by line, through its rotations. */
 #pragma once
 
-#include "node/program/processors/splitter.h"
+#include "node/program/processors/records/splitter.h"
 #include "node/program/processors/tree.h"
 #include "node/program/processors/type.h"
 

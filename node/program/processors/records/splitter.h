@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "node/program/processors/extract.h"
 #include "node/program/processors/package/reader.h"
 #include "node/program/processors/processor.h"
+#include "node/program/processors/records/extract.h"
 
 enum split { SPLIT_LINES, SPLIT_FILES, SPLIT_PACKAGE };
 

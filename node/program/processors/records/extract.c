@@ -1,4 +1,4 @@
-#include "node/program/processors/extract.h"
+#include "node/program/processors/records/extract.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

@@ -1,4 +1,4 @@
-#include "node/program/processors/splitter.h"
+#include "node/program/processors/records/splitter.h"
 
 #include <inttypes.h>
 
