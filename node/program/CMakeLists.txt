@@ -11,11 +11,13 @@ target_include_directories(flowring-base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(flowring-base PUBLIC flowring::static Threads::Threads PkgConfig::BASE_NEEDS PRIVATE flowring-warnings)
 
 pkg_check_modules(PROCESSORS_NEED REQUIRED IMPORTED_TARGET
-                  libpcre2-8>=10.30 libxxhash yaml-0.1 libcurl>=7.87 zlib libmicrohttpd>=0.9.74 gnutls>=3.5.7)
+                  libpcre2-8>=10.30 libxxhash yaml-0.1 libcurl>=7.87 zlib libmicrohttpd>=0.9.74 gnutls>=3.5.7
+                  libzstd>=1.4 liblzma liblz4)
+find_package(BZip2 REQUIRED)
 file(GLOB_RECURSE processor_sources CONFIGURE_DEPENDS net/*.c processors/*.c flow/*.c)
 add_library(flowring-processors STATIC ${processor_sources})
 target_include_directories(flowring-processors PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(flowring-processors PUBLIC flowring-base PkgConfig::PROCESSORS_NEED
+target_link_libraries(flowring-processors PUBLIC flowring-base PkgConfig::PROCESSORS_NEED BZip2::BZip2
                                           PRIVATE flowring-warnings)
 
 pkg_check_modules(PROGRAM_NEEDS REQUIRED IMPORTED_TARGET GLOBAL expat)

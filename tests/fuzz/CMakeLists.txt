@@ -1,6 +1,7 @@
-pkg_check_modules(FUZZED_NEEDS REQUIRED IMPORTED_TARGET jansson libcurl expat yaml-0.1 zlib libpcre2-8 libmicrohttpd)
+pkg_check_modules(FUZZED_NEEDS REQUIRED IMPORTED_TARGET jansson libcurl expat yaml-0.1 zlib libpcre2-8 libmicrohttpd
+                  libzstd liblzma)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-link_libraries(PkgConfig::FLOWRING_NEEDS PkgConfig::FUZZED_NEEDS flowring-warnings)
+link_libraries(PkgConfig::FLOWRING_NEEDS PkgConfig::FUZZED_NEEDS bz2 flowring-warnings)
 
 # Other builds never compile the targets, but tell clang-tidy how to.
 if(NOT FLOWRING_FUZZ)
@@ -18,7 +19,7 @@ set(patterns
 foreach(name base/failure base/files base/format base/json base/record base/sockets net/address net/reply admin/probe flow/document flow/flow flow/spec flow/types)
     list(APPEND patterns node/program/${name}.c)
 endforeach()
-foreach(name type */type discard/discard generate/generate extract tail/part tail/position directory/progress directory/table package/reader
+foreach(name type */type discard/discard generate/generate records/* tail/part tail/position directory/progress directory/table package/reader
         site_to_site/protocol site_to_site/packet_decode site_to_site/packet_encode
         site_to_site/in/raw_dialogue site_to_site/in/rest_api site_to_site/uuid site_to_site/out/site)
     list(APPEND patterns node/program/processors/${name}.c)

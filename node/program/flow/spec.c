@@ -255,11 +255,22 @@ static void release_extractor(void *extractor) {
     extractor_destroy(extractor);
 }
 
-static bool read_extract(struct spec_reader *reader, void *field) {
-    struct extractor **extractor = field;
-    bool is_read = read_rules(reader, extractor);
+static bool own_extractor(const struct spec_reader *reader, struct extractor **extractor) {
+    return *extractor == NULL || own_with(reader, *extractor, release_extractor) != NULL;
+}
 
-    return (*extractor == NULL || own_with(reader, *extractor, release_extractor) != NULL) && is_read;
+static bool read_extract(struct spec_reader *reader, void *field) {
+    bool is_read = read_rules(reader, field);
+
+    return own_extractor(reader, field) && is_read;
+}
+
+static bool read_pattern(struct spec_reader *reader, void *field) {
+    struct failure cause = {""};
+    bool is_read = extractor_add_test(field, reader->key->name, reader->text, &cause) ||
+                   refuse(reader->document, reader->entry->line, "%s: %s", reader->key->name, cause.message);
+
+    return own_extractor(reader, field) && is_read;
 }
 
 /* ---- Keys --------------------------------------------------------------------------------------- */
@@ -287,6 +298,7 @@ static const struct {
     [KEY_PORT] = {read_port},
     [KEY_COMMAND] = {read_command, true},
     [KEY_EXTRACT] = {read_extract, true},
+    [KEY_PATTERN] = {read_pattern},
     [KEY_CUSTOM] = {read_custom},
 };
 

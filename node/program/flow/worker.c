@@ -55,7 +55,7 @@ static void plan_next_start(struct worker *worker) {
         worker->has_finished = true; /* The host has heard of the failure, and ends the run. */
     } else if (has_failed(&processor->failure)) {
         worker->failure_count++;
-        worker->is_flow_at_fault = processor->pattern_gave_up;
+        worker->is_flow_at_fault = processor->has_misread;
         tell_failure(worker, now_ns);
         worker->backoff_ns = backoff_next(worker->backoff_ns, BACKOFF_NS_MIN, BACKOFF_NS_MAX);
         worker->next_start_ns = now_ns + worker->backoff_ns;

@@ -65,14 +65,15 @@ struct processor {
     struct totals totals;
     struct failure failure;
     bool failure_told;
-    bool pattern_gave_up; /* The failure will recur until a pattern is changed. */
-    bool met_duplicate;   /* The failure is that a run met a possible duplicate, and will always recur. */
-    bool deposed;         /* The last call was refused because this node is not the primary. */
+    bool has_misread;   /* The failure will recur until the format of its input is set otherwise. */
+    bool met_duplicate; /* The failure is that a run met a possible duplicate, and will always recur. */
+    bool deposed;       /* The last call was refused because this node is not the primary. */
 
     atomic_bool stopping;
     atomic_bool is_leaving;      /* The stop is for good, so a sink finishes its files. */
     atomic_bool is_waiting;      /* In processor_wait(). */
     atomic_bool running_command; /* It waits for a program of the user's, which may take any time. */
+    _Atomic uint64_t flaw_count; /* Records that went on in spite of a flaw. See splitter.h. */
     int stop_fd;
     pthread_t thread;
 };

@@ -36,6 +36,7 @@ enum key_kind {
     KEY_PORT,          /* uint16_t, a TCP port that the processor listens on. */
     KEY_COMMAND,       /* const char *const *, which ends with NULL. */
     KEY_EXTRACT,       /* struct extractor * */
+    KEY_PATTERN,       /* struct extractor *, which has one test. */
     KEY_CUSTOM,        /* Whatever `parse` fills in. */
 };
 
@@ -68,14 +69,6 @@ struct processor_key {
     {                                                                                 \
         "to", KEY_TO, offset, .is_required = true, .example = "QUEUE",                \
                               .help = "The processor puts flowfiles into this queue." \
-    }
-#define EXTRACT_KEY(offset)                                                                                \
-    {                                                                                                      \
-        "extract", KEY_EXTRACT, offset,                                                                    \
-            .example = "{host: '^(\\S+)'}",                                                                \
-            .help = "Each entry `NAME: REGEX` sets an attribute from the first group of a PCRE2 pattern, " \
-                    "or from "                                                                             \
-                    "the whole match if it has no group. Without a match the attribute is not set."        \
     }
 
 /* ---- Specs -------------------------------------------------------------------------------------- */

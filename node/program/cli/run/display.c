@@ -34,7 +34,7 @@ void display_erase_progress(void) {
 
 /* An estimate: each line is taken to have had one byte of ending, and files may grow. */
 static double fraction_done(const struct run *run, struct totals delivered) {
-    uint64_t bytes = delivered.bytes + (run->options.split == SPLIT_LINES ? delivered.flowfiles : 0);
+    uint64_t bytes = delivered.bytes + (run->options.split != RUN_FILES ? delivered.flowfiles : 0);
     return MIN((double)bytes / (double)MAX(run->inputs.file_bytes, 1), 1.0);
 }
 
@@ -55,10 +55,10 @@ void display_progress(struct progress_bar *progress, const struct run *run, stru
         per_second(delivered.bytes - MIN(resumed.bytes, delivered.bytes), now_ns - progress->started_ns);
     int figures_size =
         snprintf(figures, sizeof figures, "%11s %s  %8s  %8s/s", format_count(delivered.flowfiles).text,
-                 run->options.split == SPLIT_LINES ? "lines" : "files", format_bytes(delivered.bytes).text,
+                 run->options.split != RUN_FILES ? "lines" : "files", format_bytes(delivered.bytes).text,
                  format_bytes(rate).text);
     int cell_count = MIN(columns - figures_size - (int)strlen("[] 100% "), BAR_CELLS_MAX);
-    if (run->inputs.any_stream || cell_count < BAR_CELLS_MIN) {
+    if (run->inputs.any_stream || run->inputs.any_compressed || cell_count < BAR_CELLS_MIN) {
         snprintf(line, sizeof line, "%s", figures + strspn(figures, " "));
     } else {
         double fraction = fraction_done(run, delivered);

@@ -79,27 +79,14 @@ static bool may_show_notice(struct lister *lister) {
     return ++lister->notice_count <= NOTICES_SHOWN_MAX;
 }
 
-/* Any bytes can be split into lines, but these two are often found among logs, and come out as nonsense. */
-static void warn_unless_text(struct lister *lister, int fd, const char *location) {
-    unsigned char start[4];
-
-    if (lister->run->options.split != SPLIT_LINES || pread(fd, start, sizeof start, 0) != sizeof start)
-        return;
-    bool is_gzip = memcmp(start, "\x1f\x8b\x08", 3) == 0;
-    bool is_utf16 =
-        (memcmp(start, "\xff\xfe", 2) == 0 && start[3] == 0) || memcmp(start, "\xfe\xff\0", 3) == 0;
-    if ((is_gzip || is_utf16) && may_show_notice(lister))
-        complain("%s looks like %s, but is split at each LF byte as it is; pipe it through %s, or use "
-                 "--split files",
-                 location, is_gzip ? "gzip" : "UTF-16", is_gzip ? "zcat" : "iconv");
-}
-
 static bool add_file(struct lister *lister, struct input file) {
     int fd = open(file.location, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    bool is_readable = fd >= 0 && fingerprint_file(fd, file.size, &file.fingerprint);
+    struct content content = {0};
+    bool is_readable = fd >= 0 && fingerprint_file(fd, file.size, &file.fingerprint) &&
+                       content_open(&content, fd, split_is_text(lister->run->format.split));
 
-    if (is_readable)
-        warn_unless_text(lister, fd, file.location);
+    lister->run->inputs.any_compressed |= content.is_compressed;
+    content_close(&content);
     close_fd(&fd);
     return is_readable ? add_input(lister, &file) : cannot_read(lister, file.location);
 }

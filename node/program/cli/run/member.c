@@ -48,7 +48,7 @@ static void hear_processor(void *context, const struct processor *processor, enu
                                              [PROCESSOR_FAILED] = REPORT_FAILED};
     struct report report = {.kind = kinds[news],
                             .totals = processor->totals,
-                            .pattern_gave_up = processor->pattern_gave_up,
+                            .has_misread = processor->has_misread,
                             .met_duplicate = processor->met_duplicate};
 
     send_report(context, &report, processor->failure.message);
@@ -110,8 +110,7 @@ static bool add_source(const struct run *run, struct flow *flow) {
         return false;
     config->to.name = QUEUE_NAME;
     config->list_fd = run->inputs.list_fd;
-    config->split = run->options.split;
-    config->extractor = run->extractor;
+    config->format = run->format;
     return true;
 }
 
@@ -125,7 +124,7 @@ static bool add_write_sink(struct run_member *member, struct flow *flow) {
     snprintf(member->out_directory, sizeof member->out_directory, "%s/%s", options->out, member->id.text);
     config->from.name = QUEUE_NAME;
     config->directory = member->out_directory;
-    config->format = options->split == SPLIT_LINES ? WRITE_LINES : WRITE_FILES;
+    config->format = options->split == RUN_FILES ? WRITE_FILES : WRITE_LINES;
     return true;
 }
 
@@ -137,7 +136,7 @@ static bool add_exec_sink(struct run_member *member, struct flow *flow) {
         return false;
     memcpy(member->command, (const char *[]){"/bin/sh", "-c", options->exec, NULL}, sizeof member->command);
     config->from.name = QUEUE_NAME;
-    config->input_split = options->split;
+    config->input_split = options->split == RUN_FILES ? SPLIT_FILES : SPLIT_LINES;
     config->argv = member->command;
     config->label = "the --exec command";
     config->print = print_command_output;

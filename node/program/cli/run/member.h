@@ -11,7 +11,7 @@ enum report_kind {
     REPORT_DRAINED,   /* With the source's totals. */
     REPORT_PULSE,     /* With the three flags, every MEMBER_PULSE_MS. */
     REPORT_BULLETIN,  /* With a message. */
-    REPORT_FAILED,    /* With a message, `pattern_gave_up` and `met_duplicate`. */
+    REPORT_FAILED,    /* With a message, `has_misread` and `met_duplicate`. */
 };
 
 struct report {
@@ -20,7 +20,7 @@ struct report {
     bool holds_flowfiles;
     bool disk_full;
     bool running_command;
-    bool pattern_gave_up;
+    bool has_misread;
     bool met_duplicate;
     char message[FAILURE_BYTES_MAX];
 };

@@ -63,12 +63,28 @@ static void add_term(struct encoder *bytes, const char *flag, const char *value)
     record_add_text(bytes, value);
 }
 
+/* Flags that are not given leave no trace, so a plan of 0.1.0 compares equal. */
+static void add_split_term(const struct run_options *options, struct encoder *bytes) {
+    static const char *const splits[] = {[RUN_LINES] = "lines", [RUN_FILES] = "files", [RUN_CSV] = "csv"};
+    const char *const flags[][2] = {{"--split ", splits[options->split]},
+                                    {" --encoding ", options->encoding},
+                                    {" --delimiter ", options->delimiter},
+                                    {" --record-start ", options->record_start}};
+
+    for (size_t index = 0; index < COUNT_OF(flags); index++)
+        if (flags[index][1] != NULL) {
+            append_text(bytes, flags[index][0]);
+            append_text(bytes, flags[index][1]);
+        }
+    record_add_text(bytes, "");
+}
+
 static bool add_terms(struct run *run, struct encoder *bytes) {
     const struct run_options *options = &run->options;
     char out[PATH_MAX] = "";
 
     add_term(bytes, "--nodes ", format_count(options->nodes).text);
-    add_term(bytes, "--split ", options->split == SPLIT_LINES ? "lines" : "files");
+    add_split_term(options, bytes);
     add_term(bytes, "--strategy ", settings_get(&run->arguments.queue, "strategy"));
     add_term(bytes, "--durability ", settings_get(&run->arguments.node, "durability"));
     for (size_t index = 0; index < options->extract.count; index++) {

@@ -27,7 +27,14 @@ static const struct flag flags[] = {
              "FLOWRING_FILENAME and FLOWRING_PATH in its environment."},
     {"nodes", FLAG_COUNT, FIELD(nodes), "N", "3", 1, RUN_NODES_MAX,
      .help = "How many node processes to start."},
-    {"split", FLAG_CHOICE, FIELD(split), "lines|files", "lines", .help = "What makes one flowfile."},
+    {"split", FLAG_CHOICE, FIELD(split), "lines|files|csv", "lines",
+     .help = "What makes one flowfile. Except with files, compressed files are decompressed."},
+    {"record-start", FLAG_TEXT, FIELD(record_start), "REGEX",
+     .help = "A line that does not match this PCRE2 pattern belongs to the record before it."},
+    {"encoding", FLAG_TEXT, FIELD(encoding), "NAME",
+     .help = "Turn text from this encoding into UTF-8. A byte order mark overrides it."},
+    {"delimiter", FLAG_TEXT, FIELD(delimiter), "TEXT",
+     .help = "What ends a line, in place of LF or CR LF. It may hold escapes such as \\r and \\0."},
     {"extract", FLAG_LIST, FIELD(extract), "NAME=REGEX",
      .help = "Set the attribute NAME from the first group of a PCRE2 pattern. May be repeated."},
     {"work-dir", FLAG_TEXT, FIELD(work_dir), "DIR",
@@ -83,10 +90,28 @@ static bool compile_patterns(struct run *run) {
 
         if (rule[name.size] == '\0')
             return fail(&run->failure, "--extract takes NAME=REGEX, as in 'host=^(\\S+)', not '%s'", rule);
-        if (!extractor_add(&run->extractor, name, rule + name.size + 1, &cause))
+        if (!extractor_add(&run->format.extractor, name, rule + name.size + 1, &cause))
             return fail(&run->failure, "--extract '%.200s': %s", rule, cause.message);
     }
     return true;
+}
+
+static bool read_format(struct run *run) {
+    static const enum split splits[] = {
+        [RUN_LINES] = SPLIT_LINES, [RUN_FILES] = SPLIT_FILES, [RUN_CSV] = SPLIT_CSV};
+    const struct run_options *options = &run->options;
+    struct record_format *format = &run->format;
+    struct failure cause = {""};
+
+    format->split = splits[options->split];
+    if (options->record_start != NULL &&
+        !extractor_add_test(&format->record_start, "record-start", options->record_start, &cause))
+        return fail(&run->failure, "--record-start: %s", cause.message);
+    if (options->encoding != NULL && !encoding_parse(options->encoding, &format->encoding, &cause))
+        return fail(&run->failure, "--encoding: %s", cause.message);
+    if (options->delimiter != NULL && !delimiter_parse(options->delimiter, &format->delimiter, &cause))
+        return fail(&run->failure, "--delimiter: %s", cause.message);
+    return record_format_find_conflict(format, &run->failure) == NULL;
 }
 
 /* A missing attribute hashes as empty, which would quietly send everything to one node. */
@@ -97,7 +122,8 @@ static bool check_hash_key(struct run *run) {
         return true;
     const char *key = strategy + strlen("hash:");
     return strcmp(key, "filename") == 0 || strcmp(key, "path") == 0 || strcmp(key, "uuid") == 0 ||
-           extractor_sets(run->extractor, flowring_text(key)) ||
+           (run->format.split == SPLIT_CSV && strcmp(key, "csv.header") == 0) ||
+           extractor_sets(run->format.extractor, flowring_text(key)) ||
            fail(&run->failure, "--strategy %s needs an attribute that nothing sets; add --extract '%s=REGEX'",
                 strategy, key);
 }
@@ -109,7 +135,7 @@ static bool check_usage(struct run *run) {
         return fail(&run->failure, "say where the flowfiles go, with --out DIR or --exec CMD");
     if (run->options.out != NULL && run->options.exec != NULL)
         return fail(&run->failure, "give --out or --exec, not both");
-    return compile_patterns(run) && check_hash_key(run);
+    return read_format(run) && compile_patterns(run) && check_hash_key(run);
 }
 
 /* ---- The run ------------------------------------------------------------------------------------ */
@@ -202,7 +228,8 @@ int run_main(int argc, char **argv) {
         exit_status = check_usage(&run) ? execute(&run) : usage_error(&RUN_SYNTAX, "%s", run.failure.message);
     close_fd(&run.work.fd);
     close_fd(&run.inputs.list_fd);
-    extractor_destroy(run.extractor);
+    extractor_destroy(run.format.extractor);
+    extractor_destroy(run.format.record_start);
     flags_free(&RUN_SYNTAX, &run.options, &run.arguments);
     return exit_status;
 }

@@ -18,9 +18,15 @@
 
 enum { RUN_NODES_MAX = 64 };
 
+/* In the order of the choices of --split. */
+enum run_split { RUN_LINES, RUN_FILES, RUN_CSV };
+
 struct run_options {
     uint64_t nodes;
-    enum split split;
+    enum run_split split;
+    const char *record_start;
+    const char *encoding;
+    const char *delimiter;
     text_list extract;
     const char *out;
     const char *exec;
@@ -32,7 +38,8 @@ struct inputs {
     int list_fd; /* See input_list.h. */
     uint64_t file_bytes;
     bool any_stream;
-    bool is_typed; /* At the terminal, where a progress bar would draw over it. */
+    bool any_compressed; /* So `file_bytes` does not say how much there is to read. */
+    bool is_typed;       /* At the terminal, where a progress bar would draw over it. */
 };
 
 struct work_dir {
@@ -47,7 +54,7 @@ struct work_dir {
 struct run {
     struct run_options options;
     struct arguments arguments;
-    struct extractor *extractor;
+    struct record_format format;
     struct inputs inputs;
     struct work_dir work;
     bool is_recorded_as_complete; /* In the stored plan. */

@@ -138,8 +138,8 @@ static void hear(struct supervisor *supervisor, size_t index, const struct repor
         }
         break;
     case REPORT_FAILED:
-        if (report->pattern_gave_up)
-            supervisor->outcome->obstacle = "a run cannot change its --extract";
+        if (report->has_misread)
+            supervisor->outcome->obstacle = "a run cannot change how it splits its input";
         if (report->met_duplicate)
             supervisor->outcome->obstacle = JOURNAL_OBSTACLE;
         fail(&supervisor->run->failure, "%s: %s", node_id_of(index).text, report->message);

@@ -7,11 +7,10 @@
 
 struct directory_config {
     const char *path;
-    enum split split;
     uint64_t settle_ns; /* How long a file must have been left alone. */
     bool deletes;
     enum links links;
-    struct extractor *extractor;
+    struct record_format format;
     struct named_queue to;
 };
 

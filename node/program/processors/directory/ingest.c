@@ -36,8 +36,7 @@ bool ingest_open(struct ingest *ingest, struct processor *processor, const struc
     ingest->told.count_max = ingest->refused.count_max = TOLD_MAX;
     ingest->committer = (struct committer){.processor = processor, .is_catching_up = true};
     ingest->splitter.queue = config->to.handle;
-    ingest->splitter.split = config->split;
-    ingest->splitter.extractor = config->extractor;
+    ingest->splitter.format = &config->format;
     ingest->commit_bytes = splitter_commit_bytes(&ingest->splitter);
     return committer_load(&ingest->committer, &saved) &&
            (progress_decode(&ingest->progress, config, &saved) ||
@@ -244,7 +243,7 @@ static enum read_result put_from(struct ingest *ingest, const struct reading *fi
         if (processor_is_stopping(ingest->processor) || !splitter_advance(splitter, (size_t)size))
             return READ_STOP;
         ingest->uncommitted.bytes += (uint64_t)size;
-        if (offset < end && ingest->config->split != SPLIT_FILES && !splitter->streaming &&
+        if (offset < end && ingest->config->format.split != SPLIT_FILES && !splitter->streaming &&
             ingest->uncommitted.bytes >= ingest->commit_bytes) {
             enum read_result outcome = commit_so_far(ingest, file);
             if (outcome != READ_PUT)
@@ -260,7 +259,7 @@ static bool find_start(struct ingest *ingest, const struct reading *file, uint64
     uint64_t fingerprint;
 
     *offset = 0;
-    if (owed == NULL || owed->values[OWED_OFFSET] == 0 || ingest->config->split == SPLIT_FILES)
+    if (owed == NULL || owed->values[OWED_OFFSET] == 0 || ingest->config->format.split == SPLIT_FILES)
         return true;
     if (!fingerprint_file(file->fd, owed->values[OWED_OFFSET], &fingerprint))
         return false;
@@ -303,7 +302,7 @@ static enum read_result put_file(struct ingest *ingest, struct reading *file) {
     if (file->fd < 0 || !find_start(ingest, file, &offset))
         return errno == ENOENT ? READ_CHANGED : READ_UNREADABLE;
     enum read_result outcome =
-        ingest->config->split == SPLIT_PACKAGE ? check_package(ingest, file, offset) : READ_PUT;
+        ingest->config->format.split == SPLIT_PACKAGE ? check_package(ingest, file, offset) : READ_PUT;
     if (outcome != READ_PUT)
         return outcome;
     if (!splitter_begin(&ingest->splitter, ingest->location, *path != '\0' ? path : "./", file->name, offset))

@@ -7,8 +7,8 @@ static const struct processor_key keys[] = {
     {"path", KEY_INPUT_PATH, FIELD(path), .is_required = true, .example = "/mnt/shared/NAME",
      .help = "This directory is read at any depth. If it is missing, the processor posts one bulletin and "
              "waits."},
-    EXTRACT_KEY(FIELD(extractor)),
-    {"split", KEY_CHOICE, FIELD(split), "files", .example = "lines", .choices = SPLIT_CHOICES,
+    RECORD_FORMAT_KEYS(FIELD(format)),
+    {"split", KEY_CHOICE, FIELD(format.split), "files", .example = "lines", .choices = SPLIT_CHOICES,
      .help = "With `files` each file is one flowfile, byte for byte, and with `lines` each line is. With "
              "`flowfile-v3` each file is a package of flowfiles."},
     {"settle", KEY_DURATION, FIELD(settle_ns), "5 sec", .example = "5s",

@@ -143,17 +143,16 @@ static bool begin_putting(struct feeder *feeder) {
         return fail(feeder->failure, "out of memory");
     feeder->splitter->processor = processor;
     feeder->splitter->queue = config->to.handle;
-    feeder->splitter->split = config->output_split;
-    feeder->splitter->extractor = config->extractor;
+    feeder->splitter->format = &config->format;
     feeder->is_putting = true;
     if (!splitter_begin(feeder->splitter, "what the command printed", "", "", 0))
         return false;
-    enum flowring_status status = flowring_set_common_attributes(processor->session, common, 2);
+    enum flowring_status status = splitter_set_common(feeder->splitter, common, 2);
     if (status == FLOWRING_TOO_LARGE) {
         processor_report(processor, "a flowfile's filename and path are too long to pass on, and are cut");
         for (size_t index = 0; index < 2; index++)
             common[index].value.size = MIN(common[index].value.size, VARIABLE_BYTES_MAX);
-        status = flowring_set_common_attributes(processor->session, common, 2);
+        status = splitter_set_common(feeder->splitter, common, 2);
     }
     return processor_check(processor, processor->session, status);
 }
@@ -273,6 +272,7 @@ static bool run_once(struct feeder *feeder) {
     bool succeeded = ended && ((wait_status != 0 && feeder->config->to.handle != NULL) || pass_on(feeder)) &&
                      judge(feeder, wait_status) && (!feeder->is_putting || splitter_end(feeder->splitter));
     spool_close(&feeder->output);
+    feeder->sink.processor->has_misread = feeder->is_putting && feeder->splitter->is_misread;
     return succeeded;
 }
 

@@ -18,8 +18,7 @@ struct exec_config {
 
     /* What a run that exits with 0 has printed goes here, in the commit that settles the run. */
     struct named_queue to;
-    enum split output_split;
-    struct extractor *extractor;
+    struct record_format format;
 
     /* Without `to`, it goes to standard output, or as a file to this function, which sets errno if it fails.
      */

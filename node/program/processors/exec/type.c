@@ -9,16 +9,17 @@ static const struct processor_key keys[] = {
     {"to", KEY_TO, FIELD(to), .example = "QUEUE",
      .help = "What the program prints goes into this queue. Without it, that goes to the node's standard "
              "output."},
-    EXTRACT_KEY(FIELD(extractor)),
-    {"split", KEY_CHOICE, FIELD(output_split), "lines", .example = "lines", .choices = SPLIT_CHOICES,
-     .help = "With `lines`, each line that the program prints is a flowfile, and with `files` all of it is "
-             "one. This type refuses `flowfile-v3`."},
+    RECORD_FORMAT_KEYS(FIELD(format)),
+    {"split", KEY_CHOICE, FIELD(format.split), "lines", .example = "lines", .choices = SPLIT_CHOICES,
+     .help = "With `lines`, each line that the program prints is a flowfile, with `csv` each record is, "
+             "and with `files` all of it is one. This type refuses `flowfile-v3`."},
     {"command", KEY_COMMAND, FIELD(argv), .is_required = true, .example = "[gzip, -d]",
      .help = "This list is the program and its arguments. There is no shell; for one, write "
              "`[sh, -c, 'SCRIPT']`."},
     {"feed", KEY_CHOICE, FIELD(input_split), .example = "files", .choices = CHOICES("lines", "files"),
      .help = "With `lines`, a run gets up to about 1 MiB of flowfiles with the same `filename` and `path`, "
-             "each with an LF, and with `files` it gets one flowfile. The default is the value of `split`."},
+             "each with an LF, and with `files` it gets one flowfile. The default is `files` if `split` is, "
+             "and otherwise `lines`."},
     {"every", KEY_PERIOD, FIELD(every_ns), .example = "5 min",
      .help = "This is the time from one start to the next, and is required without `from`. A new primary "
              "keeps to the schedule."},
@@ -47,26 +48,34 @@ static bool check_source(struct processor_spec *spec, struct objection *objectio
     return spec_forbid(spec, objection, "feed", "without \"from\" there is nothing to feed; remove this key");
 }
 
+static bool check_without_output(const struct processor_spec *spec, struct objection *objection) {
+    for (const char *const *key = CHOICES("extract", "record-start", "encoding", "delimiter"); *key != NULL;
+         key++)
+        if ((objection->line = spec_line(spec, *key)) != 0)
+            return fail(&objection->why, "%s applies to what goes on; add \"to\", or remove this key", *key);
+    return true;
+}
+
 static bool check(struct processor_spec *spec, struct objection *objection) {
     struct exec_config *config = spec->config;
 
     config->label = config->argv[0];
-    if (config->output_split == SPLIT_PACKAGE)
+    if (config->format.split == SPLIT_PACKAGE)
         return spec_forbid(spec, objection, "split",
-                           "only a directory processor reads packages; use lines or files");
+                           "only a directory processor reads packages; use lines, csv or files");
+    if (!record_format_check(spec, objection, &config->format))
+        return false;
     if (config->from.name == NULL)
         return check_source(spec, objection);
     if (spec_line(spec, "feed") == 0)
-        config->input_split = config->output_split;
+        config->input_split = config->format.split == SPLIT_FILES ? SPLIT_FILES : SPLIT_LINES;
     if (config->to.name != NULL && strcmp(config->from.name, config->to.name) == 0)
         return spec_forbid(spec, objection, "to",
                            "this would feed the command its own output; name another queue");
     return spec_forbid(
                spec, objection, "every",
                "with \"from\" the command runs whenever there are flowfiles; remove every, or from") &&
-           (config->to.name != NULL ||
-            spec_forbid(spec, objection, "extract",
-                        "extract applies to what goes on; add \"to\", or remove this key"));
+           (config->to.name != NULL || check_without_output(spec, objection));
 }
 
 const struct processor_type EXEC_TYPE = {

@@ -18,6 +18,7 @@
 enum {
     COMMIT_DELAY_MS = 50, /* The longest that a slow input keeps a flowfile uncommitted. */
     RETRY_PAUSE_MS = 50,
+    PROOF_STEP_BYTES = 4 * 1024 * 1024, /* Between looks for a stop. */
 };
 
 struct list_position {
@@ -31,6 +32,8 @@ struct list_reader {
     struct list_position position;
     struct input_cursor cursor;
     int fd;
+    struct content content; /* Of a file. */
+    uint64_t read_offset;
     struct encoder state;
 
     uint64_t committed_flowfiles;
@@ -43,7 +46,15 @@ struct list_reader {
 };
 
 static bool cannot_read(const struct list_reader *reader) {
-    return fail_errno(&reader->processor->failure, "cannot read %s", reader->cursor.input.location);
+    struct failure *failure = &reader->processor->failure;
+    const char *location = reader->cursor.input.location;
+
+    if (reader->content.is_compressed && errno == EBADMSG)
+        return fail(failure, "%s is compressed, and is damaged or cut short; replace it with a whole copy",
+                    location);
+    if (reader->content.is_compressed && errno == EFBIG)
+        return fail(failure, "%s needs more than 128 MiB to decompress; decompress it first", location);
+    return fail_errno(failure, "cannot read %s", location);
 }
 
 /* ---- The position ------------------------------------------------------------------------------- */
@@ -71,7 +82,7 @@ static bool start_commit(struct list_reader *reader) {
 
     if (reader->fd >= 0 && reader->cursor.input.kind == INPUT_FILE) {
         position->offset = reader->splitter.split_offset;
-        if (!fingerprint_file(reader->fd, position->offset, &position->fingerprint))
+        if (!content_fingerprint(&reader->content, position->offset, &position->fingerprint))
             return cannot_read(reader);
     }
     reader->state.size = 0;
@@ -125,7 +136,8 @@ static bool pump(struct list_reader *reader) {
 
         size_t room_bytes;
         char *room = splitter_room(&reader->splitter, &room_bytes);
-        ssize_t size = read(reader->fd, room, room_bytes);
+        ssize_t size = may_pause ? read(reader->fd, room, room_bytes)
+                                 : content_read(&reader->content, room, room_bytes, reader->read_offset);
         if (size == 0)
             return splitter_end(&reader->splitter);
         if (size < 0 && errno != EINTR && errno != EAGAIN)
@@ -133,24 +145,53 @@ static bool pump(struct list_reader *reader) {
         if (size > 0 && !splitter_advance(&reader->splitter, (size_t)size))
             return false;
         reader->uncommitted_bytes += size > 0 ? (size_t)size : 0;
+        reader->read_offset += size > 0 ? (size_t)size : 0;
     }
     return false;
+}
+
+/* A checksum comes last, so without this a damaged file would be delivered in part, and perhaps garbled. */
+static bool prove_whole(struct list_reader *reader) {
+    ssize_t size = reader->content.is_compressed;
+
+    for (uint64_t offset = 0; size > 0 && !processor_is_stopping(reader->processor);
+         offset += PROOF_STEP_BYTES)
+        size = content_read(&reader->content, &(char){0}, 1, offset);
+    return size == 0 || (size < 0 && cannot_read(reader));
+}
+
+static bool check_position(struct list_reader *reader) {
+    const struct list_position *position = &reader->position;
+    const char *location = reader->cursor.input.location;
+    struct failure *failure = &reader->processor->failure;
+    uint64_t fingerprint;
+
+    if (!content_fingerprint(&reader->content, position->offset, &fingerprint))
+        return cannot_read(reader);
+    if (fingerprint == position->fingerprint)
+        return true;
+    reader->processor->has_misread =
+        fingerprint_file(reader->fd, position->offset, &fingerprint) && fingerprint == position->fingerprint;
+    if (reader->processor->has_misread)
+        return fail(failure, "%s is compressed, and an earlier version split it in part as it is", location);
+    return fail(failure, "%s is not the file that was read in part; put that one back", location);
 }
 
 static bool read_file(struct list_reader *reader) {
     const char *location = reader->cursor.input.location;
     struct failure *failure = &reader->processor->failure;
-    struct list_position *position = &reader->position;
     struct stat before;
     struct stat after;
-    uint64_t fingerprint;
 
-    if (fstat(reader->fd, &before) != 0 || !fingerprint_file(reader->fd, position->offset, &fingerprint) ||
-        lseek(reader->fd, (off_t)position->offset, SEEK_SET) < 0)
+    if (fstat(reader->fd, &before) != 0 ||
+        !content_open(&reader->content, reader->fd, split_is_text(reader->splitter.format->split)))
         return cannot_read(reader);
-    if (position->offset > 0 && fingerprint != position->fingerprint)
-        return fail(failure, "%s is not the file that was read in part; put that one back", location);
-    if (!pump(reader))
+    reader->read_offset = reader->position.offset;
+    /* A file that was read in part has been proved whole. */
+    bool is_ready = reader->read_offset == 0
+                        ? prove_whole(reader)
+                        : check_position(reader) && splitter_resume(&reader->splitter, &reader->content);
+    if (!is_ready || !pump(reader))
         return false;
     if (fstat(reader->fd, &after) != 0)
         return cannot_read(reader);
@@ -181,7 +222,9 @@ static bool read_input(struct list_reader *reader) {
     bool complete = splitter_begin(&reader->splitter, input->location, input->path, input->filename,
                                    reader->position.offset) &&
                     (input->kind == INPUT_FILE ? read_file(reader) : read_stream(reader));
+    content_close(&reader->content);
     close_fd(&reader->fd);
+    reader->processor->has_misread |= reader->splitter.is_misread;
     return complete;
 }
 
@@ -223,11 +266,11 @@ static void read_inputs(struct processor *processor, const void *config) {
     reader->fd = -1;
     reader->cursor.fd = settings->list_fd;
     reader->splitter.queue = settings->to.handle;
-    reader->splitter.split = settings->split;
-    reader->splitter.extractor = settings->extractor;
+    reader->splitter.format = &settings->format;
 
     do {
         if (read_list(reader)) {
+            splitter_report_flaws(&reader->splitter);
             processor->totals = reader->splitter.put;
             processor_tell(processor, PROCESSOR_DRAINED);
         }

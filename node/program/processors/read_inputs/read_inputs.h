@@ -6,8 +6,7 @@
 
 struct read_inputs_config {
     int list_fd; /* See input_list.h. It must be the same list on every node. */
-    enum split split;
-    struct extractor *extractor;
+    struct record_format format;
     struct named_queue to;
 };
 

@@ -106,6 +106,14 @@ bool extractor_add(struct extractor **extractor, struct flowring_slice name, con
                 COMPILED_BYTES_MAX / 1024);
 }
 
+bool extractor_add_test(struct extractor **extractor, const char *name, const char *pattern,
+                        struct failure *failure) {
+    if (!extractor_add(extractor, flowring_text(name), pattern, failure))
+        return false;
+    (*extractor)->rules[(*extractor)->rule_count - 1].group = 0;
+    return true;
+}
+
 /* The JIT is left until the first match, so that checking a flow stays cheap. Where it fails, PCRE2
  * interprets. */
 static void warm_up(struct extractor *extractor) {
@@ -120,6 +128,7 @@ bool extract(struct extractor *extractor, struct flowring_slice content, bool wh
              struct failure *failure) {
     static const char byte_order_mark[] = {'\xef', '\xbb', '\xbf'};
     const size_t mark_size = sizeof byte_order_mark;
+    bool is_decided = true;
 
     if (!extractor->is_warm)
         warm_up(extractor);
@@ -130,12 +139,12 @@ bool extract(struct extractor *extractor, struct flowring_slice content, bool wh
         const struct extract_rule *rule = &extractor->rules[index];
         int result = pcre2_match(rule->code, content.data, content.size, 0, whole ? 0 : PCRE2_NOTEOL,
                                  extractor->match, extractor->context);
-        if (result == PCRE2_ERROR_NOMATCH)
-            continue;
+        if (result < 0 && result != PCRE2_ERROR_NOMATCH)
+            is_decided = fail(
+                failure, "the pattern for \"%.*s\" gave up, which counts as no match: %s; make it simpler",
+                (int)rule->name.size, (const char *)rule->name.data, (const char *)explain(result).text);
         if (result < 0)
-            return fail(failure, "the pattern for \"%.*s\" gave up: %s; make it simpler",
-                        (int)rule->name.size, (const char *)rule->name.data,
-                        (const char *)explain(result).text);
+            continue;
 
         const PCRE2_SIZE *span = pcre2_get_ovector_pointer(extractor->match) + 2 * rule->group;
         if (span[0] != PCRE2_UNSET)
@@ -143,5 +152,5 @@ bool extract(struct extractor *extractor, struct flowring_slice content, bool wh
                 rule->name,
                 {(const char *)content.data + span[0], MIN(span[1] - span[0], EXTRACT_VALUE_BYTES_MAX)}};
     }
-    return true;
+    return is_decided;
 }

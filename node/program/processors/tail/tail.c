@@ -299,8 +299,7 @@ void tail_main(struct processor *processor, const void *config) {
         (struct reconciler){.processor = processor, .config = config, .position = &tail->position};
     tail->committer = (struct committer){.processor = processor, .is_catching_up = true};
     tail->splitter.queue = tail->config->to.handle;
-    tail->splitter.split = SPLIT_LINES;
-    tail->splitter.extractor = tail->config->extractor;
+    tail->splitter.format = &tail->config->format;
     tail->must_reconcile = true;
     tail->notify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     tail->watch = -1;

@@ -9,7 +9,7 @@ struct tail_config {
     const char *path;
     const char *rotated; /* A glob for where rotation puts older parts, or NULL. */
     enum links links;
-    struct extractor *extractor;
+    struct record_format format;
     struct named_queue to;
 };
 

@@ -10,7 +10,7 @@ static const struct processor_key keys[] = {
     {"rotated", KEY_GLOB, FIELD(rotated), .example = "/mnt/shared/app.log.*",
      .help = "This glob says where rotation puts older parts, and may match the live file too. Parts that "
              "exist when it is first set are not read."},
-    EXTRACT_KEY(FIELD(extractor)),
+    RECORD_FORMAT_KEYS(FIELD(format)),
     {"links", KEY_CHOICE, FIELD(links), "inside", .example = "inside", .choices = CHOICES("inside", "follow"),
      .help = "With `inside`, a link is followed only within its directory, unless it is `path` itself and "
              "belongs to root, the node's user or the file's owner. With `follow`, it may lead to any file."},
