@@ -1,4 +1,4 @@
-#include "tests/library/traffic.h"
+#include "tests/library/managing.h"
 
 TestSuite(round_robin, .fini = cluster_stop);
 TestSuite(least_loaded, .fini = cluster_stop);
@@ -186,6 +186,39 @@ Test(hash, each_key_is_on_one_node_and_in_order) {
     assert_exactly_once_in_key_order(30000);
     for (size_t i = 0; i < COUNT_OF(receivers); i++)
         cr_assert_geq(arrival_count_at(receivers[i]), 30000 / 5);
+}
+
+static size_t complaints_of_missing_keys(const struct node *node) {
+    struct flowring_bulletin bulletin = {.size = sizeof bulletin};
+    size_t count = 0;
+    for (size_t i = 0; flowring_bulletin_at(node->handle, i, &bulletin); i++)
+        count += strstr(bulletin.message, "lack the attribute") != NULL;
+    return count;
+}
+
+/* Of every ten flowfiles, so many have the attribute "host". They fill several batches in each commit. */
+static void put_partly_keyed(struct node *node, const char *name, const char *strategy, size_t keyed_of_ten) {
+    static const char content[16 * KIB];
+    const struct flowring_attribute host = {flowring_text("host"), flowring_text("web-1")};
+    struct flowring_queue *queue = node_queue(node, name, SETTINGS({"strategy", strategy}));
+    for (size_t i = 1; i <= 2000; i++) {
+        MUST(flowring_put(node->session, queue, &host, i % 10 < keyed_of_ten,
+                          (struct flowring_slice){content, sizeof content}, PATIENCE_MS));
+        if (i % 100 == 0)
+            commit(node->session);
+    }
+}
+
+Test(hash, a_key_that_is_nearly_always_missing_is_reported_once) {
+    struct node *node = start_local("a", NULL);
+    start_local("b", NULL); /* A node that is alone looks at no key. */
+    cluster_form();
+    put_partly_keyed(node, "sometimes", "hash:host", 1);
+    put_partly_keyed(node, "by-id", "hash:uuid", 0);
+    put_partly_keyed(node, "single", "single-node", 0);
+    put_partly_keyed(node, "misspelt", "hash:Host", 10);
+    await_bulletin(node, "queue \"misspelt\": 1000 of the last 1000 flowfiles lack the attribute \"Host\"");
+    cr_assert_eq(complaints_of_missing_keys(node), 1);
 }
 
 Test(hash, order_holds_over_several_links_that_keep_breaking) {

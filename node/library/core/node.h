@@ -67,10 +67,18 @@ struct flowring_node {
     struct state_thread state_thread;
 };
 
+/* Flowfiles that were put, and those of them that lacked the attribute that their queue hashes by. */
+struct key_tally {
+    uint64_t count;
+    uint64_t keyless_count;
+};
+
 struct flowring_queue {
     char name[NAME_SIZE];
     struct flowring_node *node;
     struct queue balanced;
+    struct key_tally keys; /* Since they were last judged. */
+    uint64_t complaint_ns; /* Missing keys cause no bulletin before this. */
 };
 
 static inline void node_lock(struct flowring_node *node) {

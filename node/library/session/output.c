@@ -11,7 +11,9 @@
 #define PACED_BYTES_MIN (256 * KIB)
 #define PACING_NS_PER_BYTE 4
 
-enum { FUTILE_BATCH_COUNT = 32 };
+#define KEYLESS_COMPLAINT_INTERVAL_NS (3600 * SECOND_NS)
+
+enum { FUTILE_BATCH_COUNT = 32, TELLING_KEY_COUNT_MIN = 1000, KEYLESS_PERCENT_MIN = 95 };
 
 static enum flowring_status as_back_pressure(enum flowring_status status) {
     return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
@@ -135,6 +137,7 @@ void output_seal(struct flowring_session *session, struct output *output, size_t
     size_t bytes = builder_bytes(builder);
     if (output->must_compress || (output->compresses && output->futile_count == 0))
         flags |= BATCH_LZ4;
+    output->keys.count += (flags & BATCH_CONTINUED) ? 0 : builder->count;
     output->futile_count -= output->futile_count > 0;
 
     struct sealed sealed = {builder_seal(builder, flags, piece_bytes), output, target};
@@ -261,17 +264,42 @@ static void close_outputs(struct puts *puts) {
         }
         route_release(output->route);
         output->route = NULL;
+        output->keys = (struct key_tally){0};
         output->queue->balanced.balancer->open_output_count--;
     }
     puts->current = NULL;
     puts->bytes = 0;
 }
 
+/* Flowfiles without a key all go to one node, which nobody wants of nearly all of them. */
+static void judge_keys(struct runtime *runtime, const struct output *output) {
+    struct flowring_queue *queue = output->queue;
+    if (output->route->slots == NULL || output->route->attribute.size == 0)
+        return;
+    queue->keys.count += output->keys.count;
+    queue->keys.keyless_count += output->keys.keyless_count;
+    if (queue->keys.count < TELLING_KEY_COUNT_MIN)
+        return;
+    if (100 * queue->keys.keyless_count >= KEYLESS_PERCENT_MIN * queue->keys.count &&
+        linux_now_ns() >= queue->complaint_ns) {
+        RUNTIME_BULLETIN(
+            runtime,
+            "queue \"%s\": %" PRIu64 " of the last %" PRIu64 " flowfiles lack the attribute \"%s\" "
+            "that it hashes by, so they all go to one node; check the name's spelling and letter case, "
+            "and whatever should set it",
+            queue->name, queue->keys.keyless_count, queue->keys.count, output->route->attribute_text);
+        queue->complaint_ns = linux_now_ns() + KEYLESS_COMPLAINT_INTERVAL_NS;
+    }
+    queue->keys = (struct key_tally){0};
+}
+
 void puts_commit(struct flowring_session *session) {
     while (hand_over_next(session))
         continue;
-    for (struct output *output = session->puts.open; output != NULL; output = output->next_open)
+    for (struct output *output = session->puts.open; output != NULL; output = output->next_open) {
         queue_pass_turn(&output->queue->balanced, output->route, output->turn);
+        judge_keys(&session->node->runtime, output);
+    }
     close_outputs(&session->puts);
 }
 

@@ -28,8 +28,11 @@ static size_t target_by_key(const struct puts *puts, struct output *output,
         if (is_key(route, attributes[i].name))
             return route->slots[slot_of_key(attributes[i].value)];
     struct flowring_slice key = {"", 0};
-    if (!attributes_find(encoder_slice(&puts->common), route->attribute, &key) && route->keys_are_ids)
-        return take_turn(output);
+    if (!attributes_find(encoder_slice(&puts->common), route->attribute, &key)) {
+        if (route->keys_are_ids)
+            return take_turn(output);
+        output->keys.keyless_count++;
+    }
     return route->slots[slot_of_key(key)];
 }
 
@@ -37,6 +40,16 @@ static inline size_t choose_target(const struct puts *puts, struct output *outpu
                                    const struct flowring_attribute *attributes, size_t attribute_count) {
     return output->route->slots != NULL ? target_by_key(puts, output, attributes, attribute_count)
                                         : take_turn(output);
+}
+
+/* Undoes choose_target() for a flowfile that was not put. Choosing again shows what that had counted. */
+__attribute__((noinline)) static void undo_choice(const struct puts *puts, struct output *output, size_t turn,
+                                                  const struct flowring_attribute *attributes,
+                                                  size_t attribute_count) {
+    struct output trial = {.route = output->route};
+    choose_target(puts, &trial, attributes, attribute_count);
+    output->keys.keyless_count -= trial.keys.keyless_count;
+    output->turn = turn;
 }
 
 /* Reserves as many as a batch can hold. */
@@ -129,7 +142,7 @@ static enum flowring_status put_whole(struct flowring_session *session, struct o
     if (status == FLOWRING_OK && !reserve(session, output, target, bytes))
         status = FAIL_NO_MEMORY(&session->error);
     if (status != FLOWRING_OK) {
-        output->turn = turn;
+        undo_choice(puts, output, turn, attributes, attribute_count);
         return status;
     }
 
@@ -277,7 +290,7 @@ static bool add_attributed(struct puts *puts, const struct flowring_attribute *a
     size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
     struct draft *draft = &output->drafts[choose_target(puts, output, attributes, attribute_count)];
     if (!has_room_for(puts, draft, attribute_bytes + content.size)) {
-        output->turn = turn;
+        undo_choice(puts, output, turn, attributes, attribute_count);
         return false;
     }
     add_flowfile(draft, attributes, attribute_count, attribute_bytes, content);

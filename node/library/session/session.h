@@ -26,6 +26,7 @@ struct output {
     struct draft *drafts; /* One for each of the route's targets. */
     size_t draft_capacity;
     size_t turn;
+    struct key_tally keys;  /* Of this commit. */
     uint64_t unpaced_bytes; /* Sealed since it last looked whether the links keep up. */
 
     bool compresses;

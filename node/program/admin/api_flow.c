@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 struct http_reply api_get_flow(const struct api_request *request) {
     char *flow;
@@ -48,9 +49,16 @@ static struct http_reply apply(const struct api_request *request, const struct f
 struct http_reply api_put_flow(const struct api_request *request) {
     struct failure failure = {""};
     struct flow *flow;
+    char *running;
+    size_t size;
+    uint64_t version;
 
-    if (!flow_parse(request->body, "flow", &flow, &failure))
+    if (!flow_parse_strictly(request->body, "flow", &flow, &failure))
         return reply_error(MHD_HTTP_BAD_REQUEST, "%s", failure.message);
+    if (flowring_flow_get(request->node, &running, &size, &version) == FLOWRING_OK) {
+        flow_compare(flow, (struct flowring_slice){running, size});
+        free(running);
+    }
     struct http_reply reply = apply(request, flow);
     flow_destroy(flow);
     return reply;

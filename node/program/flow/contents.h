@@ -9,6 +9,8 @@ enum { FLOW_QUEUES_MAX = 256, FLOW_PROCESSORS_MAX = 256, QUEUE_SETTINGS_MAX = 16
 
 struct flow_queue {
     size_t line;
+    const yaml_node_t *name;
+    const yaml_node_t *strategy; /* NULL if it was not given. */
     struct flowring_setting settings[QUEUE_SETTINGS_MAX + 1];
 };
 
@@ -20,7 +22,10 @@ struct flow {
     size_t queue_count;
     struct processor_spec *specs[FLOW_PROCESSORS_MAX]; /* Whoever takes one over leaves NULL. */
     size_t spec_count;
+    const yaml_node_t *processors; /* The list that the specs were read from. */
     struct encoder warnings; /* Texts in a row. */
+    size_t warning_count;
+    struct failure mistake; /* The first warning of something that is surely not meant. */
 };
 
 /* Like flow_parse(), and puts `node_id` in place of ${node}. */

@@ -1,44 +1,74 @@
 #include "node/program/flow/document.h"
 
+#include "node/program/base/format.h"
 #include "node/program/base/spelling.h"
+#include "node/program/flow/lookalikes.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 #include <strings.h>
-
-/* Text copied from a web page has them. They look like spaces, but to YAML they are letters. */
-#define NO_BREAK_SPACE "\xc2\xa0"
-#define NO_BREAK_REMEDY "replace it with a plain space, or put quotes around a value that needs it"
 
 /* libyaml's time grows with the square of both. */
 enum { DEPTH_MAX = 16, ANCHORS_AND_ALIASES_MAX = 1000 };
 
 enum { KEYS_MAX = 64, VALUES_MAX = 100000 };
 
+/* ---- Refusing ----------------------------------------------------------------------------------- */
+
+/* Takes the first line off the text, and gives it without its comment. */
+static struct flowring_slice take_line(struct flowring_slice *text) {
+    const char *start = text->data;
+    const char *end = memchr(start, '\n', text->size);
+    size_t size = end != NULL ? (size_t)(end - start) + 1 : text->size;
+
+    *text = (struct flowring_slice){start + size, text->size - size};
+    for (size_t index = 0; index < size; index++)
+        if (start[index] == '#' && (index == 0 || isblank((unsigned char)start[index - 1])))
+            return (struct flowring_slice){start, index};
+    return (struct flowring_slice){start, size};
+}
+
+static struct flowring_slice line_at(struct flowring_slice text, size_t line) {
+    while (--line > 0 && text.size > 0)
+        take_line(&text);
+    return text.size > 0 ? take_line(&text) : text;
+}
+
+static bool is_indented_with_tab(struct flowring_slice line) {
+    const char *bytes = line.data;
+    size_t index = 0;
+
+    while (index < line.size && (bytes[index] == ' ' || bytes[index] == '-'))
+        index++;
+    return index < line.size && bytes[index] == '\t';
+}
+
+/* Fails with the cause, and with the last lookalike in the lines from `first` to `last`. */
+static bool refuse_with_hint(const struct document *document, size_t line, const char *cause, size_t first, size_t last) {
+    struct flowring_slice text = document->text;
+    const struct lookalike *suspect = NULL;
+    size_t suspect_line = 0;
+
+    for (size_t number = 1; number <= last && text.size > 0; number++) {
+        const struct lookalike *found = lookalike_within(take_line(&text), LOOKALIKE_ANY);
+        if (found != NULL && number >= first) {
+            suspect = found;
+            suspect_line = number;
+        }
+    }
+    if (suspect == NULL)
+        return fail(document->failure, "%s:%zu: %s", document->file_name, line, cause);
+    return fail(document->failure, "%s:%zu: %s (line %zu holds %s; if that is the cause, %s)", document->file_name,
+                line, cause, suspect_line, suspect->name, suspect->remedy);
+}
+
 bool refuse(const struct document *document, size_t line, const char *format, ...) {
     char cause[FAILURE_BYTES_MAX];
-    va_list values;
 
-    va_start(values, format);
-    vsnprintf(cause, sizeof cause, format, values);
-    va_end(values);
-    return fail(document->failure, "%s:%zu: %s", document->file_name, line, cause);
+    FORMAT_ARGUMENTS(cause, format);
+    return refuse_with_hint(document, line, cause, line, line);
 }
 
 /* ---- Loading ------------------------------------------------------------------------------------ */
-
-/* The last line up to `line_max` that holds one, or 0. */
-static size_t find_no_break_space(struct flowring_slice text, size_t line_max) {
-    const char *bytes = text.data;
-    size_t found = 0;
-
-    for (size_t index = 0, line = 1; index + 1 < text.size && line <= line_max; index++) {
-        if (memcmp(bytes + index, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0)
-            found = line;
-        line += bytes[index] == '\n';
-    }
-    return found;
-}
 
 static bool refuse_syntax(const struct document *document, const yaml_parser_t *parser,
                           struct flowring_slice text) {
@@ -52,25 +82,25 @@ static bool refuse_syntax(const struct document *document, const yaml_parser_t *
             line += bytes[index] == '\n';
         return refuse(document, line, "%s; save the file as plain UTF-8 text", parser->problem);
     }
-    size_t suspect_line = find_no_break_space(text, parser->problem_mark.line + 1);
-    if (suspect_line > 0 && parser->error != YAML_COMPOSER_ERROR)
-        return refuse(document, parser->problem_mark.line + 1,
-                      "this is not valid YAML: %s; line %zu holds a no-break space, so " NO_BREAK_REMEDY,
-                      parser->problem, suspect_line);
+    size_t line = parser->problem_mark.line + 1;
+    if (parser->error == YAML_SCANNER_ERROR && is_indented_with_tab(line_at(text, line)))
+        return refuse(document, line, "this line is indented with a tab, which YAML forbids; indent with spaces, "
+                      "not tabs, two for each level");
     if (parser->problem_mark.column == 0 && memmem(bytes, text.size, "```", 3) != NULL &&
         parser->error == YAML_SCANNER_ERROR)
-        return refuse(document, parser->problem_mark.line + 1,
-                      "this is not valid YAML: %s; remove the ``` lines that were copied with the flow",
+        return refuse(document, line, "this is not valid YAML: %s; remove the ``` lines that were copied with the flow",
                       parser->problem);
     char context[200] = "";
     if (parser->context != NULL)
         snprintf(context, sizeof context, " (%s, line %zu)", parser->context, parser->context_mark.line + 1);
-    return refuse(document, parser->problem_mark.line + 1, "this is not valid YAML: %s%s; %s",
-                  parser->problem, context,
+    struct failure cause = {""};
+    fail(&cause, "this is not valid YAML: %s%s; %s", parser->problem, context,
                   parser->error == YAML_COMPOSER_ERROR
                       ? "define each &anchor once, before its use"
                       : "indent with spaces, not tabs, line keys up, and put 'single quotes' around a value "
                         "that holds any of : # \\ * { } [ ]");
+    /* A lookalike makes a value run on, so the parser stumbles only on a later line. */
+    return refuse_with_hint(document, line, cause.message, parser->error == YAML_COMPOSER_ERROR ? line : 1, line);
 }
 
 /*
@@ -126,7 +156,8 @@ static bool check_event(const struct document *document, const yaml_event_t *eve
             return true; /* A closing "---". */
         if (event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
             strstr((const char *)event->data.scalar.value, NO_BREAK_SPACE) != NULL)
-            return refuse(document, line, "this holds a no-break space; " NO_BREAK_REMEDY);
+            return fail(document->failure, "%s:%zu: this holds a no-break space; replace it with a plain space, or put "
+                        "quotes around a value that needs it", document->file_name, line);
         shape->reference_count += event->data.scalar.anchor != NULL;
         break;
     case YAML_ALIAS_EVENT:
@@ -183,6 +214,10 @@ bool document_load(struct document *document, struct flowring_slice text) {
     if (text.size > (size_t)FLOWRING_FLOW_BYTES_MAX)
         return refuse(document, 1, "a flow takes at most %d KiB; move long scripts to files of their own",
                       FLOWRING_FLOW_BYTES_MAX / 1024);
+    size_t mark_size = strlen(BYTE_ORDER_MARK);
+    document->text = text;
+    if (text.size >= mark_size && memcmp(text.data, BYTE_ORDER_MARK, mark_size) == 0)
+        document->text = (struct flowring_slice){(const char *)text.data + mark_size, text.size - mark_size};
     return run_pass(document, text, check_directives) && run_pass(document, text, check_shape) &&
            run_pass(document, text, build_tree);
 }
@@ -252,7 +287,7 @@ bool open_mapping(const struct document *document, const yaml_node_t *node, cons
     if (node->type != YAML_MAPPING_NODE)
         return refuse(document, line_of(node), "%s must be keys with values; write it like %s", what,
                       example);
-    *count = (size_t)(node->data.mapping.pairs.top - node->data.mapping.pairs.start);
+    *count = entry_count_of(node);
     return check_count(document, node, what, *count, count_max);
 }
 
@@ -280,6 +315,20 @@ bool mapping_entry(struct document *document, const yaml_node_t *mapping, size_t
 
 const yaml_node_t *sequence_item(struct document *document, const yaml_node_t *list, size_t index) {
     return yaml_document_get_node(&document->yaml, list->data.sequence.items.start[index]);
+}
+
+size_t entry_count_of(const yaml_node_t *mapping) {
+    return mapping != NULL && mapping->type == YAML_MAPPING_NODE
+               ? (size_t)(mapping->data.mapping.pairs.top - mapping->data.mapping.pairs.start) : 0;
+}
+
+const yaml_node_t *mapping_value(struct document *document, const yaml_node_t *mapping, const char *key) {
+    struct yaml_entry entry;
+
+    for (size_t index = 0; index < entry_count_of(mapping); index++)
+        if (mapping_entry(document, mapping, index, &entry) && strcasecmp(entry.key, key) == 0)
+            return entry.value;
+    return NULL;
 }
 
 bool sort_entries(struct document *document, const yaml_node_t *mapping, const char *what,

@@ -10,6 +10,7 @@
 struct document {
     const char *file_name;
     struct failure *failure;
+    struct flowring_slice text; /* Borrowed for as long as something may be refused. */
     yaml_document_t yaml;
 };
 
@@ -21,7 +22,7 @@ static inline size_t line_of(const yaml_node_t *node) {
     return node->start_mark.line + 1;
 }
 
-/* Fails with "FILE:LINE: " in front, and returns false. */
+/* Fails with "FILE:LINE: " in front, and returns false. Names any lookalike in that line. */
 bool refuse(const struct document *document, size_t line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
@@ -50,6 +51,14 @@ bool open_list(const struct document *document, const yaml_node_t *node, const c
 bool mapping_entry(struct document *document, const yaml_node_t *mapping, size_t index,
                    struct yaml_entry *entry);
 const yaml_node_t *sequence_item(struct document *document, const yaml_node_t *list, size_t index);
+
+/* For nodes that have been read without a refusal. What is NULL or no mapping has no entries. */
+size_t entry_count_of(const yaml_node_t *mapping);
+const yaml_node_t *mapping_value(struct document *document, const yaml_node_t *mapping, const char *key);
+
+static inline const char *scalar_text(const yaml_node_t *scalar) {
+    return (const char *)scalar->data.scalar.value;
+}
 
 /* Puts a mapping's entries at the places of their `keys`. Refuses other keys, and repeated ones. */
 bool sort_entries(struct document *document, const yaml_node_t *mapping, const char *what,

@@ -131,6 +131,8 @@ static void follow_flow(struct engine *engine) {
         engine->flow = flow;
         engine->flow_version = version;
         engine->refusal.message[0] = '\0';
+        if (has_failed(&flow->mistake))
+            post_bulletin(engine->config.node, "the flow runs, but has a mistake: %s", flow->mistake.message);
     } else {
         flow_destroy(flow);
         engine->refused_version = version;

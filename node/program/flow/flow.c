@@ -1,9 +1,7 @@
 #include "node/program/flow/contents.h"
 
-#include "node/program/base/files.h"
 #include "node/program/base/spelling.h"
-
-#include <strings.h>
+#include "node/program/flow/review.h"
 
 const struct flow_queue *flow_find_queue(const struct flow *flow, const char *name) {
     for (size_t index = 0; index < flow->queue_count; index++)
@@ -55,8 +53,10 @@ static bool read_queues(struct flow *flow, const yaml_node_t *mapping) {
                           twin->line);
         flow->queue_names[flow->queue_count++] = entry.key;
         flow->queues[index].line = entry.line;
+        flow->queues[index].name = yaml_document_get_node(&document->yaml, mapping->data.mapping.pairs.start[index].key);
         if (!read_settings(document, entry.value, flow->queues[index].settings))
             return false;
+        flow->queues[index].strategy = mapping_value(document, entry.value, "strategy");
     }
     return true;
 }
@@ -75,17 +75,6 @@ static bool check_queue_is_defined(const struct flow *flow, const char *name, si
                       suggestion.best);
     return refuse(&flow->document, line, "the queue \"%s\" is not defined; add \"%s: {}\" under queues", name,
                   name);
-}
-
-static bool same_path(const char *first, const char *second) {
-    char tidy[2][PATH_MAX];
-
-    return first != NULL && second != NULL && tidy_path(first, tidy[0]) && tidy_path(second, tidy[1]) &&
-           strcmp(tidy[0], tidy[1]) == 0;
-}
-
-static bool same_text(const char *first, const char *second) {
-    return first != NULL && second != NULL && strcmp(first, second) == 0;
 }
 
 static bool check_against(const struct document *document, const struct processor_spec *spec,
@@ -137,72 +126,6 @@ static bool read_specs(struct flow *flow, const yaml_node_t *list, const char *n
     return true;
 }
 
-/* ---- Warnings ----------------------------------------------------------------------------------- */
-
-static bool stays_local(const struct flow *flow, const char *queue) {
-    for (const struct flowring_setting *setting = flow_find_queue(flow, queue)->settings;
-         setting->name != NULL; setting++)
-        if (strcmp(setting->name, "strategy") == 0)
-            return strncasecmp(setting->value + strspn(setting->value, " \t"), "local", strlen("local")) == 0;
-    return false;
-}
-
-/* Puts into `warning` the first thing about a processor that is legal but probably not meant. */
-static void find_warning(const struct flow *flow, const struct processor_spec *spec,
-                         struct failure *warning) {
-    const struct document sheet = {.file_name = flow->document.file_name, .failure = warning};
-    const char *from = spec_queue_name(spec, KEY_FROM);
-    const char *to = spec_queue_name(spec, KEY_TO);
-    bool on_primary = spec->run_on == RUN_ON_PRIMARY;
-
-    if (on_primary && from == NULL && to != NULL && stays_local(flow, to))
-        refuse(&sheet, spec_line_of_kind(spec, KEY_TO),
-               "\"%s\" runs only on the primary and the queue \"%s\" is local, so one node does all the "
-               "work; give the queue a strategy such as round-robin",
-               spec->name, to);
-    if (on_primary && from != NULL)
-        refuse(&sheet, spec_line(spec, "run-on"),
-               "\"%s\" runs only on the primary, so what other nodes hold of the queue \"%s\" waits there; "
-               "use run-on: all",
-               spec->name, from);
-    if (on_primary && spec->input_path != NULL && strstr(spec->input_path, NODE_VARIABLE) != NULL)
-        refuse(&sheet, spec_line_of_kind(spec, KEY_INPUT_PATH),
-               "\"%s\" keeps one position for the cluster, but its path differs by node; add run-on: all",
-               spec->name);
-    for (size_t index = 0; index < flow->spec_count; index++) {
-        const struct processor_spec *other = flow->specs[index];
-        if (other->line < spec->line && same_text(spec_queue_name(other, KEY_FROM), from))
-            refuse(&sheet, spec_line_of_kind(spec, KEY_FROM),
-                   "\"%s\" also takes from the queue \"%s\", and each flowfile goes to only one of them; for "
-                   "copies, give each a queue and a source of its own",
-                   other->name, from);
-        if (same_path(other->output_path, spec->input_path))
-            refuse(&sheet, spec_line_of_kind(spec, KEY_INPUT_PATH),
-                   "\"%s\" writes to this directory, so its output is read again; write elsewhere",
-                   other->name);
-    }
-}
-
-static bool collect_warnings(struct flow *flow) {
-    for (size_t index = 0; index < flow->spec_count; index++) {
-        struct failure warning = {""};
-        find_warning(flow, flow->specs[index], &warning);
-        if (has_failed(&warning))
-            record_add_text(&flow->warnings, warning.message);
-    }
-    return !flow->warnings.failed || fail(flow->document.failure, "out of memory");
-}
-
-const char *flow_warning(const struct flow *flow, size_t index) {
-    for (struct record_reader warnings = {.rest = encoder_slice(&flow->warnings)}; warnings.rest.size > 0;
-         index--) {
-        const char *warning = record_text(&warnings);
-        if (index == 0)
-            return warning;
-    }
-    return NULL;
-}
-
 /* ---- The whole file ----------------------------------------------------------------------------- */
 
 static bool read_flow(struct flow *flow, const char *node_id) {
@@ -217,8 +140,9 @@ static bool read_flow(struct flow *flow, const char *node_id) {
     if (sections[0].value == NULL && sections[1].value == NULL)
         return refuse(document, 1,
                       "the flow is empty; give queues and processors, or \"processors: []\" to run nothing");
-    return read_queues(flow, sections[0].value) && read_specs(flow, sections[1].value, node_id) &&
-           collect_warnings(flow);
+    flow->processors = sections[1].value;
+    return read_queues(flow, sections[0].value) && read_specs(flow, flow->processors, node_id) &&
+           flow_review(flow);
 }
 
 bool flow_parse_for_node(struct flowring_slice text, const char *file_name, const char *node_id,
@@ -236,6 +160,7 @@ bool flow_parse_for_node(struct flowring_slice text, const char *file_name, cons
         flow_destroy(parsed);
         return false;
     }
+    parsed->document.text = flowring_text("");
     *flow = parsed;
     return true;
 }
@@ -243,6 +168,27 @@ bool flow_parse_for_node(struct flowring_slice text, const char *file_name, cons
 bool flow_parse(struct flowring_slice text, const char *file_name, struct flow **flow,
                 struct failure *failure) {
     return flow_parse_for_node(text, file_name, NODE_VARIABLE, flow, failure);
+}
+
+bool flow_parse_strictly(struct flowring_slice text, const char *file_name, struct flow **flow,
+                         struct failure *failure) {
+    if (!flow_parse(text, file_name, flow, failure))
+        return false;
+    if (!has_failed(&(*flow)->mistake))
+        return true;
+    fail(failure, "%s", (*flow)->mistake.message);
+    flow_destroy(*flow);
+    return false;
+}
+
+const char *flow_warning(const struct flow *flow, size_t index) {
+    for (struct record_reader warnings = {.rest = encoder_slice(&flow->warnings)}; warnings.rest.size > 0;
+         index--) {
+        const char *warning = record_text(&warnings);
+        if (index == 0)
+            return warning;
+    }
+    return NULL;
 }
 
 const char *const *flow_queue_names(const struct flow *flow) {

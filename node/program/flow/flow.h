@@ -11,6 +11,16 @@ struct flow;
 bool flow_parse(struct flowring_slice text, const char *file_name, struct flow **flow,
                 struct failure *failure);
 
+/* For a flow that is yet to be applied. It also refuses what can run but is surely a mistake. */
+bool flow_parse_strictly(struct flowring_slice text, const char *file_name, struct flow **flow,
+                         struct failure *failure);
+
+/*
+ * Adds a warning for each source that would lose its position if the flow replaced the running one, and says
+ * whether there is any. The flow's file name must still be valid.
+ */
+bool flow_compare(struct flow *flow, struct flowring_slice running_text);
+
 /* Ends with NULL. */
 const char *const *flow_queue_names(const struct flow *flow);
 

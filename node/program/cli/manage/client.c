@@ -321,3 +321,13 @@ bool client_get_flow(struct command_job *job, struct encoder *flow, uint64_t *ve
     *version = exchange.flow_version;
     return true;
 }
+
+bool client_get_flow_if_any(struct command_job *job, struct encoder *flow) {
+    struct api_exchange exchange = {.method = "GET", .path = "/api/flow"};
+    bool is_done = perform(job, &exchange);
+
+    *flow = exchange.reply.bytes;
+    if (exchange.status == MHD_HTTP_NOT_FOUND)
+        job->failure.message[0] = '\0';
+    return is_done;
+}

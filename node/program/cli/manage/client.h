@@ -11,3 +11,6 @@ json_t *client_put_flow(struct command_job *job, struct flowring_slice flow);
 
 /* After success the caller frees `flow`. */
 bool client_get_flow(struct command_job *job, struct encoder *flow, uint64_t *version);
+
+/* Returns false, without a failure, if the node has none. The caller frees `flow` either way. */
+bool client_get_flow_if_any(struct command_job *job, struct encoder *flow);

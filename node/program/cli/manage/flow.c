@@ -6,17 +6,31 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Reads and parses the job's file, and prints its warnings. The caller frees *text either way. */
+enum { SECOND_THOUGHTS_SECONDS = 10 };
+
+/* Reads and parses the job's file. The caller frees *text either way. */
 static struct flow *load(struct command_job *job, char **text, size_t *size) {
     const char *path = strcmp(job->operand, "-") == 0 ? "/dev/stdin" : job->operand;
     struct flow *flow;
 
     if ((*text = text_file_read(path, size, &job->failure)) == NULL ||
-        !flow_parse((struct flowring_slice){*text, *size}, path, &flow, &job->failure))
+        !flow_parse_strictly((struct flowring_slice){*text, *size}, path, &flow, &job->failure))
         return NULL;
+    return flow;
+}
+
+/* Says whether a source of the running flow would lose its position. Sets the job's failure if it cannot. */
+static bool compare(struct command_job *job, struct flow *flow) {
+    struct encoder running = {0};
+    bool loses_position = client_get_flow_if_any(job, &running) && flow_compare(flow, encoder_slice(&running));
+
+    encoder_fini(&running);
+    return loses_position;
+}
+
+static void print_warnings(const struct flow *flow) {
     for (size_t index = 0; flow_warning(flow, index) != NULL; index++)
         complain("warning: %s", flow_warning(flow, index));
-    return flow;
 }
 
 static json_t *describe(const struct flow *flow) {
@@ -36,6 +50,10 @@ static bool check(struct command_job *job) {
     struct flow *flow = load(job, &text, &size);
 
     if (flow != NULL) {
+        if (job->names_node && !compare(job, flow) && has_failed(&job->failure))
+            complain("warning: the flow is not compared with the running one: %s", job->failure.message);
+        job->failure.message[0] = '\0';
+        print_warnings(flow);
         if (job->json)
             job_print_json(job, describe(flow));
         else
@@ -54,8 +72,16 @@ static bool apply(struct command_job *job) {
     json_t *reply = NULL;
 
     if (flow != NULL) {
+        bool loses_position = compare(job, flow);
+        print_warnings(flow);
         flow_destroy(flow);
-        reply = client_put_flow(job, (struct flowring_slice){text, size});
+        /* Renaming is also the way to start anew on purpose, so a script meets no refusal and no question. */
+        if (loses_position && !job->force && isatty(STDERR_FILENO)) {
+            complain("applying in %d s; press Ctrl-C to keep the running flow", SECOND_THOUGHTS_SECONDS);
+            sleep(SECOND_THOUGHTS_SECONDS);
+        }
+        if (!has_failed(&job->failure))
+            reply = client_put_flow(job, (struct flowring_slice){text, size});
     }
     free(text);
     return reply != NULL && job_print_outcome(job, reply);
@@ -83,7 +109,8 @@ static bool show(struct command_job *job) {
 
 static const struct flag flags[] = {
     {"force", FLAG_SWITCH, offsetof(struct command_job, force),
-     .help = "Apply although a member is disconnected. It gets the flow when it rejoins."},
+     .help = "Apply although a member is disconnected. It gets the flow when it rejoins. Also skip the pause "
+             "that a terminal gets before a source loses its position."},
     {NULL},
 };
 
@@ -101,7 +128,8 @@ const struct command_syntax FLOW_SYNTAX = {
                    "\n"
                    "  show         Print the cluster's flow, byte for byte as it was applied.\n"
                    "  apply FILE   Check a flow, then change it on every node, without a restart.\n"
-                   "  check FILE   Only check it. No node is needed.",
+                   "  check FILE   Only check it. No node is needed. With --url or --conf, it also warns of\n"
+                   "               sources that would lose their positions.",
     .flags = flags,
     .shared_flags = JOB_FLAGS,
 };

@@ -104,6 +104,7 @@ int job_main(const struct command_syntax *syntax, const struct verb *verbs, int 
 
     if (flags_parse(syntax, argc, argv, &job, &arguments, &exit_status) &&
         (job.conf == NULL || follow_conf(&job, &arguments, &plan, &exit_status))) {
+        job.names_node = job.conf != NULL || settings_find(arguments.given.items, "url") != NULL;
         const struct verb *verb = find_verb(syntax, verbs, arguments.operands);
         exit_status = verb != NULL ? run_verb(syntax, verb, arguments.operands, &job) : EXIT_USAGE;
     }

@@ -15,6 +15,7 @@ struct command_job {
     const char *secret_file;
     const char *conf;
     struct store_file authorities; /* Without a path, the system's. */
+    bool names_node; /* --url or --conf was given. */
     bool clear_text;
     bool json;
     bool force;
