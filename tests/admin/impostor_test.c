@@ -90,6 +90,11 @@ Test(impostor, that_relays_can_neither_repeat_nor_change_nor_divert_a_request) {
 
 Test(impostor, that_relays_cannot_change_a_flow) {
     int fd = relay_proof(ARGV("flow", "apply", flow_file(IDLE_FLOW)));
+
+    http_write(fd, forward(&a, http_read(fd))); /* The command first asks for the running flow. */
+    close(fd);
+    fd = stranger_accept(&impostor);
+    http_write(fd, forward(&a, http_read(fd)));
     const char *request = replaced(http_read(fd), "Expect: 100-continue\r\n", "");
 
     http_write(fd, forward(&a, replaced(request, "events", "stolen")));

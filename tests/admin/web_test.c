@@ -54,6 +54,7 @@ Test(web, a_flow_is_checked_and_then_served_byte_for_byte) {
     expect_field(api(&a, "PUT /api/flow", flow).body, "flow_version", "1");
     expect_error(api(&a, "PUT /api/flow", "queues:\n  events: {strategy: sideways}\n"), 400, "flow:2:");
     expect_error(api(&a, "PUT /api/flow", "\xff\x1b"), 400, "flow:");
+    expect_error(api(&a, "PUT /api/flow", "queues:\n  \u201cevents\u201d:\n"), 400, "a curly quote");
     expect_error(api(&a, "PUT /api/flow", ""), 400, "flow:");
 
     struct answer answer = api(&a, "GET /api/flow", NULL);

@@ -181,3 +181,97 @@ Test(check, a_flow_that_is_probably_not_meant_gets_a_warning) {
     expect(STEP("type: discard, from: events") "  - {name: q, type: discard, from: events}\n", 0, 5,
            "only one of them");
 }
+
+#define HASHED(key, keys) \
+    "queues:\n  events:\n    strategy: hash:" key "\nprocessors:\n  - {name: p, to: events, " keys "}\n"
+#define TAIL_HOST "type: tail, path: l, extract: {host: '^\\S+'}"
+#define WRITE_TO(directory) STEP("type: write, from: events, directory: " directory)
+#define RUN(command) STEP("type: exec, from: events, command: " command)
+
+Test(check, a_hash_key_that_nearly_matches_an_attribute_is_refused) {
+    expect_refusal(HASHED("Host", TAIL_HOST), 3, "did you mean \"host\"?");
+    expect_refusal(HASHED("hots", TAIL_HOST), 3, "did you mean \"host\"?");
+    expect_refusal(HASHED("host", "type: tail, path: l, extract: {HOST: x}"), 3, "did you mean \"HOST\"?");
+    expect_refusal(HASHED("file_name", "type: directory, path: d"), 3, "did you mean \"filename\"?");
+    expect_refusal(HASHED("UUID", "type: generate"), 3, "did you mean \"uuid\"?");
+    expect_refusal(HASHED("${host}", TAIL_HOST), 3, "the attribute's name alone");
+    expect_refusal(HASHED("\u201chost\u201d", TAIL_HOST), 3, "a curly quote");
+}
+
+Test(check, a_hash_key_that_a_processor_does_not_set_gets_a_warning) {
+    expect(HASHED("user", TAIL_HOST), 0, 3, "set it with extract");
+    expect(HASHED("hostname", TAIL_HOST), 0, 3, "did you mean \"host\"?");
+    expect(HASHED("host", TAIL_HOST) "  - {name: q, type: tail, path: m, to: events, extract: {Host: x}}\n",
+           0, 3, "which \"q\" does not set");
+    expect(HASHED("Host", TAIL_HOST) "  - {name: q, type: listen-http, port: 81, to: events}\n", 0, 3,
+           "did you mean \"host\"?");
+    expect("queues:\n  a:\n  b: {strategy: 'hash:host'}\nprocessors:\n  - {name: p, to: a, " TAIL_HOST "}\n"
+           "  - {name: q, type: exec, command: [cat], from: a, to: b}\n",
+           0, 3, "or pass on from its input");
+}
+
+Test(check, a_hash_key_that_can_arrive_is_accepted) {
+    expect_clean(HASHED("host", TAIL_HOST));
+    expect_clean(HASHED("path", TAIL_HOST));
+    expect_clean(HASHED("uuid", "type: generate"));
+    expect_clean(HASHED("Host", "type: listen-http, port: 81"));
+    expect_clean(HASHED("Host", "type: directory, path: d, split: flowfile-v3"));
+    expect_clean("queues:\n  for-the-library: {strategy: ' Hash : HOST '}\n");
+}
+
+Test(check, curly_quotes_are_refused_unless_they_may_be_data) {
+    expect_refusal(WRITE_TO("\u201c/srv/out\u201d"), 4, "a curly quote");
+    expect_refusal(WRITE_TO("\u2018/srv/out'"), 4, "a curly quote");
+    expect_refusal("queues:\n  \u201ea\u201c:\n", 2, "a curly quote");
+    expect_refusal("queues:\n  a: {strategy: \u201chash:host\u201d}\n", 2, "a curly quote");
+    expect_refusal(STEP("type: \u2018tail\u2019"), 4, "a curly quote");
+    expect_refusal(STEP("type: tail, path: l, to: events, extract: {a: \u2018^(\\S+)\u2019}"), 4,
+                   "a curly quote");
+    expect_refusal(RUN("[sh, -c, \u2018wc -l\u2019]"), 4, "a curly quote");
+    expect_refusal(WRITE_TO("\"/srv/out\u201d"), 5, "line 4 holds a curly quote");
+    expect(STEP("type: tail, path: l, to: events, extract: {a: \u201c(.*)\u201d}"), 0, 4, "a curly quote");
+    expect(RUN("[sh, -c, 'grep \u201ca b\u201d']"), 0, 4, "a curly quote");
+    expect_clean(STEP("type: tail, path: /Ann\u2019s/l, to: events, extract: {a: '\u201c(.*)\u201d'}"));
+    expect_clean("# \u201cnote\u201d \u2013 x\n" WRITE_TO("'\u201cout\u201d'"));
+}
+
+Test(check, other_characters_that_pass_for_plain_ones_are_named) {
+    expect_refusal(WRITE_TO("/srv/\u200bout"), 4, "a zero-width space");
+    expect_refusal(WRITE_TO("out\u3000"), 4, "a full-width space");
+    expect_refusal("queues:\n\u2003\u2003events:\n", 2, "an em space");
+    expect_refusal(HEAD "  \u2013 name: p\n    type: discard\n", 5, "line 4 holds an en dash");
+    expect_refusal(HEAD "  \u2022 name: p\n", 4, "a bullet");
+    expect_refusal("queues:\n  a:\n    strategy\uff1alocal\n", 3, "a full-width colon");
+    expect_refusal("queues:\n  a:\n    strategy\uff1alocal\n    max-count: 5\n", 4,
+                   "line 3 holds a full-width colon");
+    expect(RUN("[gzip, \u2013d]"), 0, 4, "an en dash");
+    expect_clean(WRITE_TO("/srv/2024\u20132025/a\u3000b"));
+}
+
+Test(check, a_variable_that_is_not_replaced_is_refused_in_a_path) {
+    for (const char *const *typed =
+             ARGV("$node", "$NODE", "${Node}", "${ node }", "{node}", "{{ node }}", "$(node)", "%NODE%",
+                  "<node>", "${hostname}", "$HOSTNAME", "${node}/$HOME");
+         *typed != NULL; typed++)
+        expect_refusal(scratch_text(WRITE_TO("'/o/%s/x'"), *typed), 4, "${node}");
+    expect_refusal(WRITE_TO("~ann/out"), 4, "write the path in full");
+    expect_refusal(RUN("[~/load.sh]"), 4, "write the path in full");
+    expect_refusal(RUN("['${JAVA_HOME}/bin/java']"), 4, "is not replaced");
+    expect(WRITE_TO("/o/$RECYCLE.BIN"), 0, 4, "is not replaced");
+    expect_clean(WRITE_TO("'/c$/100%/{a}/~x/${node}'"));
+}
+
+Test(check, a_variable_that_a_command_may_know_gets_a_warning) {
+    expect(RUN("[sh, -c, 'cat > $node.log']"), 0, 4, "left to the script");
+    expect(RUN("[./load, --id, $node]"), 0, 4, "as it is written");
+    expect(RUN("[./load, ~/db]"), 0, 4, "write the path in full");
+    expect_clean(RUN("[sh, -ec, 'node=$(hostname); cat > ~/$node.$FLOWRING_NODE.${node}']"));
+    expect_clean(RUN("[awk, '{print $1, $NF}']"));
+}
+
+Test(check, a_tab_in_the_indent_is_named) {
+    expect_refusal("queues:\n\ta:\n", 2, "indented with a tab");
+    expect_refusal(HEAD "  - name: p\n  \ttype: discard\n", 5, "indented with a tab");
+    expect_refusal(HEAD "  -\tname: p\n", 4, "indented with a tab");
+    expect_clean("queues:\n  a:\t{max-count: 5,\n\tmax-bytes: 1M}\t# note\n");
+}

@@ -23,7 +23,7 @@ struct flow {
     struct processor_spec *specs[FLOW_PROCESSORS_MAX]; /* Whoever takes one over leaves NULL. */
     size_t spec_count;
     const yaml_node_t *processors; /* The list that the specs were read from. */
-    struct encoder warnings; /* Texts in a row. */
+    struct encoder warnings;       /* Texts in a row. */
     size_t warning_count;
     struct failure mistake; /* The first warning of something that is surely not meant. */
 };

@@ -1,6 +1,5 @@
 #include "node/program/flow/document.h"
 
-#include "node/program/base/format.h"
 #include "node/program/base/spelling.h"
 #include "node/program/flow/lookalikes.h"
 
@@ -43,7 +42,8 @@ static bool is_indented_with_tab(struct flowring_slice line) {
 }
 
 /* Fails with the cause, and with the last lookalike in the lines from `first` to `last`. */
-static bool refuse_with_hint(const struct document *document, size_t line, const char *cause, size_t first, size_t last) {
+static bool refuse_with_hint(const struct document *document, size_t line, const char *cause, size_t first,
+                             size_t last) {
     struct flowring_slice text = document->text;
     const struct lookalike *suspect = NULL;
     size_t suspect_line = 0;
@@ -57,8 +57,8 @@ static bool refuse_with_hint(const struct document *document, size_t line, const
     }
     if (suspect == NULL)
         return fail(document->failure, "%s:%zu: %s", document->file_name, line, cause);
-    return fail(document->failure, "%s:%zu: %s (line %zu holds %s; if that is the cause, %s)", document->file_name,
-                line, cause, suspect_line, suspect->name, suspect->remedy);
+    return fail(document->failure, "%s:%zu: %s (line %zu holds %s; if that is the cause, %s)",
+                document->file_name, line, cause, suspect_line, suspect->name, suspect->remedy);
 }
 
 bool refuse(const struct document *document, size_t line, const char *format, ...) {
@@ -84,23 +84,26 @@ static bool refuse_syntax(const struct document *document, const yaml_parser_t *
     }
     size_t line = parser->problem_mark.line + 1;
     if (parser->error == YAML_SCANNER_ERROR && is_indented_with_tab(line_at(text, line)))
-        return refuse(document, line, "this line is indented with a tab, which YAML forbids; indent with spaces, "
+        return refuse(document, line,
+                      "this line is indented with a tab, which YAML forbids; indent with spaces, "
                       "not tabs, two for each level");
     if (parser->problem_mark.column == 0 && memmem(bytes, text.size, "```", 3) != NULL &&
         parser->error == YAML_SCANNER_ERROR)
-        return refuse(document, line, "this is not valid YAML: %s; remove the ``` lines that were copied with the flow",
+        return refuse(document, line,
+                      "this is not valid YAML: %s; remove the ``` lines that were copied with the flow",
                       parser->problem);
     char context[200] = "";
     if (parser->context != NULL)
         snprintf(context, sizeof context, " (%s, line %zu)", parser->context, parser->context_mark.line + 1);
     struct failure cause = {""};
     fail(&cause, "this is not valid YAML: %s%s; %s", parser->problem, context,
-                  parser->error == YAML_COMPOSER_ERROR
-                      ? "define each &anchor once, before its use"
-                      : "indent with spaces, not tabs, line keys up, and put 'single quotes' around a value "
-                        "that holds any of : # \\ * { } [ ]");
+         parser->error == YAML_COMPOSER_ERROR
+             ? "define each &anchor once, before its use"
+             : "indent with spaces, not tabs, line keys up, and put 'single quotes' around a value "
+               "that holds any of : # \\ * { } [ ]");
     /* A lookalike makes a value run on, so the parser stumbles only on a later line. */
-    return refuse_with_hint(document, line, cause.message, parser->error == YAML_COMPOSER_ERROR ? line : 1, line);
+    return refuse_with_hint(document, line, cause.message, parser->error == YAML_COMPOSER_ERROR ? line : 1,
+                            line);
 }
 
 /*
@@ -156,8 +159,10 @@ static bool check_event(const struct document *document, const yaml_event_t *eve
             return true; /* A closing "---". */
         if (event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
             strstr((const char *)event->data.scalar.value, NO_BREAK_SPACE) != NULL)
-            return fail(document->failure, "%s:%zu: this holds a no-break space; replace it with a plain space, or put "
-                        "quotes around a value that needs it", document->file_name, line);
+            return fail(document->failure,
+                        "%s:%zu: this holds a no-break space; replace it with a plain space, or put "
+                        "quotes around a value that needs it",
+                        document->file_name, line);
         shape->reference_count += event->data.scalar.anchor != NULL;
         break;
     case YAML_ALIAS_EVENT:
@@ -307,7 +312,7 @@ bool mapping_entry(struct document *document, const yaml_node_t *mapping, size_t
     const yaml_node_pair_t *pair = &mapping->data.mapping.pairs.start[index];
     const yaml_node_t *key = yaml_document_get_node(&document->yaml, pair->key);
 
-    *entry = (struct yaml_entry){"", line_of(key), yaml_document_get_node(&document->yaml, pair->value)};
+    *entry = (struct yaml_entry){"", line_of(key), yaml_document_get_node(&document->yaml, pair->value), key};
     return read_scalar(document, key, "a key", &entry->key) &&
            (strcmp(entry->key, "<<") != 0 ||
             refuse(document, entry->line, "merging with \"<<\" is not supported; write the keys out"));
@@ -319,7 +324,8 @@ const yaml_node_t *sequence_item(struct document *document, const yaml_node_t *l
 
 size_t entry_count_of(const yaml_node_t *mapping) {
     return mapping != NULL && mapping->type == YAML_MAPPING_NODE
-               ? (size_t)(mapping->data.mapping.pairs.top - mapping->data.mapping.pairs.start) : 0;
+               ? (size_t)(mapping->data.mapping.pairs.top - mapping->data.mapping.pairs.start)
+               : 0;
 }
 
 const yaml_node_t *mapping_value(struct document *document, const yaml_node_t *mapping, const char *key) {
@@ -349,7 +355,7 @@ bool sort_entries(struct document *document, const yaml_node_t *mapping, const c
         if (entries[place].value != NULL)
             return refuse(document, entry.line, "\"%s\" is already given on line %zu; keep one of the two",
                           keys[place], entries[place].line);
-        entries[place] = (struct yaml_entry){keys[place], entry.line, entry.value};
+        entries[place] = (struct yaml_entry){keys[place], entry.line, entry.value, entry.key_node};
     }
     return true;
 }

@@ -37,6 +37,7 @@ struct yaml_entry {
     const char *key;
     size_t line;
     const yaml_node_t *value; /* NULL for a key that was looked for and is not there. */
+    const yaml_node_t *key_node;
 };
 
 /*

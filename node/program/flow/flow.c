@@ -53,7 +53,7 @@ static bool read_queues(struct flow *flow, const yaml_node_t *mapping) {
                           twin->line);
         flow->queue_names[flow->queue_count++] = entry.key;
         flow->queues[index].line = entry.line;
-        flow->queues[index].name = yaml_document_get_node(&document->yaml, mapping->data.mapping.pairs.start[index].key);
+        flow->queues[index].name = entry.key_node;
         if (!read_settings(document, entry.value, flow->queues[index].settings))
             return false;
         flow->queues[index].strategy = mapping_value(document, entry.value, "strategy");

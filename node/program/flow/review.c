@@ -1,9 +1,9 @@
 #include "node/program/flow/review.h"
 
 #include "node/program/base/files.h"
-#include "node/program/base/format.h"
 #include "node/program/base/spelling.h"
-#include "node/program/processors/extract.h"
+#include "node/program/processors/records/extract.h"
+#include "transport/base/text.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -53,7 +53,8 @@ static bool review_wiring(struct flow *flow, const struct processor_spec *spec) 
     const char *to = spec_queue_name(spec, KEY_TO);
     bool on_primary = spec->run_on == RUN_ON_PRIMARY;
 
-    if (on_primary && from == NULL && to != NULL && strategy_after(flow_find_queue(flow, to), "local") != NULL)
+    if (on_primary && from == NULL && to != NULL &&
+        strategy_after(flow_find_queue(flow, to), "local") != NULL)
         return note(flow, DOUBT, spec_line_of_kind(spec, KEY_TO),
                     "\"%s\" runs only on the primary and the queue \"%s\" is local, so one node does all the "
                     "work; give the queue a strategy such as round-robin",
@@ -64,16 +65,18 @@ static bool review_wiring(struct flow *flow, const struct processor_spec *spec) 
                     "there; use run-on: all",
                     spec->name, from);
     if (on_primary && spec->input_path != NULL && strstr(spec->input_path, NODE_VARIABLE) != NULL)
-        return note(flow, DOUBT, spec_line_of_kind(spec, KEY_INPUT_PATH),
-                    "\"%s\" keeps one position for the cluster, but its path differs by node; add run-on: all",
-                    spec->name);
+        return note(
+            flow, DOUBT, spec_line_of_kind(spec, KEY_INPUT_PATH),
+            "\"%s\" keeps one position for the cluster, but its path differs by node; add run-on: all",
+            spec->name);
     for (size_t index = 0; index < flow->spec_count; index++) {
         const struct processor_spec *other = flow->specs[index];
         if (other->line < spec->line && same_text(spec_queue_name(other, KEY_FROM), from))
-            return note(flow, DOUBT, spec_line_of_kind(spec, KEY_FROM),
-                        "\"%s\" also takes from the queue \"%s\", and each flowfile goes to only one of them; "
-                        "for copies, give each a queue and a source of its own",
-                        other->name, from);
+            return note(
+                flow, DOUBT, spec_line_of_kind(spec, KEY_FROM),
+                "\"%s\" also takes from the queue \"%s\", and each flowfile goes to only one of them; "
+                "for copies, give each a queue and a source of its own",
+                other->name, from);
         if (same_path(other->output_path, spec->input_path))
             return note(flow, DOUBT, spec_line_of_kind(spec, KEY_INPUT_PATH),
                         "\"%s\" writes to this directory, so its output is read again; write elsewhere",
@@ -105,7 +108,8 @@ static struct attribute_names attributes_put_by(struct flow *flow, size_t index)
     names.may_be_any |= split != NULL && strcasecmp(scalar_text(split), "flowfile-v3") == 0;
     if (split != NULL && strcasecmp(scalar_text(split), "csv") == 0)
         names.items[names.count++] = "csv.header";
-    for (size_t place = 0; place < entry_count_of(rules) && mapping_entry(document, rules, place, &rule); place++)
+    for (size_t place = 0; place < entry_count_of(rules) && mapping_entry(document, rules, place, &rule);
+         place++)
         names.items[names.count++] = rule.key;
     return names;
 }
@@ -128,7 +132,8 @@ static enum likeness likeness_of(const char *typed, const char *name) {
 
 static bool puts_into(const struct processor_spec *spec, const char *queue) {
     for (const struct processor_key *key = spec->type->keys; key->name != NULL; key++)
-        if (key->kind == KEY_TO && spec_queue(spec, key) != NULL && same_text(spec_queue(spec, key)->name, queue))
+        if (key->kind == KEY_TO && spec_queue(spec, key) != NULL &&
+            same_text(spec_queue(spec, key)->name, queue))
             return true;
     return false;
 }
@@ -152,7 +157,8 @@ static void review_key(struct flow *flow, const char *queue, size_t line, const 
             best = MAX(best, likeness);
         }
         may_be_set |= best == SAME || names.may_be_any;
-        if (best != SAME && (best == MISSPELT || !names.may_be_any) && (suspect == NULL || best > suspicion)) {
+        if (best != SAME && (best == MISSPELT || !names.may_be_any) &&
+            (suspect == NULL || best > suspicion)) {
             suspect = flow->specs[index];
             suspicion = best;
             meant = nearest;
@@ -160,15 +166,17 @@ static void review_key(struct flow *flow, const char *queue, size_t line, const 
     }
     if (meant != NULL)
         note(flow, suspicion == MISSPELT && !may_be_set ? MISTAKE : DOUBT, line,
-             "the queue \"%s\" hashes by \"%s\", which \"%s\" does not set, and flowfiles without it all go to "
+             "the queue \"%s\" hashes by \"%s\", which \"%s\" does not set, and flowfiles without it all go "
+             "to "
              "one node; did you mean \"%.255s\"?",
              queue, key, suspect->name, meant);
-    else if (suspect != NULL)
-        note(flow, DOUBT, line,
-             "the queue \"%s\" hashes by \"%s\", which \"%s\" does not set%s, and flowfiles without it all go "
-             "to one node; set it with extract, or choose another strategy",
-             queue, key, suspect->name,
-             spec_queue_name(suspect, KEY_FROM) != NULL ? " or pass on from its input" : "");
+    else if (suspect != NULL && !may_be_set)
+        note(
+            flow, DOUBT, line,
+            "the queue \"%s\" hashes by \"%s\", which \"%s\" does not set%s, and flowfiles without it all go "
+            "to one node; set it with extract, or choose another strategy",
+            queue, key, suspect->name,
+            spec_queue_name(suspect, KEY_FROM) != NULL ? " or pass on from its input" : "");
 }
 
 static void review_queue(struct flow *flow, size_t index) {
@@ -222,22 +230,26 @@ static const struct processor_spec *find_predecessor(const struct flow *flow, co
         const struct processor_spec *old = running->specs[index];
         if (same_path(old->input_path, source->input_path) && !still_reads(flow, old))
             return old;
-        if (is_new && keeps_position(old) && old->type == source->type && find_source(flow, old->name) == NULL &&
+        if (is_new && keeps_position(old) && old->type == source->type &&
+            find_source(flow, old->name) == NULL &&
             same_text(spec_queue_name(old, KEY_TO), spec_queue_name(source, KEY_TO)))
             likely = old;
     }
     return likely;
 }
 
-static bool review_position(struct flow *flow, const struct flow *running, const struct processor_spec *source) {
+static bool review_position(struct flow *flow, const struct flow *running,
+                            const struct processor_spec *source) {
     const struct processor_spec *old = find_predecessor(flow, running, source);
-    const char *outcome = source->input_path != NULL ? "starts anew and will read everything again" : "starts anew";
+    const char *outcome =
+        source->input_path != NULL ? "starts anew and will read everything again" : "starts anew";
 
     if (old != NULL)
-        return note(flow, DOUBT, spec_line(source, "name"),
-                    "\"%s\" takes the place of the running source \"%s\", but a position belongs to a name, so "
-                    "it %s; to keep the position, keep the name \"%s\"",
-                    source->name, old->name, outcome, old->name);
+        return note(
+            flow, DOUBT, spec_line(source, "name"),
+            "\"%s\" takes the place of the running source \"%s\", but a position belongs to a name, so "
+            "it %s; to keep the position, keep the name \"%s\"",
+            source->name, old->name, outcome, old->name);
     if ((old = find_source(running, source->name)) == NULL)
         return false;
     if (old->type != source->type)
@@ -259,7 +271,8 @@ bool flow_compare(struct flow *flow, struct flowring_slice running_text) {
     if (!flow_parse(running_text, "flow", &running, &(struct failure){""}))
         return false;
     for (size_t index = 0; index < flow->spec_count; index++)
-        loses_position |= keeps_position(flow->specs[index]) && review_position(flow, running, flow->specs[index]);
+        loses_position |=
+            keeps_position(flow->specs[index]) && review_position(flow, running, flow->specs[index]);
     flow_destroy(running);
     return loses_position;
 }

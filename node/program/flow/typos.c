@@ -1,4 +1,5 @@
-/* Finds slips in values that are valid as they stand: characters that pass for others, and false variables. */
+/* Finds slips in values that are valid as they stand: characters that pass for others, and false variables.
+ */
 #include "node/program/flow/lookalikes.h"
 #include "node/program/flow/review.h"
 
@@ -33,11 +34,14 @@ static bool is_of_command(enum role role) {
 
 /* ---- Characters --------------------------------------------------------------------------------- */
 
-static bool note_lookalike(const struct typed_value *value, enum finding finding, const struct lookalike *found) {
+static bool note_lookalike(const struct typed_value *value, enum finding finding,
+                           const struct lookalike *found) {
     return found != NULL &&
            note(value->flow, finding, value->line, "\"%.100s\" holds %s, which is taken as part of it; %s%s",
                 value->text, found->name, found->remedy,
-                value->is_bare && !is_of_command(value->role) ? ", or put straight quotes around a value that needs it" : "");
+                value->is_bare && !is_of_command(value->role)
+                    ? ", or put straight quotes around a value that needs it"
+                    : "");
 }
 
 /* A pattern or an argument may be about curly quotes, but nothing matches one that stands before ^. */
@@ -47,8 +51,8 @@ static bool review_quotes(const struct typed_value *value) {
 
     if (first == NULL)
         return note_lookalike(value, DOUBT, lookalike_at_end(text, LOOKALIKE_QUOTE));
-    bool may_be_meant =
-        value->role == ROLE_ARGUMENT || (value->role == ROLE_DATA && value->text[strlen(first->bytes)] != '^');
+    bool may_be_meant = value->role == ROLE_ARGUMENT ||
+                        (value->role == ROLE_DATA && value->text[strlen(first->bytes)] != '^');
     return note_lookalike(value, may_be_meant ? DOUBT : MISTAKE, first);
 }
 
@@ -56,18 +60,20 @@ static bool review_characters(const struct typed_value *value) {
     struct flowring_slice text = flowring_text(value->text);
     enum finding finding = value->role <= ROLE_PROGRAM ? MISTAKE : DOUBT;
 
-    if (value->is_bare &&
-        (review_quotes(value) || note_lookalike(value, finding, lookalike_within(text, LOOKALIKE_INVISIBLE)) ||
-         note_lookalike(value, finding, lookalike_at_start(text, LOOKALIKE_SPACE)) ||
-         note_lookalike(value, finding, lookalike_at_end(text, LOOKALIKE_SPACE))))
+    if (value->is_bare && (review_quotes(value) ||
+                           note_lookalike(value, finding, lookalike_within(text, LOOKALIKE_INVISIBLE)) ||
+                           note_lookalike(value, finding, lookalike_at_start(text, LOOKALIKE_SPACE)) ||
+                           note_lookalike(value, finding, lookalike_at_end(text, LOOKALIKE_SPACE))))
         return true;
-    return note_lookalike(value, DOUBT,
-                          lookalike_within(text, is_of_command(value->role) ? LOOKALIKE_ANY : LOOKALIKE_INVISIBLE));
+    return note_lookalike(
+        value, DOUBT,
+        lookalike_within(text, is_of_command(value->role) ? LOOKALIKE_ANY : LOOKALIKE_INVISIBLE));
 }
 
 /* ---- Variables ---------------------------------------------------------------------------------- */
 
-/* Something that is written as variables are elsewhere: $NAME, ${ NAME }, $(NAME), {NAME}, %NAME% or <NAME>. */
+/* Something that is written as variables are elsewhere: $NAME, ${ NAME }, $(NAME), {NAME}, %NAME% or <NAME>.
+ */
 struct false_variable {
     const char *start;
     size_t size;
@@ -120,21 +126,25 @@ static bool review_variables(const struct typed_value *value) {
             if (is_node || (has_dollar && found.start[1] != '(' && strcmp(found.name, "hostname") == 0))
                 return !is_assigned(value->text, found.name) &&
                        note(value->flow, DOUBT, value->line,
-                            "\"%.*s\" is left to the script, which does not seem to set it; for the node's id, "
+                            "\"%.*s\" is left to the script, which does not seem to set it; for the node's "
+                            "id, "
                             "write " NODE_VARIABLE,
                             size, found.start);
         } else if (value->role == ROLE_ARGUMENT) {
             if (is_node || (has_dollar && strchr(value->text, ' ') == NULL))
-                return note(value->flow, DOUBT, value->line,
-                            "the program gets \"%.*s\" as it is written; for the node's id write " NODE_VARIABLE
-                            ", and for a shell's variables [sh, -c, 'SCRIPT']",
-                            size, found.start);
+                return note(
+                    value->flow, DOUBT, value->line,
+                    "the program gets \"%.*s\" as it is written; for the node's id write " NODE_VARIABLE
+                    ", and for a shell's variables [sh, -c, 'SCRIPT']",
+                    size, found.start);
         } else if (is_node || has_dollar || find_word(found.name, shell_names) >= 0) {
-            bool is_sure = is_node || (has_dollar && (found.start[1] == '{' || find_word(found.name, shell_names) >= 0));
-            return note(value->flow, is_sure ? MISTAKE : DOUBT, value->line,
-                        "\"%.*s\" is not replaced, so every node takes it as it is written; the only variable "
-                        "is " NODE_VARIABLE ", the node's id",
-                        size, found.start);
+            bool is_sure =
+                is_node || (has_dollar && (found.start[1] == '{' || find_word(found.name, shell_names) >= 0));
+            return note(
+                value->flow, is_sure ? MISTAKE : DOUBT, value->line,
+                "\"%.*s\" is not replaced, so every node takes it as it is written; the only variable "
+                "is " NODE_VARIABLE ", the node's id",
+                size, found.start);
         }
     }
     return false;
@@ -162,7 +172,8 @@ static bool review_scalar(struct flow *flow, const yaml_node_t *node, enum role 
     if (role == ROLE_NAME)
         return strstr(value.text, NODE_VARIABLE) != NULL &&
                note(flow, DOUBT, value.line,
-                    NODE_VARIABLE " is replaced only in paths and commands; leave it out of \"%.100s\"", value.text);
+                    NODE_VARIABLE " is replaced only in paths and commands; leave it out of \"%.100s\"",
+                    value.text);
     return role != ROLE_DATA && (review_tilde(&value) || review_variables(&value));
 }
 
@@ -178,12 +189,14 @@ static void review_value(struct flow *flow, const yaml_node_t *node, enum role r
         return;
     review_scalar(flow, node, role);
     for (size_t index = 0; index < entry_count_of(node); index++) {
-        review_scalar(flow, yaml_document_get_node(yaml, node->data.mapping.pairs.start[index].key), ROLE_NAME);
+        review_scalar(flow, yaml_document_get_node(yaml, node->data.mapping.pairs.start[index].key),
+                      ROLE_NAME);
         review_scalar(flow, yaml_document_get_node(yaml, node->data.mapping.pairs.start[index].value), role);
     }
     if (node->type != YAML_SEQUENCE_NODE)
         return;
-    for (const yaml_node_item_t *item = node->data.sequence.items.start; item < node->data.sequence.items.top; item++) {
+    for (const yaml_node_item_t *item = node->data.sequence.items.start; item < node->data.sequence.items.top;
+         item++) {
         const yaml_node_t *scalar = yaml_document_get_node(yaml, *item);
         review_scalar(flow, scalar, role);
         if (is_of_command(role))
@@ -208,26 +221,33 @@ static enum role role_of(enum key_kind kind) {
     }
 }
 
+/* All of it but the attribute's name has been checked. */
+static void review_strategy(struct flow *flow, const yaml_node_t *node) {
+    const char *key = scalar_text(node) + strcspn(scalar_text(node), ":");
+    bool is_bare = node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+
+    key += strspn(key, ": \t");
+    if (strncmp(key, "${", 2) == 0)
+        note(flow, MISTAKE, line_of(node),
+             "\"%.100s\" is not replaced; give the attribute's name alone, like hash:host", key);
+    else
+        review_characters(&(struct typed_value){flow, ROLE_NAME, key, line_of(node), is_bare});
+}
+
 void find_typos(struct flow *flow) {
     struct document *document = &flow->document;
 
     for (const struct flow_queue *queue = flow->queues; queue < flow->queues + flow->queue_count; queue++) {
         review_scalar(flow, queue->name, ROLE_NAME);
-        const char *strategy = queue->strategy != NULL ? scalar_text(queue->strategy) : "";
-        const char *key = strategy + strcspn(strategy, ":");
-        key += strspn(key, ": \t");
-        if (strncmp(key, "${", 2) == 0)
-            note(flow, MISTAKE, line_of(queue->strategy),
-                 "\"%.100s\" is not replaced; give the attribute's name alone, like hash:host", key);
-        else if (*key != '\0')
-            review_characters(&(struct typed_value){flow, ROLE_NAME, key, line_of(queue->strategy),
-                                                    queue->strategy->data.scalar.style == YAML_PLAIN_SCALAR_STYLE});
+        if (queue->strategy != NULL)
+            review_strategy(flow, queue->strategy);
     }
     for (size_t index = 0; index < flow->spec_count; index++) {
         const yaml_node_t *mapping = sequence_item(document, flow->processors, index);
         review_scalar(flow, mapping_value(document, mapping, "name"), ROLE_NAME);
         for (const struct processor_key *key = flow->specs[index]->type->keys; key->name != NULL; key++)
-            if (key->kind != KEY_FROM && key->kind != KEY_TO) /* A queue's name is reviewed where it is defined. */
+            if (key->kind != KEY_FROM &&
+                key->kind != KEY_TO) /* A queue's name is reviewed where it is defined. */
                 review_value(flow, mapping_value(document, mapping, key->name), role_of(key->kind));
     }
 }

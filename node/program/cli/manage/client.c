@@ -254,7 +254,8 @@ static bool send_signed(struct api_connection *connection, struct api_exchange *
 static bool perform(struct command_job *job, struct api_exchange *exchange) {
     char token[FLOWRING_TOKEN_SIZE];
 
-    if (!url_is_safe(job) || !job_read_token(job, token))
+    memcpy(token, job->token, sizeof token);
+    if (!url_is_safe(job) || (token[0] == '\0' && !job_read_token(job, token)))
         return false;
     struct api_connection connection = {.job = job, .curl = curl_easy_init()};
 
@@ -324,7 +325,7 @@ bool client_get_flow(struct command_job *job, struct encoder *flow, uint64_t *ve
 
 bool client_get_flow_if_any(struct command_job *job, struct encoder *flow) {
     struct api_exchange exchange = {.method = "GET", .path = "/api/flow"};
-    bool is_done = perform(job, &exchange);
+    bool is_done = url_is_safe(job) && job_read_token(job, job->token) && perform(job, &exchange);
 
     *flow = exchange.reply.bytes;
     if (exchange.status == MHD_HTTP_NOT_FOUND)

@@ -22,7 +22,8 @@ static struct flow *load(struct command_job *job, char **text, size_t *size) {
 /* Says whether a source of the running flow would lose its position. Sets the job's failure if it cannot. */
 static bool compare(struct command_job *job, struct flow *flow) {
     struct encoder running = {0};
-    bool loses_position = client_get_flow_if_any(job, &running) && flow_compare(flow, encoder_slice(&running));
+    bool loses_position =
+        client_get_flow_if_any(job, &running) && flow_compare(flow, encoder_slice(&running));
 
     encoder_fini(&running);
     return loses_position;

@@ -15,7 +15,7 @@ struct command_job {
     const char *secret_file;
     const char *conf;
     struct store_file authorities; /* Without a path, the system's. */
-    bool names_node; /* --url or --conf was given. */
+    bool names_node;               /* --url or --conf was given. */
     bool clear_text;
     bool json;
     bool force;
@@ -25,6 +25,7 @@ struct command_job {
     int format;
     const char *verb;
     const char *operand;
+    char token[FLOWRING_TOKEN_SIZE]; /* If not empty, the secret is not read again: it may be a pipe. */
     struct failure failure;
     bool found_fault; /* The verb did its work and has said what is wrong, so only the exit status is left. */
 };
