@@ -43,6 +43,11 @@ flowring_test_folder(packages flowring-processors PkgConfig::TEST_SENDER)
 target_sources(test-packages PRIVATE admin/cluster.c admin/http.c flow/flow_support.c)
 target_compile_definitions(test-packages PRIVATE RECORDED="${CMAKE_CURRENT_SOURCE_DIR}/packages/recorded")
 
+# The rig stands in for a session.
+flowring_test_folder(records flowring-processors)
+include(records/rig.cmake)
+target_link_options(test-records PRIVATE ${rig_options})
+
 pkg_check_modules(TEST_SITE REQUIRED IMPORTED_TARGET libssl libcrypto)
 flowring_test_folder(site_to_site flowring-processors PkgConfig::TEST_SITE)
 target_compile_definitions(test-site_to_site PRIVATE RECORDINGS="${CMAKE_CURRENT_SOURCE_DIR}/site_to_site/recordings")

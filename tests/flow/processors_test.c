@@ -124,6 +124,19 @@ Test(exec, whole_files_can_be_fed_and_lines_go_on) {
     member_free(&a);
 }
 
+Test(exec, what_it_prints_is_decoded_and_kept_in_records) {
+    struct member a;
+
+    file_write_text(scratch_path("printed"), "1 caf\xe9\r at a\r2 fine\r");
+    start_node(&a, "a",
+               HEAD STORE("q") "- {name: say, type: exec, every: 1 day, to: q, command: [cat, printed],\n"
+                               "   encoding: latin1, delimiter: \"\\r\", record-start: '^\\d'}\n");
+    EVENTUALLY(count_lines("out/a/say") == 2);
+    cr_assert_str_eq(read_files("out/a/say"), "1 caf\u00e9\r at a\n2 fine\n");
+    member_stop(&a);
+    member_free(&a);
+}
+
 Test(exec, a_source_runs_again_and_again) {
     struct member a;
 

@@ -42,3 +42,7 @@ endforeach()
 
 # The table of processor types points at code that reading a flow never calls.
 target_link_options(fuzz-flow PRIVATE -no-pie LINKER:--unresolved-symbols=ignore-all)
+
+include(../records/rig.cmake)
+target_sources(fuzz-splitter PRIVATE ../records/rig.c)
+target_link_options(fuzz-splitter PRIVATE ${rig_options} -no-pie LINKER:--unresolved-symbols=ignore-all)

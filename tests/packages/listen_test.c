@@ -137,6 +137,50 @@ Test(listen, a_plain_body_is_one_flowfile_and_outlasts_a_kill_after_its_answer) 
     expect_text(stored, "\"content\":\"one\\ntwo\"}\n");
 }
 
+Test(listen, a_batch_of_lines_is_split_and_is_all_or_nothing) {
+    start_listening("", "split: lines, extract: {id: '\"id\":(\\d+)'}");
+    file_write_text(scratch_path("batch"), "{\"id\":4}\n{\"id\":5}\n");
+    struct flowring_slice compressed = gzipped("batch");
+    cr_assert_eq(post_text("", "\xef\xbb\xbf{\"id\":1}\r\n{\"id\":2}"), 200);
+    cr_assert_eq(post_bytewise("", flowring_text("{\"id\":3}\n")), 200);
+    cr_assert_eq(post_text("", ""), 200);
+    cr_assert_eq(ask(POST, "Content-Encoding: gzip\r\n", compressed).status, 200);
+    cr_assert_eq(ask(POST, "", compressed).status, 400);
+    compressed.size--;
+    cr_assert_eq(ask(POST, "Content-Encoding: gzip\r\n", compressed).status, 400);
+    struct answer refusal = ask(POST, "", flowring_text("{\"id\":6}\r{\"id\":7}\r"));
+    cr_assert_eq(refusal.status, 400);
+    expect_text(refusal.body, "set delimiter");
+
+    json_t *flowfiles = stored_flowfiles();
+    cr_assert_eq(json_array_size(flowfiles), 5);
+    for (size_t index = 0; index < 5; index++) {
+        json_t *flowfile = json_array_get(flowfiles, index);
+        cr_expect_eq(json_integer_value(json_object_get(flowfile, "content_length")), 8);
+        cr_expect_str_eq(json_string_value(json_object_get(json_object_get(flowfile, "attributes"), "id")),
+                         scratch_text("%zu", index + 1));
+    }
+    json_decref(flowfiles);
+}
+
+Test(listen, csv_records_have_the_header_and_the_facts_of_their_request) {
+    start_listening("", "split: csv");
+    cr_assert_eq(post_bytewise("filename: a.csv\r\n", flowring_text("a,b\n1,\"x\ny\"\n")), 200);
+
+    const char *stored = stored_jsonl();
+    expect_text(stored, "\"csv.header\":\"a,b\"");
+    expect_text(stored, "\"filename\":\"a.csv\"");
+    expect_text(stored, "\"restlistener.request.uri\":\"/contentListener\"");
+    expect_text(stored, "\"content\":\"1,\\\"x\\ny\\\"\"}\n");
+}
+
+Test(listen, a_package_keeps_its_flowfiles_whole_where_bodies_are_split) {
+    start_listening("", "split: lines, extract: {never: 'no such text'}");
+    cr_assert_eq(ask(POST, AS_PACKAGE, (struct flowring_slice){recording("several").data, 50}).status, 400);
+    cr_assert_eq(ask(POST, AS_PACKAGE, recording("several")).status, 200);
+    expect_flowfiles(stored_flowfiles(), recorded_flowfiles("several"));
+}
+
 Test(listen, recorded_packages_arrive_intact_whole_bytewise_and_as_posthttp_sends_them) {
     static const char as_posthttp[] =
         AS_PACKAGE "flowfile-gzipped: true\r\nx-prefer-acknowledge-uri: true\r\n"

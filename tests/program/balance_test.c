@@ -63,7 +63,7 @@ Test(balance, lines_without_the_key_stay_together) {
 Test(balance, line_endings_and_a_byte_order_mark_are_no_part_of_a_key) {
     file_write_text("in.log", "\xef\xbb\xbfweb\r\nweb\nweb\r\nweb");
     run_to_success(ARGV("in.log", "--extract", "filename=^(.*)$", "--out", "out"));
-    expect_text_lines("out/*/web", "\xef\xbb\xbfweb\nweb\nweb\nweb\n");
+    expect_text_lines("out/*/web", "web\nweb\nweb\nweb\n");
 }
 
 Test(balance, hashing_the_filename_keeps_each_file_whole) {

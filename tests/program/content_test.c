@@ -42,8 +42,9 @@ Test(content, nul_bytes_pass) {
     EXPECT_UNCHANGED("\0\na\0b\n\0\0\0c\n");
 }
 
-Test(content, invalid_utf8_and_a_byte_order_mark_pass) {
-    EXPECT_UNCHANGED("\xef\xbb\xbfone\n\xff\xfe\n\xc3\x28\ncaf\xe9\n\xf0\x9f\n");
+Test(content, invalid_utf8_passes_and_a_byte_order_mark_does_not) {
+    EXPECT_DELIVERY("\xef\xbb\xbfone\n\xff\xfe\n\xc3\x28\ncaf\xe9\n\xf0\x9f\n",
+                    "one\n\xff\xfe\n\xc3\x28\ncaf\xe9\n\xf0\x9f\n");
 }
 
 Test(content, lines_around_the_size_of_a_piece_keep_their_ends) {

@@ -38,15 +38,6 @@ Test(inputs, links_to_files_are_followed_and_whatever_is_skipped_is_named) {
     expect_text_lines("out/*/file.log", "linked\n");
 }
 
-Test(inputs, compressed_and_utf16_files_are_warned_of) {
-    file_write("in/old.log.gz", "\x1f\x8b\x08\x00", 4);
-    file_write("in/windows.log", "\xff\xfeh\0i\0", 6);
-    const char *said = run_to_success(ARGV("in", "--out", "lines")).err;
-    expect_text(said, "old.log.gz looks like gzip");
-    expect_text(said, "windows.log looks like UTF-16");
-    cr_expect_str_empty(run_to_success(ARGV("in", "--split", "files", "--out", "files")).err);
-}
-
 Test(inputs, a_missing_input_stops_the_run_before_it_starts) {
     file_write_text("here.log", "one\n");
     run_to_failure(ARGV("here.log", "gone\033[2J.log", "--out", "out"), 1,

@@ -142,12 +142,6 @@ Test(resume, the_death_of_the_node_that_reads_standard_input_fails_the_run) {
     run_finish_failing(&run, 1, ARGV("what it had read cannot be read again"));
 }
 
-Test(resume, a_pattern_that_gives_up_stops_the_run_for_good) {
-    file_write_text("hard.log", scratch_text("fine\n%060d!\n", 0));
-    run_to_failure(ARGV("hard.log", "--extract", "key=^(0|00)+$", "--out", "out"), 1,
-                   ARGV("at byte 5 of", "make it simpler", "cannot be resumed"));
-}
-
 Test(resume, other_nodes_strategy_or_inputs_are_refused) {
     run_kill_midway(PLAIN_RUN, MIB);
     file_write_text("other.log", "one\n");
@@ -155,6 +149,10 @@ Test(resume, other_nodes_strategy_or_inputs_are_refused) {
                    "it had --nodes 3, and this one has --nodes 2");
     expect_refusal(words_join(PLAIN_RUN, ARGV("--strategy", "local")), "it had --strategy round-robin");
     expect_refusal(words_join(PLAIN_RUN, ARGV("--split", "files")), "it had --split lines");
+    expect_refusal(words_join(PLAIN_RUN, ARGV("--split", "csv")), "this one has --split csv");
+    expect_refusal(words_join(PLAIN_RUN, ARGV("--encoding", "latin1")), "--encoding latin1");
+    expect_refusal(words_join(PLAIN_RUN, ARGV("--delimiter", ";")), "--delimiter ;");
+    expect_refusal(words_join(PLAIN_RUN, ARGV("--record-start", "^a")), "--record-start ^a");
     expect_refusal(words_join(PLAIN_RUN, ARGV("--durability", "buffered")), "it had --durability sync");
     expect_refusal(words_join(PLAIN_RUN, ARGV("--extract", "a=b")), "it had no --extract");
     expect_refusal(words_join(PLAIN_RUN, ARGV("other.log")), "its inputs did not include");

@@ -127,7 +127,7 @@ static bool has_frozen_midway(struct process *run, size_t bytes) {
         return false;
     cr_assert_eq(kill(-run->pid, SIGSTOP), 0);
     cr_assert_eq(waitid(P_PID, (id_t)run->pid, &(siginfo_t){0}, WSTOPPED | WEXITED | WNOWAIT), 0);
-    return size_of_matches("out/*/in.log") < size_of_matches("in.log");
+    return size_of_matches("out/*/in.log") < size_of_matches(path_exists("plain") ? "plain" : "in.log");
 }
 
 void run_freeze_midway(struct process *run, const char *const *words, size_t bytes) {

@@ -44,7 +44,8 @@ void feed(const struct process *run, const char *text);
 
 /*
  * Starts a run into "out", and stops all of its processes once `bytes` of "in.log" are there and some are
- * not. A run that gets past that point is thrown away for another.
+ * not. A run that gets past that point is thrown away for another. If "in.log" is compressed, keep its lines
+ * in "plain".
  */
 void run_freeze_midway(struct process *run, const char *const *words, size_t bytes);
 

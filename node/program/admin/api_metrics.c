@@ -72,6 +72,7 @@ static void expose_processor(void *out, const struct snapshot_entry *entry) {
 
     expose(out, "processor_running", labels, entry->is_running);
     expose(out, "processor_failures_total", labels, (double)entry->failure_count);
+    expose(out, "processor_flawed_records_total", labels, (double)entry->flaw_count);
 }
 
 struct http_reply api_metrics(const struct api_request *request) {

@@ -73,6 +73,10 @@ const struct metric METRICS[METRICS_MAX] = {
     {"processor_failures_total",
      {"processor", "type"},
      .help = "Times that the processor has failed here, since its settings last changed."},
+    {"processor_flawed_records_total",
+     {"processor", "type"},
+     .help = "Times that a record went on although a pattern gave up on it, it held bytes that are no "
+             "character, or its quote was not closed."},
 };
 
 /* Prometheus wants the unit last, so link_bytes_sent becomes link_sent_bytes_total. */

@@ -11,6 +11,7 @@ struct snapshot_entry {
     const char *type; /* Static. */
     bool is_running;
     uint64_t failure_count;
+    uint64_t flaw_count;
 };
 
 /* Start it as {.lock = PTHREAD_MUTEX_INITIALIZER}. */

@@ -70,6 +70,7 @@ bool worker_is_due(const struct worker *worker) {
 
 void worker_start(struct worker *worker, const char *state_key) {
     worker->news_count = 0;
+    worker->flaw_count += worker->processor.flaw_count;
     worker->started_ns = monotonic_ns();
     worker->processor = (struct processor){
         .host = &worker->host,

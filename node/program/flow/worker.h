@@ -16,6 +16,7 @@ struct worker {
     bool has_finished; /* It has done all that it ever will. */
     uint64_t news_count;
     uint64_t failure_count;
+    uint64_t flaw_count; /* Of the processor's earlier starts. */
     uint64_t started_ns;
     uint64_t next_start_ns;
     uint64_t backoff_ns;

@@ -58,7 +58,7 @@ void display_progress(struct progress_bar *progress, const struct run *run, stru
                  run->options.split != RUN_FILES ? "lines" : "files", format_bytes(delivered.bytes).text,
                  format_bytes(rate).text);
     int cell_count = MIN(columns - figures_size - (int)strlen("[] 100% "), BAR_CELLS_MAX);
-    if (run->inputs.any_stream || run->inputs.any_compressed || cell_count < BAR_CELLS_MIN) {
+    if (run->inputs.any_stream || cell_count < BAR_CELLS_MIN) {
         snprintf(line, sizeof line, "%s", figures + strspn(figures, " "));
     } else {
         double fraction = fraction_done(run, delivered);

@@ -23,6 +23,8 @@ struct lister {
     char work[PATH_MAX];
     struct stat printed_to[2];
     struct encoder encoded;
+    struct splitter *splitter; /* It only probes. */
+    struct splitter_guest guest;
     uint64_t input_count;
     uint64_t notice_count;
 };
@@ -66,7 +68,6 @@ static bool add_input(struct lister *lister, const struct input *input) {
     struct inputs *inputs = &lister->run->inputs;
 
     lister->input_count++;
-    inputs->file_bytes += input->size;
     inputs->any_stream |= input->kind != INPUT_FILE;
     inputs->is_typed |= input->kind == INPUT_STANDARD && isatty(STDIN_FILENO);
     lister->encoded.size = 0;
@@ -79,16 +80,31 @@ static bool may_show_notice(struct lister *lister) {
     return ++lister->notice_count <= NOTICES_SHOWN_MAX;
 }
 
+/* A file that is damaged or misread is refused here, while nothing is delivered and settings may change. */
+static bool check_content(struct lister *lister, int fd, const char *location) {
+    struct run *run = lister->run;
+    struct content content;
+    uint64_t size = 0;
+    bool is_fit = content_open(&content, fd, split_is_text(run->format.split)) &&
+                  splitter_probe(lister->splitter, location, &content) && content_measure(&content, &size);
+
+    if (has_failed(&lister->guest.failure))
+        run->failure = lister->guest.failure;
+    else if (!is_fit)
+        content_fail(&content, location, &run->failure);
+    content_close(&content);
+    run->inputs.file_bytes += size;
+    return is_fit;
+}
+
 static bool add_file(struct lister *lister, struct input file) {
     int fd = open(file.location, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    struct content content = {0};
-    bool is_readable = fd >= 0 && fingerprint_file(fd, file.size, &file.fingerprint) &&
-                       content_open(&content, fd, split_is_text(lister->run->format.split));
+    bool is_fit = fd >= 0 && fingerprint_file(fd, file.size, &file.fingerprint)
+                      ? check_content(lister, fd, file.location)
+                      : cannot_read(lister, file.location);
 
-    lister->run->inputs.any_compressed |= content.is_compressed;
-    content_close(&content);
     close_fd(&fd);
-    return is_readable ? add_input(lister, &file) : cannot_read(lister, file.location);
+    return is_fit && add_input(lister, &file);
 }
 
 static void skip(struct lister *lister, const char *path, const char *why) {
@@ -205,6 +221,10 @@ bool inputs_list(struct run *run) {
         lister.out[0] = '\0';
     if (realpath(run->work.own, lister.work) == NULL)
         lister.work[0] = '\0';
+    if ((lister.splitter = calloc(1, sizeof *lister.splitter)) == NULL)
+        return fail(&run->failure, "out of memory");
+    lister.splitter->format = &run->format;
+    lister.splitter->guest = &lister.guest;
 
     for (size_t index = 0; listed && index < run->arguments.operands.count; index++)
         listed = add_operand(&lister, run->arguments.operands.items[index]);
@@ -213,5 +233,6 @@ bool inputs_list(struct run *run) {
     if (listed && lister.input_count == 0)
         complain("the input holds no files");
     encoder_fini(&lister.encoded);
+    free(lister.splitter);
     return listed;
 }

@@ -24,7 +24,7 @@ static const struct flag flags[] = {
     {"exec", FLAG_TEXT, FIELD(exec), "CMD",
      .help = "Instead of --out, have each node run this shell command with a chunk of lines, or one file, on "
              "standard input. Exit status 0 acknowledges it. The command finds FLOWRING_NODE, "
-             "FLOWRING_FILENAME and FLOWRING_PATH in its environment."},
+             "FLOWRING_FILENAME, FLOWRING_PATH and FLOWRING_CSV_HEADER in its environment."},
     {"nodes", FLAG_COUNT, FIELD(nodes), "N", "3", 1, RUN_NODES_MAX,
      .help = "How many node processes to start."},
     {"split", FLAG_CHOICE, FIELD(split), "lines|files|csv", "lines",
@@ -122,7 +122,7 @@ static bool check_hash_key(struct run *run) {
         return true;
     const char *key = strategy + strlen("hash:");
     return strcmp(key, "filename") == 0 || strcmp(key, "path") == 0 || strcmp(key, "uuid") == 0 ||
-           (run->format.split == SPLIT_CSV && strcmp(key, "csv.header") == 0) ||
+           (run->format.split == SPLIT_CSV && strcmp(key, CSV_HEADER_ATTRIBUTE) == 0) ||
            extractor_sets(run->format.extractor, flowring_text(key)) ||
            fail(&run->failure, "--strategy %s needs an attribute that nothing sets; add --extract '%s=REGEX'",
                 strategy, key);

@@ -35,11 +35,10 @@ struct run_options {
 };
 
 struct inputs {
-    int list_fd; /* See input_list.h. */
-    uint64_t file_bytes;
+    int list_fd;         /* See input_list.h. */
+    uint64_t file_bytes; /* Once they are decompressed. */
     bool any_stream;
-    bool any_compressed; /* So `file_bytes` does not say how much there is to read. */
-    bool is_typed;       /* At the terminal, where a progress bar would draw over it. */
+    bool is_typed; /* At the terminal, where a progress bar would draw over it. */
 };
 
 struct work_dir {

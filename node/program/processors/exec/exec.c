@@ -34,6 +34,7 @@ struct feeder {
 
     struct encoder filename; /* What all of the chunk shares. */
     struct encoder path;
+    struct encoder header;
     bool is_marked;
 
     struct spool output;
@@ -66,6 +67,7 @@ static bool belongs(struct sink *sink, const struct flowring_flowfile *flowfile)
     const struct feeder *feeder = (struct feeder *)sink;
     return slice_equal(encoder_slice(&feeder->filename), attribute_of(flowfile, "filename")) &&
            slice_equal(encoder_slice(&feeder->path), attribute_of(flowfile, "path")) &&
+           slice_equal(encoder_slice(&feeder->header), attribute_of(flowfile, CSV_HEADER_ATTRIBUTE)) &&
            feeder->is_marked == is_possible_duplicate(flowfile);
 }
 
@@ -76,6 +78,7 @@ static bool add(struct sink *sink, const struct flowring_flowfile *flowfile) {
     if (sink->chunk.flowfiles == 0) {
         hold(&feeder->filename, attribute_of(flowfile, "filename"));
         hold(&feeder->path, attribute_of(flowfile, "path"));
+        hold(&feeder->header, attribute_of(flowfile, CSV_HEADER_ATTRIBUTE));
         feeder->is_marked = is_possible_duplicate(flowfile);
         feeder->gathered.size = 0;
         feeder->large = NULL;
@@ -220,9 +223,11 @@ static bool run_program(struct feeder *feeder, int input, int *wait_status) {
     struct processor *processor = feeder->sink.processor;
     char *made[] = {make_variable("FLOWRING_NODE", flowring_text(processor->host->node_id)),
                     make_variable("FLOWRING_FILENAME", encoder_slice(&feeder->filename)),
-                    make_variable("FLOWRING_PATH", encoder_slice(&feeder->path))};
-    const char *variables[] = {made[0], made[1], made[2],
-                               feeder->is_marked ? MARK_VARIABLE "=true" : MARK_VARIABLE "=", NULL};
+                    make_variable("FLOWRING_PATH", encoder_slice(&feeder->path)),
+                    make_variable("FLOWRING_CSV_HEADER", encoder_slice(&feeder->header))};
+    const char *variables[] = {
+        made[0], made[1], made[2], made[3], feeder->is_marked ? MARK_VARIABLE "=true" : MARK_VARIABLE "=",
+        NULL};
     const struct command command = {.argv = feeder->config->argv,
                                     .variables = variables,
                                     .timeout_ns = feeder->config->timeout_ns,
@@ -230,7 +235,7 @@ static bool run_program(struct feeder *feeder, int input, int *wait_status) {
                                     .feed = feed,
                                     .collect = collect,
                                     .context = feeder};
-    bool ended = made[0] != NULL && made[1] != NULL && made[2] != NULL
+    bool ended = made[0] != NULL && made[1] != NULL && made[2] != NULL && made[3] != NULL
                      ? command_run(processor, &command, wait_status)
                      : fail(feeder->failure, "out of memory");
 
@@ -264,7 +269,7 @@ static bool run_once(struct feeder *feeder) {
     struct spool input = {.directory = feeder->sink.processor->host->data_dir, .fd = -1};
     int wait_status = 0;
 
-    if (feeder->gathered.failed || feeder->filename.failed || feeder->path.failed)
+    if (feeder->gathered.failed || feeder->filename.failed || feeder->path.failed || feeder->header.failed)
         return fail(feeder->failure, "out of memory");
     feeder->is_putting = false;
     bool ended = spool_input(feeder, &input) && run_program(feeder, input.fd, &wait_status);
@@ -339,5 +344,6 @@ void exec_main(struct processor *processor, const void *own_config) {
     encoder_fini(&feeder.gathered);
     encoder_fini(&feeder.filename);
     encoder_fini(&feeder.path);
+    encoder_fini(&feeder.header);
     free(feeder.splitter);
 }

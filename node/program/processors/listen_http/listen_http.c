@@ -9,6 +9,7 @@ struct http_listener {
     struct processor *processor;
     const struct listen_http_config *config;
     struct flowring_slice path; /* Without slashes at its ends. */
+    struct splitter_group *splitters;
 };
 
 enum listener_route { ROUTE_NONE, ROUTE_UPLOAD, ROUTE_HEALTH };
@@ -57,7 +58,8 @@ static struct http_reply read_head(const struct http_request *request) {
             MHD_HTTP_HEADER_ALLOW, call->route == ROUTE_UPLOAD ? "POST, HEAD" : "GET, HEAD");
     if (!has_method(request, MHD_HTTP_METHOD_POST))
         return HTTP_GO_ON;
-    call->upload = (struct upload){.processor = listener->processor, .config = listener->config};
+    call->upload = (struct upload){
+        .processor = listener->processor, .config = listener->config, .guest.group = listener->splitters};
     struct http_reply refusal = upload_begin(&call->upload, request);
     if (refusal.status == 0)
         http_admit(request);
@@ -108,7 +110,8 @@ void listen_http_main(struct processor *processor, const void *own_config) {
                                                 .forget = forget};
     const struct listen_http_config *config = own_config;
     const struct network_config *network = processor->host->network;
-    struct http_listener listener = {processor, config, without_end_slashes(config->path)};
+    struct splitter_group splitters = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct http_listener listener = {processor, config, without_end_slashes(config->path), &splitters};
     struct http_config http = {
         .address = {network->input_host, config->port, processor->name, LISTEN_HTTP_ADDRESS_OPTIONS},
         .is_input = true,

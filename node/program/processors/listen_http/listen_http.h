@@ -1,7 +1,7 @@
 /* The source that takes flowfiles from HTTP requests, as NiFi's ListenHTTP does. */
 #pragma once
 
-#include "node/program/processors/type.h"
+#include "node/program/processors/records/format.h"
 
 /* For messages: the settings that decide where it listens. */
 #define LISTEN_HTTP_ADDRESS_OPTIONS "the flow's port or the node's input-host"
@@ -11,6 +11,7 @@ struct listen_http_config {
     uint16_t port;
     const char *path;        /* Slashes at its ends do not count. */
     uint64_t body_bytes_max; /* Once it is decompressed. */
+    struct record_format format;
 };
 
 extern const struct processor_type LISTEN_HTTP_TYPE;

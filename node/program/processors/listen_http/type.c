@@ -11,15 +11,21 @@ static const struct processor_key keys[] = {
              "default. Nodes on one machine each need a host of their own, such as 127.0.0.2."},
     {"max-body-bytes", KEY_POSITIVE_SIZE, FIELD(body_bytes_max), "16 GB", .example = "1 GB",
      .help = "One request may hold at most this much, once it is decompressed."},
+    {"split", KEY_CHOICE, FIELD(format.split), "files", .example = "lines", .choices = SPLIT_CHOICES,
+     .help = "With `files` a body is one flowfile, with `lines` each line is, and with `csv` each record is. "
+             "A body is a package if its Content-Type says so, and always with `flowfile-v3`."},
+    RECORD_FORMAT_KEYS(FIELD(format)),
     {0},
 };
 
 static bool check(struct processor_spec *spec, struct objection *objection) {
-    const char *path = spec->place = ((const struct listen_http_config *)spec->config)->path;
+    const struct listen_http_config *config = spec->config;
+    const char *path = spec->place = config->path;
 
-    return (strpbrk(path, "?#%") == NULL && strstr(path, "://") == NULL) ||
-           spec_forbid(spec, objection, "path",
-                       "path is a URL's path alone, without ?, # or %; write it like path: /events");
+    if (strpbrk(path, "?#%") != NULL || strstr(path, "://") != NULL)
+        return spec_forbid(spec, objection, "path",
+                           "path is a URL's path alone, without ?, # or %; write it like path: /events");
+    return record_format_check(spec, objection, &config->format);
 }
 
 const struct processor_type LISTEN_HTTP_TYPE = {

@@ -3,7 +3,6 @@
 #include "node/program/base/format.h"
 #include "node/program/processors/package/format.h"
 
-#include <netdb.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -95,11 +94,34 @@ static struct http_reply unpack(struct upload *upload, struct flowring_slice res
     return package->damage != NULL ? refuse_package(upload) : HTTP_GO_ON;
 }
 
+static struct http_reply refuse_split(const struct upload *upload) {
+    if (upload->guest.status != FLOWRING_OK)
+        return judge(upload, upload->guest.status);
+    if (!upload->splitter->is_misread && upload->format.split != SPLIT_PACKAGE)
+        return refuse_for_now(upload->guest.failure.message);
+    return reply_text(MHD_HTTP_BAD_REQUEST, "%s; nothing of it was stored", upload->guest.failure.message);
+}
+
+static struct http_reply split_piece(struct upload *upload, struct flowring_slice rest) {
+    while (rest.size > 0) {
+        size_t size;
+        char *room = splitter_room(upload->splitter, &size);
+        size = MIN(size, rest.size);
+        memcpy(room, rest.data, size);
+        if (!splitter_advance(upload->splitter, size))
+            return refuse_split(upload);
+        rest = (struct flowring_slice){(const char *)rest.data + size, rest.size - size};
+    }
+    return HTTP_GO_ON;
+}
+
 static struct http_reply add_plain(struct upload *upload, struct flowring_slice piece) {
     if (processor_is_stopping(upload->processor))
         return judge(upload, FLOWRING_CLOSED);
     if ((upload->size += piece.size) > upload->config->body_bytes_max)
         return refuse_size(upload);
+    if (upload->splitter != NULL)
+        return split_piece(upload, piece);
     return upload->package != NULL ? unpack(upload, piece) : judge(upload, put_content(upload, piece, false));
 }
 
@@ -156,7 +178,13 @@ static struct http_reply choose_decoding(struct upload *upload, const struct htt
         return reply_text(MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
                           "the only Content-Encoding is gzip; use that, or none");
 
-    if (is_package) {
+    upload->format = upload->config->format;
+    if (is_package)
+        upload->format.split = SPLIT_PACKAGE;
+    if (split_is_text(upload->format.split) || upload->format.extractor != NULL) {
+        if ((upload->splitter = calloc(1, sizeof *upload->splitter)) == NULL)
+            return refuse_for_now("out of memory");
+    } else if (upload->format.split == SPLIT_PACKAGE) {
         if ((upload->package = malloc(sizeof *upload->package)) == NULL)
             return refuse_for_now("out of memory");
         package_reader_init(upload->package, 0);
@@ -169,16 +197,26 @@ static struct http_reply choose_decoding(struct upload *upload, const struct htt
     return HTTP_GO_ON;
 }
 
-static enum flowring_status describe_request(const struct upload *upload,
-                                             const struct http_request *request) {
+static bool begin_splitting(struct upload *upload) {
+    upload->guest.session = upload->session;
+    upload->guest.timeout_ms = DISK_TIMEOUT_MS;
+    upload->splitter->processor = upload->processor;
+    upload->splitter->queue = upload->config->to.handle;
+    upload->splitter->format = &upload->format;
+    upload->splitter->guest = &upload->guest;
+    return splitter_begin(upload->splitter, "the body", "", "", 0);
+}
+
+/* A splitter borrows the values, which last as long as the request. */
+static enum flowring_status describe_request(struct upload *upload, const struct http_request *request) {
     const struct sockaddr *client =
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
     socklen_t client_size =
         client->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
     const char *filename = http_header(request, "filename");
-    char host[NI_MAXHOST];
+    char *host = upload->host;
 
-    if (getnameinfo(client, client_size, host, sizeof host, NULL, 0, NI_NUMERICHOST) != 0)
+    if (getnameinfo(client, client_size, host, sizeof upload->host, NULL, 0, NI_NUMERICHOST) != 0)
         host[0] = '\0';
     const struct flowring_attribute common[] = {
         {flowring_text("filename"),
@@ -189,10 +227,12 @@ static enum flowring_status describe_request(const struct upload *upload,
         {flowring_text(FACT_NAMES[FACT_SUBJECT]),
          flowring_text(request->subject != NULL ? request->subject : "none")},
     };
-    return flowring_set_common_attributes(upload->session, common, COUNT_OF(common));
+    return upload->splitter != NULL
+               ? splitter_set_common(upload->splitter, common, COUNT_OF(common))
+               : flowring_set_common_attributes(upload->session, common, COUNT_OF(common));
 }
 
-/* A client that asks before it sends is spared sending to a full queue. */
+/* A client that asks before it sends is spared sending to a full queue, and a splitter waiting for one. */
 static enum flowring_status try_for_room(const struct upload *upload) {
     enum flowring_status status =
         flowring_put_begin(upload->session, upload->config->to.handle, NULL, 0, ROOM_TIMEOUT_MS);
@@ -212,9 +252,11 @@ struct http_reply upload_begin(struct upload *upload, const struct http_request 
         return refuse_size(upload);
     if (flowring_session_create(upload->processor->host->node, &upload->session, &error) != FLOWRING_OK)
         return refuse_for_now(error.message);
+    if (upload->splitter != NULL && !begin_splitting(upload))
+        return refuse_split(upload);
     enum flowring_status status = describe_request(upload, request);
-    return judge(upload,
-                 status == FLOWRING_OK && http_client_asks_first(request) ? try_for_room(upload) : status);
+    bool tries_first = upload->splitter != NULL || http_client_asks_first(request);
+    return judge(upload, status == FLOWRING_OK && tries_first ? try_for_room(upload) : status);
 }
 
 /* ---- Ending ------------------------------------------------------------------------------------- */
@@ -224,9 +266,12 @@ struct http_reply upload_commit(struct upload *upload) {
         return refuse_gzip();
     if (upload->package != NULL && !package_end(upload->package))
         return refuse_package(upload);
+    if (upload->splitter != NULL && !splitter_end(upload->splitter))
+        return refuse_split(upload);
 
-    enum flowring_status status =
-        upload->package == NULL ? put_content(upload, flowring_text(""), true) : FLOWRING_OK;
+    enum flowring_status status = upload->package == NULL && upload->splitter == NULL
+                                      ? put_content(upload, flowring_text(""), true)
+                                      : FLOWRING_OK;
     if (status != FLOWRING_OK)
         return judge(upload, status);
     /* Once the commit is under way, a refusal would have the same sent twice. */
@@ -238,6 +283,7 @@ struct http_reply upload_commit(struct upload *upload) {
 void upload_fini(struct upload *upload) {
     flowring_session_destroy(upload->session);
     free(upload->package);
+    free(upload->splitter);
     if (upload->is_gzipped)
         (void)inflateEnd(&upload->gzip); /* It fails only for a stream that was never begun. */
 }

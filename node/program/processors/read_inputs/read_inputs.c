@@ -18,7 +18,6 @@
 enum {
     COMMIT_DELAY_MS = 50, /* The longest that a slow input keeps a flowfile uncommitted. */
     RETRY_PAUSE_MS = 50,
-    PROOF_STEP_BYTES = 4 * 1024 * 1024, /* Between looks for a stop. */
 };
 
 struct list_position {
@@ -46,15 +45,7 @@ struct list_reader {
 };
 
 static bool cannot_read(const struct list_reader *reader) {
-    struct failure *failure = &reader->processor->failure;
-    const char *location = reader->cursor.input.location;
-
-    if (reader->content.is_compressed && errno == EBADMSG)
-        return fail(failure, "%s is compressed, and is damaged or cut short; replace it with a whole copy",
-                    location);
-    if (reader->content.is_compressed && errno == EFBIG)
-        return fail(failure, "%s needs more than 128 MiB to decompress; decompress it first", location);
-    return fail_errno(failure, "cannot read %s", location);
+    return content_fail(&reader->content, reader->cursor.input.location, &reader->processor->failure);
 }
 
 /* ---- The position ------------------------------------------------------------------------------- */
@@ -150,16 +141,6 @@ static bool pump(struct list_reader *reader) {
     return false;
 }
 
-/* A checksum comes last, so without this a damaged file would be delivered in part, and perhaps garbled. */
-static bool prove_whole(struct list_reader *reader) {
-    ssize_t size = reader->content.is_compressed;
-
-    for (uint64_t offset = 0; size > 0 && !processor_is_stopping(reader->processor);
-         offset += PROOF_STEP_BYTES)
-        size = content_read(&reader->content, &(char){0}, 1, offset);
-    return size == 0 || (size < 0 && cannot_read(reader));
-}
-
 static bool check_position(struct list_reader *reader) {
     const struct list_position *position = &reader->position;
     const char *location = reader->cursor.input.location;
@@ -187,11 +168,10 @@ static bool read_file(struct list_reader *reader) {
         !content_open(&reader->content, reader->fd, split_is_text(reader->splitter.format->split)))
         return cannot_read(reader);
     reader->read_offset = reader->position.offset;
-    /* A file that was read in part has been proved whole. */
-    bool is_ready = reader->read_offset == 0
-                        ? prove_whole(reader)
-                        : check_position(reader) && splitter_resume(&reader->splitter, &reader->content);
-    if (!is_ready || !pump(reader))
+    if (reader->read_offset > 0 &&
+        !(check_position(reader) && splitter_resume(&reader->splitter, &reader->content)))
+        return false;
+    if (!pump(reader))
         return false;
     if (fstat(reader->fd, &after) != 0)
         return cannot_read(reader);

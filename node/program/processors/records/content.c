@@ -209,3 +209,13 @@ bool content_peek(struct content *content, size_t size, struct flowring_slice *s
     *start = (struct flowring_slice){content->start, MIN(size, content->start_size)};
     return true;
 }
+
+bool content_fail(const struct content *content, const char *name, struct failure *failure) {
+    if (content->is_compressed && errno == EBADMSG)
+        return fail(failure,
+                    "%s is compressed with %s, and is damaged or cut short; replace it with a whole copy",
+                    name, content->compression->name);
+    if (content->is_compressed && errno == EFBIG)
+        return fail(failure, "%s needs more than 128 MiB of memory to decompress; decompress it first", name);
+    return fail_errno(failure, "cannot read %s", name);
+}

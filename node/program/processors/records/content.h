@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "node/program/base/failure.h"
 #include "node/program/processors/records/compression.h"
 
 #include <sys/types.h>
@@ -41,3 +42,6 @@ bool content_fingerprint(struct content *content, uint64_t length, uint64_t *fin
 
 /* Gives the first `size` bytes, which are few, or all that there are. It seldom needs to read. */
 bool content_peek(struct content *content, size_t size, struct flowring_slice *start);
+
+/* Says why the last call has failed, by errno, and what to do about it. Returns false. */
+bool content_fail(const struct content *content, const char *name, struct failure *failure);

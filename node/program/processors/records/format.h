@@ -8,6 +8,8 @@
 /* These values are stored. Only `directory` offers the last, which the splitter takes for SPLIT_FILES. */
 enum split { SPLIT_LINES, SPLIT_FILES, SPLIT_PACKAGE, SPLIT_CSV, SPLIT_NAMES };
 
+#define CSV_HEADER_ATTRIBUTE "csv.header"
+
 #define SPLIT_WORDS "lines", "files", "flowfile-v3", "csv"
 #define SPLIT_CHOICES CHOICES(SPLIT_WORDS)
 

@@ -318,7 +318,8 @@ static bool take_header(struct splitter *splitter, uint64_t end) {
     if (text.size > CSV_HEADER_BYTES_MAX)
         return refuse_header(splitter);
     scan->has_header = true;
-    splitter->common[splitter->common_count] = (struct flowring_attribute){flowring_text("csv.header"), text};
+    splitter->common[splitter->common_count] =
+        (struct flowring_attribute){flowring_text(CSV_HEADER_ATTRIBUTE), text};
     return put_succeeded(splitter, flowring_set_common_attributes(splitter->session, splitter->common,
                                                                   splitter->common_count + 1));
 }
@@ -411,7 +412,7 @@ static bool take_lines(struct splitter *splitter, bool has_ended) {
     uint64_t fed = fed_offset(splitter);
     bool goes_on = true;
 
-    while (goes_on && !(scan->wants_only_header && scan->has_header)) {
+    while (goes_on && !(scan->goal == GOAL_HEADER && scan->has_header)) {
         bool is_found = find_delimiter(splitter);
         bool is_over = has_ended && scan->line >= fed;
         if (has_ended && !is_found) {
@@ -478,6 +479,10 @@ static bool split(struct splitter *splitter, enum input_state state) {
         return false;
     if (scan->awaits_mark)
         return true;
+    if (scan->goal == GOAL_LINE_END)
+        return find_delimiter(splitter) ||
+               (state == INPUT_GOES_ON && splitter->filled < sizeof splitter->window) ||
+               check_has_no_crs(splitter);
     if (!(state == INPUT_GOES_ON && is_plain(splitter) ? take_plain_lines(splitter)
                                                        : take_lines(splitter, state == INPUT_ENDED)))
         return false;

@@ -24,7 +24,7 @@ void note_flaw(struct splitter *splitter, enum flaw flaw, const char *what) {
         &(splitter->guest != NULL ? splitter->guest->group->flaws : splitter->flaws)[flaw];
     uint64_t now_ns = monotonic_ns();
 
-    if (splitter->scan.wants_only_header)
+    if (splitter->scan.goal != GOAL_RECORDS)
         return;
     splitter->processor->flaw_count++;
     lock_group(splitter);

@@ -62,38 +62,42 @@ bool splitter_begin(struct splitter *splitter, const char *name, const char *pat
            put_succeeded(splitter, splitter_set_common(splitter, common, COUNT_OF(common)));
 }
 
-static bool cannot_read(struct splitter *splitter) {
-    return fail_errno(splitter->failure, "cannot read %s", splitter->input_name);
-}
-
 static bool read_mark(struct splitter *splitter, struct content *content) {
     struct flowring_slice start;
     bool is_sure;
 
     if (!content_peek(content, MARK_BYTES_MAX, &start))
-        return cannot_read(splitter);
+        return content_fail(content, splitter->input_name, splitter->failure);
     mark_find(start, &is_sure);
     return (!is_sure && splitter->split_offset == 0) || lines_heed_mark(splitter, start);
 }
 
-/* Splits the input's first `size` bytes as far as the header, and puts nothing. */
-static bool read_header(struct splitter *splitter, struct content *content, uint64_t size) {
+/* Reads the input's first `size` bytes only until the goal is reached, and puts nothing. */
+static bool read_start(struct splitter *splitter, struct content *content, uint64_t size,
+                       enum scan_goal goal) {
     ssize_t got = 1;
 
     lines_seek(splitter, 0);
-    splitter->scan.wants_only_header = true;
-    while (got > 0 && !splitter->scan.has_header) {
+    splitter->scan.goal = goal;
+    while (got > 0 && !(goal == GOAL_HEADER ? splitter->scan.has_header : splitter->scan.has_line_end)) {
         size_t room_size;
         char *room = splitter_room(splitter, &room_size);
         room_size = MIN(room_size, SEARCH_BYTES);
+        if (room_size == 0)
+            break;
         got = content_read(content, room, MIN(room_size, size - fed_offset(splitter)), fed_offset(splitter));
         if (got < 0)
-            return cannot_read(splitter);
+            return content_fail(content, splitter->input_name, splitter->failure);
         if (!(got > 0 ? splitter_advance(splitter, (size_t)got) : splitter_end(splitter)))
             return false;
     }
-    splitter->scan.wants_only_header = false;
+    splitter->scan.goal = GOAL_RECORDS;
     return true;
+}
+
+bool splitter_probe(struct splitter *splitter, const char *name, struct content *content) {
+    return reset(splitter, name, 0) &&
+           (!is_text(splitter) || read_start(splitter, content, UINT64_MAX, GOAL_LINE_END));
 }
 
 bool splitter_resume(struct splitter *splitter, struct content *content) {
@@ -101,8 +105,9 @@ bool splitter_resume(struct splitter *splitter, struct content *content) {
 
     if (!is_text(splitter))
         return true;
-    bool is_read = splitter->format->split == SPLIT_CSV && offset > 0 ? read_header(splitter, content, offset)
-                                                                      : read_mark(splitter, content);
+    bool is_read = splitter->format->split == SPLIT_CSV && offset > 0
+                       ? read_start(splitter, content, offset, GOAL_HEADER)
+                       : read_mark(splitter, content);
     lines_seek(splitter, offset);
     return is_read;
 }
@@ -122,7 +127,7 @@ bool splitter_last_boundary(struct splitter *splitter, struct content *content, 
         uint64_t start = end - MIN(end, SEARCH_BYTES);
         ssize_t got = content_read(content, splitter->window, end - start, start);
         if (got < 0)
-            return cannot_read(splitter);
+            return content_fail(content, splitter->input_name, splitter->failure);
         for (size_t at = (size_t)got; at >= dialect->delimiter_size; at--)
             if ((start + at) % dialect->unit_size == 0 &&
                 memcmp(splitter->window + at - dialect->delimiter_size, dialect->delimiter,

@@ -61,6 +61,8 @@ struct dialect {
     size_t separator_count;
 };
 
+enum scan_goal { GOAL_RECORDS, GOAL_HEADER, GOAL_LINE_END };
+
 /* How far lines.c has come, in offsets of the input. */
 struct line_scan {
     uint64_t record;  /* Where the record in hand begins. */
@@ -82,7 +84,7 @@ struct line_scan {
     bool has_line_end;
     bool has_sep_line;
     bool has_header;
-    bool wants_only_header;
+    enum scan_goal goal;
 };
 
 struct splitter {
@@ -162,6 +164,9 @@ bool splitter_end(struct splitter *splitter);
  */
 bool splitter_last_boundary(struct splitter *splitter, struct content *content, uint64_t size,
                             uint64_t *offset);
+
+/* Fails if an input is misread by its first line. It likewise stands alone, and uses no session. */
+bool splitter_probe(struct splitter *splitter, const char *name, struct content *content);
 
 /* How much input to put in one commit, so that even a small disk holds several. */
 uint64_t splitter_commit_bytes(const struct splitter *splitter);
