@@ -1,8 +1,6 @@
 /* What an operator may do to a member, and when. */
 #include "node/library/cluster/internal.h"
 
-#define REFUSE(outcome, ...) FAIL(outcome, FLOWRING_INVALID, __VA_ARGS__)
-
 typedef enum flowring_status action(struct cluster *cluster, struct roster_row *row,
                                     struct flowring_error *outcome);
 

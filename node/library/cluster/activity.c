@@ -2,12 +2,12 @@
 
 #include <stdio.h>
 
-static void encode_tally(struct encoder *out, struct tally tally) {
+void encode_tally(struct encoder *out, struct tally tally) {
     encode_number(out, tally.count);
     encode_number(out, tally.bytes);
 }
 
-static struct tally decode_tally(struct decoder *decoder) {
+struct tally decode_tally(struct decoder *decoder) {
     uint64_t count = decode_number(decoder);
     return (struct tally){count, decode_number(decoder)};
 }
@@ -66,16 +66,6 @@ bool activity_share_at(const struct activity *activity, size_t index, struct sha
 void activity_fini(struct activity *activity) {
     encoder_fini(&activity->shares);
     *activity = (struct activity){0};
-}
-
-struct activity activity_without_shares(const struct balancer *balancer, uint64_t uptime_ms) {
-    const struct counters *counters = &balancer->store->runtime->counters;
-    struct activity activity = {.uptime_ms = uptime_ms,
-                                .put = {counters->flowfiles_put, counters->bytes_put},
-                                .acked = {counters->flowfiles_acked, counters->bytes_acked}};
-    LIST_EACH (queue, &balancer->queues, struct queue, entry)
-        activity.queue_count++;
-    return activity;
 }
 
 void activity_add_shares(struct activity *activity, const struct balancer *balancer) {

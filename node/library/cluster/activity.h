@@ -9,8 +9,7 @@
 
 enum { NOTE_SIZE = 256 };
 
-/* The primary hands its role on while a member of a higher priority is in touch. The values are on the wire.
- */
+/* The primary gives way to a member of a higher priority. The values are on the wire. */
 enum priority {
     PRIORITY_UNKNOWN = 0, /* The coordinator is out of touch with it. */
     PRIORITY_UNFIT = 1,
@@ -30,6 +29,8 @@ struct share {
 };
 
 struct share share_of_queue(const struct queue *queue);
+void encode_tally(struct encoder *out, struct tally tally);
+struct tally decode_tally(struct decoder *decoder);
 
 /* Zeroed is empty. */
 struct activity {
@@ -45,13 +46,12 @@ struct activity {
 
 void activity_fini(struct activity *activity);
 
-struct activity activity_without_shares(const struct balancer *balancer, uint64_t uptime_ms);
 void activity_add_shares(struct activity *activity, const struct balancer *balancer);
 
 /* Without memory the copy lacks its shares. */
 void activity_copy(struct activity *copy, const struct activity *original);
 
-/* Leaves the time out, so that its passing alone is not news. */
+/* Ignores the uptime, so that time passing is not news. */
 bool activity_equal(const struct activity *a, const struct activity *b);
 
 /* Returns false past the last. */
@@ -59,5 +59,5 @@ bool activity_share_at(const struct activity *activity, size_t index, struct sha
 
 void activity_encode(struct encoder *out, const struct activity *activity, size_t shares_bytes_max);
 
-/* Takes the end of a message, where a release that sends none stops, for an empty one. */
+/* At the end of a message the activity is empty, since an older release sends none. */
 void activity_decode(struct decoder *decoder, struct activity *activity);

@@ -122,7 +122,7 @@ static void hear_roster(struct cluster *cluster, struct decoder *body) {
     adopt_flow(agent);
 }
 
-/* It never displaces the cluster's flow. A task stores it, and then the heartbeat lists it. */
+/* Uses the slot that the cluster's flow is not in. A task stores it, and then the heartbeat lists it. */
 static void hear_flow(struct cluster *cluster, struct decoder *body) {
     struct agent *agent = &cluster->agent;
     size_t slot = slot_with(agent, &agent->roster.flow_digest) == &agent->slots[0];
@@ -169,12 +169,12 @@ static void hear(struct cluster *cluster, struct message *message) {
 
 /* ---- Speaking ---- */
 
-/* Also between the beats, when there is news, so that status is fresh and an offload ends promptly. */
+/* Sends a heartbeat when one is due or there is news, so that status is fresh and an offload ends soon. */
 static void beat(struct cluster *cluster) {
     struct agent *agent = &cluster->agent;
     if (agent->sent_ns == 0)
         last_roster_send(cluster);
-    /* A coordinator that is not yet serving would hang up on them. */
+    /* A coordinator that is not yet serving would hang up, and the bulletins would be lost. */
     bool has_bulletins = agent->is_served && bulletins_at(&agent->outbox, 0) != NULL;
     if (agent->sent_ns != 0 && !agent->must_beat && !has_bulletins &&
         !runtime_reached(cluster->runtime, agent->sent_ns + cluster->config.heartbeat_interval_ns))
@@ -245,7 +245,7 @@ static void notice_freeze(struct cluster *cluster) {
     runtime_wake_at(cluster->runtime, now_ns + cluster->config.heartbeat_interval_ns);
 }
 
-/* By then the coordinator has disconnected this node, and has no way to tell it. */
+/* After a link timeout the coordinator has disconnected this node, and has no way to tell it. */
 static void notice_partition(struct cluster *cluster) {
     struct agent *agent = &cluster->agent;
     if (agent->link != NULL && agent->is_served)

@@ -55,7 +55,7 @@ void cluster_fini(struct cluster *cluster) {
         flow_clear(&cluster->agent.slots[slot]);
     flow_clear(&cluster->agent.flow);
     roster_fini(&cluster->agent.roster);
-    cluster_record_fini(&cluster->agent.record);
+    roster_fini(&cluster->agent.record.roster);
     relay_queue_clear(&cluster->agent.relay_out);
     relay_queue_clear(&cluster->agent.relay_in);
     encoder_fini(&cluster->agent.heartbeat.load.occupied);

@@ -22,7 +22,7 @@ struct cluster_config {
     uint64_t heartbeat_interval_ns;
     uint64_t heartbeat_misses;
     struct meeting_place place;
-    const char *move_from; /* The setting. */
+    const char *move_from; /* The option of that name. */
 };
 
 /* The caller's memory, from agent_ask() until it is answered or withdrawn. */
@@ -46,9 +46,9 @@ struct agent {
     uint64_t retry_ns;
     struct flowring_error trouble;
 
-    struct heartbeat heartbeat; /* The next. The node keeps its load report fresh. */
-    struct activity activity;   /* Likewise. */
-    bool must_beat;             /* Either has changed since the last heartbeat. */
+    struct heartbeat heartbeat; /* The next to send. The node keeps its load report fresh. */
+    struct activity activity;   /* Kept fresh by the node too. */
+    bool must_beat;             /* One of the two has changed since the last heartbeat. */
     uint64_t sent_ns;
     struct bulletins outbox;
 
@@ -95,7 +95,7 @@ struct coordinator {
     struct roster roster;
     uint64_t stored_serial;
     uint64_t stored_version; /* The provider's. */
-    bool has_new_counts;     /* They are stored too, but nobody waits for that. */
+    bool has_new_counts;     /* Counts are stored too, but nobody waits for that. */
     uint64_t stored_ns;
     struct bulletins bulletins;
     struct flow_blob flow; /* The roster's, once some member has supplied it. */
@@ -103,13 +103,13 @@ struct coordinator {
     bool is_founder; /* It found no roster and remembered none, but a member may. */
     uint64_t quorum; /* The largest that a member has reported in this term. */
 
-    uint64_t whole_tick_count; /* In a row, at which no member was awaited. */
+    uint64_t whole_tick_count; /* Ticks in a row at which no member was awaited. */
 
     uint64_t revision; /* Counts all changes, those that need no storing too. */
     uint64_t tick_ns;
 };
 
-/* Each has a thread of its own, so that a disk that hangs cannot hold up the cluster. */
+/* Tasks at the two sites run on different threads, so that a disk that hangs cannot hold up the roster. */
 enum task_site { AT_PROVIDER, ON_DISK, TASK_SITE_COUNT };
 
 struct cluster {
@@ -168,7 +168,7 @@ struct cluster_task {
     struct flowring_error error;
 };
 
-/* Reads the flows and the membership that the data directory has. Blocks. */
+/* Reads the flows and the cluster record from the data directory. Blocks. */
 enum flowring_status cluster_load(struct cluster *cluster, const struct local_directory *directory,
                                   struct flowring_error *error);
 

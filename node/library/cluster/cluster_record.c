@@ -60,7 +60,7 @@ static enum flowring_status parse(struct cluster_record *record, struct flowring
     decode_text(&decoder, servers, sizeof servers);
     decode_text(&decoder, path, sizeof path);
     if (!roster_decode_whole(&decoder, &record->roster, 1)) {
-        cluster_record_fini(record);
+        roster_fini(&record->roster);
         return decoder.lacked_memory ? FAIL_NO_MEMORY(error) : FLOWRING_OK;
     }
 
@@ -93,10 +93,6 @@ enum flowring_status cluster_record_read(struct cluster_record *record,
 void cluster_record_infer(struct cluster_record *record, const char *move_from) {
     record->kind = RECORD_INFERRED;
     record->may_move = names_cluster(move_from, 0);
-}
-
-void cluster_record_fini(struct cluster_record *record) {
-    roster_fini(&record->roster);
 }
 
 void cluster_record_encode(struct encoder *out, const struct meeting_place *place,

@@ -22,9 +22,9 @@ struct cluster_record {
         RECORD_KEPT,
     } kind;
     struct roster roster;
-    char place[160]; /* In words. */
-    bool is_at_home; /* The node is told to meet where that cluster did, */
-    bool may_move;   /* or move-from names that cluster. */
+    char place[160]; /* Where that cluster met, in words. */
+    bool is_at_home; /* The node is told to meet where that cluster did. */
+    bool may_move;   /* The move-from option names that cluster. */
 };
 
 /* Refuses ZooKeeper in place of a cluster directory, and the other way round, unless it may move. */
@@ -33,12 +33,11 @@ enum flowring_status cluster_record_read(struct cluster_record *record,
                                          const struct meeting_place *place, const char *move_from,
                                          struct flowring_error *error);
 void cluster_record_infer(struct cluster_record *record, const char *move_from);
-void cluster_record_fini(struct cluster_record *record);
 
 void cluster_record_encode(struct encoder *out, const struct meeting_place *place,
                            const struct roster *roster, uint64_t now_ns);
 
-/* No bytes end it. */
+/* Writing no bytes marks the record as ended. */
 enum flowring_status cluster_record_write(const struct local_directory *directory,
                                           const struct encoder *bytes, struct flowring_error *error);
 

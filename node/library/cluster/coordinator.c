@@ -1,4 +1,11 @@
-/* The coordinator's side: it hears heartbeats, counts the missed ones, and tells every member the roster. */
+/*
+ * The coordinator: it hears heartbeats, counts the missed ones, and sends every member the roster.
+ *
+ * It serves once task.c has loaded the roster. A change raises the roster's serial, and nobody hears of it,
+ * nor gets an answer, until the provider has stored that serial. Fresh counts only raise the revision, and
+ * are sent a little later. A new leader or a failed write ends the term: the links are broken, the roster is
+ * loaded again, and members dial and repeat what they know. A link that breaks the protocol is dropped.
+ */
 #include "node/library/cluster/internal.h"
 
 #include <inttypes.h>
@@ -95,7 +102,7 @@ static bool is_expected(const struct roster_row *row) {
     return row->member.state != FLOWRING_DISCONNECTED && row->member.state != FLOWRING_OFFLOADED;
 }
 
-/* Counting ticks, and not time, means that a coordinator that was frozen or is new evicts nobody at once. */
+/* Ticks are counted instead of time, so that a new or thawed coordinator evicts nobody at once. */
 static void count_misses(struct cluster *cluster) {
     struct coordinator *coordinator = &cluster->coordinator;
     if (!runtime_reached(cluster->runtime, coordinator->tick_ns))
@@ -125,7 +132,7 @@ static struct roster_row *row_for_heartbeat(struct cluster *cluster, struct memb
     struct roster *roster = &cluster->coordinator.roster;
     const char *id = member_link->link.peer.node_id;
     struct roster_row *row = roster_find(roster, id);
-    if (member_link->has_spoken) /* So if there is no row, it has been removed. */
+    if (member_link->has_spoken) /* If it has no row by now, it has been removed. */
         return member_link->gets_no_row ? NULL : row;
     if (member_link->gets_no_row) {
         member_link->has_spoken = true;

@@ -6,6 +6,8 @@
 /* News that needs no storing waits this long for more, so that a busy cluster stays quiet. */
 #define NEWS_PAUSE_NS (200 * MILLISECOND_NS)
 
+#define REFUSE(outcome, ...) FAIL(outcome, FLOWRING_INVALID, __VA_ARGS__)
+
 /* A member's link, at the coordinator. */
 struct member_link {
     struct link link;
@@ -25,10 +27,6 @@ struct member_link {
 
 #define EACH_MEMBER_LINK(member_link, cluster) \
     LIST_EACH (member_link, &(cluster)->coordinator.listener.links, struct member_link, link.entry)
-
-static inline bool cluster_is_coordinator(const struct cluster *cluster) {
-    return strcmp(cluster->leader.id, cluster->config.link.node_id) == 0;
-}
 
 static inline bool coordinator_serves(const struct coordinator *coordinator) {
     return coordinator->serving_term == coordinator->term;
@@ -66,10 +64,10 @@ void last_roster_send(struct cluster *cluster);
 void last_roster_hear(struct cluster *cluster, struct member_link *member_link, struct message *message);
 void restoration_tick(struct cluster *cluster);
 
-/* For a coordinator that has just read the roster, or found none. Both stop a node that is out of place. */
+/* For a coordinator that has just read the roster, or found none. False if that stops the node. */
 bool roster_found_or_restore(struct cluster *cluster);
 
-/* For an agent that is told a roster. */
+/* For an agent that is sent a roster. False, and the node stops, if it is of the wrong cluster. */
 bool last_roster_accepts(struct cluster *cluster, const struct roster *told);
 
 /* NULL unless the provider has lost data, and a member that may know better is still absent. */

@@ -54,8 +54,7 @@ void heartbeat_encode(struct encoder *out, const struct heartbeat *heartbeat) {
     encode_name(out, heartbeat->version);
     encode_raw(out, heartbeat->flows, sizeof heartbeat->flows);
     encode_number(out, load->roster_serial);
-    encode_number(out, load->held.count);
-    encode_number(out, load->held.bytes);
+    encode_tally(out, load->held);
     encode_number(out, load->quorum);
     encode_number(out, load->is_offloaded);
     encode_name(out, load->note);
@@ -73,8 +72,7 @@ void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat) {
     for (size_t slot = 0; slot < FLOW_SLOT_COUNT; slot++)
         heartbeat->flows[slot] = digest_decode(decoder);
     load->roster_serial = decode_number(decoder);
-    load->held.count = decode_number(decoder);
-    load->held.bytes = decode_number(decoder);
+    load->held = decode_tally(decoder);
     load->quorum = decode_number(decoder);
     load->is_offloaded = decode_u32(decoder, 1);
     decode_text(decoder, load->note, sizeof load->note);

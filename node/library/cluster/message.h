@@ -35,7 +35,7 @@ void message_finish(struct link *link, const struct message *message);
 
 /* What the data path reports of itself. */
 struct load_report {
-    uint64_t roster_serial; /* That it was working under. */
+    uint64_t roster_serial; /* Of the roster that it was working under. */
     struct tally held;
     uint64_t progress; /* Of its store, as far as that is safe. */
     uint64_t quorum;   /* Its min-nodes, once that has been reached. */
@@ -57,7 +57,7 @@ struct heartbeat {
     bool asks_to_stay_out;
     bool is_last;
     char version[VERSION_SIZE];
-    struct digest flows[FLOW_SLOT_COUNT]; /* That it has on disk. */
+    struct digest flows[FLOW_SLOT_COUNT]; /* The flows that it has on disk. */
     uint64_t level;
     struct load_report load;
 };

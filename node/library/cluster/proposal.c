@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #define PROPOSAL_NS_MAX (5 * SECOND_NS)
-#define REFUSE(outcome, ...) FAIL(outcome, FLOWRING_INVALID, __VA_ARGS__)
 
 void proposal_clear(struct proposal *proposal) {
     flow_clear(&proposal->flow);
@@ -101,7 +100,7 @@ static bool is_stored_somewhere(const struct cluster *cluster) {
     return false;
 }
 
-/* Nobody could ask them which queues they hold. */
+/* Members that are down cannot be asked which queues their flowfiles are in. */
 static uint64_t count_held_by_absentees(const struct cluster *cluster) {
     const struct roster *roster = &cluster->coordinator.roster;
     uint64_t count = 0;

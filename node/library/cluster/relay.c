@@ -1,4 +1,4 @@
-/* Members have links only to the coordinator, so it passes on their mail to each other. It may drop any. */
+/* Members have links only to the coordinator, so it relays their messages to each other. It may drop any. */
 #include "node/library/cluster/internal.h"
 
 #define UNSENT_BYTES_MAX (2 * MIB)

@@ -75,7 +75,7 @@ static bool restore_row(struct cluster *cluster, const struct roster_row *old, b
     return true;
 }
 
-/* Those that the later roster no longer has were removed. */
+/* Members whose stores the later roster has retired were removed. */
 static void restore_retired(struct cluster *cluster, const struct roster *remembered) {
     struct roster *roster = &cluster->coordinator.roster;
     for (size_t i = roster->rows.count; i-- > 0;) {
@@ -91,7 +91,7 @@ static void restore_retired(struct cluster *cluster, const struct roster *rememb
                           remembered->retired[i].may_repeat);
 }
 
-/* It replaces a founder's seed, or a flow from a worse memory, but none that was applied since. */
+/* Replaces a founder's first flow, or one from an older roster, but none that was applied since. */
 static void restore_flow(struct coordinator *coordinator, const struct roster *remembered, bool is_anew) {
     struct roster *roster = &coordinator->roster;
     if (remembered->flow_version == 0 ||
@@ -149,14 +149,14 @@ static void consider(struct cluster *cluster, struct last_roster last, const cha
     if (last.roster->lineage == roster->lineage ? is_later(last.roster, roster) : displaces_founder)
         restore(cluster, last.roster, member_id);
 
-    /* After a second loss, the serials of the first restoration outrank a memory that it never heard. */
+    /* After a second loss, a roster with a lower serial may still name a later flow. */
     if (last.roster->lineage == roster->lineage && last.roster->flow_version > roster->flow_version) {
         restore_flow(coordinator, last.roster, false);
         coordinator_note_change(coordinator);
     }
 }
 
-/* Sources ask all members for their positions while it lasts, and by then they have. */
+/* Ends a restoration once every member has been in touch for a minute: sources have queried them by then. */
 void restoration_tick(struct cluster *cluster) {
     struct coordinator *coordinator = &cluster->coordinator;
     struct roster *roster = &coordinator->roster;
@@ -236,7 +236,7 @@ void last_roster_send(struct cluster *cluster) {
     message_send(cluster->agent.link, last.is_of_this_run ? MESSAGE_LAST_ROSTER : MESSAGE_RECORD, body);
 }
 
-/* Another cluster knows this store only if it displaced the one that this node had founded or joined. */
+/* Another cluster can know this store only by having displaced the one that this node was in. */
 bool last_roster_accepts(struct cluster *cluster, const struct roster *told) {
     const struct link_config *own = &cluster->config.link;
     struct last_roster last = own_last_roster(&cluster->agent);

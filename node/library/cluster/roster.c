@@ -101,8 +101,7 @@ static void encode_row(struct encoder *out, const struct roster_row *row, uint64
     encode_number(out, row->is_kept_out);
     encode_number(out, row->since_serial);
     encode_name(out, row->version);
-    encode_number(out, row->held.count);
-    encode_number(out, row->held.bytes);
+    encode_tally(out, row->held);
     encode_name(out, row->note);
     encode_number(out, row->heard_ns == 0 ? 0 : 1 + (now_ns - MIN(now_ns, row->heard_ns)) / MILLISECOND_NS);
     encode_store(out, &row->store);
@@ -119,8 +118,7 @@ static bool decode_row(struct decoder decoder, struct roster_row *row, uint64_t 
     row->is_kept_out = decode_u32(&decoder, 1);
     row->since_serial = decode_number(&decoder);
     decode_text(&decoder, row->version, sizeof row->version);
-    row->held.count = decode_number(&decoder);
-    row->held.bytes = decode_number(&decoder);
+    row->held = decode_tally(&decoder);
     decode_text(&decoder, row->note, sizeof row->note);
     uint64_t age_ms = decode_number(&decoder);
     row->heard_ns =

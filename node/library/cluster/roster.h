@@ -38,7 +38,7 @@ struct known_store {
 /* More than a store's progress grows in its life. */
 #define PROGRESS_LEAP (UINT64_C(1) << 32)
 
-/* A store that is told just a leap more than it has is no older copy: it has come back from retirement. */
+/* A store that is exactly one leap behind is no older copy: it has come back from retirement. */
 static inline bool is_older_copy(uint64_t progress, const struct known_store *known) {
     return progress < known->progress && progress + PROGRESS_LEAP != known->progress;
 }
@@ -58,17 +58,17 @@ struct roster_row {
 
     char version[VERSION_SIZE];
     struct tally held;
-    bool is_held_final; /* It gave that count as it stopped. */
+    bool is_held_final; /* `held` was reported as the member stopped. */
     char note[NOTE_SIZE];
     uint64_t heard_ns;        /* 0 if this coordinator has not. */
     struct activity activity; /* It travels beside the roster, so that it is not stored with it. */
 
-    uint64_t missed_count; /* Only the coordinator knows. */
+    uint64_t missed_count; /* Ticks since its last heartbeat. Only the coordinator counts them. */
 };
 
 /* The provider has lost data, and the roster is what the members remembered: see restoration.c. */
 struct restoration {
-    uint64_t number;       /* Tells it from any other. 0 once it is over. */
+    uint64_t number;       /* Identifies this restoration. 0 once it is over. */
     uint64_t basis_serial; /* Of the latest roster that went into it. */
     uint64_t flow_version; /* Of that roster. */
     bool has_lost_member;  /* An awaited member was given up, or came back with less than it knew. */
@@ -102,7 +102,7 @@ void roster_fini(struct roster *roster);
 struct roster_row *roster_find(const struct roster *roster, const char *id);
 const struct retired_store *roster_find_retired(const struct roster *roster, struct flowring_id id);
 
-/* Both move other rows. Adding returns NULL without memory. */
+/* Adding and removing move other rows. Adding returns NULL without memory. */
 struct roster_row *roster_add(struct roster *roster, const char *id);
 void roster_remove(struct roster *roster, struct roster_row *row);
 
@@ -146,5 +146,5 @@ static inline const struct bulletin *bulletins_at(const struct bulletins *bullet
 void bulletins_add(struct bulletins *bulletins, const struct bulletin *bulletin);
 void bulletins_encode(struct encoder *out, const struct bulletins *bulletins);
 
-/* Adds to what the board has. */
+/* Appends to the bulletins that are there. */
 void bulletins_decode(struct decoder *decoder, struct bulletins *bulletins);

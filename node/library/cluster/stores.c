@@ -29,7 +29,7 @@ static void unlist(struct roster *roster, const struct retired_store *retired) {
     memmove(&roster->retired[index], retired + 1, (--roster->retired_count - index) * sizeof *retired);
 }
 
-/* The oldest makes room. Should it return, it is a store with a past and no row, and is doubted for that. */
+/* The oldest entry makes room. Should its store return, it has progress but no row, and so is doubted. */
 void stores_retire(struct roster *roster, const struct roster_row *row, bool may_repeat) {
     roster->restoration.has_lost_member |= row->is_awaited;
     if (id_is_zero(row->store.id))
@@ -116,8 +116,8 @@ void stores_hear(struct cluster *cluster, struct member_link *member_link, struc
         coordinator_note_change(coordinator);
     }
 
-    /* A member does nothing until the first step of its run is stored, so that a copy from before is always
-     * noticed. Ahead of that step may come one that its last run never reported. */
+    /* A member does nothing until the first step of its run is stored, so that an older copy is always
+     * noticed. That may be the second step heard, after one that its last run never reported. */
     bool has_progressed = load->progress > row->store.progress;
     if ((has_progressed && member_link->step_count++ < 2) ||
         row->is_held_final != member_link->heartbeat.is_last)

@@ -46,7 +46,7 @@ static size_t unstored_slot(const struct agent *agent) {
 static enum task_kind due_at_provider(const struct cluster *cluster) {
     const struct coordinator *coordinator = &cluster->coordinator;
     if (!coordinator_serves(coordinator))
-        return cluster_is_coordinator(cluster) ? TASK_LOAD_ROSTER : TASK_NONE;
+        return strcmp(cluster->leader.id, cluster->config.link.node_id) == 0 ? TASK_LOAD_ROSTER : TASK_NONE;
     bool are_counts_due =
         coordinator->has_new_counts &&
         cluster->runtime->now_ns >= coordinator->stored_ns + coordinator_pause_ns(coordinator);
@@ -54,7 +54,7 @@ static enum task_kind due_at_provider(const struct cluster *cluster) {
                                                                                       : TASK_NONE;
 }
 
-/* A flow without a membership looks like a data directory of 0.1.0, so the first of those comes first. */
+/* A flow without a cluster record looks like a data directory of 0.1.0, so the record is written first. */
 static enum task_kind due_on_disk(const struct agent *agent) {
     bool has_record = agent->record.kind == RECORD_KEPT || agent->recorded_serial != 0;
     if (has_record && unstored_slot(agent) < FLOW_SLOT_COUNT)

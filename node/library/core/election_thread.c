@@ -16,11 +16,11 @@
 
 struct observer {
     struct membership *membership;
-    struct candidacy candidacy; /* Of the last look. */
+    struct candidacy candidacy; /* As of the last look at the election. */
     uint64_t observe_ns;        /* When to look at the election again. */
-    uint64_t blind_ns;          /* Since when it has failed to, or 0. */
+    uint64_t failing_ns;        /* Since when every look has failed, or 0. */
     struct flowring_error complaint;
-    uint64_t complaint_ns; /* While that stands, another cause gets no bulletin before this. */
+    uint64_t complaint_ns; /* No bulletin about a different trouble before this. */
     uint64_t session_timeout_ns;
     struct secret_check secret_check;
 };
@@ -70,12 +70,11 @@ static struct candidacy candidacy_of(const struct membership *membership,
     bool may_stand =
         secret_check->admits && !eligibility->has_failed && membership->runtime.failure == FLOWRING_OK;
     address_set_port(&candidacy.address, address_port(&membership->address));
-    /* Any node may coordinate, or a cluster whose members are all disconnected could never be told to
-     * connect. */
+    /* Even a disconnected node may coordinate, or nobody could tell such members to connect. */
     candidacy.stands[FLOWRING_COORDINATOR] = may_stand && eligibility->state != FLOWRING_REMOVED;
     candidacy.stands[FLOWRING_PRIMARY] =
         may_stand && eligibility->state == FLOWRING_CONNECTED && !eligibility->gives_way;
-    /* Were it to follow a coordinator that refuses it, it would refuse all the others in turn. */
+    /* A node that the coordinator refuses must not succeed it, or it would refuse all the others. */
     if (refused_epoch != 0 && refused_epoch == membership->view.leaders[FLOWRING_COORDINATOR].epoch)
         candidacy.stands[FLOWRING_COORDINATOR] = false;
     return candidacy;
@@ -90,9 +89,9 @@ static bool must_observe(const struct observer *observer) {
 
 static void note_trouble(struct observer *observer, uint64_t now_ns) {
     const struct flowring_error *trouble = &observer->membership->view.trouble;
-    if (observer->blind_ns == 0)
-        observer->blind_ns = now_ns;
-    if (now_ns - observer->blind_ns < TROUBLE_GRACE_NS || now_ns < observer->complaint_ns ||
+    if (observer->failing_ns == 0)
+        observer->failing_ns = now_ns;
+    if (now_ns - observer->failing_ns < TROUBLE_GRACE_NS || now_ns < observer->complaint_ns ||
         strcmp(observer->complaint.message, trouble->message) == 0)
         return;
     observer->complaint = *trouble;
@@ -105,7 +104,7 @@ static void note_contact(struct observer *observer, const struct election_news *
     if (observer->complaint.message[0] != '\0')
         RUNTIME_ALL_CLEAR(runtime, "this node takes part in the election again");
     observer->complaint.message[0] = '\0';
-    observer->blind_ns = observer->complaint_ns = 0;
+    observer->failing_ns = observer->complaint_ns = 0;
 
     if (news->session_timeout_ns == 0 ||
         news->session_timeout_ns / MILLISECOND_NS == observer->session_timeout_ns / MILLISECOND_NS)

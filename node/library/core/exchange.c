@@ -1,4 +1,6 @@
-/* Carries news between the data path and the membership. */
+/* Carries news between the data path and the membership, under the node's lock and briefly the membership's.
+ * The membership calls for an exchange when it has news. The data path's counts change with every batch, so
+ * they go up on a timer. */
 #include "node/library/core/membership.h"
 
 #include <inttypes.h>
@@ -50,9 +52,8 @@ static void pass_news_up(struct flowring_node *node) {
     struct membership *membership = node->membership;
     struct agent *agent = &membership->cluster.agent;
     struct load_report load = {0};
-    struct activity activity = activity_without_shares(&node->balancer, node_uptime_ms(node));
+    struct activity activity = node_activity(node);
     activity_add_shares(&activity, &node->balancer);
-    memcpy(activity.metadata, node->metadata, sizeof activity.metadata);
     fitness_describe(node, &activity);
     report_load(node, &load);
 

@@ -1,15 +1,16 @@
 /*
  * Whether this node can do the primary's work, and whether it should stand for the role.
  *
- * Each member reports a priority. One that is outranked by a member in touch does not stand, and so hands the
- * role on if it has it. The best of a bad lot still stands, and so does any while the role stays vacant.
+ * Each member reports a priority. A node does not stand while a member in touch has a higher one, and so
+ * hands the role on if it has it. The highest stands even if it is unfit, and all stand while the role stays
+ * vacant.
  */
 #include "node/library/core/membership.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-/* A disk that is merely busy is tight for moments, and priorities differ while nodes take up a flow. */
+/* A busy disk is full for moments, and priorities differ while nodes take up a flow. Both must last. */
 #define FULL_DISK_NS (2 * SECOND_NS)
 #define GIVE_WAY_NS SECOND_NS
 #define VACANT_NS SECOND_NS
@@ -84,7 +85,7 @@ bool fitness_report_hang(const struct membership *membership, struct activity *a
     return is_new;
 }
 
-/* Counting checks, and not time, means that a process that was frozen is not taken for one that hangs. */
+/* Checks are counted instead of time, so that a thawed process is not taken for one that hangs. */
 static void check_pulse(struct membership *membership) {
     struct eligibility *eligibility = &membership->eligibility;
     if (runtime_reached(&membership->runtime, eligibility->check_ns)) {

@@ -35,8 +35,7 @@ bool flowring_attribute_find(const struct flowring_flowfile *flowfile, const cha
     return true;
 }
 
-/* `encoded` lies at `start` in the walk. Moves the cursor past the attribute, or to the end if there is none.
- */
+/* `encoded` lies at `start` in the walk. Moves the cursor past the attribute, or else to the end. */
 static bool next_in(struct flowring_slice encoded, size_t start, size_t *cursor,
                     struct flowring_attribute *attribute) {
     if (*cursor - start >= encoded.size)

@@ -15,7 +15,7 @@ struct taken {
     char uuid_text[UUID_TEXT_BYTES + 1];
 };
 
-/* Every flowfile that the host has is one of these, and the host's `const` is only about what it shows. */
+/* Every flowfile that the host has is inside a struct taken. Its `const` covers only the public part. */
 static inline struct taken *taken_of(const struct flowring_flowfile *flowfile) {
     return CONTAINER_OF(flowfile, struct taken, shown);
 }

@@ -1,4 +1,7 @@
-/* The thread that drives the data path. */
+/* The thread that drives the data path. It creates the ring, recovers the store and opens the port, and a
+ * failure so far fails flowring_open(). Then it steps every state machine in turn under the node's lock, and
+ * sleeps in the kernel without it. If the node fails, it closes the links and waits to be stopped. On
+ * stopping it makes the journal safe, says goodbye to its peers, and frees what it set up. */
 #include "node/library/core/membership.h"
 #include "transport/io/linux.h"
 #include "transport/io/socket_pool.h"
@@ -47,7 +50,7 @@ static enum flowring_status run_on_store(struct flowring_node *node, struct flow
         thread_serve(&node->io_thread, &node->monitor, turn, node);
         if (node->runtime.failure != FLOWRING_OK)
             network_close(&node->network); /* So that peers turn to others at once. */
-        thread_sleep_until_stopped(&node->io_thread, &node->monitor);
+        monitor_sleep_until_set(&node->monitor, &node->io_thread.must_stop);
     }
 
     store_finish(&node->store);

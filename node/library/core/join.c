@@ -1,6 +1,5 @@
 /* What kind of cluster the settings ask for, and how the node becomes part of it. */
 #include "node/library/core/membership.h"
-#include "node/library/core/secret.h"
 #include "node/library/election/local.h"
 #include "transport/base/files.h"
 
@@ -31,8 +30,7 @@ static enum flowring_status choose_membership(struct flowring_node *node, struct
     return FLOWRING_OK;
 }
 
-/* Names are resolved here and now, by their own node, so that no heartbeat or link ever waits for a name
- * server. */
+/* Each node resolves its own name, once, so that no heartbeat or link waits for a name server. */
 static enum flowring_status find_addresses(struct flowring_node *node, struct flowring_error *error) {
     const struct node_config *config = &node->config;
     char machine[NAME_SIZE] = "127.0.0.1";
@@ -119,8 +117,8 @@ static enum flowring_status take_membership(struct flowring_node *node, struct f
     return status == FLOWRING_OK ? election_thread_start(membership, error) : status;
 }
 
-/* A member's directory may be opened to empty it. But its cluster's sources would start over without the
- * provider, so if it knows of any, it must leave that cluster, on purpose. */
+/* A member's directory may be opened alone to empty it. Its sources would start over, so if it has any, it
+ * must leave its cluster with move-from. */
 static enum flowring_status go_without_roster(struct flowring_node *node, struct flowring_error *error) {
     const struct node_config *config = &node->config;
     struct local_directory directory = {config->data_dir, -1};
@@ -138,13 +136,11 @@ static enum flowring_status go_without_roster(struct flowring_node *node, struct
     if (file.kind == RECORD_KEPT && !leaves && sources_are_remembered(&node->sources))
         status = cluster_record_refuse(&file, file.roster.lineage, &nowhere, "this node is opened without it",
                                        error);
-    cluster_record_fini(&file);
+    roster_fini(&file.roster);
     sources_set_cluster(&node->sources, &(struct cluster_view){.is_known = true, .is_current = true});
     if (leaves) {
         sources_leave_cluster(&node->sources);
-        status =
-            monitor_await(&node->monitor, condition_of_safety(&node->store, node->store.journal.appended),
-                          &(struct timeout){FLOWRING_FOREVER, 0}, NULL, error);
+        status = node_await_safety(node, error);
     }
     node_unlock(node);
     if (leaves && status == FLOWRING_OK)

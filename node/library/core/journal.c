@@ -1,15 +1,13 @@
-/* The data directory of a node that is stopped. The store reads it as a start would, on the caller's thread.
- */
-#include "node/library/core/journal.h"
+/* Reads or repairs the data directory of a stopped node, as a start would, on the caller's thread. */
 
 #include "node/library/core/flowfile.h"
+#include "node/library/core/node.h"
 #include "node/library/core/sized.h"
 #include "transport/base/files.h"
 #include "transport/io/back_end.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <flowring/flowring.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -6,15 +6,11 @@
 
 enum { RECORD_TIMEOUT_MS = 500 };
 
-static bool is_answered(const struct condition *condition) {
-    return ((const struct cluster_request *)condition->subject)->is_answered;
-}
-
 static bool is_recorded(const struct condition *condition) {
     return ((const struct agent *)condition->subject)->recorded_serial >= condition->number;
 }
 
-/* So that the change outlasts a loss of the provider's data, even if every node dies the next moment. */
+/* Once this node has recorded the change, it outlasts even a loss of all nodes and the provider's data. */
 static void await_record(struct membership *membership) {
     struct condition condition = {is_recorded, &membership->cluster.agent,
                                   membership->cluster.agent.roster.serial};
@@ -34,8 +30,9 @@ static enum flowring_status ask(struct flowring_node *node, struct cluster_reque
     } else {
         monitor_lock(&membership->monitor);
         agent_ask(&membership->cluster, request);
-        status = monitor_await(&membership->monitor, (struct condition){is_answered, request, 0},
-                               &(struct timeout){timeout_ms, 0}, NULL, outcome);
+        status =
+            monitor_await(&membership->monitor, (struct condition){flag_is_set, &request->is_answered, 0},
+                          &(struct timeout){timeout_ms, 0}, NULL, outcome);
         list_remove(&request->entry);
         if (status == FLOWRING_OK && request->status == FLOWRING_OK)
             await_record(membership);

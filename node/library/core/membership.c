@@ -1,4 +1,4 @@
-/* The cluster thread. */
+/* The membership thread: its start, its turn, and its farewell to the coordinator. */
 #include "node/library/core/membership.h"
 
 #include "transport/base/files.h"
@@ -134,7 +134,7 @@ static bool has_left(const struct condition *condition) {
 void membership_take_leave(struct membership *membership) {
     if (membership == NULL)
         return;
-    /* So that the roster has just what is left here, and how far the store got. */
+    /* One last report, so that the roster has exactly what is left here and how far the store got. */
     struct flowring_node *node = membership->node;
     node_lock(node);
     progress_step(&membership->progress);

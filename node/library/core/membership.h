@@ -1,8 +1,6 @@
-/*
- * A node's membership in a cluster with a coordinator: the membership machines, on a thread, a ring and a
- * lock of their own. Neither that thread nor the election's ever takes the node's lock. Whoever holds the
- * node's may take the membership's, and carries the news both ways.
- */
+/* A node's membership in a cluster: the agent and the coordinator, with a thread, a ring and a lock of their
+ * own. Neither that thread nor the election's ever takes the node's lock. A holder of the node's lock may
+ * take the membership's, and carries the news both ways. */
 #pragma once
 
 #include "node/library/cluster/cluster.h"
@@ -11,10 +9,10 @@
 
 /* What decides whether this node stands for the roles. */
 struct eligibility {
-    enum flowring_node_state state; /* These two are the data path's. */
+    enum flowring_node_state state; /* This and the next are copied from the data path. */
     bool has_failed;
 
-    uint64_t check_ns; /* Of its pulse. */
+    uint64_t check_ns; /* When to check `pulse_count` again. */
     uint64_t pulse_count;
     unsigned silent_check_count;
 
@@ -71,8 +69,10 @@ enum flowring_status membership_start(struct membership *membership, struct flow
 void membership_take_leave(struct membership *membership);
 void membership_destroy(struct membership *membership);
 
-/* exchange.c: with the node's lock. A step exchanges only if that is due, and if the node has a membership.
- */
+/* status.c: with the node's lock. It lacks the shares and the priority. */
+struct activity node_activity(const struct flowring_node *node);
+
+/* exchange.c: with the node's lock. A step exchanges only if that is due. */
 void membership_exchange(struct flowring_node *node);
 void membership_step(struct flowring_node *node);
 void membership_call_for_exchange(struct membership *membership); /* Needs no lock. */

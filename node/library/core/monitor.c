@@ -12,8 +12,8 @@
 struct waiter {
     struct list entry;
     struct condition condition;
-    bool is_host;                    /* So a shutdown or a failure wakes it too. */
-    const struct notifier *notifier; /* And so does an interruption of this, if there is one. */
+    bool is_host;                    /* A host's thread is also woken by a shutdown or a failure. */
+    const struct notifier *notifier; /* If not NULL, interrupting it wakes the waiter. */
     bool is_chosen;
     sem_t woken;
 };
@@ -40,7 +40,7 @@ enum flowring_status monitor_check(const struct monitor *monitor, struct flowrin
 
 /* ---- Taking it ---- */
 
-/* A holder that keeps it for long is at the disk, or has lost its processor. */
+/* Polling ends after POLL_NS: a holder that slow is at the disk, or has lost its processor. */
 static void lock(struct monitor *monitor, bool may_yield) {
     for (uint64_t end_ns = 0; monitor->polls;) {
         if (pthread_mutex_trylock(&monitor->lock) == 0)
@@ -97,7 +97,7 @@ static void arm(struct monitor *monitor, struct notifier *notifier, struct condi
         list_append(&monitor->notifiers, &notifier->entry);
 }
 
-static bool should_ring(const struct notifier *notifier) {
+static bool should_notify(const struct notifier *notifier) {
     ARRAY_EACH (armed, &notifier->conditions)
         if (armed->holds(armed))
             return true;
@@ -121,7 +121,7 @@ static void choose_waiters(struct monitor *monitor, struct list *chosen) {
         }
     }
     LIST_EACH_SAFE (notifier, &monitor->notifiers, struct notifier, entry) {
-        if (has_ended(monitor) || should_ring(notifier)) {
+        if (has_ended(monitor) || should_notify(notifier)) {
             (void)eventfd_write(notifier->fd, 1); /* It fails only if it is readable already. */
             notifier->conditions.count = 0;
             notifier->lacked_memory = false;
@@ -209,7 +209,16 @@ void monitor_sleep(struct monitor *monitor, struct condition condition, uint64_t
     sleep_as(monitor, &(struct waiter){.condition = condition}, deadline_ns);
 }
 
-static bool has_timeout(struct timeout *timeout) {
+bool flag_is_set(const struct condition *condition) {
+    return *(const bool *)condition->subject;
+}
+
+void monitor_sleep_until_set(struct monitor *monitor, bool *flag) {
+    while (!*flag)
+        monitor_sleep(monitor, (struct condition){flag_is_set, flag, 0}, NEVER);
+}
+
+static bool has_time_left(struct timeout *timeout) {
     if (timeout->timeout_ms <= 0) {
         timeout->deadline_ns = NEVER;
         return timeout->timeout_ms < 0;
@@ -230,7 +239,7 @@ enum flowring_status monitor_await(struct monitor *monitor, struct condition con
             notifier->is_interrupted = false;
             timeout->timeout_ms = 0;
         }
-        if (!has_timeout(timeout)) {
+        if (!has_time_left(timeout)) {
             if (notifier != NULL && notifier->fd >= 0)
                 arm(monitor, notifier, condition);
             return FLOWRING_AGAIN;

@@ -10,20 +10,22 @@
 #include "transport/base/list.h"
 #include "transport/journal/journal.h"
 
-/* Asked under the lock. What it points to must outlast the waiter, or the notifier. */
+/* A predicate, evaluated under the lock. Its subject must outlast the waiter or the notifier. */
 struct condition {
     bool (*holds)(const struct condition *condition);
     void *subject;
     uint64_t number;
 };
 
+bool flag_is_set(const struct condition *condition); /* The subject is a bool. */
+
 /* A descriptor that becomes readable when any of its conditions holds, which disarms them all. */
 struct notifier {
     struct list entry;
     int fd; /* Negative until the host asks for it. */
     ARRAY(struct condition) conditions;
-    bool lacked_memory;  /* A condition could not be kept, so it rings at once. */
-    bool is_interrupted; /* Its owner's wait, or else the next, is to end as if it had timed out. */
+    bool lacked_memory;  /* A condition could not be kept, so it becomes readable at once. */
+    bool is_interrupted; /* Ends its owner's current or next wait, like a timeout. */
 };
 
 /* A caller's timeout, across all the waits of one call. The clock is read only if there is one. */
@@ -38,7 +40,7 @@ struct monitor {
     struct journal *journal; /* May be NULL. */
     struct list waiters;
     struct list notifiers; /* Those that are armed. */
-    atomic_bool polls;     /* Nobody sleeps while the node is busy, so the I/O thread has nobody to wake. */
+    atomic_bool polls;     /* Waiters spin while the node is busy, so that nobody has to wake them. */
     bool io_is_asleep;
     bool is_shut_down;
 };
@@ -60,6 +62,7 @@ void monitor_lock_on_waking(struct monitor *monitor);
 
 /* Sleeps without the lock until the condition holds, or the deadline. For the node's own threads. */
 void monitor_sleep(struct monitor *monitor, struct condition condition, uint64_t deadline_ns);
+void monitor_sleep_until_set(struct monitor *monitor, bool *flag);
 
 /* FLOWRING_OK while the node is neither shut down nor stopped by a failure. */
 enum flowring_status monitor_check(const struct monitor *monitor, struct flowring_error *error);

@@ -1,5 +1,4 @@
 /* Opening and closing. */
-#include "node/library/core/journal.h"
 #include "node/library/core/membership.h"
 #include "node/library/core/sized.h"
 #include "transport/io/linux.h"

@@ -2,8 +2,8 @@
  * A node: the state machines, the lock that guards them all, and its threads.
  *
  * The I/O thread owns the ring and steps the state machines. The state thread makes the sources' blocking
- * calls. The cluster and election threads are apart: see membership.h. The host's threads encode and decode
- * batches, and take the lock to trade whole ones.
+ * calls. The membership and election threads have their own lock: see membership.h. The host's threads encode
+ * and decode batches, and take the node's lock to trade whole ones.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ struct fitness {
     char trouble[FLOWRING_TROUBLE_SIZE];
     bool uses_cluster_state;
     uint64_t had_room_ns;
-    uint64_t durable; /* The journal's, at the last pulse. */
+    uint64_t durable; /* The journal's safe position at the last pulse. */
 };
 
 /* Who leads, as the election last showed it or the host told it. */
@@ -42,8 +42,8 @@ struct flowring_node {
     /* Fixed once the node is open. */
     struct node_config config;
     enum node_kind kind;
-    struct address address;        /* Of the load-balance port, */
-    struct address advertised;     /* and that as others dial it. */
+    struct address address;        /* Of the load-balance port. */
+    struct address advertised;     /* The same, as others dial it. */
     struct membership *membership; /* NULL unless it is elected. */
     struct election election;
     uint64_t opened_ns;
@@ -81,17 +81,19 @@ static inline void node_unlock(struct flowring_node *node) {
     monitor_unlock(&node->monitor);
 }
 
-/* Until its cluster has seen the store, a node cannot know that what it holds is not an old copy's. */
-static inline bool node_is_admitted(const struct flowring_node *node) {
-    return node->kind != NODE_ELECTED || node->balancer.peers != NULL;
-}
-
 static inline bool has_become_safe(const struct condition *condition) {
     return store_is_safe(condition->subject, condition->number);
 }
 
 static inline struct condition condition_of_safety(struct store *store, uint64_t lsn) {
     return (struct condition){has_become_safe, store, lsn};
+}
+
+/* Waits, with the lock, until all that has been journaled is safe. */
+static inline enum flowring_status node_await_safety(struct flowring_node *node,
+                                                     struct flowring_error *error) {
+    return monitor_await(&node->monitor, condition_of_safety(&node->store, node->store.journal.appended),
+                         &(struct timeout){FLOWRING_FOREVER, 0}, NULL, error);
 }
 
 /* io_thread.c: returns once the store is recovered and the port is open. */
@@ -113,8 +115,12 @@ bool node_holds(const struct flowring_node *node, enum flowring_role role);
 enum flowring_status node_prepare_to_join(struct flowring_node *node, struct flowring_error *error);
 enum flowring_status node_join(struct flowring_node *node, struct flowring_error *error);
 
-/* status.c */
-uint64_t node_uptime_ms(const struct flowring_node *node);
+/* journal.c: refuses a newer format, before a secret or a flow is written to the directory. */
+enum flowring_status data_dir_check_format(const char *data_dir, struct flowring_error *error);
+
+/* secret.c: the caller wipes the keyring, whatever the outcome. */
+enum flowring_status secret_load(const char *path, bool may_create, struct keyring *keyring,
+                                 struct flowring_error *error);
 
 /* queue.c */
 void node_destroy_queues(struct flowring_node *node);

@@ -19,7 +19,7 @@ struct option {
     size_t size;
     uint64_t min;
     uint64_t max;
-    const char *range; /* The same two, in words. */
+    const char *range; /* The least and the most, in words. */
 };
 
 #define REFUSE(why_not, ...) FAIL(why_not, false, __VA_ARGS__)
@@ -34,7 +34,7 @@ static bool parse_text(const struct option *option, const char *text, void *fiel
     return true;
 }
 
-/* Hosts name files after it. */
+/* Hosts name files after a node's id. */
 static bool parse_id(const struct option *option, const char *text, void *field,
                      struct flowring_error *why_not) {
     if (!parse_text(option, text, field, why_not))

@@ -15,7 +15,7 @@ void progress_init(struct progress *progress, struct sources *sources, bool has_
     progress->safe_number = progress->number;
 }
 
-/* Every commit takes a number, and what leaves without one is sent. */
+/* Grows with any work: every commit takes a number, and a batch that leaves without one is sent. */
 static uint64_t work_of(const struct store *store) {
     return store->last_number + store->runtime->counters.batches_sent;
 }
@@ -69,7 +69,7 @@ void progress_hear(struct progress *progress, uint64_t lineage, struct known_sto
         progress->is_admitted = true;
         return;
     }
-    /* The leap puts this copy ahead of the one that went on, should that come back in turn. */
+    /* The leap puts this copy ahead of the newer one, so that that is doubted if it ever comes back. */
     if (known.progress > progress->number) {
         doubt(progress->sources, is_older_copy(progress->number, &known));
         advance(progress, known.progress + PROGRESS_LEAP);

@@ -1,5 +1,4 @@
-/* This store's side of what the roster knows of it: see node/library/cluster/stores.c. Under the node's lock.
- */
+/* This store's progress number: see node/library/cluster/stores.c. Under the node's lock. */
 #pragma once
 
 #include "node/library/cluster/roster.h"
@@ -13,10 +12,10 @@ struct progress {
     uint64_t work;        /* How much the store had done by then. */
 
     uint64_t first_number; /* Of this run, or 0 before it has heard a roster. */
-    bool is_admitted;      /* The roster has that, and the store has done nothing before. */
+    bool is_admitted;      /* The roster has `first_number`. Until then the store does nothing. */
 };
 
-/* `has_past` is for a store that was in a cluster before it counted. */
+/* `has_past` is for a store that was in a cluster of 0.1.0, which kept no progress. */
 void progress_init(struct progress *progress, struct sources *sources, bool has_past);
 
 /* Counts a step if the store has worked since the last. */

@@ -2,7 +2,6 @@
  * The secret file. During a rotation it has a last line "next SECRET". Two nodes can link while they have any
  * secret in common, so each step of a rotation may reach the nodes in any order.
  */
-#include "node/library/core/secret.h"
 
 #include "node/library/core/membership.h"
 #include "transport/base/files.h"
@@ -216,7 +215,7 @@ enum flowring_status flowring_secret_reload(struct flowring_node *node, struct f
 
 const char *flowring_private_path(const struct flowring_node *node, size_t index) {
     const char *const paths[] = {node->config.secret_file, node->config.data_dir, node->config.cluster_dir};
-    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++)
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
         if (paths[i][0] != '\0' && index-- == 0)
             return paths[i];
     return NULL;

@@ -6,10 +6,10 @@
 
 #include "transport/base/basics.h"
 
-/* With a field that was the last in the first release, this is the least that any caller can give. */
+/* For the last field of the first release, this is the least size that any caller can give. */
 #define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
 
-/* Each keeps its own size. */
+/* Leaves the size field of `to` as it is. */
 static inline void sized_copy(void *to, const void *from) {
     size_t size = MIN(*(const size_t *)to, *(const size_t *)from);
     if (size > sizeof size)

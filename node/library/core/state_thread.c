@@ -1,6 +1,4 @@
-/* The thread that does the data path's blocking work: sources' provider calls, and the cluster's files on the
- * disk.
- */
+/* The thread for blocking work: the sources' provider calls, and writing the flow and the cluster record. */
 #include "node/library/core/membership.h"
 #include "transport/io/linux.h"
 
@@ -63,7 +61,7 @@ static void *run(void *argument) {
         uint64_t deadline_ns = provider_call_due_ns(&node->sources);
         monitor_sleep(&node->monitor, (struct condition){has_work_before, node, deadline_ns}, deadline_ns);
     }
-    /* A node that has failed stands no more, so its roles go to nodes that work. */
+    /* A failed node reports that, so that its roles go to others. Any other writes its last file. */
     if (node->membership != NULL)
         (node->runtime.failure != FLOWRING_OK ? membership_exchange : run_task)(node);
     node_unlock(node);

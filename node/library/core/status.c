@@ -155,8 +155,15 @@ void flowring_queue_status_get(struct flowring_queue *queue, struct flowring_que
     sized_copy(status, &now);
 }
 
-uint64_t node_uptime_ms(const struct flowring_node *node) {
-    return (linux_now_ns() - node->opened_ns) / MILLISECOND_NS;
+struct activity node_activity(const struct flowring_node *node) {
+    const struct counters *counters = &node->runtime.counters;
+    struct activity activity = {.uptime_ms = (linux_now_ns() - node->opened_ns) / MILLISECOND_NS,
+                                .put = {counters->flowfiles_put, counters->bytes_put},
+                                .acked = {counters->flowfiles_acked, counters->bytes_acked}};
+    memcpy(activity.metadata, node->metadata, sizeof activity.metadata);
+    LIST_EACH (queue, &node->balancer.queues, struct queue, entry)
+        activity.queue_count++;
+    return activity;
 }
 
 static void describe_activity(const struct activity *activity, struct flowring_member_status *status) {
@@ -192,8 +199,7 @@ static void describe_heartbeat(struct membership *membership, struct flowring_me
 static void describe_self(const struct flowring_node *node, struct flowring_member_status *status) {
     struct flowring_error note = {""};
     struct tally held = store_held(&node->store);
-    struct activity activity = activity_without_shares(&node->balancer, node_uptime_ms(node));
-    memcpy(activity.metadata, node->metadata, sizeof activity.metadata);
+    struct activity activity = node_activity(node);
     describe_activity(&activity, status);
     status->state = own_state(node, &note);
     status->held_count = held.count;
@@ -300,7 +306,7 @@ bool flowring_share_status_at(struct flowring_node *node, const char *member_id,
     return true;
 }
 
-/* Those that have yet to reach the coordinator come last. */
+/* Bulletins that have yet to reach the coordinator come last. */
 bool flowring_bulletin_at(struct flowring_node *node, size_t index, struct flowring_bulletin *bulletin) {
     if (node->membership == NULL)
         return false;

@@ -11,19 +11,10 @@ enum flowring_status thread_start(struct node_thread *thread, void *(*run)(void 
     return FLOWRING_OK;
 }
 
-static bool is_set(const struct condition *condition) {
-    return *(const bool *)condition->subject;
-}
-
-static void sleep_until_set(struct monitor *monitor, bool *flag) {
-    while (!*flag)
-        monitor_sleep(monitor, (struct condition){is_set, flag, 0}, NEVER);
-}
-
 enum flowring_status thread_await_launch(struct node_thread *thread, struct monitor *monitor,
                                          struct flowring_error *error) {
     monitor_lock(monitor);
-    sleep_until_set(monitor, &thread->has_launched);
+    monitor_sleep_until_set(monitor, &thread->has_launched);
     monitor_unlock(monitor);
     return thread->launch_status == FLOWRING_OK
                ? FLOWRING_OK
@@ -60,8 +51,4 @@ void thread_serve(struct node_thread *thread, struct monitor *monitor, void (*tu
         if (result < 0)
             runtime_fail(runtime, FAIL_SYSTEM(&error, -result, "cannot wait for I/O"), &error);
     }
-}
-
-void thread_sleep_until_stopped(struct node_thread *thread, struct monitor *monitor) {
-    sleep_until_set(monitor, &thread->must_stop);
 }

@@ -25,4 +25,3 @@ void thread_stop(struct node_thread *thread, struct monitor *monitor);
  */
 void thread_serve(struct node_thread *thread, struct monitor *monitor, void (*turn)(void *context),
                   void *context);
-void thread_sleep_until_stopped(struct node_thread *thread, struct monitor *monitor);

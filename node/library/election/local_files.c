@@ -53,7 +53,7 @@ enum flowring_status local_file_read(const struct local_directory *directory, co
     return FLOWRING_OK;
 }
 
-/* It takes what there is, and a failure costs nothing until the disk is full. */
+/* Takes as much as there is. A failure is ignored, since it costs nothing until the disk is full. */
 void local_reserve(const struct local_directory *directory) {
     struct statvfs disk;
     struct stat status;

@@ -23,12 +23,13 @@ static bool shares_a_mark(const struct keyring *keyring, struct flowring_slice m
 static bool read_and_update(struct secret_check *check, const struct flowring_provider *state,
                             uint64_t own_epoch) {
     struct flowring_slice found;
-    struct flowring_error error; /* Whatever keeps it from the state, the roster will report. */
+    struct flowring_error error; /* Not reported: loading the roster will meet the same error. */
     uint64_t version;
     if (state->read_state(state->context, STATE_KEY, &found, &version, &error) != FLOWRING_OK)
         return false;
 
-    /* One in office may change its secret outright, or two steps in quick succession would shut all out. */
+    /* A sitting coordinator may change its secret outright, or two quick rotation steps would shut all out.
+     */
     bool is_incumbent = own_epoch != 0 && own_epoch == check->held_epoch;
     check->admits = found.size == 0 || is_incumbent || shares_a_mark(&check->keyring, found);
     check->is_checked = true;

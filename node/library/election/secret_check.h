@@ -2,15 +2,14 @@
  * Keeps a node with another secret out of the election. If it won, the members would follow a coordinator
  * that none of them can link to.
  *
- * The seal is state of the coordinator's: the marks of its secrets. A node stands only while it holds one of
- * those, or there is no seal. Having one writer, the seal follows a rotation in whatever order nodes learn of
- * it.
+ * The coordinator stores the marks of its secrets with the provider. A node stands only while it holds one of
+ * those secrets, or none are stored. With one writer, the marks follow a rotation in any order of nodes.
  */
 #pragma once
 
 #include "node/library/election/election.h"
 
-/* What one node knows of it. All zeros is nothing. */
+/* What one node knows of the stored marks. Zeroed is nothing. */
 struct secret_check {
     struct keyring keyring; /* The node's, as of its last look at the election. */
     bool is_checked;        /* Against that keyring. */

@@ -165,7 +165,7 @@ void puts_seal_all(struct flowring_session *session) {
 
 /* ---- Handing over ---- */
 
-/* Returns false if there was none. */
+/* Gives the store the next sealed batch. Returns false if there was none. */
 static bool hand_over_next(struct flowring_session *session) {
     struct puts *puts = &session->puts;
     struct store *store = &session->node->store;

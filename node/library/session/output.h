@@ -15,18 +15,15 @@ void output_seal(struct flowring_session *session, struct output *output, size_t
 void output_seal_draft(struct flowring_session *session, struct output *output, size_t target);
 void puts_seal_all(struct flowring_session *session);
 
-/* Gives the sealed batches to the store as fast as the disk takes them. Answers FLOWRING_FULL if some are
- * left. */
+/* Gives the sealed batches to the store as the disk takes them. FLOWRING_FULL if some are left. */
 enum flowring_status puts_hand_over(struct flowring_session *session, struct timeout *timeout);
 
 size_t puts_sealed_bytes(const struct puts *puts);
 
 /* These need the lock. */
 
-/*
- * The ends of a wait for the disk to take so many bytes. It is over too once the commit must give way, and
- * giving way frees what the commit took of the disk and spoils the session.
- */
+/* A wait for the disk to take `bytes` begins with a demand. It also ends if the commit must give way, which
+ * frees what the commit took of the disk and spoils the session. */
 void puts_demand(struct flowring_session *session, size_t bytes);
 bool puts_must_give_way(const struct flowring_session *session);
 enum flowring_status puts_give_way(struct flowring_session *session);

@@ -1,4 +1,8 @@
-/* Sorts flowfiles into drafts. The usual put is a choice of target, one check and a copy. */
+/* Sorts flowfiles into drafts, one for each target of the queue's route. The usual put is a choice of target,
+ * one check and a copy, without the lock. put_slowly() does all else: it opens the output, grows or seals the
+ * draft, and waits for the disk. If it fails, the flowfile is not put. Content larger than a piece is
+ * streamed as batches of its own, and a failure partway spoils the session. output.c takes the sealed batches
+ * on. */
 #include "balancer/slot.h"
 #include "node/library/session/output.h"
 
@@ -39,8 +43,8 @@ static inline size_t choose_target(const struct puts *puts, struct output *outpu
                                         : take_turn(output);
 }
 
-/* Reserves as many as a batch can hold. */
-static struct flowring_id draw_ids(struct flowring_node *node) {
+/* Reserves as many ids as a batch can hold. */
+static struct flowring_id reserve_ids(struct flowring_node *node) {
     return (struct flowring_id){
         node->id_high, atomic_fetch_add_explicit(&node->id_low, BATCH_COUNT_MAX, memory_order_relaxed)};
 }
@@ -72,12 +76,9 @@ static enum flowring_status make_way(struct flowring_session *session, size_t by
 static enum flowring_status begin_put(struct flowring_session *session, struct flowring_queue *queue,
                                       const struct flowring_attribute *attributes, size_t attribute_count,
                                       struct timeout *timeout, struct output **output) {
-    if (session->verdict != FLOWRING_OK)
-        return session->verdict;
-    if (session->puts.streamed.output != NULL)
-        return SESSION_FAIL(session, FLOWRING_INVALID,
-                            "a flowfile is being streamed; call flowring_put_end() first");
-    enum flowring_status status = check_attributes(session, attributes, attribute_count);
+    enum flowring_status status = session_check_unstreamed(session);
+    if (status == FLOWRING_OK)
+        status = check_attributes(session, attributes, attribute_count);
     return status == FLOWRING_OK ? output_open(session, queue, timeout, output) : status;
 }
 
@@ -134,7 +135,7 @@ static enum flowring_status put_whole(struct flowring_session *session, struct o
     }
 
     if (draft->common_revision != puts->common_revision) {
-        builder_add_id(&draft->builder, draw_ids(session->node));
+        builder_add_id(&draft->builder, reserve_ids(session->node));
         builder_add_item(&draft->builder, ITEM_COMMON, encoder_slice(&puts->common));
         draft->common_revision = puts->common_revision;
     }
@@ -144,7 +145,7 @@ static enum flowring_status put_whole(struct flowring_session *session, struct o
     return FLOWRING_OK;
 }
 
-/* ---- Streams ---- */
+/* ---- Streamed content ---- */
 
 static bool open_piece(struct flowring_session *session, const struct flowring_attribute *attributes,
                        size_t attribute_count, size_t expected_bytes) {
@@ -178,7 +179,7 @@ static enum flowring_status begin_stream(struct flowring_session *session, struc
     enum flowring_status status = make_way(session, expected_bytes, timeout);
     if (status != FLOWRING_OK)
         return status;
-    puts->streamed = (struct streamed_put){.id = draw_ids(session->node)};
+    puts->streamed = (struct streamed_put){.id = reserve_ids(session->node)};
     if (!open_piece(session, attributes, attribute_count, MIN(expected_bytes, PIECE_CONTENT_BYTES)))
         return FAIL_NO_MEMORY(&session->error);
     puts->streamed.output = output;
@@ -187,7 +188,7 @@ static enum flowring_status begin_stream(struct flowring_session *session, struc
     return FLOWRING_OK;
 }
 
-/* Once begun it takes every byte. If patience runs out, the pieces wait in memory for the next call. */
+/* Takes every byte. If the timeout runs out, the sealed pieces wait in memory for the next call. */
 static enum flowring_status write_stream(struct flowring_session *session, struct flowring_slice rest,
                                          struct timeout *timeout) {
     struct streamed_put *streamed = &session->puts.streamed;
@@ -284,7 +285,7 @@ static bool add_attributed(struct puts *puts, const struct flowring_attribute *a
     return true;
 }
 
-/* Apart, so that a flowfile without attributes pays nothing for them. One alone needs no loops. */
+/* Out of line, so that a flowfile without attributes pays nothing. A count of 1 compiles without loops. */
 __attribute__((noinline, flatten)) static enum flowring_status
 put_attributed(struct flowring_session *session, struct flowring_queue *queue,
                const struct flowring_attribute *attributes, size_t attribute_count,

@@ -69,9 +69,7 @@ enum flowring_status flowring_mark_possible_duplicates(struct flowring_node *nod
     *count = queue != NULL ? queue->queued->tally.count : 0;
     if (*count > 0)
         store_mark(store, queue->queued, FLOWRING_POSSIBLE_DUPLICATE);
-    enum flowring_status status =
-        monitor_await(&node->monitor, condition_of_safety(store, store->journal.appended),
-                      &(struct timeout){FLOWRING_FOREVER, 0}, NULL, error);
+    enum flowring_status status = node_await_safety(node, error);
     node_unlock(node);
     return status;
 }

@@ -1,9 +1,19 @@
-/* The life of a session, and how its work ends: as one commit, or not at all. */
+/*
+ * A session's life, and how its work ends: as one commit, or not at all.
+ *
+ * A commit seals the drafts without the lock. Then it waits for room, and under one hold of the lock adds its
+ * batches, claims and state to a transaction of the store. Its ticket is the journal's position after that,
+ * and it is complete once that position is safe and, if it set cluster state, the source has released it.
+ *
+ * A timeout leaves the work as it was, to be tried again. An error after which the work cannot be completed
+ * becomes the session's verdict, which every call returns until a rollback. Destroying a session rolls back
+ * its open work; commits that it has already made go on without it.
+ */
 #include "node/library/session/output.h"
 
 #include <stdlib.h>
 
-/* Puts wait for the disk long before this. It bounds commits that only set state. */
+/* Bounds the memory of commits that only set state. Puts wait for the disk long before this. */
 #define UNWRITTEN_BYTES_MAX (32 * MIB)
 
 enum flowring_status flowring_session_create(struct flowring_node *node, struct flowring_session **session,
@@ -79,6 +89,13 @@ enum flowring_status session_check_queue(struct flowring_session *session,
     return FLOWRING_OK;
 }
 
+enum flowring_status session_check_unstreamed(struct flowring_session *session) {
+    if (session->verdict == FLOWRING_OK && session->puts.streamed.output != NULL)
+        return SESSION_FAIL(session, FLOWRING_INVALID,
+                            "a flowfile is being streamed; call flowring_put_end() first");
+    return session->verdict;
+}
+
 static enum flowring_status verdict_of(struct flowring_session *session) {
     return session->writer.is_fenced ? session_fence(session) : session->verdict;
 }
@@ -150,7 +167,7 @@ uint64_t session_transaction(struct flowring_session *session) {
     return session->transaction;
 }
 
-/* Acknowledgements alone always may, since they are what frees a full disk. */
+/* A commit that only acknowledges always fits, since that is what frees a full disk. */
 static bool fits(const struct flowring_session *session) {
     uint64_t bytes = session->puts.demand.bytes;
     return bytes == 0 || store_has_room(&session->node->store, ROOM_FOR_COMMIT, bytes);
@@ -197,13 +214,10 @@ static enum flowring_status add_work(struct flowring_session *session, struct ti
 
 static enum flowring_status commit(struct flowring_session *session, bool waits, int timeout_ms) {
     struct timeout timeout = {timeout_ms, 0};
-    if (session->verdict != FLOWRING_OK)
-        return session->verdict;
-    if (session->puts.streamed.output != NULL)
-        return SESSION_FAIL(session, FLOWRING_INVALID,
-                            "a flowfile is being streamed; call flowring_put_end() first");
+    enum flowring_status status = session_check_unstreamed(session);
+    if (status != FLOWRING_OK)
+        return status;
     puts_seal_all(session);
-    enum flowring_status status = FLOWRING_OK;
     if (store_is_oversized(&session->node->store, puts_sealed_bytes(&session->puts)) &&
         (status = puts_hand_over(session, &timeout)) != FLOWRING_OK)
         return status;

@@ -14,11 +14,10 @@
 struct draft {
     struct batch_builder builder;
     size_t usual_bytes;       /* The size of its last, as a guess at the next. */
-    uint64_t common_revision; /* The session's, when its id and common items were last written. 0 if they are
-                                 due. */
+    uint64_t common_revision; /* When its id and common attributes were last written. 0 if they are due. */
 };
 
-/* A session's way into one queue. */
+/* What a session keeps for each queue that it puts into. */
 struct output {
     struct flowring_queue *queue; /* First, as the key of an index. */
     struct output *next_open;
@@ -52,15 +51,15 @@ struct streamed_put {
 
 struct puts {
     struct output *current;   /* While a put into its queue needs no check at all. */
-    uint64_t count_max;       /* Of its batches. */
+    uint64_t count_max;       /* Flowfiles in a batch of `current`. */
     struct index outputs;     /* By their queue. */
     struct output *open;      /* Those with a route. */
     struct encoder common;    /* Encoded attributes. */
-    uint64_t common_revision; /* Counts the changes to those. */
+    uint64_t common_revision; /* Counts the changes to `common`. */
     struct streamed_put streamed;
     ARRAY(struct sealed) sealed; /* The store has taken the first `handed_count`. */
     size_t handed_count;
-    struct parcel *parcel; /* The last that it took. */
+    struct parcel *parcel; /* The last that the store took. */
     uint64_t bytes;        /* Since the last commit. */
     struct demand demand;  /* Of its last wait for the disk. Other threads read it, under the lock. */
 };
@@ -107,7 +106,7 @@ struct flowring_session {
     struct source_writer writer;
     uint64_t transaction; /* 0 until the store has some of this commit. */
     uint64_t last_ticket;
-    uint64_t refused_ticket;      /* The last that it has been told of. */
+    uint64_t refused_ticket;      /* The last refused commit that the host has been told of. */
     enum flowring_status verdict; /* An error that only a rollback ends. */
     struct notifier notifier;
     struct flowring_error error;
@@ -118,6 +117,7 @@ struct flowring_session {
 /* Makes `status`, whose message is written, the answer to every call until the rollback. */
 enum flowring_status session_spoil(struct flowring_session *session, enum flowring_status status);
 enum flowring_status session_fence(struct flowring_session *session);
+enum flowring_status session_check_unstreamed(struct flowring_session *session);
 enum flowring_status session_check_queue(struct flowring_session *session,
                                          const struct flowring_queue *queue);
 

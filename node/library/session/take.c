@@ -88,7 +88,9 @@ static bool has_flowfile(const struct condition *condition) {
     struct flowring_node *node = queue->node;
     if (!store_queue_is_open(queue->balanced.stored))
         return true;
-    return node_is_admitted(node) && !state_is_leaving(node->balancer.state) &&
+    /* Until its cluster has seen the store, a node cannot know that what it holds is not an old copy's. */
+    bool is_admitted = node->kind != NODE_ELECTED || node->balancer.peers != NULL;
+    return is_admitted && !state_is_leaving(node->balancer.state) &&
            store_can_claim(&node->store, queue->balanced.stored);
 }
 
@@ -162,8 +164,7 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
         session, (struct condition){has_flowfile, &queue->balanced, 0}, &(struct timeout){timeout_ms, 0});
     if (status == FLOWRING_OK)
         status = claim_some(session, queue->balanced.stored, count_max);
-    /* A host that tries each of many queues would otherwise have all their conditions looked at, each time.
-     */
+    /* A host that polls many queues would otherwise have all their conditions evaluated each time. */
     if (status == FLOWRING_AGAIN && held_nothing)
         monitor_unlock_unchanged(&node->monitor);
     else

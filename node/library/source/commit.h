@@ -12,7 +12,7 @@ struct prepared_commit {
 
     /* It sets no value, and is here only because a session's commits complete in order. */
     bool is_follower;
-    bool is_stale; /* The ledger stays so. */
+    bool is_stale; /* The ledger stays stale after this commit. */
     bool is_set;
     size_t size;
     uint8_t value[];

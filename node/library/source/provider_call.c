@@ -1,9 +1,14 @@
 /*
- * What to ask of the provider next, and what its answer decides.
+ * Chooses the next call to the provider, and acts on its result. Only provider_call_run() is without the
+ * lock.
+ *
+ * A source is first read: this store's receipt decides which prepared commits are released, and the rest are
+ * dropped. Then each write covers the commits that have become safe, and releases them. A call that fails may
+ * still have landed, so the next is a read, after a pause. What is undecided at closing stays prepared.
  *
  * A ledger that may be behind what the members remember decides nothing: query.c restores it first. A store
  * writes a receipt before it prepares its first commit, and journals the latest that it knows to have landed.
- * So if its receipt is still missing, or older than that, nothing can decide its commits, and it marks them.
+ * So if its receipt is missing, or older than that, its commits are released as possible duplicates.
  */
 #include "node/library/source/commit.h"
 #include "transport/base/backoff.h"
@@ -59,7 +64,7 @@ static void plan_write(struct provider_call *call) {
     else
         ASSERT(store_is_safe(store, first_commit(&source->undecided)->ticket),
                "a receipt names only commits that a crash cannot take back");
-    if (source->version == 0) /* From when this store was alone, or in another cluster. */
+    if (source->version == 0) /* The value is from when this store was alone, or in another cluster. */
         ledger.value = store_state(store, state_key_of(STATE_CLUSTER, source->key).text);
     LIST_EACH (commit, &source->undecided, struct prepared_commit, entry) {
         if (!store_is_safe(store, commit->ticket))

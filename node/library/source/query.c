@@ -7,8 +7,8 @@
  * commit.
  *
  *     primary                                     each other member
- *     ASK       "below serial 41 is in doubt" -->
- *                                             <--  ANSWER   its receipts, and its ledger if that is later
+ *     QUERY     "below serial 41 is in doubt" -->
+ *                                             <--  REPLY    its receipts, and its ledger if that is later
  *     writes the latest, as serial 42
  *     TELL      the ledger                    -->
  *                                             <--  NEED     from one that has commits to settle, until then
@@ -94,13 +94,13 @@ static const struct member_report *reply_from(const struct ledger_query *query, 
     return NULL;
 }
 
-/* Without memory it is as if the answer were lost. */
+/* Without memory it is as if the reply were lost. */
 static void add_reply(struct ledger_query *query, const struct member_report *report) {
     if (reply_from(query, report->node_id) == NULL && query->replies.count <= MEMBER_COUNT_MAX)
         (void)ARRAY_APPEND(&query->replies, *report);
 }
 
-/* The next member after `peer`, or after NULL the first, that has yet to answer. */
+/* The next member after `peer`, or after NULL the first, that has yet to reply. */
 static const struct peer *next_silent(const struct source *source, const struct peer *peer) {
     const struct balancer *balancer = source->sources->balancer;
     if (!source->sources->cluster.can_query)
@@ -214,7 +214,7 @@ void sources_hear(struct sources *sources, const struct relayed_message *relayed
         hear(source, &message);
 }
 
-/* ---- The verdict ---- */
+/* ---- Concluding ---- */
 
 static const struct member_report *reply_of_store(const struct ledger_query *query,
                                                   struct flowring_id store_id) {
@@ -224,8 +224,7 @@ static const struct member_report *reply_of_store(const struct ledger_query *que
     return NULL;
 }
 
-/* A member that was not yet in doubt may have dropped, by the provider's ledger, what the later one covers.
- */
+/* Not if a member, going by the provider's ledger, may have dropped what the later one covers. */
 static bool may_replace(const struct source *source, const struct ledger *later) {
     const struct ledger *held = &source->ledger;
     if (source->version == 0)

@@ -1,5 +1,4 @@
-/* Relayed messages between members, on their way to or from the coordinator. Any may be lost, so senders
- * repeat. */
+/* Messages between members, relayed by the coordinator. Any may be lost, so senders repeat them. */
 #pragma once
 
 #include "transport/base/codec.h"

@@ -23,7 +23,7 @@ enum { SOURCE_COUNT_MAX = 4096, RETIRED_COUNT_MAX = 256 };
 struct cluster_view {
     bool is_known;   /* This store has its place in the cluster, so the provider is the right one. */
     bool is_current; /* It is from today's coordinator, which would have noticed a loss of data. */
-    bool can_query;  /* Every member remembers ledgers, and answers relayed messages. */
+    bool can_query;  /* Every member remembers ledgers, and replies to queries. */
     uint64_t restoration;
     bool has_lost_member;
     struct flowring_id retired[RETIRED_COUNT_MAX];
@@ -32,7 +32,7 @@ struct cluster_view {
 
 struct sources {
     struct store *store;
-    const struct balancer *balancer; /* It has the members. */
+    const struct balancer *balancer; /* For its list of members. */
     bool is_alone; /* With no other node to take over, the journal holds the values and one step does. */
     struct list all;
     struct index by_key;
@@ -49,7 +49,7 @@ struct member_report {
     char node_id[NAME_SIZE];
     struct flowring_id store_id;
     uint64_t receipt;      /* The latest of its own that it has seen land. */
-    uint64_t kept_through; /* It has dropped no commit that a receipt up to this could name. */
+    uint64_t kept_through; /* It has dropped no commit with a number up to this. */
 };
 
 /* See query.c. */
@@ -76,15 +76,15 @@ struct source {
     uint64_t lsn; /* When a commit was last settled. */
 
     uint64_t serial_min; /* A ledger from the provider with a lower serial is in doubt. */
-    bool is_in_doubt;    /* The last one was. */
+    bool is_in_doubt;    /* The last ledger read was in doubt. */
     bool is_news;        /* The other members have yet to be told of the ledger. */
     uint64_t message_ns; /* No relayed message before this. */
     struct ledger_query query;
 
-    uint64_t grant;              /* Only the writer that has this number may set the value. */
+    uint64_t grant;              /* Only the writer with this number may set the value. */
     struct source_writer *owner; /* Of the commits below. NULL if their session is gone. */
     struct list undecided;
-    struct list released; /* And not yet safe. */
+    struct list released; /* Commits whose release is not yet safe. */
     struct tally backlog; /* The undecided, and their values. */
 
     enum flowring_status trouble; /* Of the last provider call. */
@@ -101,7 +101,7 @@ struct source_writer {
     bool is_stale;         /* Its source is catching up after a loss. */
     bool lags;             /* The value of its open work is short of the end of the input. */
     bool is_fenced;        /* Commits were dropped, and the session has yet to hear of it. */
-    uint64_t fenced_first; /* The tickets of the last that were. */
+    uint64_t fenced_first; /* The tickets of the commits that were last dropped. */
     uint64_t fenced_last;
     uint64_t forgotten_last; /* The outcomes up to this ticket are no longer known. */
 };
@@ -119,8 +119,7 @@ bool sources_are_settled(const struct sources *sources);
 /* Whether a source has long been waiting for a member, and if so for which. */
 bool sources_describe_wait(const struct sources *sources, struct flowring_error *text);
 
-/* For when no receipt can be trusted to decide them: releases all prepared commits, as possible duplicates.
- */
+/* Releases all prepared commits as possible duplicates, when no receipt can decide them. */
 void sources_release_all(struct sources *sources);
 
 /* Whether the store has seen the ledger of any source. */

@@ -107,8 +107,7 @@ static int survey(struct client *client, enum tree_kind *kind) {
     for (int32_t i = 0; i < acl.count; i++)
         if (strcmp(acl.data[i].id.scheme, "digest") != 0)
             *kind = TREE_OPEN;
-    /* A node that lags in a rotation may have imposed its secrets last. The coordinator's are the cluster's.
-     */
+    /* A node that lags in a rotation may have set the ACL last, so the coordinator sets it again. */
     if (client->candidates[FLOWRING_COORDINATOR].epoch != 0 && !is_own_acl(&client->access, &acl))
         client->access.is_imposed = false;
     deallocate_ACL_vector(&acl);

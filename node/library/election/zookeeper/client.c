@@ -150,7 +150,7 @@ void client_close(struct client *client) {
 
 /*
  * A lone server that is dialled as it starts may neither answer nor hang up (ZOOKEEPER-5051), and the client
- * would wait for most of a session timeout. Patience doubles, in case the server is merely slow.
+ * would wait for most of a session timeout. The wait doubles each time, in case the server is merely slow.
  */
 static bool is_left_hanging(struct client *client, uint64_t now_ns) {
     if (zoo_state(client->handle) != ZOO_ASSOCIATING_STATE || strchr(client->config.servers, ',') != NULL) {

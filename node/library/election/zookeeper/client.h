@@ -22,8 +22,8 @@ struct znode_path {
 struct candidate {
     struct client *client;
     enum flowring_role role;
-    struct znode_path path; /* While it leads. */
-    uint64_t epoch;         /* 0 if it does not. */
+    struct znode_path path; /* Of its znode, while it leads. */
+    uint64_t epoch;         /* 0 unless it leads. */
 };
 
 #define ACCESS_USER "flowring:"
