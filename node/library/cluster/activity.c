@@ -12,8 +12,6 @@ struct tally decode_tally(struct decoder *decoder) {
     return (struct tally){count, decode_number(decoder)};
 }
 
-/* ---- Shares ---- */
-
 struct share share_of_queue(const struct queue *queue) {
     const struct rule *rule = &queue->config.rule;
     struct share share = {.queued = queue->stored->tallies[SHELF_QUEUED],
@@ -60,8 +58,6 @@ bool activity_share_at(const struct activity *activity, size_t index, struct sha
         decode_slice(&shares);
     return decode_share(decoder_of(decode_slice(&shares)), share);
 }
-
-/* ---- The whole ---- */
 
 void activity_fini(struct activity *activity) {
     encoder_fini(&activity->shares);

@@ -109,7 +109,8 @@ static void hear_roster(struct cluster *cluster, struct decoder *body) {
     agent->bulletins.first = agent->bulletins.end;
     bulletins_decode(body, &agent->bulletins);
     agent->quorum = decode_number(body);
-    roster_decode_activities(body, &agent->roster);
+    ARRAY_EACH (row, &agent->roster.rows)
+        activity_decode(body, &row->activity);
     roster_decode_extension(body, &agent->roster);
     agent->is_removed = roster_find(&agent->roster, cluster->config.link.node_id) == NULL;
     agent->must_beat |= agent->heartbeat.asks_to_stay_out;
@@ -139,7 +140,7 @@ static void hear_flow_wanted(struct agent *agent, struct decoder *body) {
     struct digest digest = digest_decode(body);
     const struct flow_blob *flow = slot_with(agent, &digest);
     if (flow != NULL)
-        flow_send(agent->link, flow);
+        message_send_bytes(agent->link, MESSAGE_FLOW, buffer_slice(flow->bytes));
 }
 
 static void hear_answer(struct agent *agent, struct decoder *body) {

@@ -246,7 +246,9 @@ static void tell_roster(struct cluster *cluster, struct member_link *member_link
     roster_encode(encoder_reset(&cluster->scratch), &coordinator->roster, runtime->now_ns);
     bulletins_encode(&cluster->scratch, &coordinator->bulletins);
     encode_number(&cluster->scratch, coordinator->quorum);
-    roster_encode_activities(&cluster->scratch, &coordinator->roster);
+    ARRAY_EACH (row, &coordinator->roster.rows)
+        activity_encode(&cluster->scratch, &row->activity,
+                        ROSTER_SHARES_BYTES_MAX / coordinator->roster.rows.count);
     roster_encode_extension(&cluster->scratch, &coordinator->roster);
     message_send(&member_link->link, MESSAGE_ROSTER, &cluster->scratch);
     member_link->told_serial = coordinator->roster.serial;
@@ -254,12 +256,9 @@ static void tell_roster(struct cluster *cluster, struct member_link *member_link
     member_link->told_ns = runtime->now_ns;
 }
 
-static void tell_answers(struct cluster *cluster, struct member_link *member_link) {
-    for (struct decoder answers = decoder_of(encoder_slice(&member_link->answers)); answers.left > 0;) {
-        struct flowring_slice answer = decode_slice(&answers);
-        encode_raw(encoder_reset(&cluster->scratch), answer.data, answer.size);
-        message_send(&member_link->link, MESSAGE_ANSWER, &cluster->scratch);
-    }
+static void tell_answers(struct member_link *member_link) {
+    for (struct decoder answers = decoder_of(encoder_slice(&member_link->answers)); answers.left > 0;)
+        message_send_bytes(&member_link->link, MESSAGE_ANSWER, decode_slice(&answers));
     encoder_reset(&member_link->answers);
 }
 
@@ -273,7 +272,7 @@ static void trade_flows(struct cluster *cluster, struct member_link *member_link
     if (flow->bytes != NULL && !digest_equal(&member_link->sent_flow, &flow->digest) &&
         !heartbeat_has_flow(&member_link->heartbeat, &flow->digest)) {
         member_link->sent_flow = flow->digest;
-        flow_send(&member_link->link, flow);
+        message_send_bytes(&member_link->link, MESSAGE_FLOW, buffer_slice(flow->bytes));
     }
     if (coordinator->flow.bytes == NULL && coordinator->roster.flow_version > 0 &&
         !digest_equal(&member_link->asked_flow, current) &&
@@ -317,7 +316,7 @@ void coordinator_step(struct cluster *cluster) {
     LIST_EACH_SAFE (member_link, &coordinator->listener.links, struct member_link, link.entry) {
         if (may_tell && member_link->has_spoken && link_unsent_bytes(&member_link->link) == 0) {
             tell_roster(cluster, member_link);
-            tell_answers(cluster, member_link);
+            tell_answers(member_link);
             trade_flows(cluster, member_link);
         }
         link_step(&member_link->link);

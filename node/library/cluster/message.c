@@ -4,7 +4,7 @@
 
 #include <openssl/sha.h>
 
-static void send_bytes(struct link *link, enum message_kind kind, struct flowring_slice body) {
+void message_send_bytes(struct link *link, enum message_kind kind, struct flowring_slice body) {
     struct buffer *payload = buffer_create(&link->context->runtime->buffers, NUMBER_BYTES_MAX + body.size);
     if (payload == NULL) {
         link_break(link, "out of memory");
@@ -20,7 +20,7 @@ void message_send(struct link *link, enum message_kind kind, const struct encode
     if (body->failed)
         link_break(link, "out of memory");
     else
-        send_bytes(link, kind, encoder_slice(body));
+        message_send_bytes(link, kind, encoder_slice(body));
 }
 
 void message_finish(struct link *link, const struct message *message) {
@@ -109,8 +109,4 @@ bool flow_set(struct flow_blob *flow, struct buffer_pool *pool, struct flowring_
 void flow_clear(struct flow_blob *flow) {
     buffer_release(flow->bytes);
     *flow = (struct flow_blob){0};
-}
-
-void flow_send(struct link *link, const struct flow_blob *flow) {
-    send_bytes(link, MESSAGE_FLOW, buffer_slice(flow->bytes));
 }

@@ -26,6 +26,7 @@ struct message {
 };
 
 void message_send(struct link *link, enum message_kind kind, const struct encoder *body);
+void message_send_bytes(struct link *link, enum message_kind kind, struct flowring_slice body);
 
 /* Borrows the next message until the next call. */
 bool message_read(struct link *link, struct message *message);
@@ -82,4 +83,3 @@ struct flow_blob {
 /* Replaces it with a copy of `bytes`. Returns false without memory. */
 bool flow_set(struct flow_blob *flow, struct buffer_pool *pool, struct flowring_slice bytes);
 void flow_clear(struct flow_blob *flow);
-void flow_send(struct link *link, const struct flow_blob *flow);

@@ -209,16 +209,6 @@ bool roster_decode_whole(struct decoder *decoder, struct roster *roster, uint64_
     return !decoder->failed;
 }
 
-void roster_encode_activities(struct encoder *out, const struct roster *roster) {
-    ARRAY_EACH (row, &roster->rows)
-        activity_encode(out, &row->activity, ROSTER_SHARES_BYTES_MAX / roster->rows.count);
-}
-
-void roster_decode_activities(struct decoder *decoder, struct roster *roster) {
-    ARRAY_EACH (row, &roster->rows)
-        activity_decode(decoder, &row->activity);
-}
-
 /* ---- Bulletins ---- */
 
 void bulletins_add(struct bulletins *bulletins, const struct bulletin *bulletin) {

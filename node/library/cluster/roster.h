@@ -119,9 +119,6 @@ void roster_decode_extension(struct decoder *decoder, struct roster *roster);
 void roster_encode_whole(struct encoder *out, const struct roster *roster, uint64_t now_ns);
 bool roster_decode_whole(struct decoder *decoder, struct roster *roster, uint64_t now_ns);
 
-void roster_encode_activities(struct encoder *out, const struct roster *roster);
-void roster_decode_activities(struct decoder *decoder, struct roster *roster);
-
 /* ---- Bulletins ---- */
 
 struct bulletin {

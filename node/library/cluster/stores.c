@@ -22,8 +22,6 @@ void stores_describe_held(const struct roster_row *row, struct flowring_error *t
         error_write(text, "an unknown number of flowfiles, as no running member saw it end");
 }
 
-/* ---- Retiring ---- */
-
 static void unlist(struct roster *roster, const struct retired_store *retired) {
     size_t index = (size_t)(retired - roster->retired);
     memmove(&roster->retired[index], retired + 1, (--roster->retired_count - index) * sizeof *retired);
@@ -38,8 +36,6 @@ void stores_retire(struct roster *roster, const struct roster_row *row, bool may
         unlist(roster, &roster->retired[0]);
     roster->retired[roster->retired_count++] = (struct retired_store){row->store, may_repeat};
 }
-
-/* ---- Hearing ---- */
 
 static void report_other_store(struct cluster *cluster, const struct roster_row *row, bool is_in_memory) {
     struct flowring_error held;

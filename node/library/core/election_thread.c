@@ -42,17 +42,11 @@ static void take_provider(struct membership *membership, bool is_for_election) {
     membership->provider_is_busy = true;
 }
 
-void election_borrow_provider(struct membership *membership) {
-    if (membership == NULL)
-        return;
+void election_run_call(struct membership *membership, struct provider_call *call) {
     monitor_lock(&membership->monitor);
     take_provider(membership, false);
     monitor_unlock(&membership->monitor);
-}
-
-void election_return_provider(struct membership *membership) {
-    if (membership == NULL)
-        return;
+    provider_call_run(call, &membership->node->election.state[FLOWRING_PRIMARY]);
     monitor_lock(&membership->monitor);
     membership->provider_is_busy = false;
     monitor_unlock(&membership->monitor);

@@ -80,7 +80,6 @@ struct news {
     enum flowring_node_state own_state;
     uint64_t flow_version;
     uint64_t members_revision;
-    bool lacks_memory;
     uint64_t lineage;
     struct known_store own_store;
     struct relay_queue incoming;
@@ -98,10 +97,6 @@ static void pass_events_down(struct flowring_node *node, struct runtime *from) {
 
 static void hear_members(struct flowring_node *node, const struct news *news) {
     struct exchange *exchange = &node->membership->exchange;
-    if (news->lacks_memory) {
-        runtime_fail_no_memory(&node->runtime);
-        return;
-    }
     if (!node->membership->progress.is_admitted ||
         (news->members_revision == exchange->members_revision && news->own_state == exchange->own_state))
         return;
@@ -109,12 +104,6 @@ static void hear_members(struct flowring_node *node, const struct news *news) {
     exchange->own_state = news->own_state;
     node_hear_members(node, exchange->members.items, exchange->members.count, news->own_state);
     sources_note_new_members(&node->sources);
-}
-
-static void hear_flow(struct flowring_node *node, uint64_t version) {
-    if (version != node->membership->exchange.flow_version)
-        runtime_post(&node->runtime, FLOWRING_EVENT_FLOW, "the flow is at version %" PRIu64, version);
-    node->membership->exchange.flow_version = version;
 }
 
 /* A role that was lost and won again between two exchanges was still lost, even if its epoch is the same. */
@@ -157,7 +146,8 @@ static void collect_news(struct flowring_node *node, struct news *news) {
     if (news->members_revision != exchange->members_revision) {
         exchange->members.count = 0;
         ARRAY_EACH (row, &agent->roster.rows)
-            news->lacks_memory |= !ARRAY_APPEND(&exchange->members, row->member);
+            if (!ARRAY_APPEND(&exchange->members, row->member))
+                runtime_fail_no_memory(&node->runtime);
     }
     exchange->roster_serial = agent->roster.serial;
     node->balancer.quorum_of_peers = agent->quorum;
@@ -172,7 +162,10 @@ static void pass_news_down(struct flowring_node *node) {
     struct relayed_message relayed;
     collect_news(node, &news);
     hear_election(node, &news.election);
-    hear_flow(node, news.flow_version);
+    if (news.flow_version != membership->exchange.flow_version)
+        runtime_post(&node->runtime, FLOWRING_EVENT_FLOW, "the flow is at version %" PRIu64,
+                     news.flow_version);
+    membership->exchange.flow_version = news.flow_version;
     if (membership->exchange.roster_serial != 0)
         progress_hear(&membership->progress, news.lineage, news.own_store);
     hear_members(node, &news);

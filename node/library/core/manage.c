@@ -10,13 +10,6 @@ static bool is_recorded(const struct condition *condition) {
     return ((const struct agent *)condition->subject)->recorded_serial >= condition->number;
 }
 
-/* Once this node has recorded the change, it outlasts even a loss of all nodes and the provider's data. */
-static void await_record(struct membership *membership) {
-    struct condition condition = {is_recorded, &membership->cluster.agent,
-                                  membership->cluster.agent.roster.serial};
-    (void)monitor_await(&membership->monitor, condition, &(struct timeout){RECORD_TIMEOUT_MS, 0}, NULL, NULL);
-}
-
 /* Takes over the request's body. */
 static enum flowring_status ask(struct flowring_node *node, struct cluster_request *request, int timeout_ms,
                                 struct flowring_error *outcome) {
@@ -28,14 +21,18 @@ static enum flowring_status ask(struct flowring_node *node, struct cluster_reque
     } else if (request->body.failed) {
         status = FAIL_NO_MEMORY(outcome);
     } else {
+        struct agent *agent = &membership->cluster.agent;
         monitor_lock(&membership->monitor);
         agent_ask(&membership->cluster, request);
         status =
             monitor_await(&membership->monitor, (struct condition){flag_is_set, &request->is_answered, 0},
                           &(struct timeout){timeout_ms, 0}, NULL, outcome);
         list_remove(&request->entry);
+        /* Once recorded here, the change outlasts even a loss of all nodes and of the provider's data. */
         if (status == FLOWRING_OK && request->status == FLOWRING_OK)
-            await_record(membership);
+            (void)monitor_await(&membership->monitor,
+                                (struct condition){is_recorded, agent, agent->roster.serial},
+                                &(struct timeout){RECORD_TIMEOUT_MS, 0}, NULL, NULL);
         monitor_unlock(&membership->monitor);
 
         if (status == FLOWRING_OK)

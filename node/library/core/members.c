@@ -61,16 +61,9 @@ static enum flowring_status check_hosted(const struct flowring_node *node, struc
     return FLOWRING_OK;
 }
 
-static enum flowring_status check_id(const char *id, struct flowring_error *error) {
-    if (id == NULL || !name_is_valid(id))
-        return FAIL(error, FLOWRING_INVALID, "a node's id takes 1 to %d bytes, and no control characters",
-                    FLOWRING_NAME_BYTES_MAX);
-    return FLOWRING_OK;
-}
-
 static enum flowring_status resolve_member(const struct flowring_member *given, struct member *member,
                                            struct flowring_error *error) {
-    if (check_id(given->id, error) != FLOWRING_OK)
+    if (name_check(given->id, "a node's id", error) != FLOWRING_OK)
         return FLOWRING_INVALID;
     name_copy(member->id, given->id);
     member->send_only = given->send_only;
@@ -127,7 +120,8 @@ enum flowring_status flowring_set_members(struct flowring_node *node, const stru
 
 enum flowring_status flowring_set_leader(struct flowring_node *node, enum flowring_role role, const char *id,
                                          uint64_t epoch, struct flowring_error *error) {
-    if (check_hosted(node, error) != FLOWRING_OK || (id != NULL && check_id(id, error) != FLOWRING_OK))
+    if (check_hosted(node, error) != FLOWRING_OK ||
+        (id != NULL && name_check(id, "a node's id", error) != FLOWRING_OK))
         return FLOWRING_INVALID;
     if (role != FLOWRING_PRIMARY && role != FLOWRING_COORDINATOR)
         return FAIL(error, FLOWRING_INVALID, "the role is FLOWRING_PRIMARY or FLOWRING_COORDINATOR");

@@ -82,9 +82,8 @@ enum flowring_status election_thread_start(struct membership *membership, struct
 void election_alert(void *context);
 void election_warn(void *context, const char *text);
 
-/* For any other thread that calls the provider, without a lock. NULL is allowed. */
-void election_borrow_provider(struct membership *membership);
-void election_return_provider(struct membership *membership);
+/* Runs a source's call once the election is not using the provider. Without any lock. */
+void election_run_call(struct membership *membership, struct provider_call *call);
 
 /* fitness.c: the first two with the node's lock, and the others with the membership's. */
 void fitness_describe(struct flowring_node *node, struct activity *activity);

@@ -96,6 +96,14 @@ static inline enum flowring_status node_await_safety(struct flowring_node *node,
                          &(struct timeout){FLOWRING_FOREVER, 0}, NULL, error);
 }
 
+static inline enum flowring_status name_check(const char *name, const char *what,
+                                              struct flowring_error *error) {
+    if (name != NULL && name_is_valid(name))
+        return FLOWRING_OK;
+    return FAIL(error, FLOWRING_INVALID, "%s takes 1 to %d bytes, and no control characters", what,
+                FLOWRING_NAME_BYTES_MAX);
+}
+
 /* io_thread.c: returns once the store is recovered and the port is open. */
 enum flowring_status io_thread_start(struct flowring_node *node, struct flowring_error *error);
 

@@ -7,9 +7,10 @@ static bool run_call(struct flowring_node *node) {
     if (!provider_call_start(&node->sources, linux_now_ns(), &call))
         return false;
     node_unlock(node);
-    election_borrow_provider(node->membership);
-    provider_call_run(&call, &node->election.state[FLOWRING_PRIMARY]);
-    election_return_provider(node->membership);
+    if (node->membership != NULL)
+        election_run_call(node->membership, &call);
+    else
+        provider_call_run(&call, &node->election.state[FLOWRING_PRIMARY]);
     node_lock(node);
 
     /* What was read is judged by the roster, so that must be no older than the reading. */

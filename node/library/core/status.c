@@ -62,9 +62,9 @@ static void describe_members_trouble(const struct flowring_node *node, struct fl
     const struct agent *agent = &node->membership->cluster.agent;
     if (agent->activity.trouble[0] != '\0')
         error_write(trouble, "%s: %s", node->config.id, agent->activity.trouble);
-    for (size_t i = 0; i < agent->roster.rows.count && trouble->message[0] == '\0'; i++) {
-        const struct roster_row *row = &agent->roster.rows.items[i];
-        if (row->activity.trouble[0] != '\0' && strcmp(row->member.id, node->config.id) != 0)
+    ARRAY_EACH (row, &agent->roster.rows) {
+        if (trouble->message[0] == '\0' && row->activity.trouble[0] != '\0' &&
+            strcmp(row->member.id, node->config.id) != 0)
             error_write(trouble, "%s: %s", row->member.id, row->activity.trouble);
     }
 }

@@ -13,10 +13,6 @@
 
 enum { FUTILE_BATCH_COUNT = 32 };
 
-static enum flowring_status as_back_pressure(enum flowring_status status) {
-    return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
-}
-
 /* ---- Opening ---- */
 
 static int by_queue(const void *a, const void *b) {

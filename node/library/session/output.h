@@ -3,6 +3,10 @@
 
 #include "node/library/session/session.h"
 
+static inline enum flowring_status as_back_pressure(enum flowring_status status) {
+    return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
+}
+
 /* These take the lock themselves, or need none. */
 
 /* At a commit's first put into that queue, waits for room and fixes the route. */

@@ -28,9 +28,8 @@ enum flowring_status flowring_queue_open(struct flowring_node *node, const char 
                                          const struct flowring_setting *settings,
                                          struct flowring_queue **queue, struct flowring_error *error) {
     struct queue_config config;
-    if (name == NULL || !name_is_valid(name))
-        return FAIL(error, FLOWRING_INVALID, "a queue's name takes 1 to %d bytes, and no control characters",
-                    FLOWRING_NAME_BYTES_MAX);
+    if (name_check(name, "a queue's name", error) != FLOWRING_OK)
+        return FLOWRING_INVALID;
     enum flowring_status status = queue_config_parse(settings, node->config.durability, &config, error);
     if (status != FLOWRING_OK)
         return status;

@@ -191,7 +191,7 @@ static enum flowring_status add_work(struct flowring_session *session, struct ti
     puts_demand(session, puts_sealed_bytes(&session->puts));
     enum flowring_status status = wait_for(session, (struct condition){may_commit, session, 0}, timeout);
     if (status != FLOWRING_OK)
-        return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
+        return as_back_pressure(status);
     if ((status = verdict_of(session)) != FLOWRING_OK || (status = states_check(session)) != FLOWRING_OK)
         return status;
     if (!fits(session))

@@ -18,11 +18,7 @@ static enum flowring_status check_key(struct flowring_session *session, enum flo
     if (scope != FLOWRING_LOCAL_STATE && scope != FLOWRING_CLUSTER_STATE)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "the scope is FLOWRING_LOCAL_STATE or FLOWRING_CLUSTER_STATE");
-    if (key == NULL || !name_is_valid(key))
-        return SESSION_FAIL(session, FLOWRING_INVALID,
-                            "a state's key takes 1 to %d bytes, and no control characters",
-                            FLOWRING_NAME_BYTES_MAX);
-    return FLOWRING_OK;
+    return name_check(key, "a state's key", &session->error);
 }
 
 static bool writes_key(const struct flowring_session *session, const char *key) {
