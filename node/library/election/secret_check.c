@@ -28,8 +28,7 @@ static bool read_and_update(struct secret_check *check, const struct flowring_pr
     if (state->read_state(state->context, STATE_KEY, &found, &version, &error) != FLOWRING_OK)
         return false;
 
-    /* A sitting coordinator may change its secret outright, or two quick rotation steps would shut all out.
-     */
+    /* A sitting coordinator may replace its secret, or two quick rotation steps would shut all out. */
     bool is_incumbent = own_epoch != 0 && own_epoch == check->held_epoch;
     check->admits = found.size == 0 || is_incumbent || shares_a_mark(&check->keyring, found);
     check->is_checked = true;

@@ -198,7 +198,7 @@ static inline void show(struct takes *takes, struct flowring_slice attributes,
     takes->next_index++;
 }
 
-/* For the first of a held claim, and wherever ids, common attributes or marks change. */
+/* For the first flowfile of a claim, and wherever ids, common attributes or marks change. */
 __attribute__((noinline)) static const struct flowring_flowfile *next_slowly(struct takes *takes) {
     if (takes->next_index == takes->end_index) {
         if (takes->entered_count == takes->claims.count)
@@ -306,7 +306,7 @@ enum flowring_status flowring_read(struct flowring_session *session, const struc
 
 /* ---- Keeping ---- */
 
-/* Cuts the last walked flowfile out of its held claim. Those before it become a held claim of their own. */
+/* Cuts the last walked flowfile out of its claim. Those before it become a claim of their own. */
 static bool cut_out_current(struct takes *takes) {
     uint32_t before_count = takes->next_index - 1 - walked_claim(takes)->claim.first;
     if (before_count > 0) {
