@@ -27,8 +27,7 @@ bool feed_init(struct feed *feed, const struct trial_plan *plan, size_t thread_i
     if (feed->bytes == NULL)
         return FAIL(error, false, "out of memory; use fewer --threads or a smaller --size");
     for (size_t filled = 0; filled < capacity; filled += corpus->size)
-        memcpy(feed->bytes + filled, corpus->bytes,
-               capacity - filled < corpus->size ? capacity - filled : corpus->size);
+        memcpy(feed->bytes + filled, corpus->bytes, MIN(capacity - filled, corpus->size));
     return true;
 }
 
@@ -65,10 +64,9 @@ size_t feed_wait(struct feed *feed) {
         if (first_ns > feed->end_ns || feed->stopped)
             return 0;
         /* If it ends early, the loop sleeps again. */
-        nanosleep(&(struct timespec){.tv_nsec = (long)(first_ns - now < TICK_NS ? first_ns - now : TICK_NS)},
-                  NULL);
+        nanosleep(&(struct timespec){.tv_nsec = (long)MIN(first_ns - now, TICK_NS)}, NULL);
     }
-    uint64_t until_ns = now < feed->end_ns ? now : feed->end_ns;
+    uint64_t until_ns = MIN(now, feed->end_ns);
     size_t count = 1;
     while (count < count_max && due_ns(feed, feed->sent + count) <= until_ns)
         count++;
@@ -80,7 +78,7 @@ static uint64_t draw_sample_gap(struct feed *feed) {
     const struct trial_plan *plan = feed->plan;
     uint64_t mean = plan->rate > 0 ? plan->rate / SAMPLES_PER_SECOND : BYTES_PER_SAMPLE / (feed->size + 1);
 
-    mean = mean < 1 ? 1 : mean > SAMPLE_GAP_MAX ? SAMPLE_GAP_MAX : mean;
+    mean = MIN(MAX(mean, 1), SAMPLE_GAP_MAX);
     return 1 + (uint64_t)nrand48(feed->seed) % (2 * mean - 1);
 }
 
@@ -101,6 +99,5 @@ void feed_detour(struct feed *feed, struct flowring_slice *content) {
     memcpy(feed->covered, feed->stamped, sizeof stamp);
     memcpy(feed->stamped, &stamp, sizeof stamp);
     feed->detour_at++;
-    if (content->size < sizeof stamp)
-        content->size = sizeof stamp;
+    content->size = MAX(content->size, sizeof stamp);
 }

@@ -18,7 +18,7 @@ struct wire_bytes {
 /* Each side gets zeroed state of the size that it asks for, and is closed even if it failed to open. */
 struct bench_peer {
     const char *name;
-    void (*describe)(char *text, size_t capacity); /* Its version, its settings and what it promises. */
+    struct long_text (*describe)(void); /* Its version, its settings and what it promises. */
 
     size_t receiver_size;
     bool (*receiver_open)(void *state, const struct trial_plan *plan, uint16_t *port,

@@ -17,9 +17,9 @@ struct node_end {
     struct flowring_queue *queues[QUEUES_MAX];
 };
 
-static void describe(char *text, size_t capacity) {
-    snprintf(text, capacity, "%s, with its defaults; counted once the consumer's commit has completed",
-             flowring_version());
+static struct long_text describe(void) {
+    return text_format("%s, with its defaults; counted once the consumer's commit has completed",
+                       flowring_version());
 }
 
 static bool end_open(struct node_end *end, const struct trial_plan *plan, const struct setting_list *node,
@@ -27,13 +27,10 @@ static bool end_open(struct node_end *end, const struct trial_plan *plan, const 
                      struct flowring_error *error) {
     if (flowring_open_hosted(node->items, NULL, &end->node, error) != FLOWRING_OK)
         return false;
-    for (; end->queue_count < plan->queue_count; end->queue_count++) {
-        char name[32];
-        snprintf(name, sizeof name, "bench-%zu", end->queue_count + 1);
-        if (flowring_queue_open(end->node, name, plan->queue.items, &end->queues[end->queue_count], error) !=
-            FLOWRING_OK)
+    for (; end->queue_count < plan->queue_count; end->queue_count++)
+        if (flowring_queue_open(end->node, text_format("bench-%zu", end->queue_count + 1).text,
+                                plan->queue.items, &end->queues[end->queue_count], error) != FLOWRING_OK)
             return false;
-    }
     return flowring_set_members(end->node, members, member_count, error) == FLOWRING_OK;
 }
 
@@ -190,7 +187,7 @@ static bool sender_open(void *state, const struct trial_plan *plan,
     struct setting_list node = plan->node;
     const char *strategy = settings_get(&plan->queue, "strategy");
 
-    if (strncmp(strategy, HASH_PREFIX, strlen(HASH_PREFIX)) == 0)
+    if (starts_with(strategy, HASH_PREFIX))
         sender->key_name = strategy + strlen(HASH_PREFIX);
     for (unsigned index = 0; index < KEY_COUNT; index++)
         snprintf(sender->keys[index], sizeof sender->keys[index], "key-%04u", index);

@@ -43,10 +43,9 @@ static int run_child(int channel, void *argument) {
     struct child_context *context = argument;
     struct control control = {.fd = channel};
     struct flowring_error error;
-    char port[16];
+    struct long_text port = text_format("%u", context->port);
 
-    snprintf(port, sizeof port, "%u", context->port);
-    settings_set(&context->plan.node, "balance-port", port);
+    settings_set(&context->plan.node, "balance-port", port.text);
     trial_dir_set_data_dir(context->dir, context->id, &context->plan.node);
     return receiver_run(&control, &context->plan, &error) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

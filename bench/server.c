@@ -53,10 +53,8 @@ static bool read_secret(struct encoder *secret, const char *path, struct flowrin
 
 /* The prefix keeps a false server from asking for a proof that is good for anything else. */
 static struct hex prove(const struct encoder *secret, const char *challenge) {
-    char text[128];
-
-    snprintf(text, sizeof text, "flowring bench %.64s", challenge);
-    return hex_sign(encoder_slice(secret), flowring_text(text));
+    return hex_sign(encoder_slice(secret),
+                    flowring_text(text_format("flowring bench %.64s", challenge).text));
 }
 
 /* ---- The sender's end ---- */
@@ -175,14 +173,13 @@ static bool admit(const struct server *server, struct caller *caller) {
 static bool serve_trial(const struct server *server, struct control *control, struct flowring_error *error) {
     struct trial_plan plan = *server->plan;
     struct trial_dir dir;
-    char port[sizeof "65535"];
+    struct long_text port = text_format("%u", server->address.port);
 
     if (!trial_dir_create(&dir, plan.work_dir, error)) {
         control_send_error(control, error);
         return false;
     }
-    snprintf(port, sizeof port, "%u", server->address.port);
-    settings_set(&plan.node, "balance-port", port);
+    settings_set(&plan.node, "balance-port", port.text);
     trial_dir_set_data_dir(&dir, "receiver", &plan.node);
     bool served = receiver_run(control, &plan, error);
     trial_dir_remove(&dir);

@@ -1,7 +1,5 @@
 #include "bench/compare/cases.h"
 
-#include "bench/compare/peers.h"
-
 static const struct figure_unit RATE = {.name = "flowfiles a second"};
 static const struct figure_unit TIME = {.name = "seconds", .less_is_better = true, .is_time = true};
 static const struct figure_unit PER_CALL = {.name = "flowfiles a system call"};

@@ -49,10 +49,6 @@ static const struct command_syntax syntax = {
     .flags = flags,
 };
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool check_case_name(const char *name, struct flowring_error *error) {
     error_write(error, "no case starts with \"%.64s\"; the cases are", name);
     for (const struct compare_case *row = compare_cases; row->name != NULL; row++) {

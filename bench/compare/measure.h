@@ -18,7 +18,11 @@ struct measurement {
 typedef bool measure_fn(const struct measurement *measurement, double *figure, struct flowring_error *error);
 
 /* measure_trial.c: flowfiles a second, or seconds of latency. */
-measure_fn measure_rate, measure_jetstream_rate, measure_p50, measure_p99;
+measure_fn measure_rate, measure_p50, measure_p99;
+
+/* peer_*.c: what flowring is compared with. JetStream needs a server around each trial. */
+extern const struct bench_peer peer_zeromq, peer_zeromq_copy, peer_tcp, peer_jetstream;
+measure_fn measure_jetstream_rate;
 
 /* measure_disk.c: the flowfiles a second that two journals could take, and the seconds of one small sync. */
 measure_fn measure_disk_rate, measure_small_sync;
@@ -29,11 +33,9 @@ measure_fn measure_flowfiles_per_call, measure_io_thread_calls;
 /* measure_run.c and measure_restart.c: seconds. */
 measure_fn measure_run, measure_split, measure_restart;
 
-struct path {
-    char text[PATH_MAX];
-};
-
-struct path scratch_path(const struct measurement *measurement, const char *name);
+static inline struct long_text scratch_path(const struct measurement *measurement, const char *name) {
+    return text_format("%s/%s", measurement->scratch, name);
+}
 
 /* Starts the program at argv[0] in a directory, and discards what it prints. */
 bool start_quietly(struct child *child, const char *const *argv, const char *directory_path,

@@ -70,8 +70,7 @@ static pid_t find_io_thread(pid_t process) {
     glob_t names;
     pid_t thread = 0;
 
-    snprintf(text, sizeof text, "/proc/%d/task/*/comm", process);
-    if (glob(text, 0, NULL, &names) != 0)
+    if (glob(text_format("/proc/%d/task/*/comm", process).text, 0, NULL, &names) != 0)
         return 0;
     for (size_t index = 0; index < names.gl_pathc; index++)
         if (read_line(names.gl_pathv[index], text, sizeof text) && strcmp(text, "flowring-io\n") == 0)

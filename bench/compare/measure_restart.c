@@ -42,7 +42,7 @@ static bool take_one(const struct measurement *measurement, struct flowring_sess
 /* It never closes the node. Its one message is empty if all went well. */
 static int live(int channel, void *argument) {
     const struct node_start *life = argument;
-    struct path data_dir = scratch_path(life->measurement, "backlog");
+    struct long_text data_dir = scratch_path(life->measurement, "backlog");
     const struct flowring_setting node_settings[] = {{"id", "node"}, {"data-dir", data_dir.text}, {0}};
     const struct flowring_setting queue_settings[] = {{"max-bytes", "1000 TB"}, {"compress", "none"}, {0}};
     struct flowring_error error = {""};
@@ -80,7 +80,7 @@ static int drop_from_cache(const char *path, const struct stat *status, int kind
 }
 
 bool measure_restart(const struct measurement *measurement, double *figure, struct flowring_error *error) {
-    struct path data_dir = scratch_path(measurement, "backlog");
+    struct long_text data_dir = scratch_path(measurement, "backlog");
 
     if (access(data_dir.text, F_OK) != 0 && !time_life((struct node_start){measurement, fill}, figure, error))
         return false;

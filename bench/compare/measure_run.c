@@ -70,15 +70,14 @@ static bool time_program(const struct measurement *measurement, const char *cons
 
 bool measure_run(const struct measurement *measurement, double *figure, struct flowring_error *error) {
     char own_path[PATH_MAX];
-    char program[PATH_MAX];
 
     if (realpath("/proc/self/exe", own_path) == NULL)
         return FAIL(error, false, "cannot find the flowring program: %s", strerror(errno));
-    snprintf(program, sizeof program, "%s/flowring", dirname(own_path));
+    struct long_text program = text_format("%s/flowring", dirname(own_path));
     return time_program(
         measurement,
-        (const char *[]){program, "run", "../lines", "--durability", "memory", "--out", ".", NULL}, figure,
-        error);
+        (const char *[]){program.text, "run", "../lines", "--durability", "memory", "--out", ".", NULL},
+        figure, error);
 }
 
 bool measure_split(const struct measurement *measurement, double *figure, struct flowring_error *error) {

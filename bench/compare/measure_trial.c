@@ -1,17 +1,9 @@
 #include "bench/compare/measure.h"
-#include "bench/compare/peers.h"
 #include "bench/trial.h"
 #include "bench/wait.h"
 #include "transport/base/error.h"
 
 #include <stdio.h>
-
-struct path scratch_path(const struct measurement *measurement, const char *name) {
-    struct path path;
-
-    snprintf(path.text, sizeof path.text, "%s/%s", measurement->scratch, name);
-    return path;
-}
 
 static bool run(const struct trial_plan *plan, struct trial_outcome *outcome, struct flowring_error *error) {
     return trial_run(plan, outcome, error) &&
@@ -26,22 +18,6 @@ bool measure_rate(const struct measurement *measurement, double *figure, struct 
         return false;
     *figure = outcome_per_second(&outcome, outcome.received.flowfiles);
     return true;
-}
-
-bool measure_jetstream_rate(const struct measurement *measurement, double *figure,
-                            struct flowring_error *error) {
-    struct trial_dir dir = {0};
-    struct child server = {0};
-
-    *figure = NAN;
-    error_write(error, "nats-server is not installed; note that its package starts a service");
-    if (!jetstream_is_installed())
-        return true;
-    bool ok = trial_dir_create(&dir, measurement->scratch, error) &&
-              jetstream_start(&server, dir.path, error) && measure_rate(measurement, figure, error);
-    jetstream_stop(&server);
-    trial_dir_remove(&dir);
-    return ok;
 }
 
 static bool measure_latency(const struct measurement *measurement, unsigned thousandths, double *figure,

@@ -3,11 +3,11 @@
  * one ack for each batch. A stream for each receiver spares the server from sharing one consumer among them.
  */
 #include "bench/compare/measure.h"
-#include "bench/compare/peers.h"
 #include "bench/net.h"
 #include "bench/wait.h"
 #include "transport/base/error.h"
 
+#include <math.h>
 #include <nats/nats.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -19,19 +19,14 @@ enum { PENDING_COUNT_MAX = 4096, PULL_COUNT = 1024, STOP_GRACE_MS = STALL_TIMEOU
 /* The receivers are forked after the server has started, so they know it too. */
 static struct host_port server_address;
 
-static void describe(char *text, size_t capacity) {
-    snprintf(
-        text, capacity,
+static struct long_text describe(void) {
+    return text_format(
         "client %s, a file stream for each receiver, %d publishes in flight, pulls of %d with one ack each; "
         "it acknowledges before it syncs",
         nats_GetVersion(), PENDING_COUNT_MAX, PULL_COUNT);
 }
 
 /* ---- The server --------------------------------------------------------------------------------- */
-
-bool jetstream_is_installed(void) {
-    return access(SERVER_PATH, X_OK) == 0;
-}
 
 static bool await_server(struct flowring_error *error) {
     uint64_t deadline_ns = monotonic_ns() + STALL_TIMEOUT_NS;
@@ -44,22 +39,32 @@ static bool await_server(struct flowring_error *error) {
     return true;
 }
 
-bool jetstream_start(struct child *server, const char *directory_path, struct flowring_error *error) {
-    char port[8];
-
+static bool start_server(struct child *server, const char *directory_path, struct flowring_error *error) {
     server_address = (struct host_port){.host = "127.0.0.1"};
     int finder = net_listen(&server_address, error);
     if (finder < 0)
         return false;
     close(finder);
-    snprintf(port, sizeof port, "%u", server_address.port);
+    struct long_text port = text_format("%u", server_address.port);
 
-    const char *argv[] = {SERVER_PATH, "-js", "-a", server_address.host, "-p", port, "-sd", ".", NULL};
+    const char *argv[] = {SERVER_PATH, "-js", "-a", server_address.host, "-p", port.text, "-sd", ".", NULL};
     return start_quietly(server, argv, directory_path, error) && await_server(error);
 }
 
-void jetstream_stop(struct child *server) {
-    child_stop(server, STOP_GRACE_MS);
+bool measure_jetstream_rate(const struct measurement *measurement, double *figure,
+                            struct flowring_error *error) {
+    struct trial_dir dir = {0};
+    struct child server = {0};
+
+    *figure = NAN;
+    error_write(error, "nats-server is not installed; note that its package starts a service");
+    if (access(SERVER_PATH, X_OK) != 0)
+        return true;
+    bool ok = trial_dir_create(&dir, measurement->scratch, error) && start_server(&server, dir.path, error) &&
+              measure_rate(measurement, figure, error);
+    child_stop(&server, STOP_GRACE_MS);
+    trial_dir_remove(&dir);
+    return ok;
 }
 
 /* ---- Its clients -------------------------------------------------------------------------------- */

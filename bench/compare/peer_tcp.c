@@ -1,5 +1,5 @@
 /* The machine's limit: the same bytes in large writes, with no framing, checksum or acknowledgement. */
-#include "bench/compare/peers.h"
+#include "bench/compare/measure.h"
 #include "bench/net.h"
 #include "bench/wait.h"
 #include "node/program/base/files.h"
@@ -11,11 +11,11 @@
 
 enum { CHUNK_BYTES = 256 << 10 };
 
-static void describe(char *text, size_t capacity) {
-    snprintf(text, capacity,
-             "writes of %d KiB straight from the corpus, to each receiver in turn; no framing, checksum or "
-             "acknowledgement",
-             CHUNK_BYTES >> 10);
+static struct long_text describe(void) {
+    return text_format(
+        "writes of %d KiB straight from the corpus, to each receiver in turn; no framing, checksum or "
+        "acknowledgement",
+        CHUNK_BYTES >> 10);
 }
 
 /* ---- The receiver ------------------------------------------------------------------------------- */

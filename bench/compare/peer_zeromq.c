@@ -4,7 +4,7 @@
  * It comes in two forms. At its fastest it is told that the corpus is constant, so that sending neither
  * copies nor allocates. The other copies, as flowring does, and as it must when the caller reuses a buffer.
  */
-#include "bench/compare/peers.h"
+#include "bench/compare/measure.h"
 #include "bench/net.h"
 #include "bench/wait.h"
 #include "transport/base/error.h"
@@ -18,7 +18,6 @@ enum {
     HIGH_WATER_MARK_MIN = 1000, /* ZeroMQ's default. */
     HIGH_WATER_MARK_MAX = 100000,
     LARGE_BYTES = 16 << 10, /* From about here one thread would have to pass a gigabyte a second. */
-    ENDPOINT_BYTES = sizeof "tcp://" + sizeof(struct host_port_text),
 };
 
 struct zeromq_end {
@@ -34,20 +33,19 @@ static int large_io_threads(void) {
     return (get_nprocs() + 1) / 2;
 }
 
-static void describe_constant(char *text, size_t capacity) {
+static struct long_text describe_constant(void) {
     int major, minor, patch;
 
     zmq_version(&major, &minor, &patch);
-    snprintf(
-        text, capacity,
+    return text_format(
         "%d.%d.%d PUSH/PULL, zero-copy with zmq_send_const and zmq_msg_recv, high-water marks of %d MiB "
         "(%d to %d messages), 1 I/O thread (%d in the sender from %d KiB); stores and acknowledges nothing",
         major, minor, patch, QUEUED_BYTES >> 20, HIGH_WATER_MARK_MIN, HIGH_WATER_MARK_MAX, large_io_threads(),
         LARGE_BYTES >> 10);
 }
 
-static void describe_copying(char *text, size_t capacity) {
-    snprintf(text, capacity, "the same with zmq_send, which copies the caller's bytes as flowring_put does");
+static struct long_text describe_copying(void) {
+    return text_format("the same with zmq_send, which copies the caller's bytes as flowring_put does");
 }
 
 static bool failed(const char *action, struct flowring_error *error) {
@@ -61,9 +59,7 @@ static bool set_option(void *socket, int option, int value) {
 static int high_water_mark(const struct trial_plan *plan) {
     uint64_t count = QUEUED_BYTES / (plan->size_bytes + 1);
 
-    return count < HIGH_WATER_MARK_MIN   ? HIGH_WATER_MARK_MIN
-           : count > HIGH_WATER_MARK_MAX ? HIGH_WATER_MARK_MAX
-                                         : (int)count;
+    return (int)MIN(MAX(count, HIGH_WATER_MARK_MIN), HIGH_WATER_MARK_MAX);
 }
 
 static bool end_open(struct zeromq_end *end, const struct trial_plan *plan, int type, int io_threads,
@@ -94,15 +90,14 @@ static void end_close(void *state) {
 static bool receiver_open(void *state, const struct trial_plan *plan, uint16_t *port,
                           struct flowring_error *error) {
     struct zeromq_end *end = state;
-    char endpoint[ENDPOINT_BYTES];
+    struct long_text endpoint = text_format("tcp://%s:*", settings_get(&plan->node, "host"));
 
-    snprintf(endpoint, sizeof endpoint, "tcp://%s:*", settings_get(&plan->node, "host"));
     if (!end_open(end, plan, ZMQ_PULL, 1, error))
         return false;
-    if (zmq_bind(end->socket, endpoint) != 0 ||
-        zmq_getsockopt(end->socket, ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof endpoint}) != 0)
+    if (zmq_bind(end->socket, endpoint.text) != 0 ||
+        zmq_getsockopt(end->socket, ZMQ_LAST_ENDPOINT, endpoint.text, &(size_t){sizeof endpoint}) != 0)
         return failed("listen", error);
-    *port = (uint16_t)strtoul(strrchr(endpoint, ':') + 1, NULL, 10);
+    *port = (uint16_t)strtoul(strrchr(endpoint.text, ':') + 1, NULL, 10);
     return true;
 }
 
@@ -132,14 +127,13 @@ static bool receive(void *state, struct receiver_tally *tally, struct flowring_e
 static bool sender_open(void *state, const struct trial_plan *plan,
                         const struct receiver_address *destinations, struct flowring_error *error) {
     struct zeromq_end *end = state;
-    char endpoint[ENDPOINT_BYTES];
 
     if (!end_open(end, plan, ZMQ_PUSH, plan->size_bytes >= LARGE_BYTES ? large_io_threads() : 1, error))
         return false;
     for (size_t index = 0; index < plan->receiver_count; index++) {
-        snprintf(endpoint, sizeof endpoint, "tcp://%s",
-                 host_port_format(destinations[index].address.host, destinations[index].address.port).text);
-        if (zmq_connect(end->socket, endpoint) != 0)
+        struct long_text address =
+            host_port_format(destinations[index].address.host, destinations[index].address.port);
+        if (zmq_connect(end->socket, text_format("tcp://%s", address.text).text) != 0)
             return failed("connect", error);
     }
     return true;

@@ -6,8 +6,6 @@
 
 #include <stdio.h>
 
-enum { DESCRIPTION_BYTES = 512 };
-
 static int compare_figures(const void *left, const void *right) {
     double difference = *(const double *)left - *(const double *)right;
     return (difference > 0) - (difference < 0);
@@ -47,18 +45,14 @@ struct formatted figure_format(const struct figure_unit *unit, double figure) {
 
 /* Returns the description of every contender that has one, by name. */
 static json_t *describe_peers(const struct results *results) {
-    char text[DESCRIPTION_BYTES];
+    json_t *descriptions = json_pack("{ss}", peer_flowring.name, peer_flowring.describe().text);
 
-    peer_flowring.describe(text, sizeof text);
-    json_t *descriptions = json_pack("{ss}", peer_flowring.name, text);
-    for (size_t index = 0; index < results->cases.count; index++) {
-        for (const struct contender *row = results->cases.items[index].compare_case->contenders;
-             row->name != NULL; row++) {
+    ARRAY_EACH (result, &results->cases) {
+        for (const struct contender *row = result->compare_case->contenders; row->name != NULL; row++) {
             if (row->peer != NULL)
-                row->peer->describe(text, sizeof text);
-            if (row->peer != NULL || row->description != NULL)
-                descriptions = object_with(descriptions, row->name,
-                                           json_string(row->peer != NULL ? text : row->description));
+                descriptions = object_with(descriptions, row->name, json_string(row->peer->describe().text));
+            else if (row->description != NULL)
+                descriptions = object_with(descriptions, row->name, json_string(row->description));
         }
     }
     return descriptions;

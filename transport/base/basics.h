@@ -15,12 +15,14 @@
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 /*
- * For our own mistakes only, and kept in releases: stopping is better than corrupting a journal. A sentence may
- * follow the condition, to say which rule it stands for. Both are printed, with the file and the line.
+ * For our own mistakes only, and kept in releases: stopping is better than corrupting a journal. A sentence
+ * may follow the condition, to say which rule it stands for. Both are printed, with the file and the line.
  */
-#define ASSERT(condition, ...) ((condition) ? (void)0 : assertion_failed(__FILE__, __LINE__, #condition, "" __VA_ARGS__))
+#define ASSERT(condition, ...) \
+    ((condition) ? (void)0 : assertion_failed(__FILE__, __LINE__, #condition, "" __VA_ARGS__))
 
-__attribute__((cold, noreturn)) void assertion_failed(const char *file, int line, const char *condition, const char *rule);
+__attribute__((cold, noreturn)) void assertion_failed(const char *file, int line, const char *condition,
+                                                      const char *rule);
 
 enum { NAME_SIZE = FLOWRING_NAME_BYTES_MAX + 1 };
 
@@ -44,6 +46,19 @@ static inline bool id_equal(struct flowring_id a, struct flowring_id b) {
 
 static inline bool slice_equal(struct flowring_slice a, struct flowring_slice b) {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* Cuts up to `size_max` bytes off the front of `rest`, and returns them. */
+static inline struct flowring_slice slice_take(struct flowring_slice *rest, uint64_t size_max) {
+    struct flowring_slice front = {rest->data, MIN(rest->size, size_max)};
+
+    if (front.size > 0)
+        *rest = (struct flowring_slice){(const char *)rest->data + front.size, rest->size - front.size};
+    return front;
+}
+
+static inline bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 /* Names end up in messages and in files of one record a line, so they hold no control characters. */

@@ -37,7 +37,7 @@ static struct identity_text identity_format(struct flowring_id id, const char *n
 }
 
 static uint64_t number_after(char **at, const char *prefix, int base) {
-    return strncmp(*at, prefix, strlen(prefix)) == 0 ? strtoull(*at + strlen(prefix), at, base) : 0;
+    return starts_with(*at, prefix) ? strtoull(*at + strlen(prefix), at, base) : 0;
 }
 
 /* Returns whether it is intact, which is whether what was read writes back the same. */
@@ -46,7 +46,7 @@ static bool identity_parse(struct identity_text file, struct identity *identity)
     *identity = (struct identity){.format = number_after(&at, FORMAT_PREFIX, 10)};
     identity->directory_id.high = number_after(&at, ID_PREFIX, 16);
     identity->directory_id.low = number_after(&at, "-", 16);
-    if (strncmp(at, NODE_PREFIX, strlen(NODE_PREFIX)) == 0) {
+    if (starts_with(at, NODE_PREFIX)) {
         at += strlen(NODE_PREFIX);
         memcpy(identity->node_id, at, MIN(strcspn(at, "\n"), NAME_SIZE - 1));
     }

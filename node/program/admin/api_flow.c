@@ -9,7 +9,6 @@ struct http_reply api_get_flow(const struct api_request *request) {
     char *flow;
     size_t size;
     uint64_t version;
-    char version_text[24];
 
     enum flowring_status status = flowring_flow_get(request->node, &flow, &size, &version);
     if (status == FLOWRING_AGAIN)
@@ -17,9 +16,8 @@ struct http_reply api_get_flow(const struct api_request *request) {
                            "this node has no flow; if the cluster has none either, run flowring flow apply");
     if (status != FLOWRING_OK)
         return reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "this node is out of memory; ask another");
-    snprintf(version_text, sizeof version_text, "%" PRIu64, version);
     return reply_with_header(reply_bytes(MHD_HTTP_OK, "application/yaml", flow, size), FLOW_VERSION_HEADER,
-                             version_text);
+                             text_format("%" PRIu64, version).text);
 }
 
 static struct http_reply apply(const struct api_request *request, const struct flow *flow) {

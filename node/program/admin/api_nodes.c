@@ -32,12 +32,12 @@ static struct quorum_loss loss_of(struct flowring_node *node, const char *id) {
 }
 
 static json_t *describe_outcome(const struct flowring_error *outcome, const struct quorum_loss *loss) {
-    char text[sizeof outcome->message + sizeof loss->text + 128];
+    const char *advice =
+        loss->has_server ? "; to replace the server, start a node with its zookeeper-id" : "";
 
-    snprintf(text, sizeof text, "%s%s%s%s", outcome->message, has_failed(&loss->text) ? "; " : "",
-             loss->text.message,
-             loss->has_server ? "; to replace the server, start a node with its zookeeper-id" : "");
-    return text_to_json(text);
+    return text_to_json(text_format("%s%s%s%s", outcome->message, has_failed(&loss->text) ? "; " : "",
+                                    loss->text.message, advice)
+                            .text);
 }
 
 static struct http_reply act(struct flowring_node *node, const char *id, enum flowring_action action) {
@@ -87,7 +87,6 @@ struct http_reply api_act(const struct api_request *request) {
     if (slash - request->subpath > FLOWRING_NAME_BYTES_MAX)
         return reply_error(MHD_HTTP_NOT_FOUND, "no member has so long an id; the status lists them");
 
-    char id[FLOWRING_NAME_BYTES_MAX + 1];
-    snprintf(id, sizeof id, "%.*s", (int)(slash - request->subpath), request->subpath);
-    return act(request->node, id, request->force ? FLOWRING_ACTION_FORCE_REMOVE : action->action);
+    struct long_text id = text_format("%.*s", (int)(slash - request->subpath), request->subpath);
+    return act(request->node, id.text, request->force ? FLOWRING_ACTION_FORCE_REMOVE : action->action);
 }

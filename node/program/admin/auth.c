@@ -61,20 +61,19 @@ static bool spend_challenge(struct auth *auth, uint64_t challenge) {
 
 struct http_reply auth_prove(struct auth *auth, const struct http_request *request) {
     const char *nonce = http_header(request, NONCE_HEADER);
-    char challenge[24];
     struct hex key;
 
     if (nonce == NULL || strlen(nonce) != HEX_DIGITS)
         return reply_error(MHD_HTTP_BAD_REQUEST, "send the header " NONCE_HEADER " with %d random digits",
                            HEX_DIGITS);
-    snprintf(challenge, sizeof challenge, "%" PRIu64, issue_challenge(auth));
+    struct long_text challenge = text_format("%" PRIu64, issue_challenge(auth));
     json_t *proofs = json_array();
     for (size_t index = 0; key_at(auth, index, &key); index++)
-        proofs = list_with(proofs, json_string(proof_of_node(key, nonce, challenge).text));
+        proofs = list_with(proofs, json_string(proof_of_node(key, nonce, challenge.text).text));
     if (proofs == NULL)
         return reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory");
     return reply_json(MHD_HTTP_OK, json_pack("{ss ss so}", "instance", auth->instance.text, "challenge",
-                                             challenge, "proofs", proofs));
+                                             challenge.text, "proofs", proofs));
 }
 
 /* ---- Requests ----------------------------------------------------------------------------------- */

@@ -206,13 +206,12 @@ uint64_t ensemble_monitor_own_silence_ns(uint64_t started_ns) {
 static void publish_own_server(struct flowring_node *node) {
     struct flowring_node_status status = {.size = sizeof status};
     struct flowring_member_status own;
-    char text[sizeof own.metadata + sizeof monitor.own_tag];
 
     if (flowring_node_status_get(node, &status, NULL) != FLOWRING_OK || !member_find(node, status.id, &own) ||
         strstr(own.metadata, TAG) != NULL)
         return;
-    snprintf(text, sizeof text, "%s%s", own.metadata, monitor.own_tag);
-    (void)flowring_set_metadata(node, text, NULL); /* Without room for it, the others go by the host. */
+    /* Without room for it, the others go by the host. */
+    (void)flowring_set_metadata(node, text_format("%s%s", own.metadata, monitor.own_tag).text, NULL);
 }
 
 static void report_change(struct flowring_node *node) {

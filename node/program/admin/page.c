@@ -27,11 +27,8 @@ static struct http_reply reply_file(const char *name) {
         file++;
     if (file->name == NULL)
         return reply_error(MHD_HTTP_NOT_FOUND, "the page has no such file; load it again from /");
-    char *bytes = malloc(file->size);
-    if (bytes == NULL)
-        return (struct http_reply){.status = MHD_HTTP_OK};
-    memcpy(bytes, file->bytes, file->size);
-    struct http_reply reply = reply_bytes(MHD_HTTP_OK, content_type(name), bytes, file->size);
+    struct http_reply reply =
+        reply_copy(MHD_HTTP_OK, content_type(name), (struct flowring_slice){file->bytes, file->size});
     reply = reply_with_header(reply, "Cross-Origin-Opener-Policy", "same-origin");
     return reply_with_header(reply, MHD_HTTP_HEADER_CONTENT_SECURITY_POLICY, POLICY);
 }

@@ -1,6 +1,7 @@
 #include "node/program/admin/probe.h"
 
 #include "node/program/base/files.h"
+#include "node/program/base/format.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -31,11 +32,10 @@ bool server_list_next(const char **list, struct host_port *target) {
 static int dial(const struct host_port *target, struct probe *probe) {
     const struct timeval timeout = {.tv_sec = PROBE_SECONDS_MAX};
     struct addrinfo *addresses;
-    char port[16];
     int fd = -1;
 
-    snprintf(port, sizeof port, "%u", target->port);
-    int code = getaddrinfo(target->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
+    int code = getaddrinfo(target->host, text_format("%u", target->port).text,
+                           &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
     if (code != 0) {
         snprintf(probe->fault, sizeof probe->fault, "cannot be found: %s; check its name",
                  gai_strerror(code));
@@ -81,8 +81,7 @@ static enum server_mode mode_in(const char *answer) {
     if (name == NULL)
         return strstr(answer, "not in the whitelist") != NULL ? SERVER_SERVING : SERVER_UNREACHABLE;
     enum server_mode mode = SERVER_LEADER;
-    while (mode < SERVER_SERVING &&
-           strncmp(name + strlen(label), server_mode_name(mode), strlen(server_mode_name(mode))) != 0)
+    while (mode < SERVER_SERVING && !starts_with(name + strlen(label), server_mode_name(mode)))
         mode++;
     return mode;
 }

@@ -1,5 +1,6 @@
 #include "node/program/admin/proof.h"
 
+#include "node/program/base/format.h"
 #include "transport/base/codec.h"
 
 #include <stdio.h>
@@ -35,10 +36,9 @@ struct hex proof_of_request(struct hex key, const struct signed_request *request
 struct hex proof_of_reply(struct hex key, struct hex request, unsigned status, const char *flow_version,
                           struct flowring_slice body) {
     struct hex digest = hex_digest(body);
-    char digits[16];
 
-    snprintf(digits, sizeof digits, "%u", status);
-    return digest.text[0] == '\0' ? digest
-                                  : SIGN(key.text, "reply", request.text, digits,
-                                         flow_version != NULL ? flow_version : "", digest.text);
+    if (digest.text[0] == '\0')
+        return digest;
+    return SIGN(key.text, "reply", request.text, text_format("%u", status).text,
+                flow_version != NULL ? flow_version : "", digest.text);
 }

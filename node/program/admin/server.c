@@ -45,10 +45,6 @@ struct admin_call {
 
 /* ---- Requests ----------------------------------------------------------------------------------- */
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static const struct admin_route *find_route(const char *path) {
     for (const struct admin_route *route = ROUTES; route->path != NULL; route++) {
         size_t length = strlen(route->path);

@@ -96,15 +96,11 @@ int child_stop(struct child *child, int grace_ms) {
     return wait_status;
 }
 
-struct child_fate child_fate(int wait_status) {
-    struct child_fate fate;
-
+struct long_text child_fate(int wait_status) {
     if (WIFSIGNALED(wait_status))
-        snprintf(fate.text, sizeof fate.text, "was killed by signal %d (%s)", WTERMSIG(wait_status),
-                 strsignal(WTERMSIG(wait_status)));
-    else
-        snprintf(fate.text, sizeof fate.text, "exited with status %d", WEXITSTATUS(wait_status));
-    return fate;
+        return text_format("was killed by signal %d (%s)", WTERMSIG(wait_status),
+                           strsignal(WTERMSIG(wait_status)));
+    return text_format("exited with status %d", WEXITSTATUS(wait_status));
 }
 
 bool channel_send(int channel, const void *message, size_t size) {

@@ -1,8 +1,8 @@
 /* A forked child that dies with its parent, and a channel of whole messages between the two. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "node/program/base/format.h"
+
 #include <sys/types.h>
 
 struct child {
@@ -38,10 +38,7 @@ int child_stop(struct child *child, int grace_ms);
 void child_ask_to_stop(const struct child *child);
 
 /* For a message: "exited with status 3", "was killed by signal 9 (Killed)". */
-struct child_fate {
-    char text[64];
-};
-struct child_fate child_fate(int wait_status);
+struct long_text child_fate(int wait_status);
 
 enum channel_result { CHANNEL_MESSAGE, CHANNEL_TIMEOUT, CHANNEL_CLOSED };
 

@@ -1,6 +1,7 @@
 /* Why something could not be done, as a sentence with cause and remedy. The first one set stays. */
 #pragma once
 
+#include "node/program/base/format.h"
 #include "transport/base/error.h"
 
 enum { FAILURE_BYTES_MAX = 2048 };

@@ -217,12 +217,10 @@ static void print_wrapped(const char *text, int column) {
     putchar('\n');
 }
 
-struct flag_description flag_describe(const struct flag *flag) {
-    struct flag_description help;
+struct long_text flag_describe(const struct flag *flag) {
     bool shows_preset = flag->argument != NULL && flag->preset != NULL;
 
-    snprintf(help.text, sizeof help.text, shows_preset ? "%s Default: %s." : "%s", flag->help, flag->preset);
-    return help;
+    return text_format(shows_preset ? "%s Default: %s." : "%s", flag->help, flag->preset);
 }
 
 static void print_flag(const struct flag *flag) {
@@ -242,6 +240,16 @@ static bool is_tuning(const struct flag *flag) {
     return flag->group != NULL && strcmp(flag->group, "tuning") == 0;
 }
 
+static void print_flags(const struct parser *parser, bool of_tuning, const char *heading) {
+    for (size_t index = 0, printed = 0; index < parser->row_count; index++) {
+        if (is_tuning(&parser->rows[index].flag) != of_tuning)
+            continue;
+        if (printed++ == 0)
+            fputs(heading, stdout);
+        print_flag(&parser->rows[index].flag);
+    }
+}
+
 static void print_help(const struct parser *parser) {
     const struct command_syntax *syntax = parser->syntax;
 
@@ -249,17 +257,9 @@ static void print_help(const struct parser *parser) {
     if (syntax->operands != NULL)
         printf(" %s", syntax->operands);
     printf("\n\n%s\n\nOptions:\n", syntax->description);
-    for (size_t index = 0; index < parser->row_count; index++)
-        if (!is_tuning(&parser->rows[index].flag))
-            print_flag(&parser->rows[index].flag);
+    print_flags(parser, false, "");
     print_flag(&(struct flag){.name = "help", .help = "Print this text."});
-    for (size_t index = 0, printed = 0; index < parser->row_count; index++) {
-        if (!is_tuning(&parser->rows[index].flag))
-            continue;
-        if (printed++ == 0)
-            printf("\nTuning:\n");
-        print_flag(&parser->rows[index].flag);
-    }
+    print_flags(parser, true, "\nTuning:\n");
     if (syntax->epilogue != NULL)
         printf("\n%s\n", syntax->epilogue);
 }

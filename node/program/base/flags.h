@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "node/program/base/format.h"
 #include "transport/base/array.h"
 
 enum { EXIT_USAGE = 2 };
@@ -88,10 +89,7 @@ void flags_free(const struct command_syntax *syntax, void *config, struct argume
 bool flags_at(const struct command_syntax *syntax, size_t index, struct flag *flag);
 
 /* An option's help and its default, in whole sentences. */
-struct flag_description {
-    char text[1024];
-};
-struct flag_description flag_describe(const struct flag *flag);
+struct long_text flag_describe(const struct flag *flag);
 
 /* After flags_parse(), takes one more option as if it had been typed. `text` is borrowed. */
 bool flags_set(const struct command_syntax *syntax, void *config, struct arguments *arguments,

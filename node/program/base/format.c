@@ -15,6 +15,13 @@
 
 enum { MESSAGE_BYTES_MAX = 4096 };
 
+struct long_text text_format(const char *format, ...) {
+    struct long_text result;
+
+    FORMAT_ARGUMENTS(result.text, format);
+    return result;
+}
+
 struct formatted format_count(uint64_t count) {
     struct formatted result = {{0}};
     char digits[24];
@@ -97,19 +104,24 @@ void escape_unprintable(const char *text, char *out) {
 bool stderr_is_journal(void) {
     const char *stream = getenv("JOURNAL_STREAM");
     struct stat status;
-    char own[48];
 
-    if (stream == NULL || fstat(STDERR_FILENO, &status) != 0)
-        return false;
-    snprintf(own, sizeof own, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
-    return strcmp(stream, own) == 0;
+    return stream != NULL && fstat(STDERR_FILENO, &status) == 0 &&
+           strcmp(stream, text_format("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino).text) ==
+               0;
+}
+
+void print_line(FILE *stream, const char *format, ...) {
+    struct long_text line;
+    char escaped[sizeof line * ESCAPE_BYTES];
+
+    FORMAT_ARGUMENTS(line.text, format);
+    escape_unprintable(line.text, escaped);
+    fprintf(stream, "%s\n", escaped);
 }
 
 void complain(const char *format, ...) {
     char message[MESSAGE_BYTES_MAX];
-    char escaped[MESSAGE_BYTES_MAX * ESCAPE_BYTES];
 
     FORMAT_ARGUMENTS(message, format);
-    escape_unprintable(message, escaped);
-    fprintf(stderr, "%sflowring: %s\n", stderr_is_journal() ? "<3>" : "", escaped);
+    print_line(stderr, "%sflowring: %s", stderr_is_journal() ? "<3>" : "", message);
 }

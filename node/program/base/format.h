@@ -3,6 +3,9 @@
 
 #include "transport/base/basics.h"
 
+#include <limits.h>
+#include <stdio.h>
+
 struct formatted {
     char text[32];
 };
@@ -11,6 +14,12 @@ struct formatted format_count(uint64_t count);          /* 1,234,567 */
 struct formatted format_bytes(uint64_t bytes);          /* 512 B, 1.50 MiB */
 struct formatted format_duration(uint64_t nanoseconds); /* 85.0 us, 1.25 s, 3 min 20 s */
 struct formatted format_time(uint64_t nanoseconds);     /* 2024-05-01T12:00:00.000Z, since 1970 */
+
+/* As printf() would print it. It has room for a path and a sentence about that, and is cut beyond. */
+struct long_text {
+    char text[2 * PATH_MAX];
+};
+PRINTF_LIKE(1) struct long_text text_format(const char *format, ...);
 
 /* Writes control characters and broken UTF-8 as \xNN. `out` takes ESCAPE_BYTES for each byte, and a NUL. */
 enum { ESCAPE_BYTES = 4 };
@@ -21,6 +30,9 @@ void escape_unprintable(const char *text, char *out);
  * UTF-8 are escaped, since a message may quote a file's name and a terminal would obey them.
  */
 PRINTF_LIKE(1) void complain(const char *format, ...);
+
+/* Like fprintf() and a newline, for text from elsewhere: what a terminal would obey is escaped. */
+PRINTF_LIKE(2) void print_line(FILE *stream, const char *format, ...);
 
 /* Whether systemd's journal reads standard error. It takes "<3>" before a line for the level of an error. */
 bool stderr_is_journal(void);

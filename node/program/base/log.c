@@ -40,13 +40,10 @@ static void write_line(enum log_level level, const char *message) {
 }
 
 static void write_summaries(uint64_t now_ns) {
-    char message[THROTTLE_SAMPLE_SIZE + 128];
-
-    for (struct held_back held; throttle_collect(&throttle, now_ns, &held);) {
-        snprintf(message, sizeof message, "held back %s line%s like this: %s", format_count(held.count).text,
-                 held.count == 1 ? "" : "s", held.latest);
-        write_line(held.level, message);
-    }
+    for (struct held_back held; throttle_collect(&throttle, now_ns, &held);)
+        write_line(held.level, text_format("held back %s line%s like this: %s", format_count(held.count).text,
+                                           held.count == 1 ? "" : "s", held.latest)
+                                   .text);
 }
 
 void log_at(enum log_level level, const char *format, ...) {

@@ -2,11 +2,8 @@
 
 #include "node/program/base/files.h"
 
-struct host_port_text host_port_format(const char *host, unsigned port) {
-    struct host_port_text result;
-
-    snprintf(result.text, sizeof result.text, strchr(host, ':') != NULL ? "[%s]:%u" : "%s:%u", host, port);
-    return result;
+struct long_text host_port_format(const char *host, unsigned port) {
+    return text_format(strchr(host, ':') != NULL ? "[%s]:%u" : "%s:%u", host, port);
 }
 
 int socket_bind(const struct address *address) {

@@ -1,6 +1,7 @@
 /* TCP sockets, and the hosts and ports that people name. What fails leaves errno set. */
 #pragma once
 
+#include "node/program/base/format.h"
 #include "transport/base/address.h"
 
 struct host_port {
@@ -9,10 +10,7 @@ struct host_port {
 };
 
 /* As a URL has them: "node-1:6342", "[::1]:6342". */
-struct host_port_text {
-    char text[FLOWRING_NAME_BYTES_MAX + sizeof "[]:65535"];
-};
-struct host_port_text host_port_format(const char *host, unsigned port);
+struct long_text host_port_format(const char *host, unsigned port);
 
 /* Returns a socket that is bound and does not block, or -1. */
 int socket_bind(const struct address *address);

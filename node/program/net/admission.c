@@ -82,10 +82,6 @@ static uint64_t rate_at(struct port_client *client, uint64_t now_ns) {
     return client->rate;
 }
 
-static bool is_same_host(const struct port_client *one, const struct port_client *other) {
-    return address_same_host(&one->address, &other->address);
-}
-
 static bool may_give_way(struct port_client *client, uint64_t now_ns) {
     return client->kind == CLIENT_UNKNOWN ||
            (now_ns >= MAX(client->safe_until_ns, client->privileged_until_ns) &&
@@ -103,10 +99,11 @@ static struct port_client *find_slowest(const struct port_client *newcomer, enum
     unsigned same_host_count = 0;
 
     LIST_EACH (client, &admission->clients, struct port_client, entry)
-        same_host_count += client->kind == kind && is_same_host(client, newcomer);
+        same_host_count += client->kind == kind && address_same_host(&client->address, &newcomer->address);
     bool is_crowding = same_host_count > admission->counts[kind] / 2;
     LIST_EACH (client, &admission->clients, struct port_client, entry)
-        if (client->kind == kind && (!is_crowding || is_same_host(client, newcomer)) &&
+        if (client->kind == kind &&
+            (!is_crowding || address_same_host(&client->address, &newcomer->address)) &&
             may_give_way(client, now_ns) && (slowest == NULL || client->rate < slowest->rate))
             slowest = client;
     return slowest;

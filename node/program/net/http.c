@@ -203,8 +203,7 @@ static unsigned choose_idle_seconds(const struct http_config *config, const stru
 
 static const struct http_config *config_for(const struct http_server *server, const char *path) {
     const struct http_config *guest = server->config.guest;
-    return guest != NULL && strncmp(path, guest->prefix, strlen(guest->prefix)) == 0 ? guest
-                                                                                     : &server->config;
+    return guest != NULL && starts_with(path, guest->prefix) ? guest : &server->config;
 }
 
 /* Called for the head, then for each piece of the body, then once more. MHD_NO hangs up. */

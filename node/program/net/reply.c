@@ -1,7 +1,7 @@
 #include "node/program/net/reply.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include "node/program/base/failure.h"
+
 #include <stdlib.h>
 
 struct http_reply reply_with_header(struct http_reply reply, const char *name, const char *value) {
@@ -23,15 +23,16 @@ struct http_reply reply_bytes(unsigned status, const char *content_type, char *b
     return reply_with_header(reply, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
 }
 
-struct http_reply reply_text(unsigned status, const char *format, ...) {
-    va_list values;
-    char *text;
+struct http_reply reply_copy(unsigned status, const char *content_type, struct flowring_slice body) {
+    char *bytes = malloc(body.size);
 
-    va_start(values, format);
-    int size = vasprintf(&text, format, values);
-    va_end(values);
-    if (size < 0)
-        return (struct http_reply){.status = status};
-    text[size] = '\n';
-    return reply_bytes(status, "text/plain; charset=utf-8", text, (size_t)size + 1);
+    return bytes != NULL ? reply_bytes(status, content_type, memcpy(bytes, body.data, body.size), body.size)
+                         : (struct http_reply){.status = status};
+}
+
+struct http_reply reply_text(unsigned status, const char *format, ...) {
+    char line[2 * FAILURE_BYTES_MAX];
+
+    FORMAT_ARGUMENTS(line, format);
+    return reply_copy(status, "text/plain; charset=utf-8", flowring_text(text_format("%s\n", line).text));
 }

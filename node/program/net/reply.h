@@ -13,6 +13,8 @@ struct http_reply {
 /* Takes over `bytes`, which came from malloc(). */
 struct http_reply reply_bytes(unsigned status, const char *content_type, char *bytes, size_t size);
 
+struct http_reply reply_copy(unsigned status, const char *content_type, struct flowring_slice body);
+
 /* One line of plain text. */
 PRINTF_LIKE(2) struct http_reply reply_text(unsigned status, const char *format, ...);
 

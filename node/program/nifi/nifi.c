@@ -227,11 +227,6 @@ static void take_switch(const struct nifi *nifi, const char *option, bool is_on_
              property != NULL ? origin_of(nifi, property) : SHIPPED);
 }
 
-static void take_remote_input(const struct nifi *nifi) {
-    take_switch(nifi, "remote-input-secure", true);
-    take_switch(nifi, "remote-input-http", false);
-}
-
 /* ---- ZooKeeper ---- */
 
 static void take_zookeeper(const struct nifi *nifi) {
@@ -302,7 +297,8 @@ static void take_all(const struct nifi *nifi) {
         conf_set(nifi->conf, "tls", "on", origin_of(nifi, is_secure));
     take_hosts(nifi);
     take_web(nifi);
-    take_remote_input(nifi);
+    take_switch(nifi, "remote-input-secure", true);
+    take_switch(nifi, "remote-input-http", false);
     for (const struct nifi_key *key = nifi->keys; key->option != NULL; key++)
         if (strcmp(key->option, "zookeeper") != 0 && strcmp(key->option, "advertise-host") != 0)
             take(nifi, key->option, get(nifi, key->key));

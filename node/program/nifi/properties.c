@@ -127,7 +127,7 @@ static void replace_no_break_spaces(char *text) {
     char *out = text;
 
     for (; *text != '\0'; text++) {
-        bool is_no_break = strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
+        bool is_no_break = starts_with(text, NO_BREAK_SPACE);
         *out++ = is_no_break ? ' ' : *text;
         text += is_no_break;
     }
@@ -228,7 +228,7 @@ static bool parse(struct properties *properties, struct properties_reader *reade
     if (line == NULL || properties->items == NULL)
         return fail(reader->failure, "out of memory");
 
-    if (strncmp(reader->at, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+    if (starts_with(reader->at, BYTE_ORDER_MARK))
         reader->at += strlen(BYTE_ORDER_MARK);
     while (*reader->at != '\0') {
         struct property property = {.line = reader->line};

@@ -61,7 +61,6 @@ static void on_doctype(void *context, const char *name, const char *system_id, c
 
 static void on_start(void *context, const char *element, const char **attributes) {
     struct scan *scan = context;
-    char name[64];
 
     if (++scan->depth == PROVIDER_DEPTH &&
         (scan->is_in_provider = strcasecmp(element, "cluster-provider") == 0))
@@ -74,8 +73,8 @@ static void on_start(void *context, const char *element, const char **attributes
     for (; *attributes != NULL; attributes += 2)
         if (strcasecmp(attributes[0], "name") == 0)
             element = attributes[1];
-    snprintf(name, sizeof name, "%s", element);
-    if ((scan->field = field_named(name)) == FIELD_COUNT)
+    struct long_text name = text_format("%.63s", element);
+    if ((scan->field = field_named(name.text)) == FIELD_COUNT)
         return;
     unsigned long line = XML_GetCurrentLineNumber(scan->parser);
     if (scan->current.fields[scan->field].line != 0)

@@ -21,13 +21,10 @@ static bool succeeded(const struct sink *sink, enum flowring_status status) {
 
 /* ---- State -------------------------------------------------------------------------------------- */
 
-struct notice_key {
-    char text[FLOWRING_NAME_BYTES_MAX + 1];
-};
+static struct long_text notice_key(const char *state_key) {
+    struct long_text key = text_format("%s:notice", state_key);
 
-static struct notice_key notice_key(const char *state_key) {
-    struct notice_key key;
-    snprintf(key.text, sizeof key.text, "%s:notice", state_key);
+    key.text[FLOWRING_NAME_BYTES_MAX] = '\0';
     return key;
 }
 
@@ -275,10 +272,8 @@ bool sink_copy_content(struct sink *sink, const struct flowring_flowfile *flowfi
 
 bool sink_absolute_path(const char *path, char absolute[PATH_MAX]) {
     char base[PATH_MAX] = "";
-    char joined[2 * PATH_MAX];
 
     if (path[0] != '/' && getcwd(base, sizeof base) == NULL)
         return false;
-    snprintf(joined, sizeof joined, "%s/%s", base, path);
-    return tidy_path(joined, absolute);
+    return tidy_path(text_format("%s/%s", base, path).text, absolute);
 }

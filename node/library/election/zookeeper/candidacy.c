@@ -21,10 +21,6 @@ static struct znode_path leader_path(const struct candidate *candidate) {
     return client_path(candidate->client, "/%s/leader", role_name(candidate->role));
 }
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* The suffix is a 32-bit counter, which may wrap. */
 static bool comes_before(const char *a, const char *b) {
     const char *a_suffix = strrchr(a, '_');

@@ -18,6 +18,8 @@ struct doctor {
     const char *check; /* The name of the one under way. */
     json_t *findings;  /* For --json. NULL without memory. */
     unsigned counts[VERDICT_COUNT];
+    struct network_config network;
+    struct failure network_failure; /* Why its certificates cannot be loaded, or empty. */
 };
 
 /* Any finding but an OK reads "cause; remedy". */

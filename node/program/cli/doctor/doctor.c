@@ -80,10 +80,12 @@ static bool examine(const struct node_plan *plan) {
     struct doctor doctor = {.plan = plan, .findings = plan->options.json ? json_array() : NULL};
 
     doctor.node_runs = data_dir_is_in_use(doctor_setting(&doctor, "data-dir"));
+    plan_load_network(plan, &doctor.network, &doctor.network_failure);
     for (size_t index = 0; index < COUNT_OF(CHECKS); index++) {
         doctor.check = CHECKS[index].name;
         CHECKS[index].run(&doctor);
     }
+    plan_unload_network(&doctor.network);
     bool is_fit = doctor.counts[VERDICT_FAILURE] == 0;
     if (plan->options.json)
         return print_json(json_pack("{sb so}", "ok", is_fit, "findings", doctor.findings)) && is_fit;

@@ -5,6 +5,7 @@
 #include "node/program/cli/doctor/checks.h"
 #include "node/program/cli/node/offload.h"
 #include "node/program/cli/node/seed.h"
+#include "transport/base/index.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -49,9 +50,7 @@ static struct place place_of(const char *directory) {
 }
 
 static bool is_locked(const char *path, const char *name) {
-    char whole[PATH_MAX];
-    snprintf(whole, sizeof whole, "%s/%s", path, name);
-    int fd = open(whole, O_RDONLY | O_CLOEXEC);
+    int fd = open(text_format("%s/%s", path, name).text, O_RDONLY | O_CLOEXEC);
     bool is_refused = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 
     close_fd(&fd);
@@ -101,10 +100,6 @@ static bool find_journal_disk(struct doctor *doctor, struct place *place, struct
     return false;
 }
 
-static bool has_store(const char *data_dir) {
-    return offload_check_store(data_dir, &(struct failure){""});
-}
-
 void check_disk_space(struct doctor *doctor) {
     const char *data_dir = doctor_setting(doctor, "data-dir");
     uint64_t segment_bytes;
@@ -117,7 +112,7 @@ void check_disk_space(struct doctor *doctor) {
     uint64_t free_bytes = disk.f_bavail * (uint64_t)disk.f_frsize;
 
     /* A journal that exists has its room already, and a node starts on it to work it off. */
-    if (free_bytes < 2 * segment_bytes && !has_store(data_dir))
+    if (free_bytes < 2 * segment_bytes && !offload_check_store(data_dir, &(struct failure){""}))
         report(doctor, VERDICT_FAILURE,
                "%s is free under %s, and a new journal takes %s; free some space, or lower --segment-bytes",
                format_bytes(free_bytes).text, data_dir, format_bytes(2 * segment_bytes).text);
@@ -132,19 +127,14 @@ void check_disk_space(struct doctor *doctor) {
 
 /* It has no name, or on a filesystem that insists, has one only for a moment. */
 static int open_nameless_file(const char *directory) {
-    char path[PATH_MAX + sizeof "/.doctor-XXXXXX"];
+    struct long_text path = text_format("%s/.doctor-XXXXXX", directory);
     int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
 
     if (fd >= 0 || errno != EOPNOTSUPP)
         return fd;
-    snprintf(path, sizeof path, "%s/.doctor-XXXXXX", directory);
-    if ((fd = mkostemp(path, O_CLOEXEC)) >= 0 && unlink(path) != 0)
+    if ((fd = mkostemp(path.text, O_CLOEXEC)) >= 0 && unlink(path.text) != 0)
         close_fd(&fd);
     return fd;
-}
-
-static int by_time(const void *a, const void *b) {
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
 /* Like the journal, it rewrites blocks that the file already has. */
@@ -161,7 +151,7 @@ static bool time_syncs(int fd, uint64_t *median_ns) {
             return false;
         times_ns[count++] = monotonic_ns() - started_ns;
     } while (count < SYNC_COUNT_MAX && monotonic_ns() < deadline_ns);
-    qsort(times_ns, count, sizeof *times_ns, by_time);
+    qsort(times_ns, count, sizeof *times_ns, by_number);
     *median_ns = times_ns[count / 2];
     return true;
 }
@@ -209,16 +199,12 @@ void check_secret(struct doctor *doctor) {
 }
 
 void check_certificate(struct doctor *doctor) {
-    struct failure failure = {""};
-    struct network_config network;
-
-    if (!plan_load_network(doctor->plan, &network, &failure))
-        report(doctor, VERDICT_FAILURE, "%s", failure.message);
-    else if (network.identity.key != NULL)
+    if (has_failed(&doctor->network_failure))
+        report(doctor, VERDICT_FAILURE, "%s", doctor->network_failure.message);
+    else if (doctor->network.identity.key != NULL)
         report(doctor, VERDICT_OK, "the certificate and its key can be loaded");
-    if (network.authorities != NULL)
+    if (doctor->network.authorities != NULL)
         report(doctor, VERDICT_OK, "the trusted authorities can be loaded");
-    plan_unload_network(&network);
 }
 
 void check_flow(struct doctor *doctor) {

@@ -37,29 +37,26 @@ static void check_port(struct doctor *doctor, const struct listen_address *other
 
 static void check_security(struct doctor *doctor, const char *name) {
     struct failure failure = {""};
-    struct network_config network;
     struct port_security security;
 
-    if (plan_load_network(doctor->plan, &network, &failure) &&
-        !port_security_choose(&network, network.input_host, TLS_AUTO, &security, &failure))
+    if (!has_failed(&doctor->network_failure) &&
+        !port_security_choose(&doctor->network, doctor->network.input_host, TLS_AUTO, &security, &failure))
         report(doctor, VERDICT_FAILURE, "%s would not listen: %s", name, failure.message);
-    plan_unload_network(&network);
 }
 
 static void check_site_server(struct doctor *doctor, const struct listen_address *others,
                               size_t other_count) {
     struct site_server_config config = plan_site_server(doctor->plan);
     struct failure failure = {""};
-    struct network_config network;
+    const char *host = doctor->network.input_host;
 
-    config.network = &network;
-    if (plan_load_network(doctor->plan, &network, &failure) && !site_server_check(&config, &failure))
+    config.network = &doctor->network;
+    if (!has_failed(&doctor->network_failure) && !site_server_check(&config, &failure))
         report(doctor, VERDICT_FAILURE, "Site-to-Site would not listen: %s", failure.message);
     if (config.raw_port != NO_PORT)
-        check_port(doctor, others, other_count, &SITE_RAW_ADDRESS(network.input_host, config.raw_port));
+        check_port(doctor, others, other_count, &SITE_RAW_ADDRESS(host, config.raw_port));
     if (config.http_port != NO_PORT)
-        check_port(doctor, others, other_count, &SITE_HTTP_ADDRESS(network.input_host, config.http_port));
-    plan_unload_network(&network);
+        check_port(doctor, others, other_count, &SITE_HTTP_ADDRESS(host, config.http_port));
 }
 
 /* Other checks report a flow or a certificate that cannot be read. */

@@ -195,12 +195,11 @@ static bool note_connection(struct api_connection *connection) {
 static bool demand_proof(struct api_connection *connection, const char *token) {
     struct api_exchange exchange = {.method = "GET", .path = PROOF_PATH, .query = ""};
     struct hex nonce = hex_draw();
-    char header[sizeof NONCE_HEADER ": " + HEX_DIGITS];
+    struct long_text header = text_format(NONCE_HEADER ": %s", nonce.text);
 
     if (nonce.text[0] == '\0')
         return fail_errno(&connection->job->failure, "cannot draw random bytes");
-    snprintf(header, sizeof header, NONCE_HEADER ": %s", nonce.text);
-    bool is_proven = transfer(connection, &exchange, &(struct curl_slist){header, NULL}) &&
+    bool is_proven = transfer(connection, &exchange, &(struct curl_slist){header.text, NULL}) &&
                      check_proof(connection, &exchange, token, nonce) && note_connection(connection);
     encoder_fini(&exchange.reply.bytes);
     return is_proven;
@@ -231,7 +230,6 @@ static bool check_reply(const struct api_connection *connection, struct api_exch
 static bool send_signed(struct api_connection *connection, struct api_exchange *exchange) {
     char *path = curl_easy_unescape(NULL, exchange->path, 0, NULL);
     struct hex digest = hex_digest(exchange->content);
-    char header[sizeof SIGNATURE_HEADER ": " + 3 * sizeof(struct hex)];
 
     if (path == NULL)
         return fail_for_memory(connection->job);
@@ -239,14 +237,14 @@ static bool send_signed(struct api_connection *connection, struct api_exchange *
         connection->key, &(struct signed_request){connection->challenge.text, exchange->method, path,
                                                   exchange->query, digest.text});
     curl_free(path);
-    snprintf(header, sizeof header, SIGNATURE_HEADER ": %s %s %s", connection->challenge.text, digest.text,
-             signature.text);
+    struct long_text header =
+        text_format(SIGNATURE_HEADER ": %s %s %s", connection->challenge.text, digest.text, signature.text);
 
     /* A node that refuses the head hangs up, and a body already on its way could wipe out the refusal. */
     struct curl_slist expect = {"Expect: 100-continue", NULL};
     struct curl_slist type = {"Content-Type: application/yaml", &expect};
     return transfer(connection, exchange,
-                    &(struct curl_slist){header, exchange->content.size > 0 ? &type : NULL}) &&
+                    &(struct curl_slist){header.text, exchange->content.size > 0 ? &type : NULL}) &&
            check_reply(connection, exchange, signature);
 }
 
@@ -286,7 +284,6 @@ json_t *client_get_status(struct command_job *job) {
 }
 
 json_t *client_act(struct command_job *job, const char *id, const char *action) {
-    char path[4 * FLOWRING_NAME_BYTES_MAX];
     struct flowring_error error;
 
     /* That also keeps out "..", which would lead to another path. */
@@ -300,9 +297,10 @@ json_t *client_act(struct command_job *job, const char *id, const char *action) 
         fail_for_memory(job);
         return NULL;
     }
-    snprintf(path, sizeof path, "/api/nodes/%s/%s", escaped, action);
+    struct long_text path = text_format("/api/nodes/%s/%s", escaped, action);
     curl_free(escaped);
-    return ask(job, (struct api_exchange){.method = "POST", .path = path, .content = {"", 0}}, "stranded");
+    return ask(job, (struct api_exchange){.method = "POST", .path = path.text, .content = {"", 0}},
+               "stranded");
 }
 
 json_t *client_put_flow(struct command_job *job, struct flowring_slice flow) {

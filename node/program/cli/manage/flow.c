@@ -35,13 +35,11 @@ static bool check(struct command_job *job) {
     size_t size;
     struct flow *flow = load(job, &text, &size);
 
-    if (flow != NULL) {
-        if (job->json)
-            job_print_json(job, describe(flow));
-        else
-            puts("the flow is valid");
-        flow_destroy(flow);
-    }
+    if (flow != NULL && job->json)
+        job_print_json(job, describe(flow));
+    else if (flow != NULL)
+        puts("the flow is valid");
+    flow_destroy(flow);
     free(text);
     return !has_failed(&job->failure);
 }
@@ -51,12 +49,9 @@ static bool apply(struct command_job *job) {
     char *text;
     size_t size;
     struct flow *flow = load(job, &text, &size);
-    json_t *reply = NULL;
+    json_t *reply = flow != NULL ? client_put_flow(job, (struct flowring_slice){text, size}) : NULL;
 
-    if (flow != NULL) {
-        flow_destroy(flow);
-        reply = client_put_flow(job, (struct flowring_slice){text, size});
-    }
+    flow_destroy(flow);
     free(text);
     return reply != NULL && job_print_outcome(job, reply);
 }

@@ -131,12 +131,3 @@ bool job_print_outcome(struct command_job *job, json_t *reply) {
     json_decref(reply);
     return true;
 }
-
-void print_line(FILE *stream, const char *format, ...) {
-    char line[2 * FAILURE_BYTES_MAX];
-    char escaped[sizeof line * ESCAPE_BYTES];
-
-    FORMAT_ARGUMENTS(line, format);
-    escape_unprintable(line, escaped);
-    fprintf(stream, "%s\n", escaped);
-}

@@ -56,6 +56,3 @@ bool job_print_json(struct command_job *job, json_t *value);
 
 /* Prints a node's whole reply under --json, and otherwise its message. Takes the reply over. */
 bool job_print_outcome(struct command_job *job, json_t *reply);
-
-/* Like fprintf() and a newline, for text from elsewhere: what a terminal would obey is escaped. */
-PRINTF_LIKE(2) void print_line(FILE *stream, const char *format, ...);

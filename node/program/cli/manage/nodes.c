@@ -9,14 +9,10 @@ enum { POLL_MS = 200 };
 #define PROGRESS_PAUSE_NS SECOND_NS
 
 /* An id as one word of a command that the operator may paste into a shell. */
-struct shell_word {
-    char text[4 * FLOWRING_NAME_BYTES_MAX + 3];
-};
-
-static struct shell_word shell_word(const char *id) {
+static struct long_text shell_word(const char *id) {
     static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.:@";
     const char *quote = id[strspn(id, plain)] == '\0' ? "" : "'";
-    struct shell_word word;
+    struct long_text word;
     char *out = stpcpy(word.text, quote);
 
     for (size_t index = 0; index < FLOWRING_NAME_BYTES_MAX && id[index] != '\0'; index++)
@@ -33,23 +29,23 @@ static bool act(struct command_job *job) {
 /* ---- Offload ------------------------------------------------------------------------------------ */
 
 struct offload_progress {
-    char line[FAILURE_BYTES_MAX]; /* The last one printed. */
+    struct long_text line; /* The last one printed. */
     uint64_t next_ns;
 };
 
 static void show_progress(struct offload_progress *progress, const json_t *status, const json_t *member) {
     const char *trouble = text_field(status, "trouble");
     const char *note = text_field(member, "note");
-    char line[sizeof progress->line];
+    struct long_text line =
+        text_format("%s is offloading: %s flowfiles (%s) left%s%s%s%s", text_field(member, "id"),
+                    format_count(count_field(member, "queued")).text,
+                    format_bytes(count_field(member, "queued_bytes")).text, *note != '\0' ? "; " : "", note,
+                    *trouble != '\0' ? "; " : "", trouble);
 
-    snprintf(line, sizeof line, "%s is offloading: %s flowfiles (%s) left%s%s%s%s", text_field(member, "id"),
-             format_count(count_field(member, "queued")).text,
-             format_bytes(count_field(member, "queued_bytes")).text, *note != '\0' ? "; " : "", note,
-             *trouble != '\0' ? "; " : "", trouble);
-    if (strcmp(line, progress->line) == 0 || monotonic_ns() < progress->next_ns)
+    if (strcmp(line.text, progress->line.text) == 0 || monotonic_ns() < progress->next_ns)
         return;
-    print_line(stderr, "%s", line);
-    memcpy(progress->line, line, sizeof line);
+    print_line(stderr, "%s", line.text);
+    progress->line = line;
     progress->next_ns = monotonic_ns() + PROGRESS_PAUSE_NS;
 }
 
@@ -112,14 +108,13 @@ static bool offload(struct command_job *job) {
     json_decref(reply);
 
     if (is_done) {
-        char message[FLOWRING_NAME_BYTES_MAX + 64];
-        snprintf(message, sizeof message, "%s is offloaded; remove it, or connect it to rejoin",
-                 job->operand);
+        struct long_text message =
+            text_format("%s is offloaded; remove it, or connect it to rejoin", job->operand);
         return job_print_outcome(job, json_pack("{so ss si si so}", "id", text_to_json(job->operand), "state",
                                                 "offloaded", "stranded", 0, "stranded_bytes", 0, "message",
-                                                text_to_json(message)));
+                                                text_to_json(message.text)));
     }
-    struct shell_word id = shell_word(job->operand);
+    struct long_text id = shell_word(job->operand);
     if (interrupt_has_come())
         return fail(&job->failure,
                     "the offload goes on; follow it with flowring nodes offload %s, or interrupt it with "

@@ -160,13 +160,6 @@ static void print_remarks(FILE *stream, const json_t *members) {
     }
 }
 
-static void print_zookeeper(FILE *stream, const json_t *zookeeper) {
-    if (!json_is_object(zookeeper))
-        return;
-    fputc('\n', stream);
-    print_line(stream, "%s", text_field(zookeeper, "summary"));
-}
-
 static void print_bulletins(FILE *stream, const json_t *bulletins) {
     size_t count = json_array_size(bulletins);
 
@@ -184,6 +177,7 @@ static void print_bulletins(FILE *stream, const json_t *bulletins) {
 void status_print(FILE *stream, const json_t *status, size_t width, bool is_live) {
     uint64_t flow_version = count_field(status, "flow_version");
     const json_t *queues = json_object_get(status, "queues");
+    const json_t *zookeeper = json_object_get(status, "zookeeper");
 
     if (flow_version > 0)
         print_line(stream, "As %s sees it, with flow version %" PRIu64 ":", text_field(status, "node"),
@@ -195,7 +189,10 @@ void status_print(FILE *stream, const json_t *status, size_t width, bool is_live
     fputc('\n', stream);
     table_print(stream, is_live ? LIVE_COLUMNS : STILL_COLUMNS, json_object_get(status, "nodes"), width);
     print_remarks(stream, json_object_get(status, "nodes"));
-    print_zookeeper(stream, json_object_get(status, "zookeeper"));
+    if (json_is_object(zookeeper)) {
+        fputc('\n', stream);
+        print_line(stream, "%s", text_field(zookeeper, "summary"));
+    }
     if (json_array_size(queues) > 0) {
         fputc('\n', stream);
         table_print(stream, QUEUE_COLUMNS, queues, width);

@@ -7,7 +7,6 @@
 #include "node/program/base/log.h"
 #include "transport/base/backoff.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -39,10 +38,9 @@ enum { LOG_BYTES_MAX = 16 * 1024 * 1024, STOP_GRACE_MS = 3000, PORT_STEP_US = 20
 /* ---- What it needs ---- */
 
 static bool try_java(struct embedded *embedded, const char *directory, int size, const char *rest) {
-    char path[PATH_MAX];
+    struct long_text path = text_format("%.*s/%s", size, directory, rest);
 
-    return size > 0 && snprintf(path, sizeof path, "%.*s/%s", size, directory, rest) < (int)sizeof path &&
-           access(path, X_OK) == 0 && realpath(path, embedded->java) != NULL;
+    return size > 0 && access(path.text, X_OK) == 0 && realpath(path.text, embedded->java) != NULL;
 }
 
 static bool find_java(struct embedded *embedded) {
@@ -63,7 +61,6 @@ static bool find_java(struct embedded *embedded) {
 static bool find_zookeeper(struct embedded *embedded, struct failure *failure) {
     const char *named = getenv("ZOOKEEPER_HOME");
     char home[PATH_MAX];
-    char pattern[PATH_MAX + sizeof "/lib/zookeeper*.jar"];
     glob_t jars;
 
     if (named == NULL || *named == '\0') {
@@ -74,8 +71,7 @@ static bool find_zookeeper(struct embedded *embedded, struct failure *failure) {
     }
     if (realpath(named, home) != NULL) {
         snprintf(embedded->class_path, sizeof embedded->class_path, "%s/lib/*", home);
-        snprintf(pattern, sizeof pattern, "%s/lib/zookeeper*.jar", home);
-        int result = glob(pattern, GLOB_NOSORT, NULL, &jars);
+        int result = glob(text_format("%s/lib/zookeeper*.jar", home).text, GLOB_NOSORT, NULL, &jars);
         globfree(&jars);
         if (result == 0)
             return true;
@@ -219,18 +215,12 @@ static void limit_log(const struct embedded *embedded) {
 }
 
 static unsigned count_snapshots(const struct embedded *embedded) {
-    int fd = openat(embedded->directory, "version-2", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = fd >= 0 ? fdopendir(fd) : NULL;
-    unsigned count = 0;
+    glob_t found = {0};
+    struct long_text pattern = text_format("/proc/self/fd/%d/version-2/snapshot.*", embedded->directory);
+    size_t count = glob(pattern.text, GLOB_NOSORT, NULL, &found) == 0 ? found.gl_pathc : 0;
 
-    if (listing == NULL) {
-        close_fd(&fd);
-        return 0;
-    }
-    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
-        count += strncmp(entry->d_name, "snapshot.", strlen("snapshot.")) == 0;
-    closedir(listing);
-    return count;
+    globfree(&found);
+    return (unsigned)count;
 }
 
 /*
@@ -239,7 +229,6 @@ static unsigned count_snapshots(const struct embedded *embedded) {
  */
 static void limit_snapshots(struct embedded *embedded) {
     unsigned kept_count = ensemble_snapshots_kept(&embedded->plan->conf);
-    char kept[16];
     int wait_status;
 
     if (kept_count == 0 || (embedded->purge.pid != 0 && !child_reap(&embedded->purge, &wait_status)))
@@ -249,10 +238,10 @@ static void limit_snapshots(struct embedded *embedded) {
     embedded->snapshot_count = count;
     if (!is_due)
         return;
-    snprintf(kept, sizeof kept, "%u", kept_count);
+    struct long_text kept = text_format("%u", kept_count);
     const char *const argv[] = {
         JAVA(embedded), "-Xmx64m", "org.apache.zookeeper.server.PurgeTxnLog", "/proc/self/cwd", "-n",
-        kept,           NULL};
+        kept.text,      NULL};
     if (!child_execute(&embedded->purge, argv, embedded->directory, embedded->log))
         log_warning("cannot delete the old snapshots in %s: %s", embedded->plan->options.zookeeper_dir,
                     strerror(errno));
@@ -265,12 +254,12 @@ static bool has_hung(const struct embedded *embedded) {
 
 static void plan_restart(struct embedded *embedded, struct flowring_node *node, const char *cause) {
     bool ran_well = monotonic_ns() - embedded->started_ns > PAUSE_NS_MAX;
-    struct failure bulletin = {{0}};
 
     embedded->pause_ns = backoff_next(ran_well ? 0 : embedded->pause_ns, PAUSE_NS_MIN, PAUSE_NS_MAX);
     embedded->restart_ns = monotonic_ns() + embedded->pause_ns;
-    fail(&bulletin, "%s; starting it again in %s", cause, format_duration(embedded->pause_ns).text);
-    flowring_bulletin_post(node, bulletin.message);
+    flowring_bulletin_post(
+        node,
+        text_format("%s; starting it again in %s", cause, format_duration(embedded->pause_ns).text).text);
 }
 
 void embedded_review(struct embedded *embedded, struct flowring_node *node) {

@@ -164,14 +164,12 @@ static void log_events(struct service *service) {
 /* A file that is being copied over is empty for a moment, which is not worth a word. */
 static void review_secret(struct service *service) {
     struct flowring_error error;
-    char message[sizeof error.message + 64];
 
-    if (flowring_secret_reload(service->node, &error) == FLOWRING_OK) {
+    if (flowring_secret_reload(service->node, &error) == FLOWRING_OK)
         service->secret_fault_count = 0;
-    } else if (service->secret_fault_count++ == SECRET_FAULTS_PASSED_OVER) {
-        snprintf(message, sizeof message, "this node keeps the secret that it had: %s", error.message);
-        flowring_bulletin_post(service->node, message);
-    }
+    else if (service->secret_fault_count++ == SECRET_FAULTS_PASSED_OVER)
+        flowring_bulletin_post(service->node,
+                               text_format("this node keeps the secret that it had: %s", error.message).text);
 }
 
 /* Returns whether to go on, as does await_news(). */
@@ -237,7 +235,7 @@ static void stop(struct service *service) {
     plan_unload_network(&service->network);
     snapshot_fini(&service->processors);
     seed_fini(&service->seed);
-    offload_fini(&service->offload);
+    request_fini(&service->offload.request);
     watchdog_watch(&service->watchdog, NULL);
     flowring_close(service->node);
     embedded_fini(&service->embedded);

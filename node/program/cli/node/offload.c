@@ -13,10 +13,7 @@
 #define PROGRESS_INTERVAL_NS SECOND_NS
 
 bool offload_check_store(const char *data_dir, struct failure *failure) {
-    char path[PATH_MAX + sizeof "/store"];
-
-    snprintf(path, sizeof path, "%s/store", data_dir);
-    if (access(path, F_OK) == 0)
+    if (access(text_format("%s/store", data_dir).text, F_OK) == 0)
         return true;
     if (errno != ENOENT && errno != ENOTDIR)
         return fail_errno(failure, "cannot read %s", data_dir);
@@ -36,24 +33,23 @@ void offload_init(struct offload *offload, struct flowring_node *node, const cha
 }
 
 static void report(struct offload *offload, const char *stage, const char *detail) {
-    char progress[sizeof offload->progress];
+    struct long_text progress = text_format("%s%s%s", stage, *detail != '\0' ? ": " : "", detail);
 
-    snprintf(progress, sizeof progress, "%s%s%s", stage, *detail != '\0' ? ": " : "", detail);
-    if (strcmp(progress, offload->progress) == 0 || monotonic_ns() < offload->quiet_until_ns)
+    if (strcmp(progress.text, offload->progress.text) == 0 || monotonic_ns() < offload->quiet_until_ns)
         return;
-    log_info("%s", progress);
-    memcpy(offload->progress, progress, sizeof progress);
+    log_info("%s", progress.text);
+    offload->progress = progress;
     offload->quiet_until_ns = monotonic_ns() + PROGRESS_INTERVAL_NS;
 }
 
 static void report_what_is_left(struct offload *offload) {
     struct flowring_member_status own;
-    char stage[128];
 
     member_find(offload->node, offload->id, &own);
-    snprintf(stage, sizeof stage, "offloading, with %s flowfiles (%s) to go",
-             format_count(own.held_count).text, format_bytes(own.held_bytes).text);
-    report(offload, stage, own.note);
+    struct long_text stage =
+        text_format("offloading, with %s flowfiles (%s) to go", format_count(own.held_count).text,
+                    format_bytes(own.held_bytes).text);
+    report(offload, stage.text, own.note);
 }
 
 bool offload_review(struct offload *offload, const struct flowring_node_status *status,
@@ -78,8 +74,4 @@ bool offload_review(struct offload *offload, const struct flowring_node_status *
             report(offload, "waiting to offload", offload->refusal);
     }
     return false;
-}
-
-void offload_fini(struct offload *offload) {
-    request_fini(&offload->request);
 }

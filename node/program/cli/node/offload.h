@@ -10,7 +10,7 @@ struct offload {
     const char *id;
     struct coordinator_request request;
     char refusal[sizeof(struct flowring_error)]; /* The coordinator's last, or empty. */
-    char progress[1024];                         /* As last logged. */
+    struct long_text progress;                   /* As last logged. */
     uint64_t quiet_until_ns;
 };
 
@@ -23,6 +23,3 @@ void offload_init(struct offload *offload, struct flowring_node *node, const cha
 /* Returns whether it is done. */
 bool offload_review(struct offload *offload, const struct flowring_node_status *status,
                     const struct engine *engine);
-
-/* Between flowring_shutdown() and flowring_close(). All zeros is allowed. */
-void offload_fini(struct offload *offload);

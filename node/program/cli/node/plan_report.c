@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-enum { ORIGIN_COLUMN = 48, LINE_BYTES_MAX = 2 * PATH_MAX };
+enum { ORIGIN_COLUMN = 48 };
 
 static bool is_secret(const char *name) {
     return (strcasestr(name, "passw") != NULL && strstr(name, "store-password-file") == NULL) ||
@@ -15,14 +15,10 @@ static bool is_secret(const char *name) {
 }
 
 static void print_setting(const char *name, const char *value, const char *origin, bool is_in_effect) {
-    static char escaped[LINE_BYTES_MAX * ESCAPE_BYTES];
-    char line[LINE_BYTES_MAX];
     int padding = ORIGIN_COLUMN - (int)(strlen(name) + strlen(" = ") + strlen(value));
 
-    snprintf(line, sizeof line, "%s = %s%*s  # %s%s", name, value, padding > 0 ? padding : 0, "", origin,
-             is_in_effect ? "" : ", not in effect");
-    escape_unprintable(line, escaped);
-    puts(escaped);
+    print_line(stdout, "%s = %s%*s  # %s%s", name, value, padding > 0 ? padding : 0, "", origin,
+               is_in_effect ? "" : ", not in effect");
 }
 
 static void print_entry(const struct conf_entry *entry) {

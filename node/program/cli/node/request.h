@@ -24,5 +24,5 @@ void request_make(struct coordinator_request *request);
 /* Returns true once for each answer, which is then in `status` and `outcome`. */
 bool request_collect(struct coordinator_request *request);
 
-/* Waits for the thread, which flowring_shutdown() wakes. */
+/* Waits for the thread, so call it between flowring_shutdown(), which wakes that, and flowring_close(). */
 void request_fini(struct coordinator_request *request);

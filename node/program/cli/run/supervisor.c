@@ -151,7 +151,7 @@ static void handle_death(struct supervisor *supervisor, size_t index) {
     struct supervised *node = &supervisor->nodes[index];
     struct failure *failure = &supervisor->run->failure;
     int wait_status = child_stop(&node->child, STOP_GRACE_MS);
-    struct child_fate fate = child_fate(wait_status);
+    struct long_text fate = child_fate(wait_status);
     struct node_id id = node_id_of(index);
 
     /* Being killed is survived. A node that exits with an error by itself would only do so again. */

@@ -21,7 +21,7 @@ void package_remove_attribute(struct package_reader *reader, struct flowring_sli
     struct flowring_attribute *end = reader->attributes + reader->attribute_count;
 
     for (struct flowring_attribute *known = reader->attributes; known < end; known++) {
-        if (known->name.size == name.size && memcmp(known->name.data, name.data, name.size) == 0) {
+        if (slice_equal(known->name, name)) {
             *known = reader->attributes[--reader->attribute_count];
             return;
         }

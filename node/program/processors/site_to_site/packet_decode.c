@@ -24,14 +24,6 @@ static enum packet_event refuse(struct packet_decoder *decoder, const char *faul
     return PACKET_REFUSED;
 }
 
-static struct flowring_slice take(struct flowring_slice *input, uint64_t size_max) {
-    struct flowring_slice front = {input->data, MIN(input->size, size_max)};
-
-    if (front.size > 0)
-        *input = (struct flowring_slice){(const char *)input->data + front.size, input->size - front.size};
-    return front;
-}
-
 static uint64_t big_endian(const uint8_t *bytes, size_t size) {
     uint64_t number = 0;
 
@@ -44,7 +36,7 @@ static uint64_t big_endian(const uint8_t *bytes, size_t size) {
 
 static struct flowring_slice take_summed(struct packet_decoder *decoder, struct flowring_slice *input,
                                          uint64_t size_max) {
-    struct flowring_slice front = take(input, size_max);
+    struct flowring_slice front = slice_take(input, size_max);
 
     if (front.size > 0)
         decoder->checksum = (uint32_t)crc32_z(decoder->checksum, front.data, front.size);
@@ -159,7 +151,7 @@ static struct unpacker *unpacker_create(void) {
 /* Returns a fault or NULL, as does the next. */
 static const char *take_chunk_head(struct unpacker *unpacker, struct flowring_slice *input) {
     struct encoder *head = &unpacker->head;
-    struct flowring_slice part = take(input, CHUNK_HEAD_BYTES - head->size);
+    struct flowring_slice part = slice_take(input, CHUNK_HEAD_BYTES - head->size);
 
     encode_raw(head, part.data, part.size);
     if (head->size < CHUNK_HEAD_BYTES)
@@ -189,7 +181,7 @@ static const char *take_chunk_body(struct unpacker *unpacker, struct flowring_sl
         return result == Z_MEM_ERROR ? NO_MEMORY : "a compressed chunk is damaged";
 
     size_t plain_size = sizeof unpacker->window - stream->avail_out;
-    unpacker->packed_left -= take(input, offered - stream->avail_in).size;
+    unpacker->packed_left -= slice_take(input, offered - stream->avail_in).size;
     if (plain_size > unpacker->plain_left ||
         (result == Z_STREAM_END && (plain_size < unpacker->plain_left || unpacker->packed_left > 0)))
         return "a compressed chunk is not of the size that it states";
@@ -216,7 +208,7 @@ static enum packet_event unpack(struct packet_decoder *decoder, struct flowring_
         } else if (unpacker->place == AT_CHUNK_BODY) {
             decoder->fault = take_chunk_body(unpacker, input);
         } else {
-            uint8_t has_more = *(const uint8_t *)take(input, 1).data;
+            uint8_t has_more = *(const uint8_t *)slice_take(input, 1).data;
             unpacker->place = AT_CHUNK_HEAD;
             if (has_more != (decoder->place != AT_END))
                 return refuse(decoder, "the compressed chunks do not end where their flowfile does");

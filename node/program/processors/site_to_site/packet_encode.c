@@ -34,11 +34,11 @@ void packet_encode_content(struct packet_encoder *encoder, struct flowring_slice
         encode_raw(out, piece.data, piece.size);
         return;
     }
-    for (size_t done = 0, size; done < piece.size; done += size) {
+    while (piece.size > 0) {
         if (encoder->plain.size == CHUNK_BYTES)
             add_chunk(encoder, false, out);
-        size = MIN(piece.size - done, CHUNK_BYTES - encoder->plain.size);
-        encode_raw(&encoder->plain, (const char *)piece.data + done, size);
+        struct flowring_slice part = slice_take(&piece, CHUNK_BYTES - encoder->plain.size);
+        encode_raw(&encoder->plain, part.data, part.size);
     }
 }
 

@@ -84,8 +84,8 @@ bool wire_read_response(const struct wire_source *source, struct response *respo
     return !has_message(response->code) || wire_read_text(source, &response->message);
 }
 
-struct checksum_text checksum_to_text(uint32_t checksum) {
-    struct checksum_text digits;
+struct formatted checksum_to_text(uint32_t checksum) {
+    struct formatted digits;
 
     snprintf(digits.text, sizeof digits.text, "%" PRIu32, checksum);
     return digits;

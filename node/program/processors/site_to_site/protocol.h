@@ -1,6 +1,7 @@
 /* The words of NiFi's Site-to-Site protocol, and how RAW spells them. Nothing here does I/O of its own. */
 #pragma once
 
+#include "node/program/base/format.h"
 #include "transport/base/codec.h"
 
 #define RAW_MAGIC "NiFi"
@@ -33,7 +34,6 @@ enum response_code {
     RESPONSE_MISSING_PROPERTY = 232,
     RESPONSE_UNAUTHORIZED = 240,
     RESPONSE_ABORT = 250,
-    RESPONSE_END_OF_STREAM = 254,
 };
 
 /* A longer text is cut. Texts keep Java's modified UTF-8, which has no NUL and leaves ASCII alone. */
@@ -65,8 +65,5 @@ bool wire_read_text(const struct wire_source *source, struct wire_text *text);
 bool wire_read_response(const struct wire_source *source, struct response *response);
 
 /* The two sides compare checksums as text. */
-struct checksum_text {
-    char text[sizeof "4294967295"];
-};
 
-struct checksum_text checksum_to_text(uint32_t checksum);
+struct formatted checksum_to_text(uint32_t checksum);

@@ -92,15 +92,16 @@ static bool keep_tail(struct appender *writer, const struct output_file *output,
     uint64_t label;
     bool is_labelled = output_read_label(output, &label);
     bool is_later = is_labelled && label > output->length;
-    char what[200];
+    const char *how = is_later ? "from a later state of this journal, or by another node"
+                               : "in a way that this journal cannot account for";
+    struct long_text what =
+        text_format("was added to %s; the %" PRIu64 " bytes past its committed length are kept", how,
+                    seen->length - output->length);
 
-    snprintf(what, sizeof what, "was added to %s; the %" PRIu64 " bytes past its committed length are kept",
-             is_later ? "from a later state of this journal, or by another node"
-                      : "in a way that this journal cannot account for",
-             seen->length - output->length);
     if (is_later || may_have_written(output, evidence) || !(is_labelled || evidence->is_witnessed))
-        return report_doubt(writer, output, what);
-    processor_report(writer->sink.processor, "%s/%s %s", writer->directory.path, output->name.text, what);
+        return report_doubt(writer, output, what.text);
+    processor_report(writer->sink.processor, "%s/%s %s", writer->directory.path, output->name.text,
+                     what.text);
     return true;
 }
 
@@ -133,14 +134,13 @@ static bool undo(struct appender *writer, const struct output_file *output, cons
 
 /* No byte can end half a record, so the package makes way for a new one. */
 static bool set_aside(struct appender *writer, struct output_file *output, const struct failure *damage) {
-    char stem[NAME_MAX + 1];
+    struct long_text stem = text_format("torn-%.200s", output->name.text);
 
-    snprintf(stem, sizeof stem, "torn-%.200s", output->name.text);
     output->finished_ns = realtime_ns();
-    if (!output_rename(writer, output, stem))
+    if (!output_rename(writer, output, stem.text))
         return false;
     processor_report(writer->sink.processor, "%s/%s; it is now %s", writer->directory.path, damage->message,
-                     stamped_name(stem, output->finished_ns).text);
+                     stamped_name(stem.text, output->finished_ns).text);
     output->length = output->finished_ns = 0;
     return true;
 }
@@ -165,14 +165,13 @@ static bool go_on_with(struct appender *writer, struct output_file *output, cons
 
 /* The file's state stays, so that it is still cut if this data directory is opened where the file is. */
 static bool report_unreachable(struct appender *writer, const struct output_file *output, const char *cause) {
-    char what[100];
+    struct long_text what =
+        text_format("is out of reach; cut it to its committed length, %" PRIu64 " bytes", output->length);
 
-    snprintf(what, sizeof what, "is out of reach; cut it to its committed length, %" PRIu64 " bytes",
-             output->length);
     if (output->claim != CLAIM_NONE || (output->begun_ns > 0 && writer->config->task != WRITE_RECOVER))
         processor_report(writer->sink.processor, "cannot recover or finish %s/%s: %s", writer->directory.path,
                          output->name.text, cause);
-    return output->claim == CLAIM_NONE || report_doubt(writer, output, what);
+    return output->claim == CLAIM_NONE || report_doubt(writer, output, what.text);
 }
 
 /* For a file that cannot be opened or read. A sink that delivers fails and tries again, unless the file is

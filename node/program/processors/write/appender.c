@@ -96,11 +96,6 @@ bool appender_load(struct appender *writer, struct record_reader *saved) {
            fail(writer->failure, "the saved lengths of the files in %s are damaged", writer->directory.path);
 }
 
-void appender_release(struct appender *writer) {
-    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
-        output_release(output);
-}
-
 /* ---- Choosing a file ---------------------------------------------------------------------------- */
 
 /* Files that would have rolled are finished in a directory that was renamed, since the sink never returns. */
@@ -118,9 +113,7 @@ static bool follow_directory(struct appender *writer) {
         close_fd(&output->fd);
         output->written_length = output->length = output->begun_ns = 0;
     }
-    output_dir_close(&writer->directory);
-    return output_dir_open(&writer->directory) ||
-           fail(writer->failure, "%s", writer->directory.unreachable.message);
+    return output_dir_reopen(&writer->directory, writer->failure);
 }
 
 static struct output_file *find_output(struct appender *writer, const struct entry_name *name) {

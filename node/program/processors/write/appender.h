@@ -59,8 +59,6 @@ bool appender_flush(struct appender *writer);
 /* Ends a chunk whose lines are all written, and adds the lengths to commit to `state`. */
 bool appender_settle(struct appender *writer, struct encoder *state);
 
-void appender_release(struct appender *writer);
-
 /* The functions of its struct sink_type. */
 bool appender_recover(struct sink *sink, struct record_reader *saved);
 bool appender_publish(struct sink *sink);

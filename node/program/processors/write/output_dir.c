@@ -35,7 +35,7 @@ bool look_at(int directory, const char *name, struct file_status *seen) {
 
 /* ---- The directory ------------------------------------------------------------------------------ */
 
-bool output_dir_open(struct output_dir *directory) {
+static bool open_and_lock(struct output_dir *directory) {
     const char *path = directory->path;
 
     directory->unreachable.message[0] = '\0';
@@ -58,6 +58,23 @@ void output_dir_close(struct output_dir *directory) {
     if (directory->fd >= 0)
         (void)flock(directory->fd, LOCK_UN);
     close_fd(&directory->fd);
+}
+
+void output_dir_run_sink(struct output_dir *directory, struct sink *sink, struct processor *processor,
+                         const struct write_config *config) {
+    *directory = (struct output_dir){
+        .host = processor->host, .path = config->directory, .creates = config->from.handle != NULL};
+    sink->processor = processor;
+    sink->queue = config->from.handle;
+    if (open_and_lock(directory) || config->task != WRITE_DELIVER)
+        sink_run(sink);
+    else
+        processor->failure = directory->unreachable;
+}
+
+bool output_dir_reopen(struct output_dir *directory, struct failure *failure) {
+    output_dir_close(directory);
+    return open_and_lock(directory) || fail(failure, "%s", directory->unreachable.message);
 }
 
 bool output_dir_is_in_place(const struct output_dir *directory) {

@@ -3,6 +3,8 @@
 
 #include "node/program/base/files.h"
 #include "node/program/processors/processor.h"
+#include "node/program/processors/sink.h"
+#include "node/program/processors/write/write.h"
 
 struct file_status {
     uint64_t identity; /* It goes with the file through renames and reboots. */
@@ -15,7 +17,6 @@ struct file_status {
 /* Follows no link. An empty name means `directory` itself, which may then be any file. Sets errno. */
 bool look_at(int directory, const char *name, struct file_status *seen);
 
-/* Set the first three fields. */
 struct output_dir {
     const struct processor_host *host;
     const char *path;
@@ -26,8 +27,12 @@ struct output_dir {
     struct failure unreachable; /* Why `fd` is -1. */
 };
 
-/* Opens and locks it. */
-bool output_dir_open(struct output_dir *directory);
+/* Opens and locks the config's directory, and runs the sink on the config's queue. Close it afterwards. */
+void output_dir_run_sink(struct output_dir *directory, struct sink *sink, struct processor *processor,
+                         const struct write_config *config);
+
+/* Opens whatever its path leads to by now. */
+bool output_dir_reopen(struct output_dir *directory, struct failure *failure);
 void output_dir_close(struct output_dir *directory);
 
 /* Whether its path still leads to the one that is open. */

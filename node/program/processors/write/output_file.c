@@ -90,16 +90,16 @@ bool output_lose(struct appender *writer, struct output_file *output, enum fate 
                                         [FATE_REMOVED] = "removed",
                                         [FATE_SHORTENED] = "shortened",
                                         [FATE_REPLACED] = "replaced"};
-    struct failure news = {""};
 
     if (fate == FATE_UNKNOWN)
         return cannot_write(writer, output);
-    fail(&news, "%s/%s was %s after %" PRIu64 " bytes were delivered to it", writer->directory.path,
-         output->name.text, words[fate], output->length);
+    struct long_text news =
+        text_format("%s/%s was %s after %" PRIu64 " bytes were delivered to it", writer->directory.path,
+                    output->name.text, words[fate], output->length);
     if (output->length > 0 && fate != FATE_MOVED && !sink_is_long_running(&writer->sink))
-        return fail(writer->failure, "%s; put it back", news.message);
+        return fail(writer->failure, "%s; put it back", news.text);
     if (output->length > 0)
-        processor_report(writer->sink.processor, "%s; %s", news.message,
+        processor_report(writer->sink.processor, "%s; %s", news.text,
                          fate == FATE_MOVED ? "a new file takes its name"
                                             : "check that they are all somewhere else, and rotate by "
                                               "renaming, or with roll-bytes or roll-interval");

@@ -1,7 +1,7 @@
 /* Turns flowfiles into lines, JSON or the records of a package, for appender.c to append. */
 #include "node/program/processors/jsonl.h"
 #include "node/program/processors/package/writer.h"
-#include "node/program/processors/write/appender.h"
+#include "node/program/processors/write/output_file.h"
 
 #define JSONL_NAME "flowfiles.jsonl"
 #define PACKAGE_NAME "flowfiles.flowfile"
@@ -112,25 +112,18 @@ void write_records(struct processor *processor, const struct write_config *confi
                                           .due_in_ms = appender_due_in_ms};
     struct appender writer = {
         .sink = {.type = &type,
-                 .processor = processor,
-                 .queue = config->from.handle,
                  .mark_advice = config->format == WRITE_LINES
                                     ? "lines cannot show which, as format: jsonl would"
                                     : NULL},
         .failure = &processor->failure,
-        .directory = {.host = processor->host,
-                      .path = config->directory,
-                      .creates = config->from.handle != NULL},
         .config = config,
         .sync = processor->host->sync,
         .chunk_number = 1,
     };
 
-    if (output_dir_open(&writer.directory) || config->task != WRITE_DELIVER)
-        sink_run(&writer.sink);
-    else
-        processor->failure = writer.directory.unreachable;
-    appender_release(&writer);
+    output_dir_run_sink(&writer.directory, &writer.sink, processor, config);
+    for (size_t index = 0; index < writer.output_count; index++)
+        output_release(&writer.outputs[index]);
     encoder_fini(&writer.filename);
     output_dir_close(&writer.directory);
 }

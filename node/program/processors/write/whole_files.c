@@ -44,10 +44,8 @@ struct file_writer {
     uint64_t published_count; /* Files numbered below this are the user's now, and may have been taken. */
 };
 
-static struct entry_name staged_name(const struct staged_file *file) {
-    struct entry_name name;
-    snprintf(name.text, sizeof name.text, "%" PRIu64, file->number);
-    return name;
+static struct long_text staged_name(const struct staged_file *file) {
+    return text_format("%" PRIu64, file->number);
 }
 
 static const char *last_name(const char *path) {
@@ -94,12 +92,10 @@ struct destination_builder {
 
 static struct entry_name name_for_attempt(const struct entry_name *wanted, int attempt,
                                           struct flowring_id id) {
-    char tag[40];
-
     if (attempt <= NUMBERED_NAMES_MAX)
         return numbered_name(wanted, NULL, attempt);
-    snprintf(tag, sizeof tag, "%016" PRIx64 "%016" PRIx64, id.high, id.low);
-    return numbered_name(wanted, tag, attempt - NUMBERED_NAMES_MAX);
+    return numbered_name(wanted, text_format("%016" PRIx64 "%016" PRIx64, id.high, id.low).text,
+                         attempt - NUMBERED_NAMES_MAX);
 }
 
 static bool is_promised(const struct file_writer *writer, const struct staged_file *file) {
@@ -245,11 +241,8 @@ static bool begin_chunk(struct file_writer *writer) {
     struct output_dir *directory = &writer->directory;
     struct file_status seen;
 
-    if (!output_dir_is_in_place(directory)) {
-        output_dir_close(directory);
-        if (!output_dir_open(directory))
-            return fail(writer->failure, "%s", directory->unreachable.message);
-    }
+    if (!output_dir_is_in_place(directory) && !output_dir_reopen(directory, writer->failure))
+        return false;
     if (mkdirat(directory->fd, STAGING_FOLDER, 0777) != 0 ||
         (writer->staging = open_folder(directory->fd, STAGING_FOLDER)) < 0 ||
         !look_at(writer->staging, "", &seen))
@@ -466,22 +459,14 @@ void write_whole_files(struct processor *processor, const struct write_config *c
                                           .publish = publish};
     struct file_writer writer = {
         .sink = {.type = &type,
-                 .processor = processor,
-                 .queue = config->from.handle,
                  .mark_advice =
                      "their files have the extended attribute " DUPLICATE_ATTRIBUTE " where they can"},
         .failure = &processor->failure,
-        .directory = {.host = processor->host,
-                      .path = config->directory,
-                      .creates = config->from.handle != NULL},
         .sync = processor->host->sync,
         .staging = -1,
     };
 
-    if (output_dir_open(&writer.directory) || config->task != WRITE_DELIVER)
-        sink_run(&writer.sink);
-    else
-        processor->failure = writer.directory.unreachable;
+    output_dir_run_sink(&writer.directory, &writer.sink, processor, config);
     drop_chunk(&writer);
     close_fd(&writer.staging);
     output_dir_close(&writer.directory);

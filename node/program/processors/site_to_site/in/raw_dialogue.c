@@ -45,14 +45,13 @@ static bool await_input(struct dialogue *dialogue) {
 
 static bool read_exactly(void *context, void *bytes, size_t size) {
     struct dialogue *dialogue = context;
-    struct flowring_slice *input = &dialogue->input;
 
-    for (size_t done = 0, part; done < size; done += part) {
+    for (size_t done = 0; done < size;) {
         if (!await_input(dialogue))
             return false;
-        part = MIN(size - done, input->size);
-        memcpy((char *)bytes + done, input->data, part);
-        *input = (struct flowring_slice){(const char *)input->data + part, input->size - part};
+        struct flowring_slice front = slice_take(&dialogue->input, size - done);
+        memcpy((char *)bytes + done, front.data, front.size);
+        done += front.size;
     }
     return true;
 }
@@ -70,7 +69,7 @@ static bool respond(struct dialogue *dialogue, enum response_code code, const ch
     return flush(dialogue);
 }
 
-static bool complain(const struct dialogue *dialogue, const char *why) {
+static bool hang_up(const struct dialogue *dialogue, const char *why) {
     log_warning("Site-to-Site: hung up on %s: %s", dialogue->stream->sender.host, why);
     return false;
 }
@@ -86,7 +85,7 @@ static bool refuse_offer(struct dialogue *dialogue, const char *why) {
     wire_add_byte(&dialogue->output, OFFER_REFUSED);
     wire_add_text(&dialogue->output, why);
     flush(dialogue); /* The connection ends whether or not this arrives. */
-    return complain(dialogue, why);
+    return hang_up(dialogue, why);
 }
 
 static bool negotiate(struct dialogue *dialogue, const char *name, uint32_t version_max, uint32_t *version) {
@@ -112,9 +111,9 @@ static bool read_magic(struct dialogue *dialogue) {
 
     return read_exactly(dialogue, magic, sizeof magic) &&
            (memcmp(magic, RAW_MAGIC, sizeof magic) == 0 ||
-            complain(dialogue,
-                     "it does not speak RAW Site-to-Site; give senders the URL of the HTTP port, and "
-                     "check that both ends agree on TLS"));
+            hang_up(dialogue,
+                    "it does not speak RAW Site-to-Site; give senders the URL of the HTTP port, and "
+                    "check that both ends agree on TLS"));
 }
 
 static enum response_code take_property(struct dialogue *dialogue, const char *name,
@@ -179,7 +178,7 @@ static bool shake_hands(struct dialogue *dialogue) {
     if (state != RESPONSE_PROPERTIES_OK)
         dialogue->port_id.text[0] = '\0';
     return respond(dialogue, state, ports_explain(state)) &&
-           (state != RESPONSE_UNKNOWN_PORT || complain(dialogue, ports_explain(state)));
+           (state != RESPONSE_UNKNOWN_PORT || hang_up(dialogue, ports_explain(state)));
 }
 
 /* ---- Requests ----------------------------------------------------------------------------------- */
@@ -239,13 +238,13 @@ static bool carry_out(struct dialogue *dialogue, struct site_transaction *transa
     if (response.code == RESPONSE_CANCEL)
         return true;
     if (response.code != RESPONSE_FINISH)
-        return complain(dialogue, "a flowfile was followed by neither continue, finish nor cancel");
+        return hang_up(dialogue, "a flowfile was followed by neither continue, finish nor cancel");
 
     if (!respond(dialogue, RESPONSE_CONFIRM, checksum_to_text(transaction->decoder.checksum).text) ||
         !wire_read_response(&dialogue->source, &response))
         return false;
     if (response.code == RESPONSE_BAD_CHECKSUM)
-        return complain(dialogue, "its checksum differs from ours, so the transaction was dropped");
+        return hang_up(dialogue, "its checksum differs from ours, so the transaction was dropped");
     if (response.code != RESPONSE_CONFIRM)
         return response.code == RESPONSE_CANCEL;
 
@@ -258,7 +257,7 @@ static bool carry_out(struct dialogue *dialogue, struct site_transaction *transa
 /* An open connection has no way to say "full", so it waits for room for as long as the sender would. */
 static bool receive_flowfiles(struct dialogue *dialogue) {
     if (!dialogue->has_codec)
-        return complain(dialogue, "it sent flowfiles before agreeing on a codec");
+        return hang_up(dialogue, "it sent flowfiles before agreeing on a codec");
 
     struct site_transaction *transaction =
         site_transaction_begin(dialogue->ports, dialogue->port_id.text, &dialogue->stream->sender,
@@ -285,8 +284,8 @@ static bool serve_request(struct dialogue *dialogue) {
         return receive_flowfiles(dialogue);
     dialogue->was_shut_down = strcmp(request.text, "SHUTDOWN") == 0;
     return !dialogue->was_shut_down &&
-           complain(dialogue,
-                    "it asked for something other than to send; there are no output ports to pull from");
+           hang_up(dialogue,
+                   "it asked for something other than to send; there are no output ports to pull from");
 }
 
 bool raw_converse(struct ports *ports, const struct raw_stream *stream) {

@@ -13,6 +13,7 @@
 #include "node/program/base/json.h"
 #include "transport/base/threads.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -24,7 +25,7 @@
 #define ISSUED_GRACE_NS (500 * MILLISECOND_NS)
 #define UPLOADED_GRACE_NS (2 * SECOND_NS)
 
-enum { ROOM_TIMEOUT_MS = 5000, URL_BYTES_MAX = 512 };
+enum { ROOM_TIMEOUT_MS = 5000, HOST_BYTES_MAX = 255 };
 
 struct rest_call;
 typedef struct http_reply step(const struct http_request *request, struct rest_call *call);
@@ -71,11 +72,10 @@ static struct http_reply refuse_as(enum response_code code, const char *why) {
 }
 
 static struct http_reply accept_with(const struct rest_call *call, struct http_reply reply) {
-    char seconds[24];
+    struct long_text seconds = text_format("%" PRIu64, call->api->ttl_ns / SECOND_NS);
 
-    snprintf(seconds, sizeof seconds, "%llu", (unsigned long long)(call->api->ttl_ns / SECOND_NS));
     reply = reply_with_header(reply, SITE_HEADER("protocol-version"), "1");
-    return reply_with_header(reply, SITE_HEADER("server-transaction-ttl"), seconds);
+    return reply_with_header(reply, SITE_HEADER("server-transaction-ttl"), seconds.text);
 }
 
 /* ---- Discovery ---------------------------------------------------------------------------------- */
@@ -232,14 +232,13 @@ void rest_api_expire(struct rest_api *api, uint64_t now_ns) {
 
 static bool is_host_and_port(const char *text) {
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:[]";
-    return text != NULL && *text != '\0' && strlen(text) < URL_BYTES_MAX / 2 &&
+    return text != NULL && *text != '\0' && strlen(text) <= HOST_BYTES_MAX &&
            text[strspn(text, allowed)] == '\0';
 }
 
 static struct http_reply begin(const struct http_request *request, struct rest_call *call) {
     enum response_code state = ports_state(call->api->ports, call->port_id);
     const char *host = http_header(request, MHD_HTTP_HEADER_HOST);
-    char url[URL_BYTES_MAX];
     struct uuid id;
 
     if (state != RESPONSE_PROPERTIES_OK)
@@ -250,10 +249,10 @@ static struct http_reply begin(const struct http_request *request, struct rest_c
         return refuse(MHD_HTTP_INTERNAL_SERVER_ERROR, "the system gives no random numbers");
     if (!issue_ticket(call, &id))
         return refuse_as(RESPONSE_DESTINATION_FULL, "128 transactions are open on this node; try later");
-    snprintf(url, sizeof url, "%s://%s" INPUT_PORTS "%s/transactions/%s",
-             call->own.is_secure ? "https" : "http", host, call->port_id, id.text);
+    struct long_text url = text_format("%s://%s" INPUT_PORTS "%s/transactions/%s",
+                                       call->own.is_secure ? "https" : "http", host, call->port_id, id.text);
     struct http_reply reply = reply_result(MHD_HTTP_CREATED, RESPONSE_PROPERTIES_OK, 0, NULL);
-    reply = reply_with_header(reply, MHD_HTTP_HEADER_LOCATION, url);
+    reply = reply_with_header(reply, MHD_HTTP_HEADER_LOCATION, url.text);
     return accept_with(call, reply_with_header(reply, "x-location-uri-intent", "transaction-url"));
 }
 
@@ -300,15 +299,12 @@ static struct http_reply finish_upload(const struct http_request *request, struc
     if (refusal.status != 0)
         return refusal;
     bool is_whole = call->transaction->flowfile_count > 0 && !call->transaction->decoder.is_amid_packet;
-    struct checksum_text checksum = checksum_to_text(call->transaction->decoder.checksum);
+    struct formatted checksum = checksum_to_text(call->transaction->decoder.checksum);
     if (!end_upload(call, is_whole))
         return is_whole ? refuse(MHD_HTTP_NOT_FOUND, NO_SUCH_TRANSACTION)
                         : reply_text(MHD_HTTP_BAD_REQUEST, "the body is empty, or ends amid a flowfile");
 
-    char *digits = strdup(checksum.text);
-    return digits != NULL
-               ? accept_with(call, reply_bytes(MHD_HTTP_ACCEPTED, "text/plain", digits, strlen(digits)))
-               : (struct http_reply){.status = MHD_HTTP_ACCEPTED};
+    return accept_with(call, reply_copy(MHD_HTTP_ACCEPTED, "text/plain", flowring_text(checksum.text)));
 }
 
 static struct http_reply extend(const struct http_request *request, struct rest_call *call) {

@@ -143,11 +143,9 @@ static size_t feed(char *room, size_t one, size_t size, void *context) {
         (unsent->size == 0 && !body->request->produce(body->request->context, unsent)))
         return CURL_READFUNC_ABORT;
     restart_clock(body->client);
-    if ((size = MIN(one * size, unsent->size)) > 0) {
-        memcpy(room, unsent->data, size);
-        *unsent = (struct flowring_slice){(const char *)unsent->data + size, unsent->size - size};
-    }
-    return size;
+    struct flowring_slice part = slice_take(unsent, one * size);
+    bytes_copy((uint8_t *)room, part);
+    return part.size;
 }
 
 static bool prepare_upload(CURL *curl, struct request_body *body) {

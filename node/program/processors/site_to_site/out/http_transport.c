@@ -13,18 +13,15 @@ enum {
     STATUS_FORBIDDEN = 403
 };
 
-enum { PATH_BYTES = 512 };
-
 #define ACCEPT_JSON "Accept: application/json"
 
 /* `request.headers` are those that only this one has. */
 static bool ask(struct site_client *client, struct web_request request, struct web_reply *reply) {
-    char expiration_text[64];
-    struct curl_slist expiration = {expiration_text, request.headers};
+    struct long_text timeout =
+        text_format(SITE_HEADER("request-expiration: %d"), site_client_timeout_ms(client));
+    struct curl_slist expiration = {timeout.text, request.headers};
     struct curl_slist version = {SITE_HEADER("protocol-version: 1"), &expiration};
 
-    snprintf(expiration_text, sizeof expiration_text, SITE_HEADER("request-expiration: %d"),
-             site_client_timeout_ms(client));
     request.headers = &version;
     return site_client_request(client, &request, reply);
 }
@@ -59,11 +56,9 @@ static bool get(struct site_client *client, const struct site_endpoint *endpoint
 bool http_discover(struct site_client *client, const struct site_url *url, enum site_transport transport,
                    const char *port_name, struct site *site) {
     struct web_reply reply = {0};
-    char path[PATH_BYTES];
-
-    snprintf(path, sizeof path, "%s/nifi-api/site-to-site", url->prefix);
+    struct long_text path = text_format("%s/nifi-api/site-to-site", url->prefix);
     bool is_found =
-        get(client, &url->endpoint, path, &reply) &&
+        get(client, &url->endpoint, path.text, &reply) &&
         site_parse(encoder_slice(&reply.body.bytes), transport, port_name, site, &client->trouble);
     encoder_fini(&reply.body.bytes);
     return is_found;
@@ -89,12 +84,12 @@ struct http_transaction {
 static bool step(struct http_transaction *transaction, const char *suffix, struct web_request request) {
     const struct delivery_attempt *attempt = transaction->attempt;
     struct curl_slist compression = {SITE_HEADER("use-compression: true"), request.headers};
-    char path[PATH_BYTES];
+    struct long_text path =
+        text_format("/nifi-api/data-transfer/input-ports/%s/transactions%s%s%s", attempt->port_id,
+                    transaction->id.text[0] != '\0' ? "/" : "", transaction->id.text, suffix);
 
-    snprintf(path, sizeof path, "/nifi-api/data-transfer/input-ports/%s/transactions%s%s%s", attempt->port_id,
-             transaction->id.text[0] != '\0' ? "/" : "", transaction->id.text, suffix);
     request.endpoint = attempt->peer;
-    request.path = path;
+    request.path = path.text;
     if (attempt->transfer->encoder.compresses)
         request.headers = &compression;
     return ask(attempt->client, request, &transaction->reply);
@@ -129,10 +124,9 @@ static bool upload(struct http_transaction *transaction) {
 
 static bool end(struct http_transaction *transaction, enum response_code code) {
     struct curl_slist accept = {ACCEPT_JSON, NULL};
-    char query[32];
 
-    snprintf(query, sizeof query, "?responseCode=%d", (int)code);
-    return step(transaction, query, (struct web_request){.method = "DELETE", .headers = &accept});
+    return step(transaction, text_format("?responseCode=%d", (int)code).text,
+                (struct web_request){.method = "DELETE", .headers = &accept});
 }
 
 /* A transaction that is left without an answer expires at the peer. */

@@ -69,7 +69,6 @@ static void add_property(struct encoder *words, const char *name, const char *va
 static bool shake_hands(struct raw_socket *raw, struct site_client *client, const struct site_endpoint *peer,
                         const char *port_id, bool compresses, struct response *response) {
     struct encoder words = {0};
-    char text[sizeof peer->host + 32];
     struct uuid id;
 
     if (!uuid_draw(&id))
@@ -81,12 +80,10 @@ static bool shake_hands(struct raw_socket *raw, struct site_client *client, cons
         return false;
 
     wire_add_text(&words, id.text);
-    snprintf(text, sizeof text, "nifi://%s:%u", peer->host, peer->port);
-    wire_add_text(&words, text);
+    wire_add_text(&words, text_format("nifi://%s:%u", peer->host, peer->port).text);
     wire_add_i32(&words, port_id != NULL ? 3 : 2);
     add_property(&words, "GZIP", compresses ? "true" : "false");
-    snprintf(text, sizeof text, "%d", site_client_timeout_ms(client));
-    add_property(&words, "REQUEST_EXPIRATION_MILLIS", text);
+    add_property(&words, "REQUEST_EXPIRATION_MILLIS", text_format("%d", site_client_timeout_ms(client)).text);
     if (port_id != NULL)
         add_property(&words, "PORT_IDENTIFIER", port_id);
     return say(raw, &words) && hear(raw, response);

@@ -100,10 +100,9 @@ bool transfer_produce(void *context, struct flowring_slice *bytes) {
 
 bool transfer_matches(const struct transfer *transfer, struct flowring_slice checksum,
                       struct failure *failure) {
-    struct checksum_text own = checksum_to_text(transfer->encoder.checksum);
+    struct formatted own = checksum_to_text(transfer->encoder.checksum);
 
-    return (transfer->is_complete && checksum.size == strlen(own.text) &&
-            memcmp(checksum.data, own.text, checksum.size) == 0) ||
+    return (transfer->is_complete && slice_equal(checksum, flowring_text(own.text))) ||
            fail(failure, "its checksum is not that of what was sent; check the network between the two");
 }
 
