@@ -278,8 +278,9 @@ static enum read_result check_package(struct ingest *ingest, const struct readin
     struct failure damage = {""};
     struct failure trouble = {""};
     struct stat status;
-    enum package_verdict verdict = package_check_readable(
-        ingest->processor, file->fd, offset, (uint64_t)file->entry.status.st_size, ingest->location, &damage);
+    enum package_verdict verdict =
+        package_check(ingest->processor, PACKAGE_READABLE, file->fd, offset,
+                      (uint64_t)file->entry.status.st_size, ingest->location, &damage);
 
     if (verdict == PACKAGE_WHOLE || verdict == PACKAGE_STOPPED)
         return verdict == PACKAGE_WHOLE ? READ_PUT : READ_STOP;

@@ -17,6 +17,8 @@ static enum package_verdict walk(const struct processor *processor, int fd, uint
         ssize_t size = pread(fd, bytes, MIN(sizeof bytes, end - reader->offset), (off_t)reader->offset);
         if (size < 0)
             return PACKAGE_UNREADABLE;
+        if (size == 0 && reader->is_skimming)
+            reader->damage = "is cut short";
         if (size == 0)
             break;
         for (struct flowring_slice rest = {bytes, (size_t)size}; package_find_content(reader, &rest);) {
@@ -24,19 +26,20 @@ static enum package_verdict walk(const struct processor *processor, int fd, uint
             package_pass_content(reader, MIN(content_size, end - reader->offset));
             if (content_size > rest.size)
                 break;
-            rest = (struct flowring_slice){(const char *)rest.data + content_size, rest.size - content_size};
+            slice_take(&rest, content_size);
         }
     }
     return package_end(reader) ? PACKAGE_WHOLE : PACKAGE_DAMAGED;
 }
 
-enum package_verdict package_check_readable(const struct processor *processor, int fd, uint64_t offset,
-                                            uint64_t end, const char *name, struct failure *damage) {
+enum package_verdict package_check(const struct processor *processor, enum package_scrutiny scrutiny, int fd,
+                                   uint64_t offset, uint64_t end, const char *name, struct failure *damage) {
     struct package_reader *reader = malloc(sizeof *reader);
 
     if (reader == NULL)
         return PACKAGE_UNREADABLE;
     package_reader_init(reader, offset);
+    reader->is_skimming = scrutiny == PACKAGE_FRAMED;
     enum package_verdict verdict = walk(processor, fd, end, reader);
     if (verdict == PACKAGE_DAMAGED)
         package_fail(reader, name, damage);

@@ -10,11 +10,11 @@ enum package_verdict {
     PACKAGE_STOPPED,    /* The processor was asked to stop. */
 };
 
-/* Tells whether a reader would take the bytes from `offset`, where a record begins, to `end`. */
-enum package_verdict package_check_readable(const struct processor *processor, int fd, uint64_t offset,
-                                            uint64_t end, const char *name, struct failure *damage);
+enum package_scrutiny {
+    PACKAGE_READABLE, /* A reader would take it. */
+    PACKAGE_FRAMED,   /* It may be appended to, though its attributes may be beyond a reader's limits. */
+};
 
-/* Likewise, to tell whether it may be appended to. This keeps no attributes, so a reader's limits do not
- * apply. */
-enum package_verdict package_check_framing(const struct processor *processor, int fd, uint64_t offset,
-                                           uint64_t end, const char *name, struct failure *damage);
+/* Checks the bytes from `offset`, where a record begins, to `end`. */
+enum package_verdict package_check(const struct processor *processor, enum package_scrutiny scrutiny, int fd,
+                                   uint64_t offset, uint64_t end, const char *name, struct failure *damage);

@@ -65,7 +65,7 @@ static void expect_attribute_or_size(struct package_reader *reader) {
 static void expect_text(struct package_reader *reader, enum package_field field,
                         struct flowring_slice *text) {
     *text = (struct flowring_slice){reader->texts + reader->texts_size, reader->number};
-    if (charge(reader, text->size))
+    if (reader->is_skimming || charge(reader, text->size))
         expect(reader, field, text->size);
     else
         reader->damage = TOO_MANY_ATTRIBUTES;
@@ -88,7 +88,7 @@ static void finish_field(struct package_reader *reader) {
     case PACKAGE_FIELD_COUNT:
         if (!has_whole_length(reader))
             break;
-        if ((reader->attributes_left = reader->number) > FLOWRING_ATTRIBUTE_COUNT_MAX)
+        if ((reader->attributes_left = reader->number) > FLOWRING_ATTRIBUTE_COUNT_MAX && !reader->is_skimming)
             reader->damage = TOO_MANY_ATTRIBUTES;
         expect_attribute_or_size(reader);
         break;
@@ -104,12 +104,13 @@ static void finish_field(struct package_reader *reader) {
             expect_text(reader, PACKAGE_FIELD_VALUE, &reader->pending.value);
         break;
     case PACKAGE_FIELD_VALUE:
-        (void)store(reader, reader->pending); /* The count was checked. */
+        if (!reader->is_skimming)
+            (void)store(reader, reader->pending); /* The count was checked. */
         reader->attributes_left--;
         expect_attribute_or_size(reader);
         break;
     case PACKAGE_FIELD_SIZE:
-        if (reader->number > INT64_MAX)
+        if (reader->number > INT64_MAX && !reader->is_skimming)
             reader->damage = "has a negative size";
         expect(reader, PACKAGE_FIELD_CONTENT, reader->number);
         break;
@@ -121,21 +122,21 @@ static void finish_field(struct package_reader *reader) {
 
 static void fill_field(struct package_reader *reader, struct flowring_slice *input) {
     const unsigned char *bytes = input->data;
-    size_t size = MIN(input->size, reader->left_size);
+    size_t size = slice_take(input, reader->left_size).size;
 
     if (reader->field == PACKAGE_FIELD_MAGIC) {
         if (memcmp(bytes, &PACKAGE_MAGIC[PACKAGE_MAGIC_SIZE - reader->left_size], size) != 0)
             reader->damage = "does not begin with " PACKAGE_MAGIC;
     } else if (reader->field == PACKAGE_FIELD_NAME || reader->field == PACKAGE_FIELD_VALUE) {
-        memcpy(reader->texts + reader->texts_size, bytes, size);
-        reader->texts_size += size;
+        size_t kept_size = reader->is_skimming ? 0 : size;
+        memcpy(reader->texts + reader->texts_size, bytes, kept_size);
+        reader->texts_size += kept_size;
     } else {
         for (size_t index = 0; index < size; index++)
             reader->number = reader->number << 8 | bytes[index];
     }
     reader->offset += size;
     reader->left_size -= size;
-    *input = (struct flowring_slice){bytes + size, input->size - size};
 }
 
 /* ---- Records ---- */
@@ -143,7 +144,7 @@ static void fill_field(struct package_reader *reader, struct flowring_slice *inp
 void package_reader_init(struct package_reader *reader, uint64_t offset) {
     reader->offset = offset;
     reader->damage = NULL;
-    reader->is_long_length = false;
+    reader->is_long_length = reader->is_skimming = false;
     expect_record(reader);
 }
 

@@ -24,6 +24,7 @@ struct package_reader {
     uint64_t offset;        /* Of the next byte. */
     uint64_t record_offset; /* Of the record that is being read. */
     const char *damage;     /* What is wrong with that record, or NULL. */
+    bool is_skimming;       /* Set it to keep no attributes, so that their limits do not apply. */
 
     enum package_field field;
     uint64_t left_size; /* Of the field. */
@@ -58,7 +59,6 @@ bool package_end(struct package_reader *reader);
 /* Says where and how the package called `name` is damaged. Returns false. */
 bool package_fail(const struct package_reader *reader, const char *name, struct failure *failure);
 
-/* These change the attributes of the current record. The first borrows, and returns false if there is no
- * room. */
+/* These change the current record's attributes. The first borrows, and returns false if there is no room. */
 bool package_set_attribute(struct package_reader *reader, struct flowring_attribute attribute);
 void package_remove_attribute(struct package_reader *reader, struct flowring_slice name);

@@ -3,10 +3,8 @@
 #include "node/program/base/clock.h"
 #include "node/program/processors/package/check.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -121,8 +119,8 @@ bool output_is_torn(const struct appender *writer, const struct output_file *out
                     struct failure *damage) {
     if (writer->config->format != WRITE_PACKAGE || length == output->length)
         return false;
-    enum package_verdict verdict = package_check_framing(writer->sink.processor, output->fd, output->length,
-                                                         length, output->name.text, damage);
+    enum package_verdict verdict = package_check(writer->sink.processor, PACKAGE_FRAMED, output->fd,
+                                                 output->length, length, output->name.text, damage);
     if (verdict == PACKAGE_UNREADABLE)
         cannot_write(writer, output);
     return verdict != PACKAGE_WHOLE;
