@@ -4,8 +4,6 @@
  */
 #include "balancer/internal.h"
 
-#include <stdlib.h>
-
 /* Rendezvous hashing: a node that comes or goes changes only the contests that it wins. */
 static size_t winning_lane(const struct queue *queue, uint32_t link_index, uint64_t contest) {
     size_t winner = SIZE_MAX;

@@ -28,8 +28,7 @@ enum lane_state lane_state(const struct queue *queue, const struct lane *lane) {
     return stream->ack.credit_bytes == 0 || is_clogged(queue, lane, stream) ? LANE_FULL : LANE_OPEN;
 }
 
-/* A lane is also down while it first connects. It is lost only once its link has failed or its member has
- * left. */
+/* A lane is also down while it first connects, but lost only once its link fails or its member leaves. */
 bool lane_is_lost(const struct lane *lane) {
     const struct outbound *outbound = lane->peer->links[lane->link_index];
     return lane->peer->member.state == FLOWRING_DISCONNECTED ||

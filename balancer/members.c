@@ -1,8 +1,6 @@
 /* Who the members are, and a link or several to each that can be a destination. */
 #include "balancer/internal.h"
 
-#include <stdlib.h>
-
 static void set_state(struct balancer *balancer, enum flowring_node_state state) {
     balancer->state = state;
     network_set_intake(balancer->network, state == FLOWRING_CONNECTED ? INTAKE_OPEN

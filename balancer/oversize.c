@@ -9,8 +9,7 @@
 /* In the tag of a lane's waiting shelf, it makes the key of the shelf beside that one. */
 #define ASIDE_FLAG (UINT64_C(1) << 32)
 
-/* A node that starts on a disk which is full for a moment looks small, and that must not cost keys their
- * order. */
+/* A node that starts on a briefly full disk looks small, and that must not cost keys their order. */
 #define ORDER_TIMEOUT_NS (5 * SECOND_NS)
 
 enum { SHOWN_NAME_BYTES_MAX = 128 };

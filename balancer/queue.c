@@ -1,8 +1,6 @@
 /* A queue's lanes, its route and its gate. */
 #include "balancer/internal.h"
 
-#include <stdlib.h>
-
 /* How much may wait for working links before producers give way. */
 #define AHEAD_BYTES (8 * MIB)
 #define HOT_AHEAD_BYTES MIB /* With no disk and no distance, what matters is staying in the cache. */

@@ -1,11 +1,9 @@
 /* Taking flowfiles back from where they were bound. */
 #include "balancer/internal.h"
 #include "balancer/slot.h"
-#include "transport/base/bits.h"
 #include "transport/batch/builder.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { REROUTED_PER_TURN = 8 };
 

@@ -1,5 +1,4 @@
-/* From a key to its slot. It runs for each flowfile, and for a short key a call would cost more than the
- * hash. */
+/* From a key to its slot. It runs for each flowfile, and a call would cost more than a short key's hash. */
 #pragma once
 
 #include "balancer/route.h"

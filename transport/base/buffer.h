@@ -38,8 +38,7 @@ struct buffer *buffer_create(struct buffer_pool *pool, size_t capacity);
 /* NULL is allowed. */
 void buffer_release(struct buffer *buffer);
 
-/* Whole pages for a disk to read from: huge ones if there are enough, which are pinned far faster. free()
- * them. */
+/* Whole pages for a disk to read from, to free(): huge ones if there are enough, which pin far faster. */
 void *pages_allocate(size_t bytes);
 
 static inline struct buffer *buffer_retain(struct buffer *buffer) {

@@ -30,8 +30,7 @@ void gather_fini(struct gather *gather);
 void gather_copy(struct gather *gather, const void *data, size_t size);
 void gather_refer(struct gather *gather, struct buffer *buffer);
 
-/* Describes up to `bytes_max` of the oldest bytes, and returns how many vectors that took. `owners` may be
- * NULL. */
+/* Describes up to `bytes_max` of the oldest bytes. Returns the count of vectors. `owners` may be NULL. */
 size_t gather_peek(const struct gather *gather, size_t bytes_max, struct iovec *vectors,
                    struct buffer **owners, size_t vector_count_max);
 

@@ -1,7 +1,5 @@
 #include "transport/base/runtime.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 void runtime_post_as(struct runtime *runtime, enum flowring_severity severity, enum flowring_event_kind kind,
@@ -12,10 +10,7 @@ void runtime_post_as(struct runtime *runtime, enum flowring_severity severity, e
     event->kind = kind;
     event->severity = severity;
 
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(event->text.message, sizeof event->text.message, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(event->text.message, format);
     runtime_wake(runtime);
 }
 

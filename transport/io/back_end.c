@@ -1,8 +1,6 @@
 #include "transport/io/back_end.h"
 
 #include "transport/base/error.h"
-#include "transport/io/epoll.h"
-#include "transport/io/uring.h"
 
 /* `refusal` is NULL if epoll was asked for. */
 static void settle_for_epoll(struct io_config *config, const struct flowring_error *refusal) {

@@ -22,6 +22,13 @@ struct io_config {
  */
 enum flowring_status io_create(struct io_config *config, struct io **io, struct flowring_error *error);
 
+/* For io_create(). */
+enum flowring_status epoll_io_create(struct io **io, struct flowring_error *error);
+
+/* For io_create(). FLOWRING_SYSTEM means that the kernel will not give a ring, and the message says why. */
+enum flowring_status uring_create(const struct io_config *config, struct io **io,
+                                  struct flowring_error *error);
+
 static inline const char *io_back_end_name(enum io_back_end back_end) {
     return back_end == IO_URING ? "uring" : back_end == IO_EPOLL ? "epoll" : "auto";
 }

@@ -13,14 +13,13 @@
  * entry can point at its request, and nothing is allocated or looked up. An entry fires once, so none is
  * live when its socket is closed.
  */
-#include "transport/io/epoll.h"
+#include "transport/io/back_end.h"
 
 #include "transport/base/error.h"
 #include "transport/io/disk_pool.h"
 #include "transport/io/linux.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>

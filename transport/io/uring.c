@@ -9,19 +9,16 @@
  * only then are its requests completed with the error, so that no owner frees memory that the kernel still
  * uses.
  */
-#include "transport/io/uring.h"
+#include "transport/io/back_end.h"
 
 #include "transport/base/buffer.h"
 #include "transport/base/error.h"
-#include "transport/base/list.h"
 #include "transport/io/linux.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <liburing.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -389,11 +386,10 @@ static int disabling_level(void) {
 static enum flowring_status explain_refusal(int code, struct flowring_error *error) {
     int level = code == EPERM ? disabling_level() : 0;
     if (level != 0)
-        return FAIL(
-            error, FLOWRING_SYSTEM,
-            "io_uring is turned off by the sysctl kernel.io_uring_disabled, which is %d; to allow it, "
-            "set that to 0%s",
-            level, level == 1 ? " or join the group in kernel.io_uring_group" : "");
+        return FAIL(error, FLOWRING_SYSTEM,
+                    "io_uring is turned off by the sysctl kernel.io_uring_disabled, which is %d; to "
+                    "allow it, set that to 0%s",
+                    level, level == 1 ? " or join the group in kernel.io_uring_group" : "");
     if (code == EPERM || code == ENOSYS)
         return FAIL(error, FLOWRING_SYSTEM,
                     "io_uring is %sforbidden by a seccomp profile, as in most containers; to allow it, add "

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #define LOCK_NAME "lock"
 #define RESCUE_DRAFT_NAME "rescued.new"
@@ -185,11 +183,10 @@ void custody_judge(struct journal *journal) {
     bool is_in_place = directory_is_in_place(journal);
 
     if (has_name)
-        error_write(
-            &verdict,
-            "the data directory %s was moved, replaced or mounted over while in use; all that the node "
-            "acknowledged is in the original, so %sstart it again",
-            journal->config.directory, is_in_place ? "" : "put that back and ");
+        error_write(&verdict,
+                    "the data directory %s was moved, replaced or mounted over while in use; all that "
+                    "the node acknowledged is in the original, so %sstart it again",
+                    journal->config.directory, is_in_place ? "" : "put that back and ");
     else if (is_in_place)
         rescue_in_place(journal, &verdict);
     else

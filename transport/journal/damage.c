@@ -2,7 +2,6 @@
 #include "transport/journal/internal.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 struct file_name damage_file(const struct damage *damage) {
     return damage->kind == DAMAGE_IDENTITY ? (struct file_name){IDENTITY_NAME}

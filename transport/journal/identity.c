@@ -4,8 +4,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #define IDENTITY_DRAFT_NAME "store.new"
 #define FORMAT_PREFIX "flowring store\nformat "

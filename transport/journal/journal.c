@@ -2,7 +2,6 @@
 #include "transport/journal/internal.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 void journal_fail(struct journal *journal, int result, const char *attempt, uint64_t segment_number) {
     struct flowring_error error;

@@ -249,8 +249,7 @@ void journal_adopt(struct journal *journal, struct extent *extent, struct journa
                    uint32_t size);
 void journal_release(struct journal *journal, struct extent *extent);
 
-/* For reading a batch back, in whole blocks. The segment stays until the matching call, which closes `fd` if
- * it is one. */
+/* For reading a batch back, in whole blocks. The segment stays until the second, which closes any `fd`. */
 int journal_begin_read(struct journal *journal, struct segment *segment);
 void journal_end_read(struct journal *journal, struct segment *segment, int fd);
 

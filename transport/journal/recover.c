@@ -20,7 +20,6 @@
 #include "transport/journal/internal.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #define END_UNKNOWN UINT64_MAX
 
@@ -43,7 +42,7 @@ static struct segment *next_of(const struct recovery *recovery, const struct seg
 
 static void note_name(void *context, const char *name) {
     struct recovery *recovery = context;
-    if (strncmp(name, SEGMENT_PREFIX, strlen(SEGMENT_PREFIX)) != 0)
+    if (!starts_with(name, SEGMENT_PREFIX))
         return;
     uint64_t number = strtoull(name + strlen(SEGMENT_PREFIX), NULL, 10);
     if (strcmp(name, segment_name(number).text) == 0 && !ARRAY_APPEND(&recovery->numbers, number))
@@ -129,8 +128,7 @@ static enum flowring_status identify_by_segments(struct recovery *recovery, uint
 
 /* ---- Where to begin and end ---- */
 
-/* How much of the segment in hand is known to have been durable, by the watermark or by records from there
- * on. */
+/* How much of the segment in hand was durable, by the watermark or by the records from `offset` on. */
 static uint64_t synced_end(const struct recovery *recovery, const struct segment *segment, uint64_t offset) {
     const struct watermark_file *watermark = &recovery->journal->watermark.level;
     struct record_place place = place_in(recovery, segment, offset);

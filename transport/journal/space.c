@@ -11,14 +11,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* Rewriting a file's blocks syncs faster than filling new ones, so a few free segments are kept. */
 enum { KEPT_FREE_COUNT = 2, SLACK_SEGMENT_COUNT = 4 };
 
-/* A disk at its limit fills and empties with every segment, so it counts as full until it has had room so
- * long. */
+/* A disk at its limit fills and empties with each segment, so it counts as full until it has room so long. */
 #define RELIEF_NS (2 * SECOND_NS)
 #define MEASURE_NS SECOND_NS
 

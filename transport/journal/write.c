@@ -10,7 +10,6 @@
 #include "transport/journal/internal.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #define WRITE_BYTES_MAX (4 * MIB)
 #define SMALL_STAGE_BYTES MIB /* Until a write needs more, or if there is no more to be had. */
@@ -31,8 +30,7 @@ static void consume(struct journal *journal, size_t bytes) {
     }
 }
 
-/* Only a lack of space is tried again, and then all of the bytes are: a sync alone could succeed without
- * them. */
+/* Only a lack of space is tried again, and with all of the bytes: a sync alone could succeed without them. */
 static bool has_progressed(struct journal *journal, int result) {
     journal->writer.is_refused = result == 0 || result == -ENOSPC || result == -EDQUOT;
     if (journal->writer.is_refused)

@@ -40,15 +40,14 @@ struct channel_ops {
     void (*encrypt)(struct channel *channel, struct tls_context *context, bool is_client,
                     const struct key *key);
 
-    /* A channel ends in three steps: its I/O is cancelled, completes, and is freed. Destroying it early
-     * blocks. */
+    /* A channel ends in three steps: cancel its I/O, let that complete, destroy. Doing so early blocks. */
     void (*cancel)(struct channel *channel);
     bool (*is_idle)(const struct channel *channel);
     void (*destroy)(struct channel *channel);
 };
 
-/* The first reason is the one that is kept. */
-PRINTF_LIKE(2) void channel_break(struct channel *channel, const char *format, ...);
-
-/* The same for a peer that does not keep to the protocol. The text says which rule it broke. */
-PRINTF_LIKE(2) void channel_reject(struct channel *channel, const char *format, ...);
+/* The first reason is the one that is kept. A peer is rejected with the rule of the protocol that it broke.
+ */
+PRINTF_LIKE(3) void channel_break_as(struct channel *channel, bool is_violation, const char *format, ...);
+#define channel_break(channel, ...) channel_break_as(channel, false, __VA_ARGS__)
+#define channel_reject(channel, ...) channel_break_as(channel, true, __VA_ARGS__)

@@ -1,8 +1,7 @@
 /*
  * A channel over one TCP socket, with one send and one receive outstanding so that bytes cannot reorder.
  *
- *     write --> plain --TLS--> wire --> socket --> encrypted --TLS--> inbox, or straight into a payload -->
- * read
+ *     write --> plain --TLS--> wire --> socket --> encrypted --TLS--> inbox, or into a payload --> read
  *
  * In clear text the two TLS steps fall away. A frame's header and fields pass through the inbox. Its payload
  * is received into a buffer of its own, which the journal and the consumer then share, and is sent from the

@@ -1,5 +1,4 @@
 /* A checkpoint needs no format of its own: it is the shortest run of operations that rebuilds the store. */
-#include "transport/base/bits.h"
 #include "transport/store/internal.h"
 
 #define ENCODE(encoder, ...) operation_encode(encoder, &(struct operation){__VA_ARGS__})

@@ -1,5 +1,4 @@
 /* Which flowfiles of a parcel consumers hold. Only an acknowledgement is journaled, never a take. */
-#include "transport/base/bits.h"
 #include "transport/store/internal.h"
 
 static bool claim_hold(struct store *store, struct claim claim) {

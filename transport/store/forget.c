@@ -106,14 +106,12 @@ void store_note_peer(struct store *store, const char *node, struct flowring_id s
             (newest == NULL || shelf->number > newest->number))
             newest = shelf;
 
-    LIST_EACH (queue, &store->queues, struct store_queue, entry) {
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry) {
-            if (!is_of_other_store(shelf, node, store_id))
-                continue;
-            bool may_return = !journal_is_in_memory(&store->journal) && shelf->key.kind == SHELF_RECEIVED &&
-                              newest != NULL && id_equal(shelf->key.tag, newest->key.tag);
-            shelf_end_by(shelf, store->runtime->now_ns + (may_return ? PREDECESSOR_NS : 0));
-        }
+    EACH_SHELF (shelf, store) {
+        if (!is_of_other_store(shelf, node, store_id))
+            continue;
+        bool may_return = !journal_is_in_memory(&store->journal) && shelf->key.kind == SHELF_RECEIVED &&
+                          newest != NULL && id_equal(shelf->key.tag, newest->key.tag);
+        shelf_end_by(shelf, store->runtime->now_ns + (may_return ? PREDECESSOR_NS : 0));
     }
 }
 
@@ -148,12 +146,10 @@ static bool sweep(struct store *store, bool is_urgent) {
     struct journal *journal = &store->journal;
     uint64_t floor = 0;
     bool is_any_over = false;
-    LIST_EACH (queue, &store->queues, struct store_queue, entry) {
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry) {
-            if (is_over(store, shelf)) {
-                is_any_over = true;
-                floor = MAX(floor, shelf->last);
-            }
+    EACH_SHELF (shelf, store) {
+        if (is_over(store, shelf)) {
+            is_any_over = true;
+            floor = MAX(floor, shelf->last);
         }
     }
     if (!is_any_over ||

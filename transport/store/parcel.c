@@ -1,8 +1,6 @@
 /* Parcels, and the batches that they are made of. */
 #include "transport/store/internal.h"
 
-#include <stdlib.h>
-
 /* A batch does not say which bytes are whose, so a part of it weighs its share. */
 struct tally parcel_tally(const struct parcel *parcel) {
     uint32_t left = parcel->count - parcel->acked_count;

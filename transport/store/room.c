@@ -62,8 +62,7 @@ uint64_t store_room_bytes(const struct store *store) {
                : journal->space.capacity - MIN(journal->space.capacity, journal->live_bytes);
 }
 
-/* ---- A transaction's batches free no room before it ends, so one that fills the disk may have to give way
- * ---- */
+/* ---- A transaction frees no room before it ends, so one that fills the disk may have to give way ---- */
 
 /* Whether other files have taken much of the room that the journal once had. They may give that back. */
 static bool is_squeezed(const struct journal *journal) {

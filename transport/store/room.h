@@ -1,5 +1,4 @@
-/* Whether more may be stored. As a disk fills, whatever only adds to it stops first, so that what frees it
- * can go on. */
+/* Whether more may be stored. As a disk fills, what only adds to it stops first, so that it can drain. */
 #pragma once
 
 #include "transport/store/store.h"

@@ -13,8 +13,6 @@
 #include "transport/base/checksum.h"
 #include "transport/store/internal.h"
 
-#include <stdlib.h>
-
 /*
  * Numbers given out here must differ from any that the rest of the journal holds, even if that came after an
  * earlier salvage. So each salvage has a range of its own, far up, which its newest segment chooses.
@@ -180,14 +178,12 @@ void salvage_finish(struct store *store) {
         if (state->key.text[0] == STATE_RECEIPT)
             state_destroy(store, state);
 
-    LIST_EACH (queue, &store->queues, struct store_queue, entry) {
-        LIST_EACH (shelf, &queue->shelves, struct shelf, entry) {
-            shelf->last = shelf->settled = 0;
-            LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, entry) {
-                parcel->marks |= FLOWRING_POSSIBLE_DUPLICATE | FLOWRING_POSSIBLY_SEEN;
-                if (parcel->acked_count > 0 && shelf != queue->queued)
-                    move(store, parcel, queue->queued);
-            }
+    EACH_SHELF (shelf, store) {
+        shelf->last = shelf->settled = 0;
+        LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, entry) {
+            parcel->marks |= FLOWRING_POSSIBLE_DUPLICATE | FLOWRING_POSSIBLY_SEEN;
+            if (parcel->acked_count > 0 && shelf != shelf->queue->queued)
+                move(store, parcel, shelf->queue->queued);
         }
     }
 }

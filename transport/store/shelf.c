@@ -1,8 +1,6 @@
 /* Queues, their shelves, and the numbering of streams. */
 #include "transport/store/internal.h"
 
-#include <stdlib.h>
-
 static uint64_t now_ns(const struct store *store) {
     return store->runtime->io->system->now_ns(store->runtime->io);
 }

@@ -1,8 +1,6 @@
 /* Small named values that change as part of a commit. */
 #include "transport/store/internal.h"
 
-#include <stdlib.h>
-
 bool apply_state(struct store *store, const struct operation *operation) {
     struct state_key key;
     struct flowring_slice value = operation->texts[1];

@@ -2,7 +2,6 @@
 #include "transport/store/internal.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { DAMAGE_BULLETIN_COUNT_MAX = 8 };
 

@@ -242,8 +242,7 @@ enum flowring_status store_read(struct store *store, struct runtime *runtime,
                                 struct flowring_error *error);
 enum flowring_status store_repair(struct store *store, struct flowring_error *error);
 
-/* Blocks until everything is safe, and records that no consumer holds anything. Only store_close() may
- * follow. */
+/* Blocks until all is safe, and records that no consumer holds anything. Only store_close() may follow. */
 void store_finish(struct store *store);
 void store_close(struct store *store);
 void store_step(struct store *store);

@@ -1,8 +1,6 @@
 /* Parcels, claims and state that take effect together, with one small operation, or never. */
 #include "transport/store/internal.h"
 
-#include <stdlib.h>
-
 struct transaction *transaction_named(struct store *store, uint64_t number) {
     struct transaction *transaction = find_transaction(store, number);
     if (transaction != NULL)

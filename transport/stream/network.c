@@ -1,7 +1,5 @@
 #include "transport/stream/network.h"
 
-#include <stdlib.h>
-
 #define FAREWELL_NS (200 * MILLISECOND_NS)
 
 /* ---- Callers ---- */

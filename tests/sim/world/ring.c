@@ -1,8 +1,8 @@
 #include "tests/sim/world/ring.h"
 
 #include "tests/sim/world/network.h"
+#include "transport/io/back_end.h"
 #include "transport/io/linux.h"
-#include "transport/io/uring.h"
 
 #include <errno.h>
 #include <stdlib.h>
