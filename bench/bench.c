@@ -4,8 +4,6 @@
 #include "bench/report.h"
 #include "bench/server.h"
 #include "bench/wait.h"
-#include "node/program/base/format.h"
-#include "node/program/base/io_choice.h"
 #include "transport/base/error.h"
 
 #define DURATION_NS_MAX (SECOND_NS * 3600 * 24 * 7)

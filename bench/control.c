@@ -1,9 +1,9 @@
 #include "bench/control.h"
 
-#include "bench/net.h"
 #include "bench/wait.h"
 #include "node/program/base/format.h"
 #include "transport/base/error.h"
+#include "transport/base/files.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -17,7 +17,7 @@ bool control_send(const struct control *control, json_t *message, struct flowrin
     if (size == 0 || size >= sizeof line)
         return FAIL(error, false, "cannot encode a message: a setting is too long, or is not UTF-8");
     line[size++] = '\n';
-    return net_send(control->fd, (struct flowring_slice){line, size}) ||
+    return write_all(control->fd, (struct flowring_slice){line, size}) ||
            FAIL(error, false, "the connection broke: %s", strerror(errno));
 }
 

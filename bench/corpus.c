@@ -3,8 +3,6 @@
 #include "transport/base/error.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* The generated size is far past lz4's window, so that repeating it does not flatter compression. */
 enum { CORPUS_BYTES_MAX = 64 << 20, GENERATED_BYTES = 4 << 20, LINE_BYTES_MAX = 256 };

@@ -3,7 +3,6 @@
 #include "bench/wait.h"
 #include "transport/base/error.h"
 
-#include <stdlib.h>
 #include <time.h>
 
 enum { SAMPLES_PER_SECOND = 10000, BYTES_PER_SAMPLE = 128 << 10, SAMPLE_GAP_MAX = 1024 };

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define CONNECT_TIMEOUT_NS (10 * SECOND_NS)
@@ -102,15 +101,4 @@ int net_connect(const struct host_port *where, struct flowring_error *error) {
         return -1;
     int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     return fd >= 0 && connect_in_time(fd, &address) ? fd : give_up(fd, "connect to", where, error);
-}
-
-bool net_send(int fd, struct flowring_slice bytes) {
-    for (size_t sent = 0; sent < bytes.size;) {
-        ssize_t size =
-            TEMP_FAILURE_RETRY(send(fd, (const char *)bytes.data + sent, bytes.size - sent, MSG_NOSIGNAL));
-        if (size < 0)
-            return false;
-        sent += (size_t)size;
-    }
-    return true;
 }

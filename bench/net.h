@@ -8,11 +8,8 @@ bool host_port_parse(struct host_port *address, const char *text, size_t size, s
 
 /*
  * Each returns a descriptor, or -1. A listener never blocks, and its address is replaced by the one that
- * was bound. A connection blocks, and has Nagle's delay off.
+ * was bound. A connection blocks, and has Nagle's delay off. Writers rely on SIGPIPE being ignored.
  */
 int net_listen(struct host_port *where, struct flowring_error *error);
 int net_accept(int listener, struct host_port *from, struct flowring_error *error);
 int net_connect(const struct host_port *where, struct flowring_error *error);
-
-/* Returns false with errno set. */
-bool net_send(int fd, struct flowring_slice bytes);

@@ -3,7 +3,7 @@
 
 #include "bench/feed.h"
 #include "bench/plan.h"
-#include "bench/tally.h"
+#include "bench/receiver.h"
 
 struct receiver_address {
     char id[32];

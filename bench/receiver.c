@@ -3,9 +3,9 @@
 #include "bench/peer.h"
 #include "bench/trial_dir.h"
 #include "bench/wait.h"
+#include "node/program/base/json.h"
 #include "transport/base/error.h"
-
-#include <stdlib.h>
+#include "transport/base/threads.h"
 
 struct receiver {
     struct trial_plan plan;
@@ -13,6 +13,42 @@ struct receiver {
     struct receiver_tally tally;
     atomic_bool stopped;
 };
+
+static bool send_samples(struct receiver_tally *tally, struct flowring_error *error) {
+    if (tally->sample_count == 0)
+        return true;
+    json_t *samples = json_array();
+    for (size_t index = 0; index < tally->sample_count; index++)
+        samples = list_with(samples, count_to_json(tally->samples_ns[index]));
+    tally->sample_count = 0;
+    return control_send(tally->control, json_pack("{so}", "samples", samples), error);
+}
+
+bool tally_sample(struct receiver_tally *tally, uint64_t sent_ns, struct flowring_error *error) {
+    uint64_t sample_ns = tally->echo ? sent_ns : monotonic_ns() - sent_ns;
+
+    mutex_lock(&tally->lock);
+    tally->samples_ns[tally->sample_count++] = sample_ns;
+    bool due = tally->echo || tally->sample_count == COUNT_OF(tally->samples_ns);
+    bool ok = !due || send_samples(tally, error);
+    mutex_unlock(&tally->lock);
+    return ok;
+}
+
+/* Sends the totals, after the samples of every flowfile that they count. */
+static bool tally_report(struct receiver_tally *tally, struct flowring_error *error) {
+    json_int_t flowfiles = (json_int_t)tally->flowfiles;
+    json_int_t bytes = (json_int_t)tally->bytes;
+    json_int_t cpu_ns = (json_int_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+
+    mutex_lock(&tally->lock);
+    bool ok =
+        send_samples(tally, error) &&
+        control_send(tally->control,
+                     json_pack("{sIsIsI}", "flowfiles", flowfiles, "bytes", bytes, "cpu_ns", cpu_ns), error);
+    mutex_unlock(&tally->lock);
+    return ok;
+}
 
 /* The plan borrows the request's strings. */
 static bool read_request(struct receiver *receiver, json_t *request, struct flowring_error *error) {
@@ -49,7 +85,9 @@ static void *consume(void *argument) {
 
     while (!receiver->stopped) {
         if (!receiver->plan.peer->receive(receiver->state, &receiver->tally, &error)) {
-            tally_report_error(&receiver->tally, &error);
+            mutex_lock(&receiver->tally.lock);
+            control_send_error(receiver->tally.control, &error);
+            mutex_unlock(&receiver->tally.lock);
             break;
         }
     }

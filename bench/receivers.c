@@ -1,15 +1,11 @@
 #include "bench/receivers.h"
 
-#include "bench/net.h"
-#include "bench/receiver.h"
 #include "bench/server.h"
 #include "bench/wait.h"
-#include "node/program/base/format.h"
 #include "node/program/base/json.h"
 #include "transport/base/error.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 

@@ -1,11 +1,7 @@
 #include "bench/report.h"
 
-#include "bench/net.h"
-#include "node/program/base/format.h"
 #include "node/program/base/json.h"
 #include "transport/base/error.h"
-
-#include <stdio.h>
 
 enum { LABEL_WIDTH = 12, LINE_WIDTH = 100 };
 

@@ -5,13 +5,11 @@
 #include "bench/trial_dir.h"
 #include "bench/wait.h"
 #include "node/program/base/files.h"
-#include "node/program/base/format.h"
 #include "node/program/base/hex.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define PROOF_TIMEOUT_NS (5 * SECOND_NS)

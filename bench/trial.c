@@ -1,7 +1,6 @@
 #include "bench/trial.h"
 
 #include "bench/wait.h"
-#include "node/program/base/format.h"
 #include "transport/base/error.h"
 
 #include <errno.h>

@@ -1,13 +1,10 @@
 #include "bench/trial_dir.h"
 
 #include "node/program/base/files.h"
-#include "node/program/base/format.h"
 #include "transport/base/error.h"
 
 #include <errno.h>
 #include <linux/magic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/vfs.h>
 
 bool trial_dir_create(struct trial_dir *dir, const char *parent, struct flowring_error *error) {

@@ -4,7 +4,6 @@
 #include "transport/base/error.h"
 
 #include <errno.h>
-#include <stdio.h>
 
 enum { WIDTH = 800, TOP = 64, ROW_HEIGHT = 20, BOTTOM = 32, LABEL_WIDTH = 290, DOUBLING_WIDTH = 56 };
 enum { EXPONENT_MIN = -3, EXPONENT_MAX = 5 };

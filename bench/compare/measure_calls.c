@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <glob.h>
 #include <linux/perf_event.h>
-#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

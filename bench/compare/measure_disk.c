@@ -1,7 +1,7 @@
 /* The disk's limits. Both rewrite blocks that were written before, which is a disk at its fastest. */
 #include "bench/compare/measure.h"
 #include "bench/histogram.h"
-#include "bench/wait.h"
+#include "node/program/base/clock.h"
 #include "transport/base/error.h"
 
 #include <errno.h>

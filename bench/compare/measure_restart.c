@@ -1,7 +1,6 @@
 /* From starting a node on a backlog until a consumer has committed a flowfile. Each start follows a crash. */
 #include "bench/compare/measure.h"
 #include "bench/wait.h"
-#include "node/program/base/child.h"
 #include "transport/base/error.h"
 
 #include <errno.h>

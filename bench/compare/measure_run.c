@@ -1,12 +1,11 @@
 /* Two programs that deal one file's lines out to three, timed from start to exit. */
 #include "bench/compare/measure.h"
-#include "bench/wait.h"
+#include "node/program/base/clock.h"
 #include "node/program/base/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -1,9 +1,6 @@
 #include "bench/compare/measure.h"
 #include "bench/trial.h"
-#include "bench/wait.h"
 #include "transport/base/error.h"
-
-#include <stdio.h>
 
 static bool run(const struct trial_plan *plan, struct trial_outcome *outcome, struct flowring_error *error) {
     return trial_run(plan, outcome, error) &&

@@ -7,9 +7,7 @@
 #include "bench/wait.h"
 #include "transport/base/error.h"
 
-#include <math.h>
 #include <nats/nats.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define SERVER_PATH "/usr/sbin/nats-server"
@@ -20,10 +18,9 @@ enum { PENDING_COUNT_MAX = 4096, PULL_COUNT = 1024, STOP_GRACE_MS = STALL_TIMEOU
 static struct host_port server_address;
 
 static struct long_text describe(void) {
-    return text_format(
-        "client %s, a file stream for each receiver, %d publishes in flight, pulls of %d with one ack each; "
-        "it acknowledges before it syncs",
-        nats_GetVersion(), PENDING_COUNT_MAX, PULL_COUNT);
+    return text_format("client %s, a file stream for each receiver, %d publishes in flight, pulls of %d "
+                       "with one ack each; it acknowledges before it syncs",
+                       nats_GetVersion(), PENDING_COUNT_MAX, PULL_COUNT);
 }
 
 /* ---- The server --------------------------------------------------------------------------------- */

@@ -12,10 +12,9 @@
 enum { CHUNK_BYTES = 256 << 10 };
 
 static struct long_text describe(void) {
-    return text_format(
-        "writes of %d KiB straight from the corpus, to each receiver in turn; no framing, checksum or "
-        "acknowledgement",
-        CHUNK_BYTES >> 10);
+    return text_format("writes of %d KiB straight from the corpus, to each receiver in turn; no framing, "
+                       "checksum or acknowledgement",
+                       CHUNK_BYTES >> 10);
 }
 
 /* ---- The receiver ------------------------------------------------------------------------------- */
@@ -101,7 +100,7 @@ static bool sender_open(void *state, const struct trial_plan *plan,
 static bool write_to_next(struct tcp_sender *sender, struct flowring_slice chunk,
                           struct flowring_error *error) {
     int fd = sender->connections[sender->turn++ % sender->count];
-    return net_send(fd, chunk) || FAIL(error, false, "cannot send: %s", strerror(errno));
+    return write_all(fd, chunk) || FAIL(error, false, "cannot send: %s", strerror(errno));
 }
 
 /* The feed's slices adjoin until the corpus wraps round, so a chunk is a run of them and needs no copy. */

@@ -5,11 +5,9 @@
  * copies nor allocates. The other copies, as flowring does, and as it must when the caller reuses a buffer.
  */
 #include "bench/compare/measure.h"
-#include "bench/net.h"
 #include "bench/wait.h"
 #include "transport/base/error.h"
 
-#include <stdio.h>
 #include <sys/sysinfo.h>
 #include <zmq.h>
 

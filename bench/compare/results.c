@@ -1,10 +1,7 @@
 #include "bench/compare/results.h"
 
 #include "bench/report.h"
-#include "bench/wait.h"
 #include "node/program/base/json.h"
-
-#include <stdio.h>
 
 static int compare_figures(const void *left, const void *right) {
     double difference = *(const double *)left - *(const double *)right;

@@ -32,5 +32,5 @@ add_executable(flowring-program cli/main.c)
 set_target_properties(flowring-program PROPERTIES OUTPUT_NAME flowring)
 target_link_libraries(flowring-program PRIVATE flowring-commands flowring-warnings)
 
-add_executable(flowring-describe describe/main.c describe/markdown.c)
+add_executable(flowring-describe describe/main.c)
 target_link_libraries(flowring-describe PRIVATE flowring-commands flowring-warnings)

@@ -1,6 +1,6 @@
 /* A node's configuration: properties files, NiFi's state-management.xml and the servers of an ensemble. */
 #include "node/program/cli/node/ensemble.h"
-#include "node/program/nifi/state_management.h"
+#include "node/program/nifi/nifi.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -3,7 +3,6 @@
 #include "node/program/flow/flow.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 struct http_reply api_get_flow(const struct api_request *request) {
     char *flow;

@@ -1,7 +1,7 @@
 /* GET /metrics: samples each metric in the table of metrics.c. */
+#include "node/program/admin/api.h"
 #include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/metrics.h"
-#include "node/program/admin/reply.h"
 #include "node/program/flow/snapshot.h"
 
 static void expose_role(struct exposition *out, const char *role, bool is_held, const char *holder,

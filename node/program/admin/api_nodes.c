@@ -2,8 +2,6 @@
 #include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/reply.h"
 
-#include <stdio.h>
-
 static const struct action {
     const char *name;
     enum flowring_action action;

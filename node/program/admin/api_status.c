@@ -4,7 +4,6 @@
 #include "node/program/base/format.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 /* As the file `store` spells it. */
 static json_t *describe_store(struct flowring_id id) {

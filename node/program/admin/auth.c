@@ -2,11 +2,9 @@
 
 #include "node/program/admin/reply.h"
 #include "node/program/base/clock.h"
-#include "transport/base/codec.h"
 #include "transport/base/threads.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 

@@ -199,8 +199,7 @@ static bool check_key(struct contents *contents, const struct identity_files *fi
     return X509_check_private_key(sk_X509_value(contents->certificates, 0), contents->key) == 1 ||
            fail(contents->failure,
                 "the key in %s is not that of the first certificate in %s; give the pair that belongs "
-                "together, "
-                "with the node's own certificate first",
+                "together, with the node's own certificate first",
                 key_path, files->store.path);
 }
 

@@ -3,13 +3,10 @@
 
 #include "node/program/admin/reply.h"
 
-#include <stdlib.h>
-
 /* Only the node's own files run, no string can become markup, and no other site can frame the buttons. */
-static const char POLICY[] =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+static const char POLICY[] = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+                             "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors "
+                             "'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 static const char *content_type(const char *name) {
     const char *extension = strrchr(name, '.');

@@ -1,11 +1,9 @@
 #include "node/program/admin/probe.h"
 
 #include "node/program/base/files.h"
-#include "node/program/base/format.h"
 
 #include <errno.h>
 #include <netdb.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -3,8 +3,6 @@
 #include "node/program/base/format.h"
 #include "transport/base/codec.h"
 
-#include <stdio.h>
-
 /* The first text says what the value is for, so that none can pass for another. */
 #define SIGN(key, ...) sign(key, (const char *const[]){__VA_ARGS__, NULL})
 

@@ -2,8 +2,6 @@
 
 #include "node/program/base/json.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 static struct quorum_tally tally_of(unsigned voter_count, unsigned serving_count) {

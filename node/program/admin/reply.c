@@ -1,10 +1,5 @@
 #include "node/program/admin/reply.h"
 
-#include "node/program/base/failure.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-
 struct http_reply reply_json(unsigned status, json_t *body) {
     char *text = json_dumps(body, JSON_FOR_OUTPUT);
 

@@ -1,13 +1,9 @@
 #include "node/program/base/flags.h"
 
-#include "node/program/base/format.h"
 #include "node/program/base/spelling.h"
 #include "transport/base/error.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 enum { ROWS_MAX = 128, HELP_INDENT = 28, HELP_WIDTH = 100 };
 
@@ -52,6 +48,25 @@ const char *settings_get(const struct setting_list *list, const char *name) {
             if (strcmp(option->name, name) == 0)
                 return option->preset;
     return NULL;
+}
+
+bool io_choice_settle(struct setting_list *node) {
+    struct flowring_io_choice choice = {.size = sizeof choice};
+    struct flowring_error error;
+
+    if (flowring_io_choose(node->items, &choice, &error) != FLOWRING_OK) {
+        complain("%s", error.message);
+        return false;
+    }
+    if (choice.note[0] != '\0')
+        complain("%s", choice.note);
+    bool is_epoll = strcmp(choice.io, "epoll") == 0;
+    settings_set(node, "io", is_epoll ? "epoll" : "uring"); /* The list keeps the pointer. */
+    if (is_epoll) {
+        settings_set(node, "sqpoll", "false");
+        settings_set(node, "zero-copy", "false");
+    }
+    return true;
 }
 
 int usage_error(const struct command_syntax *syntax, const char *format, ...) {

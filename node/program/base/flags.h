@@ -68,6 +68,12 @@ const char *settings_find(const struct flowring_setting *settings, const char *n
 /* Returns the value in effect: the list's, or else the library's preset, which may be NULL. */
 const char *settings_get(const struct setting_list *list, const char *name);
 
+/*
+ * For a command that starts several nodes. Chooses their I/O back end, so that a fallback is explained once,
+ * and leaves in `node` what is in effect. On failure it has said why.
+ */
+bool io_choice_settle(struct setting_list *node);
+
 /* What a command line holds besides the command's own flags. Its strings are borrowed from argv. */
 struct arguments {
     text_list operands;

@@ -1,7 +1,6 @@
 #include "node/program/nifi/conf.h"
 
 #include <dirent.h>
-#include <limits.h>
 #include <unistd.h>
 
 char *conf_text(struct conf *conf, const char *format, ...) {

@@ -1,8 +1,6 @@
 #include "node/program/nifi/nifi.h"
 
 #include "node/program/net/address.h"
-#include "node/program/nifi/state_management.h"
-#include "node/program/nifi/zookeeper_files.h"
 
 #include <fnmatch.h>
 #include <string.h>

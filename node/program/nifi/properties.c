@@ -207,11 +207,10 @@ static bool split(const struct properties_reader *reader, char *line, struct pro
                               ? NULL
                               : find_further_key(value, reader->key_prefix, &further_size);
     if (further != NULL)
-        return fail(
-            reader->failure,
-            "%s:%u: several settings have run together on one line (%.200s and %.*s); put each on a line of "
-            "its own",
-            reader->path, property->line, line, further_size, further);
+        return fail(reader->failure,
+                    "%s:%u: several settings have run together on one line (%.200s and %.*s); put each "
+                    "on a line of its own",
+                    reader->path, property->line, line, further_size, further);
     if (!is_literal)
         value = value_tidy(value);
     if (!unescape(line) || !unescape(value))

@@ -1,10 +1,8 @@
-#include "node/program/nifi/state_management.h"
+#include "node/program/nifi/nifi.h"
 
 #include "node/program/base/files.h"
 
 #include <expat.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum field { ID, CLASS, CONNECT_STRING, ROOT_NODE, SESSION_TIMEOUT, ACCESS_CONTROL, FIELD_COUNT };

@@ -1,7 +1,6 @@
-#include "node/program/nifi/zookeeper_files.h"
+#include "node/program/nifi/nifi.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

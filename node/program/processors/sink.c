@@ -4,7 +4,6 @@
 #include "node/program/base/files.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define TELLING_INTERVAL_NS (2 * SECOND_NS)

@@ -1,11 +1,8 @@
 #include "node/program/cli/commands.h"
 
-#include "node/program/base/format.h"
 #include "node/program/cli/doctor/checks.h"
 #include "node/program/cli/manage/job.h"
 #include "transport/base/text.h"
-
-#include <stdlib.h>
 
 static const char *const VERDICT_NAMES[VERDICT_COUNT] = {"ok", "warning", "failure"};
 

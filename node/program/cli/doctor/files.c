@@ -1,7 +1,6 @@
 /* The files and directories that a node would use, and the disk under its journal. */
 #include "node/program/base/files.h"
 #include "node/program/base/clock.h"
-#include "node/program/base/format.h"
 #include "node/program/cli/doctor/checks.h"
 #include "node/program/cli/node/offload.h"
 #include "node/program/cli/node/seed.h"
@@ -11,7 +10,6 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <linux/magic.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -173,11 +171,10 @@ void check_sync_time(struct doctor *doctor) {
         report(doctor, VERDICT_WARNING, "cannot write and sync a file in %s: %s; check the disk", place.path,
                strerror(errno));
     else if (median_ns > SYNC_NS_ADVISED)
-        report(
-            doctor, VERDICT_WARNING,
-            "a sync takes %s, and every commit waits for one; put the --data-dir on a faster disk, or if a "
-            "power loss may cost data, use --durability buffered",
-            format_duration(median_ns).text);
+        report(doctor, VERDICT_WARNING,
+               "a sync takes %s, and every commit waits for one; put the --data-dir on a faster disk, or if "
+               "a power loss may cost data, use --durability buffered",
+               format_duration(median_ns).text);
     else
         report(doctor, VERDICT_OK, "a sync takes %s", format_duration(median_ns).text);
     close_fd(&fd);

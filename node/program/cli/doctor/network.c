@@ -5,7 +5,6 @@
 #include "node/program/processors/listen_http/listen_http.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 /* ---- Ports ---- */
 

@@ -1,5 +1,4 @@
 /* What the kernel offers this process, and the limits that it sets. */
-#include "node/program/base/format.h"
 #include "node/program/cli/doctor/checks.h"
 
 #include <errno.h>
@@ -80,9 +79,8 @@ void check_descriptors(struct doctor *doctor) {
     if (limit >= DESCRIPTORS_ADVISED)
         report(doctor, VERDICT_OK, "a node may have %s files open", format_count(limit).text);
     else
-        report(
-            doctor, limit < DESCRIPTORS_NEEDED ? VERDICT_FAILURE : VERDICT_WARNING,
-            "a node may have only %s files open, for its journal, links, clients and outputs; raise that to "
-            "%d or more with ulimit -n, or LimitNOFILE= in systemd",
-            format_count(limit).text, DESCRIPTORS_ADVISED);
+        report(doctor, limit < DESCRIPTORS_NEEDED ? VERDICT_FAILURE : VERDICT_WARNING,
+               "a node may have only %s files open, for its journal, links, clients and outputs; raise that "
+               "to %d or more with ulimit -n, or LimitNOFILE= in systemd",
+               format_count(limit).text, DESCRIPTORS_ADVISED);
 }

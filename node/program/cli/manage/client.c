@@ -1,13 +1,9 @@
 #include "node/program/cli/manage/client.h"
 
 #include "node/program/admin/api.h"
-#include "node/program/admin/identity.h"
 #include "node/program/admin/proof.h"
-#include "node/program/cli/manage/interrupt.h"
-#include "node/program/cli/manage/url.h"
 #include "node/program/net/web_client.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
 enum { CONNECT_MS_MAX = 5000, READ_MS_MAX = 10000, WATCH_MS_MAX = 3000, REPLY_BYTES_MAX = 16 * 1024 * 1024 };
@@ -56,16 +52,23 @@ static int keep_to_connection(void *context, char *peer, char *own, int peer_por
 /* libcurl follows no redirect unless it is told to. */
 static bool prepare(struct api_connection *connection, struct api_exchange *exchange,
                     struct curl_slist *headers) {
+    const struct node_url *target = &connection->job->target;
+    struct long_text url = text_format("%s%s%s%s", target->base.text, exchange->path,
+                                       *exchange->query != '\0' ? "?" : "", exchange->query);
     CURL *curl = connection->curl;
     long timeout_ms = (connection->job->has_short_timeout ? WATCH_MS_MAX : READ_MS_MAX) +
                       (is_change(exchange) ? COORDINATOR_TIMEOUT_MS : 0);
 
-    exchange->reply = (struct web_body){.size_max = REPLY_BYTES_MAX};
+    exchange->reply = (struct web_body){
+        .size_max =
+            REPLY_BYTES_MAX}; /* A proxy from the environment would see all, and its loopback is not ours. */
+    if (target->is_this_machine && curl_easy_setopt(curl, CURLOPT_PROXY, ""))
+        return false;
     if (is_change(exchange) && (curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)exchange->content.size) ||
                                 curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->content.data)))
         return false;
     return web_prepare(curl, exchange->method, headers, &exchange->reply) &&
-           !(url_aim(curl, connection->job, exchange->path, exchange->query) ||
+           !(curl_easy_setopt(curl, CURLOPT_URL, url.text) ||
              curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, keep_to_connection) ||
              curl_easy_setopt(curl, CURLOPT_PREREQDATA, connection) ||
              curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, connection->detail) ||
@@ -105,11 +108,10 @@ static bool explain_silence(const struct api_connection *connection, const struc
     if (exchange->reply.is_too_large || result == CURLE_UNSUPPORTED_PROTOCOL)
         return fail_as_not_a_node(job);
     if (result == CURLE_PEER_FAILED_VERIFICATION)
-        return fail(
-            &job->failure,
-            "cannot verify %s: %s; give --truststore with the authority that signed its certificate, and "
-            "--url with a name that the certificate holds",
-            job->url, connection->detail);
+        return fail(&job->failure,
+                    "cannot verify %s: %s; give --truststore with the authority that signed its "
+                    "certificate, and --url with a name that the certificate holds",
+                    job->url, connection->detail);
     if (result == CURLE_SSL_CONNECT_ERROR)
         return fail(&job->failure, "no HTTPS from %s: %s; if that node has no certificate, use http://",
                     job->url, connection->detail);
@@ -174,12 +176,10 @@ static bool check_proof(struct api_connection *connection, const struct api_exch
     json_decref(reply);
     if (count == 0)
         return explain_missing_proof(connection->job, exchange->status);
-    return is_proven ||
-           fail(
-               &connection->job->failure,
-               "%s does not accept the secret in %s, as it cannot prove that it holds it; give --secret-file "
-               "with that cluster's",
-               connection->job->url, job_secret_path(connection->job, room));
+    return is_proven || fail(&connection->job->failure,
+                             "%s does not accept the secret in %s, as it cannot prove that it holds it; give "
+                             "--secret-file with that cluster's",
+                             connection->job->url, job_secret_path(connection->job, room));
 }
 
 /* A node keeps the connection open. A proxy before it may not, and then the request needs another. */
@@ -252,7 +252,12 @@ static bool send_signed(struct api_connection *connection, struct api_exchange *
 static bool perform(struct command_job *job, struct api_exchange *exchange) {
     char token[FLOWRING_TOKEN_SIZE];
 
-    if (!url_is_safe(job) || !job_read_token(job, token))
+    if (job->target.is_plain && !job->target.is_this_machine && !job->clear_text)
+        return fail(&job->failure,
+                    "%s would show the flow and the status to the network; use https://, or on a network "
+                    "that you trust give --clear-text",
+                    job->url);
+    if (!job_read_token(job, token))
         return false;
     struct api_connection connection = {.job = job, .curl = curl_easy_init()};
 

@@ -1,12 +1,13 @@
 #include "node/program/cli/manage/job.h"
 
-#include "node/program/base/format.h"
 #include "node/program/base/secret_path.h"
 #include "node/program/base/spelling.h"
-#include "node/program/cli/manage/url.h"
 #include "node/program/cli/node/plan.h"
+#include "node/program/net/address.h"
 
-#include <stdlib.h>
+#include <curl/curl.h>
+#include <poll.h>
+#include <signal.h>
 
 #define FIELD(name) offsetof(struct command_job, name)
 
@@ -25,6 +26,41 @@ const struct flag JOB_FLAGS[] = {
     JOB_JSON_FLAG,
     {NULL},
 };
+
+/* Empty if the URL has no such part. */
+static struct long_text part_of(CURLU *url, CURLUPart which) {
+    char *part = NULL;
+    struct long_text copy = text_format("%s", curl_url_get(url, which, &part, 0) == CURLUE_OK ? part : "");
+
+    curl_free(part);
+    return copy;
+}
+
+/* libcurl has already put numeric addresses into their usual form. */
+static bool is_this_machine(const char *host) {
+    return host_is_loopback(host) || strcmp(host, "0.0.0.0") == 0 || strcmp(host, "[::1]") == 0 ||
+           strcmp(host, "[::]") == 0;
+}
+
+/* A path is kept, since a reverse proxy may serve a node under one. */
+static bool parse_url(const char *text, struct node_url *target) {
+    struct long_text whole = text_format("%s%s", strstr(text, "://") != NULL ? "" : "http://", text);
+    CURLU *url = curl_url();
+    char *user = NULL;
+    bool is_parsed = url != NULL && strlen(whole.text) < PATH_MAX && strpbrk(text, "?#") == NULL &&
+                     curl_url_set(url, CURLUPART_URL, whole.text, 0) == CURLUE_OK &&
+                     curl_url_get(url, CURLUPART_USER, &user, 0) != CURLUE_OK;
+
+    *target = (struct node_url){part_of(url, CURLUPART_URL),
+                                strcmp(part_of(url, CURLUPART_SCHEME).text, "http") == 0,
+                                is_this_machine(part_of(url, CURLUPART_HOST).text)};
+    curl_free(user);
+    curl_url_cleanup(url);
+    char *slash = strrchr(target->base.text, '/');
+    if (slash != NULL && slash[1] == '\0')
+        *slash = '\0';
+    return is_parsed && (target->is_plain || starts_with(target->base.text, "https:"));
+}
 
 /* Returns NULL after a complaint. */
 static const struct verb *find_verb(const struct command_syntax *syntax, const struct verb *verbs,
@@ -62,7 +98,7 @@ static int run_verb(const struct command_syntax *syntax, const struct verb *verb
         return usage_error(syntax, "%s cannot be forced; leave --force out", verb->name);
     if (job->queue != NULL && !verb->exports)
         return usage_error(syntax, "%s covers every queue; leave --queue out", verb->name);
-    if (job->url != NULL && !url_is_valid(job->url))
+    if (job->url != NULL && !parse_url(job->url, &job->target))
         return usage_error(syntax, "--url must look like http://HOST:PORT, not \"%s\"", job->url);
     job->verb = verb->name;
     job->operand = verb->operand != NULL ? words.items[1] : NULL;
@@ -130,4 +166,31 @@ bool job_print_outcome(struct command_job *job, json_t *reply) {
     print_line(stdout, "%s", text_field(reply, "message"));
     json_decref(reply);
     return true;
+}
+
+/* ---- Interrupts ---- */
+
+static volatile sig_atomic_t has_come;
+
+static void note_interrupt(int number) {
+    (void)number;
+    has_come = true;
+}
+
+bool interrupt_catch(struct failure *failure) {
+    /* A second one ends the command in the usual way, even while it is stuck in a write. */
+    struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
+
+    return (sigaction(SIGINT, &action, NULL) == 0 && sigaction(SIGTERM, &action, NULL) == 0) ||
+           fail_errno(failure, "cannot catch Ctrl-C");
+}
+
+bool interrupt_has_come(void) {
+    return has_come;
+}
+
+bool interrupt_pause(int milliseconds) {
+    if (!has_come)
+        (void)poll(NULL, 0, milliseconds); /* With no descriptors, only a signal can fail it. */
+    return !has_come;
 }

@@ -9,6 +9,13 @@
 #include <limits.h>
 #include <stdio.h>
 
+/* A --url, taken apart. */
+struct node_url {
+    struct long_text base; /* Without a slash at its end. */
+    bool is_plain;
+    bool is_this_machine;
+};
+
 /* One use of a command. */
 struct command_job {
     const char *url;
@@ -22,6 +29,7 @@ struct command_job {
     bool has_short_timeout; /* What it shows goes stale, so a node that hangs must be noticed soon. */
     const char *queue;
     int format;
+    struct node_url target;
     const char *verb;
     const char *operand;
     struct failure failure;
@@ -56,3 +64,10 @@ bool job_print_json(struct command_job *job, json_t *value);
 
 /* Prints a node's whole reply under --json, and otherwise its message. Takes the reply over. */
 bool job_print_outcome(struct command_job *job, json_t *reply);
+
+/* Ctrl-C and SIGTERM, for a command that polls and has something to say before it ends. */
+bool interrupt_catch(struct failure *failure);
+bool interrupt_has_come(void);
+
+/* Sleeps. Returns false if an interrupt has come, before or meanwhile. */
+bool interrupt_pause(int milliseconds);

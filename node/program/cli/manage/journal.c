@@ -5,7 +5,6 @@
 #include "node/program/processors/package/writer.h"
 
 #include <flowring/flowring.h>
-#include <stdlib.h>
 
 enum { FLUSH_BYTES = 256 * 1024 };
 

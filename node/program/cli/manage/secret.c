@@ -1,8 +1,6 @@
 #include "node/program/base/secret_path.h"
 #include "node/program/cli/manage/job.h"
 
-#include <stdlib.h>
-
 const char *job_secret_path(struct command_job *job, char room[PATH_MAX]) {
     if (job->secret_file != NULL)
         return job->secret_file;

@@ -1,7 +1,7 @@
 #include "node/program/base/clock.h"
 #include "node/program/base/format.h"
 #include "node/program/cli/manage/client.h"
-#include "node/program/cli/manage/interrupt.h"
+#include "node/program/cli/manage/job.h"
 #include "node/program/cli/manage/screen.h"
 #include "node/program/cli/manage/status_text.h"
 

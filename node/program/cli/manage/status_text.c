@@ -1,10 +1,11 @@
 #include "node/program/cli/manage/status_text.h"
 
-#include "node/program/base/clock.h"
-#include "node/program/cli/manage/job.h"
-#include "node/program/cli/manage/table.h"
+#include "node/program/base/format.h"
+#include "node/program/base/json.h"
+#include "node/program/cli/manage/screen.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum { BULLETINS_SHOWN = 10 };
 
@@ -44,6 +45,104 @@ void status_add_rates(json_t *status, const json_t *before) {
         add_rate(member, earlier, "put", "put_rate");
         add_rate(member, earlier, "acked", "acked_rate");
     }
+}
+
+/* ---- A list of JSON objects as a table that fits a width ---- */
+
+struct column {
+    const char *title;
+    const char *field;
+    struct formatted (*format)(const json_t *row, const char *field); /* NULL for a field that is text. */
+    int width;     /* At least, so that columns stay put as values change. Negative to align left. */
+    unsigned rank; /* The highest is the first to be left out, and 0 never is. */
+};
+
+enum { COLUMN_COUNT_MAX = 16, GAP = 2, CELL_BYTES_MAX = FLOWRING_STRATEGY_SIZE };
+
+#define CUT_MARK "~"
+
+struct cell {
+    char text[CELL_BYTES_MAX * ESCAPE_BYTES];
+};
+
+struct layout {
+    const struct column *columns;
+    size_t count;
+    size_t widths[COLUMN_COUNT_MAX]; /* 0 for one that is left out. */
+    size_t total;
+};
+
+/* Without a row it gives the title. */
+static struct cell cell_of(const struct column *column, const json_t *row) {
+    char text[CELL_BYTES_MAX];
+    struct cell cell;
+
+    if (row != NULL && column->format != NULL)
+        snprintf(text, sizeof text, "%s", column->format(row, column->field).text);
+    else
+        snprintf(text, sizeof text, "%s", row != NULL ? text_field(row, column->field) : column->title);
+    escape_unprintable(text, cell.text);
+    return cell;
+}
+
+static struct layout lay_out(const struct column *columns, const json_t *rows) {
+    struct layout layout = {.columns = columns};
+
+    for (const struct column *column = columns; column->title != NULL; column++) {
+        size_t width = MAX(strlen(column->title), (size_t)abs(column->width));
+        for (size_t index = 0; index < json_array_size(rows); index++) {
+            size_t needed = text_width(cell_of(column, json_array_get(rows, index)).text);
+            width = MAX(width, needed);
+        }
+        ASSERT(layout.count < COLUMN_COUNT_MAX);
+        layout.widths[layout.count++] = width;
+        layout.total += width + (column > columns ? GAP : 0);
+    }
+    return layout;
+}
+
+static bool leave_one_out(struct layout *layout) {
+    size_t least = 0;
+
+    for (size_t index = 1; index < layout->count; index++)
+        if (layout->widths[index] > 0 && layout->columns[index].rank > layout->columns[least].rank)
+            least = index;
+    if (least == 0)
+        return false;
+    layout->total -= layout->widths[least] + GAP;
+    layout->widths[least] = 0;
+    return true;
+}
+
+static void print_row(FILE *stream, const struct layout *layout, const json_t *row) {
+    size_t blanks = 0; /* They wait for a text, so that no line ends in any. */
+
+    for (size_t index = 0; index < layout->count; index++) {
+        size_t width = layout->widths[index];
+        if (width == 0)
+            continue;
+        struct cell cell = cell_of(&layout->columns[index], row);
+        if (text_width(cell.text) > width)
+            memcpy(cell.text + text_fit(cell.text, width - strlen(CUT_MARK)), CUT_MARK, sizeof CUT_MARK);
+        size_t padding = width - text_width(cell.text);
+        bool aligns_left = layout->columns[index].width < 0;
+        fprintf(stream, "%*s%s", (int)(blanks + (aligns_left ? 0 : padding)), "", cell.text);
+        blanks = GAP + (aligns_left ? padding : 0);
+    }
+    fputc('\n', stream);
+}
+
+/* `columns` ends with a NULL title. If those of rank 0 are too wide, the text of the first is cut. */
+static void table_print(FILE *stream, const struct column *columns, const json_t *rows, size_t width_max) {
+    struct layout layout = lay_out(columns, rows);
+
+    while (layout.total > width_max && leave_one_out(&layout))
+        continue;
+    if (layout.total > width_max)
+        layout.widths[0] -= MIN(layout.total - width_max, layout.widths[0] - strlen(columns->title));
+    print_row(stream, &layout, NULL);
+    for (size_t index = 0; index < json_array_size(rows); index++)
+        print_row(stream, &layout, json_array_get(rows, index));
 }
 
 /* ---- Cells ---- */

@@ -3,15 +3,12 @@
 #include "node/program/admin/ensemble_monitor.h"
 #include "node/program/base/clock.h"
 #include "node/program/base/files.h"
-#include "node/program/base/format.h"
-#include "node/program/base/log.h"
 #include "transport/base/backoff.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -76,11 +73,10 @@ static bool find_zookeeper(struct embedded *embedded, struct failure *failure) {
         if (result == 0)
             return true;
     }
-    return fail(
-        failure,
-        "ZOOKEEPER_HOME is %s, which has no lib/zookeeper*.jar; unpack an Apache release there, or unset it "
-        "and install the package zookeeper",
-        named);
+    return fail(failure,
+                "ZOOKEEPER_HOME is %s, which has no lib/zookeeper*.jar; unpack an Apache release there, or "
+                "unset it and install the package zookeeper",
+                named);
 }
 
 static bool check_port(const char *host, unsigned port, struct failure *failure) {
@@ -109,9 +105,8 @@ static bool await_ports(const struct ensemble *ensemble, struct failure *failure
 bool embedded_init(struct embedded *embedded, const struct node_plan *plan, struct failure *failure) {
     *embedded = (struct embedded){.plan = plan};
     if (!find_java(embedded))
-        return fail(failure,
-                    "the embedded ZooKeeper needs Java; install the packages default-jre-headless and "
-                    "zookeeper, or set JAVA_HOME");
+        return fail(failure, "the embedded ZooKeeper needs Java; install the packages default-jre-headless "
+                             "and zookeeper, or set JAVA_HOME");
     return find_zookeeper(embedded, failure) && await_ports(&plan->ensemble, failure);
 }
 

@@ -4,7 +4,6 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
@@ -84,11 +83,10 @@ static bool check_distinct(const struct ensemble *ensemble, const struct ensembl
                         server->id);
         if (strcasecmp(other->host, server->host) == 0 &&
             (other->quorum_port == server->quorum_port || other->election_port == server->election_port))
-            return fail(
-                failure,
-                "%s: the ZooKeeper servers %u and %u share a host and ports; give each its own, as in "
-                "%s:2889:3889;2182",
-                origin, other->id, server->id, server->host);
+            return fail(failure,
+                        "%s: the ZooKeeper servers %u and %u share a host and ports; give each its own, as "
+                        "in %s:2889:3889;2182",
+                        origin, other->id, server->id, server->host);
     }
     return true;
 }
@@ -213,11 +211,10 @@ bool ensemble_plan(struct ensemble *ensemble, struct conf *conf, uint64_t own_id
         conf_set(conf, "zookeeper-servers", "127.0.0.1", "default");
     const struct conf_entry *list = conf_find(conf, CONF_OPTION, "zookeeper-servers");
     if (list == NULL)
-        return fail(
-            &conf->failure,
-            "%s names several ZooKeeper servers, but the ensemble is not listed; add the server.N lines to "
-            "zookeeper.properties, or give --zookeeper-servers",
-            connect != NULL ? connect->origin : "zookeeper-connect");
+        return fail(&conf->failure,
+                    "%s names several ZooKeeper servers, but the ensemble is not listed; add the "
+                    "server.N lines to zookeeper.properties, or give --zookeeper-servers",
+                    connect != NULL ? connect->origin : "zookeeper-connect");
     if (!parse_servers(ensemble, list, &conf->failure) || (runs_server && !find_own(ensemble, conf, own_id)))
         return false;
     if (runs_server)

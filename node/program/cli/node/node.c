@@ -1,22 +1,33 @@
 #include "node/program/cli/commands.h"
 
+#include "node/program/admin/api.h"
 #include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/server.h"
 #include "node/program/base/clock.h"
 #include "node/program/base/log.h"
 #include "node/program/cli/node/embedded.h"
-#include "node/program/cli/node/join_report.h"
 #include "node/program/cli/node/offload.h"
 #include "node/program/cli/node/seed.h"
 #include "node/program/cli/node/watchdog.h"
 #include "node/program/flow/snapshot.h"
 
 #include <errno.h>
+#include <flowring/flowring.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
 enum { REVIEW_INTERVAL_MS = 200, SECRET_FAULTS_PASSED_OVER = 5 };
+
+/* Every start passes through reasons that clear by themselves. */
+#define REPORT_DELAY_NS (2 * SECOND_NS)
+
+struct join_report {
+    char reason[sizeof(struct flowring_error)];
+    uint64_t since_ns;
+    bool is_logged;
+};
 
 struct service {
     const struct node_plan *plan;
@@ -172,6 +183,26 @@ static void review_secret(struct service *service) {
                                text_format("this node keeps the secret that it had: %s", error.message).text);
 }
 
+/* Logs why the node is still not connected. No event says so, since nothing is changing. */
+static void review_joining(struct service *service, const struct flowring_node_status *status) {
+    struct join_report *report = &service->join_report;
+    char reason[sizeof report->reason] = "";
+
+    if (status->state == FLOWRING_CONNECTING || status->state == FLOWRING_DISCONNECTED) {
+        struct flowring_member_status own;
+        member_find(service->node, status->id, &own);
+        snprintf(reason, sizeof reason, "%s", status->trouble[0] != '\0' ? status->trouble : own.note);
+    }
+    if (strcmp(reason, report->reason) != 0) {
+        *report = (struct join_report){.since_ns = monotonic_ns()};
+        memcpy(report->reason, reason, sizeof reason);
+    }
+    if (reason[0] == '\0' || report->is_logged || monotonic_ns() - report->since_ns < REPORT_DELAY_NS)
+        return;
+    log_warning("this node is still %s: %s", flowring_node_state_name(status->state), reason);
+    report->is_logged = true;
+}
+
 /* Returns whether to go on, as does await_news(). */
 static bool review(struct service *service) {
     struct flowring_node_status status = {.size = sizeof status};
@@ -193,7 +224,7 @@ static bool review(struct service *service) {
     review_secret(service);
     engine_review(service->engine);
     if (!offloads)
-        join_report_review(&service->join_report, service->node, &status);
+        review_joining(service, &status);
     seed_review(&service->seed, service->node, &status);
     embedded_review(&service->embedded, service->node);
     ensemble_monitor_review(service->node);
@@ -215,7 +246,7 @@ static bool await_news(struct service *service) {
         return fail_errno(&service->failure, "cannot wait for the node's events");
     if (ready[0].revents == 0)
         return true;
-    log_info("stopping on SIG%s; the data stays in %s", sigabbrev_np(watchdog_signal(&service->watchdog)),
+    log_info("stopping on SIG%s; the data stays in %s", sigabbrev_np(service->watchdog.signal_number),
              setting(service, "data-dir"));
     if (service->plan->options.offload)
         fail(&service->failure, "the offload of %s is not finished; the same command goes on with it",

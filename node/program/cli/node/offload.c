@@ -2,12 +2,9 @@
 
 #include "node/program/admin/api.h"
 #include "node/program/base/clock.h"
-#include "node/program/base/format.h"
 #include "node/program/base/log.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define PROGRESS_INTERVAL_NS SECOND_NS

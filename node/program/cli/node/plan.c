@@ -1,12 +1,9 @@
 #include "node/program/cli/node/plan.h"
 
-#include "node/program/base/clock.h"
-#include "node/program/base/format.h"
 #include "node/program/base/secret_path.h"
 #include "node/program/base/spelling.h"
 #include "node/program/nifi/nifi.h"
 
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -108,11 +105,10 @@ static void default_cluster_dir(struct node_plan *plan) {
         conf_set(conf, "cluster-dir", conf_text(conf, "%s/cluster", in_effect(plan, "data-dir")),
                  conf_text(conf, "not a cluster node, %s", conf->alone_origin));
     else if (!host_is_loopback(in_effect(plan, "host")))
-        fail(
-            &conf->failure,
-            "--host %s is off loopback, so say where the cluster meets: --zookeeper for several machines, or "
-            "--cluster-dir for one",
-            in_effect(plan, "host"));
+        fail(&conf->failure,
+             "--host %s is off loopback, so say where the cluster meets: --zookeeper for several "
+             "machines, or --cluster-dir for one",
+             in_effect(plan, "host"));
     else if (state_home != NULL && state_home[0] == '/')
         conf_set(conf, "cluster-dir", conf_text(conf, "%s/flowring/cluster", state_home), DEFAULT);
     else if (home != NULL && home[0] != '\0')

@@ -1,10 +1,6 @@
 /* Shows a plan to people. */
 #include "node/program/cli/node/plan.h"
 
-#include "node/program/base/format.h"
-#include "node/program/base/log.h"
-
-#include <limits.h>
 #include <unistd.h>
 
 enum { ORIGIN_COLUMN = 48 };

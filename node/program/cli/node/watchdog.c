@@ -25,9 +25,7 @@ static bool await_signal(struct watchdog *watchdog) {
         return false;
     if (ready[0].revents == 0 || read(watchdog->signals, &caught, sizeof caught) != sizeof caught)
         caught.ssi_signo = SIGTERM;
-    mutex_lock(&watchdog->lock);
     watchdog->signal_number = (int)caught.ssi_signo;
-    mutex_unlock(&watchdog->lock);
     (void)eventfd_write(watchdog->stop_fd, 1); /* One write cannot overflow it. */
     return true;
 }
@@ -75,13 +73,6 @@ void watchdog_watch(struct watchdog *watchdog, struct flowring_node *node) {
     mutex_lock(&watchdog->lock);
     watchdog->node = node;
     mutex_unlock(&watchdog->lock);
-}
-
-int watchdog_signal(struct watchdog *watchdog) {
-    mutex_lock(&watchdog->lock);
-    int signal_number = watchdog->signal_number;
-    mutex_unlock(&watchdog->lock);
-    return signal_number;
 }
 
 void watchdog_fini(struct watchdog *watchdog) {

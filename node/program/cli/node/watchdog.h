@@ -9,18 +9,19 @@
 #include <flowring/flowring.h>
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* Start it as WATCHDOG_INITIALIZER. */
 struct watchdog {
     int signals;
-    int stop_fd; /* Readable from the first signal on. */
+    int stop_fd;              /* Readable from the first signal on. */
+    atomic_int signal_number; /* The one that came, or 0. */
     int end_fd;
     pthread_t thread;
     bool is_started;
 
     pthread_mutex_t lock;
     struct flowring_node *node;
-    int signal_number;
 };
 
 #define WATCHDOG_INITIALIZER \
@@ -31,8 +32,5 @@ bool watchdog_start(struct watchdog *watchdog, struct failure *failure);
 
 /* Lets it ask the node whether something hangs. Give NULL before closing that. */
 void watchdog_watch(struct watchdog *watchdog, struct flowring_node *node);
-
-/* The signal that came, or 0. */
-int watchdog_signal(struct watchdog *watchdog);
 
 void watchdog_fini(struct watchdog *watchdog);

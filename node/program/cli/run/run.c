@@ -2,8 +2,8 @@
 
 #include "node/program/base/clock.h"
 #include "node/program/base/files.h"
+#include "node/program/base/flags.h"
 #include "node/program/base/format.h"
-#include "node/program/base/io_choice.h"
 #include "node/program/cli/commands.h"
 #include "node/program/cli/run/display.h"
 #include "node/program/cli/run/inputs.h"

@@ -2,7 +2,6 @@
 
 #include "node/program/processors/site_to_site/packet.h"
 
-#include <stdlib.h>
 #include <zlib.h>
 
 #define NO_MEMORY "out of memory"

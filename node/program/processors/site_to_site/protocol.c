@@ -2,7 +2,6 @@
 
 #include <endian.h>
 #include <inttypes.h>
-#include <stdio.h>
 
 static bool has_message(enum response_code code) {
     switch (code) {

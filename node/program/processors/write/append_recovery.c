@@ -27,7 +27,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <unistd.h>
 
 /* As far up as the renaming of out/ takes out/NODE/FILE. */
@@ -174,8 +173,7 @@ static bool report_unreachable(struct appender *writer, const struct output_file
     return output->claim == CLAIM_NONE || report_doubt(writer, output, what.text);
 }
 
-/* For a file that cannot be opened or read. A sink that delivers fails and tries again, unless the file is
- * forbidden to it. */
+/* For a file that cannot be opened or read. Unless that is forbidden, a sink that delivers tries again. */
 static bool pass_over(struct appender *writer, struct output_file *output) {
     bool delivers = writer->config->task == WRITE_DELIVER;
     struct failure cause = {""};

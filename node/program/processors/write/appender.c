@@ -7,8 +7,8 @@
  *     intend     COMMIT each file's name, its length, and digests of the bytes to come (append_intent.h).
  *                A new file's directory is synced first.
  *     append     Write the buffers, and sync the files.
- *     settle     COMMIT the new lengths together with the chunk's acks, and the final names of files that
- * roll. publish    Label each file with its committed length, rename those that roll, and close idle ones.
+ *     settle     COMMIT the new lengths with the chunk's acks, and the final names of files that roll.
+ *     publish    Label each file with its committed length, rename those that roll, and close idle ones.
  *
  * Under load the last commit of one chunk shares a sync with the first of the next: see appender_hurry(). A
  * record that is larger than a chunk repeats the two middle steps for each of its parts.
@@ -30,7 +30,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,12 +1,8 @@
 #include "node/program/processors/write/output_dir.h"
 
-#include "node/program/base/clock.h"
-#include "node/program/processors/sink.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -2,7 +2,6 @@
 
 #include "node/program/base/log.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* Then, apart by spaces: "tls" or "clear", and a host and a port for each transport. More may follow. */

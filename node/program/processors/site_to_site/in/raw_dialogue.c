@@ -10,7 +10,6 @@
 #include "node/program/base/log.h"
 #include "node/program/processors/site_to_site/in/peers.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
 enum {
@@ -111,9 +110,8 @@ static bool read_magic(struct dialogue *dialogue) {
 
     return read_exactly(dialogue, magic, sizeof magic) &&
            (memcmp(magic, RAW_MAGIC, sizeof magic) == 0 ||
-            hang_up(dialogue,
-                    "it does not speak RAW Site-to-Site; give senders the URL of the HTTP port, and "
-                    "check that both ends agree on TLS"));
+            hang_up(dialogue, "it does not speak RAW Site-to-Site; give senders the URL of the HTTP port, "
+                              "and check that both ends agree on TLS"));
 }
 
 static enum response_code take_property(struct dialogue *dialogue, const char *name,

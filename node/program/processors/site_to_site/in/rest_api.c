@@ -14,8 +14,6 @@
 #include "transport/base/threads.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <strings.h>
 
 #define INPUT_PORTS REST_API_PREFIX "data-transfer/input-ports/"

@@ -24,9 +24,6 @@
 #include "node/program/processors/site_to_site/in/raw_server.h"
 #include "node/program/processors/site_to_site/in/rest_api.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 struct site_server {
     struct site_server_config config;
     struct ports ports;

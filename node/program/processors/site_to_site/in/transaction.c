@@ -4,8 +4,6 @@
 #include "transport/base/threads.h"
 
 #include <netdb.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #define HOST_ATTRIBUTE "s2s.host"
 #define ADDRESS_ATTRIBUTE "s2s.address"
@@ -94,10 +92,9 @@ static bool count_bytes(struct site_transaction *transaction) {
     uint64_t bytes = decoder->content_size + decoder->texts.size + 12 + 8 * decoder->attributes.count;
 
     if (bytes > transaction->ports->transaction_bytes_max - transaction->bytes)
-        return refuse(
-            transaction, RESPONSE_ABORT,
-            "the transaction is larger than the node's remote-input-max-bytes; send smaller batches, "
-            "or raise that");
+        return refuse(transaction, RESPONSE_ABORT,
+                      "the transaction is larger than the node's remote-input-max-bytes; send smaller "
+                      "batches, or raise that");
     transaction->bytes += bytes;
     return true;
 }

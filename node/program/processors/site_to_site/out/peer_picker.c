@@ -1,6 +1,5 @@
 #include "node/program/processors/site_to_site/out/peer_picker.h"
 
-#include "node/program/base/clock.h"
 #include "transport/base/backoff.h"
 
 #define FULL_PAUSE_NS_MIN (100 * MILLISECOND_NS)

@@ -1,19 +1,33 @@
 /*
+ * Pushes a queue to an input port of a NiFi site, and acknowledges what the site has confirmed.
+ *
  *     discover -> ( take -> choose a peer -> deliver -> COMMIT, or roll back ) ...
  *
  * The peers are asked for a new list now and then. Once all of them are down the processor fails, and its
  * next start discovers the site anew.
  */
-#include "node/program/processors/site_to_site/out/sender.h"
 
 #include "node/program/base/clock.h"
 #include "node/program/base/log.h"
 #include "node/program/processors/site_to_site/out/peer_picker.h"
 #include "node/program/processors/site_to_site/out/quarantine.h"
+#include "node/program/processors/site_to_site/out/site.h"
+#include "node/program/processors/site_to_site/types.h"
+#include "node/program/processors/type.h"
 
 #include <stdlib.h>
 
 #define REFRESH_NS (60 * SECOND_NS)
+
+struct site_sender_config {
+    struct named_queue from;
+    struct site_urls urls;
+    const char *port_name; /* NULL if the port is named by its id. */
+    struct site_id port_id;
+    enum site_transport transport;
+    bool compresses;
+    uint64_t timeout_ns;
+};
 
 struct site_sender {
     struct processor *processor;
@@ -145,7 +159,7 @@ static void send_all(struct site_sender *sender) {
     }
 }
 
-void site_sender_main(struct processor *processor, const void *own_config) {
+static void site_sender_main(struct processor *processor, const void *own_config) {
     const struct site_sender_config *config = own_config;
     struct site_sender *sender = calloc(1, sizeof *sender);
 
@@ -173,3 +187,55 @@ void site_sender_main(struct processor *processor, const void *own_config) {
     curl_global_cleanup();
     free(sender);
 }
+
+/* ---- The type ----------------------------------------------------------------------------------- */
+
+bool parse_port_id(const char *text, void *field, struct failure *cause) {
+    return site_id_parse(text, field) ||
+           fail(cause, "\"%.100s\" is not a port's id; write it like port-id: " PORT_ID_EXAMPLE, text);
+}
+
+static bool parse_urls(const char *text, void *field, struct failure *cause) {
+    return site_urls_parse(text, field, cause);
+}
+
+#define FIELD(name) offsetof(struct site_sender_config, name)
+
+static const struct processor_key keys[] = {
+    FROM_KEY(FIELD(from)),
+    {"timeout", KEY_PERIOD, FIELD(timeout_ns), "30s", .example = "5 min",
+     .help = "This is the longest wait for a peer to connect, to take more bytes, or to answer."},
+    {"url", KEY_CUSTOM, FIELD(urls), .is_required = true, .example = "https://nifi-1:8443/nifi",
+     .parse = parse_urls,
+     .help = "This is the site's web address, as a Remote Process Group takes it. Of several, with commas "
+             "between, the first that answers is used."},
+    {"port-name", KEY_TEXT, FIELD(port_name), .example = "ingest",
+     .help = "This names the input port, which in NiFi must allow remote access. Give either this key or "
+             "`port-id`."},
+    {"port-id", KEY_CUSTOM, FIELD(port_id), .example = PORT_ID_EXAMPLE, .parse = parse_port_id,
+     .help = "This names the input port by its id. Give either this key or `port-name`."},
+    {"transport", KEY_CHOICE, FIELD(transport), "raw", .example = "http", .choices = CHOICES("raw", "http"),
+     .help = "Flowfiles go over this transport of Site-to-Site."},
+    {"compress", KEY_SWITCH, FIELD(compresses), "none", .example = "zlib", .choices = CHOICES("none", "zlib"),
+     .help = "With `zlib`, which NiFi calls GZIP, flowfiles are compressed on their way."},
+    {0},
+};
+
+static bool check(struct processor_spec *spec, struct objection *objection) {
+    if (spec_line(spec, "port-name") != 0)
+        return spec_forbid(spec, objection, "port-id",
+                           "port-name already names the port; remove one of the two");
+    return spec_line(spec, "port-id") != 0 ||
+           spec_refuse(spec, objection,
+                       "this site-to-site-out processor names no input port; add port-name or port-id");
+}
+
+const struct processor_type SITE_TO_SITE_OUT_TYPE = {
+    .name = "site-to-site-out",
+    .summary = "It pushes flowfiles to an input port of NiFi, at least once.",
+    .run_on = RUN_ON_ALL,
+    .keys = keys,
+    .config_size = sizeof(struct site_sender_config),
+    .check = check,
+    .main = site_sender_main,
+};

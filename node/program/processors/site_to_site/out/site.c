@@ -3,7 +3,6 @@
 #include "node/program/base/json.h"
 
 #include <curl/curl.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
@@ -105,11 +104,10 @@ static bool find_port(const json_t *ports, const char *name, struct site_id *id,
         found = port;
     }
     if (found == NULL)
-        return fail(
-            failure,
-            "it shows this node no input port named \"%s\", but %s; check port-name, and that the port "
-            "allows remote access",
-            name, names[0] != '\0' ? names : "none at all");
+        return fail(failure,
+                    "it shows this node no input port named \"%s\", but %s; check port-name, and that "
+                    "the port allows remote access",
+                    name, names[0] != '\0' ? names : "none at all");
     return site_id_parse(text_field(found, "id"), id) || fail(failure, "it gives the port no usable id");
 }
 
