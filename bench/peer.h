@@ -3,7 +3,7 @@
 
 #include "bench/feed.h"
 #include "bench/plan.h"
-#include "bench/tally.h"
+#include "bench/receiver.h"
 
 struct receiver_address {
     char id[32];
@@ -18,7 +18,7 @@ struct wire_bytes {
 /* Each side gets zeroed state of the size that it asks for, and is closed even if it failed to open. */
 struct bench_peer {
     const char *name;
-    void (*describe)(char *text, size_t capacity); /* Its version, its settings and what it promises. */
+    struct long_text (*describe)(void); /* Its version, its settings and what it promises. */
 
     size_t receiver_size;
     bool (*receiver_open)(void *state, const struct trial_plan *plan, uint16_t *port,

@@ -1,4 +1,11 @@
-/* The coordinator's side: it hears heartbeats, counts the missed ones, and tells every member the roster. */
+/*
+ * The coordinator: it hears heartbeats, counts the missed ones, and sends every member the roster.
+ *
+ * It serves once task.c has loaded the roster. A change raises the roster's serial, and nobody hears of it,
+ * nor gets an answer, until the provider has stored that serial. Fresh counts only raise the revision, and
+ * are sent a little later. A new leader or a failed write ends the term: the links are broken, the roster is
+ * loaded again, and members dial and repeat what they know. A link that breaks the protocol is dropped.
+ */
 #include "node/library/cluster/internal.h"
 
 #include <inttypes.h>
@@ -95,7 +102,7 @@ static bool is_expected(const struct roster_row *row) {
     return row->member.state != FLOWRING_DISCONNECTED && row->member.state != FLOWRING_OFFLOADED;
 }
 
-/* Counting ticks, and not time, means that a coordinator that was frozen or is new evicts nobody at once. */
+/* Ticks are counted instead of time, so that a new or thawed coordinator evicts nobody at once. */
 static void count_misses(struct cluster *cluster) {
     struct coordinator *coordinator = &cluster->coordinator;
     if (!runtime_reached(cluster->runtime, coordinator->tick_ns))
@@ -125,7 +132,7 @@ static struct roster_row *row_for_heartbeat(struct cluster *cluster, struct memb
     struct roster *roster = &cluster->coordinator.roster;
     const char *id = member_link->link.peer.node_id;
     struct roster_row *row = roster_find(roster, id);
-    if (member_link->has_spoken) /* So if there is no row, it has been removed. */
+    if (member_link->has_spoken) /* If it has no row by now, it has been removed. */
         return member_link->gets_no_row ? NULL : row;
     if (member_link->gets_no_row) {
         member_link->has_spoken = true;
@@ -239,7 +246,9 @@ static void tell_roster(struct cluster *cluster, struct member_link *member_link
     roster_encode(encoder_reset(&cluster->scratch), &coordinator->roster, runtime->now_ns);
     bulletins_encode(&cluster->scratch, &coordinator->bulletins);
     encode_number(&cluster->scratch, coordinator->quorum);
-    roster_encode_activities(&cluster->scratch, &coordinator->roster);
+    ARRAY_EACH (row, &coordinator->roster.rows)
+        activity_encode(&cluster->scratch, &row->activity,
+                        ROSTER_SHARES_BYTES_MAX / coordinator->roster.rows.count);
     roster_encode_extension(&cluster->scratch, &coordinator->roster);
     message_send(&member_link->link, MESSAGE_ROSTER, &cluster->scratch);
     member_link->told_serial = coordinator->roster.serial;
@@ -247,12 +256,9 @@ static void tell_roster(struct cluster *cluster, struct member_link *member_link
     member_link->told_ns = runtime->now_ns;
 }
 
-static void tell_answers(struct cluster *cluster, struct member_link *member_link) {
-    for (struct decoder answers = decoder_of(encoder_slice(&member_link->answers)); answers.left > 0;) {
-        struct flowring_slice answer = decode_slice(&answers);
-        encode_raw(encoder_reset(&cluster->scratch), answer.data, answer.size);
-        message_send(&member_link->link, MESSAGE_ANSWER, &cluster->scratch);
-    }
+static void tell_answers(struct member_link *member_link) {
+    for (struct decoder answers = decoder_of(encoder_slice(&member_link->answers)); answers.left > 0;)
+        message_send_bytes(&member_link->link, MESSAGE_ANSWER, decode_slice(&answers));
     encoder_reset(&member_link->answers);
 }
 
@@ -266,7 +272,7 @@ static void trade_flows(struct cluster *cluster, struct member_link *member_link
     if (flow->bytes != NULL && !digest_equal(&member_link->sent_flow, &flow->digest) &&
         !heartbeat_has_flow(&member_link->heartbeat, &flow->digest)) {
         member_link->sent_flow = flow->digest;
-        flow_send(&member_link->link, flow);
+        message_send_bytes(&member_link->link, MESSAGE_FLOW, buffer_slice(flow->bytes));
     }
     if (coordinator->flow.bytes == NULL && coordinator->roster.flow_version > 0 &&
         !digest_equal(&member_link->asked_flow, current) &&
@@ -310,7 +316,7 @@ void coordinator_step(struct cluster *cluster) {
     LIST_EACH_SAFE (member_link, &coordinator->listener.links, struct member_link, link.entry) {
         if (may_tell && member_link->has_spoken && link_unsent_bytes(&member_link->link) == 0) {
             tell_roster(cluster, member_link);
-            tell_answers(cluster, member_link);
+            tell_answers(member_link);
             trade_flows(cluster, member_link);
         }
         link_step(&member_link->link);

@@ -4,7 +4,7 @@
 
 #include <openssl/sha.h>
 
-static void send_bytes(struct link *link, enum message_kind kind, struct flowring_slice body) {
+void message_send_bytes(struct link *link, enum message_kind kind, struct flowring_slice body) {
     struct buffer *payload = buffer_create(&link->context->runtime->buffers, NUMBER_BYTES_MAX + body.size);
     if (payload == NULL) {
         link_break(link, "out of memory");
@@ -20,7 +20,7 @@ void message_send(struct link *link, enum message_kind kind, const struct encode
     if (body->failed)
         link_break(link, "out of memory");
     else
-        send_bytes(link, kind, encoder_slice(body));
+        message_send_bytes(link, kind, encoder_slice(body));
 }
 
 void message_finish(struct link *link, const struct message *message) {
@@ -54,8 +54,7 @@ void heartbeat_encode(struct encoder *out, const struct heartbeat *heartbeat) {
     encode_name(out, heartbeat->version);
     encode_raw(out, heartbeat->flows, sizeof heartbeat->flows);
     encode_number(out, load->roster_serial);
-    encode_number(out, load->held.count);
-    encode_number(out, load->held.bytes);
+    encode_tally(out, load->held);
     encode_number(out, load->quorum);
     encode_number(out, load->is_offloaded);
     encode_name(out, load->note);
@@ -73,8 +72,7 @@ void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat) {
     for (size_t slot = 0; slot < FLOW_SLOT_COUNT; slot++)
         heartbeat->flows[slot] = digest_decode(decoder);
     load->roster_serial = decode_number(decoder);
-    load->held.count = decode_number(decoder);
-    load->held.bytes = decode_number(decoder);
+    load->held = decode_tally(decoder);
     load->quorum = decode_number(decoder);
     load->is_offloaded = decode_u32(decoder, 1);
     decode_text(decoder, load->note, sizeof load->note);
@@ -111,8 +109,4 @@ bool flow_set(struct flow_blob *flow, struct buffer_pool *pool, struct flowring_
 void flow_clear(struct flow_blob *flow) {
     buffer_release(flow->bytes);
     *flow = (struct flow_blob){0};
-}
-
-void flow_send(struct link *link, const struct flow_blob *flow) {
-    send_bytes(link, MESSAGE_FLOW, buffer_slice(flow->bytes));
 }

@@ -26,6 +26,7 @@ struct message {
 };
 
 void message_send(struct link *link, enum message_kind kind, const struct encoder *body);
+void message_send_bytes(struct link *link, enum message_kind kind, struct flowring_slice body);
 
 /* Borrows the next message until the next call. */
 bool message_read(struct link *link, struct message *message);
@@ -35,7 +36,7 @@ void message_finish(struct link *link, const struct message *message);
 
 /* What the data path reports of itself. */
 struct load_report {
-    uint64_t roster_serial; /* That it was working under. */
+    uint64_t roster_serial; /* Of the roster that it was working under. */
     struct tally held;
     uint64_t progress; /* Of its store, as far as that is safe. */
     uint64_t quorum;   /* Its min-nodes, once that has been reached. */
@@ -57,7 +58,7 @@ struct heartbeat {
     bool asks_to_stay_out;
     bool is_last;
     char version[VERSION_SIZE];
-    struct digest flows[FLOW_SLOT_COUNT]; /* That it has on disk. */
+    struct digest flows[FLOW_SLOT_COUNT]; /* The flows that it has on disk. */
     uint64_t level;
     struct load_report load;
 };
@@ -82,4 +83,3 @@ struct flow_blob {
 /* Replaces it with a copy of `bytes`. Returns false without memory. */
 bool flow_set(struct flow_blob *flow, struct buffer_pool *pool, struct flowring_slice bytes);
 void flow_clear(struct flow_blob *flow);
-void flow_send(struct link *link, const struct flow_blob *flow);

@@ -22,14 +22,12 @@ void stores_describe_held(const struct roster_row *row, struct flowring_error *t
         error_write(text, "an unknown number of flowfiles, as no running member saw it end");
 }
 
-/* ---- Retiring ---- */
-
 static void unlist(struct roster *roster, const struct retired_store *retired) {
     size_t index = (size_t)(retired - roster->retired);
     memmove(&roster->retired[index], retired + 1, (--roster->retired_count - index) * sizeof *retired);
 }
 
-/* The oldest makes room. Should it return, it is a store with a past and no row, and is doubted for that. */
+/* The oldest entry makes room. Should its store return, it has progress but no row, and so is doubted. */
 void stores_retire(struct roster *roster, const struct roster_row *row, bool may_repeat) {
     roster->restoration.has_lost_member |= row->is_awaited;
     if (id_is_zero(row->store.id))
@@ -38,8 +36,6 @@ void stores_retire(struct roster *roster, const struct roster_row *row, bool may
         unlist(roster, &roster->retired[0]);
     roster->retired[roster->retired_count++] = (struct retired_store){row->store, may_repeat};
 }
-
-/* ---- Hearing ---- */
 
 static void report_other_store(struct cluster *cluster, const struct roster_row *row, bool is_in_memory) {
     struct flowring_error held;
@@ -116,8 +112,8 @@ void stores_hear(struct cluster *cluster, struct member_link *member_link, struc
         coordinator_note_change(coordinator);
     }
 
-    /* A member does nothing until the first step of its run is stored, so that a copy from before is always
-     * noticed. Ahead of that step may come one that its last run never reported. */
+    /* A member does nothing until the first step of its run is stored, so that an older copy is always
+     * noticed. That may be the second step heard, after one that its last run never reported. */
     bool has_progressed = load->progress > row->store.progress;
     if ((has_progressed && member_link->step_count++ < 2) ||
         row->is_held_final != member_link->heartbeat.is_last)

@@ -6,19 +6,8 @@
 
 enum { RECORD_TIMEOUT_MS = 500 };
 
-static bool is_answered(const struct condition *condition) {
-    return ((const struct cluster_request *)condition->subject)->is_answered;
-}
-
 static bool is_recorded(const struct condition *condition) {
     return ((const struct agent *)condition->subject)->recorded_serial >= condition->number;
-}
-
-/* So that the change outlasts a loss of the provider's data, even if every node dies the next moment. */
-static void await_record(struct membership *membership) {
-    struct condition condition = {is_recorded, &membership->cluster.agent,
-                                  membership->cluster.agent.roster.serial};
-    (void)monitor_await(&membership->monitor, condition, &(struct timeout){RECORD_TIMEOUT_MS, 0}, NULL, NULL);
 }
 
 /* Takes over the request's body. */
@@ -32,13 +21,18 @@ static enum flowring_status ask(struct flowring_node *node, struct cluster_reque
     } else if (request->body.failed) {
         status = FAIL_NO_MEMORY(outcome);
     } else {
+        struct agent *agent = &membership->cluster.agent;
         monitor_lock(&membership->monitor);
         agent_ask(&membership->cluster, request);
-        status = monitor_await(&membership->monitor, (struct condition){is_answered, request, 0},
-                               &(struct timeout){timeout_ms, 0}, NULL, outcome);
+        status =
+            monitor_await(&membership->monitor, (struct condition){flag_is_set, &request->is_answered, 0},
+                          &(struct timeout){timeout_ms, 0}, NULL, outcome);
         list_remove(&request->entry);
+        /* Once recorded here, the change outlasts even a loss of all nodes and of the provider's data. */
         if (status == FLOWRING_OK && request->status == FLOWRING_OK)
-            await_record(membership);
+            (void)monitor_await(&membership->monitor,
+                                (struct condition){is_recorded, agent, agent->roster.serial},
+                                &(struct timeout){RECORD_TIMEOUT_MS, 0}, NULL, NULL);
         monitor_unlock(&membership->monitor);
 
         if (status == FLOWRING_OK)

@@ -15,10 +15,6 @@
 
 enum { FUTILE_BATCH_COUNT = 32, TELLING_KEY_COUNT_MIN = 1000, KEYLESS_PERCENT_MIN = 95 };
 
-static enum flowring_status as_back_pressure(enum flowring_status status) {
-    return status == FLOWRING_AGAIN ? FLOWRING_FULL : status;
-}
-
 /* ---- Opening ---- */
 
 static int by_queue(const void *a, const void *b) {
@@ -168,7 +164,7 @@ void puts_seal_all(struct flowring_session *session) {
 
 /* ---- Handing over ---- */
 
-/* Returns false if there was none. */
+/* Gives the store the next sealed batch. Returns false if there was none. */
 static bool hand_over_next(struct flowring_session *session) {
     struct puts *puts = &session->puts;
     struct store *store = &session->node->store;

@@ -28,9 +28,8 @@ enum flowring_status flowring_queue_open(struct flowring_node *node, const char 
                                          const struct flowring_setting *settings,
                                          struct flowring_queue **queue, struct flowring_error *error) {
     struct queue_config config;
-    if (name == NULL || !name_is_valid(name))
-        return FAIL(error, FLOWRING_INVALID, "a queue's name takes 1 to %d bytes, and no control characters",
-                    FLOWRING_NAME_BYTES_MAX);
+    if (name_check(name, "a queue's name", error) != FLOWRING_OK)
+        return FLOWRING_INVALID;
     enum flowring_status status = queue_config_parse(settings, node->config.durability, &config, error);
     if (status != FLOWRING_OK)
         return status;
@@ -69,9 +68,7 @@ enum flowring_status flowring_mark_possible_duplicates(struct flowring_node *nod
     *count = queue != NULL ? queue->queued->tally.count : 0;
     if (*count > 0)
         store_mark(store, queue->queued, FLOWRING_POSSIBLE_DUPLICATE);
-    enum flowring_status status =
-        monitor_await(&node->monitor, condition_of_safety(store, store->journal.appended),
-                      &(struct timeout){FLOWRING_FOREVER, 0}, NULL, error);
+    enum flowring_status status = node_await_safety(node, error);
     node_unlock(node);
     return status;
 }

@@ -1,13 +1,9 @@
 #include "node/program/base/flags.h"
 
-#include "node/program/base/format.h"
 #include "node/program/base/spelling.h"
 #include "transport/base/error.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 enum { ROWS_MAX = 128, HELP_INDENT = 28, HELP_WIDTH = 100 };
 
@@ -52,6 +48,25 @@ const char *settings_get(const struct setting_list *list, const char *name) {
             if (strcmp(option->name, name) == 0)
                 return option->preset;
     return NULL;
+}
+
+bool io_choice_settle(struct setting_list *node) {
+    struct flowring_io_choice choice = {.size = sizeof choice};
+    struct flowring_error error;
+
+    if (flowring_io_choose(node->items, &choice, &error) != FLOWRING_OK) {
+        complain("%s", error.message);
+        return false;
+    }
+    if (choice.note[0] != '\0')
+        complain("%s", choice.note);
+    bool is_epoll = strcmp(choice.io, "epoll") == 0;
+    settings_set(node, "io", is_epoll ? "epoll" : "uring"); /* The list keeps the pointer. */
+    if (is_epoll) {
+        settings_set(node, "sqpoll", "false");
+        settings_set(node, "zero-copy", "false");
+    }
+    return true;
 }
 
 int usage_error(const struct command_syntax *syntax, const char *format, ...) {
@@ -217,12 +232,10 @@ static void print_wrapped(const char *text, int column) {
     putchar('\n');
 }
 
-struct flag_description flag_describe(const struct flag *flag) {
-    struct flag_description help;
+struct long_text flag_describe(const struct flag *flag) {
     bool shows_preset = flag->argument != NULL && flag->preset != NULL;
 
-    snprintf(help.text, sizeof help.text, shows_preset ? "%s Default: %s." : "%s", flag->help, flag->preset);
-    return help;
+    return text_format(shows_preset ? "%s Default: %s." : "%s", flag->help, flag->preset);
 }
 
 static void print_flag(const struct flag *flag) {
@@ -242,6 +255,16 @@ static bool is_tuning(const struct flag *flag) {
     return flag->group != NULL && strcmp(flag->group, "tuning") == 0;
 }
 
+static void print_flags(const struct parser *parser, bool of_tuning, const char *heading) {
+    for (size_t index = 0, printed = 0; index < parser->row_count; index++) {
+        if (is_tuning(&parser->rows[index].flag) != of_tuning)
+            continue;
+        if (printed++ == 0)
+            fputs(heading, stdout);
+        print_flag(&parser->rows[index].flag);
+    }
+}
+
 static void print_help(const struct parser *parser) {
     const struct command_syntax *syntax = parser->syntax;
 
@@ -249,17 +272,9 @@ static void print_help(const struct parser *parser) {
     if (syntax->operands != NULL)
         printf(" %s", syntax->operands);
     printf("\n\n%s\n\nOptions:\n", syntax->description);
-    for (size_t index = 0; index < parser->row_count; index++)
-        if (!is_tuning(&parser->rows[index].flag))
-            print_flag(&parser->rows[index].flag);
+    print_flags(parser, false, "");
     print_flag(&(struct flag){.name = "help", .help = "Print this text."});
-    for (size_t index = 0, printed = 0; index < parser->row_count; index++) {
-        if (!is_tuning(&parser->rows[index].flag))
-            continue;
-        if (printed++ == 0)
-            printf("\nTuning:\n");
-        print_flag(&parser->rows[index].flag);
-    }
+    print_flags(parser, true, "\nTuning:\n");
     if (syntax->epilogue != NULL)
         printf("\n%s\n", syntax->epilogue);
 }

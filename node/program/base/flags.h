@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "node/program/base/format.h"
 #include "transport/base/array.h"
 
 enum { EXIT_USAGE = 2 };
@@ -67,6 +68,12 @@ const char *settings_find(const struct flowring_setting *settings, const char *n
 /* Returns the value in effect: the list's, or else the library's preset, which may be NULL. */
 const char *settings_get(const struct setting_list *list, const char *name);
 
+/*
+ * For a command that starts several nodes. Chooses their I/O back end, so that a fallback is explained once,
+ * and leaves in `node` what is in effect. On failure it has said why.
+ */
+bool io_choice_settle(struct setting_list *node);
+
 /* What a command line holds besides the command's own flags. Its strings are borrowed from argv. */
 struct arguments {
     text_list operands;
@@ -88,10 +95,7 @@ void flags_free(const struct command_syntax *syntax, void *config, struct argume
 bool flags_at(const struct command_syntax *syntax, size_t index, struct flag *flag);
 
 /* An option's help and its default, in whole sentences. */
-struct flag_description {
-    char text[1024];
-};
-struct flag_description flag_describe(const struct flag *flag);
+struct long_text flag_describe(const struct flag *flag);
 
 /* After flags_parse(), takes one more option as if it had been typed. `text` is borrowed. */
 bool flags_set(const struct command_syntax *syntax, void *config, struct arguments *arguments,

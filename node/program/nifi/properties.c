@@ -127,7 +127,7 @@ static void replace_no_break_spaces(char *text) {
     char *out = text;
 
     for (; *text != '\0'; text++) {
-        bool is_no_break = strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
+        bool is_no_break = starts_with(text, NO_BREAK_SPACE);
         *out++ = is_no_break ? ' ' : *text;
         text += is_no_break;
     }
@@ -207,11 +207,10 @@ static bool split(const struct properties_reader *reader, char *line, struct pro
                               ? NULL
                               : find_further_key(value, reader->key_prefix, &further_size);
     if (further != NULL)
-        return fail(
-            reader->failure,
-            "%s:%u: several settings have run together on one line (%.200s and %.*s); put each on a line of "
-            "its own",
-            reader->path, property->line, line, further_size, further);
+        return fail(reader->failure,
+                    "%s:%u: several settings have run together on one line (%.200s and %.*s); put each "
+                    "on a line of its own",
+                    reader->path, property->line, line, further_size, further);
     if (!is_literal)
         value = value_tidy(value);
     if (!unescape(line) || !unescape(value))
@@ -228,7 +227,7 @@ static bool parse(struct properties *properties, struct properties_reader *reade
     if (line == NULL || properties->items == NULL)
         return fail(reader->failure, "out of memory");
 
-    if (strncmp(reader->at, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+    if (starts_with(reader->at, BYTE_ORDER_MARK))
         reader->at += strlen(BYTE_ORDER_MARK);
     while (*reader->at != '\0') {
         struct property property = {.line = reader->line};

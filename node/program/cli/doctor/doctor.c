@@ -1,11 +1,8 @@
 #include "node/program/cli/commands.h"
 
-#include "node/program/base/format.h"
 #include "node/program/cli/doctor/checks.h"
 #include "node/program/cli/manage/job.h"
 #include "transport/base/text.h"
-
-#include <stdlib.h>
 
 static const char *const VERDICT_NAMES[VERDICT_COUNT] = {"ok", "warning", "failure"};
 
@@ -80,10 +77,12 @@ static bool examine(const struct node_plan *plan) {
     struct doctor doctor = {.plan = plan, .findings = plan->options.json ? json_array() : NULL};
 
     doctor.node_runs = data_dir_is_in_use(doctor_setting(&doctor, "data-dir"));
+    plan_load_network(plan, &doctor.network, &doctor.network_failure);
     for (size_t index = 0; index < COUNT_OF(CHECKS); index++) {
         doctor.check = CHECKS[index].name;
         CHECKS[index].run(&doctor);
     }
+    plan_unload_network(&doctor.network);
     bool is_fit = doctor.counts[VERDICT_FAILURE] == 0;
     if (plan->options.json)
         return print_json(json_pack("{sb so}", "ok", is_fit, "findings", doctor.findings)) && is_fit;

@@ -1,13 +1,9 @@
 #include "node/program/cli/manage/client.h"
 
 #include "node/program/admin/api.h"
-#include "node/program/admin/identity.h"
 #include "node/program/admin/proof.h"
-#include "node/program/cli/manage/interrupt.h"
-#include "node/program/cli/manage/url.h"
 #include "node/program/net/web_client.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
 enum { CONNECT_MS_MAX = 5000, READ_MS_MAX = 10000, WATCH_MS_MAX = 3000, REPLY_BYTES_MAX = 16 * 1024 * 1024 };
@@ -56,16 +52,23 @@ static int keep_to_connection(void *context, char *peer, char *own, int peer_por
 /* libcurl follows no redirect unless it is told to. */
 static bool prepare(struct api_connection *connection, struct api_exchange *exchange,
                     struct curl_slist *headers) {
+    const struct node_url *target = &connection->job->target;
+    struct long_text url = text_format("%s%s%s%s", target->base.text, exchange->path,
+                                       *exchange->query != '\0' ? "?" : "", exchange->query);
     CURL *curl = connection->curl;
     long timeout_ms = (connection->job->has_short_timeout ? WATCH_MS_MAX : READ_MS_MAX) +
                       (is_change(exchange) ? COORDINATOR_TIMEOUT_MS : 0);
 
-    exchange->reply = (struct web_body){.size_max = REPLY_BYTES_MAX};
+    exchange->reply = (struct web_body){
+        .size_max =
+            REPLY_BYTES_MAX}; /* A proxy from the environment would see all, and its loopback is not ours. */
+    if (target->is_this_machine && curl_easy_setopt(curl, CURLOPT_PROXY, ""))
+        return false;
     if (is_change(exchange) && (curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)exchange->content.size) ||
                                 curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->content.data)))
         return false;
     return web_prepare(curl, exchange->method, headers, &exchange->reply) &&
-           !(url_aim(curl, connection->job, exchange->path, exchange->query) ||
+           !(curl_easy_setopt(curl, CURLOPT_URL, url.text) ||
              curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, keep_to_connection) ||
              curl_easy_setopt(curl, CURLOPT_PREREQDATA, connection) ||
              curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, connection->detail) ||
@@ -105,11 +108,10 @@ static bool explain_silence(const struct api_connection *connection, const struc
     if (exchange->reply.is_too_large || result == CURLE_UNSUPPORTED_PROTOCOL)
         return fail_as_not_a_node(job);
     if (result == CURLE_PEER_FAILED_VERIFICATION)
-        return fail(
-            &job->failure,
-            "cannot verify %s: %s; give --truststore with the authority that signed its certificate, and "
-            "--url with a name that the certificate holds",
-            job->url, connection->detail);
+        return fail(&job->failure,
+                    "cannot verify %s: %s; give --truststore with the authority that signed its "
+                    "certificate, and --url with a name that the certificate holds",
+                    job->url, connection->detail);
     if (result == CURLE_SSL_CONNECT_ERROR)
         return fail(&job->failure, "no HTTPS from %s: %s; if that node has no certificate, use http://",
                     job->url, connection->detail);
@@ -174,12 +176,10 @@ static bool check_proof(struct api_connection *connection, const struct api_exch
     json_decref(reply);
     if (count == 0)
         return explain_missing_proof(connection->job, exchange->status);
-    return is_proven ||
-           fail(
-               &connection->job->failure,
-               "%s does not accept the secret in %s, as it cannot prove that it holds it; give --secret-file "
-               "with that cluster's",
-               connection->job->url, job_secret_path(connection->job, room));
+    return is_proven || fail(&connection->job->failure,
+                             "%s does not accept the secret in %s, as it cannot prove that it holds it; give "
+                             "--secret-file with that cluster's",
+                             connection->job->url, job_secret_path(connection->job, room));
 }
 
 /* A node keeps the connection open. A proxy before it may not, and then the request needs another. */
@@ -195,12 +195,11 @@ static bool note_connection(struct api_connection *connection) {
 static bool demand_proof(struct api_connection *connection, const char *token) {
     struct api_exchange exchange = {.method = "GET", .path = PROOF_PATH, .query = ""};
     struct hex nonce = hex_draw();
-    char header[sizeof NONCE_HEADER ": " + HEX_DIGITS];
+    struct long_text header = text_format(NONCE_HEADER ": %s", nonce.text);
 
     if (nonce.text[0] == '\0')
         return fail_errno(&connection->job->failure, "cannot draw random bytes");
-    snprintf(header, sizeof header, NONCE_HEADER ": %s", nonce.text);
-    bool is_proven = transfer(connection, &exchange, &(struct curl_slist){header, NULL}) &&
+    bool is_proven = transfer(connection, &exchange, &(struct curl_slist){header.text, NULL}) &&
                      check_proof(connection, &exchange, token, nonce) && note_connection(connection);
     encoder_fini(&exchange.reply.bytes);
     return is_proven;
@@ -231,7 +230,6 @@ static bool check_reply(const struct api_connection *connection, struct api_exch
 static bool send_signed(struct api_connection *connection, struct api_exchange *exchange) {
     char *path = curl_easy_unescape(NULL, exchange->path, 0, NULL);
     struct hex digest = hex_digest(exchange->content);
-    char header[sizeof SIGNATURE_HEADER ": " + 3 * sizeof(struct hex)];
 
     if (path == NULL)
         return fail_for_memory(connection->job);
@@ -239,14 +237,14 @@ static bool send_signed(struct api_connection *connection, struct api_exchange *
         connection->key, &(struct signed_request){connection->challenge.text, exchange->method, path,
                                                   exchange->query, digest.text});
     curl_free(path);
-    snprintf(header, sizeof header, SIGNATURE_HEADER ": %s %s %s", connection->challenge.text, digest.text,
-             signature.text);
+    struct long_text header =
+        text_format(SIGNATURE_HEADER ": %s %s %s", connection->challenge.text, digest.text, signature.text);
 
     /* A node that refuses the head hangs up, and a body already on its way could wipe out the refusal. */
     struct curl_slist expect = {"Expect: 100-continue", NULL};
     struct curl_slist type = {"Content-Type: application/yaml", &expect};
     return transfer(connection, exchange,
-                    &(struct curl_slist){header, exchange->content.size > 0 ? &type : NULL}) &&
+                    &(struct curl_slist){header.text, exchange->content.size > 0 ? &type : NULL}) &&
            check_reply(connection, exchange, signature);
 }
 
@@ -254,8 +252,13 @@ static bool send_signed(struct api_connection *connection, struct api_exchange *
 static bool perform(struct command_job *job, struct api_exchange *exchange) {
     char token[FLOWRING_TOKEN_SIZE];
 
+    if (job->target.is_plain && !job->target.is_this_machine && !job->clear_text)
+        return fail(&job->failure,
+                    "%s would show the flow and the status to the network; use https://, or on a network "
+                    "that you trust give --clear-text",
+                    job->url);
     memcpy(token, job->token, sizeof token);
-    if (!url_is_safe(job) || (token[0] == '\0' && !job_read_token(job, token)))
+    if (token[0] == '\0' && !job_read_token(job, token))
         return false;
     struct api_connection connection = {.job = job, .curl = curl_easy_init()};
 
@@ -287,7 +290,6 @@ json_t *client_get_status(struct command_job *job) {
 }
 
 json_t *client_act(struct command_job *job, const char *id, const char *action) {
-    char path[4 * FLOWRING_NAME_BYTES_MAX];
     struct flowring_error error;
 
     /* That also keeps out "..", which would lead to another path. */
@@ -301,9 +303,10 @@ json_t *client_act(struct command_job *job, const char *id, const char *action) 
         fail_for_memory(job);
         return NULL;
     }
-    snprintf(path, sizeof path, "/api/nodes/%s/%s", escaped, action);
+    struct long_text path = text_format("/api/nodes/%s/%s", escaped, action);
     curl_free(escaped);
-    return ask(job, (struct api_exchange){.method = "POST", .path = path, .content = {"", 0}}, "stranded");
+    return ask(job, (struct api_exchange){.method = "POST", .path = path.text, .content = {"", 0}},
+               "stranded");
 }
 
 json_t *client_put_flow(struct command_job *job, struct flowring_slice flow) {
@@ -325,7 +328,7 @@ bool client_get_flow(struct command_job *job, struct encoder *flow, uint64_t *ve
 
 bool client_get_flow_if_any(struct command_job *job, struct encoder *flow) {
     struct api_exchange exchange = {.method = "GET", .path = "/api/flow"};
-    bool is_done = url_is_safe(job) && job_read_token(job, job->token) && perform(job, &exchange);
+    bool is_done = job_read_token(job, job->token) && perform(job, &exchange);
 
     *flow = exchange.reply.bytes;
     if (exchange.status == MHD_HTTP_NOT_FOUND)

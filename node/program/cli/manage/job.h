@@ -9,6 +9,13 @@
 #include <limits.h>
 #include <stdio.h>
 
+/* A --url, taken apart. */
+struct node_url {
+    struct long_text base; /* Without a slash at its end. */
+    bool is_plain;
+    bool is_this_machine;
+};
+
 /* One use of a command. */
 struct command_job {
     const char *url;
@@ -23,6 +30,7 @@ struct command_job {
     bool has_short_timeout; /* What it shows goes stale, so a node that hangs must be noticed soon. */
     const char *queue;
     int format;
+    struct node_url target;
     const char *verb;
     const char *operand;
     char token[FLOWRING_TOKEN_SIZE]; /* If not empty, the secret is not read again: it may be a pipe. */
@@ -59,5 +67,9 @@ bool job_print_json(struct command_job *job, json_t *value);
 /* Prints a node's whole reply under --json, and otherwise its message. Takes the reply over. */
 bool job_print_outcome(struct command_job *job, json_t *reply);
 
-/* Like fprintf() and a newline, for text from elsewhere: what a terminal would obey is escaped. */
-PRINTF_LIKE(2) void print_line(FILE *stream, const char *format, ...);
+/* Ctrl-C and SIGTERM, for a command that polls and has something to say before it ends. */
+bool interrupt_catch(struct failure *failure);
+bool interrupt_has_come(void);
+
+/* Sleeps. Returns false if an interrupt has come, before or meanwhile. */
+bool interrupt_pause(int milliseconds);

@@ -7,8 +7,8 @@
  *     intend     COMMIT each file's name, its length, and digests of the bytes to come (append_intent.h).
  *                A new file's directory is synced first.
  *     append     Write the buffers, and sync the files.
- *     settle     COMMIT the new lengths together with the chunk's acks, and the final names of files that
- * roll. publish    Label each file with its committed length, rename those that roll, and close idle ones.
+ *     settle     COMMIT the new lengths with the chunk's acks, and the final names of files that roll.
+ *     publish    Label each file with its committed length, rename those that roll, and close idle ones.
  *
  * Under load the last commit of one chunk shares a sync with the first of the next: see appender_hurry(). A
  * record that is larger than a chunk repeats the two middle steps for each of its parts.
@@ -30,7 +30,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -96,11 +95,6 @@ bool appender_load(struct appender *writer, struct record_reader *saved) {
            fail(writer->failure, "the saved lengths of the files in %s are damaged", writer->directory.path);
 }
 
-void appender_release(struct appender *writer) {
-    for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++)
-        output_release(output);
-}
-
 /* ---- Choosing a file ---------------------------------------------------------------------------- */
 
 /* Files that would have rolled are finished in a directory that was renamed, since the sink never returns. */
@@ -118,9 +112,7 @@ static bool follow_directory(struct appender *writer) {
         close_fd(&output->fd);
         output->written_length = output->length = output->begun_ns = 0;
     }
-    output_dir_close(&writer->directory);
-    return output_dir_open(&writer->directory) ||
-           fail(writer->failure, "%s", writer->directory.unreachable.message);
+    return output_dir_reopen(&writer->directory, writer->failure);
 }
 
 static struct output_file *find_output(struct appender *writer, const struct entry_name *name) {

@@ -3,10 +3,8 @@
 #include "node/program/base/clock.h"
 #include "node/program/processors/package/check.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -90,16 +88,16 @@ bool output_lose(struct appender *writer, struct output_file *output, enum fate 
                                         [FATE_REMOVED] = "removed",
                                         [FATE_SHORTENED] = "shortened",
                                         [FATE_REPLACED] = "replaced"};
-    struct failure news = {""};
 
     if (fate == FATE_UNKNOWN)
         return cannot_write(writer, output);
-    fail(&news, "%s/%s was %s after %" PRIu64 " bytes were delivered to it", writer->directory.path,
-         output->name.text, words[fate], output->length);
+    struct long_text news =
+        text_format("%s/%s was %s after %" PRIu64 " bytes were delivered to it", writer->directory.path,
+                    output->name.text, words[fate], output->length);
     if (output->length > 0 && fate != FATE_MOVED && !sink_is_long_running(&writer->sink))
-        return fail(writer->failure, "%s; put it back", news.message);
+        return fail(writer->failure, "%s; put it back", news.text);
     if (output->length > 0)
-        processor_report(writer->sink.processor, "%s; %s", news.message,
+        processor_report(writer->sink.processor, "%s; %s", news.text,
                          fate == FATE_MOVED ? "a new file takes its name"
                                             : "check that they are all somewhere else, and rotate by "
                                               "renaming, or with roll-bytes or roll-interval");
@@ -121,8 +119,8 @@ bool output_is_torn(const struct appender *writer, const struct output_file *out
                     struct failure *damage) {
     if (writer->config->format != WRITE_PACKAGE || length == output->length)
         return false;
-    enum package_verdict verdict = package_check_framing(writer->sink.processor, output->fd, output->length,
-                                                         length, output->name.text, damage);
+    enum package_verdict verdict = package_check(writer->sink.processor, PACKAGE_FRAMED, output->fd,
+                                                 output->length, length, output->name.text, damage);
     if (verdict == PACKAGE_UNREADABLE)
         cannot_write(writer, output);
     return verdict != PACKAGE_WHOLE;
