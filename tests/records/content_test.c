@@ -7,8 +7,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define EACH_TOOL(tool) \
-    for (const char *const *tool = ARGV("gzip", "zstd", "xz", "bzip2", "lz4"); *(tool) != NULL; (tool)++)
+static const char *const TOOLS[] = {"gzip", "zstd", "xz", "bzip2", "lz4", NULL};
 
 static struct content content = {.fd = -1};
 
@@ -47,7 +46,7 @@ Test(content, several_members_read_like_the_plain_file_at_any_offset) {
     open_output("seq 700000 | tee plain");
     const char *plain = file_read(scratch_path("plain"), &size);
     int fd = open(scratch_path("plain"), O_RDONLY | O_CLOEXEC);
-    EACH_TOOL(tool) {
+    for (const char *const *tool = TOOLS; *tool != NULL; tool++) {
         open_output(
             scratch_text("head -c 1000 plain | %1$s -1; %1$s </dev/null; tail -c +1001 plain | %1$s -1; "
                          "head -c 8 /dev/zero",
@@ -68,7 +67,7 @@ Test(content, several_members_read_like_the_plain_file_at_any_offset) {
 }
 
 Test(content, a_file_that_is_cut_short_or_damaged_is_not_whole_until_it_is_mended) {
-    EACH_TOOL(tool) {
+    for (const char *const *tool = TOOLS; *tool != NULL; tool++) {
         size_t size;
         open_output(scratch_text("seq 100 | %s", *tool));
         char *bytes = file_read(scratch_path("file"), &size);

@@ -96,7 +96,8 @@ struct splitter *rig_open(const struct record_format *format, struct flowring_sl
     int fd = memfd_create("input", MFD_CLOEXEC);
     if (fd < 0 || !write_all(fd, input) || !content_open(&rig.content, fd, false))
         abort();
-    rig.reading.records.size = rig.reading.report_count = rig.whole_size = rig.processor.flaw_count = 0;
+    rig.reading.records.size = rig.reading.report_count = rig.whole_size = 0;
+    rig.processor.flaw_count = 0;
     rig.puts_left = -1;
     memset(group.flaws, 0, sizeof group.flaws);
     rig.guest = (struct splitter_guest){.group = &group};

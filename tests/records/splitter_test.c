@@ -246,6 +246,7 @@ Test(splitter, csv_is_read_as_spreadsheets_save_it) {
     EXPECT("sep=:\r\ni:n\n1:\"\n\"\n2,\"\n", "{i:n}[1:\"\n\"]{i:n}[2,\"]");
     EXPECT("\xff\xfei\0\t\0n\0\n\0\t\0\"\0\n\0\"\0\n\0x\0", "{i\tn}[\t\"\n\"]{i\tn}[x]");
     EXPECT("i,n\n", "");
+    EXPECT("title\n1,\"\n\"\n", "{title}[1,\"\n\"]");
     expect_misread(BYTES("i,n\r1,\"x\ny\"\r"), "set delimiter");
     expect_misread(flowring_text(repeated("h", 2 * MIB)), "set split");
 }
@@ -289,6 +290,7 @@ Test(splitter, random_inputs_give_the_same_records_wherever_they_are_cut) {
     struct encoder input = {0};
     struct encoder expected = {0};
 
+    cr_assert(encoder_grow(&input, 1) && encoder_grow(&expected, 1));
     for (unsigned seed = 1; seed <= 4000; seed++) {
         struct generator generator = {.state = seed};
         size_t kind = generator_below(&generator, 3);

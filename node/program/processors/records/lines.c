@@ -291,7 +291,8 @@ static bool learn_separators(struct splitter *splitter, uint64_t end) {
     for (size_t index = 0; index < dialect->separator_count; index++)
         if (is_used[index] || splitter->scan.has_sep_line)
             dialect->separator_codes[count++] = dialect->separator_codes[index];
-    dialect->separator_count = count;
+    /* A line without any may be a title, which says nothing of the rows. */
+    dialect->separator_count = count > 0 ? count : dialect->separator_count;
     return true;
 }
 
