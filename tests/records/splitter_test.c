@@ -1,6 +1,8 @@
 #include "tests/records/rig.h"
 #include "tests/support/scratch.h"
 
+#include <xxhash.h>
+
 #define BYTES(text) ((struct flowring_slice){text, sizeof(text) - 1})
 
 struct settings {
@@ -288,9 +290,7 @@ static void write_random(struct encoder *input, struct generator *generator, con
 Test(splitter, random_inputs_give_the_same_records_wherever_they_are_cut) {
     static const char *const encodings[] = {"UTF-8", "UTF-16LE", "UTF-16BE", "UTF-32LE", "GB18030"};
     struct encoder input = {0};
-    struct encoder expected = {0};
 
-    cr_assert(encoder_grow(&input, 1) && encoder_grow(&expected, 1));
     for (unsigned seed = 1; seed <= 4000; seed++) {
         struct generator generator = {.state = seed};
         size_t kind = generator_below(&generator, 3);
@@ -304,7 +304,7 @@ Test(splitter, random_inputs_give_the_same_records_wherever_they_are_cut) {
             .delimiter = (const char *[]){NULL, NULL, NULL, "\\r", "-\\n"}[generator_below(&generator, 5)],
             .extract = seed % 3 == 0 ? "(.)$" : NULL);
         cr_assert(encoding_parse(encodings[written_in], &encoding, &(struct failure){""}));
-        input.size = expected.size = 0;
+        input.size = 0;
         encode_raw(&input, mark,
                    has_mark ? encoding_write(&encoding, BYTES("\ufeff"), mark, sizeof mark) : 0);
         write_random(&input, &generator, &encoding, seed % 25 == 0);
@@ -312,10 +312,9 @@ Test(splitter, random_inputs_give_the_same_records_wherever_they_are_cut) {
         struct reading *reading = rig_read(&format, encoder_slice(&input), 0);
         bool is_misread = reading->is_misread;
         cr_assert(is_misread ? reading->records.size == 0 : !has_failed(&reading->failure), "seed %u", seed);
-        encode_raw(&expected, reading->records.data, reading->records.size);
+        uint64_t digest = XXH3_64bits(reading->records.data, reading->records.size);
         cr_assert_eq(rig_read(&format, encoder_slice(&input), seed)->is_misread, is_misread, "seed %u", seed);
-        expect_put(encoder_slice(&expected), seed);
+        cr_assert_eq(XXH3_64bits(reading->records.data, reading->records.size), digest, "seed %u", seed);
     }
     encoder_fini(&input);
-    encoder_fini(&expected);
 }
