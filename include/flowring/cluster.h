@@ -60,6 +60,12 @@ enum flowring_status flowring_mark_possible_duplicates(struct flowring_node *nod
                                                        uint64_t *count, struct flowring_error *error);
 
 /*
+ * Marks every flowfile of the session's open commit as a possible duplicate, whether it is put before or
+ * after this call. It is for a source that may have read the input before. A commit or a rollback ends it.
+ */
+void flowring_mark_commit(struct flowring_session *session);
+
+/*
  * Says that the position which the session has just set is short of the end of its source's input. After a
  * loss has taken a position back, what is put along with it is marked as a possible duplicate, up to and
  * including the first commit that does not say this.

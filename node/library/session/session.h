@@ -86,7 +86,7 @@ struct takes {
     struct taken current;
     bool has_current;
     struct batch_view *piece_view; /* Of the last read. */
-    uint32_t kept_marks; /* What the commit inherits from flowfiles that it kept, or read once kept. */
+    uint32_t kept_marks; /* For the whole commit: from the host, and from flowfiles that it kept or read. */
 };
 
 /* ---- State ---- */

@@ -81,6 +81,10 @@ void takes_release(struct takes *takes) {
     takes->kept_marks = 0;
 }
 
+void flowring_mark_commit(struct flowring_session *session) {
+    session->takes.kept_marks |= FLOWRING_POSSIBLE_DUPLICATE;
+}
+
 /* ---- Taking ---- */
 
 static bool has_flowfile(const struct condition *condition) {
