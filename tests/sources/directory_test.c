@@ -71,9 +71,9 @@ Test(directory, delivers_a_tree_byte_for_byte_and_once) {
 Test(directory, waits_for_a_missing_directory) {
     tree_remove(scratch_path("in"));
     site_start(&a, "a");
-    member_await_log(&a, "cannot read in/");
+    member_await_log(&a, "cannot read in: ");
     expect_only(0);
-    cr_assert_eq(occurrences(member_log(&a), "cannot read in/"), 1);
+    cr_assert_eq(occurrences(member_log(&a), "cannot read in: "), 1);
 }
 
 Test(directory, takes_a_dot_file_only_once_it_is_renamed) {
@@ -185,7 +185,7 @@ Test(directory, remembers_its_files_while_the_storage_is_away) {
     member_stop(&a);
     move("in", "away");
     member_restart(&a);
-    member_await_log(&a, "cannot read in/");
+    member_await_log(&a, "cannot read in: ");
     move("away", "in");
     expect_only(2);
 }
@@ -228,16 +228,15 @@ Test(directory, neither_delivers_nor_deletes_a_file_that_changes_while_it_is_rea
     expect_only(2);
 }
 
-Test(directory, goes_on_past_the_limit_on_folders) {
+Test(directory, reads_a_tree_of_many_folders) {
     enum { FOLDERS = 14100 };
 
     for (size_t number = 0; number < FOLDERS; number++)
         cr_assert_eq(mkdir(scratch_path("in/%05zu", number), 0777), 0);
-    put("in/00000/tracked", "one");
-    put("in/14099/untracked", "two");
+    put("in/00000/first", "one");
+    put("in/14099/last", "two");
     site_start(&a, "a");
-    member_await_log(&a, "more than 14000 folders");
-    await_output("a", "14099/untracked", "two");
+    await_output("a", "14099/last", "two");
     member_kill(&a);
     put("in/14099/later", "three");
     member_restart(&a);

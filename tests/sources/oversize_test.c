@@ -79,6 +79,6 @@ Test(small_disk, tail_names_a_line_that_is_too_large_and_delivers_the_others) {
     put("app.log", scratch_text("first\n%s%s", noise(HUGE_BYTES, HUGE_BYTES), lines));
     flow_write("type: tail, path: app.log", "lines");
     start_on_small_disk();
-    member_await_log(&node, "skipping the line of 6291456 bytes at byte 6: cannot take in app.log");
+    member_await_log(&node, "skipping the record at byte 6: cannot take in app.log");
     await_output("a", "app.log", scratch_text("first\n%s", lines));
 }

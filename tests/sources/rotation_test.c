@@ -163,18 +163,17 @@ Test(rotation, passes_over_the_hole_of_a_writer_that_does_not_append) {
     close(writer);
 }
 
-Test(rotation, reports_compressed_parts_and_does_not_read_them) {
+Test(rotation, knows_a_compressed_part_by_its_bytes_and_reads_it) {
     start_with("one\n");
     member_stop(&a);
     rotate_by_rename();
-    append("app.log", "lost\n");
+    append("app.log", "packed\n");
     rotate_by_rename();
     compress("app.log.1");
     move("app.log.1.gz", "app.log.1");
     append("app.log", "two\n");
     member_restart(&a);
-    await_output("a", "app.log", "one\ntwo\n");
-    member_await_log(&a, "app.log.1 was compressed");
+    await_output("a", "app.log", "one\npacked\ntwo\n");
 }
 
 Test(rotation, finishes_an_open_file_that_was_compressed_and_deleted) {

@@ -13,6 +13,7 @@
 enum {
     ALL_KEYS_MAX = 256, /* Different ones, of all types together. */
     ARGUMENTS_MAX = 1024,
+    GLOBS_MAX = 256,
     PATH_BYTES_MAX = 1024,
     SPEC_TEXT_BYTES_MAX = 128 * 1024, /* Through aliases, a spec could hold far more than the file does. */
 };
@@ -229,6 +230,30 @@ static bool read_command(struct spec_reader *reader, void *field) {
            refuse(document, reader->entry->line, "command names no program; write it like [gzip, -d]");
 }
 
+static bool read_globs(struct spec_reader *reader, void *field) {
+    struct document *document = reader->document;
+    const yaml_node_t *value = reader->entry->value;
+    bool is_list = value->type != YAML_SCALAR_NODE;
+    size_t count = 1;
+
+    if (is_list && !open_list(document, value, reader->key->name, reader->key->example, GLOBS_MAX, &count))
+        return false;
+    const char **globs = *(const char ***)field = own(reader, calloc(count + 1, sizeof *globs));
+    for (size_t index = 0; globs != NULL && index < count; index++) {
+        if (!(is_list ? read_scalar(document, sequence_item(document, value, index), "a glob", &reader->text)
+                      : read_value(document, reader->entry, &reader->text)))
+            return false;
+        size_t length = strlen(reader->text);
+        if (length == 0 || reader->text[0] == '/' || reader->text[length - 1] == '/' ||
+            strncmp(reader->text, "./", 2) == 0)
+            return refuse_value(
+                reader, "is neither a name nor a path below `path`, without a slash or ./ at either end");
+        if (!take_in(reader, reader->text) || !read_glob(reader, &globs[index]))
+            return false;
+    }
+    return globs != NULL;
+}
+
 static bool read_rules(struct spec_reader *reader, void *field) {
     struct document *document = reader->document;
     const yaml_node_t *mapping = reader->entry->value;
@@ -287,6 +312,7 @@ static const struct {
     [KEY_INPUT_PATH] = {read_input_path},
     [KEY_OUTPUT_PATH] = {read_output_path},
     [KEY_GLOB] = {read_glob},
+    [KEY_GLOBS] = {read_globs, true},
     [KEY_CHOICE] = {read_choice},
     [KEY_SWITCH] = {read_switch},
     [KEY_SIZE] = {read_size},

@@ -213,6 +213,7 @@ static enum role role_of(enum key_kind kind) {
     case KEY_INPUT_PATH:
     case KEY_OUTPUT_PATH:
     case KEY_GLOB:
+    case KEY_GLOBS:
         return ROLE_PATH;
     case KEY_COMMAND:
         return ROLE_PROGRAM;

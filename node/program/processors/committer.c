@@ -45,13 +45,6 @@ bool committer_start(struct committer *committer, const struct encoder *state) {
     return processor_check(processor, processor->session, status);
 }
 
-bool committer_note_caught_up(struct committer *committer, const struct encoder *state) {
-    if (!committer->is_catching_up)
-        return true;
-    committer->is_catching_up = false;
-    return committer_start(committer, state);
-}
-
 bool committer_await(struct committer *committer) {
     return committer->count == 0 || await_commit(committer, committer->count - 1);
 }

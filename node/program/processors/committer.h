@@ -9,7 +9,10 @@ enum { COMMITS_IN_FLIGHT = 4 };
 struct committer {
     /* Set by the caller, who leaves the rest zero. */
     struct processor *processor;
-    bool is_catching_up; /* See committer_note_caught_up(). */
+
+    /* Until the source has reached the end of its input. If a loss took its position back, all that it reads
+     * is marked. */
+    bool is_catching_up;
 
     uint64_t tickets[COMMITS_IN_FLIGHT];
     uint64_t count;
@@ -20,12 +23,6 @@ bool committer_load(struct committer *committer, struct record_reader *saved);
 
 /* Starts to commit what was put, together with `state`. */
 bool committer_start(struct committer *committer, const struct encoder *state);
-
-/*
- * For when the source has reached the end of its input, at `state`. If a loss took its position back, then
- * all that it read up to here may have been read before, and is marked.
- */
-bool committer_note_caught_up(struct committer *committer, const struct encoder *state);
 
 /* Waits for every commit that was started. */
 bool committer_await(struct committer *committer);

@@ -106,8 +106,14 @@ int tree_follow(const struct tree *tree, const char *path, int flags, struct sta
 }
 
 const char *tree_refusal(int cause) {
-    return cause == TREE_OUTSIDE
-               ? "a link that leads out of the watched directory; `links: follow` allows that"
-           : cause == TREE_PRIVATE ? "part of the node's own secrets or data"
-                                   : NULL;
+    switch (cause) {
+    case TREE_OUTSIDE:
+        return "a link that leads out of the watched directory; `links: follow` allows that";
+    case TREE_UNTRUSTED:
+        return "reached by a link that neither root nor the node's user owns; `links: follow` allows that";
+    case TREE_PRIVATE:
+        return "part of the node's own secrets or data";
+    default:
+        return NULL;
+    }
 }

@@ -2,7 +2,7 @@
  * A directory that a source reads and others may write to. Whatever they plant there, and whenever, it yields
  * none of the node's own files, and no file from elsewhere unless links are to be followed.
  *
- * A function that returns false or -1 leaves errno set, to one of these two if a file is off limits.
+ * A function that returns false or -1 leaves errno set, to one of these three if a file is off limits.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-enum { TREE_OUTSIDE = EXDEV, TREE_PRIVATE = ENOKEY };
+enum { TREE_OUTSIDE = EXDEV, TREE_PRIVATE = ENOKEY, TREE_UNTRUSTED = EKEYREJECTED };
 enum { TREE_PRIVATE_FILES_MAX = 8 };
 
 enum links { LINKS_INSIDE, LINKS_FOLLOW };

@@ -25,6 +25,7 @@ enum key_kind {
     KEY_INPUT_PATH,    /* const char *, the file or directory that a source reads. */
     KEY_OUTPUT_PATH,   /* const char *, the directory that a sink writes to. See `tend_output`. */
     KEY_GLOB,          /* const char * */
+    KEY_GLOBS,         /* const char *const *, which ends with NULL. One glob may stand for a list. */
     KEY_CHOICE,        /* An enum whose values are in the order of `choices`. */
     KEY_SWITCH,        /* bool, which is true for the second of two `choices`. */
     KEY_SIZE,          /* uint64_t, in bytes. */
