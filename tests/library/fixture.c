@@ -2,9 +2,11 @@
 
 #include "tests/library/child.h"
 
+#include <glob.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static struct {
@@ -51,6 +53,17 @@ void check_status(enum flowring_status expected, enum flowring_status actual, co
     if (actual != expected)
         fail_at(file, line, "%s answered \"%s\", not \"%s\"", call, flowring_status_name(actual),
                 flowring_status_name(expected));
+}
+
+size_t bytes_under(const char *directory) {
+    size_t bytes = 0;
+    glob_t files;
+    struct stat status;
+    cr_assert_eq(glob(path_join(directory, "*"), 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        bytes += stat(files.gl_pathv[i], &status) == 0 ? (size_t)status.st_size : 0;
+    globfree(&files);
+    return bytes;
 }
 
 void assert_mentions(const char *message, const char *text) {

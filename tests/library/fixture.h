@@ -24,6 +24,9 @@ _Noreturn void fail_at(const char *file, int line, const char *format, ...)
 void check_status(enum flowring_status expected, enum flowring_status actual, const char *call,
                   const char *file, int line);
 
+/* The size of the files that lie directly in it. */
+size_t bytes_under(const char *directory);
+
 /* Fails unless the message has that text in it. */
 void assert_mentions(const char *message, const char *text);
 

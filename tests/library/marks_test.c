@@ -76,6 +76,20 @@ Test(inheritance, ends_with_a_rollback_and_leaves_out_what_was_not_walked) {
     assert_marked(0, 1);
 }
 
+Test(inheritance, is_also_had_by_asking_for_one_commit_and_ends_with_a_rollback) {
+    put(0, 3 * MIB);
+    flowring_mark_commit(node->session);
+    put(1, 0);
+    commit(node->session);
+    put(2, 0);
+    commit(node->session);
+    flowring_mark_commit(node->session);
+    flowring_rollback(node->session);
+    put(3, 0);
+    commit(node->session);
+    assert_marked(2, 4);
+}
+
 Test(prepared_inheritance, holds_for_a_commit_that_sets_cluster_state) {
     struct node *started = start_local("a", NULL);
     await_leader(FLOWRING_PRIMARY);

@@ -3,9 +3,6 @@
 #include "tests/support/member.h"
 #include "tests/support/zookeeper.h"
 
-#include <glob.h>
-#include <sys/stat.h>
-
 enum { SERVER_COUNT = 3 };
 
 static struct zookeeper zookeeper;
@@ -86,17 +83,6 @@ Test(zookeeper_accident, a_running_node_returns_to_a_server_that_was_restored_fr
     run("rm -r zookeeper-0/data && mv backup zookeeper-0/data");
     zookeeper_revive(&zookeeper, 0);
     cr_assert_eq(await_leader(FLOWRING_COORDINATOR), node);
-}
-
-static size_t bytes_under(const char *directory) {
-    size_t bytes = 0;
-    glob_t files;
-    struct stat status;
-    cr_assert_eq(glob(path_join(directory, "*"), 0, NULL, &files), 0);
-    for (size_t i = 0; i < files.gl_pathc; i++)
-        bytes += stat(files.gl_pathv[i], &status) == 0 ? (size_t)status.st_size : 0;
-    globfree(&files);
-    return bytes;
 }
 
 Test(zookeeper_accident, an_embedded_server_takes_the_largest_state_for_ever_in_bounded_space) {

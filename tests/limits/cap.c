@@ -45,6 +45,10 @@ void cap_for_nodes(void) {
     cap(384, 10);
 }
 
+void cap_for_full_state(void) {
+    cap(384 + 512, 10);
+}
+
 void member_start_within(unsigned descriptor_count, struct member *member, const char *id,
                          const char *const *extra) {
     set_limit(RLIMIT_NOFILE, descriptor_count);

@@ -8,9 +8,10 @@
 
 #define ASSERT_CONTAINS(text, part) cr_assert(strstr(text, part) != NULL, "\"%s\" is not in:\n%s", part, text)
 
-/* Either is a suite's .init. A program that passes a cap fails to allocate, or is killed. */
+/* Each is a suite's .init. A program that passes a cap fails to allocate, or is killed. */
 void cap_for_commands(void);
 void cap_for_nodes(void);
+void cap_for_full_state(void);
 
 /* Starts a member that may open only so many descriptors. */
 void member_start_within(unsigned descriptor_count, struct member *member, const char *id,

@@ -97,7 +97,7 @@ static size_t fill_state(struct flowring_slice value, size_t keys_per_commit) {
             status = flowring_commit(session, PATIENCE_MS);
     }
     cr_assert_eq(status, FLOWRING_TOO_LARGE);
-    ASSERT_CONTAINS(flowring_session_error(session), "16 MiB");
+    ASSERT_CONTAINS(flowring_session_error(session), "512 MiB");
     return count - keys_per_commit;
 }
 
@@ -105,8 +105,17 @@ Test(library, holds_65536_keys_of_state) {
     cr_assert_eq(fill_state(flowring_text("v"), 256), 65536);
 }
 
-Test(library, holds_16_mebibytes_of_state_with_its_keys) {
-    cr_assert_eq(fill_state(flowring_text(repeated("v", FLOWRING_STATE_BYTES_MAX)), 1), 31);
+Test(library, holds_512_mebibytes_of_state_with_its_keys_and_a_removed_value_frees_its_room) {
+    struct flowring_slice value = flowring_text(repeated("v", FLOWRING_STATE_BYTES_MAX));
+
+    cap_for_full_state();
+    cr_assert_eq(fill_state(value, 1), 1023);
+    flowring_rollback(session);
+    cr_assert_eq(flowring_state_set(session, FLOWRING_LOCAL_STATE, "0", (struct flowring_slice){0}),
+                 FLOWRING_OK);
+    cr_assert_eq(flowring_commit(session, PATIENCE_MS), FLOWRING_OK);
+    cr_assert_eq(flowring_state_set(session, FLOWRING_LOCAL_STATE, "another", value), FLOWRING_OK);
+    cr_assert_eq(flowring_commit(session, PATIENCE_MS), FLOWRING_OK);
 }
 
 static enum flowring_status use_secret_of(size_t size) {

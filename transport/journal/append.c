@@ -56,8 +56,8 @@ void append_roll(struct journal *journal, bool with_checkpoint) {
 
     /* On a full disk every older segment must be free to go, and that takes a checkpoint. */
     bool is_last = space_make_spare(journal) < 0;
-    uint64_t bytes_since =
-        (segment->number - journal->checkpoint.segment_number) * journal->config.segment_bytes;
+    uint64_t bytes_since = (segment->number - journal->checkpoint.segment_number) *
+                           (journal->config.segment_bytes + journal->checkpoint.bytes);
     preamble.has_checkpoint =
         with_checkpoint || is_last || bytes_since >= CHECKPOINT_SHARE * journal->checkpoint.bytes;
 

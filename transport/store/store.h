@@ -27,7 +27,7 @@ enum {
 
 enum { PARCEL_COUNT_MAX = 1 << 20, STATE_COUNT_MAX = 65536, LOAD_COUNT_MAX = 8 };
 
-#define STATE_BYTES_MAX (16 * MIB)
+#define STATE_BYTES_MAX (512 * MIB)
 
 /* Flowfiles, and the bytes of their batches before compression. */
 struct tally {

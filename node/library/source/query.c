@@ -25,6 +25,10 @@
 #define TIMEOUT_NS (2 * SECOND_NS)
 #define TOLD_BYTES_PER_REPEAT (16 * KIB) /* A larger ledger is told less often. */
 
+/* The relay drops what comes in a burst, so large ledgers are told in turn, at 10 MB a second together. */
+#define LARGE_LEDGER_BYTES (64 * KIB)
+enum { LARGE_LEDGER_NS_PER_BYTE = 100 };
+
 /* The values are on the wire. A kind that is not known is passed over. */
 enum ledger_message_kind { LEDGER_TELL = 1, LEDGER_QUERY = 2, LEDGER_REPLY = 3, LEDGER_NEED = 4 };
 
@@ -161,12 +165,24 @@ static void ask(struct source *source) {
         RUNTIME_BULLETIN(source->sources->store->runtime, "%s", wait.message);
 }
 
+static bool takes_turn_to_tell(struct source *source) {
+    struct sources *sources = source->sources;
+    struct runtime *runtime = sources->store->runtime;
+    if (source->bytes.size <= LARGE_LEDGER_BYTES)
+        return true;
+    if (!runtime_reached(runtime, sources->large_tell_ns))
+        return false;
+    sources->large_tell_ns = runtime->now_ns + source->bytes.size * LARGE_LEDGER_NS_PER_BYTE;
+    return true;
+}
+
 void query_step(struct source *source) {
     const struct sources *sources = source->sources;
     struct runtime *runtime = sources->store->runtime;
     bool asks = query_is_open(source);
     bool needs = source->is_in_doubt && !sources->is_primary && !list_is_empty(&source->undecided);
-    if (!(asks || needs || source->is_news) || !runtime_reached(runtime, source->message_ns))
+    if (!(asks || needs || source->is_news) || !runtime_reached(runtime, source->message_ns) ||
+        !(asks || needs || takes_turn_to_tell(source)))
         return;
     source->message_ns = runtime->now_ns + REPEAT_NS;
     if (asks) {

@@ -4,7 +4,7 @@
 #include "transport/store/doubt.h"
 
 /* Past this, or SOURCE_COUNT_MAX keys, those that changed longest ago are forgotten. */
-#define REMEMBERED_BYTES_MAX (4 * MIB)
+#define REMEMBERED_BYTES_MAX (256 * MIB)
 
 struct flowring_slice remembered_bytes(const struct source *source) {
     return store_state(source->sources->store, state_key_of(STATE_LEDGER, source->key).text);
@@ -35,6 +35,8 @@ static void forget_oldest(struct sources *sources) {
     struct store *store = sources->store;
     struct tally total = {0, 0};
     struct state_key key = {{STATE_LEDGER}};
+    if (store->state_index.count <= SOURCE_COUNT_MAX && store->state_bytes <= REMEMBERED_BYTES_MAX)
+        return;
     for (struct state_key each = key; store_state_next(store, &each);)
         total = tally_plus(total, (struct tally){1, store_state(store, each.text).size});
 

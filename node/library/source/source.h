@@ -42,6 +42,7 @@ struct sources {
     struct cluster_view cluster;
     uint64_t term; /* Counts the changes to the role and the restoration. Each term reads anew. */
     struct relay_queue outgoing; /* To be sent. */
+    uint64_t large_tell_ns;      /* No large ledger is told before this. */
 };
 
 /* What every message says of its sender. */
