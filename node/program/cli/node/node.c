@@ -13,10 +13,12 @@
 
 #include <errno.h>
 #include <flowring/flowring.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 
 enum { REVIEW_INTERVAL_MS = 200, SECRET_FAULTS_PASSED_OVER = 5 };
 
@@ -297,6 +299,8 @@ int node_main(int argc, char **argv) {
     struct node_plan plan = {.syntax = &NODE_SYNTAX};
     int exit_status;
 
+    /* The service's capability is for the node's own sources, and not for the programs that it starts. */
+    (void)prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_LOWER, CAP_LEASE, 0, 0);
     if (plan_make(&plan, argc, argv, &exit_status)) {
         log_set_level(plan.options.log_level);
         plan_log_warnings(&plan);
