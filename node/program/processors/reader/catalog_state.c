@@ -1,4 +1,4 @@
-/* The catalog as state. docs/internals/formats.md has the fields. */
+/* The catalog as state. docs/reference/formats.md has the fields. */
 #include "node/program/processors/reader/catalog.h"
 
 #include <inttypes.h>
