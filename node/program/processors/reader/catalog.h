@@ -80,6 +80,7 @@ struct known_file {
     bool was_seen;       /* By this run. */
     bool was_copied;     /* Its file is gone, and a copy that has its own row accounts for that. */
     uint32_t claim_scan; /* The last scan that found its file. */
+    uint32_t doubt_scan; /* The last that kept it for a file which could not be read. */
     uint32_t name_scan;  /* The last that found any file under its name. */
     uint64_t missed_ns;  /* Since when this run has looked for it in vain, or 0. */
 };

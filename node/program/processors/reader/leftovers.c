@@ -105,7 +105,7 @@ static void take_first_look(struct reader *reader, struct watched_file *file) {
 
 /* While NAME is there, NAME.gz is not read: it is most likely being made from it, and then takes over its
  * row. */
-static bool is_archive_of_present_file(struct reader *reader, struct watched_file *file, bool has_stray) {
+static bool is_archive_of_present_file(struct reader *reader, struct watched_file *file) {
     char key[PATH_MAX];
     const char *extension = strrchr(file->seen.key, '.');
 
@@ -117,13 +117,13 @@ static bool is_archive_of_present_file(struct reader *reader, struct watched_fil
     struct watched_file *plain = index_find(&reader->by_name, &name, by_number);
     bool has_row = known != NULL && !known_is_free(reader, known);
 
-    if ((!has_stray && !has_row && plain == NULL) || !file_probe(reader, file, false) ||
-        !file->look.is_archive)
+    if ((!has_row && plain == NULL) || !file_probe(reader, file, false))
         return false;
-    return has_stray ||
-           (plain != NULL && file_probe(reader, plain, false)
-                ? !plain->look.is_archive && marks_begin_alike(&plain->look.head, &file->look.head)
-                : has_row && marks_begin_alike(&known->progress.mark, &file->look.head));
+    if (!file->look.is_archive)
+        return file->seen.facts.size == 0 && reader->follows;
+    return plain != NULL && file_probe(reader, plain, false)
+               ? !plain->look.is_archive && marks_begin_alike(&plain->look.head, &file->look.head)
+               : has_row && marks_begin_alike(&known->progress.mark, &file->look.head);
 }
 
 /* As between the two steps of copy and truncate. A part that was born before the live file was renamed, not
@@ -205,52 +205,71 @@ static void admit(struct reader *reader, struct watched_file *file) {
 
 /* A file may have been copied or renamed between our looks at it and at its original, which the next scan
  * shows. */
-static bool has_had_second_look(struct reader *reader, const struct watched_file *file) {
-    if (file->first_scan == reader->scan)
+static bool has_had_second_look(struct reader *reader, struct watched_file *file) {
+    bool seemed_new = reader->follows ? file->new_scan != 0 && file->new_scan + 1 == reader->scan
+                                      : file->first_scan != reader->scan;
+
+    file->new_scan = reader->scan;
+    if (!seemed_new)
         reader->scan_due_ns = MIN(reader->scan_due_ns, monotonic_ns() + SECOND_LOOK_NS);
-    return file->first_scan != reader->scan;
+    return seemed_new;
 }
 
-static void judge(struct reader *reader, struct watched_file *file, bool has_stray) {
+/* An editor sets the log aside, and writes it anew from nothing. */
+static bool may_be_copy_in_making(struct reader *reader, const struct watched_file *file) {
+    const struct known_file *namesake = catalog_find(&reader->catalog, file->name);
+    bool is_suspect = file->doubt.is_double ||
+                      (namesake != NULL ? file->seen.facts.size == 0 && !known_is_free(reader, namesake)
+                                        : file->doubt.is_alike);
+
+    return reader->follows && is_suspect && !file_is_steady(file, REPLACEMENT_NS, &reader->scan_due_ns) &&
+           !has_passed(reader, file->first_ns, COPYING_NS_MAX);
+}
+
+static void judge(struct reader *reader, struct watched_file *file) {
+    uint32_t failure_count = reader->failure_count;
+
     if (file->look.is_faulty && file_is_steady(file, reader->settle_ns, &reader->scan_due_ns))
         reader_tell_faulty(reader, file);
-    if (file->doubt.is_unsure || file->look.is_faulty ||
-        (!reader->follows && !file_is_steady(file, reader->settle_ns, &reader->scan_due_ns)) ||
-        is_archive_of_present_file(reader, file, has_stray) ||
-        (reader->follows && is_copy_of_live_file(reader, file)))
+    if (file->look.is_faulty || (file->seen.is_part && file->seen.facts.size == 0) ||
+        (!reader->follows && !file_is_steady(file, reader->settle_ns, &reader->scan_due_ns)))
         return;
-
-    bool may_be_copy = reader->follows && file->doubt.is_alike &&
-                       catalog_find(&reader->catalog, file->name) == NULL &&
-                       !file_is_steady(file, REPLACEMENT_NS, &reader->scan_due_ns) &&
-                       !has_passed(reader, file->first_ns, COPYING_NS_MAX);
-    if (replaces_rows(reader, file) & has_had_second_look(reader, file) && !may_be_copy)
+    if (!file->doubt.is_unsure && ((file->doubt.is_double && file->name != file->seen.family) ||
+                                   is_archive_of_present_file(reader, file) ||
+                                   (reader->follows && is_copy_of_live_file(reader, file)))) {
+        file->doubt.is_double = true;
+        return;
+    }
+    if (file->look.is_faulty)
+        return;
+    if (file->doubt.is_unsure || reader->failure_count != failure_count)
+        file->doubt.holds_back = reader->follows && !has_passed(reader, file->first_ns, HOLD_NS_MAX);
+    else if (replaces_rows(reader, file) & has_had_second_look(reader, file) &&
+             !may_be_copy_in_making(reader, file))
         admit(reader, file);
     else
         file->doubt.holds_back = true;
 }
 
-/* The files of a family lie side by side. */
-static bool family_has_stray(const struct reader *reader, struct watched_file *const *first) {
-    for (struct watched_file *const *each = first;
-         each < reader->files.items + reader->files.count && (*each)->seen.family == (*first)->seen.family;
-         each++)
-        if ((*each)->is_stray && (*each)->known != NULL)
+/* Any new file may be the double of one that is out of sight and could not be read. */
+static bool has_unsure_stray(struct reader *reader) {
+    ARRAY_EACH (each, &reader->files)
+        if ((*each)->is_stray && (*each)->doubt.is_unsure &&
+            !file_is_steady(*each, HOLD_NS_MAX, &reader->scan_due_ns))
             return true;
     return false;
 }
 
 void admit_new_files(struct reader *reader) {
-    bool has_stray = false;
+    bool is_unsure = has_unsure_stray(reader);
 
     ARRAY_EACH (each, &reader->files) {
         struct watched_file *file = *each;
-        if (reader->follows && (each == reader->files.items || each[-1]->seen.family != file->seen.family))
-            has_stray = family_has_stray(reader, each);
+        file->doubt.is_unsure |= is_unsure && file->known == NULL;
         if (file->known == NULL && !file->is_stray && reader->is_first_look)
             take_first_look(reader, file);
         if (file->known == NULL && !file->is_stray)
-            judge(reader, file, has_stray);
+            judge(reader, file);
     }
     if (reader->is_first_look) {
         reader->is_first_look = false;

@@ -4,7 +4,7 @@
  * machine's inode numbers. What remains is to choose among files that begin alike, in this order:
  *
  *   1. The row's own inode, under its name or another.
- *   2. That inode, open here and out of sight, unless the file that has its name holds all of it.
+ *   2. That inode, open here and out of sight, unless another file of its log has gone on from it.
  *   3. The file that has the row's name.
  *   4. One with the row's size and modification time, which a rename keeps.
  *   5. A rotated part, an archive, or the copy of a file that has just been replaced.
@@ -26,6 +26,9 @@ enum { TRIES_MAX = 256 };
 
 /* A shorter beginning is shared by chance too easily. */
 enum { TELLING_HEAD_BYTES = 256 };
+
+/* A file that is out of sight and cannot be read is given up after so long. */
+#define UNREADABLE_NS_MAX (60 * SECOND_NS)
 
 /* ---- Comparing ---- */
 
@@ -191,8 +194,8 @@ static bool claim_if_it_fits(struct reader *reader, struct watched_file *file, s
     file->doubt.is_unsure = false;
     if (fits(reader, file, known))
         file_claim(reader, file, known);
-    else if (file->doubt.is_unsure && known->name == file->name && !file->look.is_faulty)
-        known->claim_scan = reader->scan; /* No other file may have it meanwhile. */
+    else if (file->doubt.is_unsure && !file->look.is_faulty)
+        known->claim_scan = known->doubt_scan = reader->scan; /* No other file may have it meanwhile. */
     file->doubt.is_unsure |= was_unsure;
     return file->known == known;
 }
@@ -220,10 +223,16 @@ static void keep_stray_row(struct reader *reader, struct watched_file *stray) {
     struct watched_file *named = index_find(&reader->by_name, &stray->name, by_number);
 
     stray->known = NULL;
-    if (known != NULL && known_is_free(reader, known) &&
-        !(named != NULL && named->known == NULL && stray->seen.facts.size > 0 &&
-          file_repeats(reader, stray, named)))
-        claim_if_it_fits(reader, stray, known);
+    if (known == NULL || !known_is_free(reader, known))
+        return;
+    if (named != NULL && named->known == NULL && stray->seen.facts.size > 0 &&
+        file_repeats(reader, stray, named)) {
+        file_claim(reader, named, known);
+        return;
+    }
+    if (!claim_if_it_fits(reader, stray, known) && stray->doubt.is_unsure &&
+        !file_is_steady(stray, UNREADABLE_NS_MAX, &reader->scan_due_ns))
+        stray->known = known;
 }
 
 /* Where files are taken whole, one that comes again after the last has gone is another, whatever it holds. */
@@ -311,6 +320,11 @@ struct pairing_rule {
     bool (*try)(struct reader *reader, struct watched_file *file, struct known_file *known);
 };
 
+static void sort_candidates(struct pairing *pairing) {
+    if (pairing->candidates.count > 1)
+        qsort(pairing->candidates.items, pairing->candidates.count, sizeof(struct candidate), by_key_and_age);
+}
+
 /* Shows each row the files that were offered under its key. */
 static void pair_up(struct pairing *pairing, struct pairing_rule rule) {
     struct reader *reader = pairing->reader;
@@ -318,7 +332,7 @@ static void pair_up(struct pairing *pairing, struct pairing_rule rule) {
 
     if (pairing->candidates.count == 0)
         return;
-    qsort(pairing->candidates.items, pairing->candidates.count, sizeof(struct candidate), by_key_and_age);
+    sort_candidates(pairing);
     pairing->rows.count = 0;
     for (struct known_file *known = NULL; (known = catalog_next(&reader->catalog, known)) != NULL;)
         if (rule.key_of(reader, known, &key) && has_key_at(pairing, find_key(pairing, key), key))
@@ -397,13 +411,60 @@ static bool try_same_content(struct reader *reader, struct watched_file *file, s
                         (file->seen.is_part && known->progress.mark.offset >= TELLING_HEAD_BYTES) ||
                         (file->seen.is_part && known->progress.mark.heads[0] == 0 && reader->catalog.is_new);
 
-    return is_explained && claim_if_it_fits(reader, file, known);
+    return is_explained && !file->doubt.is_unsure && claim_if_it_fits(reader, file, known);
 }
 
 static bool note_likeness(struct reader *reader, struct watched_file *file, struct known_file *known) {
-    (void)reader, (void)known;
     file->doubt.is_alike = true;
+    file->doubt.is_unsure |= known->doubt_scan == reader->scan;
     return false;
+}
+
+/* ---- Files that are out of sight ---- */
+
+/*
+ * An editor's copy may have been rotated by the time it is seen, and takes the row since it holds more. An
+ * archive that holds no more waits for the row, since the writer may go on with the original.
+ */
+static void compare_with_stray(struct reader *reader, struct watched_file *file, struct watched_file *stray) {
+    uint32_t failure_count = reader->failure_count;
+
+    if ((file->seen.family != stray->seen.family && file->seen.family != 0 && !file->look.is_archive) ||
+        !marks_begin_alike(&file->look.head, &stray->look.head) || !file_probe(reader, file, true)) {
+        file->doubt.is_unsure |= reader->failure_count != failure_count;
+        return;
+    }
+    bool is_longer = file->look.size > stray->seen.facts.size;
+    bool is_same = (file->look.is_archive && !is_longer && file->look.size >= MARK_END_BYTES) ||
+                   (is_longer ? file_repeats(reader, stray, file) : file_repeats(reader, file, stray));
+    file->doubt.is_unsure |= reader->failure_count != failure_count;
+    file->doubt.is_double |= is_same && !is_longer;
+    file->look.was_double |= file->doubt.is_double;
+    if (is_same && is_longer) {
+        file_claim(reader, file, stray->known);
+        stray->known = NULL;
+    }
+}
+
+/* A stray's row may have nothing read yet, so its own beginning is looked up. */
+static void seek_doubles(struct pairing *pairing, struct watched_file *stray) {
+    struct reader *reader = pairing->reader;
+
+    if (!file_probe(reader, stray, false)) {
+        stray->doubt.is_unsure = true;
+        return;
+    }
+    unsigned count = head_count(stray->look.head.offset);
+    for (unsigned index = 0; index < count; index++) {
+        uint64_t key = head_key(&stray->look.head, index);
+        size_t first = find_key(pairing, key);
+        for (size_t place = first; place < first + TRIES_MAX && has_key_at(pairing, place, key); place++) {
+            struct watched_file *file = reader->files.items[pairing->candidates.items[place].index];
+            if (stray->known != NULL && is_open_to_rows(file) &&
+                index + 1 == MIN(count, head_count(file->look.head.offset)))
+                compare_with_stray(reader, file, stray);
+        }
+    }
 }
 
 /* ---- Short copies ---- */
@@ -422,12 +483,16 @@ static bool try_short_copy(struct reader *reader, struct watched_file *file, str
     bool is_explained =
         file->look.is_archive
             ? file->look.head.offset >= TELLING_HEAD_BYTES ||
-                  (is_of_family(file, known) && known->missed_ns == 0)
+                  (is_of_family(file, known) && known->missed_ns == 0 &&
+                   (file->look.was_double || file->look.head.offset >= TELLING_HEAD_BYTES / 4))
             : was_truncated && (is_of_family(file, known) || file->look.head.offset >= TELLING_HEAD_BYTES);
     struct file_mark end;
 
-    if (!is_explained || !marks_begin_alike(&file->look.head, mark) || !file_mark_end(reader, file, &end) ||
-        end.offset >= mark->offset)
+    if (!is_explained || file->doubt.is_unsure || !marks_begin_alike(&file->look.head, mark))
+        return false;
+    /* The row's own file may be one that could not be read, or that moved while the names were listed. */
+    file->doubt.is_unsure = !file_mark_end(reader, file, &end) || reader->failure_count != 0;
+    if (file->doubt.is_unsure || end.offset >= mark->offset)
         return false;
     known->progress.mark = end;
     known->progress.size = end.offset;
@@ -508,6 +573,10 @@ void match_files(struct reader *reader, bool is_complete) {
     if (has_newcomers && reader_splits_text(reader) && (reader->follows || has_free_rows(reader))) {
         end_copied_rows(reader);
         offer_heads(&pairing);
+        sort_candidates(&pairing);
+        ARRAY_EACH (each, &reader->files)
+            if ((*each)->is_stray && (*each)->known != NULL)
+                seek_doubles(&pairing, *each);
         pair_up(&pairing, (struct pairing_rule){head_of_free, try_same_content});
         pair_up(&pairing, (struct pairing_rule){first_byte_of_free, try_short_copy});
         pair_up(&pairing, (struct pairing_rule){head_of_claimed, note_likeness});

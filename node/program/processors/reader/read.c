@@ -92,6 +92,7 @@ static void stage(struct reader *reader, struct watched_file *file, struct file_
 /* ---- Checks ---- */
 
 static enum outcome fail_read(struct reading *reading) {
+    reading->file->look.is_drained = false;
     file_note_failure(reading->reader, reading->file);
     return OUTCOME_UNDO;
 }
@@ -265,19 +266,30 @@ static bool is_complete(const struct reading *reading, bool is_quiet) {
             index_find(&reading->reader->by_name, &file->seen.family, by_number) != NULL);
 }
 
-static bool ends_with_lf(struct reading *reading) {
-    char last = '\0';
-
-    return reading->offset > 0 && content_read(&reading->content, &last, 1, reading->offset - 1) == 1 &&
-           last == '\n';
-}
-
-static bool may_continue_in(struct reading *reading, const struct watched_file *next) {
+static bool may_continue(const struct reading *reading) {
     const struct splitter *splitter = &reading->reader->splitter;
 
-    return splitter->format->record_start != NULL && splitter->dialect.encoding == NULL && next != NULL &&
-           next->known != NULL && next->known->progress.mark.offset == 0 &&
-           next->known->progress.flags <= FILE_LIVE && next->seen.facts.size > 0 && ends_with_lf(reading);
+    return reading->reader->follows && splitter->format->record_start != NULL &&
+           splitter->dialect.encoding == NULL;
+}
+
+static bool is_unread(const struct watched_file *file) {
+    return file != NULL && file->known != NULL && file->known->progress.mark.offset == 0 &&
+           !(file->known->progress.flags & FILE_HISTORY);
+}
+
+/* Whether it is too early to say which file, if any, holds the rest of its last record. */
+static bool awaits_next(const struct reading *reading, const struct watched_file *next, bool is_quiet) {
+    struct reader *reader = reading->reader;
+    struct watched_file *file = reading->file;
+
+    if (next == NULL && !is_quiet)
+        return true;
+    if (!(reader->needs_scan || (next != NULL && next->known == NULL)) ||
+        file_is_steady(file, reader->settle_ns + HOLD_NS_MAX, &file->look.due_ns))
+        return false;
+    file->look.due_ns = monotonic_ns() + RETRY_NS / 10;
+    return true;
 }
 
 /* Rotation may have come amid a record, whose last lines then begin the next file. */
@@ -294,6 +306,7 @@ static enum outcome continue_in(struct reading *reading, struct watched_file *ne
         outcome = feed_once(&rest);
     if (outcome == OUTCOME_DONE && splitter->split_offset < rest.base &&
         file_is_steady(next, reader->settle_ns, &reading->file->look.due_ns) &&
+        (rest.content.is_compressed || rest.offset == next->seen.facts.size) &&
         !(rest.content.is_compressed || is_rotated(next) ? splitter_end(splitter) : splitter_flush(splitter)))
         outcome = OUTCOME_STOP;
     if (splitter->split_offset < rest.base)
@@ -315,11 +328,21 @@ static enum outcome conclude(struct reading *reading, struct watched_file *next,
     errno = ESTALE;
     if (!reader->follows && !reading->content.is_compressed && reading->offset != file->seen.facts.size)
         return fail_read(reading);
-    bool is_quiet =
-        !has_rest || !reader->follows || file_is_steady(file, reader->settle_ns, &file->look.due_ns);
+    bool has_grown = !reading->content.is_compressed && reading->offset != file->seen.facts.size;
+    bool is_quiet = !has_rest || !reader->follows ||
+                    (file_is_steady(file, reader->settle_ns, &file->look.due_ns) && !has_grown);
+    if (has_rest && has_grown)
+        file->look.due_ns = MIN(file->look.due_ns, monotonic_ns() + RETRY_NS);
     if (has_rest && is_complete(reading, is_quiet)) {
-        *flags |= reader_splits_text(reader) && !ends_with_lf(reading) ? FILE_MID_LINE : 0;
-        if (may_continue_in(reading, next))
+        char last = '\0';
+        if (reader_splits_text(reader) && reading->offset > 0 &&
+            content_read(&reading->content, &last, 1, reading->offset - 1) < 0)
+            return fail_read(reading);
+        bool continues = last == '\n' && may_continue(reading);
+        if (continues && awaits_next(reading, next, is_quiet))
+            return OUTCOME_DONE;
+        *flags |= reader_splits_text(reader) && last != '\n' ? FILE_MID_LINE : 0;
+        if (continues && is_unread(next))
             outcome = continue_in(reading, next);
         else if (!splitter_end(splitter))
             return OUTCOME_STOP;
@@ -638,6 +661,23 @@ static bool holds_back_family(const struct reader *reader, const struct watched_
            file->look.due_ns != NEVER;
 }
 
+/* The next file of the same log that has something of its own. */
+static struct watched_file *find_next(struct reader *reader, size_t index) {
+    uint64_t family = reader->files.items[index]->seen.family;
+
+    while (reader->follows && reader->splitter.format->record_start != NULL && family != 0 &&
+           ++index < reader->files.count && reader->files.items[index]->seen.family == family) {
+        struct watched_file *file = reader->files.items[index];
+        bool is_double = file->known != NULL ? file->known->progress.flags & FILE_COPY
+                                             : file->doubt.is_double && file->look.is_archive;
+        bool is_empty =
+            file->seen.facts.size == 0 || (file_probe(reader, file, false) && file->look.head.offset == 0);
+        if (!is_double && !is_empty && !file->look.is_faulty)
+            return file;
+    }
+    return NULL;
+}
+
 /* A source that has had its position taken back marks what it reads until now. */
 static void note_caught_up(struct reader *reader) {
     reader->catalog.needs_commit |= reader->catalog.committer.is_catching_up;
@@ -670,7 +710,7 @@ bool reader_read(struct reader *reader, bool *has_more) {
             next = NULL;
 
         if (file->known != NULL && !is_held_back && is_due(reader, file))
-            outcome = read_file(reader, file, next);
+            outcome = read_file(reader, file, find_next(reader, index));
         if (outcome == OUTCOME_STOP || (is_commit_due(reader) && !commit(reader)))
             return false;
         if (reader->disposes && reader->catalog.committer.count != commit_count &&
@@ -679,8 +719,9 @@ bool reader_read(struct reader *reader, bool *has_more) {
         bool has_undone = outcome == OUTCOME_UNDO && file->hints.goes_alone;
         *has_more |= outcome == OUTCOME_MORE || has_undone;
         is_held_back |=
-            holds_back_family(reader, file) || (file->known != NULL && is_rotated(file) && reader->follows &&
-                                                reader->needs_scan && outcome == OUTCOME_UNDO);
+            holds_back_family(reader, file) ||
+            (file->known != NULL && is_rotated(file) && reader->follows && outcome == OUTCOME_UNDO &&
+             (reader->needs_scan || !file_is_steady(file, HOLD_NS_MAX, &reader->due_ns)));
         is_behind |= is_held_back || file->doubt.holds_back ||
                      (!reader->follows && file->first_scan == 1 && file->known == NULL &&
                       file->steady_ns == file->first_ns &&

@@ -62,6 +62,7 @@ struct watched_file {
 
     uint32_t scan;       /* The last that saw it. */
     uint32_t first_scan; /* Of this file under this name. */
+    uint32_t new_scan;   /* The last in which it seemed to be new. */
     uint64_t first_ns;
     uint64_t steady_ns; /* Since when its stamp has been the same. */
 
@@ -71,7 +72,8 @@ struct watched_file {
         bool is_drained; /* It has nothing for us before `due_ns`. */
         bool is_archive;
         bool has_head;
-        bool is_faulty; /* It is damaged, or not in the source's format. */
+        bool was_double; /* Of a file that was open here and out of sight. */
+        bool is_faulty;  /* It is damaged, or not in the source's format. */
         uint64_t due_ns;
         uint64_t size;         /* Of its content, once that has been measured. */
         struct file_mark head; /* As mark_take_head() gives it. */
@@ -82,6 +84,7 @@ struct watched_file {
         bool is_unsure;  /* It could not be compared with a row. */
         bool has_zeros;  /* It differs from its row where it reads as NULs. */
         bool is_alike;   /* It begins as another file does. */
+        bool is_double;  /* It holds what is being read from another. */
         bool holds_back; /* Later files of its family wait for it. */
     } doubt;
 
@@ -145,6 +148,7 @@ struct reader {
     uint32_t scan;
     bool saw_any; /* A scan that finds nothing may be of a mount point whose storage is away. */
 
+    uint32_t failure_count; /* Since the scan began. A comparison during which it grows has shown nothing. */
     bool needs_scan;
     uint64_t due_ns;      /* When to read again, */
     uint64_t scan_due_ns; /* and to scan again, although nothing has changed. */
@@ -204,6 +208,9 @@ void reader_tell_errno(struct reader *reader, const char *verb, const char *path
 /* ---- For the reader's own files ---- */
 
 #define RETRY_NS SECOND_NS
+
+/* So long may a part that cannot be read, or cannot be placed, keep the rest of its log waiting. */
+#define HOLD_NS_MAX (10 * SECOND_NS)
 
 /* Lends the file's content until file_close(). False leaves errno set, and has been dealt with. */
 bool file_open(struct reader *reader, struct watched_file *file, struct content *content);

@@ -149,6 +149,7 @@ static void let_go(struct watched_file *file) {
 bool file_note_failure(struct reader *reader, struct watched_file *file) {
     int cause = errno;
 
+    reader->failure_count += cause != EBADMSG && cause != EFBIG && cause != EACCES;
     if (cause == EBADMSG || cause == EFBIG) {
         file->look.is_faulty = true;
     } else if (cause == ENOENT || cause == ESTALE || cause == ENODATA) {
@@ -300,7 +301,7 @@ void reader_begin_scan(struct reader *reader) {
     reader->scan++;
     reader->saw_any = reader->needs_scan = false;
     reader->due_ns = reader->scan_due_ns = NEVER;
-    reader->told_count = 0;
+    reader->told_count = reader->failure_count = 0;
 }
 
 void reader_see(struct reader *reader, const struct sighting *sighting) {
@@ -327,10 +328,12 @@ void reader_see(struct reader *reader, const struct sighting *sighting) {
 }
 
 void reader_refresh(struct reader *reader, struct watched_file *file, const struct file_facts *facts) {
-    if (facts != NULL && facts_of_same_file(facts, &file->seen.facts))
-        note_facts(file, facts);
-    else
+    if (facts == NULL || !facts_of_same_file(facts, &file->seen.facts)) {
         reader->needs_scan = true;
+        return;
+    }
+    reader->needs_scan |= file->known == NULL && file->seen.facts.size == 0 && facts->size > 0;
+    note_facts(file, facts);
 }
 
 static int by_inode(const void *left, const void *right) {

@@ -9,6 +9,7 @@
 #include "node/program/base/files.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -122,7 +123,15 @@ static bool step(struct tail *tail, struct pace *pace) {
         if (!tail_scan(tail))
             return false;
         *pace = (struct pace){monotonic_ns(), thread_cpu_ns() - start_ns, pace->refresh_cost_ns, false};
+
+        /* A listing can miss a file that is renamed meanwhile. */
+        bool has_events = poll(&(struct pollfd){tail->notify_fd, POLLIN, 0}, 1, 0) > 0;
+        if (has_events && !hear_events(tail, &pace->has_new_names))
+            return false;
+        if (has_events)
+            refresh(tail);
     }
+    reader->needs_scan |= pace->has_new_names;
     if (!reader->is_first_look && !reader_read(reader, &has_more))
         return false;
     return has_more ? !processor_is_stopping(reader->processor) : await_change(tail, pace);
