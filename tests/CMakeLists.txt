@@ -34,6 +34,14 @@ foreach(folder flow sources node admin cluster)
     flowring_test_folder(${folder})
 endforeach()
 
+# It is preloaded into gzip and its like too, which have no sanitizer's runtime.
+add_library(flaky-disk MODULE sources/flaky/flaky_disk.c)
+target_compile_options(flaky-disk PRIVATE -fno-sanitize=all)
+target_link_options(flaky-disk PRIVATE -fno-sanitize=all)
+target_link_libraries(flaky-disk PRIVATE flowring-warnings)
+target_compile_definitions(test-sources PRIVATE FLAKY_DISK_LIBRARY="$<TARGET_FILE:flaky-disk>")
+add_dependencies(test-sources flaky-disk)
+
 flowring_test_folder(accidents flowring::flowring)
 target_sources(test-accidents PRIVATE admin/cluster.c admin/http.c flow/flow_support.c)
 target_compile_definitions(test-accidents PRIVATE RELEASED_PROGRAM="${PROJECT_SOURCE_DIR}/build/released/bin/flowring")
