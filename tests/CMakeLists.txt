@@ -33,6 +33,7 @@ flowring_test_folder(bench)
 foreach(folder flow sources node admin cluster)
     flowring_test_folder(${folder})
 endforeach()
+target_compile_definitions(test-sources PRIVATE RELEASED_PROGRAM="${PROJECT_SOURCE_DIR}/build/released/bin/flowring")
 
 # It is preloaded into gzip and its like too, which have no sanitizer's runtime.
 add_library(flaky-disk MODULE sources/flaky/flaky_disk.c)

@@ -58,8 +58,17 @@ Test(a_released_cluster, upgrades_a_node_at_a_time_and_rises_a_level_only_with_t
 
     change_release(&a, RELEASED_PROGRAM);
     EVENTUALLY(level_at(&b) == 0);
-    change_release(&b, RELEASED_PROGRAM);
-    change_release(&c, RELEASED_PROGRAM);
+
+    /* The release cannot read a migrated position, so its source waits, and harms nothing. */
+    member_stop(&b);
+    member_stop(&c);
+    log_lines(300);
+    member_await_log(&a, "saved position is damaged");
+    restart_as(&b, RELEASED_PROGRAM);
+    restart_as(&c, FLOWRING_PROGRAM);
+    member_stop(&b);
+    restart_as(&b, FLOWRING_PROGRAM);
+    change_release(&a, FLOWRING_PROGRAM);
 }
 
 Test(a_released_cluster, is_not_founded_again_by_a_member_that_is_upgraded_without_its_zookeeper) {

@@ -19,7 +19,7 @@ set(patterns
 foreach(name base/failure base/files base/format base/json base/record base/sockets net/address net/reply admin/probe flow/document flow/flow flow/spec flow/types)
     list(APPEND patterns node/program/${name}.c)
 endforeach()
-foreach(name type */type discard/discard generate/generate records/* tail/part tail/position directory/progress directory/table package/reader
+foreach(name type */type discard/discard generate/generate records/* reader/catalog* tail/migration directory/migration package/reader
         site_to_site/protocol site_to_site/packet_decode site_to_site/packet_encode
         site_to_site/in/raw_dialogue site_to_site/in/rest_api site_to_site/uuid site_to_site/out/site)
     list(APPEND patterns node/program/processors/${name}.c)
@@ -42,6 +42,9 @@ endforeach()
 
 # The table of processor types points at code that reading a flow never calls.
 target_link_options(fuzz-flow PRIVATE -no-pie LINKER:--unresolved-symbols=ignore-all)
+
+# Likewise, loading a position reaches none of the reader, and the target stands in for the node.
+target_link_options(fuzz-positions PRIVATE -no-pie LINKER:--unresolved-symbols=ignore-all)
 
 include(../records/rig.cmake)
 target_sources(fuzz-splitter PRIVATE ../records/rig.c)

@@ -1,68 +1,113 @@
-/* The positions that the tail and directory sources store. */
-#include "node/program/processors/directory/progress.h"
-#include "node/program/processors/tail/position.h"
+/* The positions that the file sources store: a catalog with its pages, and what release 0.1.0 left. */
+#include "node/program/processors/directory/migration.h"
+#include "node/program/processors/tail/tail.h"
 #include "tests/fuzz/fuzz.h"
 
-#define ROTATED "app.log.*"
+#include <xxhash.h>
 
-static const struct directory_config KEEPING = {.path = "inbox"};
-static const struct directory_config DELETING = {.path = "inbox", .deletes = true};
+enum source { TAIL, DIRECTORY, SOURCE_COUNT };
 
-enum source { TAIL, DIRECTORY_KEEPING, DIRECTORY_DELETING, SOURCE_COUNT };
+/* ---- In place of the node. Every page holds the same. ---- */
 
-/* Decodes a position, and encodes what it understood. */
-static bool rewrite(enum source source, struct flowring_slice bytes, struct encoder *out) {
-    const struct directory_config *config = source == DIRECTORY_KEEPING ? &KEEPING : &DELETING;
-    struct record_reader saved = {.rest = bytes};
-    struct tail_position position;
-    struct directory_progress progress;
-    bool is_taken;
+static struct flowring_slice head;
+static struct flowring_slice page;
+static struct encoder committed;
 
-    if (source == TAIL) {
-        if ((is_taken = position_decode(&position, ROTATED, &saved)))
-            position_encode(&position, ROTATED, out);
-        position_free(&position);
-    } else {
-        if ((is_taken = progress_decode(&progress, config, &saved)))
-            progress_encode(&progress, config, out);
-        progress_free(&progress);
-    }
-    return is_taken;
+bool committer_load(struct committer *committer, struct record_reader *saved) {
+    (void)committer;
+    *saved = (struct record_reader){.rest = head};
+    return true;
 }
+
+bool committer_start(struct committer *committer, const struct encoder *state) {
+    (void)committer;
+    encode_slice(&committed, encoder_slice(state));
+    return true;
+}
+
+bool processor_check(struct processor *processor, const struct flowring_session *session,
+                     enum flowring_status status) {
+    (void)processor, (void)session;
+    return status == FLOWRING_OK;
+}
+
+enum flowring_status flowring_session_create(struct flowring_node *node, struct flowring_session **session,
+                                             struct flowring_error *error) {
+    (void)node, (void)error;
+    *session = NULL;
+    return FLOWRING_OK;
+}
+
+void flowring_session_destroy(struct flowring_session *session) {
+    (void)session;
+}
+
+enum flowring_status flowring_state_get(struct flowring_session *session, enum flowring_state_scope scope,
+                                        const char *key, struct flowring_slice *value, int timeout_ms) {
+    (void)session, (void)scope, (void)key, (void)timeout_ms;
+    *value = page;
+    return FLOWRING_OK;
+}
+
+uint64_t reader_name_of(const char *key) {
+    return strlen(key);
+}
+
+/* ---- The target ---- */
+
+static struct processor processor = {.host = &(struct processor_host){0}, .state_key = "source"};
+static struct tail tail = {.reader.processor = &processor,
+                           .config = &(struct tail_config){.path = "app.log"}};
 
 bool fuzz_try(struct flowring_slice input) {
     enum source source = fuzz_choose(&input, SOURCE_COUNT);
-    struct encoder once = {0};
-    struct encoder twice = {0};
+    struct decoder parts = decoder_of(input);
+    struct catalog *catalog = &tail.reader.catalog;
+    struct watermarks watermarks = {0};
+    struct record_reader earlier;
+    size_t count = 0;
 
-    bool is_taken = rewrite(source, input, &once);
-    if (is_taken)
-        REQUIRE(rewrite(source, encoder_slice(&once), &twice) && once.size == twice.size &&
-                memcmp(once.data, twice.data, once.size) == 0);
-    encoder_fini(&once);
-    encoder_fini(&twice);
+    head = decode_slice(&parts);
+    page = decode_raw(&parts, parts.left);
+    catalog_init(catalog, &processor);
+    bool is_taken =
+        catalog_load(catalog, &earlier) &&
+        (earlier.rest.data == NULL || (source == TAIL ? tail_migrate(&tail, &earlier)
+                                                      : watermarks_decode(&watermarks, "inbox", &earlier)));
+    for (const struct known_file *known = NULL; is_taken && (known = catalog_next(catalog, known)) != NULL;
+         count++)
+        REQUIRE((known->progress.flags & FILE_DISPLACED) || catalog_find(catalog, known->name) != NULL);
+    REQUIRE(!is_taken || count == catalog->count);
+    watermarks_fini(&watermarks);
+    catalog_fini(catalog);
     return is_taken;
 }
 
-void fuzz_make_seeds(void) {
-    const struct mark marks[] = {{.offset = 500, .fingerprint = 1, .inode = 2},
-                                 {.offset = 9, .is_live = true}};
-    struct tail_position position = {.horizon_ns = 5};
-    struct directory_progress progress;
+static void plant_earlier(enum source source, const uint64_t *numbers, size_t count) {
     struct encoder seed = {0};
 
-    encode_raw(&position.loose_marks, marks, sizeof marks);
-    position_encode(&position, ROTATED, &seed);
-    fuzz_plant_choice(TAIL, encoder_slice(&seed));
-    position_free(&position);
-
-    REQUIRE(progress_decode(&progress, &KEEPING, &(struct record_reader){0}));
-    progress.round = (struct round){.ceiling_ns = 7, .folder = "2024/", .name = "a.log"};
-    REQUIRE(table_add(&progress.folders, 1) && table_add(&progress.owed, 2) &&
-            table_add(&progress.delivered, 3));
-    progress_encode(&progress, &KEEPING, &seed);
-    fuzz_plant_choice(DIRECTORY_KEEPING, encoder_slice(&seed));
-    fuzz_plant_choice(DIRECTORY_DELETING, encoder_slice(&seed));
-    progress_free(&progress);
+    encode_slice(&seed, (struct flowring_slice){numbers, count * sizeof *numbers});
+    fuzz_plant_choice(source, encoder_slice(&seed));
     encoder_fini(&seed);
+}
+
+void fuzz_make_seeds(void) {
+    const uint64_t of_tail[] = {1, 0x0061616161616161, 5, 6, 0, 500, 1, 2, 0, 1, 3, 4, 1, 7};
+    const uint64_t of_directory[] = {
+        1, XXH3_64bits_withSeed("", 0, XXH3_64bits("inbox", 5)), 7, 7, 0, 0x0061616161002f61, 0, 0, 0, 0};
+    struct catalog *catalog = &tail.reader.catalog;
+
+    plant_earlier(TAIL, of_tail, COUNT_OF(of_tail));
+    plant_earlier(DIRECTORY, of_directory, COUNT_OF(of_directory));
+
+    catalog_init(catalog, &processor);
+    struct known_file *known = catalog_add(catalog, 1);
+    known->progress = (struct file_progress){.mark.offset = 500, .size = 600, .flags = FILE_LIVE};
+    known_note_unread(known, "app.log");
+    catalog_save(catalog, known);
+    REQUIRE(ARRAY_APPEND(&catalog->pages, (struct catalog_page){0, 1}) && catalog_commit(catalog));
+    catalog_fini(catalog);
+    encode_number(&committed, 1);
+    fuzz_plant_choice(TAIL, encoder_slice(&committed));
+    encoder_fini(&committed);
 }
