@@ -1,5 +1,5 @@
 pkg_check_modules(FUZZED_NEEDS REQUIRED IMPORTED_TARGET jansson libcurl expat yaml-0.1 zlib libpcre2-8 libmicrohttpd
-                  libzstd liblzma)
+                  libzstd liblzma gnutls)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 link_libraries(PkgConfig::FLOWRING_NEEDS PkgConfig::FUZZED_NEEDS bz2 flowring-warnings)
 
@@ -16,7 +16,8 @@ set(patterns
     node/library/core/options.c node/library/core/quantity.c node/library/election/election.c node/library/source/ledger.c node/library/source/relay_queue.c
     node/library/election/local_files.c node/program/cli/node/ensemble.c node/program/base/spelling.c
     node/program/nifi/conf.c node/program/nifi/properties.c node/program/nifi/state_management.c)
-foreach(name base/failure base/files base/format base/json base/record base/sockets net/address net/reply admin/probe flow/document flow/flow flow/spec flow/types)
+foreach(name base/failure base/files base/format base/json base/record base/sockets net/address net/http admin/probe flow/document flow/flow
+        flow/lookalikes flow/review flow/spec flow/types flow/typos)
     list(APPEND patterns node/program/${name}.c)
 endforeach()
 foreach(name type */type discard/discard generate/generate records/* reader/catalog* tail/migration directory/migration package/reader
@@ -45,6 +46,9 @@ target_link_options(fuzz-flow PRIVATE -no-pie LINKER:--unresolved-symbols=ignore
 
 # Likewise, loading a position reaches none of the reader, and the target stands in for the node.
 target_link_options(fuzz-positions PRIVATE -no-pie LINKER:--unresolved-symbols=ignore-all)
+
+# The target makes up its requests, and starts no server.
+target_link_options(fuzz-rest PRIVATE LINKER:--wrap=http_header,--wrap=http_admit -no-pie LINKER:--unresolved-symbols=ignore-all)
 
 include(../records/rig.cmake)
 target_sources(fuzz-splitter PRIVATE ../records/rig.c)

@@ -14,8 +14,10 @@ typedef bool rewriter(struct flowring_slice bytes, struct encoder *out);
 static bool rewrite_roster(struct flowring_slice bytes, struct encoder *out) {
     struct decoder decoder = decoder_of(bytes);
     struct roster roster = {0};
-    if (!roster_decode_whole(&decoder, &roster, NOW_NS))
+    if (!roster_decode_whole(&decoder, &roster, NOW_NS)) {
+        roster_fini(&roster);
         return false;
+    }
     for (size_t i = 0; i < roster.rows.count; i++)
         REQUIRE(roster_find(&roster, roster.rows.items[i].member.id) == &roster.rows.items[i] &&
                 roster.rows.items[i].heard_ns <= NOW_NS);

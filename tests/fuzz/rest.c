@@ -23,14 +23,17 @@ static const char *text_if_any(enum field field) {
     return *texts[field] != '\0' ? texts[field] : NULL;
 }
 
-const char *http_header(const struct http_request *request, const char *name) {
+extern __typeof__(http_header) made_up_header __asm__("__wrap_http_header");
+extern __typeof__(http_admit) admit_any __asm__("__wrap_http_admit");
+
+const char *made_up_header(const struct http_request *request, const char *name) {
     (void)request;
     if (strcmp(name, MHD_HTTP_HEADER_HOST) == 0)
         return text_if_any(HOST);
     return text_if_any(strcmp(name, SITE_HEADER("protocol-version")) == 0 ? VERSION : COMPRESSION);
 }
 
-void http_admit(const struct http_request *request) {
+void admit_any(const struct http_request *request) {
     (void)request;
 }
 

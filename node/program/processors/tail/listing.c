@@ -198,11 +198,16 @@ static void show_parts(struct tail *tail) {
         show_matches(tail, tail->config->rotated, true);
 }
 
+static bool has_wildcard(const char *path) {
+    return strpbrk(path, "*?") != NULL ||
+           (strchr(path, '[') != NULL && strchr(strchr(path, '['), ']') != NULL);
+}
+
 bool tail_scan(struct tail *tail) {
     const char *path = tail->config->path;
     struct stat status;
 
-    tail->is_glob = strpbrk(path, WILDCARDS) != NULL && lstat(path, &status) != 0;
+    tail->is_glob = has_wildcard(path) && lstat(path, &status) != 0;
     const char *slash = memrchr(path, '/', tail->is_glob ? strcspn(path, WILDCARDS "\\") : strlen(path));
     tail->root_length = slash != NULL ? (size_t)(slash + 1 - path) : 0;
     tail->is_complete = true;
