@@ -75,6 +75,7 @@ add_subdirectory(epoll)
 add_subdirectory(release)
 add_subdirectory(races)
 add_subdirectory(sim)
+add_test(NAME planted-bugs-apply COMMAND ${PROJECT_SOURCE_DIR}/scripts/plant-bugs --check)
 add_subdirectory(syslog-ng)
 
 add_test(NAME manual-links COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/manual/check-links)
