@@ -218,7 +218,7 @@ static enum flowring_status hire(struct socket_pool *pool) {
     struct socket_worker *worker = &pool->workers[pool->worker_count];
     worker->pool = pool;
     list_init(&worker->orders);
-    int code = thread_spawn(&worker->thread, work, worker, "flowring-hand");
+    int code = thread_spawn(&worker->thread, work, worker, "flowring-socket");
     if (code != 0)
         return FAIL_SYSTEM(pool->launch_error, code, "cannot start a thread");
     while (sem_wait(&pool->launched) != 0)
