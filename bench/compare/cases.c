@@ -6,49 +6,49 @@ static const struct figure_unit PER_CALL = {.name = "flowfiles a system call"};
 static const struct figure_unit CALLS = {.name = "system calls a second", .less_is_better = true};
 
 /* clang-format off */
-#define TARGET(figure)  .has_target = true, .target = (figure)
 #define SYNC            .node = {"durability", "sync"}
 #define FLOWRING        {"flowring", .measure = measure_rate}
-#define ZEROMQ(ratio)   {"zeromq", measure_rate, &peer_zeromq, TARGET(ratio)}, \
+#define ZEROMQ          {"zeromq", measure_rate, .peer = &peer_zeromq}, \
                         {"zeromq-copy", measure_rate, .peer = &peer_zeromq_copy}
-#define TCP             "tcp", measure_rate, .peer = &peer_tcp
+#define TCP             {"tcp", measure_rate, .peer = &peer_tcp}
 #define COMPRESSIONS    {"auto", .measure = measure_rate}, \
-                        {"lz4", measure_rate, TARGET(0.9), .variation = {.queue = {"compress", "lz4"}}}, \
-                        {"none", measure_rate, TARGET(0.9), .variation = {.queue = {"compress", "none"}}}
-#define TLS             {"tls", measure_rate, .variation = {.node = {"tls", "on"}}}, {"clear", measure_rate, TARGET(0.5)}
+                        {"lz4", measure_rate, .variation = {.queue = {"compress", "lz4"}}}, \
+                        {"none", measure_rate, .variation = {.queue = {"compress", "none"}}}
+#define TLS             {"tls", measure_rate, .variation = {.node = {"tls", "on"}}}, \
+                        {"clear", .measure = measure_rate}
 
 const struct compare_case compare_cases[] = {
-    {"memory-100",      &RATE, {.size_bytes = 100},      {FLOWRING, ZEROMQ(10), {TCP}}},
-    {"memory-100-hash", &RATE, {.size_bytes = 100, .queue = {"strategy", "hash:host"}}, {FLOWRING, ZEROMQ(6)}},
-    {"memory-1k",       &RATE, {.size_bytes = 1 << 10},  {FLOWRING, ZEROMQ(4), {TCP}}},
-    {"memory-64k",      &RATE, {.size_bytes = 64 << 10}, {FLOWRING, ZEROMQ(1.25), {TCP, TARGET(0.7)}}},
-    {"memory-1m",       &RATE, {.size_bytes = 1 << 20},  {FLOWRING, ZEROMQ(1.25), {TCP, TARGET(0.7)}}},
+    {"memory-100",      &RATE, {.size_bytes = 100},      {FLOWRING, ZEROMQ, TCP}},
+    {"memory-100-hash", &RATE, {.size_bytes = 100, .queue = {"strategy", "hash:host"}}, {FLOWRING, ZEROMQ}},
+    {"memory-1k",       &RATE, {.size_bytes = 1 << 10},  {FLOWRING, ZEROMQ, TCP}},
+    {"memory-64k",      &RATE, {.size_bytes = 64 << 10}, {FLOWRING, ZEROMQ, TCP}},
+    {"memory-1m",       &RATE, {.size_bytes = 1 << 20},  {FLOWRING, ZEROMQ, TCP}},
 
-    {"sync-100", &RATE, {.size_bytes = 100, SYNC}, {FLOWRING, ZEROMQ(2)}},
+    {"sync-100", &RATE, {.size_bytes = 100, SYNC}, {FLOWRING, ZEROMQ}},
     {"sync-1k",  &RATE, {.size_bytes = 1 << 10, SYNC},
-     {FLOWRING, ZEROMQ(0.8), {"jetstream", measure_jetstream_rate, &peer_jetstream, TARGET(6)}}},
+     {FLOWRING, ZEROMQ, {"jetstream", measure_jetstream_rate, .peer = &peer_jetstream}}},
     {"sync-64k-random", &RATE, {.size_bytes = 64 << 10, .is_random = true, SYNC},
-     {FLOWRING, {"disk", measure_disk_rate, TARGET(0.8),
+     {FLOWRING, {"disk", measure_disk_rate,
                  .description = "4 threads that write 4 MiB with O_DIRECT and sync; halved, for the two journals"}}},
 
     {"latency-memory-p99", &TIME, {.size_bytes = 100, .rate = 10000},
-     {{"flowring", .measure = measure_p99}, {"zeromq-copy", measure_p99, &peer_zeromq_copy, TARGET(0.5)}}},
+     {{"flowring", .measure = measure_p99}, {"zeromq-copy", measure_p99, .peer = &peer_zeromq_copy}}},
     {"latency-sync-p50", &TIME, {.size_bytes = 100, .rate = 10000, SYNC},
-     {{"flowring", .measure = measure_p50}, {"small-sync", measure_small_sync, TARGET(0.25),
+     {{"flowring", .measure = measure_p50}, {"small-sync", measure_small_sync,
                                              .description = "the median of a 4 KiB write and its fdatasync"}}},
 
-    {"calls", &PER_CALL, {.size_bytes = 100}, {{"flowring", measure_flowfiles_per_call, TARGET(500)}}},
+    {"calls", &PER_CALL, {.size_bytes = 100}, {{"flowring", .measure = measure_flowfiles_per_call}}},
     {"calls-sqpoll", &CALLS, {.size_bytes = 100, .receiver_count = 1, .node = {"sqpoll", "true"}},
-     {{"flowring", measure_io_thread_calls, TARGET(0)}}},
+     {{"flowring", .measure = measure_io_thread_calls}}},
 
     {"run", &TIME, {0},
-     {{"flowring", .measure = measure_run}, {"split", measure_split, TARGET(1), .description = "split -n r/3"}}},
-    {"restart", &TIME, {.size_bytes = 100}, {{"flowring", measure_restart, TARGET(2)}}},
+     {{"flowring", .measure = measure_run}, {"split", measure_split, .description = "split -n r/3"}}},
+    {"restart", &TIME, {.size_bytes = 100}, {{"flowring", .measure = measure_restart}}},
 
     {"scale-receivers", &RATE, {.size_bytes = 100},
-     {{"32", measure_rate, .variation = {.receiver_count = 32}}, {"3", measure_rate, TARGET(0.7)}}},
+     {{"32", measure_rate, .variation = {.receiver_count = 32}}, {"3", .measure = measure_rate}}},
     {"scale-queues", &RATE, {.size_bytes = 100},
-     {{"100", measure_rate, .variation = {.queue_count = 100}}, {"1", measure_rate, TARGET(0.7)}}},
+     {{"100", measure_rate, .variation = {.queue_count = 100}}, {"1", .measure = measure_rate}}},
 
     {"compress-memory-text",   &RATE, {.size_bytes = 1 << 10},                          {COMPRESSIONS}},
     {"compress-memory-random", &RATE, {.size_bytes = 1 << 10, .is_random = true},       {COMPRESSIONS}},

@@ -1,4 +1,4 @@
-/* What is compared with what, and how far ahead flowring means to be. */
+/* What is compared with what. */
 #pragma once
 
 #include "bench/compare/measure.h"
@@ -26,12 +26,6 @@ struct contender {
     const char *name;
     measure_fn *measure;
     const struct bench_peer *peer; /* NULL for flowring, and for what is no transport. */
-
-    /* For the first, the worst figure that will do. For the others, how many times better the first must be.
-     */
-    bool has_target;
-    double target;
-
     struct variation variation;
     const char *description; /* For one that no peer describes. May be NULL. */
 };

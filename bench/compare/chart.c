@@ -1,5 +1,4 @@
-/* The ratios as an SVG: a bar for each that has a target, on a scale that doubles. All its text is our own.
- */
+/* The ratios as an SVG: a bar for each, on a scale that doubles. All its text is our own. */
 #include "bench/compare/results.h"
 #include "transport/base/error.h"
 
@@ -24,18 +23,15 @@ static void draw_scale(FILE *svg, int bottom) {
     }
 }
 
-static void draw_bar(FILE *svg, int y, const char *case_name, const struct contender *contender,
-                     struct summary summary) {
+static void draw_bar(FILE *svg, int y, const char *case_name, const char *contender_name, double ratio) {
     double level = x_of(1);
-    double end = x_of(summary.ratio);
+    double end = x_of(ratio);
 
     fprintf(svg, "<text x='12' y='%d'>%s</text><text x='170' y='%d' fill='#555'>over %s</text>\n", y + 14,
-            case_name, y + 14, contender->name);
-    fprintf(svg, "<rect x='%.1f' y='%d' width='%.1f' height='12' fill='%s'/>", fmin(level, end), y + 4,
-            fabs(end - level), summary.verdict == MET ? "#2a7ab0" : "#e08a2e");
-    fprintf(svg, "<path d='M%.1f %dv18' stroke='#000' stroke-width='2'/>", x_of(contender->target), y + 1);
-    fprintf(svg, "<text x='%.1f' y='%d'>%.2f%s</text>\n", fmax(fmax(level, end), x_of(contender->target)) + 6,
-            y + 14, summary.ratio, summary.verdict == MET ? "" : ", missed");
+            case_name, y + 14, contender_name);
+    fprintf(svg, "<rect x='%.1f' y='%d' width='%.1f' height='12' fill='#2a7ab0'/>", fmin(level, end), y + 4,
+            fabs(end - level));
+    fprintf(svg, "<text x='%.1f' y='%d'>%.2f</text>\n", fmax(level, end) + 6, y + 14, ratio);
 }
 
 /* Without a file it only measures. Returns where the bars end. */
@@ -44,12 +40,12 @@ static int draw_bars(FILE *svg, const struct results *results) {
 
     ARRAY_EACH (result, &results->cases) {
         for (size_t index = 1; index < case_contender_count(result->compare_case); index++) {
-            struct summary summary = results_summarize(results, result, index);
-            if (summary.verdict == NO_VERDICT)
+            double ratio = results_summarize(results, result, index).ratio;
+            if (isnan(ratio))
                 continue;
             if (svg != NULL)
-                draw_bar(svg, y, result->compare_case->name, &result->compare_case->contenders[index],
-                         summary);
+                draw_bar(svg, y, result->compare_case->name, result->compare_case->contenders[index].name,
+                         ratio);
             y += ROW_HEIGHT;
         }
     }
@@ -67,8 +63,7 @@ bool results_draw(const struct results *results, const char *path, struct flowri
             "font-size='12'>\n"
             "<rect width='100%%' height='100%%' fill='#fff'/>\n"
             "<text x='12' y='26' font-size='16' font-weight='bold'>How many times better flowring is</text>\n"
-            "<text x='12' y='46' fill='#555'>Medians of %zu interleaved rounds. A black mark is the "
-            "target.</text>\n",
+            "<text x='12' y='46' fill='#555'>Medians of %zu interleaved rounds.</text>\n",
             WIDTH, bottom + BOTTOM, results->round_count);
     draw_scale(svg, bottom);
     draw_bars(svg, results);

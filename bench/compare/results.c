@@ -19,17 +19,11 @@ static struct summary summarize_rounds(const double *figures, size_t count) {
 
 struct summary results_summarize(const struct results *results, const struct case_result *result,
                                  size_t index) {
-    const struct contender *contender = &result->compare_case->contenders[index];
     bool less_is_better = result->compare_case->unit->less_is_better;
     struct summary summary = summarize_rounds(result->figures[index], results->round_count);
     double first = summarize_rounds(result->figures[0], results->round_count).median;
 
     summary.ratio = less_is_better ? summary.median / first : first / summary.median;
-    bool is_met = index > 0        ? summary.ratio >= contender->target
-                  : less_is_better ? first <= contender->target
-                                   : first >= contender->target;
-    if (contender->has_target && !isnan(first) && !isnan(summary.median))
-        summary.verdict = is_met ? MET : MISSED;
     return summary;
 }
 
@@ -71,10 +65,7 @@ static void print_row(const struct results *results, const struct case_result *r
     printf(" %6.0f%%", isfinite(summary.spread) ? 100 * summary.spread : 0);
     if (index > 0)
         printf(" %7.2f", summary.ratio);
-    if (summary.verdict != NO_VERDICT)
-        printf("%*s %7g %s", index == 0 ? 8 : 0, "", contender->target,
-               summary.verdict == MET ? "met" : "MISSED");
-    if (index == 0 && summary.verdict != NO_VERDICT)
+    if (case_contender_count(compare_case) == 1)
         printf(" (%s)", compare_case->unit->name);
     printf("\n");
 }
@@ -92,7 +83,7 @@ void results_print_text(const struct results *results) {
            results->round_count == 1 ? "" : "s", format_duration(plan->duration_ns).text,
            format_duration(plan->warmup_ns).text);
     printf("A count is flowfiles a second. A ratio is how many times better the first of its case is.\n\n");
-    printf("%-23s %-12s %12s %7s %7s %7s\n", "Case", "Contender", "Median", "Spread", "Ratio", "Target");
+    printf("%-23s %-12s %12s %7s %7s\n", "Case", "Contender", "Median", "Spread", "Ratio");
     ARRAY_EACH (result, &results->cases)
         for (size_t index = 0; index < case_contender_count(result->compare_case); index++)
             print_row(results, result, index);
@@ -117,13 +108,8 @@ static json_t *contender_json(const struct results *results, const struct case_r
         return json_pack("{ss so}", "skipped", result->why_skipped[index].message, "rounds", rounds);
     for (size_t round = 0; round < results->round_count; round++)
         rounds = list_with(rounds, json_figure(result->figures[index][round]));
-    json_t *object =
-        json_pack("{so so so so}", "median", json_figure(summary.median), "spread",
-                  json_figure(summary.spread), "ratio", json_figure(summary.ratio), "rounds", rounds);
-    if (summary.verdict == NO_VERDICT)
-        return object;
-    object = object_with(object, "target", json_real(result->compare_case->contenders[index].target));
-    return object_with(object, "met", json_boolean(summary.verdict == MET));
+    return json_pack("{so so so so}", "median", json_figure(summary.median), "spread",
+                     json_figure(summary.spread), "ratio", json_figure(summary.ratio), "rounds", rounds);
 }
 
 static json_t *case_json(const struct results *results, const struct case_result *result) {

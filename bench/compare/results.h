@@ -23,7 +23,6 @@ struct summary {
     double median;
     double spread; /* From the least to the most, as a part of the median. */
     double ratio;  /* How many times better the first contender's median is. */
-    enum verdict { NO_VERDICT, MET, MISSED } verdict;
 };
 
 struct summary results_summarize(const struct results *results, const struct case_result *result,

@@ -58,18 +58,15 @@ Test(compare, gives_the_median_spread_ratio_and_settings_of_every_peer) {
     json_decref(results);
 }
 
-Test(compare, takes_a_shorter_time_for_the_better_and_draws_the_verdict) {
+Test(compare, takes_a_shorter_time_for_the_better_and_draws_the_ratio) {
     json_t *results;
     const json_t *peers = compare_briefly("latency-sync", "1", &results);
     const json_t *disk = json_object_get(peers, "small-sync");
     double ratio = number(disk, "ratio");
-    bool is_met = ratio >= number(disk, "target");
 
     cr_expect_float_eq(ratio, number(disk, "median") / number(json_object_get(peers, "flowring"), "median"),
                        1e-6);
-    cr_expect_eq(json_is_true(json_object_get(disk, "met")), is_met);
-    cr_expect_not_null(strstr(file_read(scratch_path("chart.svg"), NULL),
-                              scratch_text(">%.2f%s<", ratio, is_met ? "" : ", missed")));
+    cr_expect_not_null(strstr(file_read(scratch_path("chart.svg"), NULL), scratch_text(">%.2f<", ratio)));
     json_decref(results);
 }
 
