@@ -220,7 +220,7 @@ static void act_as_consumer(void) {
     REQUIRE(store_claim(&store, queue, 1, &claim));
     uint64_t transaction = store_next_number(&store);
     store_add_claim(&store, transaction, claim);
-    store_add_state(&store, transaction, "lkey", flowring_text("value"));
+    store_add_state(&store, transaction, "lkey", flowring_text("value"), false);
     store_commit(&store, transaction);
 }
 

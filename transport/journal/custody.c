@@ -1,3 +1,10 @@
+/*
+ * The journal's hold on its data directory: no other process has it, and the next start would find it.
+ *
+ * A descriptor outlives its name, so writes go on succeeding after the directory or a segment is deleted,
+ * renamed, replaced or mounted over. Each write therefore carries the segment's whole path, which the back
+ * end checks. If that fails, nothing more becomes durable, and the node saves what it can and stops.
+ */
 #include "transport/journal/internal.h"
 
 #include <errno.h>
@@ -53,11 +60,6 @@ enum flowring_status custody_confirm(struct journal *journal, struct flowring_er
                          cause.message);
     }
     return FLOWRING_OK;
-}
-
-void custody_fini(struct journal *journal) {
-    io_close(journal->runtime->io, &journal->custody.lock);
-    io_close(journal->runtime->io, &journal->directory);
 }
 
 /* ---- Keeping it ---- */

@@ -62,21 +62,16 @@ static bool has_flipped_format(struct identity_text file) {
     return __builtin_popcount(flipped) == 1 && identity_parse(file, &identity);
 }
 
-static enum flowring_status check_format(struct identity_text file, const char *directory,
-                                         struct flowring_error *error) {
+enum flowring_status journal_check_format(struct flowring_slice bytes, const char *directory,
+                                          struct flowring_error *error) {
+    struct identity_text file = {.size = MIN(bytes.size, sizeof file.text - 1)};
+    bytes_copy((uint8_t *)file.text, (struct flowring_slice){bytes.data, file.size});
     struct identity identity;
     if (identity_parse(file, &identity) || identity.format <= FORMAT_VERSION || has_flipped_format(file))
         return FLOWRING_OK;
     return FAIL(error, FLOWRING_INVALID,
                 "%s has format %" PRIu64 ", and this release reads only %d; use a newer flowring", directory,
                 identity.format, FORMAT_VERSION);
-}
-
-enum flowring_status journal_check_format(struct flowring_slice identity, const char *directory,
-                                          struct flowring_error *error) {
-    struct identity_text file = {.size = MIN(identity.size, sizeof file.text - 1)};
-    bytes_copy((uint8_t *)file.text, (struct flowring_slice){identity.data, file.size});
-    return check_format(file, directory, error);
 }
 
 enum flowring_status identity_adopt(struct journal *journal, struct flowring_id directory_id,
@@ -110,7 +105,8 @@ enum flowring_status identity_load(struct journal *journal, bool *is_intact, uin
         return FAIL_SYSTEM(error, (int)-result, "cannot read %s/" IDENTITY_NAME, journal->config.directory);
     *is_intact = identity_parse(file, &identity);
     return *is_intact ? identity_adopt(journal, identity.directory_id, identity.node_id, error)
-                      : check_format(file, journal->config.directory, error);
+                      : journal_check_format((struct flowring_slice){file.text, file.size},
+                                             journal->config.directory, error);
 }
 
 int identity_write(struct journal *journal, int directory) {

@@ -27,7 +27,6 @@ int identity_write(struct journal *journal, int directory);
 void custody_init(struct custody *custody);
 enum flowring_status custody_take(struct journal *journal, struct flowring_error *error);
 enum flowring_status custody_confirm(struct journal *journal, struct flowring_error *error);
-void custody_fini(struct journal *journal);
 /* Returns the path for writes to that segment. No patrol may be pending. */
 const char *custody_watch(struct journal *journal, const struct segment *segment);
 void custody_patrol(struct journal *journal);

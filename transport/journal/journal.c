@@ -107,5 +107,6 @@ void journal_close(struct journal *journal) {
     encoder_fini(&journal->open_operations);
     encoder_fini(&journal->recovery.replayed);
     ARRAY_FINI(&journal->recovery.damage);
-    custody_fini(journal);
+    io_close(io, &journal->custody.lock);
+    io_close(io, &journal->directory);
 }

@@ -16,9 +16,7 @@
 #include "transport/base/list.h"
 #include "transport/base/runtime.h"
 #include "transport/io/io.h"
-#include "transport/journal/custody.h"
 #include "transport/journal/damage.h"
-#include "transport/journal/watermark.h"
 
 #define IDENTITY_NAME "store"
 
@@ -125,6 +123,35 @@ struct journal_recovery {
     uint64_t damaged_number;     /* The newest segment in which any was found since. */
 };
 
+/* See custody.c. */
+struct custody {
+    int lock;
+    char directory[PATH_MAX]; /* Absolute, since the host may change its working directory. */
+    char segment[PATH_MAX + sizeof(struct file_name)]; /* The one being written. */
+    struct io_request patrol;                          /* The same check, for an idle journal. */
+    uint64_t patrol_ns;
+    bool is_in_doubt;
+    uint64_t verdict_ns;
+};
+
+/* See watermark.c. */
+struct watermark_file {
+    uint64_t segment_number; /* 0 if nothing is known. */
+    uint64_t offset;         /* Of the end of a record. */
+    uint64_t least_bytes;    /* The file of that segment, and of any later one, is at least so long. */
+    uint64_t checksum;
+};
+static_assert(sizeof(struct watermark_file) == 32, "the file is part of the format");
+
+struct watermark {
+    struct watermark_file level;
+    struct watermark_file written;
+    bool is_missing; /* The directory had no such file when it was read. */
+    struct io_request write;
+    struct iovec vector;
+    uint64_t due_ns;
+};
+
 struct journal {
     struct runtime *runtime;
     struct journal_config config;
@@ -172,7 +199,7 @@ enum flowring_status journal_read(struct journal *journal, struct runtime *runti
 enum flowring_status journal_resume(struct journal *journal, struct flowring_error *error);
 
 /* Refuses the content of an identity file if it is of a newer format. */
-enum flowring_status journal_check_format(struct flowring_slice identity, const char *directory,
+enum flowring_status journal_check_format(struct flowring_slice bytes, const char *directory,
                                           struct flowring_error *error);
 
 /* For the result of locking a data directory. */

@@ -1,3 +1,10 @@
+/*
+ * How far the journal has reached, kept in a file of its own. Nothing within a log can show that its end is
+ * gone.
+ *
+ * The file follows the journal and never leads it, so it is true however old it is. That is why it needs a
+ * sync only at a start and a stop, and why a torn one can be passed over.
+ */
 #include "transport/base/checksum.h"
 #include "transport/journal/internal.h"
 

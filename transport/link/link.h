@@ -17,7 +17,6 @@
 #include "transport/base/list.h"
 #include "transport/link/channel.h"
 #include "transport/link/keyring.h"
-#include "transport/link/version.h"
 
 enum { LINK_COUNT_MAX = 16 }; /* To one peer. */
 
@@ -44,6 +43,15 @@ struct link_context {
     struct tls_context *tls;
     struct encoder fields; /* Of the frame that is being written. */
 };
+
+/* Versions of the protocol on both ports. docs/reference/formats.md says which changes need a new one. */
+struct version_range {
+    uint64_t min;
+    uint64_t max;
+};
+
+/* Those that this release speaks. It keeps the last release's highest, or there is no rolling upgrade. */
+struct version_range protocol_versions(void);
 
 struct hello {
     struct version_range versions;

@@ -1,4 +1,4 @@
-#include "transport/link/version.h"
+#include "transport/link/link.h"
 
 struct version_range protocol_versions(void) {
     return (struct version_range){1, 1};

@@ -70,15 +70,3 @@ void cache_step(struct store *store) {
             load_start(store, load, piece);
     }
 }
-
-void cache_init(struct store *store) {
-    list_init(&store->cached);
-    list_init(&store->wanted);
-    for (size_t i = 0; i < LOAD_COUNT_MAX; i++)
-        store->loads[i] = (struct load){.store = store};
-}
-
-void cache_stop(struct store *store) {
-    for (size_t i = 0; i < LOAD_COUNT_MAX; i++)
-        (void)io_await(store->runtime->io, &store->loads[i].request);
-}

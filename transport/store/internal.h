@@ -76,11 +76,9 @@ bool state_commit(struct store *store, struct state *state);
 void state_destroy(struct store *store, struct state *state);
 
 /* cache.c */
-void cache_init(struct store *store);
 void cache_insert(struct store *store, struct piece *piece, struct buffer *batch);
 void cache_forget(struct store *store, struct piece *piece);
 void cache_step(struct store *store);
-void cache_stop(struct store *store);
 
 /* load.c */
 void load_start(struct store *store, struct load *load, struct piece *piece);

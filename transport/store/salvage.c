@@ -79,15 +79,9 @@ static void rescue_undecided(struct store *store, bool also_prepared) {
 
 /* Only a committed parcel is claimed or moved, so its commit must have been in a gap. */
 static void infer_commit(struct store *store, uint64_t parcel_number) {
-    const struct parcel *wanted = find_parcel(store, parcel_number);
-    if (wanted == NULL || wanted->committed)
-        return;
-    LIST_EACH (transaction, &store->transactions, struct transaction, entry)
-        LIST_EACH (parcel, &transaction->parcels, struct parcel, entry)
-            if (parcel == wanted) {
-                rescue(store, transaction);
-                return;
-            }
+    const struct parcel *parcel = find_parcel(store, parcel_number);
+    if (parcel != NULL && !parcel->committed)
+        rescue(store, parcel->transaction);
 }
 
 static void adopt(struct store *store, const struct operation *piece) {

@@ -217,6 +217,12 @@ void store_mark(struct store *store, struct shelf *shelf, uint32_t marks) {
     PERFORM(store, OPERATION_MARK, .mark = {shelf->number, marks});
 }
 
+void store_doubt_flowfiles(struct store *store) {
+    EACH_SHELF (shelf, store)
+        if (shelf->parcel_count > 0)
+            store_mark(store, shelf, FLOWRING_POSSIBLE_DUPLICATE | FLOWRING_POSSIBLY_SEEN);
+}
+
 /* ---- Sequences ---- */
 
 bool apply_sequence(struct store *store, const struct operation *operation) {

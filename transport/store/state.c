@@ -45,15 +45,15 @@ bool state_commit(struct store *store, struct state *state) {
     return store->runtime->failure == FLOWRING_OK;
 }
 
-void store_add_state(struct store *store, uint64_t transaction, const char *key,
-                     struct flowring_slice value) {
-    PERFORM(store, OPERATION_STATE, .state = {transaction, value.data != NULL, false},
+void store_add_state(struct store *store, uint64_t transaction, const char *key, struct flowring_slice value,
+                     bool is_stale) {
+    PERFORM(store, OPERATION_STATE, .state = {transaction, value.data != NULL, is_stale},
             .texts = {flowring_text(key), value});
 }
 
 void store_set_state(struct store *store, const char *key, struct flowring_slice value) {
     uint64_t transaction = store_next_number(store);
-    store_add_state(store, transaction, key, value);
+    store_add_state(store, transaction, key, value, false);
     store_commit(store, transaction);
 }
 
@@ -71,4 +71,24 @@ struct flowring_slice store_state(const struct store *store, const char *key) {
     const struct state *state = index_find(&store->state_index, key, by_name);
     return state != NULL ? (struct flowring_slice){state->value, state->size}
                          : (struct flowring_slice){NULL, 0};
+}
+
+void store_doubt_state(struct store *store) {
+    uint64_t transaction = store_next_number(store);
+    LIST_EACH (state, &store->states, struct state, entry)
+        if (state->key.text[0] == STATE_LOCAL && !state->is_stale)
+            store_add_state(store, transaction, state->key.text,
+                            (struct flowring_slice){state->value, state->size}, true);
+    store_commit(store, transaction);
+}
+
+bool store_state_next(const struct store *store, struct state_key *key) {
+    const struct state *state = index_find(&store->state_index, key->text, by_name);
+    do
+        state = state == NULL ? LIST_FIRST(&store->states, struct state, entry)
+                              : LIST_NEXT(&store->states, state, struct state, entry);
+    while (state != NULL && state->key.text[0] != key->text[0]);
+    if (state != NULL)
+        *key = state->key;
+    return state != NULL;
 }

@@ -59,7 +59,10 @@ enum flowring_status store_read(struct store *store, struct runtime *runtime,
     list_init(&store->grown_shelves);
     list_init(&store->no_queue.shelves);
     store->no_queue.stream_number = NO_STREAM;
-    cache_init(store);
+    list_init(&store->cached);
+    list_init(&store->wanted);
+    for (size_t i = 0; i < LOAD_COUNT_MAX; i++)
+        store->loads[i].store = store;
 
     struct journal_owner owner = {store, checkpoint_encode, operations_replay};
     enum flowring_status status = journal_read(&store->journal, runtime, config, &owner, error);
@@ -136,7 +139,8 @@ void store_finish(struct store *store) {
 }
 
 void store_close(struct store *store) {
-    cache_stop(store);
+    for (size_t i = 0; i < LOAD_COUNT_MAX; i++)
+        (void)io_await(store->runtime->io, &store->loads[i].request);
     LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, entry)
         transaction_drop(store, transaction);
     LIST_EACH_SAFE (queue, &store->queues, struct store_queue, entry) {

@@ -334,6 +334,9 @@ void store_place(struct store *store, struct parcel *parcel, struct shelf *shelf
 
 void store_mark(struct store *store, struct shelf *shelf, uint32_t marks);
 
+/* For a store that may have gone back in time: marks every committed flowfile as a possible duplicate. */
+void store_doubt_flowfiles(struct store *store);
+
 /* Has a stream that has carried nothing go on after that number. */
 void store_skip(struct store *store, struct shelf *shelf, uint64_t sequence);
 
@@ -374,7 +377,8 @@ void store_add_claim(struct store *store, uint64_t transaction, struct claim cla
 void store_add_marks(struct store *store, uint64_t transaction, uint32_t marks);
 
 /* A NULL `data` removes the key. */
-void store_add_state(struct store *store, uint64_t transaction, const char *key, struct flowring_slice value);
+void store_add_state(struct store *store, uint64_t transaction, const char *key, struct flowring_slice value,
+                     bool is_stale);
 
 /* Returns its commit number, which is higher than any before. */
 uint64_t store_prepare(struct store *store, uint64_t transaction, const char *source);
@@ -443,3 +447,9 @@ bool store_state_is_stale(const struct store *store, const char *key);
 
 /* Sets one key, in a transaction of its own. */
 void store_set_state(struct store *store, const char *key, struct flowring_slice value);
+
+/* Makes every key of the host's state stale. */
+void store_doubt_state(struct store *store);
+
+/* Walks the keys of one space, in the order of their last change. Start from the space's letter alone. */
+bool store_state_next(const struct store *store, struct state_key *key);

@@ -1,7 +1,5 @@
 #include "node/library/core/progress.h"
 
-#include "transport/store/doubt.h"
-
 #include <inttypes.h>
 
 #define KEY state_key_of(STATE_PROGRESS, "").text

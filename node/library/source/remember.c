@@ -1,8 +1,6 @@
 /* What a store keeps of each source: the latest ledger that it has seen, and its own latest receipt. */
 #include "node/library/source/commit.h"
 
-#include "transport/store/doubt.h"
-
 /* Past this, or SOURCE_COUNT_MAX keys, those that changed longest ago are forgotten. */
 #define REMEMBERED_BYTES_MAX (4 * MIB)
 
@@ -26,8 +24,9 @@ uint64_t remembered_receipt(const struct source *source) {
 static void forget(struct store *store, struct state_key ledger_key) {
     uint64_t transaction = store_next_number(store);
     const struct flowring_slice nothing = {NULL, 0};
-    store_add_state(store, transaction, ledger_key.text, nothing);
-    store_add_state(store, transaction, state_key_of(STATE_RECEIPT, ledger_key.text + 1).text, nothing);
+    store_add_state(store, transaction, ledger_key.text, nothing, false);
+    store_add_state(store, transaction, state_key_of(STATE_RECEIPT, ledger_key.text + 1).text, nothing,
+                    false);
     store_commit(store, transaction);
 }
 

@@ -1,8 +1,6 @@
 /* Who may set a source's value, and the first step of their commits. */
 #include "node/library/source/commit.h"
 
-#include "transport/store/doubt.h"
-
 #define BACKLOG_MAX ((struct tally){4096, 16 * MIB})
 
 bool writer_has_grant(const struct source_writer *writer) {
@@ -61,7 +59,7 @@ bool writer_has_room(const struct source_writer *writer) {
 void stage_value(struct store *store, uint64_t transaction, const char *key, struct flowring_slice value,
                  bool lags) {
     bool is_stale = store_state_is_stale(store, key);
-    (is_stale && lags ? store_add_stale_state : store_add_state)(store, transaction, key, value);
+    store_add_state(store, transaction, key, value, is_stale && lags);
     if (is_stale)
         store_add_marks(store, transaction, FLOWRING_POSSIBLE_DUPLICATE);
 }
