@@ -154,6 +154,14 @@ static void hear_answer(struct agent *agent, struct decoder *body) {
     }
 }
 
+static void hear_relayed(struct agent *agent, struct decoder *body) {
+    struct relayed_message relayed;
+    if (!relayed_decode(body, &relayed) || !agent->is_served)
+        return;
+    relay_queue_add(&agent->relay_in, &relayed);
+    agent->has_news = true;
+}
+
 static void hear(struct cluster *cluster, struct message *message) {
     if (message->kind == MESSAGE_ROSTER)
         hear_roster(cluster, &message->body);
@@ -164,7 +172,7 @@ static void hear(struct cluster *cluster, struct message *message) {
     else if (message->kind == MESSAGE_ANSWER)
         hear_answer(&cluster->agent, &message->body);
     else if (message->kind == MESSAGE_RELAY)
-        relay_receive(&cluster->agent, &message->body);
+        hear_relayed(&cluster->agent, &message->body);
     message_finish(cluster->agent.link, message);
 }
 
@@ -222,6 +230,15 @@ static void send_requests(struct cluster *cluster) {
     }
 }
 
+static void send_relayed(struct cluster *cluster) {
+    struct agent *agent = &cluster->agent;
+    struct relayed_message relayed;
+    for (struct decoder messages = relay_queue_messages(&agent->relay_out);
+         relayed_decode(&messages, &relayed);)
+        message_relay(agent->link, &cluster->scratch, &relayed);
+    relay_queue_clear(&agent->relay_out);
+}
+
 void agent_ask(struct cluster *cluster, struct cluster_request *request) {
     request->number = ++cluster->agent.request_count;
     list_append(&cluster->agent.requests, &request->entry);
@@ -271,7 +288,7 @@ void agent_step(struct cluster *cluster) {
         beat(cluster);
         if (agent->is_served) {
             send_requests(cluster);
-            relay_send(cluster);
+            send_relayed(cluster);
         }
     }
     link_step(agent->link);

@@ -9,8 +9,6 @@
 #include "node/library/cluster/internal.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 struct member_link *coordinator_find(const struct cluster *cluster, const char *id) {
     EACH_MEMBER_LINK (member_link, cluster)
@@ -55,10 +53,7 @@ void coordinator_answer(struct member_link *member_link, uint64_t request_number
 
 void coordinator_set_state(struct cluster *cluster, struct roster_row *row, enum flowring_node_state state,
                            const char *note_format, ...) {
-    va_list arguments;
-    va_start(arguments, note_format);
-    (void)vsnprintf(row->note, sizeof row->note, note_format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(row->note, note_format);
     if (row->member.state != state)
         coordinator_note_change(&cluster->coordinator);
     row->member.state = state;
@@ -204,6 +199,21 @@ static void hear_flow(struct cluster *cluster, struct decoder *body) {
         decoder_fail_no_memory(body);
     else if (!digest_equal(&coordinator->flow.digest, &coordinator->roster.flow_digest))
         flow_clear(&coordinator->flow);
+}
+
+/* Members have links only to the coordinator, so it relays their messages to each other. */
+static void relay_pass_on(struct cluster *cluster, const struct member_link *sender, struct decoder *body) {
+    struct relayed_message relayed;
+    char addressee[NAME_SIZE];
+    if (!relayed_decode(body, &relayed) || sender->gets_no_row)
+        return;
+    name_copy(addressee, relayed.node_id);
+    name_copy(relayed.node_id, sender->link.peer.node_id);
+    EACH_MEMBER_LINK (member_link, cluster)
+        if (member_link != sender && member_link->has_spoken && !member_link->gets_no_row &&
+            link_is_open(&member_link->link) &&
+            (addressee[0] == '\0' || strcmp(addressee, member_link->link.peer.node_id) == 0))
+            message_relay(&member_link->link, &cluster->scratch, &relayed);
 }
 
 static void hear(struct cluster *cluster, struct member_link *member_link, struct message *message) {

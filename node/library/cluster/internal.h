@@ -79,11 +79,6 @@ void stores_hear(struct cluster *cluster, struct member_link *member_link, struc
 void stores_retire(struct roster *roster, const struct roster_row *row, bool may_repeat);
 void stores_describe_held(const struct roster_row *row, struct flowring_error *text);
 
-/* relay.c */
-void relay_send(struct cluster *cluster);
-void relay_pass_on(struct cluster *cluster, const struct member_link *sender, struct decoder *body);
-void relay_receive(struct agent *agent, struct decoder *body);
-
 /* action.c */
 void action_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body);
 

@@ -4,6 +4,8 @@
 
 #include <openssl/sha.h>
 
+#define RELAY_BACKLOG_BYTES_MAX (2 * MIB)
+
 void message_send_bytes(struct link *link, enum message_kind kind, struct flowring_slice body) {
     struct buffer *payload = buffer_create(&link->context->runtime->buffers, NUMBER_BYTES_MAX + body.size);
     if (payload == NULL) {
@@ -21,6 +23,13 @@ void message_send(struct link *link, enum message_kind kind, const struct encode
         link_break(link, "out of memory");
     else
         message_send_bytes(link, kind, encoder_slice(body));
+}
+
+void message_relay(struct link *link, struct encoder *scratch, const struct relayed_message *relayed) {
+    if (link_unsent_bytes(link) >= RELAY_BACKLOG_BYTES_MAX)
+        return;
+    relayed_encode(encoder_reset(scratch), relayed);
+    message_send(link, MESSAGE_RELAY, scratch);
 }
 
 void message_finish(struct link *link, const struct message *message) {

@@ -28,6 +28,9 @@ struct message {
 void message_send(struct link *link, enum message_kind kind, const struct encoder *body);
 void message_send_bytes(struct link *link, enum message_kind kind, struct flowring_slice body);
 
+/* Drops it if the link is far behind. */
+void message_relay(struct link *link, struct encoder *scratch, const struct relayed_message *relayed);
+
 /* Borrows the next message until the next call. */
 bool message_read(struct link *link, struct message *message);
 

@@ -3,7 +3,6 @@
  * membership's lock alone, so that a node whose disk hangs can still give up its role.
  */
 #include "node/library/core/membership.h"
-#include "node/library/election/secret_check.h"
 #include "transport/io/linux.h"
 
 #include <inttypes.h>
@@ -166,7 +165,7 @@ static void observe(struct observer *observer) {
         runtime_fail(&membership->runtime, status, &trouble);
     else if (status != FLOWRING_OK)
         note_trouble(observer, linux_now_ns());
-    else if (secret_check_shuts_out(&observer->secret_check))
+    else if (observer->secret_check.is_checked && !observer->secret_check.admits)
         note_other_secret(observer);
     else
         note_contact(observer, &news);

@@ -84,6 +84,5 @@ static void *run(void *argument) {
 }
 
 enum flowring_status io_thread_start(struct flowring_node *node, struct flowring_error *error) {
-    enum flowring_status status = thread_start(&node->io_thread, run, node, "flowring-io", error);
-    return status == FLOWRING_OK ? thread_await_launch(&node->io_thread, &node->monitor, error) : status;
+    return thread_launch(&node->io_thread, &node->monitor, run, node, "flowring-io", error);
 }

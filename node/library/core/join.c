@@ -1,6 +1,5 @@
 /* What kind of cluster the settings ask for, and how the node becomes part of it. */
 #include "node/library/core/membership.h"
-#include "node/library/election/local.h"
 #include "transport/base/files.h"
 
 #include <errno.h>
@@ -60,9 +59,8 @@ enum flowring_status node_prepare_to_join(struct flowring_node *node, struct flo
         (status = find_addresses(node, error)) != FLOWRING_OK)
         return status;
     if (config->cluster_dir[0] != '\0' &&
-        (status = local_open(
-             &(struct local_config){config->cluster_dir, config->id, config->durability == DURABILITY_SYNC},
-             &node->election, error)) != FLOWRING_OK)
+        (status = local_open(config->cluster_dir, config->id, config->durability == DURABILITY_SYNC,
+                             &node->election, error)) != FLOWRING_OK)
         return status;
     if (config->secret_file[0] == '\0' &&
         snprintf(config->secret_file, PATH_MAX, "%s/secret", config->cluster_dir) >= PATH_MAX)
@@ -102,19 +100,10 @@ static enum flowring_status open_zookeeper(struct flowring_node *node, struct fl
 }
 
 static enum flowring_status take_membership(struct flowring_node *node, struct flowring_error *error) {
-    struct membership *membership;
-    enum flowring_status status = membership_create(node, &membership, error);
-    if (status != FLOWRING_OK || (status = membership_start(membership, error)) != FLOWRING_OK) {
-        membership_destroy(membership);
-        return status;
-    }
-    node_lock(node);
-    runtime_post(&node->runtime, FLOWRING_EVENT_ROLES,
-                 "this node has entered the election of the primary and the coordinator");
-    node_unlock(node);
-    if (node->config.zookeeper[0] != '\0')
+    enum flowring_status status = membership_open(node, error);
+    if (status == FLOWRING_OK && node->config.zookeeper[0] != '\0')
         status = open_zookeeper(node, error);
-    return status == FLOWRING_OK ? election_thread_start(membership, error) : status;
+    return status == FLOWRING_OK ? election_thread_start(node->membership, error) : status;
 }
 
 /* A member's directory may be opened alone to empty it. Its sources would start over, so if it has any, it

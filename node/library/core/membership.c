@@ -72,26 +72,23 @@ static enum flowring_status open_directory(const struct node_config *config, int
     return journal_explain_lock(result, config->data_dir, error);
 }
 
-enum flowring_status membership_create(struct flowring_node *node, struct membership **membership,
-                                       struct flowring_error *error) {
-    struct membership *created = *membership = calloc(1, sizeof *created);
-    if (created == NULL)
-        return FAIL_NO_MEMORY(error);
-    created->node = node;
-    created->directory = (struct local_directory){node->config.data_dir, -1};
-    created->address = node->address;
-    address_set_port(&created->address, (uint16_t)node->config.cluster_port);
-    created->eligibility.state = FLOWRING_CONNECTING;
-    created->runtime.now_ns = linux_now_ns();
-    buffer_pool_init(&created->runtime.buffers, MIB);
-    monitor_init(&created->monitor, &created->runtime, NULL);
+static enum flowring_status init(struct membership *membership, struct flowring_node *node,
+                                 struct flowring_error *error) {
+    membership->node = node;
+    membership->directory = (struct local_directory){node->config.data_dir, -1};
+    membership->address = node->address;
+    address_set_port(&membership->address, (uint16_t)node->config.cluster_port);
+    membership->eligibility.state = FLOWRING_CONNECTING;
+    membership->runtime.now_ns = linux_now_ns();
+    buffer_pool_init(&membership->runtime.buffers, MIB);
+    monitor_init(&membership->monitor, &membership->runtime, NULL);
     if (node->config.cluster_dir[0] != '\0' &&
-        realpath(node->config.cluster_dir, created->cluster_dir) == NULL)
+        realpath(node->config.cluster_dir, membership->cluster_dir) == NULL)
         return FAIL_SYSTEM(error, errno, "cannot find the cluster directory %s", node->config.cluster_dir);
-    return open_directory(&node->config, &created->directory.fd, error);
+    return open_directory(&node->config, &membership->directory.fd, error);
 }
 
-enum flowring_status membership_start(struct membership *membership, struct flowring_error *error) {
+static enum flowring_status start(struct membership *membership, struct flowring_error *error) {
     const struct node_config *config = &membership->node->config;
     struct cluster_config cluster = {*network_config(&membership->node->network),
                                      config->heartbeat_interval_ns,
@@ -106,19 +103,27 @@ enum flowring_status membership_start(struct membership *membership, struct flow
             86400 * SECOND_NS);
     cluster_init(&membership->cluster, &membership->runtime, &cluster);
     listener_spare_descriptors(&membership->cluster.coordinator.listener, linux_descriptor_count_max());
+    return thread_launch(&membership->thread, &membership->monitor, run, membership, "flowring-beat", error);
+}
 
-    enum flowring_status status = thread_start(&membership->thread, run, membership, "flowring-beat", error);
-    if (status == FLOWRING_OK &&
-        (status = thread_await_launch(&membership->thread, &membership->monitor, error)) == FLOWRING_OK) {
-        node_lock(membership->node);
-        progress_init(&membership->progress, &membership->node->sources,
-                      membership->cluster.agent.record.kind == RECORD_INFERRED);
-        membership->node->membership = membership;
-        membership_exchange(membership->node);
-        runtime_wake(&membership->node->runtime);
-        node_unlock(membership->node);
+enum flowring_status membership_open(struct flowring_node *node, struct flowring_error *error) {
+    struct membership *membership = calloc(1, sizeof *membership);
+    if (membership == NULL)
+        return FAIL_NO_MEMORY(error);
+    enum flowring_status status = init(membership, node, error);
+    if (status != FLOWRING_OK || (status = start(membership, error)) != FLOWRING_OK) {
+        membership_destroy(membership);
+        return status;
     }
-    return status;
+    node_lock(node);
+    progress_init(&membership->progress, &node->sources,
+                  membership->cluster.agent.record.kind == RECORD_INFERRED);
+    node->membership = membership;
+    membership_exchange(node);
+    runtime_post(&node->runtime, FLOWRING_EVENT_ROLES,
+                 "this node has entered the election of the primary and the coordinator");
+    node_unlock(node);
+    return FLOWRING_OK;
 }
 
 static bool has_left(const struct condition *condition) {

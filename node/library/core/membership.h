@@ -5,7 +5,6 @@
 
 #include "node/library/cluster/cluster.h"
 #include "node/library/core/node.h"
-#include "node/library/core/progress.h"
 
 /* What decides whether this node stands for the roles. */
 struct eligibility {
@@ -30,6 +29,19 @@ struct exchange {
     ARRAY(struct member) members;
     uint64_t members_revision; /* The agent's, when the balancer was last given the members. */
     enum flowring_node_state own_state;
+};
+
+/* This store's progress number: see node/library/cluster/stores.c. */
+struct progress {
+    struct sources *sources;
+    uint64_t lineage; /* Of the cluster that the number counts in. */
+    uint64_t number;
+    uint64_t lsn;         /* From which the number is safe. */
+    uint64_t safe_number; /* Only this may be reported, or a crash would look like a restored copy. */
+    uint64_t work;        /* How much the store had done by then. */
+
+    uint64_t first_number; /* Of this run, or 0 before it has heard a roster. */
+    bool is_admitted;      /* The roster has `first_number`. Until then the store does nothing. */
 };
 
 struct membership {
@@ -60,10 +72,8 @@ struct membership {
     bool election_wants_provider;
 };
 
-/* Opens the data directory, but nothing in it. */
-enum flowring_status membership_create(struct flowring_node *node, struct membership **membership,
-                                       struct flowring_error *error);
-enum flowring_status membership_start(struct membership *membership, struct flowring_error *error);
+/* Returns once the cluster port is open, and `node->membership` is set. */
+enum flowring_status membership_open(struct flowring_node *node, struct flowring_error *error);
 
 /* Tells the coordinator that this node is stopping, and gives that a moment. NULL is allowed, in both. */
 void membership_take_leave(struct membership *membership);
@@ -91,3 +101,15 @@ void fitness_note_pulse(struct flowring_node *node);
 /* Marks the activity as unfit while the disk hangs. Returns whether that changed it. */
 bool fitness_report_hang(const struct membership *membership, struct activity *activity);
 void fitness_review(struct membership *membership);
+
+/* progress.c: `has_past` is for a store that was in a cluster of 0.1.0, which kept no progress. */
+void progress_init(struct progress *progress, struct sources *sources, bool has_past);
+
+/* Counts a step if the store has worked since the last. */
+void progress_step(struct progress *progress);
+
+/* Returns whether the safe number has grown. */
+bool progress_notice_safety(struct progress *progress);
+
+/* `known` is what the roster of the cluster `lineage` has for this member. */
+void progress_hear(struct progress *progress, uint64_t lineage, struct known_store known);

@@ -1,4 +1,4 @@
-#include "node/library/core/progress.h"
+#include "node/library/core/membership.h"
 
 #include <inttypes.h>
 

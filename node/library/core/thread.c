@@ -11,8 +11,11 @@ enum flowring_status thread_start(struct node_thread *thread, void *(*run)(void 
     return FLOWRING_OK;
 }
 
-enum flowring_status thread_await_launch(struct node_thread *thread, struct monitor *monitor,
-                                         struct flowring_error *error) {
+enum flowring_status thread_launch(struct node_thread *thread, struct monitor *monitor, void *(*run)(void *),
+                                   void *argument, const char *name, struct flowring_error *error) {
+    enum flowring_status status = thread_start(thread, run, argument, name, error);
+    if (status != FLOWRING_OK)
+        return status;
     monitor_lock(monitor);
     monitor_sleep_until_set(monitor, &thread->has_launched);
     monitor_unlock(monitor);

@@ -15,8 +15,9 @@ struct node_thread {
 
 enum flowring_status thread_start(struct node_thread *thread, void *(*run)(void *), void *argument,
                                   const char *name, struct flowring_error *error);
-enum flowring_status thread_await_launch(struct node_thread *thread, struct monitor *monitor,
-                                         struct flowring_error *error);
+/* Also waits until it has launched. */
+enum flowring_status thread_launch(struct node_thread *thread, struct monitor *monitor, void *(*run)(void *),
+                                   void *argument, const char *name, struct flowring_error *error);
 void thread_stop(struct node_thread *thread, struct monitor *monitor);
 
 /*

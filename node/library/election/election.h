@@ -27,7 +27,7 @@ struct candidacy {
     struct address address; /* This node's cluster port, as others dial it. */
     bool stands[ROLE_COUNT];
     const struct keyring *keyring;
-    bool is_admitted; /* That keyring is known to be the cluster's: see secret_check.h. */
+    bool is_admitted; /* That keyring is known to be the cluster's: see secret_check.c. */
 };
 
 struct election_news {
@@ -47,3 +47,26 @@ struct election {
     void (*leave)(void *context); /* Gives up the roles, and frees the context. */
     void *context;
 };
+
+/* local.c: reserves the node's id. The strings must outlast the election. */
+enum flowring_status local_open(const char *directory, const char *node_id, bool syncs_state,
+                                struct election *election, struct flowring_error *error);
+
+/* secret_check.c: what one node knows of the marks of the cluster's secrets. Zeroed is nothing. */
+struct secret_check {
+    struct keyring keyring; /* The node's, as of its last look at the election. */
+    bool is_checked;        /* Against that keyring. */
+    bool admits;
+    uint64_t seen_epoch; /* The coordinator's, at the last check. */
+    uint64_t held_epoch; /* In which this node was admitted as the coordinator. */
+    uint64_t check_ns;   /* When to check again, even if nothing has changed. */
+};
+
+void secret_check_take_keyring(struct secret_check *check, const struct keyring *keyring);
+
+/*
+ * Follows each look at the election, and blocks as that does. It strikes a node that is not admitted from the
+ * news, and asks for another look at once if the candidacy is to change.
+ */
+void secret_check_review(struct secret_check *check, const struct election *election, const char *node_id,
+                         uint64_t now_ns, struct election_news *news);

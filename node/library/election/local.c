@@ -1,5 +1,5 @@
-#include "node/library/election/local.h"
-
+/* The provider for nodes on one machine, which meet in a directory. A lock on a file there is the role. */
+#include "node/library/election/election.h"
 #include "node/library/election/local_files.h"
 #include "transport/base/files.h"
 
@@ -26,7 +26,7 @@ struct local_state {
 };
 
 struct local {
-    struct local_config config;
+    const char *node_id;
     struct local_directory directory;
     struct local_state states[ROLE_COUNT];
     int id_lock;
@@ -50,6 +50,29 @@ static enum flowring_status read_file(struct local *local, const char *name, str
 
 /* ---- The directory ---- */
 
+static enum flowring_status lock_open(const struct local_directory *directory, const char *name, int *fd,
+                                      struct flowring_error *error) {
+    *fd = openat(directory->fd, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return *fd < 0 ? FAIL_SYSTEM(error, errno, "cannot open %s/%s", directory->path, name) : FLOWRING_OK;
+}
+
+/* Answers FLOWRING_AGAIN if another has it. */
+static enum flowring_status lock_try(const struct local_directory *directory, int fd,
+                                     struct flowring_error *error) {
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return FLOWRING_OK;
+    return errno == EWOULDBLOCK ? FLOWRING_AGAIN
+                                : FAIL_SYSTEM(error, errno, "cannot lock a file in %s", directory->path);
+}
+
+/* Closing alone would leave the lock with any child that the host has forked. */
+static void lock_close(int fd) {
+    if (fd < 0)
+        return;
+    (void)flock(fd, LOCK_UN);
+    (void)close(fd);
+}
+
 static enum flowring_status open_locks(struct local *local, struct flowring_error *error) {
     struct local_directory *directory = &local->directory;
     int result = file_make_directory(directory->path);
@@ -57,25 +80,24 @@ static enum flowring_status open_locks(struct local *local, struct flowring_erro
         return FAIL_SYSTEM(error, result < 0 ? -result : errno, "cannot open the cluster directory %s",
                            directory->path);
 
-    enum flowring_status status = local_lock_open(
-        directory, local_name_for("node", local->config.node_id).text, &local->id_lock, error);
-    if (status == FLOWRING_OK &&
-        (status = local_lock_try(directory, local->id_lock, error)) == FLOWRING_AGAIN)
+    enum flowring_status status =
+        lock_open(directory, local_name_for("node", local->node_id).text, &local->id_lock, error);
+    if (status == FLOWRING_OK && (status = lock_try(directory, local->id_lock, error)) == FLOWRING_AGAIN)
         return FAIL(error, FLOWRING_IN_USE,
                     "a node with the id \"%s\" is running in %s; stop it, or choose another id",
-                    local->config.node_id, directory->path);
+                    local->node_id, directory->path);
     for (size_t role = 0; status == FLOWRING_OK && role < ROLE_COUNT; role++)
-        status = local_lock_open(directory, ROLE_LOCK_NAMES[role], &local->role_locks[role], error);
+        status = lock_open(directory, ROLE_LOCK_NAMES[role], &local->role_locks[role], error);
     return status;
 }
 
 static void close_locks(struct local *local) {
     for (size_t role = 0; role < ROLE_COUNT; role++) {
-        local_lock_close(local->role_locks[role]);
+        lock_close(local->role_locks[role]);
         local->role_locks[role] = -1;
         local->held_epochs[role] = 0;
     }
-    local_lock_close(local->id_lock);
+    lock_close(local->id_lock);
     if (local->directory.fd >= 0)
         (void)close(local->directory.fd);
     local->id_lock = local->directory.fd = -1;
@@ -112,7 +134,7 @@ static enum flowring_status take_role(struct local *local, enum flowring_role ro
                                       const struct candidacy *candidacy, struct leader *leader,
                                       struct flowring_error *error) {
     *leader = (struct leader){.epoch = leader->epoch + 1, .address = candidacy->address};
-    name_copy(leader->id, local->config.node_id);
+    name_copy(leader->id, local->node_id);
     leader_encode(encoder_reset(&local->written_bytes), leader);
     enum flowring_status status =
         local_file_replace(&local->directory, role_name(role), &local->written_bytes, true, error);
@@ -126,7 +148,7 @@ static enum flowring_status observe_role(struct local *local, enum flowring_role
                                          struct flowring_error *error) {
     struct decoder file;
     int lock = local->role_locks[role];
-    enum flowring_status won = local_lock_try(&local->directory, lock, error);
+    enum flowring_status won = lock_try(&local->directory, lock, error);
     enum flowring_status status = won < 0 ? won : read_file(local, role_name(role), &file, error);
     if (status != FLOWRING_OK)
         return status;
@@ -136,7 +158,7 @@ static enum flowring_status observe_role(struct local *local, enum flowring_role
         return local->held_epochs[role] != 0 && local->held_epochs[role] == leader->epoch
                    ? FLOWRING_OK
                    : take_role(local, role, candidacy, leader, error);
-    if (won == FLOWRING_OK || strcmp(leader->id, local->config.node_id) == 0)
+    if (won == FLOWRING_OK || strcmp(leader->id, local->node_id) == 0)
         leader->id[0] = '\0';
     local->held_epochs[role] = 0;
     if (won == FLOWRING_OK && flock(lock, LOCK_UN) < 0)
@@ -216,13 +238,13 @@ static void leave(void *context) {
     free(local);
 }
 
-enum flowring_status local_open(const struct local_config *config, struct election *election,
-                                struct flowring_error *error) {
+enum flowring_status local_open(const char *directory, const char *node_id, bool syncs_state,
+                                struct election *election, struct flowring_error *error) {
     struct local *local = malloc(sizeof *local);
     if (local == NULL)
         return FAIL_NO_MEMORY(error);
     *local = (struct local){
-        .config = *config, .directory = {config->directory, -1}, .id_lock = -1, .role_locks = {-1, -1}};
+        .node_id = node_id, .directory = {directory, -1}, .id_lock = -1, .role_locks = {-1, -1}};
 
     enum flowring_status status = open_locks(local, error);
     if (status != FLOWRING_OK) {
@@ -231,8 +253,7 @@ enum flowring_status local_open(const struct local_config *config, struct electi
     }
     *election = (struct election){.observe = observe, .leave = leave, .context = local};
     for (enum flowring_role role = 0; role <= FLOWRING_COORDINATOR; role++) {
-        local->states[role] =
-            (struct local_state){local, role, role == FLOWRING_COORDINATOR || config->syncs_state};
+        local->states[role] = (struct local_state){local, role, role == FLOWRING_COORDINATOR || syncs_state};
         election->state[role] = (struct flowring_provider){sizeof *election->state, &local->states[role],
                                                            read_state, write_state};
     }

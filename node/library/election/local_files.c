@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -53,8 +52,9 @@ enum flowring_status local_file_read(const struct local_directory *directory, co
     return FLOWRING_OK;
 }
 
-/* Takes as much as there is. A failure is ignored, since it costs nothing until the disk is full. */
-void local_reserve(const struct local_directory *directory) {
+/* Sets room aside, as much as there is, so that a full disk cannot refuse the very change that would drain
+ * it. A failure is ignored, since it costs nothing until the disk is full. */
+static void renew_reserve(const struct local_directory *directory) {
     struct statvfs disk;
     struct stat status;
     if (fstatvfs(directory->fd, &disk) < 0)
@@ -92,29 +92,7 @@ enum flowring_status local_file_replace(const struct local_directory *directory,
     if ((result == -ENOSPC || result == -EDQUOT) && unlinkat(directory->fd, RESERVE_NAME, 0) == 0)
         result = replace(directory->fd, name, content, sync);
     if (result == 0)
-        local_reserve(directory);
+        renew_reserve(directory);
     return result < 0 ? FAIL_SYSTEM(error, -result, "cannot write %s/%s", directory->path, name)
                       : FLOWRING_OK;
-}
-
-enum flowring_status local_lock_open(const struct local_directory *directory, const char *name, int *fd,
-                                     struct flowring_error *error) {
-    *fd = openat(directory->fd, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    return *fd < 0 ? FAIL_SYSTEM(error, errno, "cannot open %s/%s", directory->path, name) : FLOWRING_OK;
-}
-
-enum flowring_status local_lock_try(const struct local_directory *directory, int fd,
-                                    struct flowring_error *error) {
-    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
-        return FLOWRING_OK;
-    return errno == EWOULDBLOCK ? FLOWRING_AGAIN
-                                : FAIL_SYSTEM(error, errno, "cannot lock a file in %s", directory->path);
-}
-
-/* Closing alone would leave the lock with any child that the host has forked. */
-void local_lock_close(int fd) {
-    if (fd < 0)
-        return;
-    (void)flock(fd, LOCK_UN);
-    (void)close(fd);
 }

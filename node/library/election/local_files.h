@@ -21,21 +21,7 @@ enum flowring_status local_file_read(const struct local_directory *directory, co
                                      struct encoder *storage, struct flowring_slice *content,
                                      struct flowring_error *error);
 
-/* Sets room aside, so that a full disk cannot refuse the very change that would drain it. */
-void local_reserve(const struct local_directory *directory);
-
 /* Only the holder of the lock that guards the file may call this. It uses the reserve, and renews it. */
 enum flowring_status local_file_replace(const struct local_directory *directory, const char *name,
                                         const struct encoder *content, bool sync,
                                         struct flowring_error *error);
-
-/* Opens a file to be locked, creating it if need be. */
-enum flowring_status local_lock_open(const struct local_directory *directory, const char *name, int *fd,
-                                     struct flowring_error *error);
-
-/* Answers FLOWRING_AGAIN if another has it. */
-enum flowring_status local_lock_try(const struct local_directory *directory, int fd,
-                                    struct flowring_error *error);
-
-/* A negative `fd` is allowed. */
-void local_lock_close(int fd);

@@ -1,4 +1,11 @@
-#include "node/library/election/secret_check.h"
+/*
+ * Keeps a node with another secret out of the election. If it won, the members would follow a coordinator
+ * that none of them can link to.
+ *
+ * The coordinator stores the marks of its secrets with the provider. A node stands only while it holds one of
+ * those secrets, or none are stored. With one writer, the marks follow a rotation in any order of nodes.
+ */
+#include "node/library/election/election.h"
 
 #define STATE_KEY "seal"
 #define ADMITTED_PAUSE_NS (5 * SECOND_NS)
