@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 bool control_send(const struct control *control, json_t *message, struct flowring_error *error) {
     char line[CONTROL_LINE_BYTES_MAX];

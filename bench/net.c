@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
-#include <unistd.h>
 
 #define CONNECT_TIMEOUT_NS (10 * SECOND_NS)
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bench/feed.h"
-#include "bench/plan.h"
 #include "bench/receiver.h"
 
 struct receiver_address {

@@ -1,7 +1,6 @@
 /* flowring, through its public API, as a host that names the members itself. */
 #include "bench/peer.h"
 #include "bench/wait.h"
-#include "node/program/base/format.h"
 #include "transport/base/error.h"
 
 #include <stdio.h>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bench/corpus.h"
-#include "node/program/base/flags.h"
 #include "node/program/base/sockets.h"
 
 #include <stdlib.h>

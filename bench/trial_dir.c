@@ -1,7 +1,6 @@
 #include "bench/trial_dir.h"
 
 #include "node/program/base/files.h"
-#include "transport/base/error.h"
 
 #include <errno.h>
 #include <linux/magic.h>

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <unistd.h>
 
 static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP, 0};
 

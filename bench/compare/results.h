@@ -2,7 +2,6 @@
 #pragma once
 
 #include "bench/compare/cases.h"
-#include "node/program/base/format.h"
 
 enum { ROUNDS_MAX = 99 };
 

@@ -11,9 +11,7 @@
 #pragma once
 
 #include "transport/base/array.h"
-#include "transport/base/codec.h"
 #include "transport/base/gather.h"
-#include "transport/base/list.h"
 #include "transport/base/runtime.h"
 #include "transport/io/io.h"
 #include "transport/journal/damage.h"

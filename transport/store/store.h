@@ -13,7 +13,6 @@
  */
 #pragma once
 
-#include "transport/base/array.h"
 #include "transport/base/bits.h"
 #include "transport/base/index.h"
 #include "transport/batch/view.h"

@@ -1,7 +1,6 @@
 /* The receiving end of a link: it stores batches, and tells each stream its sequence and its credit. */
 #pragma once
 
-#include "transport/base/array.h"
 #include "transport/link/link.h"
 #include "transport/store/room.h"
 #include "transport/stream/ack.h"

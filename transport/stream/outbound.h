@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "transport/base/array.h"
 #include "transport/link/link.h"
 #include "transport/store/store.h"
 #include "transport/stream/ack.h"

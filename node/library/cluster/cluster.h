@@ -15,7 +15,6 @@
 #include "node/library/cluster/cluster_record.h"
 #include "node/library/cluster/message.h"
 #include "node/library/election/election.h"
-#include "node/library/source/relay_queue.h"
 
 struct cluster_config {
     struct link_config link;

@@ -1,7 +1,5 @@
 #include "node/library/cluster/message.h"
 
-#include "transport/base/checksum.h"
-
 #include <openssl/sha.h>
 
 #define RELAY_BACKLOG_BYTES_MAX (2 * MIB)

@@ -4,7 +4,6 @@
 #include "node/library/core/node.h"
 #include "node/library/core/sized.h"
 #include "transport/base/files.h"
-#include "transport/io/back_end.h"
 
 #include <errno.h>
 #include <fcntl.h>

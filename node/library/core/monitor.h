@@ -6,8 +6,6 @@
  */
 #pragma once
 
-#include "transport/base/array.h"
-#include "transport/base/list.h"
 #include "transport/journal/journal.h"
 
 /* A predicate, evaluated under the lock. Its subject must outlast the waiter or the notifier. */

@@ -4,7 +4,6 @@
 #include "transport/io/linux.h"
 
 #include <inttypes.h>
-#include <stddef.h>
 #include <stdio.h>
 
 static const struct {

@@ -19,8 +19,6 @@
  */
 #include "node/library/source/commit.h"
 
-#include "transport/base/checksum.h"
-
 #define REPEAT_NS (200 * MILLISECOND_NS)
 #define TIMEOUT_NS (2 * SECOND_NS)
 #define TOLD_BYTES_PER_REPEAT (16 * KIB) /* A larger ledger is told less often. */

@@ -1,7 +1,6 @@
 /* The cluster as this node sees it. It never waits for the coordinator, so it answers in an outage. */
 #include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/reply.h"
-#include "node/program/base/format.h"
 
 #include <inttypes.h>
 

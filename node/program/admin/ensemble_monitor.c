@@ -4,8 +4,6 @@
 #include "node/program/base/clock.h"
 #include "transport/base/threads.h"
 
-#include <string.h>
-
 /* A member's metadata ends with this and HOST:PORT, if it runs a server. */
 #define TAG " zookeeper="
 

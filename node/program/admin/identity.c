@@ -8,7 +8,6 @@
 #include <openssl/pem.h>
 #include <openssl/pkcs12.h>
 #include <openssl/provider.h>
-#include <string.h>
 
 /* What the files have yielded so far. */
 struct contents {

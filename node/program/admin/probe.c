@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <netdb.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { CLIENT_PORT = 2181, SRVR_ANSWER_SIZE = 1024, MNTR_ANSWER_SIZE = 256 * 1024 };
 

@@ -2,8 +2,6 @@
 
 #include "node/program/base/json.h"
 
-#include <string.h>
-
 static struct quorum_tally tally_of(unsigned voter_count, unsigned serving_count) {
     unsigned needed_count = voter_count / 2 + 1;
     enum quorum_state state = serving_count < needed_count  ? QUORUM_HALTED

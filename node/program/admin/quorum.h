@@ -4,8 +4,6 @@
 #include "node/program/admin/probe.h"
 #include "node/program/base/failure.h"
 
-#include <flowring/flowring.h>
-
 #include <jansson.h>
 
 enum { ENSEMBLE_SERVERS_MAX = 32 };

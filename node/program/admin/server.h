@@ -4,8 +4,6 @@
 #include "node/program/net/address.h"
 #include "node/program/net/network.h"
 
-#include <flowring/flowring.h>
-
 struct admin;
 struct http_config;
 struct flow_snapshot;

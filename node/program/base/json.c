@@ -3,7 +3,6 @@
 #include "node/program/base/format.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 json_t *text_to_json(const char *text) {
     json_t *string = json_string(text);

@@ -1,6 +1,5 @@
 #include "node/program/base/log.h"
 
-#include "node/program/base/clock.h"
 #include "node/program/base/format.h"
 #include "node/program/base/throttle.h"
 #include "transport/base/error.h"

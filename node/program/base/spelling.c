@@ -3,7 +3,6 @@
 #include "transport/base/basics.h"
 
 #include <ctype.h>
-#include <string.h>
 
 enum { WORD_BYTES_MAX = 40, EDITS_MAX = 2 };
 

@@ -1,7 +1,6 @@
 #include "node/program/base/throttle.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <xxhash.h>
 
 enum { TELLING_WORD_COUNT = 5 };

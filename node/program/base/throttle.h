@@ -10,9 +10,6 @@
 #include "node/program/base/clock.h"
 #include "node/program/base/log.h"
 
-#include <stdbool.h>
-#include <stddef.h>
-
 #define THROTTLE_PERIOD_NS (60 * SECOND_NS)
 
 enum {

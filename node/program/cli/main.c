@@ -1,4 +1,3 @@
-#include "node/program/base/format.h"
 #include "node/program/base/spelling.h"
 #include "node/program/cli/commands.h"
 

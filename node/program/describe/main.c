@@ -3,7 +3,6 @@
  * It is built but not installed. packaging/fill-reference and scripts/write-reference add the prose.
  */
 #include "node/program/admin/metrics.h"
-#include "node/program/cli/commands.h"
 #include "node/program/cli/manage/job.h"
 #include "node/program/cli/node/options.h"
 #include "node/program/flow/types.h"

@@ -6,9 +6,6 @@
 
 #include "node/program/net/address.h"
 #include "node/program/net/network.h"
-#include "transport/base/basics.h"
-
-#include <flowring/flowring.h>
 
 #include <microhttpd.h>
 

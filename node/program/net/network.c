@@ -2,8 +2,6 @@
 
 #include "node/program/net/address.h"
 
-#include <stddef.h>
-
 #define MUTUAL_TLS_OPTIONS "--truststore, and --certificate or --keystore"
 
 bool port_security_choose(const struct network_config *network, const char *host, enum tls_mode tls_mode,

@@ -3,7 +3,6 @@
 #include "node/program/net/address.h"
 
 #include <fnmatch.h>
-#include <string.h>
 #include <unistd.h>
 
 #define SHIPPED "NiFi's default"

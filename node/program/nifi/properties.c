@@ -3,9 +3,7 @@
 #include "node/program/base/files.h"
 
 #include <ctype.h>
-#include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define BLANKS " \t\f"
 #define NO_BREAK_SPACE "\xc2\xa0"

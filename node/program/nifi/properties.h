@@ -6,8 +6,6 @@
 
 #include "node/program/base/failure.h"
 
-#include <stddef.h>
-
 struct property {
     const char *key;
     const char *value; /* Trimmed, and perhaps empty. */

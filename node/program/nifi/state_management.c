@@ -3,7 +3,6 @@
 #include "node/program/base/files.h"
 
 #include <expat.h>
-#include <string.h>
 
 enum field { ID, CLASS, CONNECT_STRING, ROOT_NODE, SESSION_TIMEOUT, ACCESS_CONTROL, FIELD_COUNT };
 enum { PROVIDER_DEPTH = 2, FIELD_DEPTH = 3, DEPTH_MAX = 16, VALUE_BYTES_MAX = 4096 };

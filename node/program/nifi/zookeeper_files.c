@@ -1,7 +1,6 @@
 #include "node/program/nifi/nifi.h"
 
 #include <fnmatch.h>
-#include <string.h>
 #include <unistd.h>
 
 #define DIGITS "0123456789"

@@ -1,7 +1,6 @@
 /* What the files of the ZooKeeper provider share. Calls that give an int give one of the client's codes. */
 #pragma once
 
-#include "node/library/election/local_files.h"
 #include "node/library/election/zookeeper.h"
 
 #define THREADED                /* Or the header hides the blocking calls. */

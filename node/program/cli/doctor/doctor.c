@@ -1,4 +1,3 @@
-#include "node/program/cli/commands.h"
 
 #include "node/program/cli/doctor/checks.h"
 #include "node/program/cli/manage/job.h"

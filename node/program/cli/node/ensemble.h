@@ -4,7 +4,6 @@
 #include "node/program/admin/quorum.h"
 #include "node/program/nifi/conf.h"
 
-#include <stdint.h>
 #include <stdio.h>
 
 struct ensemble_server {

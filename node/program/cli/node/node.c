@@ -4,7 +4,6 @@
 #include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/server.h"
 #include "node/program/base/clock.h"
-#include "node/program/base/log.h"
 #include "node/program/cli/node/embedded.h"
 #include "node/program/cli/node/offload.h"
 #include "node/program/cli/node/seed.h"
@@ -12,7 +11,6 @@
 #include "node/program/flow/snapshot.h"
 
 #include <errno.h>
-#include <flowring/flowring.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>

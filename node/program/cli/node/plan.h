@@ -4,7 +4,6 @@
 #include "node/program/admin/identity.h"
 #include "node/program/cli/node/ensemble.h"
 #include "node/program/cli/node/options.h"
-#include "node/program/net/address.h"
 #include "node/program/processors/site_to_site/in/server.h"
 
 struct node_plan {

@@ -6,8 +6,6 @@
 
 #include "node/program/base/failure.h"
 
-#include <flowring/flowring.h>
-
 #include <pthread.h>
 #include <stdatomic.h>
 

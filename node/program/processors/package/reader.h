@@ -6,8 +6,6 @@
 
 #include "node/program/base/failure.h"
 
-#include <flowring/flowring.h>
-
 enum package_field {
     PACKAGE_FIELD_MAGIC,
     PACKAGE_FIELD_COUNT,

@@ -1,9 +1,7 @@
 /* The files that a sink appends records to: appender.c keeps them, and append_recovery.c recovers them. */
 #pragma once
 
-#include "node/program/processors/sink.h"
 #include "node/program/processors/write/output_dir.h"
-#include "node/program/processors/write/write.h"
 
 /* Released files stay known, to notice tampering, until newer ones need the room. */
 enum { KNOWN_FILES_MAX = 256 };

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "node/program/base/files.h"
-#include "node/program/processors/processor.h"
 #include "node/program/processors/sink.h"
 #include "node/program/processors/write/write.h"
 

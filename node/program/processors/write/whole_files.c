@@ -4,9 +4,7 @@
  * chunk has a new folder, whose identity is committed first, and recovery empties no folder but that one.
  */
 #include "node/program/base/clock.h"
-#include "node/program/processors/sink.h"
 #include "node/program/processors/write/output_dir.h"
-#include "node/program/processors/write/write.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -11,9 +11,7 @@
 #include "node/program/base/log.h"
 #include "node/program/processors/site_to_site/out/peer_picker.h"
 #include "node/program/processors/site_to_site/out/quarantine.h"
-#include "node/program/processors/site_to_site/out/site.h"
 #include "node/program/processors/site_to_site/types.h"
-#include "node/program/processors/type.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,6 @@
 
 #include "node/program/processors/processor.h"
 #include "node/program/processors/site_to_site/packet.h"
-#include "transport/base/array.h"
 
 /* NiFi holds a transaction's attributes in memory, and a lost answer repeats all of it. */
 enum { TRANSFER_COUNT_MAX = 10000, TRANSFER_BYTES_MAX = 4 * 1024 * 1024 };
