@@ -4,9 +4,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <linux/fs.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -54,14 +52,6 @@ int file_fill_and_close(int fd, const struct flowring_slice *parts, size_t part_
         if (!write_all(fd, *part))
             return close_after(fd, -errno);
     return close_after(fd, sync && fdatasync(fd) < 0 ? -errno : 0);
-}
-
-void file_forgo_copy_on_write(int fd) {
-    int flags = 0;
-    if (ioctl(fd, FS_IOC_GETFLAGS, &flags) < 0)
-        return;
-    flags |= FS_NOCOW_FL;
-    (void)ioctl(fd, FS_IOC_SETFLAGS, &flags); /* Most filesystems refuse, as they never copy. */
 }
 
 int file_sync_name(const char *path) {

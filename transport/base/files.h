@@ -16,10 +16,6 @@ bool write_all(int fd, struct flowring_slice bytes);
 
 int file_fill_and_close(int fd, const struct flowring_slice *parts, size_t part_count, bool sync);
 
-/* Asks that an empty file be overwritten in place, so that its allocated blocks are room on a full disk too.
- */
-void file_forgo_copy_on_write(int fd);
-
 /* Makes the name of a file or directory outlast a power loss. */
 int file_sync_name(const char *path);
 
