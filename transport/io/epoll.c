@@ -16,7 +16,7 @@
 #include "transport/io/back_end.h"
 
 #include "transport/base/error.h"
-#include "transport/io/disk_pool.h"
+#include "transport/base/threads.h"
 #include "transport/io/linux.h"
 
 #include <errno.h>
@@ -25,6 +25,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 enum { READY_COUNT_MAX = 256 }; /* Sockets served in a turn, each way. The rest come first in the next. */
 
@@ -32,6 +33,26 @@ enum { READY_COUNT_MAX = 256 }; /* Sockets served in a turn, each way. The rest 
 #define UNFINISHED (-EAGAIN)
 
 enum source { READERS, WRITERS, WAKES, SOURCE_COUNT };
+
+/* The journal has one write or sync under way, and perhaps one of its directory. The others read backlogs. */
+enum { DISK_THREAD_COUNT_MAX = 4 };
+
+/*
+ * Threads that make the blocking calls on files, since a file is always "ready". They
+ * start as they are needed, so a back end that has only sockets has none.
+ */
+struct disk_pool {
+    struct io *io; /* Woken when a request has finished. */
+    pthread_t threads[DISK_THREAD_COUNT_MAX];
+    size_t thread_count;
+
+    pthread_mutex_t lock; /* For what follows. */
+    pthread_cond_t has_news;
+    struct list waiting;
+    struct list finished;
+    size_t unfinished_count;
+    bool must_stop;
+};
 
 struct epoll_io {
     struct io io;
@@ -41,6 +62,96 @@ struct epoll_io {
     struct disk_pool disk_pool;
     atomic_bool is_woken; /* While it is set, the eventfd need not be written again. */
 };
+
+/* ---- Files ---- */
+
+static ssize_t disk_call(const struct io_request *request) {
+    int count = (int)request->vector_count;
+    off_t offset = (off_t)request->offset;
+    if (request->kind == IO_VERIFY)
+        return 0;
+    if (request->kind == IO_SYNC)
+        return fsync(request->fd);
+    if (request->kind == IO_READ)
+        return preadv(request->fd, request->vectors, count, offset);
+    return pwritev2(request->fd, request->vectors, count, offset,
+                    request->kind == IO_WRITE_SYNCED ? RWF_DSYNC : 0);
+}
+
+static void disk_perform(struct disk_pool *pool, struct io_request *request) {
+    if (io_is_astray(pool->io, request)) {
+        request->outcome = -ESTALE;
+    } else {
+        ssize_t result = TEMP_FAILURE_RETRY(disk_call(request));
+        request->outcome = result < 0 ? -errno : (int)result;
+    }
+    mutex_lock(&pool->lock);
+    list_append(&pool->finished, &request->entry);
+    pool->unfinished_count--;
+    mutex_unlock(&pool->lock);
+    pool->io->wake(pool->io);
+}
+
+/* Returns NULL when it is time to stop. */
+static struct io_request *disk_await_request(struct disk_pool *pool) {
+    mutex_lock(&pool->lock);
+    while (!pool->must_stop && list_is_empty(&pool->waiting))
+        ASSERT(pthread_cond_wait(&pool->has_news, &pool->lock) == 0);
+    struct io_request *request =
+        pool->must_stop ? NULL : LIST_FIRST(&pool->waiting, struct io_request, entry);
+    if (request != NULL)
+        list_remove(&request->entry);
+    mutex_unlock(&pool->lock);
+    return request;
+}
+
+static void *disk_work(void *pool) {
+    for (struct io_request *request; (request = disk_await_request(pool)) != NULL;)
+        disk_perform(pool, request);
+    return NULL;
+}
+
+static void disk_pool_give(struct disk_pool *pool, struct io_request *request) {
+    mutex_lock(&pool->lock);
+    if (++pool->unfinished_count > pool->thread_count && pool->thread_count < DISK_THREAD_COUNT_MAX &&
+        thread_spawn(&pool->threads[pool->thread_count], disk_work, pool, "flowring-disk") == 0)
+        pool->thread_count++;
+    if (pool->thread_count > 0)
+        list_append(&pool->waiting, &request->entry);
+    mutex_unlock(&pool->lock);
+
+    if (pool->thread_count > 0)
+        ASSERT(pthread_cond_signal(&pool->has_news) == 0);
+    else /* No thread is to be had just now. Waiting here is better than calling it a failed disk. */
+        disk_perform(pool, request);
+}
+
+/* Appends the requests that have their `outcome` to `finished`. */
+static void disk_pool_collect(struct disk_pool *pool, struct list *finished) {
+    mutex_lock(&pool->lock);
+    LIST_EACH_SAFE (request, &pool->finished, struct io_request, entry) {
+        list_remove(&request->entry);
+        list_append(finished, &request->entry);
+    }
+    mutex_unlock(&pool->lock);
+}
+
+static void disk_pool_init(struct disk_pool *pool, struct io *io) {
+    *pool =
+        (struct disk_pool){.io = io, .lock = PTHREAD_MUTEX_INITIALIZER, .has_news = PTHREAD_COND_INITIALIZER};
+    list_init(&pool->waiting);
+    list_init(&pool->finished);
+}
+
+static void disk_pool_fini(struct disk_pool *pool) {
+    mutex_lock(&pool->lock);
+    pool->must_stop = true;
+    mutex_unlock(&pool->lock);
+    ASSERT(pthread_cond_broadcast(&pool->has_news) == 0);
+    for (size_t i = 0; i < pool->thread_count; i++)
+        ASSERT(pthread_join(pool->threads[i], NULL) == 0);
+    ASSERT(pthread_cond_destroy(&pool->has_news) == 0 && pthread_mutex_destroy(&pool->lock) == 0);
+}
 
 static struct epoll_io *epoll_of(struct io *io) {
     return CONTAINER_OF(io, struct epoll_io, io);

@@ -233,10 +233,10 @@ static void send_requests(struct cluster *cluster) {
 static void send_relayed(struct cluster *cluster) {
     struct agent *agent = &cluster->agent;
     struct relayed_message relayed;
-    for (struct decoder messages = relay_queue_messages(&agent->relay_out);
+    for (struct decoder messages = decoder_of(encoder_slice(&agent->relay_out));
          relayed_decode(&messages, &relayed);)
         message_relay(agent->link, &cluster->scratch, &relayed);
-    relay_queue_clear(&agent->relay_out);
+    encoder_fini(&agent->relay_out);
 }
 
 void agent_ask(struct cluster *cluster, struct cluster_request *request) {

@@ -56,8 +56,8 @@ void cluster_fini(struct cluster *cluster) {
     flow_clear(&cluster->agent.flow);
     roster_fini(&cluster->agent.roster);
     roster_fini(&cluster->agent.record.roster);
-    relay_queue_clear(&cluster->agent.relay_out);
-    relay_queue_clear(&cluster->agent.relay_in);
+    encoder_fini(&cluster->agent.relay_out);
+    encoder_fini(&cluster->agent.relay_in);
     encoder_fini(&cluster->agent.heartbeat.load.occupied);
     activity_fini(&cluster->agent.activity);
     proposal_clear(&cluster->coordinator.proposal);

@@ -71,8 +71,8 @@ struct agent {
 
     struct list requests;
     uint64_t request_count;
-    struct relay_queue relay_out;
-    struct relay_queue relay_in;
+    struct encoder relay_out; /* See relay_queue.h. */
+    struct encoder relay_in;
 };
 
 /* A change of flow, while the members store it. */

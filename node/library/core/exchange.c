@@ -62,11 +62,11 @@ static void pass_news_up(struct flowring_node *node) {
     membership->eligibility.has_failed = node->runtime.failure != FLOWRING_OK;
     (void)fitness_report_hang(membership, &activity);
     agent_report(&membership->cluster, &load, &activity);
-    if (!relay_queue_is_empty(&node->sources.outgoing))
+    if (node->sources.outgoing.size > 0)
         runtime_wake(&membership->runtime);
     if (agent->is_served)
         relay_queue_move(&agent->relay_out, &node->sources.outgoing);
-    relay_queue_clear(&node->sources.outgoing);
+    encoder_fini(&node->sources.outgoing);
     pass_bulletins_up(node, membership);
     monitor_unlock(&membership->monitor);
 }
@@ -82,7 +82,7 @@ struct news {
     uint64_t members_revision;
     uint64_t lineage;
     struct known_store own_store;
-    struct relay_queue incoming;
+    struct encoder incoming;
 };
 
 static void pass_events_down(struct flowring_node *node, struct runtime *from) {
@@ -171,10 +171,10 @@ static void pass_news_down(struct flowring_node *node) {
     hear_members(node, &news);
     news.cluster.is_known = membership->progress.is_admitted;
     sources_set_cluster(&node->sources, &news.cluster);
-    for (struct decoder messages = relay_queue_messages(&news.incoming);
+    for (struct decoder messages = decoder_of(encoder_slice(&news.incoming));
          news.cluster.is_known && relayed_decode(&messages, &relayed);)
         sources_hear(&node->sources, &relayed);
-    relay_queue_clear(&news.incoming);
+    encoder_fini(&news.incoming);
 }
 
 /* ---- Both ---- */
@@ -201,7 +201,7 @@ void membership_step(struct flowring_node *node) {
         runtime_wake_at(&node->runtime, membership->exchange.report_ns);
         fitness_note_pulse(node);
     }
-    if (is_due || membership->wants_exchange || !relay_queue_is_empty(&node->sources.outgoing) ||
+    if (is_due || membership->wants_exchange || node->sources.outgoing.size > 0 ||
         progress_notice_safety(&membership->progress))
         membership_exchange(node);
     if (is_due)

@@ -15,18 +15,18 @@ bool relayed_decode(struct decoder *decoder, struct relayed_message *relayed) {
     return !decoder->failed;
 }
 
-void relay_queue_add(struct relay_queue *queue, const struct relayed_message *relayed) {
-    size_t size_before = queue->messages.size;
+void relay_queue_add(struct encoder *queue, const struct relayed_message *relayed) {
+    size_t size_before = queue->size;
     if (size_before >= QUEUED_BYTES_MAX)
         return;
-    relayed_encode(&queue->messages, relayed);
-    if (encoder_take_failure(&queue->messages))
-        queue->messages.size = size_before;
+    relayed_encode(queue, relayed);
+    if (encoder_take_failure(queue))
+        queue->size = size_before;
 }
 
-void relay_queue_move(struct relay_queue *to, struct relay_queue *from) {
+void relay_queue_move(struct encoder *to, struct encoder *from) {
     struct relayed_message relayed;
-    for (struct decoder messages = relay_queue_messages(from); relayed_decode(&messages, &relayed);)
+    for (struct decoder messages = decoder_of(encoder_slice(from)); relayed_decode(&messages, &relayed);)
         relay_queue_add(to, &relayed);
-    relay_queue_clear(from);
+    encoder_fini(from);
 }

@@ -13,25 +13,8 @@ void relayed_encode(struct encoder *out, const struct relayed_message *relayed);
 /* Returns false at the end, or for bytes that make no sense. The body is borrowed. */
 bool relayed_decode(struct decoder *decoder, struct relayed_message *relayed);
 
-/* Zeroed is empty. */
-struct relay_queue {
-    struct encoder messages;
-};
-
-/* Drops the relayed message if there is no room for it. */
-void relay_queue_add(struct relay_queue *queue, const struct relayed_message *relayed);
+/* A queue is the encoded messages, one after another. This drops the message if there is no room for it. */
+void relay_queue_add(struct encoder *queue, const struct relayed_message *relayed);
 
 /* Empties `from`. */
-void relay_queue_move(struct relay_queue *to, struct relay_queue *from);
-
-static inline struct decoder relay_queue_messages(const struct relay_queue *queue) {
-    return decoder_of(encoder_slice(&queue->messages));
-}
-
-static inline bool relay_queue_is_empty(const struct relay_queue *queue) {
-    return queue->messages.size == 0;
-}
-
-static inline void relay_queue_clear(struct relay_queue *queue) {
-    encoder_fini(&queue->messages);
-}
+void relay_queue_move(struct encoder *to, struct encoder *from);

@@ -134,7 +134,7 @@ void sources_fini(struct sources *sources) {
         source_clear(source);
         free(source);
     }
-    relay_queue_clear(&sources->outgoing);
+    encoder_fini(&sources->outgoing);
 }
 
 void sources_step(struct sources *sources) {

@@ -40,8 +40,8 @@ struct sources {
     bool is_primary;
     uint64_t epoch;
     struct cluster_view cluster;
-    uint64_t term; /* Counts the changes to the role and the restoration. Each term reads anew. */
-    struct relay_queue outgoing; /* To be sent. */
+    uint64_t term;           /* Counts the changes to the role and the restoration. Each term reads anew. */
+    struct encoder outgoing; /* Relayed messages, to be sent. */
 };
 
 /* What every message says of its sender. */

@@ -103,7 +103,7 @@ static bool await_ports(const struct ensemble *ensemble, struct failure *failure
 }
 
 bool embedded_init(struct embedded *embedded, const struct node_plan *plan, struct failure *failure) {
-    *embedded = (struct embedded){.plan = plan};
+    *embedded = (struct embedded){.plan = plan, .directory = -1, .log = -1};
     if (!find_java(embedded))
         return fail(failure, "the embedded ZooKeeper needs Java; install the packages default-jre-headless "
                              "and zookeeper, or set JAVA_HOME");
@@ -181,8 +181,6 @@ bool embedded_start(struct embedded *embedded, struct failure *failure) {
         return true;
     const char *path = embedded->plan->options.zookeeper_dir;
 
-    embedded->has_files = true;
-    embedded->log = -1;
     if ((embedded->directory = open_directory_creating(path, true)) < 0 ||
         (fchmod(embedded->directory, 0700) != 0 && errno != EPERM))
         return fail_errno(failure, "cannot make the directory %s", path);
@@ -282,7 +280,7 @@ void embedded_review(struct embedded *embedded, struct flowring_node *node) {
 void embedded_fini(struct embedded *embedded) {
     child_stop(&embedded->purge, STOP_GRACE_MS);
     child_stop(&embedded->server, STOP_GRACE_MS);
-    if (embedded->has_files) {
+    if (embedded->plan != NULL) {
         close_fd(&embedded->log);
         close_fd(&embedded->directory);
     }

@@ -11,7 +11,6 @@ struct embedded {
     const struct node_plan *plan;
     char java[PATH_MAX];
     char class_path[PATH_MAX + sizeof "/lib/*"];
-    bool has_files;
     int directory; /* Locked. */
     int log;
     struct child server;

@@ -4,17 +4,21 @@
 #include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/server.h"
 #include "node/program/base/clock.h"
+#include "node/program/base/files.h"
 #include "node/program/cli/node/embedded.h"
 #include "node/program/cli/node/offload.h"
 #include "node/program/cli/node/seed.h"
-#include "node/program/cli/node/watchdog.h"
 #include "node/program/flow/snapshot.h"
+#include "transport/base/threads.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
 enum { REVIEW_INTERVAL_MS = 200, SECRET_FAULTS_PASSED_OVER = 5 };
 
@@ -25,6 +29,22 @@ struct join_report {
     char reason[sizeof(struct flowring_error)];
     uint64_t since_ns;
     bool is_logged;
+};
+
+/*
+ * Takes the signals that stop a node, and ends the process if the stop cannot finish, as when a disk or a
+ * mount hangs. That is no worse than a kill, which loses nothing.
+ */
+struct watchdog {
+    int signals;
+    int stop_fd;              /* Readable from the first signal on. */
+    atomic_int signal_number; /* The one that came, or 0. */
+    int end_fd;
+    pthread_t thread;
+    bool is_started;
+
+    pthread_mutex_t lock;
+    struct flowring_node *node;
 };
 
 struct service {
@@ -48,6 +68,81 @@ struct service {
 
 static const char *setting(const struct service *service, const char *name) {
     return settings_get(&service->plan->arguments.node, name);
+}
+
+/* ---- The watchdog ---- */
+
+/* An unfit node gets just over the grace of its processors. A fit one may be waiting for ZooKeeper. */
+enum { UNFIT_STOP_TIMEOUT_S = 7, STOP_TIMEOUT_S = 45 };
+
+static bool await_signal(struct watchdog *watchdog) {
+    struct pollfd ready[] = {{.fd = watchdog->signals, .events = POLLIN},
+                             {.fd = watchdog->end_fd, .events = POLLIN}};
+    struct signalfd_siginfo caught;
+
+    /* If the signals cannot be read, nothing could ever stop the node, so it stops now. */
+    if (TEMP_FAILURE_RETRY(poll(ready, 2, -1)) > 0 && ready[1].revents != 0)
+        return false;
+    if (ready[0].revents == 0 || read(watchdog->signals, &caught, sizeof caught) != sizeof caught)
+        caught.ssi_signo = SIGTERM;
+    watchdog->signal_number = (int)caught.ssi_signo;
+    (void)eventfd_write(watchdog->stop_fd, 1); /* One write cannot overflow it. */
+    return true;
+}
+
+static void *watchdog_run(void *argument) {
+    struct watchdog *watchdog = argument;
+    struct pollfd end = {.fd = watchdog->end_fd, .events = POLLIN};
+    struct flowring_error cause = {""};
+
+    if (!await_signal(watchdog))
+        return NULL;
+    for (int waited_s = 0; waited_s < (cause.message[0] != '\0' ? UNFIT_STOP_TIMEOUT_S : STOP_TIMEOUT_S);
+         waited_s++) {
+        mutex_lock(&watchdog->lock);
+        if (watchdog->node != NULL && flowring_health_check(watchdog->node, &cause) == FLOWRING_OK)
+            cause.message[0] = '\0';
+        mutex_unlock(&watchdog->lock);
+        if (TEMP_FAILURE_RETRY(poll(&end, 1, 1000)) > 0)
+            return NULL;
+    }
+    log_error("the node cannot stop cleanly, and ends as if it were killed: %s",
+              cause.message[0] != '\0' ? cause.message : "something that it waits for hangs");
+    _exit(EXIT_FAILURE);
+}
+
+/* Before any other thread starts, so that all inherit the mask. A blocked signal arrives even if it is
+ * ignored. */
+static bool watchdog_start(struct watchdog *watchdog, struct failure *failure) {
+    struct sigaction hangup;
+    sigset_t stops;
+
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGINT);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&stops, SIGHUP);
+    watchdog->is_started = sigprocmask(SIG_BLOCK, &stops, NULL) == 0 &&
+                           (watchdog->signals = signalfd(-1, &stops, SFD_CLOEXEC)) >= 0 &&
+                           (watchdog->stop_fd = eventfd(0, EFD_CLOEXEC)) >= 0 &&
+                           (watchdog->end_fd = eventfd(0, EFD_CLOEXEC)) >= 0 &&
+                           (errno = pthread_create(&watchdog->thread, NULL, watchdog_run, watchdog)) == 0;
+    return watchdog->is_started || fail_errno(failure, "cannot catch signals");
+}
+
+/* Lets it ask the node whether something hangs. Give NULL before closing that. */
+static void watchdog_watch(struct watchdog *watchdog, struct flowring_node *node) {
+    mutex_lock(&watchdog->lock);
+    watchdog->node = node;
+    mutex_unlock(&watchdog->lock);
+}
+
+static void watchdog_fini(struct watchdog *watchdog) {
+    if (watchdog->is_started && eventfd_write(watchdog->end_fd, 1) == 0)
+        pthread_join(watchdog->thread, NULL);
+    close_fd(&watchdog->signals);
+    close_fd(&watchdog->stop_fd);
+    close_fd(&watchdog->end_fd);
 }
 
 /* ---- Starting ---- */
@@ -273,7 +368,9 @@ static void stop(struct service *service) {
 
 static int serve(const struct node_plan *plan) {
     struct service service = {
-        .plan = plan, .watchdog = WATCHDOG_INITIALIZER, .processors.lock = PTHREAD_MUTEX_INITIALIZER};
+        .plan = plan,
+        .watchdog = {.signals = -1, .stop_fd = -1, .end_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .processors.lock = PTHREAD_MUTEX_INITIALIZER};
 
     /* Opening locks the data directory, so a second node on it never gets to start ZooKeeper. */
     if (check_ahead(&service) && watchdog_start(&service.watchdog, &service.failure) && open_node(&service) &&
