@@ -2,7 +2,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/seccomp.h"
 #include "transport/base/buffer.h"
-#include "transport/io/socket_pool.h"
+#include "transport/io/back_end.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,9 @@
-#include "transport/io/socket_pool.h"
+/*
+ * A back end made of several. Most of an I/O thread's time is the kernel copying to and from sockets, so each
+ * worker does that for some of them, on a thread and a back end of its own. Everything else, and
+ * every `done`, stays with the caller's thread.
+ */
+#include "transport/io/back_end.h"
 
 #include "transport/base/error.h"
 #include "transport/base/threads.h"

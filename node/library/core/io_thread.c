@@ -4,7 +4,6 @@
  * stopping it makes the journal safe, says goodbye to its peers, and frees what it set up. */
 #include "node/library/core/membership.h"
 #include "transport/io/linux.h"
-#include "transport/io/socket_pool.h"
 
 /* What arrived is stored, what has credit is assigned, and the journal writes all of that as one group. */
 static void turn(void *context) {

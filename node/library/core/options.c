@@ -2,7 +2,6 @@
 #include "node/library/core/options.h"
 
 #include "transport/base/text.h"
-#include "transport/io/socket_pool.h"
 
 #include <errno.h>
 #include <inttypes.h>
