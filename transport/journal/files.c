@@ -18,22 +18,15 @@ int file_read_part(struct journal *journal, const char *name, uint64_t offset, u
     return (int)MIN(result, 0);
 }
 
-static int write_and_close(struct io *io, int fd, struct flowring_slice bytes, uint64_t offset) {
+int file_write_part(struct journal *journal, int directory, const char *name, bool create, uint64_t offset,
+                    struct flowring_slice bytes) {
+    struct io *io = journal->runtime->io;
+    int fd = io->system->open(io, directory, name, create);
     int result = fd < 0 ? fd : io_write_all(io, fd, bytes.data, bytes.size, offset);
     if (result >= 0)
         result = io_sync(io, fd);
     io_close(io, &fd);
     return result;
-}
-
-int file_create(struct journal *journal, int directory, const char *name, struct flowring_slice bytes) {
-    struct io *io = journal->runtime->io;
-    return write_and_close(io, io->system->open(io, directory, name, true), bytes, 0);
-}
-
-int file_overwrite(struct journal *journal, const char *name, uint64_t offset, struct flowring_slice bytes) {
-    struct io *io = journal->runtime->io;
-    return write_and_close(io, io->system->open(io, journal->directory, name, false), bytes, offset);
 }
 
 enum flowring_status file_refused(const struct journal *journal, int result, const char *name,

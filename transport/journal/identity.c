@@ -113,8 +113,8 @@ int identity_write(struct journal *journal, int directory) {
     struct io *io = journal->runtime->io;
     struct identity_text file = identity_format(journal->directory_id, journal->node_id);
 
-    int result =
-        file_create(journal, directory, IDENTITY_DRAFT_NAME, (struct flowring_slice){file.text, file.size});
+    int result = file_write_part(journal, directory, IDENTITY_DRAFT_NAME, true, 0,
+                                 (struct flowring_slice){file.text, file.size});
     if (result >= 0)
         result = io->system->rename(io, directory, IDENTITY_DRAFT_NAME, IDENTITY_NAME);
     return result < 0 ? result : io_sync(io, directory);

@@ -7,11 +7,12 @@
 #define SEGMENT_PREFIX "segment-"
 #define SPACE_RETRY_NS (200 * MILLISECOND_NS)
 
-/* files.c. These block, and return 0 or a negated errno. Reading stops at the end of the file. */
+/* files.c. These block, and return 0 or a negated errno. Reading stops at the end of the file, and writing
+ * syncs. */
 int file_read_part(struct journal *journal, const char *name, uint64_t offset, uint64_t size_max,
                    struct encoder *bytes);
-int file_create(struct journal *journal, int directory, const char *name, struct flowring_slice bytes);
-int file_overwrite(struct journal *journal, const char *name, uint64_t offset, struct flowring_slice bytes);
+int file_write_part(struct journal *journal, int directory, const char *name, bool create, uint64_t offset,
+                    struct flowring_slice bytes);
 enum flowring_status file_refused(const struct journal *journal, int result, const char *name,
                                   struct flowring_error *error);
 

@@ -37,7 +37,8 @@ static enum flowring_status set_aside(struct journal *journal, struct damage *da
         damage->size > 0 ? file_read_part(journal, name.text, damage->offset, damage->size, &bytes) : 0;
     if (result == 0 && bytes.size > 0) {
         damage->kept_as = damage_keepsake(damage, encoder_slice(&bytes));
-        result = file_create(journal, journal->directory, damage->kept_as.text, encoder_slice(&bytes));
+        result = file_write_part(journal, journal->directory, damage->kept_as.text, true, 0,
+                                 encoder_slice(&bytes));
     }
     encoder_fini(&bytes);
     return result < 0 ? FAIL_SYSTEM(error, -result, "cannot set aside the damaged bytes of %s/%s",
@@ -50,8 +51,8 @@ static enum flowring_status restore(struct journal *journal, const struct damage
     if (damage->kind != DAMAGE_BYTE)
         return damage->kind == DAMAGE_IDENTITY ? identity_create(journal, error) : FLOWRING_OK;
     struct file_name name = damage_file(damage);
-    int result =
-        file_overwrite(journal, name.text, damage->offset, (struct flowring_slice){&damage->right_value, 1});
+    int result = file_write_part(journal, journal->directory, name.text, false, damage->offset,
+                                 (struct flowring_slice){&damage->right_value, 1});
     return result < 0 ? file_refused(journal, result, name.text, error) : FLOWRING_OK;
 }
 

@@ -220,16 +220,6 @@ static struct shelf_key key_of(const struct outbound *outbound) {
                         outbound->link_index);
 }
 
-static bool add_streams(struct outbound *outbound) {
-    while (outbound->streams.count < outbound->store->stream_count) {
-        if (!ARRAY_APPEND(&outbound->streams, (struct stream_out){0})) {
-            runtime_fail_no_memory(outbound->store->runtime);
-            return false;
-        }
-    }
-    return true;
-}
-
 /* The peer may still have the position of a stream that we have forgotten, so numbers go on from above it. */
 static void attach(struct outbound *outbound, struct stream_out *stream, struct store_queue *queue) {
     struct store *store = outbound->store;
@@ -330,16 +320,19 @@ static void open_streams(struct outbound *outbound) {
     struct store *store = outbound->store;
     size_t counts[STREAM_CLOSING + 1] = {0};
     bool is_complete = true;
-    if (!add_streams(outbound))
-        return;
+    while (outbound->streams.count < store->stream_count) {
+        if (!ARRAY_APPEND(&outbound->streams, (struct stream_out){0})) {
+            runtime_fail_no_memory(store->runtime);
+            return;
+        }
+    }
     /* A stream that was closed ahead of the notice, and is not yet swept, would keep that from being sent. */
     bool may_close = !outbound->is_reachable || tell_of_sweep(outbound);
     for (size_t i = 0; i < outbound->streams.count; i++) {
         is_complete &= tend_stream(outbound, i, may_close);
         counts[outbound->streams.items[i].state]++;
     }
-    while (outbound->streams.count > 0 &&
-           outbound->streams.items[outbound->streams.count - 1].state == STREAM_VACANT)
+    while (outbound->streams.count > 0 && ARRAY_LAST(&outbound->streams)->state == STREAM_VACANT)
         outbound->streams.count--;
     if (counts[STREAM_NEW] + counts[STREAM_ANNOUNCED] > 0 || !is_complete)
         return;
