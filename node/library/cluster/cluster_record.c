@@ -1,4 +1,8 @@
-#include "node/library/cluster/cluster_record.h"
+/*
+ * The file in a data directory that says which cluster it belongs to: where that meets, and the roster as
+ * this node last heard it. It keeps the directory out of other clusters, and restores a roster that is lost.
+ */
+#include "node/library/cluster/cluster.h"
 
 #include "transport/base/text.h"
 
