@@ -1,4 +1,9 @@
-#include "transport/io/socket_pool.h"
+/*
+ * A back end made of several. Most of an I/O thread's time is the kernel copying to and from sockets, so each
+ * worker does that for some of them, on a thread and a back end of its own. Everything else, and
+ * every `done`, stays with the caller's thread.
+ */
+#include "transport/io/back_end.h"
 
 #include "transport/base/error.h"
 #include "transport/base/threads.h"
@@ -218,7 +223,7 @@ static enum flowring_status hire(struct socket_pool *pool) {
     struct socket_worker *worker = &pool->workers[pool->worker_count];
     worker->pool = pool;
     list_init(&worker->orders);
-    int code = thread_spawn(&worker->thread, work, worker, "flowring-hand");
+    int code = thread_spawn(&worker->thread, work, worker, "flowring-socket");
     if (code != 0)
         return FAIL_SYSTEM(pool->launch_error, code, "cannot start a thread");
     while (sem_wait(&pool->launched) != 0)

@@ -4,7 +4,6 @@
  * stopping it makes the journal safe, says goodbye to its peers, and frees what it set up. */
 #include "node/library/core/membership.h"
 #include "transport/io/linux.h"
-#include "transport/io/socket_pool.h"
 
 /* What arrived is stored, what has credit is assigned, and the journal writes all of that as one group. */
 static void turn(void *context) {
@@ -84,6 +83,5 @@ static void *run(void *argument) {
 }
 
 enum flowring_status io_thread_start(struct flowring_node *node, struct flowring_error *error) {
-    enum flowring_status status = thread_start(&node->io_thread, run, node, "flowring-io", error);
-    return status == FLOWRING_OK ? thread_await_launch(&node->io_thread, &node->monitor, error) : status;
+    return thread_launch(&node->io_thread, &node->monitor, run, node, "flowring-io", error);
 }

@@ -1,6 +1,4 @@
-#include "node/library/core/progress.h"
-
-#include "transport/store/doubt.h"
+#include "node/library/core/membership.h"
 
 #include <inttypes.h>
 
