@@ -103,9 +103,7 @@ static void take_first_look(struct reader *reader, struct watched_file *file) {
         file->known->progress.stamp = (struct file_stamp){0, 0}; /* The next scan checks that it fits. */
 }
 
-/* While NAME is there, NAME.gz is not read: it is most likely being made from it, and then takes over its
- * row. */
-static bool is_archive_of_present_file(struct reader *reader, struct watched_file *file) {
+bool file_is_archive_of_present_one(struct reader *reader, struct watched_file *file) {
     char key[PATH_MAX];
     const char *extension = strrchr(file->seen.key, '.');
 
@@ -235,7 +233,7 @@ static void judge(struct reader *reader, struct watched_file *file) {
         (!reader->follows && !file_is_steady(file, reader->settle_ns, &reader->scan_due_ns)))
         return;
     if (!file->doubt.is_unsure && ((file->doubt.is_double && file->name != file->seen.family) ||
-                                   is_archive_of_present_file(reader, file) ||
+                                   file_is_archive_of_present_one(reader, file) ||
                                    (reader->follows && is_copy_of_live_file(reader, file)))) {
         file->doubt.is_double = true;
         return;

@@ -71,6 +71,11 @@ static bool content_fits(struct reader *reader, struct watched_file *file, struc
         file->doubt.has_zeros |= memchr(ends.bytes, '\0', ends.size) != NULL;
         return false;
     }
+    if (progress->flags & FILE_COPY) { /* It may be the row of a copy that was not finished. */
+        ssize_t beyond = content_read(content, ends.bytes, 1, progress->mark.offset);
+        errno = beyond < 0 ? errno : ENODATA;
+        return beyond == 0;
+    }
     return is_unwritten || progress->digest == 0 || content->is_compressed ||
            facts->size != progress->mark.offset || has_digest(reader, content, progress);
 }
@@ -403,6 +408,13 @@ static bool is_of_family(const struct watched_file *file, const struct known_fil
     return file->seen.family != file->name && (file->seen.family == 0 || file->seen.family == known->name);
 }
 
+/* Its own row may be one that is not to be had yet, and an older row for the same content would repeat some.
+ */
+static bool is_spoken_for(struct reader *reader, struct watched_file *file) {
+    return file->doubt.is_unsure ||
+           (file->look.is_archive && (file->doubt.is_double || file_is_archive_of_present_one(reader, file)));
+}
+
 /* Two logs may well begin alike, so content alone is not enough: something must also explain the move. */
 static bool try_same_content(struct reader *reader, struct watched_file *file, struct known_file *known) {
     bool is_live = known->progress.flags & FILE_LIVE;
@@ -411,7 +423,7 @@ static bool try_same_content(struct reader *reader, struct watched_file *file, s
                         (file->seen.is_part && known->progress.mark.offset >= TELLING_HEAD_BYTES) ||
                         (file->seen.is_part && known->progress.mark.heads[0] == 0 && reader->catalog.is_new);
 
-    return is_explained && !file->doubt.is_unsure && claim_if_it_fits(reader, file, known);
+    return is_explained && !is_spoken_for(reader, file) && claim_if_it_fits(reader, file, known);
 }
 
 static bool note_likeness(struct reader *reader, struct watched_file *file, struct known_file *known) {
@@ -488,8 +500,9 @@ static bool try_short_copy(struct reader *reader, struct watched_file *file, str
             : was_truncated && (is_of_family(file, known) || file->look.head.offset >= TELLING_HEAD_BYTES);
     struct file_mark end;
 
-    if (!is_explained || file->doubt.is_unsure || !marks_begin_alike(&file->look.head, mark))
+    if (!is_explained || !marks_begin_alike(&file->look.head, mark) || is_spoken_for(reader, file))
         return false;
+    file->look.size = file->look.is_archive ? file->look.size : 0; /* It may have been unfinished then. */
     /* The row's own file may be one that could not be read, or that moved while the names were listed. */
     file->doubt.is_unsure = !file_mark_end(reader, file, &end) || reader->failure_count != 0;
     if (file->doubt.is_unsure || end.offset >= mark->offset)
@@ -499,6 +512,21 @@ static bool try_short_copy(struct reader *reader, struct watched_file *file, str
     known->progress.digest = 0;
     file_claim(reader, file, known);
     return true;
+}
+
+/* The copy may have been unfinished when it got its row, and when this scan saw it. */
+static void end_copied_row(struct reader *reader, struct watched_file *file, struct known_file *original) {
+    struct file_progress *progress = &file->known->progress;
+    struct file_mark end;
+
+    file->look.size = 0;
+    if (!file_mark_end(reader, file, &end))
+        return;
+    progress->mark = end.offset <= original->progress.mark.offset ? end : original->progress.mark;
+    progress->size = end.offset;
+    progress->flags &= ~(unsigned)(FILE_COPY | (progress->mark.offset < end.offset ? FILE_FINISHED : 0));
+    original->was_copied = true;
+    catalog_save(&reader->catalog, file->known);
 }
 
 /* A copy that was noticed while its original was whole has a row already, and the original's is then over. */
@@ -512,11 +540,8 @@ static void end_copied_rows(struct reader *reader) {
              known = known->next_of_name)
             if (known_is_free(reader, known) && (live == NULL || !live->doubt.has_zeros) &&
                 copy->progress.mark.offset <= known->progress.mark.offset &&
-                marks_begin_alike(&copy->progress.mark, &known->progress.mark)) {
-                known->was_copied = true;
-                copy->progress.flags &= ~(unsigned)FILE_COPY;
-                catalog_save(&reader->catalog, copy);
-            }
+                marks_begin_alike(&copy->progress.mark, &known->progress.mark))
+                end_copied_row(reader, *each, known);
     }
 }
 

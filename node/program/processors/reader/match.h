@@ -17,5 +17,8 @@ bool file_mark_end(struct reader *reader, struct watched_file *file, struct file
 /* Whether `original` begins with all that `copy` holds. */
 bool file_repeats(struct reader *reader, struct watched_file *copy, struct watched_file *original);
 
+/* While NAME is there, NAME.gz is not read: it is most likely being made from it, and later takes its row. */
+bool file_is_archive_of_present_one(struct reader *reader, struct watched_file *file);
+
 void admit_new_files(struct reader *reader);
 void review_free_rows(struct reader *reader, bool is_complete);

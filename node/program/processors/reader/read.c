@@ -639,6 +639,10 @@ static bool is_due(struct reader *reader, struct watched_file *file) {
         reader->due_ns = MIN(reader->due_ns, file->look.due_ns);
         return false;
     }
+    /* Its first lines may end a record in a part that the last scan missed, since that was being renamed. */
+    if (reader->follows && reader->needs_scan && reader->splitter.format->record_start != NULL &&
+        is_unread(file) && monotonic_ns() - file->first_ns < HOLD_NS_MAX)
+        return false;
     /* Reading a long record again at each of its writes would take time by the square. */
     bool awaits_long_record =
         hints->stop_offset <= file->known->progress.mark.offset &&
