@@ -275,3 +275,22 @@ Test(check, a_tab_in_the_indent_is_named) {
     expect_refusal(HEAD "  -\tname: p\n", 4, "indented with a tab");
     expect_clean("queues:\n  a:\t{max-count: 5,\n\tmax-bytes: 1M}\t# note\n");
 }
+
+Test(check, keys_that_choose_or_move_files_must_mean_what_they_say) {
+    static const char *const cases[][2] = {
+        {"type: directory, path: in, after: move", "add move-to"},
+        {"type: directory, path: in, move-to: done", "needs after: move"},
+        {"type: directory, path: in, after: move, move-to: ./in/", "the same as path"},
+        {"type: directory, path: in, split: names, after: delete", "use after: keep"},
+        {"type: directory, path: in, include: []", "no file would be read"},
+        {"type: directory, path: in, exclude: /in/old", "neither a name nor a path below"},
+        {"type: directory, path: in, exclude: '*.a, *.b'", "several globs"},
+        {"type: directory, path: in, exclude: ['*.{a,b}']", "several globs"},
+        {"type: directory, path: in, include: ['**/*.a']", "any depth"},
+        {"type: tail, path: 'logs/**/*.log'", "for each level"},
+        {"type: tail, path: log, split: files", "type: directory"},
+    };
+
+    for (size_t index = 0; index < sizeof cases / sizeof *cases; index++)
+        expect_refusal(scratch_text(STEP("%s, to: events"), cases[index][0]), 4, cases[index][1]);
+}

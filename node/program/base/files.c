@@ -122,3 +122,10 @@ void safe_file_name(struct flowring_slice wanted, struct entry_name *name) {
         name->text[size + 1] = '\0';
     }
 }
+
+bool same_path(const char *first, const char *second) {
+    char tidy[2][PATH_MAX];
+
+    return first != NULL && second != NULL && tidy_path(first, tidy[0]) && tidy_path(second, tidy[1]) &&
+           strcmp(tidy[0], tidy[1]) == 0;
+}

@@ -30,6 +30,9 @@ bool fingerprint_file(int fd, uint64_t length, uint64_t *fingerprint);
 /* Drops "." and spare slashes, so that the usual spellings of one path compare equal. Touches no file. */
 bool tidy_path(const char *path, char tidy[PATH_MAX]);
 
+/* Whether both are given, and are the same once tidied. */
+bool same_path(const char *first, const char *second);
+
 struct entry_name {
     char text[NAME_MAX + 1];
 };

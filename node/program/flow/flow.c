@@ -1,5 +1,6 @@
 #include "node/program/flow/contents.h"
 
+#include "node/program/base/files.h"
 #include "node/program/base/spelling.h"
 #include "node/program/flow/review.h"
 

@@ -25,13 +25,6 @@ bool note(struct flow *flow, enum finding finding, size_t line, const char *form
     return true;
 }
 
-bool same_path(const char *first, const char *second) {
-    char tidy[2][PATH_MAX];
-
-    return first != NULL && second != NULL && tidy_path(first, tidy[0]) && tidy_path(second, tidy[1]) &&
-           strcmp(tidy[0], tidy[1]) == 0;
-}
-
 bool same_text(const char *first, const char *second) {
     return first != NULL && second != NULL && strcmp(first, second) == 0;
 }

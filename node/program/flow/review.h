@@ -16,6 +16,5 @@ PRINTF_LIKE(4) bool note(struct flow *flow, enum finding finding, size_t line, c
 bool flow_review(struct flow *flow);
 void find_typos(struct flow *flow);
 
-/* These are false if either is NULL. */
-bool same_path(const char *first, const char *second);
+/* False if either is NULL. */
 bool same_text(const char *first, const char *second);

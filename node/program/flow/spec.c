@@ -5,6 +5,7 @@
 #include "node/program/processors/records/extract.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <strings.h>
 #include <xxhash.h>
 
@@ -248,6 +249,11 @@ static bool read_globs(struct spec_reader *reader, void *field) {
             strncmp(reader->text, "./", 2) == 0)
             return refuse_value(
                 reader, "is neither a name nor a path below `path`, without a slash or ./ at either end");
+        if (strstr(reader->text, "**") != NULL)
+            return refuse_value(reader, "has **, but a glob without a slash already matches at any depth");
+        if (strstr(reader->text, ", ") != NULL || fnmatch("*{*,*}*", reader->text, 0) == 0)
+            return refuse_value(reader,
+                                "looks like several globs; list each by itself, and for a comma use ?");
         if (!take_in(reader, reader->text) || !read_glob(reader, &globs[index]))
             return false;
     }

@@ -66,7 +66,8 @@ static void append_head(struct encoder *line, const struct flowring_flowfile *fl
                 flowfile->marks & FLOWRING_POSSIBLE_DUPLICATE ? "},\"possible_duplicate\":true," : "},");
 }
 
-void jsonl_begin(struct jsonl_stream *stream, struct encoder *line, const struct flowring_flowfile *flowfile) {
+void jsonl_begin(struct jsonl_stream *stream, struct encoder *line,
+                 const struct flowring_flowfile *flowfile) {
     stream->group_size = 0;
     append_head(line, flowfile);
     append_text(line, "\"content_base64\":\"");

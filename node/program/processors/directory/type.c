@@ -1,5 +1,7 @@
 #include "node/program/processors/directory/directory.h"
 
+#include "node/program/base/files.h"
+
 #define FIELD(name) offsetof(struct directory_config, name)
 
 static const struct processor_key keys[] = {
@@ -43,6 +45,9 @@ static bool check(struct processor_spec *spec, struct objection *objection) {
     if (config->after == AFTER_MOVE && config->move_to == NULL)
         return spec_forbid(spec, objection, "after",
                            "after: move needs a place; add move-to with the directory to move files to");
+    if (same_path(config->path, config->move_to))
+        return spec_forbid(spec, objection, "move-to",
+                           "move-to is the same as path; name another directory, which may be within it");
     return (config->after == AFTER_MOVE ||
             spec_forbid(spec, objection, "move-to",
                         "move-to needs after: move; add that, or remove move-to")) &&

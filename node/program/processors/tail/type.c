@@ -37,6 +37,10 @@ static const struct processor_key keys[] = {
 static bool check(struct processor_spec *spec, struct objection *objection) {
     const struct tail_config *config = spec->config;
 
+    if (strstr(config->path, "**") != NULL)
+        return spec_forbid(spec, objection, "path",
+                           "** does not reach into subfolders; write one */ for each level, with a processor "
+                           "for each depth");
     return (split_is_text(config->format.split) ||
             spec_forbid(spec, objection, "split",
                         "tail splits only into lines or csv; for whole files use type: directory")) &&
