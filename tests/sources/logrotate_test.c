@@ -8,7 +8,7 @@ enum { BATCH = 100 };
 
 static struct member a;
 static size_t line_count;
-static bool matches_parts;
+static bool lends_names;
 
 static void tear_down(void) {
     member_free(&a);
@@ -38,11 +38,11 @@ static void rotate(const char *directives) {
     process_free(&process);
 }
 
-/* A part that the glob itself matches lends its lines its own name. */
+/* A part that the glob matches, or whose log cannot be told, lends its lines its own name. */
 static void catch_up(void) {
     write_batch();
     await_each_line_once(line_count);
-    if (!matches_parts)
+    if (!lends_names)
         await_output("a", "app.log", numbered(0, line_count));
 }
 
@@ -99,13 +99,19 @@ Test(logrotate, dateext) {
 }
 
 Test(logrotate, dateext_and_zstd_under_a_glob_that_matches_the_parts) {
-    matches_parts = true;
+    lends_names = true;
     follow("type: tail, settle: 200ms, path: 'logs/app.*'",
            "create\ndateext\ncompress\ncompresscmd /usr/bin/zstd\ncompressext .zst");
 }
 
 Test(logrotate, olddir) {
     follow(TAIL ", rotated: 'logs/old/*'", "create\nolddir old\ncompress\ndelaycompress");
+}
+
+Test(logrotate, olddir_and_compress_under_a_glob) {
+    lends_names = true;
+    follow("type: tail, settle: 3s, path: 'logs/*.log', rotated: 'logs/old/*'",
+           "create\nolddir old\ncompress");
 }
 
 Test(logrotate, copytruncate) {

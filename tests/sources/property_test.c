@@ -176,7 +176,11 @@ static void rotate_by_copy(struct log *log) {
     const char *part = make_way(log);
 
     tell("copy %s to %s, and truncate it", log->name, part);
-    copy(log->name, part);
+    const char *text = file_read(scratch_path("%s", log->name), NULL);
+    int cut = (int)below((unsigned)strlen(text) + 1);
+    put(part, scratch_text("%.*s", cut, text));
+    pause_ms(below(2) == 0 ? below(40) : 0);
+    append(part, text + cut);
     pause_ms(below(2) == 0 ? below(60) : 0);
     cr_assert_eq(truncate(scratch_path("%s", log->name), 0), 0);
 }

@@ -92,6 +92,18 @@ Test(upsets, parts_gzipped_while_a_full_queue_holds_the_reader_are_read) {
     await_only("a", "app.log", numbered(0, 4000));
 }
 
+Test(upsets, a_slow_copy_before_a_truncation_is_not_read) {
+    const char *text = numbered(0, 3000);
+
+    start_with(3000);
+    for (size_t offset = 0; offset < strlen(text); offset += PAGE_BYTES) {
+        append(LOG ".1", scratch_text("%.*s", PAGE_BYTES, text + offset));
+        pause_ms(100);
+    }
+    put(LOG, numbered(3000, 3010));
+    await_only("a", "app.log", numbered(0, 3010));
+}
+
 /* ---- Editors ---- */
 
 Test(upsets, a_save_that_renames_a_copy_over_the_log_yields_the_new_line) {
@@ -109,6 +121,17 @@ Test(upsets, a_save_that_sets_the_log_aside_as_vim_does_yields_the_new_line) {
     append(LOG, numbered(400, 1001));
     tree_remove(scratch_path(LOG "~"));
     await_only("a", "app.log", numbered(0, 1001));
+}
+
+Test(upsets, a_save_that_is_rotated_before_it_is_seen_yields_the_new_line) {
+    start_with(1000);
+    member_freeze(&a);
+    put("logs/.app.log.new", numbered(0, 1001));
+    move("logs/.app.log.new", LOG);
+    move(LOG, LOG ".1");
+    put(LOG, numbered(1001, 1010));
+    member_thaw(&a);
+    await_only("a", "app.log", numbered(0, 1010));
 }
 
 Test(upsets, a_save_in_place_yields_the_new_line) {

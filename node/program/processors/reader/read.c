@@ -630,6 +630,10 @@ static bool is_due(struct reader *reader, struct watched_file *file) {
         file->look.due_ns = NEVER;
         return false;
     }
+    if ((file->known->progress.flags & FILE_COPY) && !file->look.fits_row) {
+        reader->needs_scan = true; /* It was not finished when it got its row. */
+        return false;
+    }
     if (file->look.is_faulty) {
         if (file_is_steady(file, reader->settle_ns, &reader->due_ns))
             reader_tell_faulty(reader, file);
