@@ -1,4 +1,4 @@
-/* What match.c and leftovers.c share. */
+/* What compare.c, match.c and leftovers.c share. */
 #pragma once
 
 #include "node/program/processors/reader/reader.h"
@@ -10,6 +10,9 @@ bool known_is_free(const struct reader *reader, const struct known_file *known);
 bool known_is_being_replaced(const struct reader *reader, const struct known_file *known);
 
 void file_claim(struct reader *reader, struct watched_file *file, struct known_file *known);
+
+/* Whether it begins with what the row's mark covers. One that cannot be read may, so it is left unsure. */
+bool file_fits(struct reader *reader, struct watched_file *file, const struct known_file *known);
 
 /* Takes a mark at the end of its content. */
 bool file_mark_end(struct reader *reader, struct watched_file *file, struct file_mark *mark);
