@@ -256,6 +256,13 @@ Test(upsets, a_trace_is_not_torn_by_a_rotation_and_gzip_while_the_node_is_down) 
     await_whole_trace();
 }
 
+Test(upsets, a_trace_is_not_torn_by_rotations_that_leave_no_live_file) {
+    start_amid_trace(TRACES ", settle: 2s");
+    move(LOG, LOG ".2");
+    put(LOG ".1", TRACE_END "\n" SAVED "\n");
+    await_whole_trace();
+}
+
 Test(upsets, a_trace_is_not_torn_by_a_restart) {
     start_amid_trace(TRACES ", settle: 1 min");
     member_stop(&a);

@@ -255,14 +255,14 @@ static bool is_rotated(const struct watched_file *file) {
     return file->is_stray || !(file->known->progress.flags & FILE_LIVE);
 }
 
-/* Until a new live file exists, the writer of a rotated one has nowhere else to go. */
-static bool is_complete(const struct reading *reading, bool is_quiet) {
+/* Until a later file exists, the writer of a rotated one has nowhere else to go. */
+static bool is_complete(const struct reading *reading, const struct watched_file *next, bool is_quiet) {
     const struct watched_file *file = reading->file;
 
     if (reading->content.is_compressed || !reading->reader->follows)
         return !reading->has_writer;
     return is_quiet && is_rotated(file) &&
-           (!file->seen.facts.has_name || file->seen.family == 0 ||
+           (next != NULL || !file->seen.facts.has_name || file->seen.family == 0 ||
             index_find(&reading->reader->by_name, &file->seen.family, by_number) != NULL);
 }
 
@@ -333,7 +333,7 @@ static enum outcome conclude(struct reading *reading, struct watched_file *next,
                     (file_is_steady(file, reader->settle_ns, &file->look.due_ns) && !has_grown);
     if (has_rest && has_grown)
         file->look.due_ns = MIN(file->look.due_ns, monotonic_ns() + RETRY_NS);
-    if (has_rest && is_complete(reading, is_quiet)) {
+    if (has_rest && is_complete(reading, next, is_quiet)) {
         char last = '\0';
         if (reader_splits_text(reader) && reading->offset > 0 &&
             content_read(&reading->content, &last, 1, reading->offset - 1) < 0)
