@@ -144,7 +144,7 @@ static bool get_page(struct catalog *catalog, uint64_t slot, struct flowring_sli
 static bool load_pages(struct catalog *catalog, struct index *rows, struct decoder *head) {
     for (uint32_t left = decode_u32(head, SLOT_COUNT); left > 0; left--) {
         struct catalog_page page = {.slot = decode_u32(head, SLOT_COUNT - 1)};
-        struct flowring_slice value;
+        struct flowring_slice value = {0};
         page.serial = decode_number(head);
         if (!get_page(catalog, page.slot, &value))
             return false;

@@ -3,7 +3,7 @@
  *
  *     a scan     the source shows every file that it finds                          watch.c
  *     matching   each file is given its row of the catalog, or is found to be new   match.c
- *     reading    what lies beyond each row's mark is put, and the mark moves        read.c
+ *     reading    what lies beyond each row's mark is put, and the mark moves        turns.c, read.c
  *
  * Content decides what a file is. Names, inodes and times only say where to look first, and no time of a file
  * is ever compared with a clock. Files change while they are looked at, so a verdict that could repeat or

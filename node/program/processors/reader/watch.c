@@ -164,7 +164,7 @@ bool file_note_failure(struct reader *reader, struct watched_file *file) {
 }
 
 static int open_same_file(struct reader *reader, const struct watched_file *file) {
-    struct file_facts facts;
+    struct file_facts facts = {0};
     int fd = reader->ops->open(reader, file);
 
     if (fd >= 0 && !facts_get(fd, "", AT_EMPTY_PATH, &facts))
