@@ -87,6 +87,7 @@ struct balancer {
     struct balancer_config config;
     struct peer *peers; /* Every member, by id. NULL until they are known. */
     size_t peer_count;
+    uint64_t members_heard_ns;      /* When a coordinator last listed them. NEVER if the host does that. */
     enum flowring_node_state state; /* This node's. */
     struct list queues;
     uint64_t under_way_bytes; /* Assigned to working links, in all queues, as of the last turn. */

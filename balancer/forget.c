@@ -11,10 +11,12 @@ static bool has_left(const struct balancer *balancer, const char *id) {
     return peer == NULL || peer->member.state == FLOWRING_REMOVED;
 }
 
-static void end_streams_of_former_members(struct balancer *balancer, uint64_t end_ns) {
+/* A list of members may lack a node that has just joined, unless it came well after the stream was used. */
+static void end_streams_of_former_members(struct balancer *balancer, uint64_t timeout_ns) {
     EACH_SHELF (shelf, balancer->store)
-        if (shelf->key.kind >= SHELF_ASSIGNED && shelf->user == NULL && has_left(balancer, shelf->key.node))
-            shelf_end_by(shelf, end_ns);
+        if (shelf->key.kind >= SHELF_ASSIGNED && shelf->user == NULL && has_left(balancer, shelf->key.node) &&
+            balancer->members_heard_ns > shelf->detached_ns + timeout_ns)
+            shelf_end_by(shelf, balancer->store->runtime->now_ns + timeout_ns);
 }
 
 /* Only a turn that falls between two reviews schedules the next, so an idle node is not woken for them. */
@@ -26,7 +28,7 @@ void forget_step(struct balancer *balancer) {
         return;
     balancer->review_ns = runtime->now_ns + idle_ns / REVIEWS_PER_TIMEOUT;
     if (balancer->peer_count > 0)
-        end_streams_of_former_members(balancer, runtime->now_ns + timeout_ns);
+        end_streams_of_former_members(balancer, timeout_ns);
     if (store_forget(balancer->store, idle_ns))
         runtime_wake_at(runtime, balancer->review_ns);
 }

@@ -9,7 +9,8 @@ static void set_state(struct balancer *balancer, enum flowring_node_state state)
 }
 
 void balancer_init(struct balancer *balancer, struct network *network, const struct balancer_config *config) {
-    *balancer = (struct balancer){.store = network->store, .network = network, .config = *config};
+    *balancer = (struct balancer){
+        .store = network->store, .network = network, .config = *config, .members_heard_ns = NEVER};
     list_init(&balancer->queues);
     set_state(balancer, config->state);
 }

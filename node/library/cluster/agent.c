@@ -116,6 +116,7 @@ static void hear_roster(struct cluster *cluster, struct decoder *body) {
     agent->must_beat |= agent->heartbeat.asks_to_stay_out;
     agent->heartbeat.asks_to_stay_out = false;
     agent->is_served = true;
+    agent->roster_heard_ns = cluster->runtime->now_ns;
     agent->is_stale = false;
     agent->refused_epoch = 0;
     agent->retry_pause_ns = 0;

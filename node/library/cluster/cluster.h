@@ -78,6 +78,7 @@ struct agent {
     bool has_news;             /* Something below has changed that the data path acts on. */
     struct roster roster;      /* As last heard. */
     uint64_t members_revision; /* Counts the changes to its members. */
+    uint64_t roster_heard_ns;
     struct bulletins bulletins;
     bool is_removed;
     uint64_t quorum;

@@ -80,6 +80,7 @@ struct news {
     enum flowring_node_state own_state;
     uint64_t flow_version;
     uint64_t members_revision;
+    uint64_t roster_heard_ns;
     uint64_t lineage;
     struct known_store own_store;
     struct encoder incoming;
@@ -97,8 +98,10 @@ static void pass_events_down(struct flowring_node *node, struct runtime *from) {
 
 static void hear_members(struct flowring_node *node, const struct news *news) {
     struct exchange *exchange = &node->membership->exchange;
-    if (!node->membership->progress.is_admitted ||
-        (news->members_revision == exchange->members_revision && news->own_state == exchange->own_state))
+    if (!node->membership->progress.is_admitted)
+        return;
+    node->balancer.members_heard_ns = news->roster_heard_ns;
+    if (news->members_revision == exchange->members_revision && news->own_state == exchange->own_state)
         return;
     exchange->members_revision = news->members_revision;
     exchange->own_state = news->own_state;
@@ -138,6 +141,7 @@ static void collect_news(struct flowring_node *node, struct news *news) {
                           .own_state = cluster_own_state(&membership->cluster),
                           .flow_version = agent->flow_version,
                           .members_revision = agent->members_revision,
+                          .roster_heard_ns = agent->roster_heard_ns,
                           .lineage = agent->roster.lineage,
                           .own_store = own != NULL ? own->store : (struct known_store){.progress = 0}};
     view_roster(agent, &news->cluster);
