@@ -50,14 +50,17 @@ static struct sockaddr_in loopback_address(uint16_t port) {
     return (struct sockaddr_in){AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
 }
 
-int loopback_connect(uint16_t port) {
-    struct sockaddr_in address = loopback_address(port);
+static int connect_to(struct sockaddr_in address) {
     int connected = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (connected >= 0 && connect(connected, (struct sockaddr *)&address, sizeof address) != 0) {
         close(connected);
         return -1;
     }
     return connected;
+}
+
+int loopback_connect(uint16_t port) {
+    return connect_to(loopback_address(port));
 }
 
 static bool send_without_delay(int socket) {
@@ -77,7 +80,9 @@ static void accept_connection(struct proxy *proxy) {
     if (dialer < 0)
         return;
     bool welcome = proxy->target_port != 0 && proxy->connection_count < CONNECTIONS_MAX;
-    int target = welcome ? loopback_connect(proxy->target_port) : -1;
+    struct sockaddr_in address = loopback_address(proxy->target_port);
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK + (proxy->target_port == proxy->port));
+    int target = welcome ? connect_to(address) : -1;
     if (target < 0) {
         close(dialer);
         return;

@@ -13,7 +13,7 @@ struct proxy *proxy_create(void);
 void proxy_destroy(struct proxy *proxy);
 uint16_t proxy_port(const struct proxy *proxy);
 
-/* Says where new connections lead. With 0 they are hung up on. */
+/* Says where new connections lead. With 0 they are hung up on. Its own port leads to 127.0.0.2. */
 void proxy_lead_to(struct proxy *proxy, uint16_t port);
 
 /* Lets so many more bytes pass, and then falls silent in that direction. */

@@ -1,5 +1,5 @@
 /* Stores that come back older, empty or not at all. */
-#include "tests/library/traffic.h"
+#include "tests/library/managing.h"
 #include "tests/support/process.h"
 
 TestSuite(recovery, .fini = cluster_stop);
@@ -129,6 +129,59 @@ Test(recovery, a_restored_receiver_is_sent_again_what_was_in_doubt) {
     for (uint32_t number = 200; number < 300; number++)
         cr_assert_eq(arrival_of(number)->times, 2);
     assert_came_once(300, 100);
+}
+
+/* The copy is at the very position that the sender has had acknowledged, so only the roster knows better. */
+static void restore_member_to_before_what_is_in_doubt(void) {
+    struct proxy *proxy = proxy_create();
+    sender = start_local("sender", SETTINGS({"send-only", "true"}));
+    await_leader(FLOWRING_COORDINATOR);
+    receiver = start_local("receiver", SETTINGS({"host", "127.0.0.2"}, {"advertise-host", "127.0.0.1"},
+                                                {"cluster-port", "0"},
+                                                {"balance-port", scratch_text("%u", proxy_port(proxy))}));
+    receiver->proxy = proxy;
+    proxy_lead_to(proxy, proxy_port(proxy));
+    cluster_form();
+    deliver(0, 100);
+    back_up(receiver);
+    proxy_lead_to(proxy, proxy_port(proxy));
+
+    /* Acks are about to be held, so the sender must have its credit first. */
+    struct flowring_queue *probe = node_queue(receiver, "probe", NULL);
+    put_text(sender->session, node_queue(sender, "probe", NULL), "open");
+    commit(sender->session);
+    EVENTUALLY(queue_status(probe).queued_count == 1);
+    assert_queue_holds(receiver, probe, "open");
+    leave_in_doubt(100);
+    restore(receiver);
+}
+
+Test(recovery, a_restored_member_gets_what_was_in_doubt_marked_although_its_position_fits) {
+    restore_member_to_before_what_is_in_doubt();
+    node_start(receiver);
+    await_bulletin(sender, "older copy");
+    EVENTUALLY(node_status(receiver).state == FLOWRING_CONNECTED);
+    node_restart(receiver);
+    proxy_lead_to(receiver->proxy, proxy_port(receiver->proxy));
+    consume_everything();
+    deliver(200, 100);
+    assert_came_again_marked(100, 100);
+    assert_came_once(200, 100);
+    cr_assert_eq(node_counter(sender, "position_conflicts"), 1, "only the probe's position has gone back");
+}
+
+Test(recovery, what_is_taken_back_from_a_restored_member_that_offloads_is_marked) {
+    restore_member_to_before_what_is_in_doubt();
+    struct node *heir = start_local("heir", NULL);
+    node_start(receiver);
+    EVENTUALLY(node_status(receiver).state == FLOWRING_CONNECTED);
+    act(sender, receiver, FLOWRING_ACTION_DISCONNECT, FLOWRING_OK);
+    act(sender, receiver, FLOWRING_ACTION_OFFLOAD, FLOWRING_OK);
+    EVENTUALLY(node_status(receiver).state == FLOWRING_OFFLOADING);
+    proxy_lead_to(receiver->proxy, proxy_port(receiver->proxy));
+    consume_everything();
+    assert_came_again_marked(100, 100);
+    cr_assert_eq(arrival_count_at(heir), 100);
 }
 
 static void assert_new_store_gets_what_was_in_doubt(void) {

@@ -218,9 +218,12 @@ void store_mark(struct store *store, struct shelf *shelf, uint32_t marks) {
 }
 
 void store_doubt_flowfiles(struct store *store) {
-    EACH_SHELF (shelf, store)
-        if (shelf->parcel_count > 0)
+    EACH_SHELF (shelf, store) {
+        if (shelf->key.kind == SHELF_RECEIVED)
+            store_suspect(store, shelf, SUSPECT_ALL);
+        else if (shelf->parcel_count > 0)
             store_mark(store, shelf, FLOWRING_POSSIBLE_DUPLICATE | FLOWRING_POSSIBLY_SEEN);
+    }
 }
 
 /* ---- Sequences ---- */
@@ -240,6 +243,10 @@ bool apply_sequence(struct store *store, const struct operation *operation) {
 void store_skip(struct store *store, struct shelf *shelf, uint64_t sequence) {
     if (shelf->last == 0 && sequence > 0)
         PERFORM(store, OPERATION_SEQUENCE, .sequence = {shelf->number, sequence, 0});
+}
+
+void store_suspect(struct store *store, struct shelf *shelf, uint64_t sequence) {
+    PERFORM(store, OPERATION_SEQUENCE, .sequence = {shelf->number, shelf->last, sequence});
 }
 
 void store_settle(struct store *store, struct shelf *shelf, uint64_t sequence) {

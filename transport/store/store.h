@@ -74,12 +74,12 @@ struct shelf {
     struct tally tally;
     struct list grown_entry;
 
-    uint64_t last;    /* Streams: the highest sequence number given out, or received. */
-    uint64_t settled; /* Assigned: the highest that the peer has acknowledged. */
-    uint64_t lsn;     /* When the stream's numbers last changed. */
-
-    uint64_t
-        suspect_last; /* Received: numbers up to here may have been stored under a shelf since forgotten. */
+    uint64_t last; /* Streams: the highest sequence number given out, or received. */
+    union {
+        uint64_t settled;      /* Assigned: the highest that the peer has acknowledged. */
+        uint64_t suspect_last; /* Received: the highest that may have been stored before, and forgotten. */
+    };
+    uint64_t lsn; /* When the stream's numbers last changed. */
 
     /* What keeps an empty shelf from being forgotten. */
     void *user;       /* The one lane or link that works it, if any. The store does not look into it. */
@@ -333,8 +333,13 @@ void store_place(struct store *store, struct parcel *parcel, struct shelf *shelf
 
 void store_mark(struct store *store, struct shelf *shelf, uint32_t marks);
 
-/* For a store that may have gone back in time: marks every committed flowfile as a possible duplicate. */
+/* For a store that may have gone back in time: marks every committed flowfile as a possible duplicate, and
+ * suspects all that is in doubt with its senders. */
 void store_doubt_flowfiles(struct store *store);
+
+/* Sets a received shelf's `suspect_last`. SUSPECT_ALL stands until the sender has said what it holds. */
+#define SUSPECT_ALL UINT64_MAX
+void store_suspect(struct store *store, struct shelf *shelf, uint64_t sequence);
 
 /* Has a stream that has carried nothing go on after that number. */
 void store_skip(struct store *store, struct shelf *shelf, uint64_t sequence);

@@ -11,6 +11,7 @@ void ack_encode(struct encoder *fields, const struct ack *ack) {
     encode_number(fields, ack->parcel_bytes_max);
     encode_number(fields, ack->refused);
     encode_number(fields, ack->is_closed);
+    encode_number(fields, ack->suspect_last);
 }
 
 struct ack ack_decode(struct decoder *fields) {
@@ -25,5 +26,6 @@ struct ack ack_decode(struct decoder *fields) {
     ack.parcel_bytes_max = decode_optional(fields);
     ack.refused = decode_optional(fields);
     ack.is_closed = decode_optional(fields);
+    ack.suspect_last = decode_optional(fields);
     return ack;
 }

@@ -22,8 +22,9 @@ struct ack {
 
     /* A peer of release 0.1 sends none of these, and they read as 0. */
     uint64_t parcel_bytes_max; /* Its disk can hold no larger parcel. */
-    uint64_t refused;   /* For lack of room it drops this number and all after it, while the link lasts. */
-    uint64_t is_closed; /* This ack answers NOTICE_CLOSE, and is the stream's last. */
+    uint64_t refused;      /* For lack of room it drops this number and all after it, while the link lasts. */
+    uint64_t is_closed;    /* This ack answers NOTICE_CLOSE, and is the stream's last. */
+    uint64_t suspect_last; /* It may have stored numbers up to this one, whatever the sequence says. */
 };
 
 void ack_encode(struct encoder *fields, const struct ack *ack);

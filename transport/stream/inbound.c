@@ -7,6 +7,9 @@
  * stalls only its own stream. A full disk stalls the link, by leaving the batch unread, unless waiting cannot
  * help. Then the stream is refused until the link is dialled again.
  *
+ * That first ack can be too low, if this store has forgotten the stream or is an older copy of itself. Then
+ * all that the sender holds is suspect, and both ends mark it, since the sender may also take it elsewhere.
+ *
  * A link that ends discards the large flowfiles that were still arriving. Everything whole stays.
  */
 #include "transport/stream/inbound.h"
@@ -56,7 +59,7 @@ static struct shelf_key key_of(const struct inbound *inbound) {
  */
 static void begin_stream(struct store *store, struct shelf *shelf, uint64_t lowest, uint64_t next) {
     if (next > lowest)
-        shelf->suspect_last = next - 1;
+        store_suspect(store, shelf, next - 1);
     else if (next == lowest && next > 0 && store_stream_floor(store) > 0)
         store_skip(store, shelf, next - 1);
 }
@@ -81,8 +84,10 @@ static void open_stream(struct inbound *inbound, uint32_t number, const char *na
         if (shelf->number > older_number)
             begin_stream(store, shelf, lowest, next);
         shelf_attach(shelf, inbound);
-        inbound->streams.items[number] = (struct stream_in){
-            .shelf = shelf, .expected = MAX(shelf->last + 1, lowest), .ack = {.stream_number = number}};
+        inbound->streams.items[number] = (struct stream_in){.shelf = shelf,
+                                                            .expected = MAX(shelf->last + 1, lowest),
+                                                            .held_last = MAX(next, 1) - 1,
+                                                            .ack = {.stream_number = number}};
         note_stored(&inbound->streams.items[number]);
     }
 }
@@ -335,6 +340,9 @@ static void acknowledge(struct inbound *inbound, struct stream_in *stream) {
     if (stream->shelf->last != ack.sequence)
         note_stored(stream);
     bool advanced = take_safe_acks(store, stream, &ack.sequence);
+    if (stream->shelf->suspect_last == SUSPECT_ALL)
+        store_suspect(store, stream->shelf, stream->held_last);
+    ack.suspect_last = stream->shelf->suspect_last;
     ack.refused = stream->refused;
     if (stream->refused != 0)
         review_refusal(inbound, stream);

@@ -10,6 +10,7 @@ enum { PENDING_ACK_COUNT_MAX = 8 };
 struct stream_in {
     struct shelf *shelf; /* NULL until the stream is opened. */
     uint64_t expected;
+    uint64_t held_last; /* The highest number that the sender had given out when it opened the stream. */
 
     uint64_t transaction; /* Of a large flowfile that is still arriving, which a lost link discards. */
     struct parcel *parcel;

@@ -188,6 +188,9 @@ static void on_ack(struct outbound *outbound, struct decoder *fields) {
         stream->sent = NULL;
     if (ack.sequence > shelf->settled)
         store_settle(outbound->store, shelf, ack.sequence);
+    if (ack.suspect_last > stream->ack.suspect_last && shelf->parcel_count > 0 &&
+        shelf_first(shelf)->sequence <= ack.suspect_last)
+        store_mark(outbound->store, shelf, FLOWRING_POSSIBLE_DUPLICATE);
     if (stream->state == STREAM_ANNOUNCED)
         outbound->context->runtime->counters.batches_resent += shelf->parcel_count;
     stream->state = STREAM_FLOWING;
