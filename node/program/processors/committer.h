@@ -10,8 +10,7 @@ struct committer {
     /* Set by the caller, who leaves the rest zero. */
     struct processor *processor;
 
-    /* Until the source has reached the end of its input. If a loss took its position back, all that it reads
-     * is marked. */
+    /* Until the end of the input is reached. If a loss took the position back, what is read is marked. */
     bool is_catching_up;
 
     uint64_t tickets[COMMITS_IN_FLIGHT];

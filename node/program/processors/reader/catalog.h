@@ -34,8 +34,7 @@ enum file_flag {
     FILE_ROTATED = 64,  /* It was seen to move from a log's name to a part's, although a glob matches both. */
 };
 
-/* Hashes that change when a file does. They only save a look at its content, and are never compared by age.
- */
+/* Hashes that change when a file does. They save a look at its content, and say nothing of its age. */
 struct file_stamp {
     uint32_t written; /* Of its size and modification time, which a rename keeps. */
     uint32_t changed; /* Of its change time. */
@@ -45,8 +44,7 @@ static inline bool stamp_equal(struct file_stamp a, struct file_stamp b) {
     return a.written == b.written && a.changed == b.changed;
 }
 
-/* Another machine may see other numbers, and a deleted file's inode is soon reused, so this is only evidence.
- */
+/* This is only evidence: another machine may see other numbers, and inodes are soon reused. */
 struct file_identity {
     uint64_t inode;
     uint32_t birth; /* A hash of its birth time, or 0 if the filesystem has none. */
@@ -140,14 +138,12 @@ static inline struct known_file *catalog_find(const struct catalog *catalog, uin
     return index_find(&catalog->by_name, &name, by_number);
 }
 
-/* Walks all rows, starting from NULL. Fetch the next before saving or removing one. A saved one may come
- * twice. */
+/* Starts from NULL. Fetch the next row before saving or removing one. A saved one may come twice. */
 struct known_file *catalog_next(const struct catalog *catalog, const struct known_file *known);
 
 /* ---- catalog_state.c ---- */
 
-/* `earlier` is left with a position that release 0.1.0 stored, from after its format, or else with no data.
- */
+/* `earlier` gets a position that release 0.1.0 stored, without its format, or else no data. */
 bool catalog_load(struct catalog *catalog, struct record_reader *earlier);
 
 /* Starts to commit what was put, together with the rows that were saved. */

@@ -124,8 +124,7 @@ bool file_is_archive_of_present_one(struct reader *reader, struct watched_file *
                : has_row && marks_begin_alike(&known->progress.mark, &file->look.head);
 }
 
-/* As between the two steps of copy and truncate. A part that was born before the live file was renamed, not
- * copied. */
+/* As amid copy and truncate. A part that was born before the live file was renamed, not copied. */
 static bool is_copy_of_live_file(struct reader *reader, struct watched_file *file) {
     struct watched_file *live = index_find(&reader->by_name, &file->seen.family, by_number);
     struct file_progress progress = {.flags = FILE_FINISHED | FILE_COPY};
@@ -201,8 +200,7 @@ static void admit(struct reader *reader, struct watched_file *file) {
     add_row(reader, file, (struct file_progress){.size = file->look.is_archive ? 0 : file->seen.facts.size});
 }
 
-/* A file may have been copied or renamed between our looks at it and at its original, which the next scan
- * shows. */
+/* A file may be copied or renamed between our looks at it and at its original. The next scan tells. */
 static bool has_had_second_look(struct reader *reader, struct watched_file *file) {
     bool seemed_new = reader->follows ? file->new_scan != 0 && file->new_scan + 1 == reader->scan
                                       : file->first_scan != reader->scan;

@@ -9,8 +9,7 @@ struct file_mark {
     uint64_t offset;
     uint64_t fingerprint; /* Of the first and the last MARK_END_BYTES before the offset. */
 
-    /* Hashes of the first 1, 4, 16... bytes, or 0 if unknown. They find candidates, and copies that are
-     * shorter. */
+    /* Hashes of the first 1, 4, 16... bytes, or 0 if unknown. They find candidates and short copies. */
     uint32_t heads[HEAD_COUNT_MAX];
 };
 

@@ -17,8 +17,7 @@
 
 #include "node/program/base/clock.h"
 
-/* So many files with one key are compared with a row, which keeps a scan linear among files that are alike.
- */
+/* A row is compared with at most so many files, which keeps a scan linear among files that are alike. */
 enum { TRIES_MAX = 256 };
 
 /* A shorter beginning is shared by chance too easily. */
@@ -252,8 +251,7 @@ static bool inode_of_free(const struct reader *reader, const struct known_file *
     return known_is_free(reader, known);
 }
 
-/* A row with nothing read fits anything, and a whole file may have the inode and the content of one before
- * it. */
+/* An unread row fits anything, and a whole file may have the inode and content of an earlier one. */
 static bool try_same_inode(struct reader *reader, struct watched_file *file, struct known_file *known) {
     bool is_told_apart =
         known->identity.birth != 0 || (known->progress.mark.offset > 0 && reader_splits_text(reader));
@@ -299,8 +297,7 @@ static bool is_of_family(const struct watched_file *file, const struct known_fil
     return file->seen.family != file->name && (file->seen.family == 0 || file->seen.family == known->name);
 }
 
-/* Its own row may be one that is not to be had yet, and an older row for the same content would repeat some.
- */
+/* Its own row may not be free yet, and an older row for the same content would repeat lines. */
 static bool is_spoken_for(struct reader *reader, struct watched_file *file) {
     return file->doubt.is_unsure ||
            (file->look.is_archive && (file->doubt.is_double || file_is_archive_of_present_one(reader, file)));

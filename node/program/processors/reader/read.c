@@ -320,8 +320,7 @@ static enum outcome begin(struct reading *reading) {
     return OUTCOME_DONE;
 }
 
-/* A record that is too long for the window cannot be taken back alone, so the rest is read again without it.
- */
+/* A record too long for the window cannot be taken back alone, so the rest is read again without it. */
 static enum outcome retreat_from_long_record(struct reading *reading) {
     struct watched_file *file = reading->file;
 

@@ -6,8 +6,7 @@
 #define XXH_STATIC_LINKING_ONLY
 #include <xxhash.h>
 
-/* A file server may show a page as NULs before its bytes arrive. NULs that last so long are what was written.
- */
+/* A file server may show a page as NULs before its bytes arrive. NULs that last so long are content. */
 #define HOLE_NS (5 * SECOND_NS)
 
 enum outcome { OUTCOME_DONE, OUTCOME_MORE, OUTCOME_UNDO, OUTCOME_STOP };

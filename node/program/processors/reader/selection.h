@@ -1,5 +1,4 @@
-/* Which names a source reads. A glob with a slash is for the path below its root, and any other for a name.
- */
+/* Which files a source reads. A glob with a slash is for the path below its root, others for a name. */
 #pragma once
 
 #include <stdbool.h>

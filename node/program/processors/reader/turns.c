@@ -59,8 +59,7 @@ void reader_stage(struct reader *reader, struct watched_file *file, struct file_
 
 /* ---- Trouble ---- */
 
-/* The refusal is the record's own only if nothing else was in its commit. Otherwise the next attempt will
- * tell. */
+/* A record is to blame only if nothing else was in its commit. Otherwise the next attempt tells. */
 static void note_refusal(struct reader *reader, struct watched_file *file, bool was_alone) {
     struct read_hints *hints = &file->hints;
     const struct splitter *splitter = &reader->splitter;
@@ -70,8 +69,7 @@ static void note_refusal(struct reader *reader, struct watched_file *file, bool 
     if (!was_alone || splitter->split_offset > file->known->progress.mark.offset)
         return;
     if (reader->follows && splitter->refusal == FLOWRING_TOO_LARGE) {
-        /* Every later line would wait behind it for good. It is still in the file, where the bulletin says.
-         */
+        /* Every later line would wait behind it for good. The bulletin says where it is in the file. */
         hints->skips_record = true;
         reader->refusal = *failure;
         return;
@@ -187,8 +185,7 @@ static bool is_due(struct reader *reader, struct watched_file *file) {
                           reader->follows ? &reader->due_ns : &reader->scan_due_ns);
 }
 
-/* A log's parts are read in order, so its later files wait while an earlier one is undecided or has more to
- * come. */
+/* Parts are read in order, so later files wait while an earlier one is undecided or has more to come. */
 static bool holds_back_family(const struct reader *reader, const struct watched_file *file) {
     if (file->known == NULL)
         return file->doubt.holds_back && (file->seen.is_part || file->look.is_archive);

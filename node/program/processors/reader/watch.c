@@ -368,8 +368,7 @@ static void drop_second_names(struct reader *reader) {
     }
 }
 
-/* A writer may go on for a while with a file that has been renamed, so that is let go of only once it is
- * quiet. */
+/* A writer may go on with a renamed file for a while, so that is closed only once it is quiet. */
 static void let_go_if_over(struct reader *reader, struct watched_file *file) {
     struct file_facts facts;
 

@@ -56,8 +56,7 @@ static bool is_live_name(const struct tail *tail, const char *path) {
                          : strcmp(path, tail->config->path) == 0;
 }
 
-/* The length of the live file's path in one of the form PATH.N... or PATH-N..., and otherwise of the whole.
- */
+/* The length of PATH in a path like PATH.N... or PATH-N..., and otherwise of the whole. */
 static size_t live_length_of(const struct tail *tail, const char *path) {
     char live[PATH_MAX];
     const char *slash = strrchr(path, '/');

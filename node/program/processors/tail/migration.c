@@ -43,8 +43,7 @@ bool tail_migrate(struct tail *tail, struct record_reader *earlier) {
     return !earlier->damaged || fail(&tail->reader.processor->failure, DAMAGED_POSITION);
 }
 
-/* It read no archives, and no parts that `rotated` did not match. Those are due if they are newer than all it
- * read. */
+/* It read no archives, nor parts outside `rotated`. Those are due if newer than all that it read. */
 bool tail_legacy_has_passed(struct tail *tail, struct watched_file *part) {
     uint64_t modified_ns = part->seen.facts.modified_ns;
     bool was_listed =

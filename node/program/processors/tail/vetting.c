@@ -87,8 +87,7 @@ static int open_live_file(const struct tail *tail, struct tree *tree, const char
     return fd;
 }
 
-/* A part is a link only within the directory that its glob names. Folders on the way are as for a live file.
- */
+/* A part may link only within the directory that its glob names. */
 static int open_part(const struct tail *tail, struct tree *tree, const struct sighting *sighting) {
     const char *pattern = tail->config->rotated;
     struct stat status;
