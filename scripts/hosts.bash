@@ -89,7 +89,7 @@ await() {
 
 # Takes a command that prints the status in JSON.
 is_drained() {
-    (($(cat out/*/app.log 2>/dev/null | wc -l) >= $(wc -l <app.log))) &&
+    (($(cat out/*/app.log* 2>/dev/null | wc -l) >= $(wc -l <app.log))) &&
         [[ $("$@" | jq '[.nodes[] | select(.queued == 0)] | length') == "${#NODES[@]}" ]]
 }
 
