@@ -186,11 +186,12 @@ Test(recovery, what_is_taken_back_from_a_restored_member_that_offloads_is_marked
 
 static void assert_new_store_gets_what_was_in_doubt(void) {
     node_start(receiver);
+    /* What is put before the sender knows is assigned to the old store, and so is in doubt too. */
+    assert_mentions(await_event(sender, FLOWRING_EVENT_BULLETIN), "receiver");
     deliver(200, 100);
     assert_came_once(0, 100);
     assert_came_again_marked(100, 100);
     assert_came_once(200, 100);
-    assert_mentions(await_event(sender, FLOWRING_EVENT_BULLETIN), "receiver");
     cr_assert_eq(node_counter(sender, "flowfiles_released_in_doubt"), 100);
 }
 

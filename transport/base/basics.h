@@ -71,7 +71,7 @@ static inline bool name_is_valid(const char *name) {
 }
 
 static inline void name_copy(char to[NAME_SIZE], const char *from) {
-    size_t size = strnlen(from, NAME_SIZE - 1);
+    size_t size = MIN(strlen(from), NAME_SIZE - 1);
     memcpy(to, from, size);
     to[size] = '\0';
 }

@@ -27,6 +27,10 @@
 #define LARGE_LEDGER_BYTES (64 * KIB)
 enum { LARGE_LEDGER_NS_PER_BYTE = 100 };
 
+/* A member that stalls meanwhile misses some all the same, so they are told again, ever more rarely. */
+#define RETELL_PAUSE_NS (5 * SECOND_NS)
+enum { RETELL_PAUSE_FACTOR = 4 };
+
 /* The values are on the wire. A kind that is not known is passed over. */
 enum ledger_message_kind { LEDGER_TELL = 1, LEDGER_QUERY = 2, LEDGER_REPLY = 3, LEDGER_NEED = 4 };
 
@@ -174,24 +178,34 @@ static bool takes_turn_to_tell(struct source *source) {
     return true;
 }
 
+static void tell(struct source *source) {
+    struct runtime *runtime = source->sources->store->runtime;
+    send_message(source, "", LEDGER_TELL, 0, true);
+    source->message_ns += remembered_bytes(source).size / TOLD_BYTES_PER_REPEAT * REPEAT_NS;
+    source->retell_pause_ns =
+        source->is_news ? RETELL_PAUSE_NS : RETELL_PAUSE_FACTOR * source->retell_pause_ns;
+    source->retell_ns =
+        source->bytes.size > LARGE_LEDGER_BYTES ? runtime->now_ns + source->retell_pause_ns : 0;
+    source->is_news = false;
+}
+
 void query_step(struct source *source) {
     const struct sources *sources = source->sources;
     struct runtime *runtime = sources->store->runtime;
     bool asks = query_is_open(source);
     bool needs = source->is_in_doubt && !sources->is_primary && !list_is_empty(&source->undecided);
-    if (!(asks || needs || source->is_news) || !runtime_reached(runtime, source->message_ns) ||
+    bool retells = source->retell_ns != 0 && sources->is_primary && source_is_loaded(source) &&
+                   runtime_reached(runtime, source->retell_ns);
+    if (!(asks || needs || source->is_news || retells) || !runtime_reached(runtime, source->message_ns) ||
         !(asks || needs || takes_turn_to_tell(source)))
         return;
     source->message_ns = runtime->now_ns + REPEAT_NS;
-    if (asks) {
+    if (asks)
         ask(source);
-    } else if (needs) {
+    else if (needs)
         send_message(source, "", LEDGER_NEED, 0, true);
-    } else {
-        send_message(source, "", LEDGER_TELL, 0, true);
-        source->message_ns += remembered_bytes(source).size / TOLD_BYTES_PER_REPEAT * REPEAT_NS;
-        source->is_news = false;
-    }
+    else
+        tell(source);
     runtime_wake_at(runtime, source->message_ns);
 }
 

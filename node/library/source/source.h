@@ -79,6 +79,8 @@ struct source {
     uint64_t serial_min; /* A ledger from the provider with a lower serial is in doubt. */
     bool is_in_doubt;    /* The last ledger read was in doubt. */
     bool is_news;        /* The other members have yet to be told of the ledger. */
+    uint64_t retell_ns;  /* When to tell them of a large one again, or 0. */
+    uint64_t retell_pause_ns;
     uint64_t message_ns; /* No relayed message before this. */
     struct ledger_query query;
 
