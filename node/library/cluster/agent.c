@@ -51,7 +51,7 @@ static void keep_dialled(struct cluster *cluster) {
     const struct leader *leader = &cluster->leader;
     bool is_wanted = leader->id[0] != '\0' && !agent->is_removed;
     if (agent->link != NULL) {
-        if (!is_wanted)
+        if (!is_wanted || agent->link_epoch == 0)
             link_break(agent->link, "it has lost the role");
         if (!link_is_over(agent->link))
             return;

@@ -23,8 +23,7 @@ void cluster_hear_coordinator(struct cluster *cluster, const struct leader *lead
     cluster->leader = *leader;
     cluster->coordinator.term++;
     cluster->task_retry_ns[AT_PROVIDER] = cluster->agent.retry_ns = cluster->agent.in_touch_ns = 0;
-    if (cluster->agent.link != NULL) /* Even an epoch comes again, if the provider has lost its data. */
-        link_break(cluster->agent.link, "it has lost the role");
+    /* The agent breaks its link on its own thread, even for the same epoch: a provider may lose its data. */
     cluster->agent.link_epoch = 0;
     cluster->agent.is_served = false;
     cluster->agent.has_news = true;

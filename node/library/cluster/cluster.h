@@ -57,8 +57,8 @@ struct cluster_request {
 };
 
 struct agent {
-    struct link *link; /* NULL between attempts. */
-    uint64_t link_epoch;
+    struct link *link;      /* NULL between attempts. */
+    uint64_t link_epoch;    /* 0 once the coordinator that it dialled has lost the role. */
     bool is_served;         /* A roster has come on this link. */
     uint64_t refused_epoch; /* Of a coordinator that this node cannot work with, or 0. */
     uint64_t retry_pause_ns;
