@@ -62,7 +62,7 @@ Test(a_store, whose_image_was_offloaded_and_removed_marks_its_backlog_when_its_m
     member_kill(&c);
     copy_tree(c.data_dir, scratch_path("image"));
     cr_assert_eq(process_run(&offload,
-                             ARGV(FLOWRING_PROGRAM, "node", "--offload", "--id", "c", "--data-dir", "image",
+                             ARGV((FLOWRING_PROGRAM), "node", "--offload", "--id", "c", "--data-dir", "image",
                                   "--cluster-dir", "cluster", "--secret-file", member_secret_path()),
                              &(struct process_options){.directory = scratch_dir()}),
                  0, "%s", offload.err);

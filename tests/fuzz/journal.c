@@ -73,8 +73,8 @@ struct draft {
 
 static void write_segment(struct draft *draft) {
     if (draft->number > 0)
-        REQUIRE(file_create(draft->journal, draft->journal->directory, segment_name(draft->number).text,
-                            encoder_slice(&draft->bytes)) == 0);
+        REQUIRE(file_write_part(draft->journal, draft->journal->directory, segment_name(draft->number).text,
+                                true, 0, encoder_slice(&draft->bytes)) == 0);
 }
 
 static void begin_segment(struct draft *draft, unsigned flags, struct encoder *operations) {
@@ -98,7 +98,8 @@ static void add_entry(struct draft *draft, struct decoder *entries) {
     if (flags & BEGINS_SEGMENT)
         begin_segment(draft, flags, &operations);
     else if (flags & HAS_CHECKPOINT)
-        REQUIRE(file_create(draft->journal, draft->journal->directory, IDENTITY_NAME, given) == 0);
+        REQUIRE(file_write_part(draft->journal, draft->journal->directory, IDENTITY_NAME, true, 0, given) ==
+                0);
     encode_raw(&operations, given.data, given.size);
     encode_raw(&sealed, batch.data, batch.size);
     specimen_seal(sealed.data, sealed.size);

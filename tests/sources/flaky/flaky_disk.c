@@ -36,7 +36,7 @@ static bool is_due_to_fail(int fd) {
            ++read_count % period.st_size == 0;
 }
 
-ssize_t pread(int fd, void *bytes, size_t size, off_t offset) {
+ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset) {
     ssize_t (*next)(int, void *, size_t, off_t);
     int cause = errno;
 
@@ -46,5 +46,5 @@ ssize_t pread(int fd, void *bytes, size_t size, off_t offset) {
     }
     *(void **)&next = dlsym(RTLD_NEXT, "pread");
     errno = cause;
-    return next(fd, bytes, size, offset);
+    return next(fd, buf, nbytes, offset);
 }
