@@ -44,3 +44,13 @@ static inline void index_remove(struct index *index, const void *item, index_ord
     ASSERT(tdelete(item, &index->root, order) != NULL);
     index->count--;
 }
+
+static inline void index_leave_item(void *item) {
+    (void)item;
+}
+
+/* Empties it. The items stay the caller's. */
+static inline void index_fini(struct index *index) {
+    tdestroy(index->root, index_leave_item);
+    *index = (struct index){0};
+}

@@ -7,10 +7,6 @@ void catalog_init(struct catalog *catalog, struct processor *processor) {
     list_init(&catalog->unchanged);
 }
 
-static void keep(void *known) {
-    (void)known;
-}
-
 static void free_row(struct known_file *known) {
     list_remove(&known->entry);
     free(known->path);
@@ -18,7 +14,7 @@ static void free_row(struct known_file *known) {
 }
 
 void catalog_fini(struct catalog *catalog) {
-    tdestroy(catalog->by_name.root, keep);
+    index_fini(&catalog->by_name);
     LIST_EACH_SAFE (known, &catalog->changed, struct known_file, entry)
         free_row(known);
     LIST_EACH_SAFE (known, &catalog->unchanged, struct known_file, entry)

@@ -74,10 +74,6 @@ static int by_id(const void *left, const void *right) {
     return by_number(&((const struct known_file *)left)->id, &((const struct known_file *)right)->id);
 }
 
-static void keep(void *known) {
-    (void)known;
-}
-
 static struct known_file *row_for(struct index *rows, uint64_t id) {
     struct known_file *known = index_find(rows, &(struct known_file){.id = id}, by_id);
 
@@ -184,7 +180,7 @@ bool catalog_load(struct catalog *catalog, struct record_reader *earlier) {
     catalog->last_id = decode_number(&head);
     bool is_loaded = load_pages(catalog, &rows, &head);
     apply_rows(catalog, &rows, &head, false);
-    tdestroy(rows.root, keep);
+    index_fini(&rows);
     for (struct known_file *known = NULL; (known = catalog_next(catalog, known)) != NULL;)
         catalog_enter(catalog, known);
 

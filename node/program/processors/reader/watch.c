@@ -126,15 +126,11 @@ static void sweep_one(const void *node, VISIT visit, void *context) {
         free(told);
 }
 
-static void keep(void *item) {
-    (void)item;
-}
-
 static void sweep_told(struct reader *reader) {
     struct told_sweep sweep = {.scan = reader->scan};
 
     twalk_r(reader->told.root, sweep_one, &sweep);
-    tdestroy(reader->told.root, keep);
+    index_fini(&reader->told);
     reader->told = sweep.kept;
 }
 
@@ -453,7 +449,7 @@ bool reader_open(struct reader *reader, struct flowring_queue *queue, const stru
 void reader_close(struct reader *reader) {
     flowring_rollback(reader->processor->session);
     splitter_report_flaws(&reader->splitter);
-    tdestroy(reader->by_name.root, keep);
+    index_fini(&reader->by_name);
     tdestroy(reader->told.root, free);
     ARRAY_EACH (each, &reader->files) {
         let_go(*each);
