@@ -32,13 +32,6 @@ static void upgrade(void) {
     member_restart(&a);
 }
 
-static void compress(const char *name) {
-    struct process gzip;
-
-    cr_assert_eq(process_run(&gzip, ARGV("gzip", scratch_path("%s", name)), NULL), 0);
-    process_free(&gzip);
-}
-
 static void expect_log_to_go_on(const char *source) {
     flow_write(source, "lines");
     put("app.log.9", "from before its time\n");
@@ -51,10 +44,10 @@ static void expect_log_to_go_on(const char *source) {
     await_each_line_once(2000);
     member_stop(&a);
 
-    compress("app.log.3");
+    gzip_file("app.log.3");
     append("app.log", numbered(2000, 2100));
     move("app.log", "app.log.2");
-    compress("app.log.2");
+    gzip_file("app.log.2");
     put("app.log.1", numbered(2100, 2200));
     put("app.log", numbered(2200, 2300));
     upgrade();

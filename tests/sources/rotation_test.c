@@ -44,13 +44,6 @@ static void rotate_by_copy(void) {
     cr_assert_eq(truncate(scratch_path("app.log"), 0), 0);
 }
 
-static void compress(const char *name) {
-    struct process gzip;
-
-    cr_assert_eq(process_run(&gzip, ARGV("gzip", scratch_path("%s", name)), NULL), 0);
-    process_free(&gzip);
-}
-
 Test(rotation, leaves_out_the_parts_from_before_the_first_start) {
     put("app.log.1", "history\n");
     start_with("one\n");
@@ -169,7 +162,7 @@ Test(rotation, knows_a_compressed_part_by_its_bytes_and_reads_it) {
     rotate_by_rename();
     append("app.log", "packed\n");
     rotate_by_rename();
-    compress("app.log.1");
+    gzip_file("app.log.1");
     move("app.log.1.gz", "app.log.1");
     append("app.log", "two\n");
     member_restart(&a);
@@ -181,7 +174,7 @@ Test(rotation, finishes_an_open_file_that_was_compressed_and_deleted) {
     member_freeze(&a);
     append("app.log", "two\n");
     rotate_by_rename();
-    compress("app.log.1");
+    gzip_file("app.log.1");
     append("app.log", "three\n");
     member_thaw(&a);
     await_output("a", "app.log", "one\ntwo\nthree\n");

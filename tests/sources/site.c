@@ -51,6 +51,13 @@ void copy(const char *from, const char *to) {
     put(to, file_read(scratch_path("%s", from), NULL));
 }
 
+void gzip_file(const char *name) {
+    struct process gzip;
+
+    cr_assert_eq(process_run(&gzip, ARGV("gzip", scratch_path("%s", name)), NULL), 0);
+    process_free(&gzip);
+}
+
 void set_mode(const char *name, unsigned mode) {
     cr_assert_eq(chmod(scratch_path("%s", name), mode), 0);
 }

@@ -19,6 +19,7 @@ void put(const char *name, const char *text);
 void append(const char *name, const char *text);
 void move(const char *from, const char *to);
 void copy(const char *from, const char *to);
+void gzip_file(const char *name);
 void set_mode(const char *name, unsigned mode);
 void set_age(const char *name, unsigned seconds);
 bool exists(const char *name);
