@@ -4,6 +4,9 @@ pkg_check_modules(FLOWRING_NEEDS REQUIRED IMPORTED_TARGET liburing>=2.3 libxxhas
 flowring_require(sem_clockwait semaphore.h "" "The library needs glibc 2.30 or later.")
 flowring_require(STATX_DIOALIGN sys/stat.h "" "The library needs the headers of Linux 6.1 or later.")
 
+target_link_libraries(PkgConfig::FLOWRING_NEEDS INTERFACE ${CMAKE_DL_LIBS})
+list(APPEND FLOWRING_NEEDS_LIBRARIES ${CMAKE_DL_LIBS})
+
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS transport/*.c balancer/*.c node/library/*.c)
 if(FLOWRING_ZOOKEEPER)
     find_library(ZOOKEEPER_LIBRARY zookeeper_mt)

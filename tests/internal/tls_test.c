@@ -1,6 +1,6 @@
 /* A link's TLS, with its two ends joined in memory. */
 #include "tests/support/scratch.h"
-#include "transport/link/tls.h"
+#include "transport/link/tls/tls.h"
 
 #define RECORD_BYTES (16 * KIB)
 

@@ -1,7 +1,7 @@
 /* Runs seeds, each in a child of its own, and reports those that fail and what all of them reached. */
 #include "tests/sim/run.h"
 #include "tests/sim/story/story.h"
-#include "transport/link/tls.h"
+#include "transport/link/key.h"
 
 #include <err.h>
 #include <getopt.h>

@@ -1,31 +1,34 @@
 /* What a node counts. The names are public: add rows, and never change one. */
 #pragma once
 
-#define COUNTER_TABLE(ROW)                                                                             \
-    ROW(flowfiles_put, "Flowfiles that sessions on this node put and committed.")                      \
-    ROW(flowfiles_acked, "Flowfiles that consumers on this node acknowledged.")                        \
-    ROW(flowfiles_rerouted, "Flowfiles taken back from a destination that was down, full or removed.") \
-    ROW(flowfiles_released_in_doubt, "Flowfiles sent again as possible duplicates.")                   \
-    ROW(flowfiles_offloaded, "Flowfiles that were queued here, and given up in an offload.")           \
-    ROW(batches_compressed, "Batches that sessions sealed with lz4.")                                  \
-    ROW(batches_merged, "Small batches that were joined into larger ones.")                            \
-    ROW(batches_sent, "Batches handed to a link.")                                                     \
-    ROW(batches_resent, "Batches that were unacknowledged when their link opened.")                    \
-    ROW(batches_received, "Batches that arrived intact over a link.")                                  \
-    ROW(batches_loaded, "Batches read back from the journal because they were no longer in memory.")   \
-    ROW(batches_relocated, "Batches copied forward in the journal to free a sparse segment.")          \
-    ROW(link_bytes_sent, "Bytes written to links.")                                                    \
-    ROW(link_bytes_received, "Bytes read from links.")                                                 \
-    ROW(links_lost, "Open links that broke or fell silent.")                                           \
-    ROW(links_refused, "Connections that were turned away before they opened.")                        \
-    ROW(position_conflicts, "Streams whose two ends stated positions that cannot both be true.")       \
-    ROW(commits_fenced, "Prepared commits that were dropped because no receipt covered them.")         \
-    ROW(journal_bytes_written, "Bytes written to the journal.")                                        \
-    ROW(journal_syncs, "Syncs of a journal segment.")                                                  \
-    ROW(journal_damage_found, "Places in the data directory that were found damaged or missing.")      \
-    ROW(flowfiles_lost, "Flowfiles that were given up because the journal was damaged.")               \
-    ROW(bytes_put, "Bytes of the flowfiles that were put, attributes included, before compression.")   \
-    ROW(bytes_acked, "Bytes of the flowfiles that were acknowledged, reckoned as a share of their batches.")
+#define COUNTER_TABLE(ROW)                                                                                   \
+    ROW(flowfiles_put, "Flowfiles that sessions on this node put and committed.")                            \
+    ROW(flowfiles_acked, "Flowfiles that consumers on this node acknowledged.")                              \
+    ROW(flowfiles_rerouted, "Flowfiles taken back from a destination that was down, full or removed.")       \
+    ROW(flowfiles_released_in_doubt, "Flowfiles sent again as possible duplicates.")                         \
+    ROW(flowfiles_offloaded, "Flowfiles that were queued here, and given up in an offload.")                 \
+    ROW(batches_compressed, "Batches that sessions sealed with lz4.")                                        \
+    ROW(batches_merged, "Small batches that were joined into larger ones.")                                  \
+    ROW(batches_sent, "Batches handed to a link.")                                                           \
+    ROW(batches_resent, "Batches that were unacknowledged when their link opened.")                          \
+    ROW(batches_received, "Batches that arrived intact over a link.")                                        \
+    ROW(batches_loaded, "Batches read back from the journal because they were no longer in memory.")         \
+    ROW(batches_relocated, "Batches copied forward in the journal to free a sparse segment.")                \
+    ROW(link_bytes_sent, "Bytes written to links.")                                                          \
+    ROW(link_bytes_received, "Bytes read from links.")                                                       \
+    ROW(links_lost, "Open links that broke or fell silent.")                                                 \
+    ROW(links_refused, "Connections that were turned away before they opened.")                              \
+    ROW(position_conflicts, "Streams whose two ends stated positions that cannot both be true.")             \
+    ROW(commits_fenced, "Prepared commits that were dropped because no receipt covered them.")               \
+    ROW(journal_bytes_written, "Bytes written to the journal.")                                              \
+    ROW(journal_syncs, "Syncs of a journal segment.")                                                        \
+    ROW(journal_damage_found, "Places in the data directory that were found damaged or missing.")            \
+    ROW(flowfiles_lost, "Flowfiles that were given up because the journal was damaged.")                     \
+    ROW(bytes_put, "Bytes of the flowfiles that were put, attributes included, before compression.")         \
+    ROW(bytes_acked, "Bytes of the flowfiles that were acknowledged, reckoned as a share of their batches.") \
+    ROW(link_retransmits, "TCP segments that links have sent again.")                                        \
+    ROW(lock_held_nanoseconds,                                                                               \
+        "Time for which the node's lock was held, which is the serial part of its work.")
 
 #include <stdint.h>
 

@@ -29,6 +29,17 @@ static inline void list_remove(struct list *entry) {
     list_init(entry);
 }
 
+/* Moves all of `from` to the end of `list`. */
+static inline void list_splice(struct list *list, struct list *from) {
+    if (list_is_empty(from))
+        return;
+    from->next->previous = list->previous;
+    list->previous->next = from->next;
+    from->previous->next = list;
+    list->previous = from->previous;
+    list_init(from);
+}
+
 /* The item that holds `entry` at `offset`, or NULL if `entry` is the list itself. */
 static inline void *list_item(const struct list *list, struct list *entry, size_t offset) {
     return entry == list ? NULL : (char *)entry - offset;

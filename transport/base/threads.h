@@ -3,6 +3,7 @@
 #include "transport/base/basics.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 
 /* Starts a thread that leaves every signal to the host. Returns 0 or an errno. */
@@ -23,4 +24,9 @@ static inline void mutex_lock(pthread_mutex_t *mutex) {
 
 static inline void mutex_unlock(pthread_mutex_t *mutex) {
     ASSERT(pthread_mutex_unlock(mutex) == 0);
+}
+
+static inline void semaphore_await(sem_t *semaphore) {
+    while (sem_wait(semaphore) != 0) /* Only a signal interrupts it. */
+        continue;
 }

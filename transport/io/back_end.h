@@ -22,15 +22,6 @@ struct io_config {
  */
 enum flowring_status io_create(struct io_config *config, struct io **io, struct flowring_error *error);
 
-enum { IO_THREAD_COUNT_MAX = 64 };
-
-/*
- * socket_pool.c: like io_create(). `thread_count` includes the caller's, so one is a plain back end. The
- * workers inherit its processors.
- */
-enum flowring_status socket_pool_create(struct io_config *config, size_t thread_count, struct io **io,
-                                        struct flowring_error *error);
-
 /* For io_create(). */
 enum flowring_status epoll_io_create(struct io **io, struct flowring_error *error);
 

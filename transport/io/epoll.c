@@ -7,8 +7,6 @@
  *                       `------------- ready ----------'        |
  *                   a file: to the disk pool -------------------'
  *
- * Bytes move only in wait(), which alone runs without the node's lock.
- *
  * A socket has at most one request in each direction, and each direction has an epoll set of its own. So an
  * entry can point at its request, and nothing is allocated or looked up. An entry fires once, so none is
  * live when its socket is closed.
@@ -16,8 +14,8 @@
 #include "transport/io/back_end.h"
 
 #include "transport/base/error.h"
-#include "transport/base/threads.h"
 #include "transport/io/linux.h"
+#include "transport/io/thread_pool.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -34,33 +32,13 @@ enum { READY_COUNT_MAX = 256 }; /* Sockets served in a turn, each way. The rest 
 
 enum source { READERS, WRITERS, WAKES, SOURCE_COUNT };
 
-/* The journal has one write or sync under way, and perhaps one of its directory. The others read backlogs. */
-enum { DISK_THREAD_COUNT_MAX = 4 };
-
-/*
- * Threads that make the blocking calls on files, since a file is always "ready". They
- * start as they are needed, so a back end that has only sockets has none.
- */
-struct disk_pool {
-    struct io *io; /* Woken when a request has finished. */
-    pthread_t threads[DISK_THREAD_COUNT_MAX];
-    size_t thread_count;
-
-    pthread_mutex_t lock; /* For what follows. */
-    pthread_cond_t has_news;
-    struct list waiting;
-    struct list finished;
-    size_t unfinished_count;
-    bool must_stop;
-};
-
 struct epoll_io {
     struct io io;
     struct pollfd sources[SOURCE_COUNT]; /* Two epoll sets and an eventfd. */
     struct list submitted;
     struct list finished;
-    struct disk_pool disk_pool;
-    atomic_bool is_woken; /* While it is set, the eventfd need not be written again. */
+    struct thread_pool disk_pool; /* A file is always "ready", so calls on one block. */
+    atomic_bool is_woken;         /* While it is set, the eventfd need not be written again. */
 };
 
 /* ---- Files ---- */
@@ -78,79 +56,11 @@ static ssize_t disk_call(const struct io_request *request) {
                     request->kind == IO_WRITE_SYNCED ? RWF_DSYNC : 0);
 }
 
-static void disk_perform(struct disk_pool *pool, struct io_request *request) {
-    if (io_is_astray(pool->io, request)) {
-        request->outcome = -ESTALE;
-    } else {
-        ssize_t result = TEMP_FAILURE_RETRY(disk_call(request));
-        request->outcome = result < 0 ? -errno : (int)result;
-    }
-    mutex_lock(&pool->lock);
-    list_append(&pool->finished, &request->entry);
-    pool->unfinished_count--;
-    mutex_unlock(&pool->lock);
-    pool->io->wake(pool->io);
-}
-
-/* Returns NULL when it is time to stop. */
-static struct io_request *disk_await_request(struct disk_pool *pool) {
-    mutex_lock(&pool->lock);
-    while (!pool->must_stop && list_is_empty(&pool->waiting))
-        ASSERT(pthread_cond_wait(&pool->has_news, &pool->lock) == 0);
-    struct io_request *request =
-        pool->must_stop ? NULL : LIST_FIRST(&pool->waiting, struct io_request, entry);
-    if (request != NULL)
-        list_remove(&request->entry);
-    mutex_unlock(&pool->lock);
-    return request;
-}
-
-static void *disk_work(void *pool) {
-    for (struct io_request *request; (request = disk_await_request(pool)) != NULL;)
-        disk_perform(pool, request);
-    return NULL;
-}
-
-static void disk_pool_give(struct disk_pool *pool, struct io_request *request) {
-    mutex_lock(&pool->lock);
-    if (++pool->unfinished_count > pool->thread_count && pool->thread_count < DISK_THREAD_COUNT_MAX &&
-        thread_spawn(&pool->threads[pool->thread_count], disk_work, pool, "flowring-disk") == 0)
-        pool->thread_count++;
-    if (pool->thread_count > 0)
-        list_append(&pool->waiting, &request->entry);
-    mutex_unlock(&pool->lock);
-
-    if (pool->thread_count > 0)
-        ASSERT(pthread_cond_signal(&pool->has_news) == 0);
-    else /* No thread is to be had just now. Waiting here is better than calling it a failed disk. */
-        disk_perform(pool, request);
-}
-
-/* Appends the requests that have their `outcome` to `finished`. */
-static void disk_pool_collect(struct disk_pool *pool, struct list *finished) {
-    mutex_lock(&pool->lock);
-    LIST_EACH_SAFE (request, &pool->finished, struct io_request, entry) {
-        list_remove(&request->entry);
-        list_append(finished, &request->entry);
-    }
-    mutex_unlock(&pool->lock);
-}
-
-static void disk_pool_init(struct disk_pool *pool, struct io *io) {
-    *pool =
-        (struct disk_pool){.io = io, .lock = PTHREAD_MUTEX_INITIALIZER, .has_news = PTHREAD_COND_INITIALIZER};
-    list_init(&pool->waiting);
-    list_init(&pool->finished);
-}
-
-static void disk_pool_fini(struct disk_pool *pool) {
-    mutex_lock(&pool->lock);
-    pool->must_stop = true;
-    mutex_unlock(&pool->lock);
-    ASSERT(pthread_cond_broadcast(&pool->has_news) == 0);
-    for (size_t i = 0; i < pool->thread_count; i++)
-        ASSERT(pthread_join(pool->threads[i], NULL) == 0);
-    ASSERT(pthread_cond_destroy(&pool->has_news) == 0 && pthread_mutex_destroy(&pool->lock) == 0);
+static int disk_perform(struct io *io, struct io_request *request) {
+    if (io_is_astray(io, request))
+        return -ESTALE;
+    ssize_t result = TEMP_FAILURE_RETRY(disk_call(request));
+    return result < 0 ? -errno : (int)result;
 }
 
 static struct epoll_io *epoll_of(struct io *io) {
@@ -235,7 +145,7 @@ static void start_submitted(struct epoll_io *epoll) {
     LIST_EACH_SAFE (request, &epoll->submitted, struct io_request, entry) {
         if (!io_is_on_socket(request)) {
             list_remove(&request->entry);
-            disk_pool_give(&epoll->disk_pool, request);
+            thread_pool_give(&epoll->disk_pool, request);
         }
     }
     LIST_EACH_SAFE (request, &epoll->submitted, struct io_request, entry) {
@@ -251,7 +161,7 @@ static int hear_wakes(struct epoll_io *epoll) {
     if (eventfd_read(epoll->sources[WAKES].fd, &(eventfd_t){0}) < 0)
         return -errno;
     (void)atomic_exchange(&epoll->is_woken, false);
-    disk_pool_collect(&epoll->disk_pool, &epoll->finished);
+    thread_pool_collect(&epoll->disk_pool, &epoll->finished);
     return 0;
 }
 
@@ -277,16 +187,12 @@ static int wait_until(struct io *io, uint64_t deadline_ns) {
     struct epoll_io *epoll = epoll_of(io);
     int result = take_turn(epoll, deadline_ns);
     if (result < 0) /* The pool's wakes may never be heard again. */
-        disk_pool_collect(&epoll->disk_pool, &epoll->finished);
+        thread_pool_collect(&epoll->disk_pool, &epoll->finished);
     return result;
 }
 
 static void complete(struct io *io) {
-    for (struct io_request *first;
-         (first = LIST_FIRST(&epoll_of(io)->finished, struct io_request, entry)) != NULL;) {
-        list_remove(&first->entry);
-        io_finish(first, first->outcome);
-    }
+    io_finish_all(&epoll_of(io)->finished);
 }
 
 static void wake(struct io *io) {
@@ -296,7 +202,7 @@ static void wake(struct io *io) {
 }
 
 static void stop(struct io *io) {
-    disk_pool_fini(&epoll_of(io)->disk_pool);
+    thread_pool_fini(&epoll_of(io)->disk_pool);
 }
 
 static void destroy(struct io *io) {
@@ -324,7 +230,7 @@ enum flowring_status epoll_io_create(struct io **io, struct flowring_error *erro
     }
     list_init(&epoll->submitted);
     list_init(&epoll->finished);
-    disk_pool_init(&epoll->disk_pool, &epoll->io);
+    thread_pool_init(&epoll->disk_pool, &epoll->io, "flowring-disk", disk_perform);
     *io = &epoll->io;
     return FLOWRING_OK;
 }

@@ -2,8 +2,9 @@
  * The seam between the state machines and the world. Nothing above it touches a socket, a disk, a clock
  * or a source of randomness, so the same code runs on io_uring, on epoll and on a world that a test makes up.
  *
- * Bytes move by requests, which complete later. Names and descriptors are handled at once. Results are
- * as the kernel's: a count or a descriptor, or a negated errno.
+ * Bytes move by requests, which complete later. Names and descriptors are handled by calls that may block, so
+ * a running node makes those within a request too. Results are as the kernel's: a count or a descriptor, or a
+ * negated errno.
  */
 #pragma once
 
@@ -25,6 +26,10 @@ enum io_kind {
     IO_WRITE_SYNCED,
     IO_SYNC,   /* fsync(), since on some filesystems fdatasync() does not cover a directory's names. */
     IO_VERIFY, /* Nothing but the check of `path`. */
+
+    /* These two run `call` without the owner's lock. They are for workers.h, and no back end sees them. */
+    IO_CALL,    /* It may block. */
+    IO_COMPUTE, /* It only works through `work_bytes`. */
 };
 
 /* Past the page cache, offsets, sizes and addresses are multiples of this. */
@@ -47,7 +52,9 @@ struct io_request {
     struct buffer **owners; /* IO_SEND: what each vector lies in, for a back end that needs it for longer. */
     uint64_t offset;        /* In a file. */
     const char *path; /* If not NULL, a request on a file ends with -ESTALE unless this still leads to it. */
-    struct address *address;                  /* IO_CONNECT reads it, IO_ACCEPT fills it. */
+    struct address *address; /* IO_CONNECT reads it, IO_ACCEPT fills it. */
+    int (*call)(struct io_request *request);
+    size_t work_bytes;
     void (*done)(struct io_request *request); /* May be NULL. */
 
     bool pending;
@@ -56,7 +63,8 @@ struct io_request {
     /* The back end's. */
     struct msghdr message;
     struct list entry;
-    int outcome; /* The result, until complete() can show it to the owner. */
+    int outcome;           /* The result, until complete() can show it to the owner. */
+    struct list *finished; /* If not NULL, it waits there with its outcome, for the complete() of another. */
 };
 
 struct io;
@@ -82,6 +90,7 @@ struct io_system {
     int (*remove)(struct io *io, int directory, const char *name);
     int (*socket)(struct io *io, const struct address *peer);
     int (*listen)(struct io *io, struct address *address); /* Fills in the port, if it was 0. */
+    int64_t (*retransmit_count)(struct io *io, int socket);
     void (*close)(struct io *io, int fd);
     int (*random)(struct io *io, void *bytes, size_t size);
     uint64_t (*now_ns)(struct io *io);
@@ -115,6 +124,14 @@ static inline void io_cancel(struct io *io, struct io_request *request) {
         io->cancel(io, request);
 }
 
+static inline void io_submit_call(struct io *io, struct io_request *request, int (*call)(struct io_request *),
+                                  void (*done)(struct io_request *)) {
+    request->kind = IO_CALL;
+    request->call = call;
+    request->done = done;
+    io_submit(io, request);
+}
+
 /* For back ends. This one may block, so a running node calls it without its lock. */
 static inline bool io_is_astray(struct io *io, const struct io_request *request) {
     return request->path != NULL && !io->system->is_at(io, request->fd, AT_FDCWD, request->path);
@@ -126,10 +143,23 @@ static inline bool io_is_on_socket(const struct io_request *request) {
 }
 
 static inline void io_finish(struct io_request *request, int result) {
+    if (request->finished != NULL) {
+        request->outcome = result;
+        list_append(request->finished, &request->entry);
+        request->finished = NULL;
+        return;
+    }
     request->pending = false;
     request->result = result;
     if (request->done != NULL)
         request->done(request);
+}
+
+static inline void io_finish_all(struct list *finished) {
+    for (struct io_request *first; (first = LIST_FIRST(finished, struct io_request, entry)) != NULL;) {
+        list_remove(&first->entry);
+        io_finish(first, first->outcome);
+    }
 }
 
 static inline void io_close(struct io *io, int *fd) {

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -179,6 +180,14 @@ static int listen_on(struct io *io, struct address *address) {
     return result < 0 ? close_with(fd, result) : fd;
 }
 
+static int64_t retransmit_count(struct io *io, int socket) {
+    (void)io;
+    struct tcp_info info;
+    if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) < 0)
+        return -errno;
+    return info.tcpi_total_retrans;
+}
+
 static void close_descriptor(struct io *io, int fd) {
     (void)io;
     close_with(fd, 0);
@@ -199,6 +208,12 @@ uint64_t linux_descriptor_count_max(void) {
     struct rlimit limit;
     ASSERT(getrlimit(RLIMIT_NOFILE, &limit) == 0);
     return limit.rlim_cur;
+}
+
+size_t linux_processor_count(void) {
+    cpu_set_t allowed;
+    /* It fails only on a machine with more than the set holds. */
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : CPU_SETSIZE;
 }
 
 static uint64_t now_ns(struct io *io) {
@@ -222,6 +237,7 @@ const struct io_system linux_system = {
     .remove = remove_file,
     .socket = open_socket,
     .listen = listen_on,
+    .retransmit_count = retransmit_count,
     .close = close_descriptor,
     .random = random_bytes,
     .now_ns = now_ns,

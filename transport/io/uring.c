@@ -152,6 +152,9 @@ static void enter_request(struct uring *uring, struct io_request *request, struc
     case IO_VERIFY:
         io_uring_prep_nop(entry);
         break;
+    case IO_CALL:
+    case IO_COMPUTE:
+        ASSERT(false, "calls are for the workers");
     }
     io_uring_sqe_set_data64(entry, loan != NULL ? (uintptr_t)loan | LOAN_TAG : (uintptr_t)request);
 }

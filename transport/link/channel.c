@@ -9,6 +9,5 @@ void channel_break_as(struct channel *channel, bool is_violation, const char *fo
     error_write(&channel->trouble, "%s%s", is_violation ? "it broke the protocol: " : "", reason);
     channel->is_broken = true;
     channel->was_violated = is_violation;
-    channel->ops->cancel(channel);
     runtime_wake(channel->runtime);
 }

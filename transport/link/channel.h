@@ -1,22 +1,21 @@
 /*
  * What a link runs on: whole frames, in order, to and from one peer. TCP is one kind. A kind starts its own
- * struct with a channel, and fills in the table. Everything here is called under the owner's lock.
+ * struct with a channel, and fills in the table. Everything here is called under the owner's lock, and so
+ * touches no payload: the bytes are for a worker to move (transport/io/workers.h).
  */
 #pragma once
 
 #include "transport/base/address.h"
 #include "transport/base/runtime.h"
 #include "transport/link/frame.h"
-#include "transport/link/tls.h"
+#include "transport/link/tls/tls.h"
 
 struct channel {
     const struct channel_ops *ops;
     struct runtime *runtime;
     struct address peer;
-    enum frame_type
-        payload_type; /* The one type that may have a payload. 0 keeps a stranger from making us allocate. */
 
-    bool is_starved; /* The last read found no whole frame, so the channel is receiving. */
+    bool is_starved; /* The last read found no whole frame. */
     uint64_t heard_ns;
 
     bool is_broken;
@@ -24,25 +23,29 @@ struct channel {
     struct flowring_error trouble;
 };
 
-struct channel_ops {
-    /* Queues a frame, and retains its payload, which may be NULL. */
-    void (*write)(struct channel *channel, enum frame_type type, struct flowring_slice fields,
-                  struct buffer *payload);
-    size_t (*unsent_bytes)(const struct channel *channel);
+/* What holds for all later frames, once the peer has proved the secret. */
+struct channel_terms {
+    enum frame_type payload_type;                         /* The one type that may have a payload, or 0. */
+    bool (*batch_is_intact)(struct flowring_slice batch); /* No batch is read before this has passed it. */
+    struct tls_terms tls;                                 /* Its context is NULL for clear text. */
+};
 
-    /* Lends the next whole frame until the next call. A channel that is not read does not receive. */
+struct channel_ops {
+    /* Queues a frame, and retains its payload. */
+    void (*write)(struct channel *channel, const struct frame *frame);
+
+    /* Whether at most so many bytes are unsent. If not, there will be a turn once some have left. */
+    bool (*has_room)(struct channel *channel, size_t unsent_bytes_max);
+
+    /* Lends the next whole frame until the next call. A channel that is not read soon stops receiving. */
     bool (*read)(struct channel *channel, struct frame *frame);
 
-    /* Starts the I/O that is due. Only the I/O thread calls it. */
+    /* Until this, no frame may have a payload, and none is looked at before the last one has been dealt with.
+     */
+    void (*open)(struct channel *channel, const struct channel_terms *terms);
+
+    /* Only the I/O thread calls these. The first starts what is due. The second does not block. */
     void (*step)(struct channel *channel);
-
-    /* Protects all later frames with that key. A NULL `context` breaks the channel. */
-    void (*encrypt)(struct channel *channel, struct tls_context *context, bool is_client,
-                    const struct key *key);
-
-    /* A channel ends in three steps: cancel its I/O, let that complete, destroy. Doing so early blocks. */
-    void (*cancel)(struct channel *channel);
-    bool (*is_idle)(const struct channel *channel);
     void (*destroy)(struct channel *channel);
 };
 

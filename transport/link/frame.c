@@ -14,14 +14,13 @@ uint64_t frame_checksum(const struct frame_header *header, const void *fields) {
     return checksum(fields, header->field_bytes, seed);
 }
 
-void frame_write(struct gather *out, enum frame_type type, struct flowring_slice fields,
-                 struct buffer *payload) {
-    ASSERT(fields.size <= FRAME_FIELD_BYTES_MAX);
-    struct frame_header header = {(uint16_t)type, (uint16_t)fields.size,
-                                  payload != NULL ? (uint32_t)payload->size : 0, 0};
-    header.checksum = frame_checksum(&header, fields.data);
+void frame_write(struct gather *out, const struct frame *frame) {
+    ASSERT(frame->fields.left <= FRAME_FIELD_BYTES_MAX);
+    struct frame_header header = {(uint16_t)frame->type, (uint16_t)frame->fields.left,
+                                  frame->payload != NULL ? (uint32_t)frame->payload->size : 0, 0};
+    header.checksum = frame_checksum(&header, frame->fields.at);
     gather_copy(out, &header, sizeof header);
-    gather_copy(out, fields.data, fields.size);
-    if (payload != NULL)
-        gather_refer(out, payload);
+    gather_copy(out, frame->fields.at, frame->fields.left);
+    if (frame->payload != NULL)
+        gather_refer(out, frame->payload);
 }

@@ -31,12 +31,15 @@ static_assert(sizeof(struct frame_header) == 16, "the header is part of the form
 struct frame {
     enum frame_type type;
     struct decoder fields;
-    struct buffer *payload;
+    struct buffer *payload; /* May be NULL. */
 };
 
-/* `payload` may be NULL. */
-void frame_write(struct gather *out, enum frame_type type, struct flowring_slice fields,
-                 struct buffer *payload);
+static inline size_t frame_bytes(const struct frame *frame) {
+    return sizeof(struct frame_header) + frame->fields.left +
+           (frame->payload != NULL ? frame->payload->size : 0);
+}
+
+void frame_write(struct gather *out, const struct frame *frame);
 
 /* Whether to wait for its fields at all. */
 bool frame_header_is_plausible(const struct frame_header *header);

@@ -1,7 +1,7 @@
 /* The secrets that a node holds: one, or during a rotation the old and then the new. */
 #pragma once
 
-#include "transport/link/tls.h"
+#include "transport/link/key.h"
 
 enum { SECRET_BYTES_MIN = 16, SECRET_BYTES_MAX = 4096, SECRET_COUNT_MAX = 2 };
 

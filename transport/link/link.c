@@ -1,7 +1,7 @@
 #include "transport/link/link.h"
 
 #include "transport/io/io.h"
-#include "transport/link/tcp.h"
+#include "transport/link/tcp/tcp.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -140,13 +140,21 @@ static const struct secret *find_proved(struct link *link, struct decoder *field
     return proved;
 }
 
-static void start_tls(struct link *link, const struct secret *secret) {
+static void open_channel(struct link *link, const struct secret *secret) {
     struct link_context *context = link->context;
-    struct key key;
-    if (context->tls == NULL)
-        context->tls = tls_context_create();
-    if (derive(link, secret, TLS_KEY, &key))
-        link->channel->ops->encrypt(link->channel, context->tls, link->is_dialler, &key);
+    struct channel_terms terms = {.batch_is_intact = context->batch_is_intact};
+    if (link->own.purpose == LINK_FOR_CLUSTER)
+        terms.payload_type = FRAME_MESSAGE;
+    else if (!link->is_dialler)
+        terms.payload_type = FRAME_BATCH;
+    if (link->own.tls == TLS_ON || link->peer.tls == TLS_ON)
+        terms.tls = (struct tls_terms){.context = &context->tls,
+                                       .library = context->config.cipher_library,
+                                       .is_client = link->is_dialler,
+                                       .receives_bulk = terms.payload_type == FRAME_BATCH};
+    if (terms.tls.context == NULL || derive(link, secret, TLS_KEY, &terms.tls.key))
+        link->channel->ops->open(link->channel, &terms);
+    explicit_bzero(&terms, sizeof terms);
 }
 
 static void on_hello(struct link *link, struct decoder *fields) {
@@ -175,14 +183,9 @@ static void on_proof(struct link *link, struct frame *frame) {
     }
     if (!link->is_dialler)
         give_proofs(link, secret, 1);
-    if (link->own.tls == TLS_ON || link->peer.tls == TLS_ON)
-        start_tls(link, secret);
+    open_channel(link, secret);
     link->mark = secret->mark;
     link->state = LINK_OPEN;
-    if (link->own.purpose == LINK_FOR_CLUSTER)
-        link->channel->payload_type = FRAME_MESSAGE;
-    else if (!link->is_dialler)
-        link->channel->payload_type = FRAME_BATCH;
 }
 
 /* ---- The life of a link ---- */
@@ -232,7 +235,7 @@ void link_destroy(struct link *link) {
 }
 
 void link_context_fini(struct link_context *context) {
-    tls_context_destroy(context->tls);
+    tls_context_fini(&context->tls);
     encoder_fini(&context->fields);
 }
 
@@ -242,7 +245,8 @@ void link_write(struct link *link, enum frame_type type, struct buffer *payload)
         link_break(link, "out of memory");
     if (link->channel->is_broken)
         return;
-    link->channel->ops->write(link->channel, type, encoder_slice(fields), payload);
+    link->channel->ops->write(link->channel,
+                              &(struct frame){type, decoder_of(encoder_slice(fields)), payload});
     link->spoke_ns = link->context->runtime->now_ns;
 }
 
@@ -280,9 +284,10 @@ static void keep_alive(struct link *link) {
         channel->heard_ns = runtime->now_ns;
     if (runtime_reached(runtime, channel->heard_ns + link->context->config.timeout_ns))
         link_break(link, "it fell silent");
-    if (link_unsent_bytes(link) == 0 && runtime_reached(runtime, link->spoke_ns + ping_ns)) {
+    if (runtime_reached(runtime, link->spoke_ns + ping_ns) && link_is_flushed(link)) {
         link_fields(link);
         link_write(link, FRAME_PING, NULL);
+        runtime_wake_at(runtime, link->spoke_ns + ping_ns);
     }
 }
 
@@ -294,7 +299,7 @@ void link_step(struct link *link) {
         link_break(link, "the secret that opened it has been retired");
     else if (link->state == LINK_OPEN)
         keep_alive(link);
-    else if (link->state == LINK_REFUSING && link_unsent_bytes(link) == 0)
+    else if (link->state == LINK_REFUSING && link_is_flushed(link))
         link_break(link, "%s", link->refusal.message);
     else if (runtime_reached(link->context->runtime, link->started_ns + handshake_ns))
         link_break(link, "it did not answer in time");

@@ -9,8 +9,8 @@
  *     ====== TLS, if either requires it, keyed by the secret and the hellos ======
  *
  * It then carries frames for its owner, and does not look into them: streams of batches on the load-balance
- * port, and messages on the cluster port. Nothing mends a link that breaks. Its owner waits until it is over,
- * and dials again.
+ * port, and messages on the cluster port. Nothing mends a link that breaks. Its owner destroys it, and dials
+ * again.
  */
 #pragma once
 
@@ -33,6 +33,7 @@ struct link_config {
     enum durability durability;
     const struct keyring *keyring; /* The owner may change what it holds. */
     enum tls_policy tls;
+    enum cipher_library cipher_library;
     uint64_t timeout_ns;
 };
 
@@ -40,7 +41,9 @@ struct link_config {
 struct link_context {
     struct runtime *runtime;
     struct link_config config;
-    struct tls_context *tls;
+    bool (*batch_is_intact)(
+        struct flowring_slice batch); /* For the load-balance port. Any thread calls it. */
+    struct tls_context tls;
     struct encoder fields; /* Of the frame that is being written. */
 };
 
@@ -88,19 +91,21 @@ struct link {
 struct link *link_dial(struct link_context *context, const struct address *address, const char *peer_id,
                        uint32_t link_index);
 
-/* Both block unless the link is over. The first is for one that was dialled, and allows NULL. */
+/* The first is for one that was dialled, and allows NULL. */
 void link_destroy(struct link *link);
 void link_fini(struct link *link);
 
 /* `link` is the caller's memory, and takes over the channel. */
 void link_answer(struct link *link, struct link_context *context, struct channel *channel);
+
+/* Its links must have been destroyed, and the workers drained of them. */
 void link_context_fini(struct link_context *context);
 
 /* Lends the owner's next frame until the next call. The handshake and bare pings are dealt with on the way.
  */
 bool link_read(struct link *link, struct frame *frame);
 
-/* Has the next read give that frame again. Meanwhile nothing is received, which pushes back on the peer. */
+/* Has the next read give that frame again. Meanwhile little is received, which pushes back on the peer. */
 static inline void link_unread(struct link *link, const struct frame *frame) {
     link->unread = *frame;
 }
@@ -120,8 +125,8 @@ static inline bool link_is_open(const struct link *link) {
     return link->state == LINK_OPEN && !link->channel->is_broken;
 }
 
-static inline bool link_is_over(const struct link *link) {
-    return link->channel->is_broken && link->channel->ops->is_idle(link->channel);
+static inline bool link_is_broken(const struct link *link) {
+    return link->channel->is_broken;
 }
 
 /* Why it was refused, or else why it broke. */
@@ -133,6 +138,11 @@ static inline const struct address *link_address(const struct link *link) {
     return &link->channel->peer;
 }
 
-static inline size_t link_unsent_bytes(const struct link *link) {
-    return link->channel->ops->unsent_bytes(link->channel);
+/* Whether at most so many bytes are unsent. If not, there will be a turn once some have left. */
+static inline bool link_has_room(const struct link *link, size_t unsent_bytes_max) {
+    return link->channel->ops->has_room(link->channel, unsent_bytes_max);
+}
+
+static inline bool link_is_flushed(const struct link *link) {
+    return link_has_room(link, 0);
 }

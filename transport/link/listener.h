@@ -28,7 +28,7 @@ enum flowring_status listener_open(struct listener *listener, struct address *ad
                                    struct flowring_error *error);
 void listener_step(struct listener *listener);
 
-/* Frees the owner's struct. Blocks unless the link is over. */
+/* Frees the owner's struct. */
 void listener_drop(struct listener *listener, struct link *link);
 
 /* Stops listening, and leaves the links to the owner. Blocks. */

@@ -1,7 +1,7 @@
 /*
- * A batch is checked, journaled together with its number, and acknowledged once that is safe. So a crash at
- * any point leaves the sender either holding the batch or told that it is stored, and the first ack on a new
- * link says which.
+ * A batch, which the channel has checked, is journaled together with its number, and acknowledged once that
+ * is safe. So a crash at any point leaves the sender either holding the batch or told that it is stored, and
+ * the first ack on a new link says which.
  *
  * Each ack also gives credit: the queue's room, shared among the streams into it. A full queue therefore
  * stalls only its own stream. A full disk stalls the link, by leaving the batch unread, unless waiting cannot
@@ -258,8 +258,6 @@ static bool on_batch(struct inbound *inbound, struct decoder *fields, struct buf
         link_reject(&inbound->link, "it sent a batch without an open stream and a number");
     else if (must_wait(inbound, stream, batch->size))
         return false;
-    else if (!batch_is_intact(buffer_slice(batch)))
-        link_reject(&inbound->link, "a batch was damaged on the way");
     else if (stream->refused == 0 && is_in_turn(inbound, stream, sequence, batch_header(batch).flags))
         store_batch(inbound->store, stream, marks, batch);
     return true;
@@ -365,7 +363,7 @@ static void acknowledge(struct inbound *inbound, struct stream_in *stream) {
 void inbound_send(struct inbound *inbound) {
     struct link *link = &inbound->link;
     /* Acks are cumulative, so while some wait to be sent, later ones can only get better. */
-    if (link_is_open(link) && link_unsent_bytes(link) == 0)
+    if (link_is_open(link) && link_is_flushed(link))
         ARRAY_EACH (stream, &inbound->streams)
             if (stream->shelf != NULL)
                 acknowledge(inbound, stream);

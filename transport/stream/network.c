@@ -1,5 +1,7 @@
 #include "transport/stream/network.h"
 
+#include "transport/io/workers.h"
+
 #define FAREWELL_NS (200 * MILLISECOND_NS)
 
 /* ---- Callers ---- */
@@ -43,14 +45,17 @@ static void receive_from(struct network *network, struct inbound *inbound) {
             break;
         }
     }
-    if (link_is_over(link))
+    if (link_is_broken(link))
         inbound_destroy(network, inbound);
 }
 
 /* ---- The whole ---- */
 
 void network_init(struct network *network, struct store *store, const struct link_config *config) {
-    *network = (struct network){store, {.runtime = store->runtime, .config = *config}, .intake = INTAKE_OPEN};
+    *network =
+        (struct network){store,
+                         {.runtime = store->runtime, .config = *config, .batch_is_intact = batch_is_intact},
+                         .intake = INTAKE_OPEN};
     list_init(&network->outbounds);
     listener_init(&network->listener, &network->context, sizeof(struct inbound));
 }
@@ -115,7 +120,7 @@ void network_take_leave(struct network *network) {
         bool is_sending = false;
         LIST_EACH (inbound, &network->listener.links, struct inbound, link.entry) {
             inbound_send(inbound);
-            is_sending |= link_is_open(&inbound->link) && link_unsent_bytes(&inbound->link) > 0;
+            is_sending |= link_is_open(&inbound->link) && !link_is_flushed(&inbound->link);
         }
         if (!is_sending || io->wait(io, deadline_ns) < 0)
             return;
@@ -129,6 +134,7 @@ void network_close(struct network *network) {
         inbound_destroy(network, inbound);
     LIST_EACH (outbound, &network->outbounds, struct outbound, entry)
         outbound_hang_up(outbound);
+    workers_drain(network->context.runtime->io);
 }
 
 void network_fini(struct network *network) {

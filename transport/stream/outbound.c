@@ -118,7 +118,7 @@ static void keep_dialled(struct outbound *outbound) {
         bool has_moved = !address_equal(link_address(outbound->link), &outbound->address);
         if (outbound->is_abandoned || has_moved)
             link_break(outbound->link, "it has moved");
-        if (!link_is_over(outbound->link))
+        if (!link_is_broken(outbound->link))
             return;
         if (!outbound->is_abandoned)
             report_end(outbound);
@@ -402,7 +402,7 @@ void outbound_send(struct outbound *outbound) {
     /* A piece from each stream in turn, until all have had nothing to send. */
     size_t idle_count = 0;
     while (idle_count < outbound->streams.count && link_is_open(link) &&
-           link_unsent_bytes(link) < UNSENT_BYTES_MAX) {
+           link_has_room(link, UNSENT_BYTES_MAX)) {
         outbound->turn = (outbound->turn + 1) % outbound->streams.count;
         idle_count = send_piece(outbound, &outbound->streams.items[outbound->turn]) ? 0 : idle_count + 1;
     }

@@ -53,8 +53,6 @@ struct outbound {
 
 void outbound_receive(struct outbound *outbound);
 void outbound_send(struct outbound *outbound);
-
-/* Blocks if requests are still pending. */
 void outbound_hang_up(struct outbound *outbound);
 
 /* ---- For its owner ---- */
@@ -65,7 +63,7 @@ static inline void outbound_retry_now(struct outbound *outbound) {
 
 void outbound_set_address(struct outbound *outbound, const struct address *address);
 
-/* The network frees it once its link is over, so forget it. */
+/* The network frees it in its next turn, so forget it. */
 static inline void outbound_abandon(struct outbound *outbound) {
     outbound->is_abandoned = true;
 }

@@ -53,7 +53,7 @@ static void keep_dialled(struct cluster *cluster) {
     if (agent->link != NULL) {
         if (!is_wanted || agent->link_epoch == 0)
             link_break(agent->link, "it has lost the role");
-        if (!link_is_over(agent->link))
+        if (!link_is_broken(agent->link))
             return;
         if (is_wanted && agent->link_epoch == leader->epoch)
             note_end(cluster);
@@ -285,7 +285,7 @@ void agent_step(struct cluster *cluster) {
     notice_partition(cluster);
     if (agent->link == NULL)
         return;
-    if (link_is_open(agent->link) && link_unsent_bytes(agent->link) < MIB) {
+    if (link_is_open(agent->link) && link_has_room(agent->link, MIB)) {
         beat(cluster);
         if (agent->is_served) {
             send_requests(cluster);

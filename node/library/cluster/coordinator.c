@@ -324,13 +324,13 @@ void coordinator_step(struct cluster *cluster) {
     bool may_tell =
         coordinator_serves(coordinator) && coordinator->stored_serial == coordinator->roster.serial;
     LIST_EACH_SAFE (member_link, &coordinator->listener.links, struct member_link, link.entry) {
-        if (may_tell && member_link->has_spoken && link_unsent_bytes(&member_link->link) == 0) {
+        if (may_tell && member_link->has_spoken && link_is_flushed(&member_link->link)) {
             tell_roster(cluster, member_link);
             tell_answers(member_link);
             trade_flows(cluster, member_link);
         }
         link_step(&member_link->link);
-        if (link_is_over(&member_link->link))
+        if (link_is_broken(&member_link->link))
             coordinator_drop(cluster, member_link);
     }
 }

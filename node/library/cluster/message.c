@@ -24,7 +24,7 @@ void message_send(struct link *link, enum message_kind kind, const struct encode
 }
 
 void message_relay(struct link *link, struct encoder *scratch, const struct relayed_message *relayed) {
-    if (link_unsent_bytes(link) >= RELAY_BACKLOG_BYTES_MAX)
+    if (!link_has_room(link, RELAY_BACKLOG_BYTES_MAX))
         return;
     relayed_encode(encoder_reset(scratch), relayed);
     message_send(link, MESSAGE_RELAY, scratch);

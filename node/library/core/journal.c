@@ -222,7 +222,8 @@ static enum flowring_status inspect(const char *data_dir, const struct flowring_
         sized_copy(&inspection->visitor, visitor);
     inspection->error = error;
     buffer_pool_init(&runtime->buffers, 2 * BATCH_BYTES_MAX);
-    enum flowring_status status = io_create(&(struct io_config){.back_end = IO_AUTO}, &runtime->io, error);
+    enum flowring_status status =
+        workers_create(&(struct io_config){.back_end = IO_AUTO}, 1, &runtime->io, error);
     if (status == FLOWRING_OK) {
         status = read_store(inspection, data_dir, repairs);
         store_close(&inspection->store);

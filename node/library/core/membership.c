@@ -48,7 +48,7 @@ static void *run(void *argument) {
     struct flowring_error *error = &membership->thread.launch_error;
     monitor_lock(&membership->monitor);
     struct io_config plain = {.back_end = membership->node->config.io.back_end};
-    enum flowring_status status = io_create(&plain, &membership->runtime.io, error);
+    enum flowring_status status = workers_create(&plain, 1, &membership->runtime.io, error);
     if (status == FLOWRING_OK) {
         status = run_on_ring(membership, error);
         membership->runtime.io->stop(membership->runtime.io);

@@ -93,6 +93,14 @@ static bool parse_count(const struct option *option, const char *text, void *fie
     return check_range(option, text, field, why_not);
 }
 
+/* The field is 0 for "auto". */
+static bool parse_count_or_auto(const struct option *option, const char *text, void *field,
+                                struct flowring_error *why_not) {
+    *(uint64_t *)field = 0;
+    return slice_is_word(slice_trim(flowring_text(text)), "auto") ||
+           parse_count(option, text, field, why_not);
+}
+
 static bool parse_size(const struct option *option, const char *text, void *field,
                        struct flowring_error *why_not) {
     return flowring_parse_size(text, field, why_not) == FLOWRING_OK &&
@@ -244,9 +252,14 @@ static const struct option NODE_OPTIONS[] = {
     {{"io", "tuning", "auto|uring|epoll", "auto",
       "The I/O back end. auto uses io_uring, or epoll where io_uring is forbidden.", NULL},
      parse_choice, NODE(io.back_end)},
-    {{"io-threads", "tuning", "N", "1",
-      "The number of threads for I/O, up to 64. Those after the first share the copying to and from sockets.", NULL},
-     parse_count, NODE(io_threads), 1, IO_THREAD_COUNT_MAX, "1 to 64"},
+    {{"io-threads", "tuning", "auto|N", "auto",
+      "The number of threads for I/O, up to 64. Those after the first carry the links. auto is half of the "
+      "processors, and at most 8.", NULL},
+     parse_count_or_auto, NODE(io_threads), 1, IO_THREAD_COUNT_MAX, "auto, or 1 to 64"},
+    {{"cipher-library", "tuning", "auto|openssl", "auto",
+      "What encrypts the links. auto uses libipsec-mb where that is installed and faster, and otherwise OpenSSL.",
+      NULL},
+     parse_choice, NODE(cipher_library)},
     {{"links-per-peer", "tuning", "N", "1",
       "The number of connections to each peer, up to 16. A key keeps to one link.",
       "nifi.cluster.load.balance.connections.per.node"},

@@ -3,7 +3,7 @@
 
 #include "balancer/balancer.h"
 #include "node/library/election/zookeeper.h"
-#include "transport/io/back_end.h"
+#include "transport/io/workers.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -35,7 +35,8 @@ struct node_config {
     enum tls_policy tls;
 
     struct io_config io;
-    uint64_t io_threads;
+    uint64_t io_threads; /* 0 for as many as suit the machine, until the node has started. */
+    enum cipher_library cipher_library;
     uint64_t links_per_peer;
     uint64_t link_timeout_ns;
     cpu_set_t cpus;

@@ -94,6 +94,11 @@ static int listen_on(struct io *io, struct address *address) {
     return result < 0 ? result : fd;
 }
 
+static int64_t retransmit_count(struct io *io, int socket) {
+    (void)io, (void)socket;
+    return 0;
+}
+
 static void close_descriptor(struct io *io, int fd) {
     (void)io;
     descriptor_close(fd);
@@ -110,6 +115,10 @@ uint64_t linux_now_ns(void) {
 
 uint64_t linux_descriptor_count_max(void) {
     return DESCRIPTOR_COUNT;
+}
+
+size_t linux_processor_count(void) {
+    return 1;
 }
 
 static uint64_t tell_time(struct io *io) {
@@ -133,6 +142,7 @@ const struct io_system linux_system = {
     .remove = remove_file,
     .socket = open_socket,
     .listen = listen_on,
+    .retransmit_count = retransmit_count,
     .close = close_descriptor,
     .random = random_bytes,
     .now_ns = tell_time,

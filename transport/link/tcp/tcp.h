@@ -2,7 +2,7 @@
 
 #include "transport/link/channel.h"
 
-/* Both return NULL without memory. Any other failure gives a channel that is broken. */
+/* For the I/O thread. Both return NULL without memory. Any other failure gives a channel that soon breaks. */
 struct channel *tcp_dial(struct runtime *runtime, const struct address *peer);
 
 /* Takes over an accepted socket, unless it returns NULL. */
