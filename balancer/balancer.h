@@ -7,7 +7,8 @@
  */
 #pragma once
 
-#include "balancer/route.h"
+#include "balancer/deal.h"
+#include "balancer/sorter.h"
 #include "transport/stream/network.h"
 
 enum { MEMBER_COUNT_MAX = 1024 };
@@ -35,6 +36,7 @@ struct lane {
     uint32_t link_index;
     struct shelf *waiting;
     bool eligible;          /* The route leads here. */
+    uint64_t lead;          /* Flowfiles that runs have dealt it beyond the least served lane. */
     uint64_t overtaking_ns; /* From when parcels may pass one that is too large for it, or 0. */
 };
 
@@ -54,6 +56,14 @@ struct queue_config {
     uint64_t in_doubt_timeout_ns;
 };
 
+/* Where commits have left round robin. See spread.c. */
+struct rotation {
+    size_t turn; /* A lane's index. */
+    uint64_t load_count;
+    uint64_t dealt_ns;
+    uint64_t run_count_max;
+};
+
 struct queue {
     struct list entry;
     struct balancer *balancer;
@@ -69,7 +79,7 @@ struct queue {
 
     struct tally aside; /* Too large for its destination, as of the last turn. It holds nothing else back. */
 
-    size_t put_turn; /* The lane at which the last commit left the rotation. */
+    struct rotation rotation;
     size_t adopt_turn;
     uint64_t behind_since_ns; /* NEVER while its links keep up. */
     uint64_t compress_until_ns;
@@ -90,6 +100,7 @@ struct balancer {
     uint64_t members_heard_ns;      /* When a coordinator last listed them. NEVER if the host does that. */
     enum flowring_node_state state; /* This node's. */
     struct list queues;
+    struct sorter sorter;
     uint64_t under_way_bytes; /* Assigned to working links, in all queues, as of the last turn. */
     size_t open_output_count; /* Sessions that have been admitted to a queue, and may yet commit to it. */
 
@@ -130,9 +141,10 @@ void queue_close(struct queue *queue);
 /* Borrows the route as things now stand. NULL if the node has stopped. */
 struct route *queue_route(struct queue *queue);
 
-/* A turn is an index among a route's targets. The next commit goes on from it, even by another route. */
-size_t queue_next_turn(const struct queue *queue, const struct route *route);
-void queue_pass_turn(struct queue *queue, const struct route *route, size_t turn);
+/* A commit's deal goes on from the last, even by another route. It must have a share for each target. */
+void queue_begin_deal(struct queue *queue, const struct route *route, struct deal *deal, uint64_t now_ns);
+void queue_end_deal(struct queue *queue, const struct route *route, struct deal *deal, struct tally put,
+                    uint64_t now_ns);
 
 /*
  * Whether a commit may start putting. One that also takes from the queue is not held to its limit,

@@ -77,4 +77,5 @@ void balancer_step(struct balancer *balancer) {
             dispatch(queue);
         compression_step(queue);
     }
+    sorter_step(&balancer->sorter, balancer->store->runtime);
 }

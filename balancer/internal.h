@@ -43,7 +43,7 @@ bool queue_seek_quorum(struct queue *queue);
 /* reroute.c */
 void reroute_by_key(struct queue *queue, struct shelf *shelf);
 /* Moves what is left of a parcel that is partly acknowledged. Returns false if that must wait. */
-bool reroute_remainder(struct store *store, struct parcel *parcel, struct shelf *shelf);
+bool reroute_remainder(struct balancer *balancer, struct parcel *parcel, struct shelf *shelf);
 void release_if_due(struct queue *queue, struct shelf *assigned);
 
 /* spread.c */

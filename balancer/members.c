@@ -16,6 +16,7 @@ void balancer_init(struct balancer *balancer, struct network *network, const str
 }
 
 void balancer_fini(struct balancer *balancer) {
+    sorter_fini(&balancer->sorter, balancer->store->runtime);
     free(balancer->peers);
 }
 

@@ -60,7 +60,7 @@ static void give_up_queued(struct queue *queue) {
         uint32_t count = parcel->count - parcel->acked_count;
         if (parcel->acked_count == 0)
             store_place(store, parcel, queue->unrouted, 0);
-        else if (!reroute_remainder(store, parcel, queue->unrouted))
+        else if (!reroute_remainder(queue->balancer, parcel, queue->unrouted))
             return;
         store->runtime->counters.flowfiles_offloaded += count;
         if (++moved_count == MOVED_PER_TURN || store->runtime->failure != FLOWRING_OK)

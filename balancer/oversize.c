@@ -24,27 +24,25 @@ bool shelf_is_aside(const struct shelf *shelf) {
     return shelf->key.kind == SHELF_WAITING && (shelf->key.tag.low & ASIDE_FLAG) != 0;
 }
 
-/* Returns false while its first batch is still being loaded. */
+/* Returns false while its first batch is still being opened. */
 static bool report(struct queue *queue, const struct lane *lane, struct parcel *parcel) {
     struct store *store = queue->balancer->store;
-    struct buffer *batch = store_fetch(store, parcel->pieces[0]);
-    struct flowring_slice name = flowring_text("");
-    struct batch_view *view = NULL;
-    if (batch == NULL)
+    struct sorter *sorter = &queue->balancer->sorter;
+    if (!sorter_ask(sorter, store, parcel, NULL))
         return false;
-    if (view_open(batch, &view, NULL) == FLOWRING_OK) {
-        struct batch_cursor cursor = view_seek(view, 0);
-        struct batch_item item;
-        cursor_next(&cursor, &item);
-        item_find(&item, flowring_text("filename"), &name);
-    }
+    struct flowring_slice name = flowring_text("");
+    struct batch_cursor cursor = view_seek(sorter->view, 0);
+    struct batch_item item;
+    cursor_next(&cursor, &item);
+    item_find(&item, flowring_text("filename"), &name);
     RUNTIME_ALARM(store->runtime,
                   "queue \"%s\": the flowfile \"%.*s\" of %" PRIu64
                   " bytes is too large for the disk of %s; it waits on this node while the rest flows, so "
                   "give that disk more room",
                   queue->stored->name, (int)MIN(name.size, SHOWN_NAME_BYTES_MAX), (const char *)name.data,
                   parcel->content_bytes > 0 ? parcel->content_bytes : parcel->bytes, lane->peer->member.id);
-    view_release(view);
+    sorter_clear(sorter);
+    runtime_wake(store->runtime);
     return true;
 }
 

@@ -1,6 +1,14 @@
 /* The strategies under which any node will do. */
 #include "balancer/internal.h"
 
+/*
+ * The load is the flowfiles of the last few seconds, and a pause ends it. A round of runs is a 128th of it,
+ * so shares stay within 1% of each other, and no target waits for its turn for more than 20 ms.
+ */
+#define LOAD_MEMORY_NS (2500 * MILLISECOND_NS)
+#define PAUSE_NS (100 * MILLISECOND_NS)
+enum { ROUNDS_PER_LOAD = 128 };
+
 bool lay_out_in_turn(const struct queue *queue, struct route *route) {
     for (size_t i = 0; i < queue->lane_count; i++)
         if (queue->lanes[i].eligible)
@@ -9,19 +17,73 @@ bool lay_out_in_turn(const struct queue *queue, struct route *route) {
 }
 
 /* A route's targets come and go as lanes fill, so the turn is kept as a lane and not as a target's index. */
-size_t queue_next_turn(const struct queue *queue, const struct route *route) {
+static size_t next_turn(const struct queue *queue, const struct route *route) {
     for (size_t turn = 0; turn < route->target_count; turn++) {
         const struct lane *lane = shelf_lane(route->targets[turn]);
-        if (lane != NULL && (size_t)(lane - queue->lanes) >= queue->put_turn)
+        if (lane != NULL && (size_t)(lane - queue->lanes) >= queue->rotation.turn)
             return turn;
     }
     return 0;
 }
 
-void queue_pass_turn(struct queue *queue, const struct route *route, size_t turn) {
-    const struct lane *last = shelf_lane(route->targets[(turn > 0 ? turn : route->target_count) - 1]);
+/* Each input is shared out by itself, so what the last one left uneven is not made up for. */
+static void end_load(struct queue *queue) {
+    queue->rotation.load_count = 0;
+    for (size_t i = 0; i < queue->lane_count; i++)
+        queue->lanes[i].lead = 0;
+}
+
+void queue_begin_deal(struct queue *queue, const struct route *route, struct deal *deal, uint64_t now_ns) {
+    const struct rotation *rotation = &queue->rotation;
+    *deal = (struct deal){next_turn(queue, route), .target_count = route->target_count, .run_count = 1,
+                          .shares = deal->shares};
+    if (route->slots != NULL || route->target_count == 1)
+        return;
+    if (now_ns - rotation->dealt_ns > PAUSE_NS)
+        end_load(queue);
+    /* Sessions that are dealing at the same time cannot see each other's runs. */
+    uint64_t run_count = rotation->load_count / ROUNDS_PER_LOAD / route->target_count /
+                         (queue->balancer->open_output_count + 1);
+    if ((deal->run_count = MAX(MIN(run_count, rotation->run_count_max), 1)) == 1)
+        return;
+    for (size_t i = 0; i < route->target_count; i++)
+        deal->shares[i] = (struct share){shelf_lane(route->targets[i])->lead, 0};
+    deal_begin_run(deal);
+}
+
+/* Only the route's lanes are compared, so one that was full or down is owed nothing, and is not flooded
+ * later. */
+static void note_shares(const struct route *route, const struct deal *deal) {
+    uint64_t least = UINT64_MAX;
+    for (size_t i = 0; i < route->target_count; i++) {
+        struct lane *lane = shelf_lane(route->targets[i]);
+        if (lane != NULL)
+            least = MIN(least, lane->lead += deal->shares[i].dealt);
+    }
+    for (size_t i = 0; i < route->target_count; i++)
+        if (shelf_lane(route->targets[i]) != NULL)
+            shelf_lane(route->targets[i])->lead -= least;
+}
+
+void queue_end_deal(struct queue *queue, const struct route *route, struct deal *deal, struct tally put,
+                    uint64_t now_ns) {
+    struct rotation *rotation = &queue->rotation;
+    const struct lane *last =
+        shelf_lane(route->targets[(deal->turn > 0 ? deal->turn : route->target_count) - 1]);
     if (last != NULL)
-        queue->put_turn = (size_t)(last - queue->lanes) + 1;
+        rotation->turn = (size_t)(last - queue->lanes) + 1;
+    deal_drop_run(deal);
+    if (deal->run_count > 1)
+        note_shares(route, deal);
+    if (put.count == 0)
+        return;
+
+    double kept = 1 - (double)MIN(now_ns - rotation->dealt_ns, LOAD_MEMORY_NS) / (double)LOAD_MEMORY_NS;
+    rotation->load_count = (uint64_t)((double)rotation->load_count * kept) + put.count;
+    rotation->dealt_ns = now_ns;
+    /* A little less than a batch of such flowfiles, since their sizes vary. */
+    uint64_t fitting_count = route->batch_limit.bytes / 8 * 7 / (put.bytes / put.count + 1);
+    rotation->run_count_max = MIN(MIN(fitting_count, route->batch_limit.count), put.count);
 }
 
 /* The choice is left until each batch can leave, when the loads are freshest. */

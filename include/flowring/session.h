@@ -73,6 +73,22 @@ enum flowring_status flowring_put_write(struct flowring_session *session, struct
 enum flowring_status flowring_put_end(struct flowring_session *session);
 
 /*
+ * Puts without a copy, for a source that can read straight into its batch. The first call gives room for the
+ * content of a flowfile, of up to FLOWRING_WHOLE_BYTES_MAX, and waits as flowring_put() does. The second
+ * gives room for the next bytes of a streamed one, in place of a write, and may lower `*size_max`.
+ *
+ * Fill the room from its start, and say with the third call how much of it counts. Any other put, or a commit
+ * or rollback, gives the room up instead, and nothing of it is put. Ask for about as much as you expect,
+ * since a batch that has less room left is sent as it is.
+ */
+enum flowring_status flowring_put_reserve(struct flowring_session *session, struct flowring_queue *queue,
+                                          const struct flowring_attribute *attributes, size_t attribute_count,
+                                          size_t size_max, void **room, int timeout_ms);
+enum flowring_status flowring_put_reserve_more(struct flowring_session *session, size_t *size_max,
+                                               void **room, int timeout_ms);
+enum flowring_status flowring_put_filled(struct flowring_session *session, size_t size);
+
+/*
  * Gives the disk what was put so far, without committing it. After a large flowfile, this tells whether that
  * one is refused, where the commit could not say which. After FLOWRING_FULL, call it again or go on without.
  */

@@ -1,10 +1,11 @@
 #include "tests/fuzz/world.h"
 
 #include "transport/io/linux.h"
+#include "transport/io/workers.h"
 
 #include <errno.h>
 
-enum { REQUEST_COUNT_MAX = 64, TURN_COUNT_MAX = 10000 };
+enum { REQUEST_COUNT_MAX = 64, TURN_COUNT_MAX = 10000, QUIET_TURN_COUNT = 2 };
 
 /* Above any real descriptor. */
 enum { LISTENER_FD = 1 << 24, FIRST_SOCKET_FD };
@@ -18,8 +19,9 @@ static struct world {
     size_t finished_count;
     struct io_request *accept;
     struct io_request *receives[SOCKET_COUNT];
-    struct link *links[SOCKET_COUNT]; /* That were last stepped while a receive began. */
+    struct link *links[SOCKET_COUNT];
     bool is_open[SOCKET_COUNT];
+    bool was_busy, has_waited; /* In this turn. */
 } world;
 
 /* ---- Requests ---- */
@@ -74,14 +76,20 @@ static void cancel(struct io *io, struct io_request *request) {
 
 static int wait_until(struct io *io, uint64_t deadline_ns) {
     (void)io;
+    world.has_waited = true;
     REQUIRE(world.finished_count > 0 || deadline_ns != NEVER);
     return 0;
+}
+
+static void do_nothing(struct io *io) {
+    (void)io;
 }
 
 static void complete(struct io *io) {
     (void)io;
     while (world.finished_count > 0) {
         struct io_request *request = world.finished[--world.finished_count];
+        world.was_busy = true;
         io_finish(request, request->result);
     }
 }
@@ -133,14 +141,19 @@ struct runtime *world_begin(void) {
                            .submit = submit,
                            .cancel = cancel,
                            .wait = wait_until,
-                           .complete = complete};
-    world.runtime.io = &world.io;
+                           .complete = complete,
+                           .wake = do_nothing,
+                           .stop = do_nothing,
+                           .destroy = do_nothing};
+    REQUIRE((world.runtime.io = workers_create_inline(&world.io)) != NULL);
     world.runtime.now_ns = world.now_ns = SECOND_NS;
     buffer_pool_init(&world.runtime.buffers, 16 * MIB);
     return &world.runtime;
 }
 
 void world_end(void) {
+    world.runtime.io->stop(world.runtime.io);
+    world.runtime.io->destroy(world.runtime.io);
     REQUIRE(world.finished_count == 0 && world.accept == NULL);
     for (unsigned socket = 0; socket < SOCKET_COUNT; socket++)
         REQUIRE(!world.is_open[socket]);
@@ -149,13 +162,17 @@ void world_end(void) {
 
 void world_settle(void (*turn)(void)) {
     struct runtime *runtime = &world.runtime;
-    for (int count = 0; runtime->failure == FLOWRING_OK; count++) {
+    for (int count = 0, quiet_count = 0; runtime->failure == FLOWRING_OK; count++) {
         REQUIRE(count < TURN_COUNT_MAX);
         runtime->now_ns = world.now_ns;
         runtime->deadline_ns = NEVER;
-        complete(&world.io);
+        runtime->io->complete(runtime->io);
         turn();
-        if (world.finished_count == 0 && runtime->deadline_ns > world.now_ns)
+        world.was_busy = runtime->deadline_ns <= world.now_ns;
+        world.has_waited = false;
+        REQUIRE(runtime->io->wait(runtime->io, 0) == 0);
+        quiet_count = world.was_busy || !world.has_waited || world.finished_count > 0 ? 0 : quiet_count + 1;
+        if (quiet_count == QUIET_TURN_COUNT)
             return;
     }
 }
@@ -168,20 +185,18 @@ void world_call(unsigned socket) {
     if (socket == DIALLED_SOCKET || world.is_open[socket] || world.accept == NULL)
         return;
     world.is_open[socket] = true;
-    world.accept->address->any.sa_family = AF_INET;
+    world.accept->address->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = (in_port_t)socket};
     end_wait(&world.accept, FIRST_SOCKET_FD + socket);
 }
 
 extern __typeof__(link_step) real_link_step __asm__("__real_link_step");
 extern __typeof__(link_step) wrapped_link_step __asm__("__wrap_link_step");
 
+/* A caller's port is the number of its socket. */
 void wrapped_link_step(struct link *link) {
-    struct io_request *before[SOCKET_COUNT];
-    memcpy(before, world.receives, sizeof before);
+    if (!link_is_broken(link))
+        world.links[link->is_dialler ? DIALLED_SOCKET : link_address(link)->v4.sin_port] = link;
     real_link_step(link);
-    for (size_t socket = 0; socket < SOCKET_COUNT; socket++)
-        if (before[socket] == NULL && world.receives[socket] != NULL)
-            world.links[socket] = link;
 }
 
 struct link *world_listener_of(unsigned socket) {

@@ -2,7 +2,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/seccomp.h"
 #include "transport/base/buffer.h"
-#include "transport/io/back_end.h"
+#include "transport/io/workers.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -56,7 +56,7 @@ static int listen_on_loopback(struct address *address) {
 static void run_with(struct io_config config, size_t thread_count, void (*story)(void)) {
     struct address address;
     struct address caller = {0};
-    cr_assert_eq(socket_pool_create(&config, thread_count, &io, NULL), FLOWRING_OK);
+    cr_assert_eq(workers_create(&config, thread_count, &io, NULL), FLOWRING_OK);
     struct io_request accept = {.kind = IO_ACCEPT, .fd = listen_on_loopback(&address), .address = &caller};
     io_submit(io, &accept);
     near = io->system->socket(io, &address);

@@ -1,7 +1,7 @@
 /* The journal on a real ring and a real disk, with a spy that keeps a copy of each file as it was last
  * synced. */
 #include "tests/support/scratch.h"
-#include "transport/io/back_end.h"
+#include "transport/io/workers.h"
 #include "transport/journal/journal.h"
 
 #include <errno.h>
@@ -111,7 +111,7 @@ static void append_safely(size_t operation_count, size_t padding_bytes) {
 
 static void create_ring(void) {
     buffer_pool_init(&runtime.buffers, MIB);
-    cr_assert_eq(io_create(&(struct io_config){.back_end = IO_AUTO}, &runtime.io, NULL), FLOWRING_OK);
+    cr_assert_eq(workers_create(&(struct io_config){.back_end = IO_AUTO}, 1, &runtime.io, NULL), FLOWRING_OK);
     submit_to_ring = runtime.io->submit;
     runtime.io->submit = spy_on_submit;
 }

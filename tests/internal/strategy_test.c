@@ -3,7 +3,7 @@
 #include "balancer/slot.h"
 #include "tests/support/scratch.h"
 #include "transport/batch/builder.h"
-#include "transport/io/linux.h"
+#include "transport/io/workers.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +17,6 @@ struct cluster {
 };
 
 struct sender {
-    struct io io;
     struct runtime runtime;
     struct store store;
     struct network network;
@@ -52,8 +51,8 @@ static struct sender *sender_create(struct generator *generator, struct cluster 
         *other = cluster.members[i];
         cluster.members[i] = moved;
     }
-    sender->io.system = &linux_system;
-    sender->runtime.io = &sender->io;
+    cr_assert_eq(workers_create(&(struct io_config){.back_end = IO_EPOLL}, 1, &sender->runtime.io, NULL),
+                 FLOWRING_OK);
     buffer_pool_init(&sender->runtime.buffers, MIB);
     cr_assert_eq(store_open(&sender->store, &sender->runtime,
                             &(struct journal_config){.durability = DURABILITY_MEMORY, .segment_bytes = MIB},
@@ -75,6 +74,8 @@ static void sender_destroy(struct sender *sender) {
     balancer_fini(&sender->balancer);
     network_fini(&sender->network);
     store_close(&sender->store);
+    sender->runtime.io->stop(sender->runtime.io);
+    sender->runtime.io->destroy(sender->runtime.io);
     buffer_pool_fini(&sender->runtime.buffers);
     free(sender);
 }

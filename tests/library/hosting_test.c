@@ -254,7 +254,7 @@ Test(hosting, every_io_thread_keeps_to_the_processors_that_were_named) {
     cr_assert_eq(glob("/proc/self/task/*/status", 0, NULL, &statuses), 0);
     for (size_t i = 0; i < statuses.gl_pathc; i++) {
         const char *status = file_read(statuses.gl_pathv[i], NULL);
-        if (strstr(status, "flowring-io\n") != NULL || strstr(status, "flowring-socket\n") != NULL)
+        if (strstr(status, "flowring-io\n") != NULL || strstr(status, "flowring-link\n") != NULL)
             count += strstr(status, scratch_text("Cpus_allowed_list:\t%s\n", cpu)) != NULL;
     }
     globfree(&statuses);

@@ -1,4 +1,5 @@
-/* Turns appends into records, and records into segments. Nothing here waits for the disk. */
+/* Turns appends into records, and records into segments. Nothing here waits for the disk, or reads a batch.
+ */
 #include "transport/journal/internal.h"
 
 #define OPEN_OPERATION_BYTES_MAX (64 * KIB)
@@ -10,35 +11,62 @@ static bool record_is_open(const struct journal *journal) {
     return journal->open_batch != NULL || journal->open_operations.size > 0;
 }
 
-static void add_record(struct journal *journal, struct buffer *batch, const struct encoder *operations) {
+void pending_records_destroy(struct list *records) {
+    LIST_EACH_SAFE (pending, records, struct pending_record, entry) {
+        buffer_release(pending->batch);
+        encoder_fini(&pending->operations);
+        free(pending);
+    }
+    list_init(records);
+}
+
+/* Closes the open record, however little it holds. */
+static void add_record(struct journal *journal) {
     struct segment *segment = journal->current;
-    struct record record = {.operations = encoder_slice(operations),
-                            .synced = (uint32_t)segment->synced,
-                            .has_spare = journal->writer.named > segment->number};
-    if (batch != NULL)
-        record.batch = buffer_slice(batch);
-    struct record_header header = record_header_of(
-        &record, &(struct record_place){journal->directory_id, segment->number, segment->end});
-
-    gather_copy(&segment->unwritten, &header, sizeof header);
-    if (batch != NULL)
-        gather_refer(&segment->unwritten, batch);
-    gather_copy(&segment->unwritten, operations->data, operations->size);
-    if (operations->failed || segment->unwritten.failed)
+    struct pending_record *pending = journal->open_operations.failed ? NULL : malloc(sizeof *pending);
+    if (pending == NULL) {
         runtime_fail_no_memory(journal->runtime);
-
-    segment->end += record_bytes(&record);
-    segment->lsn = journal->appended;
-    journal->unwritten_bytes += sizeof header + operations->size;
+        buffer_release(journal->open_batch);
+        encoder_fini(&journal->open_operations);
+    } else {
+        *pending = (struct pending_record){.batch = journal->open_batch,
+                                           .operations = journal->open_operations,
+                                           .synced = (uint32_t)segment->synced,
+                                           .has_spare = journal->writer.named > segment->number};
+        struct record record = pending_record_view(pending);
+        segment->end += record_bytes(&record);
+        pending->mark = (struct journal_mark){segment->end, journal->appended};
+        list_append(&segment->unstaged, &pending->entry);
+        journal->unwritten_bytes += record_bytes(&record) - record.batch.size;
+    }
+    journal->open_batch = NULL;
+    journal->open_operations = (struct encoder){0};
 }
 
 void append_close_record(struct journal *journal) {
-    if (!record_is_open(journal))
-        return;
-    add_record(journal, journal->open_batch, &journal->open_operations);
-    buffer_release(journal->open_batch);
-    journal->open_batch = NULL;
-    encoder_reset(&journal->open_operations);
+    if (record_is_open(journal))
+        add_record(journal);
+}
+
+static void count_append(struct journal *journal) {
+    journal->appended++;
+    if (!journal->appends_unawaited)
+        journal->awaited = journal->appended;
+    if (journal_is_in_memory(journal))
+        journal->durable = journal->appended;
+}
+
+static bool is_checkpoint_due(const struct journal *journal, uint64_t segment_number) {
+    uint64_t bytes_since = (segment_number - journal->checkpoint.segment_number) *
+                           (journal->config.segment_bytes + journal->checkpoint.bytes);
+    return bytes_since >= CHECKPOINT_SHARE * journal->checkpoint.bytes;
+}
+
+bool journal_awaits_spare(const struct journal *journal) {
+    if (journal_is_in_memory(journal) || journal->space.spare_refused)
+        return false;
+    return journal->spare == NULL || (journal->second_spare == NULL && !journal_is_tight(journal) &&
+                                      !is_checkpoint_due(journal, journal->spare->number));
 }
 
 void append_roll(struct journal *journal, bool with_checkpoint) {
@@ -48,28 +76,20 @@ void append_roll(struct journal *journal, bool with_checkpoint) {
                                         .previous_end = journal->current != NULL ? journal->current->end : 0};
     name_copy(preamble.node_id, journal->node_id);
     struct segment *segment = journal->current = journal->spare;
-    journal->spare = NULL;
     list_append(&journal->segments, &segment->entry);
     journal->segment_count++;
-    journal->space.untidy = true;
-    journal->appended++;
+    count_append(journal);
 
-    /* On a full disk every older segment must be free to go, and that takes a checkpoint. */
-    bool is_last = space_make_spare(journal) < 0;
-    uint64_t bytes_since = (segment->number - journal->checkpoint.segment_number) *
-                           (journal->config.segment_bytes + journal->checkpoint.bytes);
     preamble.has_checkpoint =
-        with_checkpoint || is_last || bytes_since >= CHECKPOINT_SHARE * journal->checkpoint.bytes;
-
-    struct encoder operations = {0};
-    preamble_encode(&operations, &preamble);
+        with_checkpoint || journal->second_spare == NULL || is_checkpoint_due(journal, segment->number);
+    preamble_encode(&journal->open_operations, &preamble);
     if (preamble.has_checkpoint) {
-        journal->owner.checkpoint(journal->owner.context, &operations);
+        journal->owner.checkpoint(journal->owner.context, &journal->open_operations);
         journal->checkpoint.segment_number = segment->number;
         journal->checkpoint.lsn = journal->appended;
     }
-    add_record(journal, NULL, &operations);
-    encoder_fini(&operations);
+    add_record(journal);
+    space_note_roll(journal);
 }
 
 /* Without a spare, the current segment grows past its size instead. */
@@ -78,12 +98,6 @@ static void begin_record(struct journal *journal, size_t expected_bytes) {
     uint64_t end = journal->current->end + sizeof(struct record_header) + expected_bytes;
     if (journal->spare != NULL && end > journal->config.segment_bytes + journal->checkpoint.bytes)
         append_roll(journal, false);
-}
-
-static void count_append(struct journal *journal) {
-    journal->appended++;
-    if (journal_is_in_memory(journal))
-        journal->durable = journal->appended;
 }
 
 void journal_checkpoint(struct journal *journal) {
@@ -96,7 +110,7 @@ void journal_checkpoint(struct journal *journal) {
 void append_empty_record(struct journal *journal) {
     begin_record(journal, 0);
     count_append(journal);
-    add_record(journal, NULL, &journal->open_operations);
+    add_record(journal);
 }
 
 void journal_append(struct journal *journal, struct flowring_slice operation) {

@@ -5,6 +5,7 @@
 #include "transport/journal/record.h"
 
 #define SEGMENT_PREFIX "segment-"
+#define WRITE_BYTES_MAX (4 * MIB)
 #define SPACE_RETRY_NS (200 * MILLISECOND_NS)
 
 /* files.c. These block, and return 0 or a negated errno. Reading stops at the end of the file, and writing
@@ -39,23 +40,62 @@ void custody_check(struct journal *journal); /* Blocks, and judges at once if ne
 /* watermark.c */
 void watermark_init(struct watermark *watermark);
 enum flowring_status watermark_load(struct journal *journal, struct flowring_error *error);
-/* What is written of that segment ends with a record, and is durable. */
-void watermark_raise(struct journal *journal, const struct segment *segment);
+/* A record of that segment ends at the offset, and is durable. */
+void watermark_raise(struct journal *journal, const struct segment *segment, uint64_t offset);
 enum flowring_status watermark_sync(struct journal *journal, struct flowring_error *error);
 void watermark_step(struct journal *journal);
 void watermark_fini(struct journal *journal);
 
-/* space.c */
+/* segment.c */
 struct file_name segment_name(uint64_t number);
 struct segment *segment_create(struct journal *journal, uint64_t number);
-void segment_destroy(struct journal *journal, struct segment *segment);
-int space_make_spare(struct journal *journal);
+void segment_destroy(struct journal *journal, struct segment *segment); /* NULL is allowed. */
+
+static inline bool segment_is_vacant(const struct segment *segment) {
+    return list_is_empty(&segment->extents) && segment->reader_count == 0;
+}
+
+/* NULL only in a new directory. */
+static inline const struct segment *journal_newest_segment(const struct journal *journal) {
+    if (journal->second_spare != NULL)
+        return journal->second_spare;
+    return journal->spare != NULL ? journal->spare : journal->current;
+}
+
+/* segment_files.c: the call of the space's request. */
+int segment_files_change(struct io_request *request);
+
+/* space.c */
+bool space_make_spare(struct journal *journal); /* Blocks. */
+void space_note_roll(struct journal *journal);
 void space_step(struct journal *journal);
 
 /* append.c */
+struct pending_record {
+    struct list entry;
+    struct buffer *batch; /* May be NULL. */
+    struct encoder operations;
+    uint32_t synced;
+    bool has_spare;
+    struct journal_mark mark; /* At its end. */
+};
+
+static inline struct record pending_record_view(const struct pending_record *pending) {
+    return (struct record){pending->batch != NULL ? buffer_slice(pending->batch) : (struct flowring_slice){0},
+                           encoder_slice(&pending->operations), pending->synced, pending->has_spare};
+}
+
+void pending_records_destroy(struct list *records);
 void append_close_record(struct journal *journal);
 void append_empty_record(struct journal *journal);
 void append_roll(struct journal *journal, bool with_checkpoint);
+
+/* stage.c. All but the first two need its request not to be pending. */
+void stage_init(struct journal *journal);
+void stage_fini(struct journal *journal);
+void stage_begin(struct journal *journal, const struct segment *segment, const uint8_t *bytes);
+bool stage_more(struct journal *journal);      /* Returns whether there was more, and it has begun. */
+void stage_hand_over(struct journal *journal); /* The next stage becomes the writer's. */
 
 /* write.c */
 void write_init(struct journal *journal);

@@ -54,14 +54,15 @@ void journal_step(struct journal *journal) {
             custody_judge(journal);
         return;
     }
-    space_step(journal);
     write_step(journal);
+    space_step(journal);
     watermark_step(journal);
     custody_patrol(journal);
 }
 
 enum flowring_status journal_flush(struct journal *journal, struct flowring_error *error) {
     struct runtime *runtime = journal->runtime;
+    journal_hasten(journal, NEVER);
     while (runtime->failure == FLOWRING_OK && journal->durable < journal->appended) {
         journal_step(journal);
         if (journal->custody.is_in_doubt && runtime->failure == FLOWRING_OK)
@@ -96,13 +97,14 @@ void journal_close(struct journal *journal) {
     (void)io_await(io, &journal->writer.request);
     (void)io_await(io, &journal->writer.directory_sync);
     (void)io_await(io, &journal->custody.patrol);
+    (void)io_await(io, &journal->space.request);
+    stage_fini(journal);
     watermark_fini(journal);
 
     LIST_EACH_SAFE (segment, &journal->segments, struct segment, entry)
         segment_destroy(journal, segment);
-    if (journal->spare != NULL)
-        segment_destroy(journal, journal->spare);
-    free(journal->writer.stage);
+    segment_destroy(journal, journal->spare);
+    segment_destroy(journal, journal->second_spare);
     buffer_release(journal->open_batch);
     encoder_fini(&journal->open_operations);
     encoder_fini(&journal->recovery.replayed);

@@ -5,8 +5,9 @@
  *     [ batches ]     [ checkpoint | ... ]  [ ... | unwritten >   [ allocated, empty ]
  *                       ^ recovery replays from here
  *
- * Appending only queues bytes. Each turn writes and syncs all that is queued, as one group. A segment
- * goes once a later checkpoint is safe and none of its batches is wanted.
+ * Appending only queues a record. All that is queued is then written and synced as one group, and the copying
+ * and the calls on files are done without the owner's lock. A segment goes once a later checkpoint is safe
+ * and none of its batches is wanted.
  */
 #pragma once
 
@@ -23,14 +24,13 @@ enum { JOURNAL_VECTOR_COUNT = 256 };
 struct segment {
     struct list entry;
     uint64_t number;
-    int fd;            /* Open only while it may be written. */
-    bool is_inherited; /* From an earlier run. */
-    struct gather unwritten;
-    uint64_t end; /* Offsets: synced <= written <= end. */
+    int fd;               /* Open only while it may be written. */
+    bool is_inherited;    /* From an earlier run. */
+    struct list unstaged; /* Its newest records. */
+    uint64_t end;         /* Offsets: synced <= written <= end. */
     uint64_t written;
     uint64_t synced;
     uint64_t used;          /* The file's blocks up to here have been written before, so they sync faster. */
-    uint64_t lsn;           /* At `end`. */
     uint64_t file_bytes;    /* 0 if it is inherited, or a spare that has given up its room. */
     uint64_t widened_bytes; /* For a spare: the largest oversized batch that it has room for. */
 
@@ -76,31 +76,75 @@ struct journal_mark {
     uint64_t lsn;
 };
 
+/* One write, of the segment's bytes up to `end`. */
+struct stage {
+    uint8_t *blocks; /* In sync mode, the file's from `start` to `padded_end`. */
+    size_t capacity;
+    uint64_t start, end, padded_end;
+    struct journal_mark mark; /* The last record that it completes. */
+};
+
+/* See stage.c. While its request is pending, all of it is the call's. */
+struct stager {
+    struct io_request request;
+    uint64_t segment_number;
+    int cached_fd; /* The segment's, until it has been told to bypass the page cache. */
+    uint64_t used; /* The segment's, once the write in flight is done. */
+    struct list taken;
+    struct journal_mark taken_mark;
+    struct gather sealed;
+    struct stage next;
+    bool has_just_finished;
+};
+
 /* See write.c. */
 struct journal_writer {
     struct segment *segment; /* The oldest that is not finished. */
     struct io_request request;
     struct iovec vectors[JOURNAL_VECTOR_COUNT];
-    struct journal_mark goal;
-    bool is_refused; /* For lack of space. */
+    struct stage stage; /* That is being written, or was last. */
+    uint64_t due_ns;    /* When to write although nobody waits, or 0. */
+    bool is_refused;    /* For lack of space. */
     uint64_t retry_ns;
 
-    uint8_t *stage; /* In sync mode. Between writes it starts with the last block, if that is not full. */
-    size_t stage_capacity;
-    size_t staged_bytes; /* That are new. */
-    uint64_t synced_ns;  /* When the last sync completed. */
-    uint64_t vouched;    /* The LSN of the last record that only says what is synced. */
+    uint64_t synced_ns; /* When the last sync completed. */
+    uint64_t vouched;   /* The LSN of the last record that only says what is synced. */
 
     struct io_request directory_sync;
     uint64_t named_goal, named; /* Segment numbers whose directory entries are being synced, and are. */
 };
 
+/* See segment_files.c. */
+struct file_change {
+    enum {
+        FILES_MEASURE,
+        FILES_MAKE_SPARE,
+        FILES_WIDEN_SPARE,
+        FILES_EMPTY_SPARE,
+        FILES_REMOVE,
+        FILES_CLOSE
+    } kind;
+    struct segment *segment;     /* The spare. */
+    struct segment *old_segment; /* A free one, whose file is reused or removed. NULL if that stays. */
+    bool starts_empty;
+    uint64_t file_bytes;
+    uint64_t batch_bytes;  /* What widening is for, */
+    uint64_t spared_bytes; /* and what it must leave free. */
+    int fd;                /* To close. */
+    int64_t free_bytes;    /* Afterwards. */
+};
+
 /* See space.c. */
 struct journal_space {
+    struct io_request request;
+    struct file_change change;
+
+    uint64_t free_bytes;
     uint64_t headroom_count; /* Segments that could be had beyond the spare. */
     uint64_t capacity;       /* The most that the journal could hold, beside what else is on the disk, */
     uint64_t capacity_max;   /* and the highest that this has been. */
     uint64_t measured_ns;
+    bool must_measure;
     bool untidy; /* Some segment may have become free. */
 
     uint64_t moved_ns; /* When `live_bytes` last differed from this. */
@@ -108,9 +152,12 @@ struct journal_space {
     uint64_t tight_ns; /* When it last was. */
     bool reported_full;
 
+    size_t wanted_batch_bytes; /* Of an oversized one that waits for room. */
+    bool spare_refused;
     bool widening_refused;
+    uint64_t retry_ns;    /* For those two. */
     bool copies_on_write; /* As far as it can tell: a write was refused although its room was allocated. */
-    uint64_t spare_retry_ns;
+    uint64_t emptying_retry_ns;
 };
 
 /* See recover.c. */
@@ -162,7 +209,9 @@ struct journal {
     /* A log sequence number (LSN) counts appends. Whatever depends on one waits until `durable` reaches it.
      */
     uint64_t appended;
+    uint64_t awaited; /* Up to here, writing cannot wait. */
     uint64_t durable;
+    bool appends_unawaited;
     uint64_t unwritten_bytes;
     struct buffer *open_batch; /* The record that is still growing. */
     struct encoder open_operations;
@@ -170,6 +219,7 @@ struct journal {
     struct list segments; /* Oldest first, ending with `current`. */
     struct segment *current;
     struct segment *spare;
+    struct segment *second_spare;
     struct segment *adopter; /* Of the last extent. The next is usually near. */
     uint64_t segment_count;
     uint64_t live_bytes;
@@ -180,6 +230,7 @@ struct journal {
         uint64_t bytes;          /* The owner's estimate of the next. */
     } checkpoint;
 
+    struct stager stager;
     struct journal_writer writer;
     struct journal_space space;
     struct journal_recovery recovery;
@@ -213,6 +264,21 @@ void journal_close(struct journal *journal);
 void journal_append(struct journal *journal, struct flowring_slice operation);
 struct journal_location journal_append_batch(struct journal *journal, struct buffer *batch);
 
+/* Someone is taken to await every append, except between these two. Such appends are durable a little later.
+ */
+static inline void journal_begin_unawaited(struct journal *journal) {
+    journal->appends_unawaited = true;
+}
+
+static inline void journal_end_unawaited(struct journal *journal) {
+    journal->appends_unawaited = false;
+}
+
+/* Says that someone awaits that position after all. */
+static inline void journal_hasten(struct journal *journal, uint64_t lsn) {
+    journal->awaited = MAX(journal->awaited, MIN(lsn, journal->appended));
+}
+
 /* Starts a new segment with a checkpoint. Only if journal_can_roll(). */
 void journal_checkpoint(struct journal *journal);
 
@@ -236,12 +302,21 @@ static inline bool journal_can_roll(const struct journal *journal) {
     return journal_is_in_memory(journal) || (journal->spare != NULL && !journal->writer.is_refused);
 }
 
+/* Whether a spare is on its way. Until it has come, there is no telling whether this segment is the last. */
+bool journal_awaits_spare(const struct journal *journal);
+
+/* Whether the disk has refused what it takes to go on to another segment. */
+static inline bool journal_is_at_its_end(const struct journal *journal) {
+    return (journal->spare == NULL && journal->space.spare_refused) || journal->writer.is_refused;
+}
+
 /* Whether fewer segments could be had. A nearly empty journal lacks none, since waiting would free nothing.
  */
 static inline bool journal_lacks(const struct journal *journal, uint64_t headroom_count) {
-    return !journal_is_in_memory(journal) && (!journal_can_roll(journal) || journal->space.widening_refused ||
-                                              (journal->space.headroom_count < headroom_count &&
-                                               journal->live_bytes >= journal->config.segment_bytes / 2));
+    return !journal_is_in_memory(journal) &&
+           (journal_is_at_its_end(journal) || journal->space.widening_refused ||
+            (journal->space.headroom_count < headroom_count &&
+             journal->live_bytes >= journal->config.segment_bytes / 2));
 }
 
 static inline bool journal_is_tight(const struct journal *journal) {
@@ -260,13 +335,16 @@ static inline bool journal_is_oversized(const struct journal *journal, size_t by
     return !journal_is_in_memory(journal) && bytes > journal->config.segment_bytes / 2;
 }
 
-/* Allocates the room for an oversized batch, unless the disk is full. */
+/* Whether the room for an oversized batch is allocated. If not, asks for it, unless the disk is full. */
 bool journal_widen(struct journal *journal, size_t bytes);
 
 /* Whether there is something to write, and no completion on its way that would start the write. */
 static inline bool journal_wants_step(const struct journal *journal) {
-    return journal->durable < journal->appended && !journal->writer.request.pending &&
-           !journal->writer.is_refused && !journal->writer.directory_sync.pending;
+    const struct journal_writer *writer = &journal->writer;
+    return journal->durable < journal->appended &&
+           (journal->awaited > journal->durable || writer->due_ns == 0) && !writer->request.pending &&
+           !journal->stager.request.pending && !writer->is_refused &&
+           !(writer->directory_sync.pending && writer->segment->number > writer->named);
 }
 
 /* Keeps the batch at `location` until it is released. If that segment is gone, the extent has none. */
@@ -274,9 +352,12 @@ void journal_adopt(struct journal *journal, struct extent *extent, struct journa
                    uint32_t size);
 void journal_release(struct journal *journal, struct extent *extent);
 
-/* For reading a batch back, in whole blocks. The segment stays until the second, which closes any `fd`. */
-int journal_begin_read(struct journal *journal, struct segment *segment);
-void journal_end_read(struct journal *journal, struct segment *segment, int fd);
+/* For reading a batch back. The segment stays from the first until the second. */
+void journal_begin_read(struct segment *segment);
+void journal_end_read(struct journal *journal, struct segment *segment);
+
+/* Returns a descriptor for reads of whole blocks. It blocks, and needs no lock. */
+int journal_open_segment(const struct journal *journal, uint64_t number);
 
 /* A segment that a few batches keep from being freed, if copying them forward is now worth while. */
 struct segment *journal_find_sparse(const struct journal *journal);

@@ -18,9 +18,9 @@ static enum flowring_status sync_directory(struct journal *journal, struct flowr
 /* The page cache outlives a process but not the power, so nothing read from it counts until it is synced. */
 static enum flowring_status sync_segments(struct journal *journal, struct flowring_error *error) {
     LIST_EACH (segment, &journal->segments, struct segment, entry) {
-        int fd = journal_begin_read(journal, segment);
+        int fd = journal_open_segment(journal, segment->number);
         int result = fd < 0 ? fd : io_sync(journal->runtime->io, fd);
-        journal_end_read(journal, segment, fd);
+        io_close(journal->runtime->io, &fd);
         if (result < 0 && (result != -ENOENT || segment->is_inherited))
             return file_refused(journal, result, segment_name(segment->number).text, error);
     }
@@ -107,7 +107,7 @@ static enum flowring_status reopen_current(struct journal *journal, struct flowr
         result = io_sync(io, segment->fd);
     segment->synced = segment->end;
     write_begin(journal, segment, journal->recovery.replayed.data);
-    watermark_raise(journal, segment);
+    watermark_raise(journal, segment, segment->written);
     return result < 0 ? file_refused(journal, result, name.text, error) : FLOWRING_OK;
 }
 
@@ -173,11 +173,12 @@ enum flowring_status journal_resume(struct journal *journal, struct flowring_err
 
     bool is_new = journal->current == NULL;
     bool must_roll = needs_checkpoint(journal);
-    bool has_spare = space_make_spare(journal) == 0;
+    bool has_spare = space_make_spare(journal);
     if ((status = renew_watermark(journal, error)) != FLOWRING_OK)
         return status;
     if ((status = name_spare(journal, error)) == FLOWRING_OK && must_roll && has_spare) {
         append_roll(journal, true);
+        space_make_spare(journal);
         status = name_spare(journal, error);
     }
     if (status != FLOWRING_OK)

@@ -55,9 +55,9 @@ enum flowring_status watermark_load(struct journal *journal, struct flowring_err
                                            : FLOWRING_OK;
 }
 
-void watermark_raise(struct journal *journal, const struct segment *segment) {
+void watermark_raise(struct journal *journal, const struct segment *segment, uint64_t offset) {
     journal->watermark.level.segment_number = segment->number;
-    journal->watermark.level.offset = segment->written;
+    journal->watermark.level.offset = offset;
 }
 
 static void seal(struct journal *journal) {

@@ -62,7 +62,7 @@ void store_read_ahead(struct store *store, const struct piece *piece) {
 void cache_step(struct store *store) {
     struct load *load = store->loads;
     LIST_EACH_SAFE (piece, &store->wanted, struct piece, cache_entry) {
-        while (load < store->loads + LOAD_COUNT_MAX && load->batch != NULL)
+        while (load < store->loads + LOAD_COUNT_MAX && load->segment != NULL)
             load++;
         if (load == store->loads + LOAD_COUNT_MAX)
             return;

@@ -55,7 +55,8 @@ void streams_resume(struct store *store);
 operation_handler apply_parcel, apply_piece;
 struct tally parcel_tally(const struct parcel *parcel);
 void parcel_destroy(struct store *store, struct parcel *parcel);
-bool piece_is_intact(const struct piece *piece, struct flowring_slice batch);
+struct batch_shape parcel_shape(const struct parcel *parcel);
+bool batch_is_intact_as(struct flowring_slice batch, struct batch_shape shape);
 bool piece_journal(struct store *store, struct parcel *parcel, uint32_t index, struct buffer *batch);
 
 /* transaction.c */
@@ -97,7 +98,11 @@ void salvage_finish(struct store *store);
 
 /* compact.c */
 void compact_segments(struct store *store);
-void compact_grown_shelves(struct store *store);
+
+/* merge.c */
+void merge_note_arrival(struct store *store, const struct parcel *parcel);
+void merge_step(struct store *store);
+void merge_fini(struct store *store);
 
 /* checkpoint.c */
 void checkpoint_encode(void *context, struct encoder *out);

@@ -1,37 +1,85 @@
-/* Reads one batch back from the journal, and deals with whatever it finds in its place. */
+/*
+ * Reads one batch back from the journal, and deals with whatever it finds in its place.
+ *
+ *     open --> read --> check --+--> the cache
+ *                               '--> copy the damage to a file of its own --> sync that, and its name -->
+ * give up
+ *
+ * Opening, checking and closing are calls that run without the lock.
+ */
 #include "transport/store/internal.h"
 
 #include <errno.h>
 #include <inttypes.h>
 
-static void finish_load(struct load *load) {
+enum { LOAD_IS_DAMAGED = 1 }; /* As the result of a check. */
+
+static struct load *load_of(struct io_request *request) {
+    return CONTAINER_OF(request, struct load, request);
+}
+
+static uint8_t *first_block(const struct load *load) {
+    return load->batch->data + (-(uintptr_t)load->batch->data) % IO_BLOCK_BYTES;
+}
+
+/* ---- Without the lock ---- */
+
+static int open_segment(struct io_request *request) {
+    struct load *load = load_of(request);
+    if ((load->batch =
+             buffer_create(&load->store->runtime->buffers, load->damage.size + 3 * IO_BLOCK_BYTES)) == NULL)
+        return -ENOMEM;
+    return load->fd = journal_open_segment(&load->store->journal, load->damage.segment_number);
+}
+
+static int close_file(struct io_request *request) {
+    io_close(load_of(request)->store->runtime->io, &load_of(request)->fd);
+    return 0;
+}
+
+/* If the batch is damaged, this leaves a file open for its copy. */
+static int check_batch(struct io_request *request) {
+    struct load *load = load_of(request);
+    struct io *io = load->store->runtime->io;
+    struct buffer *batch = load->batch;
+    size_t lead_bytes = load->damage.offset % IO_BLOCK_BYTES;
+    close_file(request);
+    batch->size = MIN(load->read_bytes - MIN(load->read_bytes, lead_bytes), load->damage.size);
+    memmove(batch->data, first_block(load) + lead_bytes, batch->size);
+    if (batch_is_intact_as(buffer_slice(batch), load->shape))
+        return 0;
+
+    load->damage.kept_as = damage_keepsake(&load->damage, buffer_slice(batch));
+    if (batch->size > 0)
+        load->fd = io->system->open(io, load->store->journal.directory, load->damage.kept_as.text, true);
+    return LOAD_IS_DAMAGED;
+}
+
+/* ---- With it ---- */
+
+static void finish_load(struct io_request *request) {
+    struct load *load = load_of(request);
     struct store *store = load->store;
+    if (load->fd >= 0) {
+        io_submit_call(store->runtime->io, request, close_file, finish_load);
+        return;
+    }
     if (load->piece != NULL)
         load->piece->loading = false;
     store->runtime->counters.batches_loaded++;
-    journal_end_read(&store->journal, load->segment, load->request.fd);
+    journal_end_read(&store->journal, load->segment);
     buffer_release(load->batch);
-    load->batch = NULL;
-    load->piece = NULL;
+    *load = (struct load){.store = store};
 }
 
-static void submit(struct load *load, enum io_kind kind, void (*done)(struct io_request *request)) {
+static void submit(struct load *load, enum io_kind kind, int fd, void (*done)(struct io_request *request)) {
     load->request.kind = kind;
+    load->request.fd = fd;
     load->request.done = done;
     load->request.vectors = &load->rest;
     load->request.vector_count = kind != IO_SYNC;
     io_submit(load->store->runtime->io, &load->request);
 }
-
-/* Returns whether the transfer should go on. */
-static bool advance(struct load *load) {
-    size_t bytes = load->request.result > 0 ? (size_t)load->request.result : 0;
-    load->rest = (struct iovec){(uint8_t *)load->rest.iov_base + bytes, load->rest.iov_len - bytes};
-    load->request.offset += bytes;
-    return bytes > 0 && load->rest.iov_len > 0;
-}
-
-/* ---- A damaged batch is copied to a file of its own, and only then given up ---- */
 
 /* A disk that refuses the copy must not hold up the queue behind it. */
 static void give_up(struct load *load, bool is_kept) {
@@ -41,48 +89,47 @@ static void give_up(struct load *load, bool is_kept) {
         loss_condemn(load->store, load->piece->parcel, &load->damage);
     loss_report(load->store, &load->damage);
     journal_forsake(&load->store->journal, load->segment);
-    finish_load(load);
+    finish_load(&load->request);
 }
 
 static void on_copy_named(struct io_request *request) {
-    request->fd = -1;
-    give_up(CONTAINER_OF(request, struct load, request), request->result == 0);
+    give_up(load_of(request), request->result == 0);
 }
 
 static void on_copy_synced(struct io_request *request) {
-    struct load *load = CONTAINER_OF(request, struct load, request);
-    if (request->result < 0) {
+    struct load *load = load_of(request);
+    if (request->result < 0)
         give_up(load, false);
-        return;
-    }
-    io_close(load->store->runtime->io, &request->fd);
-    request->fd = load->store->journal.directory;
-    submit(load, IO_SYNC, on_copy_named);
+    else
+        submit(load, IO_SYNC, load->store->journal.directory, on_copy_named);
 }
 
 static void on_copied(struct io_request *request) {
-    struct load *load = CONTAINER_OF(request, struct load, request);
-    if (advance(load))
-        submit(load, IO_WRITE, on_copied);
-    else if (load->rest.iov_len == 0)
-        submit(load, IO_SYNC, on_copy_synced);
+    struct load *load = load_of(request);
+    size_t bytes = (size_t)MAX(request->result, 0);
+    load->rest = (struct iovec){(uint8_t *)load->rest.iov_base + bytes, load->rest.iov_len - bytes};
+    request->offset += bytes;
+    if (load->rest.iov_len == 0)
+        submit(load, IO_SYNC, load->fd, on_copy_synced);
+    else if (bytes > 0)
+        submit(load, IO_WRITE, load->fd, on_copied);
     else
         give_up(load, false);
 }
 
-static void set_aside(struct load *load) {
-    struct io *io = load->store->runtime->io;
-    io_close(io, &load->request.fd);
-    load->damage.kept_as = damage_keepsake(&load->damage, buffer_slice(load->batch));
-    load->rest = (struct iovec){load->batch->data, load->batch->size};
-    load->request.offset = 0;
-    if (load->batch->size > 0)
-        load->request.fd =
-            io->system->open(io, load->store->journal.directory, load->damage.kept_as.text, true);
-    if (load->request.fd < 0)
+static void on_checked(struct io_request *request) {
+    struct load *load = load_of(request);
+    if (request->result != LOAD_IS_DAMAGED) {
+        if (load->piece != NULL)
+            cache_insert(load->store, load->piece, buffer_retain(load->batch));
+        finish_load(request);
+    } else if (load->fd < 0) {
         give_up(load, false);
-    else
-        submit(load, IO_WRITE, on_copied);
+    } else {
+        load->rest = (struct iovec){load->batch->data, load->batch->size};
+        request->offset = 0;
+        submit(load, IO_WRITE, load->fd, on_copied);
+    }
 }
 
 /* What is still in memory may yet be delivered. */
@@ -94,23 +141,19 @@ static void give_up_segment(struct load *load) {
     if (damage.lost_count > 0)
         loss_report(load->store, &damage);
     journal_forsake(&load->store->journal, load->segment);
-    finish_load(load);
+    finish_load(&load->request);
 }
-
-/* ---- Loading ---- */
 
 /* A disk that refuses may be back later with every byte, so nothing is given up for that. */
 static void fail_load(struct load *load, int result) {
     struct flowring_error error;
+    if (load->batch == NULL)
+        runtime_fail_no_memory(load->store->runtime);
     runtime_fail(load->store->runtime,
                  FAIL_SYSTEM(&error, -result, "cannot read segment %" PRIu64 " in %s", load->segment->number,
                              load->store->journal.config.directory),
                  &error);
-    finish_load(load);
-}
-
-static uint8_t *first_block(const struct load *load) {
-    return load->batch->data + (-(uintptr_t)load->batch->data) % IO_BLOCK_BYTES;
+    finish_load(&load->request);
 }
 
 static void on_read(struct io_request *request);
@@ -122,49 +165,40 @@ static void read_blocks(struct load *load) {
     load->rest =
         (struct iovec){first_block(load) + done_bytes,
                        io_block_ceiling(load->damage.offset + load->damage.size) - load->request.offset};
-    submit(load, IO_READ, on_read);
+    submit(load, IO_READ, load->fd, on_read);
 }
 
 static void on_read(struct io_request *request) {
-    struct load *load = CONTAINER_OF(request, struct load, request);
-    size_t lead_bytes = load->damage.offset % IO_BLOCK_BYTES;
+    struct load *load = load_of(request);
     size_t before_bytes = load->read_bytes;
     load->read_bytes = io_block_floor(before_bytes) + (size_t)MAX(request->result, 0);
-    if (load->read_bytes > before_bytes && load->read_bytes < lead_bytes + load->damage.size) {
-        read_blocks(load);
-        return;
-    }
-    load->batch->size = MIN(load->read_bytes - MIN(load->read_bytes, lead_bytes), load->damage.size);
-    memmove(load->batch->data, first_block(load) + lead_bytes, load->batch->size);
-    if (request->result < 0) {
+    if (request->result < 0)
         fail_load(load, request->result);
-    } else if (load->piece != NULL ? !piece_is_intact(load->piece, buffer_slice(load->batch))
-                                   : !batch_is_intact(buffer_slice(load->batch))) {
-        set_aside(load);
-    } else {
-        if (load->piece != NULL)
-            cache_insert(load->store, load->piece, buffer_retain(load->batch));
-        finish_load(load);
-    }
+    else if (load->read_bytes > before_bytes &&
+             load->read_bytes < load->damage.offset % IO_BLOCK_BYTES + load->damage.size)
+        read_blocks(load);
+    else
+        io_submit_call(load->store->runtime->io, request, check_batch, on_checked);
+}
+
+static void on_opened(struct io_request *request) {
+    if (request->result == -ENOENT)
+        give_up_segment(load_of(request));
+    else if (request->result < 0)
+        fail_load(load_of(request), request->result);
+    else
+        read_blocks(load_of(request));
 }
 
 void load_start(struct store *store, struct load *load, struct piece *piece) {
     list_remove(&piece->cache_entry);
-    if ((load->batch = buffer_create(&store->runtime->buffers, piece->extent.size + 3 * IO_BLOCK_BYTES)) ==
-        NULL) {
-        runtime_fail_no_memory(store->runtime);
-        return;
-    }
     piece->loading = true;
-    load->piece = piece;
-    load->segment = piece->extent.segment;
-    load->read_bytes = 0;
-    load->damage = damage_to_batch(&piece->extent);
-    load->request.fd = journal_begin_read(&store->journal, load->segment);
-    if (load->request.fd == -ENOENT)
-        give_up_segment(load);
-    else if (load->request.fd < 0)
-        fail_load(load, load->request.fd);
-    else
-        read_blocks(load);
+    *load = (struct load){store,
+                          piece,
+                          piece->extent.segment,
+                          .fd = -1,
+                          .shape = parcel_shape(piece->parcel),
+                          .damage = damage_to_batch(&piece->extent)};
+    journal_begin_read(load->segment);
+    io_submit_call(store->runtime->io, &load->request, open_segment, on_opened);
 }

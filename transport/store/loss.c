@@ -101,7 +101,7 @@ static enum flowring_status examine(struct reckoning *reckoning, struct piece *p
         if (status != FLOWRING_OK)
             return status;
         struct damage bad_batch = damage_to_batch(extent);
-        if (!piece_is_intact(piece, encoder_slice(&reckoning->batch)))
+        if (!batch_is_intact_as(encoder_slice(&reckoning->batch), parcel_shape(piece->parcel)))
             damage = journal_note_damage(&store->journal, &bad_batch);
         else if (may_be_cut_short &&
                  reckoning->batch.data[offsetof(struct batch_header, flags)] & BATCH_CONTINUES)

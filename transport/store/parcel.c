@@ -96,14 +96,17 @@ bool apply_piece(struct store *store, const struct operation *operation) {
     return true;
 }
 
-/* After a write that the disk lost, another batch can lie there whole. Readers rely on these two figures. */
-bool piece_is_intact(const struct piece *piece, struct flowring_slice batch) {
-    const struct parcel *parcel = piece->parcel;
+struct batch_shape parcel_shape(const struct parcel *parcel) {
+    return (struct batch_shape){parcel->count, parcel->piece_count > 1 ? 0 : parcel->bytes};
+}
+
+/* After a write that the disk lost, another batch can lie there whole. */
+bool batch_is_intact_as(struct flowring_slice batch, struct batch_shape shape) {
     struct batch_header header;
     if (!batch_is_intact(batch))
         return false;
     memcpy(&header, batch.data, sizeof header);
-    return header.count == parcel->count && (parcel->piece_count > 1 || header.body_bytes == parcel->bytes);
+    return header.count == shape.count && (shape.body_bytes == 0 || header.body_bytes == shape.body_bytes);
 }
 
 bool piece_journal(struct store *store, struct parcel *parcel, uint32_t index, struct buffer *batch) {

@@ -16,9 +16,15 @@ static bool fits_in_last_segment(const struct journal *journal, size_t bytes) {
                                          journal->current->end + bytes <= journal->config.segment_bytes / 2);
 }
 
+/* Until the next spare has come, this segment may be the last, and most of it must stay free. */
+static bool keeps_up(const struct journal *journal, size_t bytes) {
+    return journal->unwritten_bytes < unwritten_bytes_max(journal) &&
+           !(journal_awaits_spare(journal) &&
+             journal->current->end + bytes > journal->config.segment_bytes / 4);
+}
+
 bool store_has_room(struct store *store, enum room_purpose purpose, size_t bytes) {
     struct journal *journal = &store->journal;
-    bool keeps_up = journal->unwritten_bytes < unwritten_bytes_max(journal);
     bool can_track = store->parcel_index.count < PARCEL_COUNT_MAX;
     bool is_oversized = journal_is_oversized(journal, bytes);
     bool has_room = false;
@@ -36,7 +42,7 @@ bool store_has_room(struct store *store, enum room_purpose purpose, size_t bytes
         has_room = !journal_is_full(journal);
         break;
     case ROOM_FOR_CONSUMER:
-        has_room = can_track && journal_can_roll(journal);
+        has_room = can_track && !journal_is_at_its_end(journal);
         break;
     case ROOM_FOR_COPY:
         has_room = fits_in_last_segment(journal, bytes);
@@ -44,7 +50,7 @@ bool store_has_room(struct store *store, enum room_purpose purpose, size_t bytes
     case ROOM_FOR_COMMIT:
         return fits_in_last_segment(journal, bytes);
     }
-    return has_room && keeps_up && (!is_oversized || journal_widen(journal, bytes));
+    return has_room && keeps_up(journal, bytes) && (!is_oversized || journal_widen(journal, bytes));
 }
 
 bool store_disk_is_full(const struct store *store) {

@@ -14,7 +14,8 @@ enum room_purpose {
     ROOM_FOR_COMMIT,   /* Likewise, but a disk that is merely behind does not matter. */
 };
 
-/* `bytes` is the size of the next batch, or 0 if there is none yet. An oversized one has its room allocated.
+/* `bytes` is the size of the next batch, or 0 if there is none yet. An oversized one must first have its room
+ * allocated, which this asks for.
  */
 bool store_has_room(struct store *store, enum room_purpose purpose, size_t bytes);
 

@@ -166,8 +166,7 @@ void shelf_add(struct store *store, struct shelf *shelf, struct parcel *parcel) 
     shelf->parcel_count++;
     shelf->tally = tally_plus(shelf->tally, parcel_tally(parcel));
     *total = tally_plus(*total, parcel_tally(parcel));
-    if (shelf->key.kind != SHELF_ASSIGNED && list_is_empty(&shelf->grown_entry))
-        list_append(&store->grown_shelves, &shelf->grown_entry);
+    merge_note_arrival(store, parcel);
 }
 
 void shelf_shrink(struct shelf *shelf, struct tally gone) {
@@ -252,7 +251,9 @@ void store_suspect(struct store *store, struct shelf *shelf, uint64_t sequence) 
 void store_settle(struct store *store, struct shelf *shelf, uint64_t sequence) {
     ASSERT(sequence <= shelf->last,
            "a sequence that cannot be true is resolved by resending, never by dropping");
+    journal_begin_unawaited(&store->journal); /* After a crash, the peer would say it again. */
     PERFORM(store, OPERATION_SEQUENCE, .sequence = {shelf->number, shelf->last, sequence});
+    journal_end_unawaited(&store->journal);
 }
 
 bool apply_renumber(struct store *store, const struct operation *operation) {

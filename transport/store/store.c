@@ -124,6 +124,7 @@ enum flowring_status store_repair(struct store *store, struct flowring_error *er
 void store_step(struct store *store) {
     if (store->runtime->failure != FLOWRING_OK)
         return;
+    merge_step(store);
     compact_segments(store);
     cache_step(store);
     loss_step(store);
@@ -141,6 +142,7 @@ void store_finish(struct store *store) {
 void store_close(struct store *store) {
     for (size_t i = 0; i < LOAD_COUNT_MAX; i++)
         (void)io_await(store->runtime->io, &store->loads[i].request);
+    merge_fini(store);
     LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, entry)
         transaction_drop(store, transaction);
     LIST_EACH_SAFE (queue, &store->queues, struct store_queue, entry) {

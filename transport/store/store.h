@@ -72,7 +72,8 @@ struct shelf {
     struct list parcels;
     size_t parcel_count;
     struct tally tally;
-    struct list grown_entry;
+    struct list grown_entry; /* While it is to be looked at for a merge. */
+    size_t small_count;      /* Of parcels that have come in a row since it last was. */
 
     uint64_t last; /* Streams: the highest sequence number given out, or received. */
     union {
@@ -172,15 +173,36 @@ struct transaction {
     bool spans_gap; /* Its commit or abort may be among operations that were lost. */
 };
 
+/* What readers rely on in a parcel's batch. */
+struct batch_shape {
+    uint32_t count;
+    uint64_t body_bytes; /* 0 if it may be any. */
+};
+
+/* See load.c. Its calls run without the lock, and so leave `piece` and `segment` alone. */
 struct load {
-    struct io_request request;
     struct store *store;
-    struct piece *piece; /* NULL if it has gone meanwhile. */
-    struct segment *segment;
-    struct buffer *batch; /* NULL while idle. */
+    struct piece *piece;     /* NULL if it has gone meanwhile. */
+    struct segment *segment; /* NULL while idle. */
+
+    struct io_request request;
+    int fd;
+    struct batch_shape shape;
+    struct buffer *batch;
     struct iovec rest;
     size_t read_bytes;    /* From the start of the batch's first block. */
     struct damage damage; /* Where the batch lies, and what is reported if it is not sound. */
+};
+
+/* See merge.c. */
+struct merge {
+    struct io_request request;
+    ARRAY(struct merged_part {
+        uint64_t parcel_number;
+        struct buffer *batch;
+    })
+    parts;
+    struct buffer *joined;
 };
 
 struct store {
@@ -203,6 +225,7 @@ struct store {
     struct list transactions;
     struct list states;
     struct list grown_shelves;
+    struct merge merge;
     struct index queue_index, shelf_index, parcel_index, transaction_index, state_index;
     uint64_t piece_count;
     uint64_t state_bytes;

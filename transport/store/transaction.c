@@ -149,14 +149,12 @@ void store_publish(struct store *store, uint64_t transaction, uint32_t marks) {
         return;
     count_published(found, &store->runtime->counters);
     PERFORM(store, OPERATION_COMMIT, .commit = {transaction, marks | inherited_marks(found), 0, 0});
-    compact_grown_shelves(store);
 }
 
 void store_commit_received(struct store *store, uint64_t transaction, struct shelf *shelf,
                            uint64_t sequence) {
     ASSERT(sequence > shelf->last, "a receiver stores each number of a stream once");
     PERFORM(store, OPERATION_COMMIT, .commit = {transaction, 0, shelf->number, sequence});
-    compact_grown_shelves(store);
 }
 
 void store_abort(struct store *store, uint64_t transaction) {

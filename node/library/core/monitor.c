@@ -41,7 +41,7 @@ enum flowring_status monitor_check(const struct monitor *monitor, struct flowrin
 /* ---- Taking it ---- */
 
 /* Polling ends after POLL_NS: a holder that slow is at the disk, or has lost its processor. */
-static void lock(struct monitor *monitor, bool may_yield) {
+static void acquire(struct monitor *monitor, bool may_yield) {
     for (uint64_t end_ns = 0; monitor->polls;) {
         if (pthread_mutex_trylock(&monitor->lock) == 0)
             return;
@@ -53,6 +53,11 @@ static void lock(struct monitor *monitor, bool may_yield) {
             (void)sched_yield(); /* It cannot fail on Linux. */
     }
     ASSERT(pthread_mutex_lock(&monitor->lock) == 0);
+}
+
+static void lock(struct monitor *monitor, bool may_yield) {
+    acquire(monitor, may_yield);
+    monitor->locked_ns = linux_now_ns();
 }
 
 void monitor_lock(struct monitor *monitor) {
@@ -132,6 +137,7 @@ static void choose_waiters(struct monitor *monitor, struct list *chosen) {
 
 /* Waking comes after the unlock, or each would wake only to block on it. */
 static void let_go(struct monitor *monitor, struct list *chosen, bool wakes_io) {
+    monitor->runtime->counters.lock_held_nanoseconds += linux_now_ns() - monitor->locked_ns;
     ASSERT(pthread_mutex_unlock(&monitor->lock) == 0);
     if (wakes_io)
         monitor->runtime->io->wake(monitor->runtime->io);

@@ -34,6 +34,7 @@ struct timeout {
 
 struct monitor {
     pthread_mutex_t lock;
+    uint64_t locked_ns;
     struct runtime *runtime;
     struct journal *journal; /* May be NULL. */
     struct list waiters;

@@ -93,7 +93,9 @@ static inline bool has_become_safe(const struct condition *condition) {
     return store_is_safe(condition->subject, condition->number);
 }
 
+/* For a caller that is about to wait for it. */
 static inline struct condition condition_of_safety(struct store *store, uint64_t lsn) {
+    journal_hasten(&store->journal, lsn);
     return (struct condition){has_become_safe, store, lsn};
 }
 

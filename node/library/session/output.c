@@ -38,9 +38,11 @@ static bool make_drafts(struct output *output, size_t count) {
     if (count <= output->draft_capacity)
         return true;
     free(output->drafts);
+    free(output->deal.shares);
     output->drafts = calloc(count, sizeof *output->drafts);
-    output->draft_capacity = output->drafts != NULL ? count : 0;
-    return output->drafts != NULL;
+    output->deal.shares = calloc(count, sizeof *output->deal.shares);
+    output->draft_capacity = output->drafts != NULL && output->deal.shares != NULL ? count : 0;
+    return output->draft_capacity > 0;
 }
 
 enum taking { TAKES_NOTHING, TAKES_FROM_ANOTHER_QUEUE, TAKES_FROM_THIS_QUEUE };
@@ -104,7 +106,7 @@ static enum flowring_status admit(struct flowring_session *session, struct outpu
     if (route == NULL || !make_drafts(output, route->target_count))
         return FAIL_NO_MEMORY(&session->error);
     output->route = route_retain(route);
-    output->turn = queue_next_turn(queue, route);
+    queue_begin_deal(queue, route, &output->deal, session->node->monitor.locked_ns);
     output->next_open = session->puts.open;
     session->puts.open = output;
     queue->balancer->open_output_count++;
@@ -140,6 +142,7 @@ void output_seal(struct flowring_session *session, struct output *output, size_t
     if ((flags & BATCH_LZ4) && sealed.batch->size == bytes && bytes >= TELLING_BYTES_MIN)
         output->futile_count = FUTILE_BATCH_COUNT;
     session->puts.bytes += bytes;
+    output->bytes += bytes;
     output->unpaced_bytes += bytes;
     if (!ARRAY_APPEND(&session->puts.sealed, sealed)) {
         buffer_release(sealed.batch);
@@ -157,6 +160,7 @@ void output_seal_draft(struct flowring_session *session, struct output *output, 
 }
 
 void puts_seal_all(struct flowring_session *session) {
+    session->puts.reservation.output = NULL;
     for (struct output *output = session->puts.open; output != NULL; output = output->next_open)
         for (size_t target = 0; target < output->route->target_count; target++)
             output_seal_draft(session, output, target);
@@ -261,9 +265,10 @@ static void close_outputs(struct puts *puts) {
         route_release(output->route);
         output->route = NULL;
         output->keys = (struct key_tally){0};
+        output->bytes = 0;
         output->queue->balanced.balancer->open_output_count--;
     }
-    puts->current = NULL;
+    puts->current = puts->reservation.output = NULL;
     puts->bytes = 0;
 }
 
@@ -293,7 +298,8 @@ void puts_commit(struct flowring_session *session) {
     while (hand_over_next(session))
         continue;
     for (struct output *output = session->puts.open; output != NULL; output = output->next_open) {
-        queue_pass_turn(&output->queue->balanced, output->route, output->turn);
+        queue_end_deal(&output->queue->balanced, output->route, &output->deal,
+                       (struct tally){output->keys.count, output->bytes}, session->node->monitor.locked_ns);
         judge_keys(&session->node->runtime, output);
     }
     close_outputs(&session->puts);
@@ -312,6 +318,7 @@ void puts_fini(struct puts *puts) {
     for (struct output *output; (output = index_any(&puts->outputs)) != NULL; free(output)) {
         index_remove(&puts->outputs, output, by_queue);
         free(output->drafts);
+        free(output->deal.shares);
     }
     encoder_fini(&puts->common);
     ARRAY_FINI(&puts->sealed);

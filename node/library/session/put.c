@@ -9,12 +9,6 @@
 /* Streamed content below this joins a draft, and larger is worth a batch of its own. */
 #define SHARED_PIECE_BYTES_MAX (64 * KIB)
 
-static size_t take_turn(struct output *output) {
-    size_t target = output->turn;
-    output->turn = target + 1 < output->route->target_count ? target + 1 : 0;
-    return target;
-}
-
 /* A name is too short for memcmp to repay the call. */
 static inline bool is_key(const struct route *route, struct flowring_slice name) {
     if (name.size != route->attribute.size)
@@ -25,35 +19,30 @@ static inline bool is_key(const struct route *route, struct flowring_slice name)
     return true;
 }
 
-static size_t target_by_key(const struct puts *puts, struct output *output,
-                            const struct flowring_attribute *attributes, size_t attribute_count) {
+static struct choice choose_by_key(const struct puts *puts, const struct output *output,
+                                   const struct flowring_attribute *attributes, size_t attribute_count) {
     const struct route *route = output->route;
     for (size_t i = 0; i < attribute_count; i++)
         if (is_key(route, attributes[i].name))
-            return route->slots[slot_of_key(attributes[i].value)];
+            return (struct choice){route->slots[slot_of_key(attributes[i].value)], CHOSEN_BY_KEY};
     struct flowring_slice key = {"", 0};
-    if (!attributes_find(encoder_slice(&puts->common), route->attribute, &key)) {
-        if (route->keys_are_ids)
-            return take_turn(output);
-        output->keys.keyless_count++;
-    }
-    return route->slots[slot_of_key(key)];
+    bool has_key = attributes_find(encoder_slice(&puts->common), route->attribute, &key);
+    if (!has_key && route->keys_are_ids)
+        return (struct choice){output->deal.turn, CHOSEN_IN_TURN};
+    return (struct choice){route->slots[slot_of_key(key)], has_key ? CHOSEN_BY_KEY : CHOSEN_WITHOUT_KEY};
 }
 
-static inline size_t choose_target(const struct puts *puts, struct output *output,
+static inline struct choice choose(const struct puts *puts, const struct output *output,
                                    const struct flowring_attribute *attributes, size_t attribute_count) {
-    return output->route->slots != NULL ? target_by_key(puts, output, attributes, attribute_count)
-                                        : take_turn(output);
+    return output->route->slots != NULL ? choose_by_key(puts, output, attributes, attribute_count)
+                                        : (struct choice){output->deal.turn, CHOSEN_IN_TURN};
 }
 
-/* Undoes choose_target() for a flowfile that was not put. Choosing again shows what that had counted. */
-__attribute__((noinline)) static void undo_choice(const struct puts *puts, struct output *output, size_t turn,
-                                                  const struct flowring_attribute *attributes,
-                                                  size_t attribute_count) {
-    struct output trial = {.route = output->route};
-    choose_target(puts, &trial, attributes, attribute_count);
-    output->keys.keyless_count -= trial.keys.keyless_count;
-    output->turn = turn;
+static inline void count_choice(struct output *output, struct choice choice) {
+    if (choice.way == CHOSEN_IN_TURN)
+        deal_one(&output->deal);
+    else if (choice.way == CHOSEN_WITHOUT_KEY)
+        output->keys.keyless_count++;
 }
 
 /* Reserves as many ids as a batch can hold. */
@@ -90,6 +79,7 @@ static enum flowring_status begin_put(struct flowring_session *session, struct f
                                       const struct flowring_attribute *attributes, size_t attribute_count,
                                       struct timeout *timeout, struct output **output) {
     enum flowring_status status = session_check_unstreamed(session);
+    session->puts.reservation.output = NULL;
     if (status == FLOWRING_OK)
         status = check_attributes(session, attributes, attribute_count);
     return status == FLOWRING_OK ? output_open(session, queue, timeout, output) : status;
@@ -102,20 +92,33 @@ static void seal_if_full(struct flowring_session *session, struct output *output
                          size_t bytes) {
     const struct batch_builder *builder = &output->drafts[target].builder;
     const struct tally *limit = &output->route->batch_limit;
-    if (builder->count >= limit->count || builder_bytes(builder) + bytes > limit->bytes + BATCH_SLACK_BYTES)
-        output_seal_draft(session, output, target);
+    if (builder->count == 0 ||
+        (builder->count < limit->count && builder_bytes(builder) + bytes <= limit->bytes + BATCH_SLACK_BYTES))
+        return;
+    output_seal_draft(session, output, target);
+    deal_note_full_batch(&output->deal);
 }
 
-/* The room is never more than the limit allows, so the usual put need not look at the limit. */
+static size_t batch_bytes_max(const struct output *output) {
+    return output->route->batch_limit.bytes + BATCH_SLACK_BYTES;
+}
+
+/* The room is never more than the limit allows, or one flowfile needs, so the usual put need not look
+ * further. */
+static void limit_room(const struct output *output, struct batch_builder *builder, size_t needed_bytes) {
+    size_t allowed_bytes = batch_bytes_max(output) - MIN(batch_bytes_max(output), builder_bytes(builder));
+    builder->room = MAX(needed_bytes, MIN(builder->room, allowed_bytes));
+}
+
 static bool reserve(struct flowring_session *session, struct output *output, size_t target, size_t bytes) {
     struct draft *draft = &output->drafts[target];
     struct batch_builder *builder = &draft->builder;
-    size_t bytes_max = output->route->batch_limit.bytes + BATCH_SLACK_BYTES;
     size_t expected_bytes =
         MAX(2 * builder_bytes(builder), draft->usual_bytes + draft->usual_bytes / 8 + bytes);
-    if (!builder_reserve(builder, &session->node->runtime.buffers, bytes, MIN(expected_bytes, bytes_max)))
+    if (!builder_reserve(builder, &session->node->runtime.buffers, bytes,
+                         MIN(expected_bytes, batch_bytes_max(output))))
         return false;
-    builder->room = MAX(bytes, MIN(builder->room, bytes_max - MIN(bytes_max, builder_bytes(builder))));
+    limit_room(output, builder, bytes);
     return true;
 }
 
@@ -126,36 +129,81 @@ static inline void add_flowfile(struct draft *draft, const struct flowring_attri
                       attribute_count);
 }
 
-static enum flowring_status put_whole(struct flowring_session *session, struct output *output,
-                                      const struct flowring_attribute *attributes, size_t attribute_count,
-                                      struct flowring_slice content, struct timeout *timeout) {
-    struct puts *puts = &session->puts;
-    size_t turn = output->turn;
-    size_t target = choose_target(puts, output, attributes, attribute_count);
-    struct draft *draft = &output->drafts[target];
-    size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
-    size_t bytes = attribute_bytes + content.size + ITEM_OVERHEAD_BYTES;
-
+/* `bytes` are those of a flowfile's attributes and content. */
+static enum flowring_status make_room(struct flowring_session *session, struct output *output, size_t target,
+                                      size_t bytes, struct timeout *timeout) {
+    const struct puts *puts = &session->puts;
+    const struct draft *draft = &output->drafts[target];
+    bytes += ITEM_OVERHEAD_BYTES;
     seal_if_full(session, output, target,
                  bytes + (draft->common_revision != puts->common_revision ? puts->common.size : 0));
     bytes += draft->common_revision != puts->common_revision ? puts->common.size : 0;
     enum flowring_status status = make_way(session, bytes, timeout);
     if (status == FLOWRING_OK && !reserve(session, output, target, bytes))
-        status = FAIL_NO_MEMORY(&session->error);
-    if (status != FLOWRING_OK) {
-        undo_choice(puts, output, turn, attributes, attribute_count);
-        return status;
-    }
+        return FAIL_NO_MEMORY(&session->error);
+    return status;
+}
 
-    if (draft->common_revision != puts->common_revision) {
-        builder_add_id(&draft->builder, reserve_ids(session->node));
-        builder_add_item(&draft->builder, ITEM_COMMON, encoder_slice(&puts->common));
-        draft->common_revision = puts->common_revision;
-    }
+static void add_heading_if_due(struct flowring_session *session, const struct draft *draft,
+                               struct batch_builder *builder) {
+    if (draft->common_revision == session->puts.common_revision)
+        return;
+    builder_add_id(builder, reserve_ids(session->node));
+    builder_add_item(builder, ITEM_COMMON, encoder_slice(&session->puts.common));
+}
+
+static enum flowring_status put_whole(struct flowring_session *session, struct output *output,
+                                      const struct flowring_attribute *attributes, size_t attribute_count,
+                                      struct flowring_slice content, struct timeout *timeout) {
+    struct puts *puts = &session->puts;
+    struct choice choice = choose(puts, output, attributes, attribute_count);
+    struct draft *draft = &output->drafts[choice.target];
+    size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
+    enum flowring_status status =
+        make_room(session, output, choice.target, attribute_bytes + content.size, timeout);
+    if (status != FLOWRING_OK)
+        return status;
+
+    add_heading_if_due(session, draft, &draft->builder);
+    draft->common_revision = puts->common_revision;
     add_flowfile(draft, attributes, attribute_count, attribute_bytes, content);
+    count_choice(output, choice);
     puts->current = output;
     puts->count_max = output->route->batch_limit.count;
     return FLOWRING_OK;
+}
+
+/* ---- Room for the host to fill ---- */
+
+static enum flowring_status reserve_whole(struct flowring_session *session, struct output *output,
+                                          const struct flowring_attribute *attributes, size_t attribute_count,
+                                          size_t size_max, struct timeout *timeout) {
+    struct puts *puts = &session->puts;
+    struct choice choice = choose(puts, output, attributes, attribute_count);
+    struct draft *draft = &output->drafts[choice.target];
+    puts->current = NULL; /* So that no put goes by without ending the reservation. */
+    enum flowring_status status = make_room(
+        session, output, choice.target, attributes_bytes(attributes, attribute_count) + size_max, timeout);
+    if (status != FLOWRING_OK)
+        return status;
+
+    struct reservation *reservation = &puts->reservation;
+    *reservation = (struct reservation){output, size_max, choice, draft->builder,
+                                        .common_revision = puts->common_revision};
+    limit_room(output, &draft->builder, 0);
+    add_heading_if_due(session, draft, &reservation->builder);
+    reservation->opened_at = builder_open_flowfile(&reservation->builder, attributes, attribute_count);
+    return FLOWRING_OK;
+}
+
+static void fill_whole(struct reservation *reservation, size_t size) {
+    struct draft *draft = &reservation->output->drafts[reservation->choice.target];
+    draft->builder = reservation->builder;
+    draft->common_revision = reservation->common_revision;
+    builder_advance(&draft->builder, draft->builder.at + size);
+    builder_close_flowfile(&draft->builder, reservation->opened_at, size);
+    limit_room(reservation->output, &draft->builder, 0);
+    count_choice(reservation->output, reservation->choice);
 }
 
 /* ---- Streamed content ---- */
@@ -179,8 +227,8 @@ static void seal_piece(struct flowring_session *session, bool continues) {
     struct streamed_put *streamed = &session->puts.streamed;
     unsigned flags = (continues ? BATCH_CONTINUES : 0) | (streamed->is_continued ? BATCH_CONTINUED : 0);
     if (!streamed->is_continued) /* What was put before it goes before it. */
-        output_seal_draft(session, streamed->output, streamed->target);
-    output_seal(session, streamed->output, streamed->target, &streamed->piece, flags,
+        output_seal_draft(session, streamed->output, streamed->choice.target);
+    output_seal(session, streamed->output, streamed->choice.target, &streamed->piece, flags,
                 flags != 0 ? streamed->piece_bytes : 0);
     streamed->is_continued = true;
 }
@@ -196,45 +244,52 @@ static enum flowring_status begin_stream(struct flowring_session *session, struc
     if (!open_piece(session, attributes, attribute_count, MIN(expected_bytes, PIECE_CONTENT_BYTES)))
         return FAIL_NO_MEMORY(&session->error);
     puts->streamed.output = output;
-    puts->streamed.target = choose_target(puts, output, attributes, attribute_count);
+    puts->streamed.choice = choose(puts, output, attributes, attribute_count);
     puts->current = NULL;
     return FLOWRING_OK;
 }
 
-/* Takes every byte. If the timeout runs out, the sealed pieces wait in memory for the next call. */
+/* Cuts `*size` to what the piece can take. If the timeout runs out, the sealed pieces wait in memory. */
+static enum flowring_status make_room_in_piece(struct flowring_session *session, size_t *size,
+                                               struct timeout *timeout) {
+    struct streamed_put *streamed = &session->puts.streamed;
+    if (streamed->piece_bytes == PIECE_CONTENT_BYTES) {
+        builder_close_flowfile(&streamed->piece, streamed->opened_at, streamed->piece_bytes);
+        seal_piece(session, true);
+        enum flowring_status status = puts_hand_over(session, timeout);
+        if (status < 0)
+            return session_spoil(session, status);
+        if (!open_piece(session, NULL, 0, PIECE_CONTENT_BYTES))
+            return session_spoil(session, FAIL_NO_MEMORY(&session->error));
+    }
+    *size = MIN(*size, PIECE_CONTENT_BYTES - streamed->piece_bytes);
+    size_t bytes_max = builder_bytes(&streamed->piece) + PIECE_CONTENT_BYTES - streamed->piece_bytes;
+    if (!builder_reserve(&streamed->piece, &session->node->runtime.buffers, *size,
+                         MIN(4 * builder_bytes(&streamed->piece), bytes_max)))
+        return session_spoil(session, FAIL_NO_MEMORY(&session->error));
+    return FLOWRING_OK;
+}
+
 static enum flowring_status write_stream(struct flowring_session *session, struct flowring_slice rest,
                                          struct timeout *timeout) {
     struct streamed_put *streamed = &session->puts.streamed;
-    while (rest.size > 0) {
-        if (streamed->piece_bytes == PIECE_CONTENT_BYTES) {
-            builder_close_flowfile(&streamed->piece, streamed->opened_at, streamed->piece_bytes);
-            seal_piece(session, true);
-            enum flowring_status status = puts_hand_over(session, timeout);
-            if (status < 0)
-                return session_spoil(session, status);
-            if (!open_piece(session, NULL, 0, PIECE_CONTENT_BYTES))
-                return session_spoil(session, FAIL_NO_MEMORY(&session->error));
-        }
-        struct flowring_slice part = {rest.data, MIN(rest.size, PIECE_CONTENT_BYTES - streamed->piece_bytes)};
-        size_t bytes_max = builder_bytes(&streamed->piece) + PIECE_CONTENT_BYTES - streamed->piece_bytes;
-        if (!builder_reserve(&streamed->piece, &session->node->runtime.buffers, part.size,
-                             MIN(4 * builder_bytes(&streamed->piece), bytes_max)))
-            return session_spoil(session, FAIL_NO_MEMORY(&session->error));
-        builder_add_raw(&streamed->piece, part);
-        streamed->piece_bytes += part.size;
-        rest = (struct flowring_slice){(const uint8_t *)rest.data + part.size, rest.size - part.size};
+    for (size_t size; (size = rest.size) > 0; streamed->piece_bytes += size) {
+        enum flowring_status status = make_room_in_piece(session, &size, timeout);
+        if (status != FLOWRING_OK)
+            return status;
+        builder_add_raw(&streamed->piece, slice_take(&rest, size));
     }
     return FLOWRING_OK;
 }
 
 static bool join_draft(struct flowring_session *session) {
     struct streamed_put *streamed = &session->puts.streamed;
-    struct draft *draft = &streamed->output->drafts[streamed->target];
+    struct draft *draft = &streamed->output->drafts[streamed->choice.target];
     struct flowring_slice body = builder_body(&streamed->piece);
     if (streamed->is_continued || body.size > SHARED_PIECE_BYTES_MAX)
         return false;
-    seal_if_full(session, streamed->output, streamed->target, body.size);
-    if (!reserve(session, streamed->output, streamed->target, body.size))
+    seal_if_full(session, streamed->output, streamed->choice.target, body.size);
+    if (!reserve(session, streamed->output, streamed->choice.target, body.size))
         return false;
     builder_add_raw(&draft->builder, body);
     draft->builder.count++;
@@ -246,13 +301,17 @@ static bool join_draft(struct flowring_session *session) {
 static enum flowring_status end_stream(struct flowring_session *session) {
     struct streamed_put *streamed = &session->puts.streamed;
     builder_close_flowfile(&streamed->piece, streamed->opened_at, streamed->piece_bytes);
-    if (!join_draft(session))
+    if (!join_draft(session)) {
         seal_piece(session, false);
+        deal_cut_run(&streamed->output->deal);
+    }
+    count_choice(streamed->output, streamed->choice);
     streamed->output = NULL;
     return session->verdict;
 }
 
 static enum flowring_status check_streaming(struct flowring_session *session) {
+    session->puts.reservation.output = NULL;
     if (session->verdict == FLOWRING_OK && session->puts.streamed.output == NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "no flowfile is being streamed; call flowring_put_begin() first");
@@ -287,13 +346,12 @@ static inline bool has_room_for(const struct puts *puts, const struct draft *dra
 static bool add_attributed(struct puts *puts, const struct flowring_attribute *attributes,
                            size_t attribute_count, struct flowring_slice content) {
     struct output *output = puts->current;
-    size_t turn = output->turn;
     size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
-    struct draft *draft = &output->drafts[choose_target(puts, output, attributes, attribute_count)];
-    if (!has_room_for(puts, draft, attribute_bytes + content.size)) {
-        undo_choice(puts, output, turn, attributes, attribute_count);
+    struct choice choice = choose(puts, output, attributes, attribute_count);
+    struct draft *draft = &output->drafts[choice.target];
+    if (!has_room_for(puts, draft, attribute_bytes + content.size))
         return false;
-    }
+    count_choice(output, choice);
     add_flowfile(draft, attributes, attribute_count, attribute_bytes, content);
     return true;
 }
@@ -320,10 +378,10 @@ enum flowring_status flowring_put(struct flowring_session *session, struct flowr
     if (attribute_count > 0 || output->route->slots != NULL)
         return put_attributed(session, queue, attributes, attribute_count, content, timeout_ms);
 
-    struct draft *draft = &output->drafts[output->turn];
+    struct draft *draft = &output->drafts[output->deal.turn];
     if (!has_room_for(puts, draft, content.size))
         return put_slowly(session, queue, NULL, 0, content, timeout_ms);
-    take_turn(output);
+    deal_one(&output->deal);
     builder_add_flowfile(&draft->builder, 0, content);
     return FLOWRING_OK;
 }
@@ -345,6 +403,59 @@ enum flowring_status flowring_put_write(struct flowring_session *session, struct
     if (status == FLOWRING_OK)
         status = make_way(session, content.size, &timeout);
     return status == FLOWRING_OK ? write_stream(session, content, &timeout) : status;
+}
+
+enum flowring_status flowring_put_reserve(struct flowring_session *session, struct flowring_queue *queue,
+                                          const struct flowring_attribute *attributes, size_t attribute_count,
+                                          size_t size_max, void **room, int timeout_ms) {
+    struct timeout timeout = {timeout_ms, 0};
+    struct output *output;
+    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout, &output);
+    if (status == FLOWRING_OK && size_max > PIECE_CONTENT_BYTES)
+        return SESSION_FAIL(
+            session, FLOWRING_TOO_LARGE,
+            "at most %zu KiB can be reserved at once; stream more with flowring_put_begin() and "
+            "flowring_put_reserve_more()",
+            PIECE_CONTENT_BYTES / KIB);
+    if (status == FLOWRING_OK)
+        status = reserve_whole(session, output, attributes, attribute_count, size_max, &timeout);
+    if (status == FLOWRING_OK)
+        *room = session->puts.reservation.builder.at;
+    return status;
+}
+
+enum flowring_status flowring_put_reserve_more(struct flowring_session *session, size_t *size_max,
+                                               void **room, int timeout_ms) {
+    struct timeout timeout = {timeout_ms, 0};
+    struct puts *puts = &session->puts;
+    enum flowring_status status = check_streaming(session);
+    if (status == FLOWRING_OK)
+        status = make_way(session, MIN(*size_max, PIECE_CONTENT_BYTES), &timeout);
+    if (status != FLOWRING_OK || (status = make_room_in_piece(session, size_max, &timeout)) != FLOWRING_OK)
+        return status;
+    puts->reservation = (struct reservation){.output = puts->streamed.output, .size_max = *size_max};
+    *room = puts->streamed.piece.at;
+    return FLOWRING_OK;
+}
+
+enum flowring_status flowring_put_filled(struct flowring_session *session, size_t size) {
+    struct reservation *reservation = &session->puts.reservation;
+    struct streamed_put *streamed = &session->puts.streamed;
+    if (session->verdict != FLOWRING_OK)
+        return session->verdict;
+    if (reservation->output == NULL)
+        return SESSION_FAIL(session, FLOWRING_INVALID,
+                            "no room is reserved; call this straight after flowring_put_reserve()");
+    if (size > reservation->size_max)
+        return SESSION_FAIL(session, FLOWRING_INVALID, "only %zu bytes were reserved", reservation->size_max);
+    if (streamed->output == NULL) {
+        fill_whole(reservation, size);
+    } else {
+        builder_advance(&streamed->piece, streamed->piece.at + size);
+        streamed->piece_bytes += size;
+    }
+    reservation->output = NULL;
+    return FLOWRING_OK;
 }
 
 enum flowring_status flowring_put_end(struct flowring_session *session) {

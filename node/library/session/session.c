@@ -135,9 +135,16 @@ static bool is_decided(const struct condition *condition) {
            !writer_is_behind(&session->writer, condition->number);
 }
 
+/* A host that only looks, and has no descriptor to be told by, is not waiting. */
+static enum flowring_status await_decision(struct flowring_session *session, uint64_t ticket,
+                                           struct timeout *timeout) {
+    if (timeout->timeout_ms != 0 || session->notifier.fd >= 0)
+        journal_hasten(&session->node->store.journal, ticket);
+    return wait_for(session, (struct condition){is_decided, session, ticket}, timeout);
+}
+
 enum flowring_status session_await_all_commits(struct flowring_session *session, struct timeout *timeout) {
-    enum flowring_status status =
-        wait_for(session, (struct condition){is_decided, session, session->last_ticket}, timeout);
+    enum flowring_status status = await_decision(session, session->last_ticket, timeout);
     return status == FLOWRING_OK ? verdict_of(session) : status;
 }
 
@@ -147,8 +154,7 @@ enum flowring_status flowring_await(struct flowring_session *session, uint64_t t
         return SESSION_FAIL(session, FLOWRING_INVALID, "this session gave no such ticket");
 
     node_lock(session->node);
-    enum flowring_status status =
-        wait_for(session, (struct condition){is_decided, session, ticket}, &(struct timeout){timeout_ms, 0});
+    enum flowring_status status = await_decision(session, ticket, &(struct timeout){timeout_ms, 0});
     if (status == FLOWRING_OK && ticket > 0 && ticket <= writer->forgotten_last)
         status =
             SESSION_FAIL(session, FLOWRING_INVALID, "that ticket is too old for its outcome to be known");
@@ -197,12 +203,16 @@ static enum flowring_status add_work(struct flowring_session *session, struct ti
     if (!fits(session))
         return puts_give_way(session);
 
+    /* Nothing but its own session can be waiting for a commit that only acknowledges. */
+    if (session->puts.open == NULL && !states_are_staged(&session->states))
+        journal_begin_unawaited(&store->journal);
     puts_commit(session);
     takes_commit(session);
     const struct flowring_slice *cluster_value = states_commit(session);
     if (session->transaction != 0 || cluster_value != NULL)
         session->last_ticket =
             writer_commit(&session->writer, store, session_transaction(session), cluster_value);
+    journal_end_unawaited(&store->journal);
     session->transaction = 0;
     takes_release(&session->takes);
     states_clear(&session->states);

@@ -24,8 +24,9 @@ struct output {
     struct route *route;  /* From a commit's first put until its end. */
     struct draft *drafts; /* One for each of the route's targets. */
     size_t draft_capacity;
-    size_t turn;
+    struct deal deal;
     struct key_tally keys;  /* Of this commit. */
+    uint64_t bytes;         /* Likewise. */
     uint64_t unpaced_bytes; /* Sealed since it last looked whether the links keep up. */
 
     bool compresses;
@@ -39,15 +40,31 @@ struct sealed {
     size_t target;
 };
 
+/* Where a flowfile goes. It counts only once the flowfile is put. */
+struct choice {
+    size_t target;
+    enum { CHOSEN_IN_TURN, CHOSEN_BY_KEY, CHOSEN_WITHOUT_KEY } way;
+};
+
 /* The flowfile between flowring_put_begin() and flowring_put_end(). */
 struct streamed_put {
     struct output *output; /* NULL if there is none. */
-    size_t target;
+    struct choice choice;
     struct flowring_id id;
     struct batch_builder piece;
     size_t opened_at;
     size_t piece_bytes;
     bool is_continued;
+};
+
+/* Room that the host is filling. No builder has advanced over it, so it is given up by forgetting it. */
+struct reservation {
+    struct output *output; /* NULL if there is none. */
+    size_t size_max;
+    struct choice choice;         /* This and what follows are not for a streamed flowfile. */
+    struct batch_builder builder; /* The draft's, as it will be. */
+    size_t opened_at;
+    uint64_t common_revision;
 };
 
 struct puts {
@@ -58,6 +75,7 @@ struct puts {
     struct encoder common;    /* Encoded attributes. */
     uint64_t common_revision; /* Counts the changes to `common`. */
     struct streamed_put streamed;
+    struct reservation reservation;
     ARRAY(struct sealed) sealed; /* The store has taken the first `handed_count`. */
     size_t handed_count;
     struct parcel *parcel; /* The last that the store took. */

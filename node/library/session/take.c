@@ -369,6 +369,7 @@ static void settle(struct flowring_flowfile *const *flowfiles, size_t count, boo
     struct flowring_node *node = kept_of(flowfiles[0])->node;
     struct store *store = &node->store;
     node_lock(node);
+    journal_begin_unawaited(&store->journal);
     uint64_t transaction = acknowledges ? store_next_number(store) : 0;
     for (size_t i = 0; i < count;) {
         struct claim claim = join_claims(flowfiles + i, count - i);
@@ -380,6 +381,7 @@ static void settle(struct flowring_flowfile *const *flowfiles, size_t count, boo
     }
     if (acknowledges)
         store_publish(store, transaction, 0);
+    journal_end_unawaited(&store->journal);
     node_unlock(node);
 
     for (size_t i = 0; i < count; i++) {

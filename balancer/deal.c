@@ -1,0 +1,34 @@
+#include "balancer/deal.h"
+
+static uint64_t served_count(const struct share *share) {
+    return share->lead + share->dealt;
+}
+
+/* A target that is ahead still gets one, so that nobody's turn is passed over. */
+void deal_begin_run(struct deal *deal) {
+    if (deal->turn == 0 || deal->level == 0) {
+        uint64_t least = UINT64_MAX;
+        for (size_t i = 0; i < deal->target_count; i++)
+            least = MIN(least, served_count(&deal->shares[i]));
+        deal->level = least + deal->run_count;
+    }
+    struct share *share = &deal->shares[deal->turn];
+    deal->left_count = MAX(deal->level - MIN(deal->level, served_count(share)), 1);
+    deal->full_batch_count = 0;
+    share->dealt += deal->left_count;
+}
+
+static void shorten_run(struct deal *deal, uint64_t left_count) {
+    if (deal->run_count == 1)
+        return;
+    deal->shares[deal->turn].dealt -= deal->left_count - left_count;
+    deal->left_count = left_count;
+}
+
+void deal_drop_run(struct deal *deal) {
+    shorten_run(deal, 0);
+}
+
+void deal_cut_run(struct deal *deal) {
+    shorten_run(deal, 1);
+}
