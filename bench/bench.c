@@ -27,6 +27,9 @@ static const struct flag flags[] = {
      .help = "Receiver processes to start on this machine, each with one consumer thread. Default: 3."},
     {"size", FLAG_SIZE, FIELD(plan.size_bytes), "BYTES", "100", 0, SIZE_BYTES_MAX,
      .help = "The content of each flowfile. At most 64 MiB."},
+    {"commit-bytes", FLAG_SIZE, FIELD(plan.commit_bytes), "SIZE", "1M", 1, COMMIT_BYTES_MAX,
+     .help = "What a producer puts in one commit, however many receivers there are. It is rounded up to "
+             "whole flowfiles. At most 64 MiB."},
     {"seconds", FLAG_DURATION, FIELD(plan.duration_ns), "S", "5", MILLISECOND_NS, DURATION_NS_MAX,
      .help = "How long to send for. The clock runs on until all of it has been received."},
     {"warmup", FLAG_DURATION, FIELD(plan.warmup_ns), "S", "1", 0, DURATION_NS_MAX,

@@ -50,7 +50,7 @@ static uint64_t due_ns(const struct feed *feed, uint64_t index) {
 }
 
 size_t feed_wait(struct feed *feed) {
-    size_t count_max = plan_burst_count(feed->plan);
+    size_t count_max = plan_count_in(feed->plan, feed->plan->commit_bytes);
     uint64_t now = monotonic_ns();
 
     if (now >= feed->end_ns || feed->stopped)

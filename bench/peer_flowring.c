@@ -65,7 +65,7 @@ static bool receiver_open(void *state, const struct trial_plan *plan, uint16_t *
     struct node_receiver *receiver = state;
     struct flowring_node_status status = {.size = sizeof status};
 
-    receiver->take_count = plan_burst_count(plan);
+    receiver->take_count = plan_count_in(plan, TAKE_BYTES);
     if (!end_open(&receiver->end, plan, &plan->node, NULL, 0, error) ||
         flowring_session_create(receiver->end.node, &receiver->session, error) != FLOWRING_OK ||
         flowring_node_status_get(receiver->end.node, &status, error) != FLOWRING_OK)

@@ -7,6 +7,10 @@
 #include <stdlib.h>
 
 enum { RECEIVERS_MAX = 256, THREADS_MAX = 64, QUEUES_MAX = 4096, SIZE_BYTES_MAX = 64 << 20 };
+enum { COMMIT_BYTES_MAX = 64 << 20 };
+
+/* What a consumer takes at a time. */
+enum { TAKE_BYTES = 1 << 20 };
 
 struct trial_plan {
     const struct bench_peer *peer;
@@ -16,7 +20,8 @@ struct trial_plan {
     uint64_t thread_count;           /* Of producers. */
     uint64_t queue_count;            /* Commits go to each in turn. */
     uint64_t size_bytes;
-    uint64_t rate; /* Flowfiles a second, or 0 for as many as will go. */
+    uint64_t commit_bytes; /* What a producer puts in one commit. */
+    uint64_t rate;         /* Flowfiles a second, or 0 for as many as will go. */
     uint64_t warmup_ns;
     uint64_t duration_ns;
     bool sample_latency;
@@ -25,13 +30,9 @@ struct trial_plan {
     struct setting_list queue;
 };
 
-/*
- * What a producer commits, and a consumer takes, at a time. A commit is split among the receivers, so it
- * has a third of a MiB for each, and at least one MiB.
- */
-static inline size_t plan_burst_count(const struct trial_plan *plan) {
-    enum { THIRDS_MIN = 3, THIRDS_MAX = 96, SIZE_BYTES_MIN = 32 };
-    uint64_t bytes = (MIN(MAX(plan->receiver_count, THIRDS_MIN), THIRDS_MAX) << 20) / 3;
+/* How many flowfiles make up so many bytes. Even an empty one takes some room. */
+static inline size_t plan_count_in(const struct trial_plan *plan, uint64_t bytes) {
+    enum { SIZE_BYTES_MIN = 32 };
     uint64_t size_bytes = MAX(plan->size_bytes, SIZE_BYTES_MIN);
 
     return (size_t)((bytes + size_bytes - 1) / size_bytes);

@@ -46,10 +46,11 @@ static void print_settings(const struct trial_plan *plan) {
     printf("Work         flowfiles of %s, cut from %s of %s, in %s queue%s\n",
            format_bytes(plan->size_bytes).text, format_bytes(plan->corpus->size).text, plan->corpus->origin,
            format_count(plan->queue_count).text, plan->queue_count == 1 ? "" : "s");
-    printf("             %s producer thread%s at %s%s, for %s after %s of warm-up\n",
+    printf("             %s producer thread%s at %s%s, in commits of %s, for %s after %s of warm-up\n",
            format_count(plan->thread_count).text, plan->thread_count == 1 ? "" : "s",
            plan->rate > 0 ? format_count(plan->rate).text : "full speed", plan->rate > 0 ? " a second" : "",
-           format_duration(plan->duration_ns).text, format_duration(plan->warmup_ns).text);
+           format_bytes(plan->commit_bytes).text, format_duration(plan->duration_ns).text,
+           format_duration(plan->warmup_ns).text);
     int column = printf("%-*s", LABEL_WIDTH, "Settings");
     for (const struct flowring_setting *setting = settings.items; setting->name != NULL; setting++) {
         if (column > LABEL_WIDTH &&
@@ -110,6 +111,7 @@ json_t *plan_json(const struct trial_plan *plan) {
 
     object = object_with(object, "receivers", count_to_json(plan->receiver_count));
     object = object_with(object, "threads", count_to_json(plan->thread_count));
+    object = object_with(object, "commit_bytes", count_to_json(plan->commit_bytes));
     object = object_with(object, "seconds", json_real((double)plan->duration_ns / 1e9));
     object = object_with(object, "warmup", json_real((double)plan->warmup_ns / 1e9));
     object = object_with(object, "corpus", json_string(plan->corpus->origin));

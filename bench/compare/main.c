@@ -168,7 +168,7 @@ static int run(struct compare_options *config, const struct arguments *arguments
 
 int main(int argc, char **argv) {
     struct compare_options config = {
-        .common.plan = {.peer = &peer_flowring, .thread_count = 1, .queue_count = 1}};
+        .common.plan = {.peer = &peer_flowring, .thread_count = 1, .queue_count = 1, .commit_bytes = MIB}};
     struct arguments arguments;
     int exit_status;
 

@@ -21,7 +21,7 @@ enum {
 struct zeromq_end {
     void *context;
     void *socket;
-    size_t burst_count;
+    size_t take_count;
     bool is_stamped;
 };
 
@@ -62,7 +62,7 @@ static int high_water_mark(const struct trial_plan *plan) {
 
 static bool end_open(struct zeromq_end *end, const struct trial_plan *plan, int type, int io_threads,
                      struct flowring_error *error) {
-    end->burst_count = plan_burst_count(plan);
+    end->take_count = plan_count_in(plan, TAKE_BYTES);
     end->is_stamped = plan->sample_latency;
     end->context = zmq_ctx_new();
     if (end->context == NULL || zmq_ctx_set(end->context, ZMQ_IO_THREADS, io_threads) != 0)
@@ -105,7 +105,7 @@ static bool receive(void *state, struct receiver_tally *tally, struct flowring_e
     bool ok = true;
 
     zmq_msg_init(&message);
-    for (size_t count = end->burst_count; ok && count > 0; count--) {
+    for (size_t count = end->take_count; ok && count > 0; count--) {
         int size = zmq_msg_recv(&message, end->socket, 0);
         if (size < 0) {
             ok = zmq_errno() == EAGAIN || zmq_errno() == EINTR || failed("receive", error);

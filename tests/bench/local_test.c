@@ -54,6 +54,17 @@ Test(report, as_text_shows_settings_shares_wire_and_cpu) {
     process_free(&bench);
 }
 
+Test(commits, hold_what_was_asked_for_at_any_number_of_receivers) {
+    json_t *preset = bench_report(ARGV("--size", "1K", "--receivers", "5"));
+    json_t *small = bench_report(ARGV("--size", "1K", "--commit-bytes", "100000"));
+
+    cr_expect_eq((uint64_t)number(preset, "sent") % 1024, 0);
+    cr_expect_eq((uint64_t)number(small, "sent") % 98, 0);
+    cr_expect_eq(number(json_object_get(small, "settings"), "commit_bytes"), 100000);
+    json_decref(preset);
+    json_decref(small);
+}
+
 Test(queues, all_that_is_sent_through_many_arrives) {
     json_t *report = bench_report(ARGV("--queues", "50", "--rate", "5000"));
 

@@ -4,6 +4,7 @@ Test(usage, a_wrong_value_or_option_is_named) {
     bench_expect_failure(ARGV("--recievers", "2"), 2, "did you mean --receivers");
     bench_expect_failure(ARGV("--receivers", "0"), 2, "--receivers must be at least 1");
     bench_expect_failure(ARGV("--size", "1G"), 2, "--size must be at most");
+    bench_expect_failure(ARGV("--commit-bytes", "0"), 2, "--commit-bytes must be at least");
     bench_expect_failure(ARGV("--seconds", "0"), 2, "--seconds must be at least");
     bench_expect_failure(ARGV("--rate", "fast"), 2, "--rate takes a whole number");
     bench_expect_failure(ARGV("--durability", "forever"), 2, "forever");
