@@ -7,6 +7,7 @@
 #include "transport/base/error.h"
 
 #define DURATION_NS_MAX (SECOND_NS * 3600 * 24 * 7)
+#define INTERVAL_NS_MIN (100 * MILLISECOND_NS)
 
 enum { RECEIVERS_PRESET = 3 };
 
@@ -34,6 +35,9 @@ static const struct flag flags[] = {
      .help = "How long to send for. The clock runs on until all of it has been received."},
     {"warmup", FLAG_DURATION, FIELD(plan.warmup_ns), "S", "1", 0, DURATION_NS_MAX,
      .help = "How long to send for first, unmeasured."},
+    {"interval", FLAG_DURATION, FIELD(plan.intervals.every_ns), "S", "1", 0, DURATION_NS_MAX,
+     .help =
+         "How often to print a line while it runs, at least 0.1 s apart. With 0 there is only the summary."},
     {"threads", FLAG_COUNT, FIELD(plan.thread_count), "N", "1", 1, THREADS_MAX,
      .help = "Producer threads in the sender."},
     {"queues", FLAG_COUNT, FIELD(plan.queue_count), "N", "1", 1, QUEUES_MAX,
@@ -117,6 +121,8 @@ static bool complete_plan(struct bench_options *config, const struct arguments *
         return false;
     if (strcmp(settings_get(&plan->queue, "strategy"), "local") == 0)
         return FAIL(error, false, "--strategy local would send nothing to the receivers; choose another");
+    if (plan->intervals.every_ns > 0 && plan->intervals.every_ns < INTERVAL_NS_MIN)
+        return FAIL(error, false, "--interval must be at least 0.1 s, or 0 for only the summary");
     if (config->serve && config->to != NULL)
         return FAIL(error, false, "--serve is for a receiver and --to for the sender; give one of them");
     if ((config->serve || config->to != NULL) && settings_find(plan->node.items, "secret-file") == NULL)
@@ -140,18 +146,22 @@ static bool measure_and_report(const struct bench_options *config, struct flowri
     struct trial_plan plan = config->plan;
     struct corpus corpus;
     struct trial_outcome outcome;
+    interval_list intervals = {0};
 
     if (!corpus_init(&corpus, &config->corpus_paths, config->random, error))
         return false;
     plan.corpus = &corpus;
+    plan.intervals.watch = config->json ? interval_keep : report_print_interval;
+    plan.intervals.context = config->json ? (void *)&intervals : &plan;
     trial_dir_warn_if_in_memory(plan.work_dir, settings_get(&plan.node, "durability"));
     interrupts_hold();
     bool ok = trial_run(&plan, &outcome, error);
     interrupts_release();
     if (ok && config->json)
-        ok = report_print_json(&plan, &outcome, error);
+        ok = report_print_json(&plan, &outcome, &intervals, error);
     else if (ok)
-        report_print_text(&plan, &outcome);
+        report_print_summary(&plan, &outcome);
+    ARRAY_FINI(&intervals);
     corpus_fini(&corpus);
     return ok;
 }

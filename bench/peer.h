@@ -9,9 +9,11 @@ struct receiver_address {
     struct host_port address;
 };
 
-struct wire_bytes {
-    uint64_t sent;
-    uint64_t received;
+/* What one end has counted of itself. */
+struct end_counters {
+    uint64_t wire_bytes_sent;
+    uint64_t wire_bytes_received;
+    uint64_t retransmits; /* Of TCP segments. */
 };
 
 /* Each side gets zeroed state of the size that it asks for, and is closed even if it failed to open. */
@@ -35,8 +37,10 @@ struct bench_peer {
     bool (*send)(void *state, struct feed *feed, struct flowring_error *error);
     /* Makes a blocked send() return. */
     void (*sender_abort)(void *state);
+    /* Once all has been received, waits until the counters cover it. May be NULL. */
+    void (*sender_settle)(void *state);
     /* Since the sender opened. May be NULL. */
-    struct wire_bytes (*wire_bytes)(void *state);
+    struct end_counters (*sender_counters)(void *state);
     void (*sender_close)(void *state);
 };
 

@@ -33,6 +33,23 @@ static bool end_open(struct node_end *end, const struct trial_plan *plan, const 
     return flowring_set_members(end->node, members, member_count, error) == FLOWRING_OK;
 }
 
+static uint64_t read_counter(struct flowring_node *node, const char *name) {
+    struct flowring_counter counter = {.size = sizeof counter};
+
+    for (size_t index = 0; flowring_counter_at(node, index, &counter); index++)
+        if (strcmp(counter.name, name) == 0)
+            return counter.value;
+    return 0;
+}
+
+static struct end_counters end_read_counters(const struct node_end *end) {
+    return (struct end_counters){
+        .wire_bytes_sent = read_counter(end->node, "link_bytes_sent"),
+        .wire_bytes_received = read_counter(end->node, "link_bytes_received"),
+        .retransmits = read_counter(end->node, "link_retransmits"),
+    };
+}
+
 /* What a node survived may explain a figure, or a failure. */
 static void print_bulletins(struct flowring_node *node) {
     struct flowring_event event = {.size = sizeof event};
@@ -247,22 +264,19 @@ static bool has_heard_every_ack(const struct node_end *end) {
 }
 
 /* A consumer can have a flowfile before the sender has counted the bytes that carried it. */
-static struct wire_bytes wire_bytes(void *state) {
+static void sender_settle(void *state) {
     const struct node_sender *sender = state;
-    struct flowring_counter counter = {.size = sizeof counter};
-    struct wire_bytes bytes = {0};
 
     for (uint64_t end_ns = monotonic_ns() + STALL_TIMEOUT_NS;
          !has_heard_every_ack(&sender->end) && monotonic_ns() < end_ns;)
         if (!poll_until(NULL, 0, monotonic_ns() + MILLISECOND_NS, NULL))
             break;
-    for (size_t index = 0; flowring_counter_at(sender->end.node, index, &counter); index++) {
-        if (strcmp(counter.name, "link_bytes_sent") == 0)
-            bytes.sent = counter.value;
-        if (strcmp(counter.name, "link_bytes_received") == 0)
-            bytes.received = counter.value;
-    }
-    return bytes;
+}
+
+static struct end_counters sender_counters(void *state) {
+    const struct node_sender *sender = state;
+
+    return end_read_counters(&sender->end);
 }
 
 static void sender_close(void *state) {
@@ -285,6 +299,7 @@ const struct bench_peer peer_flowring = {
     .sender_is_linked = sender_is_linked,
     .send = send_feed,
     .sender_abort = sender_abort,
-    .wire_bytes = wire_bytes,
+    .sender_settle = sender_settle,
+    .sender_counters = sender_counters,
     .sender_close = sender_close,
 };

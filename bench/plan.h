@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bench/corpus.h"
+#include "bench/interval.h"
 #include "node/program/base/sockets.h"
 
 #include <stdlib.h>
@@ -25,6 +26,7 @@ struct trial_plan {
     uint64_t warmup_ns;
     uint64_t duration_ns;
     bool sample_latency;
+    struct interval_watcher intervals;
     const char *work_dir; /* Where temporary directories go. */
     struct setting_list node;
     struct setting_list queue;

@@ -1,14 +1,29 @@
+/* What a trial found, on standard output. */
 #pragma once
 
 #include "bench/trial.h"
 
-/* Each prints the settings in effect and the outcome to standard output. */
-void report_print_text(const struct trial_plan *plan, const struct trial_outcome *outcome);
+/* The library's settings that bear on a figure, whether given or preset. */
+struct setting_list settings_in_effect(const struct trial_plan *plan);
+
+struct formatted format_bit_rate(double bits_per_second); /* 941 Mbit/s. Each step is 1000. */
+
+/* ---- For people: report_text.c ---- */
+
+/* A watcher whose context is the plan. It prints the settings above the first interval. */
+bool report_print_interval(void *plan, const struct interval *interval, struct flowring_error *error);
+void report_print_summary(const struct trial_plan *plan, const struct trial_outcome *outcome);
+
+/* Sends what has been printed on its way, to be read while the run goes on. */
+bool report_flush(struct flowring_error *error);
+
+/* ---- For scripts: report_json.c. NULL stands for lack of memory. ---- */
+
 bool report_print_json(const struct trial_plan *plan, const struct trial_outcome *outcome,
-                       struct flowring_error *error);
+                       const interval_list *intervals, struct flowring_error *error);
 
 /* The settings that every case of a comparison shares too. */
 json_t *plan_json(const struct trial_plan *plan);
 
-/* Prints it to standard output, and takes it over. NULL stands for lack of memory. */
+/* Prints it, and takes it over. */
 bool print_json_report(json_t *report, struct flowring_error *error);

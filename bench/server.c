@@ -2,6 +2,7 @@
 
 #include "bench/net.h"
 #include "bench/receiver.h"
+#include "bench/report.h"
 #include "bench/trial_dir.h"
 #include "bench/wait.h"
 #include "node/program/base/files.h"
@@ -222,7 +223,7 @@ static bool announce(const struct host_port *address, bool json, struct flowring
         printf("{\"host\": \"%s\", \"port\": %u}\n", address->host, address->port);
     else
         printf("Listening on %s\n", host_port_format(address->host, address->port).text);
-    return fflush(stdout) == 0 || FAIL(error, false, "cannot write to standard output: %s", strerror(errno));
+    return report_flush(error);
 }
 
 bool server_run(const struct trial_plan *plan, bool json, struct flowring_error *error) {

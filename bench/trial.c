@@ -24,7 +24,18 @@ struct trial {
     struct receiver_set receivers;
     void *sender;
     struct producer producers[THREADS_MAX];
+    struct interval mark; /* The totals since the ends opened, as of the last interval's end. */
 };
+
+/* The warm-up, or the measured period. */
+struct period {
+    uint64_t duration_ns;
+    uint64_t interval_ns; /* 0 if nobody watches. */
+    uint64_t start_ns;
+    uint64_t elapsed_ns;
+};
+
+/* ---- Producers ---- */
 
 static void *produce(void *argument) {
     struct producer *producer = argument;
@@ -57,22 +68,74 @@ static bool count_sent(const struct trial *trial, uint64_t *sent, struct flowrin
     return true;
 }
 
+/* ---- Intervals ---- */
+
+static struct end_counters read_sender_counters(const struct trial *trial) {
+    const struct bench_peer *peer = trial->plan.peer;
+
+    return peer->sender_counters != NULL ? peer->sender_counters(trial->sender) : (struct end_counters){0};
+}
+
+/* Gives what has happened since the mark, by the receivers' latest counts, and moves the mark there. */
+static struct interval advance_mark(struct trial *trial, uint64_t end_ns, struct end_counters sender) {
+    struct interval before = trial->mark;
+    struct interval now = {
+        .end_ns = end_ns, .wire_bytes_sent = sender.wire_bytes_sent, .retransmits = sender.retransmits};
+
+    for (size_t index = 0; index < trial->receivers.count; index++) {
+        now.flowfiles += trial->receivers.entries[index].totals.flowfiles;
+        now.bytes += trial->receivers.entries[index].totals.bytes;
+    }
+    trial->mark = now;
+    return (struct interval){.start_ns = before.end_ns,
+                             .end_ns = end_ns,
+                             .flowfiles = now.flowfiles - before.flowfiles,
+                             .bytes = now.bytes - before.bytes,
+                             .wire_bytes_sent = now.wire_bytes_sent - before.wire_bytes_sent,
+                             .retransmits = now.retransmits - before.retransmits};
+}
+
+static bool end_interval(struct trial *trial, uint64_t end_ns, struct end_counters sender,
+                         struct flowring_error *error) {
+    const struct interval_watcher *watcher = &trial->plan.intervals;
+    struct interval interval = advance_mark(trial, end_ns, sender);
+
+    return watcher->watch(watcher->context, &interval, error);
+}
+
+/* The one that ends with the sending waits a little, so that a short drain gets no interval of its own. */
+static uint64_t interval_due_ns(const struct trial *trial, const struct period *period) {
+    if (period->interval_ns == 0)
+        return NEVER;
+    uint64_t due_ns = (trial->mark.end_ns / period->interval_ns + 1) * period->interval_ns;
+    return period->start_ns + due_ns + (due_ns == period->duration_ns ? period->interval_ns / 2 : 0);
+}
+
+/* ---- Periods ---- */
+
 static bool disagree(uint64_t sent, uint64_t received, struct flowring_error *error) {
     return FAIL(error, false, "%s flowfiles were sent, but %s received", format_count(sent).text,
                 format_count(received).text);
 }
 
-static bool watch_until_drained(struct trial *trial, uint64_t start_ns, uint64_t end_ns,
+static bool watch_until_drained(struct trial *trial, const struct period *period,
                                 struct flowring_error *error) {
+    uint64_t start_ns = period->start_ns;
+    uint64_t end_ns = start_ns + period->duration_ns;
     uint64_t progress_ns = end_ns;
     uint64_t received = 0;
     uint64_t sent = UINT64_MAX;
 
     for (uint64_t now = start_ns; now < end_ns || received < sent; now = monotonic_ns()) {
+        if (now >= interval_due_ns(trial, period) &&
+            !end_interval(trial, now - start_ns, read_sender_counters(trial), error))
+            return false;
+
         uint64_t received_before = received;
         uint64_t wait_ns = now < end_ns ? end_ns - now : (now - start_ns) / TIMING_PRECISION;
-        if (!receivers_listen(&trial->receivers, now + MIN(wait_ns, TICK_NS), error) ||
-            !count_sent(trial, &sent, error) || !receivers_count(&trial->receivers, &received, error))
+        uint64_t ask_ns = MIN(now + MIN(wait_ns, TICK_NS), interval_due_ns(trial, period));
+        if (!receivers_listen(&trial->receivers, ask_ns, error) || !count_sent(trial, &sent, error) ||
+            !receivers_count(&trial->receivers, &received, error))
             return false;
         if (received > received_before && now > progress_ns)
             progress_ns = now;
@@ -86,36 +149,37 @@ static bool watch_until_drained(struct trial *trial, uint64_t start_ns, uint64_t
 }
 
 /* Sends for so long, and then waits until it has all been received. */
-static bool run_period(struct trial *trial, uint64_t duration_ns, uint64_t *elapsed_ns,
-                       struct flowring_error *error) {
-    uint64_t start_ns = monotonic_ns();
+static bool run_period(struct trial *trial, struct period *period, struct flowring_error *error) {
     size_t started = 0;
     bool ok = true;
 
+    period->start_ns = monotonic_ns();
     while (ok && started < trial->plan.thread_count) {
         struct producer *producer = &trial->producers[started];
         producer->finished = false;
-        feed_start(&producer->feed, start_ns, start_ns + duration_ns);
+        feed_start(&producer->feed, period->start_ns, period->start_ns + period->duration_ns);
         int cause = pthread_create(&producer->thread, NULL, produce, producer);
         ok = cause == 0 || FAIL(error, false, "cannot start a producer: %s", strerror(cause));
         started += ok;
     }
-    ok = ok && watch_until_drained(trial, start_ns, start_ns + duration_ns, error);
-    *elapsed_ns = monotonic_ns() - start_ns;
+    ok = ok && watch_until_drained(trial, period, error);
+    period->elapsed_ns = monotonic_ns() - period->start_ns;
     if (!ok)
         trial->plan.peer->sender_abort(trial->sender);
     for (size_t index = 0; index < started; index++) {
         trial->producers[index].feed.stopped = !ok;
         pthread_join(trial->producers[index].thread, NULL);
     }
+    if (ok && trial->plan.peer->sender_settle != NULL)
+        trial->plan.peer->sender_settle(trial->sender);
     return ok;
 }
 
+/* ---- The trial ---- */
+
 /* Replaces each of the outcome's counters by its value now less what it held: called twice, the change. */
-static bool take_difference(struct trial *trial, struct trial_outcome *outcome,
+static bool take_difference(struct trial *trial, struct end_counters sender, struct trial_outcome *outcome,
                             struct flowring_error *error) {
-    const struct bench_peer *peer = trial->plan.peer;
-    struct wire_bytes wire = peer->wire_bytes != NULL ? peer->wire_bytes(trial->sender) : outcome->wire;
     uint64_t sent = 0;
     uint64_t received;
 
@@ -125,8 +189,11 @@ static bool take_difference(struct trial *trial, struct trial_outcome *outcome,
         return false;
     outcome->sent = sent - outcome->sent;
     outcome->sender_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - outcome->sender_cpu_ns;
-    outcome->wire =
-        (struct wire_bytes){wire.sent - outcome->wire.sent, wire.received - outcome->wire.received};
+    outcome->sender = (struct end_counters){
+        .wire_bytes_sent = sender.wire_bytes_sent - outcome->sender.wire_bytes_sent,
+        .wire_bytes_received = sender.wire_bytes_received - outcome->sender.wire_bytes_received,
+        .retransmits = sender.retransmits - outcome->sender.retransmits,
+    };
     outcome->received = (struct received_totals){0};
     for (size_t index = 0; index < trial->receivers.count; index++) {
         const struct received_totals *totals = &trial->receivers.entries[index].totals;
@@ -142,18 +209,29 @@ static bool take_difference(struct trial *trial, struct trial_outcome *outcome,
 
 static bool measure(struct trial *trial, struct trial_outcome *outcome, struct flowring_error *error) {
     const struct trial_plan *plan = &trial->plan;
+    struct period warmup = {.duration_ns = plan->warmup_ns};
+    struct period measured = {.duration_ns = plan->duration_ns, .interval_ns = plan->intervals.every_ns};
 
     for (size_t index = 0; index < plan->thread_count; index++) {
         trial->producers[index].trial = trial;
         if (!feed_init(&trial->producers[index].feed, plan, index, error))
             return false;
     }
-    if (plan->warmup_ns > 0 && !run_period(trial, plan->warmup_ns, &outcome->elapsed_ns, error))
+    if (warmup.duration_ns > 0 && !run_period(trial, &warmup, error))
         return false;
     memset(&outcome->latency_ns, 0, sizeof outcome->latency_ns);
-    return take_difference(trial, outcome, error) &&
-           run_period(trial, plan->duration_ns, &outcome->elapsed_ns, error) &&
-           take_difference(trial, outcome, error);
+
+    struct end_counters before = read_sender_counters(trial);
+    if (!take_difference(trial, before, outcome, error))
+        return false;
+    advance_mark(trial, 0, before);
+    if (!run_period(trial, &measured, error))
+        return false;
+    outcome->elapsed_ns = measured.elapsed_ns;
+
+    struct end_counters after = read_sender_counters(trial);
+    return take_difference(trial, after, outcome, error) &&
+           (measured.interval_ns == 0 || end_interval(trial, measured.elapsed_ns, after, error));
 }
 
 static bool await_links(struct trial *trial, struct flowring_error *error) {

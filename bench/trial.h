@@ -11,7 +11,7 @@ struct trial_outcome {
     uint64_t elapsed_ns;
     uint64_t sent;
     uint64_t sender_cpu_ns;
-    struct wire_bytes wire;
+    struct end_counters sender;
     struct received_totals received;
     struct received_totals shares[RECEIVERS_MAX];
     struct receiver_address destinations[RECEIVERS_MAX];
@@ -23,4 +23,9 @@ bool trial_run(const struct trial_plan *plan, struct trial_outcome *outcome, str
 
 static inline double outcome_per_second(const struct trial_outcome *outcome, uint64_t amount) {
     return (double)amount * 1e9 / (double)outcome->elapsed_ns;
+}
+
+/* So much time as a part of the period. For processor time, that is cores. */
+static inline double outcome_share(const struct trial_outcome *outcome, uint64_t time_ns) {
+    return (double)time_ns / (double)outcome->elapsed_ns;
 }

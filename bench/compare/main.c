@@ -1,8 +1,8 @@
 #include "bench/compare/results.h"
+#include "bench/report.h"
 #include "bench/wait.h"
 #include "transport/base/error.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -148,8 +148,7 @@ static bool compare(const struct compare_options *config, struct flowring_error 
     ok = ok && (config->chart_path == NULL || results_draw(&results, config->chart_path, error));
     ARRAY_FINI(&results.cases);
     corpus_fini(&corpus);
-    return ok && (fflush(stdout) == 0 ||
-                  FAIL(error, false, "cannot write to standard output: %s", strerror(errno)));
+    return ok && report_flush(error);
 }
 
 static int run(struct compare_options *config, const struct arguments *arguments) {

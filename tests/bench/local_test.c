@@ -34,6 +34,8 @@ Test(report, has_figures_that_agree_with_each_other) {
     cr_expect_leq(number(latency, "p999"), seconds * 1e6 * 1.01);
     cr_expect_lt(number(report, "latency_samples"), number(report, "sent") / 10);
     cr_expect_geq(number(report, "wire_bytes_sent"), number(report, "sent") * 1024);
+    cr_expect_float_eq(number(report, "wire_bits_per_second") * seconds / number(report, "wire_bytes_sent"),
+                       8, 1e-6);
     cr_expect_gt(number(report, "sender_cpu_cores"), 0);
     cr_expect_eq(json_array_size(json_object_get(report, "receivers")), 3);
     cr_expect_str_eq(setting(report, "durability"), "memory");
@@ -46,7 +48,7 @@ Test(report, as_text_shows_settings_shares_wire_and_cpu) {
     bench_start(&bench, ARGV("--receivers", "2", "--links-per-peer", "2", "--io", "epoll"));
     cr_assert_eq(process_wait(&bench), 0, "%s", bench.err);
     for (const char *const *text = ARGV("durability=memory", "links-per-peer=2", "io=epoll", "receiver-2",
-                                        "flowfiles/s", "p99.9", "On the wire", "cores");
+                                        "flowfiles/s", "p99.9", "bit/s on the wire", "retransmit", "cores");
          *text != NULL; text++)
         cr_expect_not_null(strstr(bench.out, *text), "\"%s\" is not in: %s", *text, bench.out);
     cr_expect_null(strstr(bench.out, "receiver-3"));
@@ -181,7 +183,7 @@ Test(ending, ctrl_c_leaves_no_child_and_no_journal) {
     start_long_run(&bench, receivers);
     cr_assert_eq(kill(-bench.pid, SIGINT), 0);
     cr_expect_eq(process_wait(&bench), 128 + SIGINT, "%s", bench.err);
-    cr_expect_str_empty(bench.out);
+    cr_expect_null(strstr(bench.out, "Throughput"), "%s", bench.out);
     expect_nothing_left(receivers);
     process_free(&bench);
 }
@@ -194,7 +196,7 @@ Test(ending, the_death_of_a_receiver_fails_the_run) {
     cr_assert_eq(kill(receivers[1], SIGKILL), 0);
     cr_expect_eq(process_wait(&bench), 1);
     cr_expect_not_null(strstr(bench.err, "was killed by signal 9"), "%s", bench.err);
-    cr_expect_str_empty(bench.out);
+    cr_expect_null(strstr(bench.out, "Throughput"), "%s", bench.out);
     expect_nothing_left(receivers);
     process_free(&bench);
 }

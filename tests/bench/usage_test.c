@@ -6,6 +6,7 @@ Test(usage, a_wrong_value_or_option_is_named) {
     bench_expect_failure(ARGV("--size", "1G"), 2, "--size must be at most");
     bench_expect_failure(ARGV("--commit-bytes", "0"), 2, "--commit-bytes must be at least");
     bench_expect_failure(ARGV("--seconds", "0"), 2, "--seconds must be at least");
+    bench_expect_failure(ARGV("--interval", "0.01"), 2, "--interval must be at least");
     bench_expect_failure(ARGV("--rate", "fast"), 2, "--rate takes a whole number");
     bench_expect_failure(ARGV("--durability", "forever"), 2, "forever");
     bench_expect_failure(ARGV("--strategy", "local"), 2, "would send nothing");

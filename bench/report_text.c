@@ -1,0 +1,93 @@
+#include "bench/report.h"
+
+#include "transport/base/error.h"
+
+#include <errno.h>
+
+enum { LABEL_WIDTH = 12, LINE_WIDTH = 100 };
+
+static double percent(uint64_t part, uint64_t whole) {
+    return whole == 0 ? 0 : 100 * (double)part / (double)whole;
+}
+
+static void print_settings(const struct trial_plan *plan) {
+    struct setting_list settings = settings_in_effect(plan);
+
+    printf("Work         flowfiles of %s, cut from %s of %s, in %s queue%s\n",
+           format_bytes(plan->size_bytes).text, format_bytes(plan->corpus->size).text, plan->corpus->origin,
+           format_count(plan->queue_count).text, plan->queue_count == 1 ? "" : "s");
+    printf("             %s producer thread%s at %s%s, in commits of %s, for %s after %s of warm-up\n",
+           format_count(plan->thread_count).text, plan->thread_count == 1 ? "" : "s",
+           plan->rate > 0 ? format_count(plan->rate).text : "full speed", plan->rate > 0 ? " a second" : "",
+           format_bytes(plan->commit_bytes).text, format_duration(plan->duration_ns).text,
+           format_duration(plan->warmup_ns).text);
+    int column = printf("%-*s", LABEL_WIDTH, "Settings");
+    for (const struct flowring_setting *setting = settings.items; setting->name != NULL; setting++) {
+        if (column > LABEL_WIDTH &&
+            column + snprintf(NULL, 0, " %s=%s", setting->name, setting->value) > LINE_WIDTH)
+            column = printf("\n%*s", LABEL_WIDTH, "") - 1;
+        column += printf(" %s=%s", setting->name, setting->value);
+    }
+    printf("\n\n");
+}
+
+bool report_flush(struct flowring_error *error) {
+    return fflush(stdout) == 0 || FAIL(error, false, "cannot write to standard output: %s", strerror(errno));
+}
+
+bool report_print_interval(void *plan, const struct interval *interval, struct flowring_error *error) {
+    if (interval->start_ns == 0) {
+        print_settings(plan);
+        printf("%-15s %12s %13s %13s %12s\n", "Seconds", "Flowfiles/s", "Content", "On the wire",
+               "Retransmits");
+    }
+    printf("%-15s %12s %11s/s %13s %12s\n",
+           text_format("%.2f-%.2f", (double)interval->start_ns / 1e9, (double)interval->end_ns / 1e9).text,
+           format_count((uint64_t)interval_per_second(interval, interval->flowfiles)).text,
+           format_bytes((uint64_t)interval_per_second(interval, interval->bytes)).text,
+           format_bit_rate(8 * interval_per_second(interval, interval->wire_bytes_sent)).text,
+           format_count(interval->retransmits).text);
+    return report_flush(error);
+}
+
+static void print_shares(const struct trial_plan *plan, const struct trial_outcome *outcome) {
+    printf("%-12s %15s %7s %6s  %s\n", "Receiver", "Flowfiles", "Share", "Cores", "Address");
+    for (size_t index = 0; index < plan->receiver_count; index++) {
+        const struct received_totals *share = &outcome->shares[index];
+        const struct receiver_address *destination = &outcome->destinations[index];
+        printf("%-12s %15s %6.1f%% %6.2f  %s\n", destination->id, format_count(share->flowfiles).text,
+               percent(share->flowfiles, outcome->received.flowfiles), outcome_share(outcome, share->cpu_ns),
+               host_port_format(destination->address.host, destination->address.port).text);
+    }
+    printf("\n");
+}
+
+void report_print_summary(const struct trial_plan *plan, const struct trial_outcome *outcome) {
+    const struct histogram *latency = &outcome->latency_ns;
+    const struct end_counters *sender = &outcome->sender;
+
+    if (plan->intervals.every_ns == 0)
+        print_settings(plan);
+    else
+        printf("\n");
+    print_shares(plan, outcome);
+    printf("Throughput   %s flowfiles/s, %s/s of content, %s on the wire\n",
+           format_count((uint64_t)outcome_per_second(outcome, outcome->received.flowfiles)).text,
+           format_bytes((uint64_t)outcome_per_second(outcome, outcome->received.bytes)).text,
+           format_bit_rate(8 * outcome_per_second(outcome, sender->wire_bytes_sent)).text);
+    printf("Delivered    %s sent, %s received, in %s\n", format_count(outcome->sent).text,
+           format_count(outcome->received.flowfiles).text, format_duration(outcome->elapsed_ns).text);
+    if (latency->count > 0)
+        printf("Latency      p50 %s, p99 %s, p99.9 %s, from %s samples%s\n",
+               format_duration(histogram_quantile(latency, 500)).text,
+               format_duration(histogram_quantile(latency, 990)).text,
+               format_duration(histogram_quantile(latency, 999)).text, format_count(latency->count).text,
+               plan->servers != NULL ? ", with the trip back" : "");
+    printf("On the wire  %s out, which is %.1f%% of the content, and %s back, with %s retransmit%s\n",
+           format_bytes(sender->wire_bytes_sent).text,
+           percent(sender->wire_bytes_sent, outcome->received.bytes),
+           format_bytes(sender->wire_bytes_received).text, format_count(sender->retransmits).text,
+           sender->retransmits == 1 ? "" : "s");
+    printf("CPU          %.2f cores in the sender, %.2f in the receivers\n",
+           outcome_share(outcome, outcome->sender_cpu_ns), outcome_share(outcome, outcome->received.cpu_ns));
+}
