@@ -7,8 +7,10 @@
  *                                              {}
  *     {"id", "size", "echo", "durability", "queue"}
  *                                              {"port"}
- *     {}, at least once a tick
+ *     {"costs": false}, at least once a tick
  *                                              {"flowfiles", "bytes", "cpu_ns"}, since it opened
+ *     {"costs": true}, around the measured period
+ *                                              the same, with "lock_held_ns", and "threads" since the last
  *     hangs up
  *                                              hangs up, once it has cleared away
  *
@@ -20,7 +22,7 @@
 
 #include <jansson.h>
 
-enum { CONTROL_PROTOCOL = 1, CONTROL_LINE_BYTES_MAX = 4096 };
+enum { CONTROL_PROTOCOL = 1, CONTROL_LINE_BYTES_MAX = 8192 };
 
 /* Set `fd`, and zero the rest. */
 struct control {

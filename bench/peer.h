@@ -14,6 +14,7 @@ struct end_counters {
     uint64_t wire_bytes_sent;
     uint64_t wire_bytes_received;
     uint64_t retransmits; /* Of TCP segments. */
+    uint64_t lock_held_ns;
 };
 
 /* Each side gets zeroed state of the size that it asks for, and is closed even if it failed to open. */
@@ -26,6 +27,8 @@ struct bench_peer {
                           struct flowring_error *error);
     /* Consumes some flowfiles, or waits up to a tick for them. It is called over and over. */
     bool (*receive)(void *state, struct receiver_tally *tally, struct flowring_error *error);
+    /* Since the receiver opened. It runs beside receive(). May be NULL. */
+    struct end_counters (*receiver_counters)(void *state);
     void (*receiver_close)(void *state);
 
     size_t sender_size;

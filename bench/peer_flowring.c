@@ -47,6 +47,7 @@ static struct end_counters end_read_counters(const struct node_end *end) {
         .wire_bytes_sent = read_counter(end->node, "link_bytes_sent"),
         .wire_bytes_received = read_counter(end->node, "link_bytes_received"),
         .retransmits = read_counter(end->node, "link_retransmits"),
+        .lock_held_ns = read_counter(end->node, "lock_held_nanoseconds"),
     };
 }
 
@@ -168,6 +169,12 @@ static bool receive(void *state, struct receiver_tally *tally, struct flowring_e
         return session_failed(receiver->session, error);
     return (status != FLOWRING_OK || consume_taken(receiver, tally, error)) &&
            count_committed(receiver, tally, error);
+}
+
+static struct end_counters receiver_counters(void *state) {
+    const struct node_receiver *receiver = state;
+
+    return end_read_counters(&receiver->end);
 }
 
 static void receiver_close(void *state) {
@@ -293,6 +300,7 @@ const struct bench_peer peer_flowring = {
     .receiver_size = sizeof(struct node_receiver),
     .receiver_open = receiver_open,
     .receive = receive,
+    .receiver_counters = receiver_counters,
     .receiver_close = receiver_close,
     .sender_size = sizeof(struct node_sender),
     .sender_open = sender_open,

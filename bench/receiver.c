@@ -1,6 +1,7 @@
 #include "bench/receiver.h"
 
 #include "bench/peer.h"
+#include "bench/thread_times.h"
 #include "bench/trial_dir.h"
 #include "bench/wait.h"
 #include "node/program/base/json.h"
@@ -11,6 +12,7 @@ struct receiver {
     struct trial_plan plan;
     void *state;
     struct receiver_tally tally;
+    struct thread_meter meter;
     atomic_bool stopped;
 };
 
@@ -35,18 +37,30 @@ bool tally_sample(struct receiver_tally *tally, uint64_t sent_ns, struct flowrin
     return ok;
 }
 
+static json_t *with_costs(json_t *totals, struct receiver *receiver) {
+    const struct bench_peer *peer = receiver->plan.peer;
+    struct thread_times threads = thread_meter_read(&receiver->meter, (struct thread_time){0});
+
+    if (peer->receiver_counters != NULL)
+        totals = object_with(totals, "lock_held_ns",
+                             count_to_json(peer->receiver_counters(receiver->state).lock_held_ns));
+    return object_with(totals, "threads", thread_times_to_json(&threads));
+}
+
 /* Sends the totals, after the samples of every flowfile that they count. */
-static bool tally_report(struct receiver_tally *tally, struct flowring_error *error) {
+static bool report_totals(struct receiver *receiver, bool wants_costs, struct flowring_error *error) {
+    struct receiver_tally *tally = &receiver->tally;
     json_int_t flowfiles = (json_int_t)tally->flowfiles;
     json_int_t bytes = (json_int_t)tally->bytes;
     json_int_t cpu_ns = (json_int_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    json_t *totals = json_pack("{sIsIsI}", "flowfiles", flowfiles, "bytes", bytes, "cpu_ns", cpu_ns);
 
+    if (wants_costs)
+        totals = with_costs(totals, receiver);
     mutex_lock(&tally->lock);
-    bool ok =
-        send_samples(tally, error) &&
-        control_send(tally->control,
-                     json_pack("{sIsIsI}", "flowfiles", flowfiles, "bytes", bytes, "cpu_ns", cpu_ns), error);
+    bool ok = send_samples(tally, error) && control_send(tally->control, json_incref(totals), error);
     mutex_unlock(&tally->lock);
+    json_decref(totals);
     return ok;
 }
 
@@ -99,17 +113,19 @@ static bool answer_until_hung_up(struct receiver *receiver, struct control *cont
     pthread_t consumer;
     json_t *request;
 
-    int cause = pthread_create(&consumer, NULL, consume, receiver);
+    int cause = thread_spawn(&consumer, consume, receiver, "consumer");
     if (cause != 0)
         return FAIL(error, false, "cannot start a consumer: %s", strerror(cause));
     /* The sender is silent while its links come up, which may take a whole timeout. */
     while (control_receive(control, 2 * STALL_TIMEOUT_NS, &request, error)) {
+        bool wants_costs = json_is_true(json_object_get(request, "costs"));
         json_decref(request);
-        if (!tally_report(&receiver->tally, error))
+        if (!report_totals(receiver, wants_costs, error))
             break;
     }
     receiver->stopped = true;
     pthread_join(consumer, NULL);
+    thread_meter_fini(&receiver->meter);
     return control->ended;
 }
 

@@ -171,7 +171,9 @@ static bool absorb(struct receiver_set *receivers, struct receiver_handle *entry
     }
     if (json_unpack(message, "{sI sI sI}", "flowfiles", &flowfiles, "bytes", &bytes, "cpu_ns", &cpu_ns) != 0)
         return FAIL(error, false, "its report is malformed");
-    entry->totals = (struct received_totals){(uint64_t)flowfiles, (uint64_t)bytes, (uint64_t)cpu_ns};
+    entry->totals = (struct received_totals){(uint64_t)flowfiles, (uint64_t)bytes, (uint64_t)cpu_ns,
+                                             count_field(message, "lock_held_ns")};
+    thread_times_add_json(&receivers->threads, json_object_get(message, "threads"));
     entry->owes_answer = false;
     return true;
 }
@@ -212,13 +214,14 @@ bool receivers_listen(struct receiver_set *receivers, uint64_t deadline_ns, stru
     return true;
 }
 
-bool receivers_count(struct receiver_set *receivers, uint64_t *flowfiles, struct flowring_error *error) {
+static bool ask_all(struct receiver_set *receivers, bool wants_costs, uint64_t *flowfiles,
+                    struct flowring_error *error) {
     uint64_t deadline_ns = monotonic_ns() + STALL_TIMEOUT_NS;
 
     /* A request that cannot be sent is left to the listening below, which finds out why. */
     for (size_t index = 0; index < receivers->count; index++) {
         receivers->entries[index].owes_answer = true;
-        control_send(&receivers->entries[index].control, json_object(), error);
+        control_send(&receivers->entries[index].control, json_pack("{sb}", "costs", wants_costs), error);
     }
     *flowfiles = 0;
     for (size_t index = 0; index < receivers->count; index++) {
@@ -233,4 +236,14 @@ bool receivers_count(struct receiver_set *receivers, uint64_t *flowfiles, struct
         *flowfiles += receivers->entries[index].totals.flowfiles;
     }
     return true;
+}
+
+bool receivers_count(struct receiver_set *receivers, uint64_t *flowfiles, struct flowring_error *error) {
+    return ask_all(receivers, false, flowfiles, error);
+}
+
+bool receivers_count_costs(struct receiver_set *receivers, uint64_t *flowfiles,
+                           struct flowring_error *error) {
+    receivers->threads = (struct thread_times){0};
+    return ask_all(receivers, true, flowfiles, error);
 }

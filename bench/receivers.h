@@ -3,6 +3,7 @@
 
 #include "bench/histogram.h"
 #include "bench/peer.h"
+#include "bench/thread_times.h"
 #include "bench/trial_dir.h"
 #include "node/program/base/child.h"
 
@@ -10,6 +11,7 @@ struct received_totals {
     uint64_t flowfiles;
     uint64_t bytes;
     uint64_t cpu_ns;
+    uint64_t lock_held_ns; /* Only receivers_count_costs() fills it in. */
 };
 
 struct receiver_handle {
@@ -22,6 +24,7 @@ struct receiver_handle {
 struct receiver_set {
     const struct trial_plan *plan;
     struct histogram *latency_ns; /* Where samples go, whenever the sender listens. */
+    struct thread_times threads;  /* Of them all, between the last two calls of receivers_count_costs(). */
     size_t count;
     struct receiver_address destinations[RECEIVERS_MAX];
     struct receiver_handle entries[RECEIVERS_MAX];
@@ -42,3 +45,6 @@ bool receivers_listen(struct receiver_set *receivers, uint64_t deadline_ns, stru
 
 /* Brings every entry's totals up to date, and gives the sum of their flowfiles. */
 bool receivers_count(struct receiver_set *receivers, uint64_t *flowfiles, struct flowring_error *error);
+
+/* The same, with what takes the receivers longer to find out. */
+bool receivers_count_costs(struct receiver_set *receivers, uint64_t *flowfiles, struct flowring_error *error);

@@ -5,7 +5,8 @@
 
 bool print_json_report(json_t *report, struct flowring_error *error) {
     bool printed =
-        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12)) == 0 && putchar('\n') != EOF;
+        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12)) == 0 &&
+        putchar('\n') != EOF;
 
     json_decref(report);
     return printed || FAIL(error, false, "cannot print the report as JSON");
@@ -42,12 +43,22 @@ static json_t *shares_json(const struct trial_plan *plan, const struct trial_out
         const struct received_totals *share = &outcome->shares[index];
         const struct receiver_address *destination = &outcome->destinations[index];
         shares = list_with(
-            shares, json_pack("{ss ss sI sI sf}", "id", destination->id, "address",
+            shares, json_pack("{ss ss sI sI sf sf}", "id", destination->id, "address",
                               host_port_format(destination->address.host, destination->address.port).text,
                               "flowfiles", (json_int_t)share->flowfiles, "bytes", (json_int_t)share->bytes,
-                              "cpu_cores", outcome_share(outcome, share->cpu_ns)));
+                              "cpu_cores", outcome_share(outcome, share->cpu_ns), "lock_held_share",
+                              outcome_share(outcome, share->lock_held_ns)));
     }
     return shares;
+}
+
+static json_t *threads_json(const struct trial_outcome *outcome, const struct thread_times *times) {
+    json_t *object = json_object();
+
+    for (size_t index = 0; index < times->count && outcome->received.bytes > 0; index++)
+        object = object_with(object, times->items[index].name,
+                             json_real(outcome_seconds_per_gb(outcome, times->items[index].cpu_ns)));
+    return object;
 }
 
 static json_t *quantile_json(const struct histogram *latency, unsigned thousandths) {
@@ -93,6 +104,11 @@ bool report_print_json(const struct trial_plan *plan, const struct trial_outcome
     report = object_with(report, "retransmits", count_to_json(sender->retransmits));
     report =
         object_with(report, "sender_cpu_cores", json_real(outcome_share(outcome, outcome->sender_cpu_ns)));
+    report = object_with(report, "sender_lock_held_share",
+                         json_real(outcome_share(outcome, sender->lock_held_ns)));
+    report = object_with(report, "cpu_seconds_per_gb",
+                         json_pack("{so so}", "sender", threads_json(outcome, &outcome->sender_threads),
+                                   "receivers", threads_json(outcome, &outcome->receiver_threads)));
     report = object_with(report, "receivers", shares_json(plan, outcome));
     report = object_with(report, "intervals", intervals_json(intervals));
     return print_json_report(object_with(report, "settings", settings_json(plan)), error);

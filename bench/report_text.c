@@ -51,13 +51,29 @@ bool report_print_interval(void *plan, const struct interval *interval, struct f
 }
 
 static void print_shares(const struct trial_plan *plan, const struct trial_outcome *outcome) {
-    printf("%-12s %15s %7s %6s  %s\n", "Receiver", "Flowfiles", "Share", "Cores", "Address");
+    printf("%-12s %15s %7s %6s %10s  %s\n", "Receiver", "Flowfiles", "Share", "Cores", "Lock held",
+           "Address");
     for (size_t index = 0; index < plan->receiver_count; index++) {
         const struct received_totals *share = &outcome->shares[index];
         const struct receiver_address *destination = &outcome->destinations[index];
-        printf("%-12s %15s %6.1f%% %6.2f  %s\n", destination->id, format_count(share->flowfiles).text,
+        printf("%-12s %15s %6.1f%% %6.2f %9.1f%%  %s\n", destination->id, format_count(share->flowfiles).text,
                percent(share->flowfiles, outcome->received.flowfiles), outcome_share(outcome, share->cpu_ns),
+               percent(share->lock_held_ns, outcome->elapsed_ns),
                host_port_format(destination->address.host, destination->address.port).text);
+    }
+    printf("\n");
+}
+
+/* Only those with a hundredth of the time or more. A server chooses its own names, so they are escaped. */
+static void print_threads(const char *label, const struct trial_outcome *outcome,
+                          const struct thread_times *times, uint64_t total_ns) {
+    char name[THREAD_NAME_SIZE * ESCAPE_BYTES];
+
+    printf("%-*s %.3g CPU s/GB", LABEL_WIDTH, label, outcome_seconds_per_gb(outcome, total_ns));
+    for (size_t index = 0; index < times->count && times->items[index].cpu_ns >= total_ns / 100; index++) {
+        escape_unprintable(times->items[index].name, name);
+        printf("%s %s %.3g", index == 0 ? ":" : ",", name,
+               outcome_seconds_per_gb(outcome, times->items[index].cpu_ns));
     }
     printf("\n");
 }
@@ -90,4 +106,10 @@ void report_print_summary(const struct trial_plan *plan, const struct trial_outc
            sender->retransmits == 1 ? "" : "s");
     printf("CPU          %.2f cores in the sender, %.2f in the receivers\n",
            outcome_share(outcome, outcome->sender_cpu_ns), outcome_share(outcome, outcome->received.cpu_ns));
+    if (outcome->received.bytes > 0) {
+        print_threads("  sender", outcome, &outcome->sender_threads, outcome->sender_cpu_ns);
+        print_threads("  receivers", outcome, &outcome->receiver_threads, outcome->received.cpu_ns);
+    }
+    printf("Lock         held for %.1f%% of the time in the sender\n",
+           percent(sender->lock_held_ns, outcome->elapsed_ns));
 }

@@ -2,6 +2,7 @@
 
 #include "bench/wait.h"
 #include "transport/base/error.h"
+#include "transport/base/threads.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -9,12 +10,15 @@
 /* While draining, the counts are asked for often enough to time the period within one part in this many. */
 enum { TIMING_PRECISION = 500 };
 
+#define PRODUCER_NAME "producer"
+
 struct producer {
     struct feed feed;
     struct trial *trial;
     pthread_t thread;
     atomic_bool finished; /* Once it is set, the main thread may read the rest. */
     bool failed;
+    uint64_t cpu_ns;
     struct flowring_error error; /* It also keeps one thread's feed off the next one's cache line. */
 };
 
@@ -24,6 +28,7 @@ struct trial {
     struct receiver_set receivers;
     void *sender;
     struct producer producers[THREADS_MAX];
+    struct thread_meter meter;
     struct interval mark; /* The totals since the ends opened, as of the last interval's end. */
 };
 
@@ -45,6 +50,7 @@ static void *produce(void *argument) {
     if (prctl(PR_SET_TIMERSLACK, 1UL) != 0)
         complain("timers stay coarse, which adds to the latency: %s", strerror(errno));
     producer->failed = !trial->plan.peer->send(trial->sender, &producer->feed, &producer->error);
+    producer->cpu_ns = thread_cpu_ns();
     producer->finished = true;
     return NULL;
 }
@@ -158,7 +164,7 @@ static bool run_period(struct trial *trial, struct period *period, struct flowri
         struct producer *producer = &trial->producers[started];
         producer->finished = false;
         feed_start(&producer->feed, period->start_ns, period->start_ns + period->duration_ns);
-        int cause = pthread_create(&producer->thread, NULL, produce, producer);
+        int cause = thread_spawn(&producer->thread, produce, producer, PRODUCER_NAME);
         ok = cause == 0 || FAIL(error, false, "cannot start a producer: %s", strerror(cause));
         started += ok;
     }
@@ -177,29 +183,43 @@ static bool run_period(struct trial *trial, struct period *period, struct flowri
 
 /* ---- The trial ---- */
 
+static void read_thread_times(struct trial *trial, struct trial_outcome *outcome) {
+    struct thread_time producers = {.name = PRODUCER_NAME};
+
+    for (size_t index = 0; index < trial->plan.thread_count; index++)
+        producers.cpu_ns += trial->producers[index].cpu_ns;
+    outcome->sender_threads = thread_meter_read(&trial->meter, producers);
+    outcome->receiver_threads = trial->receivers.threads;
+    thread_times_sort(&outcome->sender_threads);
+    thread_times_sort(&outcome->receiver_threads);
+}
+
 /* Replaces each of the outcome's counters by its value now less what it held: called twice, the change. */
 static bool take_difference(struct trial *trial, struct end_counters sender, struct trial_outcome *outcome,
                             struct flowring_error *error) {
     uint64_t sent = 0;
     uint64_t received;
 
+    if (!receivers_count_costs(&trial->receivers, &received, error))
+        return false;
     for (size_t index = 0; index < trial->plan.thread_count; index++)
         sent += trial->producers[index].feed.sent;
-    if (!receivers_count(&trial->receivers, &received, error))
-        return false;
+    read_thread_times(trial, outcome);
     outcome->sent = sent - outcome->sent;
     outcome->sender_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - outcome->sender_cpu_ns;
     outcome->sender = (struct end_counters){
         .wire_bytes_sent = sender.wire_bytes_sent - outcome->sender.wire_bytes_sent,
         .wire_bytes_received = sender.wire_bytes_received - outcome->sender.wire_bytes_received,
         .retransmits = sender.retransmits - outcome->sender.retransmits,
+        .lock_held_ns = sender.lock_held_ns - outcome->sender.lock_held_ns,
     };
     outcome->received = (struct received_totals){0};
     for (size_t index = 0; index < trial->receivers.count; index++) {
         const struct received_totals *totals = &trial->receivers.entries[index].totals;
         struct received_totals *share = &outcome->shares[index];
         *share = (struct received_totals){totals->flowfiles - share->flowfiles, totals->bytes - share->bytes,
-                                          totals->cpu_ns - share->cpu_ns};
+                                          totals->cpu_ns - share->cpu_ns,
+                                          totals->lock_held_ns - share->lock_held_ns};
         outcome->received.flowfiles += share->flowfiles;
         outcome->received.bytes += share->bytes;
         outcome->received.cpu_ns += share->cpu_ns;
@@ -259,6 +279,7 @@ static bool open_sender_and_measure(struct trial *trial, struct trial_outcome *o
     peer->sender_close(trial->sender);
     for (size_t index = 0; index < trial->plan.thread_count; index++)
         feed_fini(&trial->producers[index].feed);
+    thread_meter_fini(&trial->meter);
     free(trial->sender);
     return ok;
 }

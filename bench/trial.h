@@ -12,6 +12,8 @@ struct trial_outcome {
     uint64_t sent;
     uint64_t sender_cpu_ns;
     struct end_counters sender;
+    struct thread_times sender_threads; /* The busiest first, in both. */
+    struct thread_times receiver_threads;
     struct received_totals received;
     struct received_totals shares[RECEIVERS_MAX];
     struct receiver_address destinations[RECEIVERS_MAX];
@@ -28,4 +30,9 @@ static inline double outcome_per_second(const struct trial_outcome *outcome, uin
 /* So much time as a part of the period. For processor time, that is cores. */
 static inline double outcome_share(const struct trial_outcome *outcome, uint64_t time_ns) {
     return (double)time_ns / (double)outcome->elapsed_ns;
+}
+
+/* Processor seconds for each 10^9 bytes of content, of which there must have been some. */
+static inline double outcome_seconds_per_gb(const struct trial_outcome *outcome, uint64_t cpu_ns) {
+    return (double)cpu_ns / (double)outcome->received.bytes;
 }

@@ -42,13 +42,42 @@ Test(report, has_figures_that_agree_with_each_other) {
     json_decref(report);
 }
 
+static double sum_of_threads(json_t *threads) {
+    const char *name;
+    json_t *seconds;
+    double sum = 0;
+
+    json_object_foreach(threads, name, seconds) {
+        cr_expect_null(strpbrk(name, "0123456789"), "%s", name);
+        sum += json_number_value(seconds);
+    }
+    return sum;
+}
+
+Test(report, divides_the_processor_time_among_the_threads_by_name) {
+    json_t *report = bench_report(ARGV("--threads", "2", "--durability", "sync", "--warmup", "0.15"));
+    json_t *sender = json_object_get(json_object_get(report, "cpu_seconds_per_gb"), "sender");
+    json_t *receivers = json_object_get(json_object_get(report, "cpu_seconds_per_gb"), "receivers");
+    double cores = sum_of_threads(sender) * number(report, "bytes_per_second") / 1e9;
+
+    cr_expect_gt(number(sender, "producer"), 0);
+    cr_expect_gt(number(sender, "flowring-io"), 0);
+    cr_expect_gt(number(receivers, "consumer"), 0);
+    cr_expect_gt(sum_of_threads(receivers), number(receivers, "consumer"));
+    cr_expect_float_eq(cores / number(report, "sender_cpu_cores"), 1, 0.3);
+    cr_expect_geq(number(report, "sender_lock_held_share"), 0);
+    cr_expect_geq(number(json_array_get(json_object_get(report, "receivers"), 0), "lock_held_share"), 0);
+    json_decref(report);
+}
+
 Test(report, as_text_shows_settings_shares_wire_and_cpu) {
     struct process bench;
 
     bench_start(&bench, ARGV("--receivers", "2", "--links-per-peer", "2", "--io", "epoll"));
     cr_assert_eq(process_wait(&bench), 0, "%s", bench.err);
-    for (const char *const *text = ARGV("durability=memory", "links-per-peer=2", "io=epoll", "receiver-2",
-                                        "flowfiles/s", "p99.9", "bit/s on the wire", "retransmit", "cores");
+    for (const char *const *text =
+             ARGV("durability=memory", "links-per-peer=2", "io=epoll", "receiver-2", "flowfiles/s", "p99.9",
+                  "bit/s on the wire", "retransmit", "cores", "CPU s/GB", "Lock held");
          *text != NULL; text++)
         cr_expect_not_null(strstr(bench.out, *text), "\"%s\" is not in: %s", *text, bench.out);
     cr_expect_null(strstr(bench.out, "receiver-3"));
