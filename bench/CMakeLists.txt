@@ -1,6 +1,7 @@
+pkg_check_modules(BENCH_NEEDS REQUIRED IMPORTED_TARGET libssl>=3)
 file(GLOB bench_sources CONFIGURE_DEPENDS *.c)
 add_library(flowring-bench STATIC ${bench_sources})
-target_link_libraries(flowring-bench PUBLIC flowring-base PRIVATE flowring-warnings)
+target_link_libraries(flowring-bench PUBLIC flowring-base PRIVATE PkgConfig::BENCH_NEEDS flowring-warnings)
 
 if(FLOWRING_COMPARE)
     pkg_check_modules(COMPARE_NEEDS REQUIRED IMPORTED_TARGET libzmq libnats)

@@ -12,7 +12,7 @@ struct receiver_tally {
     _Atomic uint64_t bytes;
     bool echo;            /* The sender has another clock, so a stamp goes back at once to be timed there. */
     pthread_mutex_t lock; /* For the samples, and for sending on `control`. */
-    const struct control *control;
+    struct control *control;
     size_t sample_count;
     uint64_t samples_ns[128];
 };

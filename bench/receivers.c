@@ -1,13 +1,11 @@
 #include "bench/receivers.h"
 
-#include "bench/server.h"
+#include "bench/handshake.h"
 #include "bench/wait.h"
 #include "node/program/base/json.h"
 #include "transport/base/error.h"
 
 #include <errno.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 enum { STOP_GRACE_MS = 30000 };
 
@@ -68,8 +66,8 @@ static bool dial_server(struct receiver_set *receivers, size_t index, struct flo
     const struct trial_plan *plan = receivers->plan;
 
     receivers->destinations[index].address = plan->servers[index];
-    return server_dial(&receivers->entries[index].control, &plan->servers[index],
-                       settings_get(&plan->node, "secret-file"), error);
+    return handshake_dial(&receivers->entries[index].control, &plan->servers[index],
+                          settings_get(&plan->node, "secret-file"), error);
 }
 
 static json_t *opening_request(const struct trial_plan *plan, const char *id) {
@@ -116,24 +114,10 @@ bool receivers_open(struct receiver_set *receivers, const struct trial_plan *pla
     return true;
 }
 
-/* The server hangs up once it listens again, so the next trial can follow at once. */
-static void await_hang_up(struct control *control, uint64_t deadline_ns) {
-    json_t *message;
-
-    for (uint64_t now;
-         (now = monotonic_ns()) < deadline_ns && control_receive(control, deadline_ns - now, &message, NULL);)
-        json_decref(message);
-}
-
+/* A server hangs up once it listens again, so the next trial can follow at once. */
 static void close_servers(struct receiver_set *receivers, uint64_t deadline_ns) {
-    for (size_t index = 0; index < receivers->count; index++) {
-        struct control *control = &receivers->entries[index].control;
-        if (control->fd < 0)
-            continue;
-        if (shutdown(control->fd, SHUT_WR) == 0)
-            await_hang_up(control, deadline_ns);
-        close(control->fd);
-    }
+    for (size_t index = 0; index < receivers->count; index++)
+        control_hang_up(&receivers->entries[index].control, deadline_ns);
 }
 
 bool receivers_close(struct receiver_set *receivers, bool gently, struct flowring_error *error) {

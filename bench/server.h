@@ -4,12 +4,7 @@
  */
 #pragma once
 
-#include "bench/control.h"
 #include "bench/plan.h"
 
 /* Serves one sender after another, until interrupted. Prints its address once it listens. */
 bool server_run(const struct trial_plan *plan, bool json, struct flowring_error *error);
-
-/* Connects `control` and proves the secret. The caller closes a descriptor that was set, even on failure. */
-bool server_dial(struct control *control, const struct host_port *address, const char *secret_path,
-                 struct flowring_error *error);

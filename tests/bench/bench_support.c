@@ -1,7 +1,9 @@
 #include "tests/bench/bench_support.h"
 
 #include <glob.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { WORDS_MAX = 40 };
 
@@ -69,4 +71,24 @@ bool work_dir_holds(const char *pattern) {
 
     globfree(&found);
     return result != GLOB_NOMATCH;
+}
+
+const char *secret_create(const char *name) {
+    const char *path = scratch_path("%s", name);
+
+    file_write_text(path, scratch_text("%s 0123456789abcdef0123456789abcdef\n", name));
+    cr_assert_eq(chmod(path, 0600), 0);
+    return path;
+}
+
+const char *server_start(struct process *server, const char *secret) {
+    bench_start(server, ARGV("--serve", "--balance-port", "0", "--secret-file", secret));
+    const char *address = process_await_output(server, "127.0.0.1:");
+    return scratch_text("%.*s", (int)strcspn(address, "\n"), address);
+}
+
+void server_stop(struct process *server) {
+    cr_assert_eq(kill(server->pid, SIGTERM), 0);
+    cr_expect_eq(process_wait(server), 0, "%s", server->err);
+    process_free(server);
 }

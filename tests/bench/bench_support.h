@@ -23,3 +23,12 @@ double share(const json_t *report, size_t index);
 
 /* Whether a glob pattern matches anything in the directory where runs keep their journals. */
 bool work_dir_holds(const char *pattern);
+
+/* Returns its path. Each name gives another secret. */
+const char *secret_create(const char *name);
+
+/* Starts `bench --serve` on a free port, and returns its address. */
+const char *server_start(struct process *server, const char *secret);
+
+/* Requires that it ends well. */
+void server_stop(struct process *server);

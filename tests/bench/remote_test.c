@@ -2,28 +2,6 @@
 
 #include <signal.h>
 #include <string.h>
-#include <sys/stat.h>
-
-static const char *secret_create(const char *name) {
-    const char *path = scratch_path("%s", name);
-
-    file_write_text(path, scratch_text("%s 0123456789abcdef0123456789abcdef\n", name));
-    cr_assert_eq(chmod(path, 0600), 0);
-    return path;
-}
-
-/* Returns its address. */
-static const char *server_start(struct process *server, const char *secret) {
-    bench_start(server, ARGV("--serve", "--balance-port", "0", "--secret-file", secret));
-    const char *address = process_await_output(server, "127.0.0.1:");
-    return scratch_text("%.*s", (int)strcspn(address, "\n"), address);
-}
-
-static void server_stop(struct process *server) {
-    cr_assert_eq(kill(server->pid, SIGTERM), 0);
-    cr_expect_eq(process_wait(server), 0, "%s", server->err);
-    process_free(server);
-}
 
 /* Its journal appears once the server has opened a node for it. */
 static void long_sender_start(struct process *sender, const char *to, const char *secret) {
@@ -57,7 +35,7 @@ Test(remote, a_wrong_secret_is_turned_away_and_the_server_goes_on) {
     const char *to = server_start(&server, secret);
 
     bench_expect_failure(ARGV("--to", to, "--secret-file", secret_create("other")), 1, "the secrets differ");
-    process_await_output(&server, "turned 127.0.0.1 away");
+    process_await_output(&server, "turned 127.0.0.1 away: the secrets differ");
     json_decref(bench_report(ARGV("--to", to, "--secret-file", secret)));
     server_stop(&server);
 }
