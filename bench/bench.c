@@ -1,12 +1,12 @@
 #include "bench/bench.h"
 
 #include "bench/net.h"
+#include "bench/pairs.h"
 #include "bench/report.h"
 #include "bench/server.h"
 #include "bench/wait.h"
 #include "transport/base/error.h"
 
-#define DURATION_NS_MAX (SECOND_NS * 3600 * 24 * 7)
 #define INTERVAL_NS_MIN (100 * MILLISECOND_NS)
 
 enum { RECEIVERS_PRESET = 3 };
@@ -18,6 +18,7 @@ struct bench_options {
     struct host_port servers[RECEIVERS_MAX];
     bool random;
     bool serve;
+    bool pairs;
     bool json;
 };
 
@@ -43,7 +44,7 @@ static const struct flag flags[] = {
     {"queues", FLAG_COUNT, FIELD(plan.queue_count), "N", "1", 1, QUEUES_MAX,
      .help =
          "The number of queues. A producer's commits go to each in turn, and one consumer serves them all."},
-    {"rate", FLAG_COUNT, FIELD(plan.rate), "N", NULL, 0, SECOND_NS,
+    {"rate", FLAG_COUNT, FIELD(plan.rate), "N", NULL, 0, RATE_MAX,
      .help = "Flowfiles a second, on a fixed schedule that the threads share. Without it, or with 0, as many "
              "as will go."},
     {"corpus", FLAG_LIST, FIELD(corpus_paths), CORPUS_FLAG},
@@ -51,6 +52,9 @@ static const struct flag flags[] = {
     {"serve", FLAG_SWITCH, FIELD(serve),
      .help = "Be a receiver on --host and --balance-port for one sender after another, until stopped."},
     {"to", FLAG_TEXT, FIELD(to), "HOST:PORT,...", .help = "Send to these servers, and start no receivers."},
+    {"pairs", FLAG_SWITCH, FIELD(pairs),
+     .help = "Have each server of --to send to each of the others, one pair at a time, and print a table. It "
+             "takes 2 to 64 servers."},
     {"work-dir", FLAG_TEXT, FIELD(plan.work_dir), WORK_DIR_FLAG},
     {"json", FLAG_SWITCH, FIELD(json), .help = "Print the result as JSON."},
     {0},
@@ -85,6 +89,7 @@ const struct command_syntax BENCH_SYNTAX = {
         "  flowring secret create --secret-file secret                    once; copy it to each machine\n"
         "  flowring bench --serve --host 0.0.0.0 --secret-file secret     on each receiver\n"
         "  flowring bench --to a:6342,b:6342 --secret-file secret         on the sender\n"
+        "  flowring bench --to a,b,c --pairs --secret-file secret         anywhere, to find a slow link\n"
         "The sender chooses the work, the durability and the queue. Each end has its own tuning.",
     .flags = flags,
     .borrowed = borrowed,
@@ -111,6 +116,32 @@ static bool parse_servers(struct bench_options *config, struct flowring_error *e
     return true;
 }
 
+static bool is_for_one_end(const struct flowring_option *option) {
+    return strcmp(option->name, "balance-port") != 0 &&
+           (strcmp(option->group, "network") == 0 || strcmp(option->group, "tuning") == 0);
+}
+
+static bool check_pairs(const struct trial_plan *plan, const struct setting_list *given,
+                        struct flowring_error *error) {
+    const struct host_port *end = plan->servers + plan->receiver_count;
+    const struct flowring_option *option;
+
+    if (plan->receiver_count < 2 || plan->receiver_count > PAIRED_SERVERS_MAX)
+        return FAIL(error, false, "--pairs needs 2 to %d servers in --to", PAIRED_SERVERS_MAX);
+    for (const struct host_port *server = plan->servers; server < end; server++)
+        for (const struct host_port *other = server + 1; other < end; other++)
+            if (other->port == server->port && strcmp(other->host, server->host) == 0)
+                return FAIL(error, false, "--to names %s twice; give each server once",
+                            host_port_format(server->host, server->port).text);
+    if (settings_find(given->items, "interval") != NULL)
+        return FAIL(error, false, "--pairs prints a line for each pair, so leave out --interval");
+    for (size_t index = 0; (option = flowring_option_at(FLOWRING_NODE_OPTIONS, index)) != NULL; index++)
+        if (is_for_one_end(option) && settings_find(given->items, option->name) != NULL)
+            return FAIL(error, false, "--pairs starts no node here, so give --%s to the servers",
+                        option->name);
+    return true;
+}
+
 static bool complete_plan(struct bench_options *config, const struct arguments *arguments,
                           struct flowring_error *error) {
     struct trial_plan *plan = &config->plan;
@@ -125,6 +156,8 @@ static bool complete_plan(struct bench_options *config, const struct arguments *
         return FAIL(error, false, "--interval must be at least 0.1 s, or 0 for only the summary");
     if (config->serve && config->to != NULL)
         return FAIL(error, false, "--serve is for a receiver and --to for the sender; give one of them");
+    if (config->pairs && config->to == NULL)
+        return FAIL(error, false, "--pairs needs --to, with the servers to test");
     if ((config->serve || config->to != NULL) && settings_find(plan->node.items, "secret-file") == NULL)
         return FAIL(error, false,
                     "--%s needs --secret-file, with the same secret on every machine; flowring secret create "
@@ -133,7 +166,8 @@ static bool complete_plan(struct bench_options *config, const struct arguments *
     if (config->serve)
         return true;
     if (config->to != NULL)
-        return parse_servers(config, error);
+        return parse_servers(config, error) &&
+               (!config->pairs || check_pairs(plan, &arguments->given, error));
 
     if (plan->receiver_count == 0)
         plan->receiver_count = RECEIVERS_PRESET;
@@ -166,17 +200,34 @@ static bool measure_and_report(const struct bench_options *config, struct flowri
     return ok;
 }
 
+static bool measure_pairs(const struct bench_options *config, struct flowring_error *error) {
+    struct trial_plan plan = config->plan;
+    struct corpus corpus;
+
+    if (!corpus_init(&corpus, &config->corpus_paths, config->random, error))
+        return false;
+    plan.corpus = &corpus;
+    interrupts_hold();
+    bool ok = pairs_run(&plan, config->json, error);
+    interrupts_release();
+    corpus_fini(&corpus);
+    return ok;
+}
+
+static bool serve(const struct bench_options *config, struct flowring_error *error) {
+    /* For a server an interrupt is the way to stop, so it is never released. */
+    interrupts_hold();
+    return server_run(&config->plan, config->json, error);
+}
+
 static int run(struct bench_options *config, const struct arguments *arguments) {
     struct flowring_error error;
 
     if (!complete_plan(config, arguments, &error))
         return usage_error(&BENCH_SYNTAX, "%s", error.message);
-    if (!io_choice_settle(&config->plan.node))
+    if (!config->pairs && !io_choice_settle(&config->plan.node))
         return EXIT_FAILURE;
-    /* For a server an interrupt is the way to stop, so it is never released. */
-    if (config->serve)
-        interrupts_hold();
-    if (config->serve ? server_run(&config->plan, config->json, &error) : measure_and_report(config, &error))
+    if ((config->serve ? serve : config->pairs ? measure_pairs : measure_and_report)(config, &error))
         return EXIT_SUCCESS;
     complain("%s", error.message);
     return EXIT_FAILURE;

@@ -59,7 +59,7 @@ static ssize_t receive_some(struct control *control, void *room, size_t capacity
     return size;
 }
 
-static bool send_bytes(struct control *control, struct flowring_slice bytes, struct flowring_error *error) {
+bool control_send_bytes(struct control *control, struct flowring_slice bytes, struct flowring_error *error) {
     struct pollfd writable = {.fd = control->fd, .events = POLLOUT};
 
     while (bytes.size > 0) {
@@ -97,6 +97,24 @@ static void drop_from_buffer(struct control *control, size_t size) {
     memmove(control->buffer, control->buffer + size, control->size);
 }
 
+bool control_receive_bytes(struct control *control, void *room, size_t size, struct flowring_error *error) {
+    struct pollfd readable = {.fd = control->fd, .events = POLLIN};
+
+    while (size > 0) {
+        if (control->size == 0 && fill_buffer(control, error) < 0)
+            return false;
+        size_t taken = MIN(control->size, size);
+        room = mempcpy(room, control->buffer, taken);
+        size -= taken;
+        drop_from_buffer(control, taken);
+        if (taken == 0 && !poll_until(&readable, 1, monotonic_ns() + STALL_TIMEOUT_NS, error))
+            return false;
+        if (taken == 0 && readable.revents == 0)
+            return FAIL(error, false, "it said nothing for %s", format_duration(STALL_TIMEOUT_NS).text);
+    }
+    return true;
+}
+
 /* ---- Messages ---- */
 
 bool control_send(struct control *control, json_t *message, struct flowring_error *error) {
@@ -107,7 +125,7 @@ bool control_send(struct control *control, json_t *message, struct flowring_erro
     if (size == 0 || size >= sizeof line)
         return FAIL(error, false, "cannot encode a message: a setting is too long, or is not UTF-8");
     line[size++] = '\n';
-    return send_bytes(control, (struct flowring_slice){line, size}, error);
+    return control_send_bytes(control, (struct flowring_slice){line, size}, error);
 }
 
 void control_send_error(struct control *control, const struct flowring_error *error) {

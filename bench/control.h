@@ -3,7 +3,7 @@
  * machines it runs in TLS, after the opening in handshake.h.
  *
  *     sender                                   receiver
- *     {"id", "size", "echo", "durability", "queue"}
+ *     {"id", "echo", "work"}
  *                                              {"port"}
  *     {"costs": false}, at least once a tick
  *                                              {"flowfiles", "bytes", "cpu_ns"}, since it opened
@@ -52,3 +52,7 @@ bool control_try_receive(struct control *control, json_t **message, struct flowr
 /* Waits for the next message, and fails if it does not come in time. */
 bool control_receive(struct control *control, uint64_t timeout_ns, json_t **message,
                      struct flowring_error *error);
+
+/* Bytes that are no message, over TLS only. The message before them must have said how many they are. */
+bool control_send_bytes(struct control *control, struct flowring_slice bytes, struct flowring_error *error);
+bool control_receive_bytes(struct control *control, void *room, size_t size, struct flowring_error *error);

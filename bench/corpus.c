@@ -5,7 +5,7 @@
 #include <errno.h>
 
 /* The generated size is far past lz4's window, so that repeating it does not flatter compression. */
-enum { CORPUS_BYTES_MAX = 64 << 20, GENERATED_BYTES = 4 << 20, LINE_BYTES_MAX = 256 };
+enum { GENERATED_BYTES = 4 << 20, LINE_BYTES_MAX = 256 };
 
 static void generate_random(struct corpus *corpus) {
     unsigned short seed[3] = {1, 2, 3};

@@ -10,6 +10,8 @@
             "MiB, and used round and round. Under 64 KiB they compress far better than real data."
 #define RANDOM_FLAG .help = "Send random bytes, which do not compress."
 
+enum { CORPUS_BYTES_MAX = 64 << 20 };
+
 struct corpus {
     unsigned char *bytes;
     size_t size;        /* Never 0. */

@@ -192,14 +192,15 @@ static bool connect_to(struct control *control, const struct host_port *address,
     return control->fd >= 0 || suggest_server(error);
 }
 
-bool handshake_dial(struct control *control, const struct host_port *address, const char *secret_path,
-                    struct flowring_error *error) {
+bool handshake_dial(struct control *control, const struct host_port *address, const char *role,
+                    const char *secret_path, struct flowring_error *error) {
     struct handshake_key key;
 
     *control = (struct control){.fd = -1};
     bool admitted = handshake_key_init(&key, secret_path, error) && connect_to(control, address, error) &&
                     hear_greeting(control, error) && start_tls(control, &key, SSL_set_connect_state, error) &&
-                    prove_secret(control, error) && hear_welcome(control, error);
+                    prove_secret(control, error) && hear_welcome(control, error) &&
+                    control_send(control, json_pack("{ss}", "role", role), error);
     if (!admitted)
         control_close(control);
     handshake_key_fini(&key);

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 
 enum { RECEIVERS_MAX = 256, THREADS_MAX = 64, QUEUES_MAX = 4096, SIZE_BYTES_MAX = 64 << 20 };
-enum { COMMIT_BYTES_MAX = 64 << 20 };
+enum { COMMIT_BYTES_MAX = 64 << 20, RATE_MAX = 1000000000 };
+#define DURATION_NS_MAX (SECOND_NS * 3600 * 24 * 7)
 
 /* What a consumer takes at a time. */
 enum { TAKE_BYTES = 1 << 20 };

@@ -4,6 +4,7 @@
 #include "bench/thread_times.h"
 #include "bench/trial_dir.h"
 #include "bench/wait.h"
+#include "bench/work.h"
 #include "node/program/base/json.h"
 #include "transport/base/error.h"
 #include "transport/base/threads.h"
@@ -67,29 +68,13 @@ static bool report_totals(struct receiver *receiver, bool wants_costs, struct fl
 /* The plan borrows the request's strings. */
 static bool read_request(struct receiver *receiver, json_t *request, struct flowring_error *error) {
     struct trial_plan *plan = &receiver->plan;
-    const char *id, *durability, *name;
-    json_t *queue, *value;
-    json_int_t size, queue_count;
-    int echo;
 
-    if (json_unpack(request, "{ss sI sI sb ss so}", "id", &id, "size", &size, "queues", &queue_count, "echo",
-                    &echo, "durability", &durability, "queue", &queue) != 0 ||
-        size < 0 || size > SIZE_BYTES_MAX || queue_count < 1 || queue_count > QUEUES_MAX ||
-        json_object_size(queue) > SETTINGS_MAX)
-        return FAIL(error, false, "the sender's request is malformed");
-    plan->size_bytes = (uint64_t)size;
-    plan->queue_count = (uint64_t)queue_count;
-    receiver->tally.echo = echo;
-    settings_set(&plan->node, "id", id);
-    settings_set(&plan->node, "durability", durability);
-    plan->queue = (struct setting_list){0};
-    json_object_foreach(queue, name, value) {
-        if (!json_is_string(value))
-            return FAIL(error, false, "the sender's setting of %s is malformed", name);
-        settings_set(&plan->queue, name, json_string_value(value));
-    }
-    if (echo)
-        trial_dir_warn_if_in_memory(plan->work_dir, durability);
+    if (!work_from_json(plan, json_object_get(request, "work"), error))
+        return false;
+    settings_set(&plan->node, "id", text_field(request, "id"));
+    receiver->tally.echo = json_is_true(json_object_get(request, "echo"));
+    if (receiver->tally.echo)
+        trial_dir_warn_if_in_memory(plan->work_dir, settings_get(&plan->node, "durability"));
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "bench/handshake.h"
 #include "bench/wait.h"
+#include "bench/work.h"
 #include "node/program/base/json.h"
 #include "transport/base/error.h"
 
@@ -66,18 +67,12 @@ static bool dial_server(struct receiver_set *receivers, size_t index, struct flo
     const struct trial_plan *plan = receivers->plan;
 
     receivers->destinations[index].address = plan->servers[index];
-    return handshake_dial(&receivers->entries[index].control, &plan->servers[index],
+    return handshake_dial(&receivers->entries[index].control, &plan->servers[index], ROLE_RECEIVE,
                           settings_get(&plan->node, "secret-file"), error);
 }
 
 static json_t *opening_request(const struct trial_plan *plan, const char *id) {
-    json_t *queue = json_object();
-
-    for (const struct flowring_setting *setting = plan->queue.items; setting->name != NULL; setting++)
-        queue = object_with(queue, setting->name, json_string(setting->value));
-    return json_pack("{ss sI sI sb ss so}", "id", id, "size", (json_int_t)plan->size_bytes, "queues",
-                     (json_int_t)plan->queue_count, "echo", plan->servers != NULL, "durability",
-                     settings_get(&plan->node, "durability"), "queue", queue);
+    return json_pack("{ss sb so}", "id", id, "echo", plan->servers != NULL, "work", work_to_json(plan));
 }
 
 static bool await_port(struct receiver_set *receivers, size_t index, struct flowring_error *error) {

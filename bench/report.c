@@ -12,13 +12,19 @@ static void add_settings(struct setting_list *shown, const struct setting_list *
     }
 }
 
-struct setting_list settings_in_effect(const struct trial_plan *plan) {
+struct setting_list settings_of_work(const struct trial_plan *plan) {
     struct setting_list shown = {0};
 
     add_settings(&shown, &plan->node, FLOWRING_NODE_OPTIONS, "durability");
     add_settings(&shown, &plan->queue, FLOWRING_QUEUE_OPTIONS, "strategy");
     add_settings(&shown, &plan->queue, FLOWRING_QUEUE_OPTIONS, "compress");
     add_settings(&shown, &plan->queue, FLOWRING_QUEUE_OPTIONS, "max-bytes");
+    return shown;
+}
+
+struct setting_list settings_in_effect(const struct trial_plan *plan) {
+    struct setting_list shown = settings_of_work(plan);
+
     add_settings(&shown, &plan->node, FLOWRING_NODE_OPTIONS, "tls");
     add_settings(&shown, &plan->node, FLOWRING_NODE_OPTIONS, "tuning");
     return shown;

@@ -80,8 +80,7 @@ static json_t *intervals_json(const interval_list *intervals) {
     return list;
 }
 
-bool report_print_json(const struct trial_plan *plan, const struct trial_outcome *outcome,
-                       const interval_list *intervals, struct flowring_error *error) {
+json_t *report_json(const struct trial_plan *plan, const struct trial_outcome *outcome) {
     const struct received_totals *received = &outcome->received;
     const struct end_counters *sender = &outcome->sender;
     const struct histogram *latency = &outcome->latency_ns;
@@ -110,6 +109,11 @@ bool report_print_json(const struct trial_plan *plan, const struct trial_outcome
                          json_pack("{so so}", "sender", threads_json(outcome, &outcome->sender_threads),
                                    "receivers", threads_json(outcome, &outcome->receiver_threads)));
     report = object_with(report, "receivers", shares_json(plan, outcome));
-    report = object_with(report, "intervals", intervals_json(intervals));
-    return print_json_report(object_with(report, "settings", settings_json(plan)), error);
+    return object_with(report, "settings", settings_json(plan));
+}
+
+bool report_print_json(const struct trial_plan *plan, const struct trial_outcome *outcome,
+                       const interval_list *intervals, struct flowring_error *error) {
+    return print_json_report(object_with(report_json(plan, outcome), "intervals", intervals_json(intervals)),
+                             error);
 }

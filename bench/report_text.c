@@ -10,9 +10,7 @@ static double percent(uint64_t part, uint64_t whole) {
     return whole == 0 ? 0 : 100 * (double)part / (double)whole;
 }
 
-static void print_settings(const struct trial_plan *plan) {
-    struct setting_list settings = settings_in_effect(plan);
-
+void report_print_work(const struct trial_plan *plan, struct setting_list settings) {
     printf("Work         flowfiles of %s, cut from %s of %s, in %s queue%s\n",
            format_bytes(plan->size_bytes).text, format_bytes(plan->corpus->size).text, plan->corpus->origin,
            format_count(plan->queue_count).text, plan->queue_count == 1 ? "" : "s");
@@ -37,7 +35,7 @@ bool report_flush(struct flowring_error *error) {
 
 bool report_print_interval(void *plan, const struct interval *interval, struct flowring_error *error) {
     if (interval->start_ns == 0) {
-        print_settings(plan);
+        report_print_work(plan, settings_in_effect(plan));
         printf("%-15s %12s %13s %13s %12s\n", "Seconds", "Flowfiles/s", "Content", "On the wire",
                "Retransmits");
     }
@@ -83,7 +81,7 @@ void report_print_summary(const struct trial_plan *plan, const struct trial_outc
     const struct end_counters *sender = &outcome->sender;
 
     if (plan->intervals.every_ns == 0)
-        print_settings(plan);
+        report_print_work(plan, settings_in_effect(plan));
     else
         printf("\n");
     print_shares(plan, outcome);

@@ -4,9 +4,11 @@
 #include "bench/net.h"
 #include "bench/receiver.h"
 #include "bench/report.h"
+#include "bench/steered.h"
 #include "bench/trial_dir.h"
 #include "bench/wait.h"
 #include "node/program/base/files.h"
+#include "node/program/base/json.h"
 #include "transport/base/error.h"
 
 #include <unistd.h>
@@ -83,7 +85,8 @@ static bool admit(struct caller *caller) {
 
 /* ---- Serving ---- */
 
-static bool serve_trial(const struct server *server, struct control *control, struct flowring_error *error) {
+static bool receive_trial(const struct server *server, struct control *control,
+                          struct flowring_error *error) {
     struct trial_plan plan = *server->plan;
     struct trial_dir dir;
     struct long_text port = text_format("%u", server->address.port);
@@ -99,19 +102,30 @@ static bool serve_trial(const struct server *server, struct control *control, st
     return served;
 }
 
+static bool play_role(const struct server *server, struct caller *caller, struct flowring_error *error) {
+    json_t *request;
+
+    if (!control_receive(&caller->control, STALL_TIMEOUT_NS, &request, error))
+        return false;
+    bool sends = strcmp(text_field(request, "role"), ROLE_SEND) == 0;
+    json_decref(request);
+    complain("%s %s", sends ? "steered by" : "receiving from", caller->address.host);
+    return sends ? steered_run(&caller->control, server->plan, error)
+                 : receive_trial(server, &caller->control, error);
+}
+
 /* A failed trial is only logged. False means that the server cannot go on. */
-static bool serve_sender(struct server *server, struct caller *sender, struct flowring_error *error) {
+static bool serve_caller(struct server *server, struct caller *caller, struct flowring_error *error) {
     struct flowring_error trouble;
 
-    complain("receiving from %s", sender->address.host);
-    hang_up_on_others(server, sender);
+    hang_up_on_others(server, caller);
     close(server->listener);
-    if (!serve_trial(server, &sender->control, &trouble) && !interrupted())
-        complain("the trial with %s failed: %s", sender->address.host, trouble.message);
+    if (!play_role(server, caller, &trouble) && !interrupted())
+        complain("the trial with %s failed: %s", caller->address.host, trouble.message);
     server->listener = net_listen(&server->address, error);
     if (server->listener >= 0 && !interrupted())
         complain("ready for the next sender");
-    hang_up(sender);
+    hang_up(caller);
     return server->listener >= 0;
 }
 
@@ -126,7 +140,7 @@ static bool attend(struct server *server, struct flowring_error *error) {
         struct caller *caller = &server->callers[index];
         if (caller->control.fd >= 0 && (watched[index].revents != 0 || monotonic_ns() >= caller->due_ns) &&
             admit(caller))
-            return serve_sender(server, caller, error);
+            return serve_caller(server, caller, error);
     }
     return watched[CALLERS_MAX].revents == 0 || greet_newcomer(server) ||
            poll_until(NULL, 0, monotonic_ns() + SECOND_NS, error);

@@ -22,6 +22,24 @@ Test(usage, options_that_conflict_are_refused) {
                          "leave out --receivers");
 }
 
+Test(usage, pairs_need_distinct_servers_and_leave_the_tuning_to_them) {
+    const char *two = "127.0.0.1:1,127.0.0.1:2";
+    const char *many = two;
+
+    for (int port = 3; port <= 65; port++)
+        many = scratch_text("%s,127.0.0.1:%d", many, port);
+    bench_expect_failure(ARGV("--pairs"), 2, "--pairs needs --to");
+    bench_expect_failure(ARGV("--pairs", "--secret-file", "none", "--to", "127.0.0.1:1"), 2,
+                         "2 to 64 servers");
+    bench_expect_failure(ARGV("--pairs", "--secret-file", "none", "--to", many), 2, "2 to 64 servers");
+    bench_expect_failure(ARGV("--pairs", "--secret-file", "none", "--to", "127.0.0.1:1,127.0.0.1:1"), 2,
+                         "twice");
+    bench_expect_failure(ARGV("--pairs", "--secret-file", "none", "--to", two, "--tls", "off"), 2,
+                         "give --tls to the servers");
+    bench_expect_failure(ARGV("--pairs", "--secret-file", "none", "--to", two, "--interval", "2"), 2,
+                         "leave out --interval");
+}
+
 Test(usage, a_malformed_address_is_refused) {
     for (const char *const *to = ARGV(":1", "127.0.0.1:", "127.0.0.1:0", "127.0.0.1:65536", "127.0.0.1:1x",
                                       "127.0.0.1:1,", "[::1", "[::1]1", "::1");
@@ -38,5 +56,7 @@ Test(usage, a_path_that_cannot_be_used_is_named) {
     bench_expect_failure(ARGV("--corpus", scratch_path("empty")), 1, "the corpus is empty");
     bench_expect_failure(ARGV("--work-dir", missing), 1, "choose another with --work-dir");
     bench_expect_failure(ARGV("--serve", "--balance-port", "0", "--secret-file", missing), 1, missing);
+    bench_expect_failure(ARGV("--pairs", "--to", "127.0.0.1:1,127.0.0.1:2", "--secret-file", missing), 1,
+                         missing);
     cr_expect_not(work_dir_holds("*"));
 }
