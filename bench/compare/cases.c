@@ -4,18 +4,25 @@ static const struct figure_unit RATE = {.name = "flowfiles a second"};
 static const struct figure_unit TIME = {.name = "seconds", .less_is_better = true, .is_time = true};
 static const struct figure_unit PER_CALL = {.name = "flowfiles a system call"};
 static const struct figure_unit CALLS = {.name = "system calls a second", .less_is_better = true};
+static const struct figure_unit SHARE = {.name = "of the time", .less_is_better = true, .is_share = true};
 
 /* clang-format off */
 #define SYNC            .node = {"durability", "sync"}
+#define ENCRYPTED       .variation = {.node = {"tls", "on"}}
 #define FLOWRING        {"flowring", .measure = measure_rate}
+#define FLOWRING_TLS    {"flowring", measure_rate, ENCRYPTED}
 #define ZEROMQ          {"zeromq", measure_rate, .peer = &peer_zeromq}, \
                         {"zeromq-copy", measure_rate, .peer = &peer_zeromq_copy}
 #define TCP             {"tcp", measure_rate, .peer = &peer_tcp}
 #define COMPRESSIONS    {"auto", .measure = measure_rate}, \
                         {"lz4", measure_rate, .variation = {.queue = {"compress", "lz4"}}}, \
                         {"none", measure_rate, .variation = {.queue = {"compress", "none"}}}
-#define TLS             {"tls", measure_rate, .variation = {.node = {"tls", "on"}}}, \
+#define TLS             {"tls", measure_rate, ENCRYPTED}, \
                         {"clear", .measure = measure_rate}
+#define BACK_ENDS       {"uring", measure_back_end_rate, .variation = {.node = {"io", "uring"}}}, \
+                        {"epoll", measure_back_end_rate, .variation = {.node = {"io", "epoll"}}}
+#define SMALL_SYNC      {"flowring", .measure = measure_p50}, \
+                        {"small-sync", measure_small_sync, .description = "the median of a 4 KiB write and its fdatasync"}
 
 const struct compare_case compare_cases[] = {
     {"memory-100",      &RATE, {.size_bytes = 100},      {FLOWRING, ZEROMQ, TCP}},
@@ -30,12 +37,13 @@ const struct compare_case compare_cases[] = {
     {"sync-64k-random", &RATE, {.size_bytes = 64 << 10, .is_random = true, SYNC},
      {FLOWRING, {"disk", measure_disk_rate,
                  .description = "4 threads that write 4 MiB with O_DIRECT and sync; halved, for the two journals"}}},
+    {"sync-tls-100", &RATE, {.size_bytes = 100, SYNC},     {FLOWRING_TLS, ZEROMQ}},
+    {"sync-tls-1k",  &RATE, {.size_bytes = 1 << 10, SYNC}, {FLOWRING_TLS, ZEROMQ}},
 
     {"latency-memory-p99", &TIME, {.size_bytes = 100, .rate = 10000},
      {{"flowring", .measure = measure_p99}, {"zeromq-copy", measure_p99, .peer = &peer_zeromq_copy}}},
-    {"latency-sync-p50", &TIME, {.size_bytes = 100, .rate = 10000, SYNC},
-     {{"flowring", .measure = measure_p50}, {"small-sync", measure_small_sync,
-                                             .description = "the median of a 4 KiB write and its fdatasync"}}},
+    {"latency-sync-p50",     &TIME, {.size_bytes = 100, .rate = 10000, SYNC},                      {SMALL_SYNC}},
+    {"latency-one-sync-p50", &TIME, {.size_bytes = 100, .rate = 10000, .receiver_count = 1, SYNC}, {SMALL_SYNC}},
 
     {"calls", &PER_CALL, {.size_bytes = 100}, {{"flowring", .measure = measure_flowfiles_per_call}}},
     {"calls-sqpoll", &CALLS, {.size_bytes = 100, .receiver_count = 1, .node = {"sqpoll", "true"}},
@@ -55,8 +63,15 @@ const struct compare_case compare_cases[] = {
     {"compress-sync-text",     &RATE, {.size_bytes = 1 << 10, SYNC},                    {COMPRESSIONS}},
     {"compress-sync-random",   &RATE, {.size_bytes = 1 << 10, .is_random = true, SYNC}, {COMPRESSIONS}},
 
-    {"tls-1k",  &RATE, {.size_bytes = 1 << 10},  {TLS}},
-    {"tls-64k", &RATE, {.size_bytes = 64 << 10}, {TLS}},
+    {"tls-1k",      &RATE, {.size_bytes = 1 << 10},       {TLS}},
+    {"tls-64k",     &RATE, {.size_bytes = 64 << 10},      {TLS}},
+    {"tls-sync-1k", &RATE, {.size_bytes = 1 << 10, SYNC}, {TLS}},
+
+    {"io-memory-100",   &RATE, {.size_bytes = 100},                       {BACK_ENDS}},
+    {"io-sync-1k",      &RATE, {.size_bytes = 1 << 10, SYNC},             {BACK_ENDS}},
+    {"io-32-receivers", &RATE, {.size_bytes = 100, .receiver_count = 32}, {BACK_ENDS}},
+
+    {"lock-sync-tls-1k", &SHARE, {.size_bytes = 1 << 10, SYNC}, {{"flowring", measure_lock_share, ENCRYPTED}}},
     {0},
 };
 /* clang-format on */

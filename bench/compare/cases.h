@@ -9,6 +9,7 @@ struct figure_unit {
     const char *name;
     bool less_is_better;
     bool is_time;
+    bool is_share; /* From 0 to 1. */
 };
 
 /* A change to the common plan. What is left zero stays as it is. */

@@ -17,8 +17,12 @@ struct measurement {
 /* One that this machine cannot take succeeds with NAN, and leaves the reason in `error`. */
 typedef bool measure_fn(const struct measurement *measurement, double *figure, struct flowring_error *error);
 
-/* measure_trial.c: flowfiles a second, or seconds of latency. */
-measure_fn measure_rate, measure_p50, measure_p99;
+/* measure_trial.c: flowfiles a second, seconds of latency, or the share of time that the sender's lock is
+ * held. */
+measure_fn measure_rate, measure_p50, measure_p99, measure_lock_share;
+
+/* The rate, or skipped where the back end that the plan names is forbidden. */
+measure_fn measure_back_end_rate;
 
 /* peer_*.c: what flowring is compared with. JetStream needs a server around each trial. */
 extern const struct bench_peer peer_zeromq, peer_zeromq_copy, peer_tcp, peer_jetstream;

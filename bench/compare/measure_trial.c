@@ -17,6 +17,24 @@ bool measure_rate(const struct measurement *measurement, double *figure, struct 
     return true;
 }
 
+bool measure_back_end_rate(const struct measurement *measurement, double *figure,
+                           struct flowring_error *error) {
+    struct flowring_io_choice choice = {.size = sizeof choice};
+
+    *figure = NAN;
+    return flowring_io_choose(measurement->plan.node.items, &choice, error) != FLOWRING_OK ||
+           measure_rate(measurement, figure, error);
+}
+
+bool measure_lock_share(const struct measurement *measurement, double *figure, struct flowring_error *error) {
+    struct trial_outcome outcome;
+
+    if (!run(&measurement->plan, &outcome, error))
+        return false;
+    *figure = outcome_share(&outcome, outcome.sender.lock_held_ns);
+    return true;
+}
+
 static bool measure_latency(const struct measurement *measurement, unsigned thousandths, double *figure,
                             struct flowring_error *error) {
     struct trial_plan plan = measurement->plan;

@@ -30,6 +30,11 @@ struct summary results_summarize(const struct results *results, const struct cas
 struct formatted figure_format(const struct figure_unit *unit, double figure) {
     if (isnan(figure))
         return (struct formatted){"skipped"};
+    if (unit->is_share) {
+        struct formatted share;
+        snprintf(share.text, sizeof share.text, "%.1f%%", 100 * figure);
+        return share;
+    }
     return unit->is_time ? format_duration((uint64_t)(figure * SECOND_NS))
                          : format_count((uint64_t)ceil(figure));
 }
@@ -63,7 +68,7 @@ static void print_row(const struct results *results, const struct case_result *r
         return;
     }
     printf(" %6.0f%%", isfinite(summary.spread) ? 100 * summary.spread : 0);
-    if (index > 0)
+    if (index > 0 && !isnan(summary.ratio))
         printf(" %7.2f", summary.ratio);
     if (case_contender_count(compare_case) == 1)
         printf(" (%s)", compare_case->unit->name);

@@ -70,6 +70,17 @@ Test(compare, takes_a_shorter_time_for_the_better_and_draws_the_ratio) {
     json_decref(results);
 }
 
+Test(compare, skips_a_back_end_only_with_the_reason) {
+    json_t *results;
+    const json_t *peers = compare_briefly("io-memory", "1", &results);
+    const json_t *uring = json_object_get(peers, "uring");
+    const char *why_skipped = json_string_value(json_object_get(uring, "skipped"));
+
+    cr_expect(why_skipped != NULL ? strstr(why_skipped, "io_uring") != NULL : number(uring, "median") > 0);
+    cr_expect_gt(number(json_object_get(peers, "epoll"), "median"), 0);
+    json_decref(results);
+}
+
 Test(compare, runs_jetstream_against_a_server_of_its_own) {
     json_t *results;
 
