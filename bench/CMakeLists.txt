@@ -9,4 +9,7 @@ if(FLOWRING_COMPARE)
     add_executable(flowring-compare ${compare_sources})
     target_link_libraries(flowring-compare PRIVATE flowring-bench PkgConfig::COMPARE_NEEDS flowring-warnings m)
     add_dependencies(flowring-compare flowring-program)
+
+    add_executable(flowring-delay-line delay_line/main.c)
+    target_link_libraries(flowring-delay-line PRIVATE flowring-base flowring-warnings)
 endif()
