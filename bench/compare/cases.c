@@ -8,6 +8,7 @@ static const struct figure_unit SHARE = {.name = "of the time", .less_is_better 
 
 /* clang-format off */
 #define SYNC            .node = {"durability", "sync"}
+#define OPENSSL         .node = {"cipher-library", "openssl"}
 #define ENCRYPTED       .variation = {.node = {"tls", "on"}}
 #define FLOWRING        {"flowring", .measure = measure_rate}
 #define FLOWRING_TLS    {"flowring", measure_rate, ENCRYPTED}
@@ -66,6 +67,9 @@ const struct compare_case compare_cases[] = {
     {"tls-1k",      &RATE, {.size_bytes = 1 << 10},       {TLS}},
     {"tls-64k",     &RATE, {.size_bytes = 64 << 10},      {TLS}},
     {"tls-sync-1k", &RATE, {.size_bytes = 1 << 10, SYNC}, {TLS}},
+
+    {"tls-openssl-1k",  &RATE, {.size_bytes = 1 << 10, OPENSSL},  {TLS}},
+    {"tls-openssl-64k", &RATE, {.size_bytes = 64 << 10, OPENSSL}, {TLS}},
 
     {"io-memory-100",   &RATE, {.size_bytes = 100},                       {BACK_ENDS}},
     {"io-sync-1k",      &RATE, {.size_bytes = 1 << 10, SYNC},             {BACK_ENDS}},
