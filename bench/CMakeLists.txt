@@ -1,6 +1,7 @@
+pkg_check_modules(BENCH_NEEDS REQUIRED IMPORTED_TARGET libssl>=3)
 file(GLOB bench_sources CONFIGURE_DEPENDS *.c)
 add_library(flowring-bench STATIC ${bench_sources})
-target_link_libraries(flowring-bench PUBLIC flowring-base PRIVATE flowring-warnings)
+target_link_libraries(flowring-bench PUBLIC flowring-base PRIVATE PkgConfig::BENCH_NEEDS flowring-warnings)
 
 if(FLOWRING_COMPARE)
     pkg_check_modules(COMPARE_NEEDS REQUIRED IMPORTED_TARGET libzmq libnats)
@@ -8,4 +9,7 @@ if(FLOWRING_COMPARE)
     add_executable(flowring-compare ${compare_sources})
     target_link_libraries(flowring-compare PRIVATE flowring-bench PkgConfig::COMPARE_NEEDS flowring-warnings m)
     add_dependencies(flowring-compare flowring-program)
+
+    add_executable(flowring-delay-line delay_line/main.c)
+    target_link_libraries(flowring-delay-line PRIVATE flowring-base flowring-warnings)
 endif()

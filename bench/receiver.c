@@ -1,8 +1,10 @@
 #include "bench/receiver.h"
 
 #include "bench/peer.h"
+#include "bench/thread_times.h"
 #include "bench/trial_dir.h"
 #include "bench/wait.h"
+#include "bench/work.h"
 #include "node/program/base/json.h"
 #include "transport/base/error.h"
 #include "transport/base/threads.h"
@@ -11,6 +13,7 @@ struct receiver {
     struct trial_plan plan;
     void *state;
     struct receiver_tally tally;
+    struct thread_meter meter;
     atomic_bool stopped;
 };
 
@@ -35,47 +38,43 @@ bool tally_sample(struct receiver_tally *tally, uint64_t sent_ns, struct flowrin
     return ok;
 }
 
+static json_t *with_costs(json_t *totals, struct receiver *receiver) {
+    const struct bench_peer *peer = receiver->plan.peer;
+    struct thread_times threads = thread_meter_read(&receiver->meter, (struct thread_time){0});
+
+    if (peer->receiver_counters != NULL)
+        totals = object_with(totals, "lock_held_ns",
+                             count_to_json(peer->receiver_counters(receiver->state).lock_held_ns));
+    return object_with(totals, "threads", thread_times_to_json(&threads));
+}
+
 /* Sends the totals, after the samples of every flowfile that they count. */
-static bool tally_report(struct receiver_tally *tally, struct flowring_error *error) {
+static bool report_totals(struct receiver *receiver, bool wants_costs, struct flowring_error *error) {
+    struct receiver_tally *tally = &receiver->tally;
     json_int_t flowfiles = (json_int_t)tally->flowfiles;
     json_int_t bytes = (json_int_t)tally->bytes;
     json_int_t cpu_ns = (json_int_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    json_t *totals = json_pack("{sIsIsI}", "flowfiles", flowfiles, "bytes", bytes, "cpu_ns", cpu_ns);
 
+    if (wants_costs)
+        totals = with_costs(totals, receiver);
     mutex_lock(&tally->lock);
-    bool ok =
-        send_samples(tally, error) &&
-        control_send(tally->control,
-                     json_pack("{sIsIsI}", "flowfiles", flowfiles, "bytes", bytes, "cpu_ns", cpu_ns), error);
+    bool ok = send_samples(tally, error) && control_send(tally->control, json_incref(totals), error);
     mutex_unlock(&tally->lock);
+    json_decref(totals);
     return ok;
 }
 
 /* The plan borrows the request's strings. */
 static bool read_request(struct receiver *receiver, json_t *request, struct flowring_error *error) {
     struct trial_plan *plan = &receiver->plan;
-    const char *id, *durability, *name;
-    json_t *queue, *value;
-    json_int_t size, queue_count;
-    int echo;
 
-    if (json_unpack(request, "{ss sI sI sb ss so}", "id", &id, "size", &size, "queues", &queue_count, "echo",
-                    &echo, "durability", &durability, "queue", &queue) != 0 ||
-        size < 0 || size > SIZE_BYTES_MAX || queue_count < 1 || queue_count > QUEUES_MAX ||
-        json_object_size(queue) > SETTINGS_MAX)
-        return FAIL(error, false, "the sender's request is malformed");
-    plan->size_bytes = (uint64_t)size;
-    plan->queue_count = (uint64_t)queue_count;
-    receiver->tally.echo = echo;
-    settings_set(&plan->node, "id", id);
-    settings_set(&plan->node, "durability", durability);
-    plan->queue = (struct setting_list){0};
-    json_object_foreach(queue, name, value) {
-        if (!json_is_string(value))
-            return FAIL(error, false, "the sender's setting of %s is malformed", name);
-        settings_set(&plan->queue, name, json_string_value(value));
-    }
-    if (echo)
-        trial_dir_warn_if_in_memory(plan->work_dir, durability);
+    if (!work_from_json(plan, json_object_get(request, "work"), error))
+        return false;
+    settings_set(&plan->node, "id", text_field(request, "id"));
+    receiver->tally.echo = json_is_true(json_object_get(request, "echo"));
+    if (receiver->tally.echo)
+        trial_dir_warn_if_in_memory(plan->work_dir, settings_get(&plan->node, "durability"));
     return true;
 }
 
@@ -99,17 +98,19 @@ static bool answer_until_hung_up(struct receiver *receiver, struct control *cont
     pthread_t consumer;
     json_t *request;
 
-    int cause = pthread_create(&consumer, NULL, consume, receiver);
+    int cause = thread_spawn(&consumer, consume, receiver, "consumer");
     if (cause != 0)
         return FAIL(error, false, "cannot start a consumer: %s", strerror(cause));
     /* The sender is silent while its links come up, which may take a whole timeout. */
     while (control_receive(control, 2 * STALL_TIMEOUT_NS, &request, error)) {
+        bool wants_costs = json_is_true(json_object_get(request, "costs"));
         json_decref(request);
-        if (!tally_report(&receiver->tally, error))
+        if (!report_totals(receiver, wants_costs, error))
             break;
     }
     receiver->stopped = true;
     pthread_join(consumer, NULL);
+    thread_meter_fini(&receiver->meter);
     return control->ended;
 }
 

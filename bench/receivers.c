@@ -1,13 +1,12 @@
 #include "bench/receivers.h"
 
-#include "bench/server.h"
+#include "bench/handshake.h"
 #include "bench/wait.h"
+#include "bench/work.h"
 #include "node/program/base/json.h"
 #include "transport/base/error.h"
 
 #include <errno.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 enum { STOP_GRACE_MS = 30000 };
 
@@ -68,18 +67,12 @@ static bool dial_server(struct receiver_set *receivers, size_t index, struct flo
     const struct trial_plan *plan = receivers->plan;
 
     receivers->destinations[index].address = plan->servers[index];
-    return server_dial(&receivers->entries[index].control, &plan->servers[index],
-                       settings_get(&plan->node, "secret-file"), error);
+    return handshake_dial(&receivers->entries[index].control, &plan->servers[index], ROLE_RECEIVE,
+                          settings_get(&plan->node, "secret-file"), error);
 }
 
 static json_t *opening_request(const struct trial_plan *plan, const char *id) {
-    json_t *queue = json_object();
-
-    for (const struct flowring_setting *setting = plan->queue.items; setting->name != NULL; setting++)
-        queue = object_with(queue, setting->name, json_string(setting->value));
-    return json_pack("{ss sI sI sb ss so}", "id", id, "size", (json_int_t)plan->size_bytes, "queues",
-                     (json_int_t)plan->queue_count, "echo", plan->servers != NULL, "durability",
-                     settings_get(&plan->node, "durability"), "queue", queue);
+    return json_pack("{ss sb so}", "id", id, "echo", plan->servers != NULL, "work", work_to_json(plan));
 }
 
 static bool await_port(struct receiver_set *receivers, size_t index, struct flowring_error *error) {
@@ -116,24 +109,10 @@ bool receivers_open(struct receiver_set *receivers, const struct trial_plan *pla
     return true;
 }
 
-/* The server hangs up once it listens again, so the next trial can follow at once. */
-static void await_hang_up(struct control *control, uint64_t deadline_ns) {
-    json_t *message;
-
-    for (uint64_t now;
-         (now = monotonic_ns()) < deadline_ns && control_receive(control, deadline_ns - now, &message, NULL);)
-        json_decref(message);
-}
-
+/* A server hangs up once it listens again, so the next trial can follow at once. */
 static void close_servers(struct receiver_set *receivers, uint64_t deadline_ns) {
-    for (size_t index = 0; index < receivers->count; index++) {
-        struct control *control = &receivers->entries[index].control;
-        if (control->fd < 0)
-            continue;
-        if (shutdown(control->fd, SHUT_WR) == 0)
-            await_hang_up(control, deadline_ns);
-        close(control->fd);
-    }
+    for (size_t index = 0; index < receivers->count; index++)
+        control_hang_up(&receivers->entries[index].control, deadline_ns);
 }
 
 bool receivers_close(struct receiver_set *receivers, bool gently, struct flowring_error *error) {
@@ -171,7 +150,9 @@ static bool absorb(struct receiver_set *receivers, struct receiver_handle *entry
     }
     if (json_unpack(message, "{sI sI sI}", "flowfiles", &flowfiles, "bytes", &bytes, "cpu_ns", &cpu_ns) != 0)
         return FAIL(error, false, "its report is malformed");
-    entry->totals = (struct received_totals){(uint64_t)flowfiles, (uint64_t)bytes, (uint64_t)cpu_ns};
+    entry->totals = (struct received_totals){(uint64_t)flowfiles, (uint64_t)bytes, (uint64_t)cpu_ns,
+                                             count_field(message, "lock_held_ns")};
+    thread_times_add_json(&receivers->threads, json_object_get(message, "threads"));
     entry->owes_answer = false;
     return true;
 }
@@ -212,13 +193,14 @@ bool receivers_listen(struct receiver_set *receivers, uint64_t deadline_ns, stru
     return true;
 }
 
-bool receivers_count(struct receiver_set *receivers, uint64_t *flowfiles, struct flowring_error *error) {
+static bool ask_all(struct receiver_set *receivers, bool wants_costs, uint64_t *flowfiles,
+                    struct flowring_error *error) {
     uint64_t deadline_ns = monotonic_ns() + STALL_TIMEOUT_NS;
 
     /* A request that cannot be sent is left to the listening below, which finds out why. */
     for (size_t index = 0; index < receivers->count; index++) {
         receivers->entries[index].owes_answer = true;
-        control_send(&receivers->entries[index].control, json_object(), error);
+        control_send(&receivers->entries[index].control, json_pack("{sb}", "costs", wants_costs), error);
     }
     *flowfiles = 0;
     for (size_t index = 0; index < receivers->count; index++) {
@@ -233,4 +215,14 @@ bool receivers_count(struct receiver_set *receivers, uint64_t *flowfiles, struct
         *flowfiles += receivers->entries[index].totals.flowfiles;
     }
     return true;
+}
+
+bool receivers_count(struct receiver_set *receivers, uint64_t *flowfiles, struct flowring_error *error) {
+    return ask_all(receivers, false, flowfiles, error);
+}
+
+bool receivers_count_costs(struct receiver_set *receivers, uint64_t *flowfiles,
+                           struct flowring_error *error) {
+    receivers->threads = (struct thread_times){0};
+    return ask_all(receivers, true, flowfiles, error);
 }

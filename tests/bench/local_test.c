@@ -34,9 +34,39 @@ Test(report, has_figures_that_agree_with_each_other) {
     cr_expect_leq(number(latency, "p999"), seconds * 1e6 * 1.01);
     cr_expect_lt(number(report, "latency_samples"), number(report, "sent") / 10);
     cr_expect_geq(number(report, "wire_bytes_sent"), number(report, "sent") * 1024);
+    cr_expect_float_eq(number(report, "wire_bits_per_second") * seconds / number(report, "wire_bytes_sent"),
+                       8, 1e-6);
     cr_expect_gt(number(report, "sender_cpu_cores"), 0);
     cr_expect_eq(json_array_size(json_object_get(report, "receivers")), 3);
     cr_expect_str_eq(setting(report, "durability"), "memory");
+    json_decref(report);
+}
+
+static double sum_of_threads(json_t *threads) {
+    const char *name;
+    json_t *seconds;
+    double sum = 0;
+
+    json_object_foreach(threads, name, seconds) {
+        cr_expect_null(strpbrk(name, "0123456789"), "%s", name);
+        sum += json_number_value(seconds);
+    }
+    return sum;
+}
+
+Test(report, divides_the_processor_time_among_the_threads_by_name) {
+    json_t *report = bench_report(ARGV("--threads", "2", "--durability", "sync", "--warmup", "0.15"));
+    json_t *sender = json_object_get(json_object_get(report, "cpu_seconds_per_gb"), "sender");
+    json_t *receivers = json_object_get(json_object_get(report, "cpu_seconds_per_gb"), "receivers");
+    double cores = sum_of_threads(sender) * number(report, "bytes_per_second") / 1e9;
+
+    cr_expect_gt(number(sender, "producer"), 0);
+    cr_expect_gt(number(sender, "flowring-io"), 0);
+    cr_expect_gt(number(receivers, "consumer"), 0);
+    cr_expect_gt(sum_of_threads(receivers), number(receivers, "consumer"));
+    cr_expect_float_eq(cores / number(report, "sender_cpu_cores"), 1, 0.3);
+    cr_expect_geq(number(report, "sender_lock_held_share"), 0);
+    cr_expect_geq(number(json_array_get(json_object_get(report, "receivers"), 0), "lock_held_share"), 0);
     json_decref(report);
 }
 
@@ -45,13 +75,25 @@ Test(report, as_text_shows_settings_shares_wire_and_cpu) {
 
     bench_start(&bench, ARGV("--receivers", "2", "--links-per-peer", "2", "--io", "epoll"));
     cr_assert_eq(process_wait(&bench), 0, "%s", bench.err);
-    for (const char *const *text = ARGV("durability=memory", "links-per-peer=2", "io=epoll", "receiver-2",
-                                        "flowfiles/s", "p99.9", "On the wire", "cores");
+    for (const char *const *text =
+             ARGV("durability=memory", "links-per-peer=2", "io=epoll", "receiver-2", "flowfiles/s", "p99.9",
+                  "bit/s on the wire", "retransmit", "cores", "CPU s/GB", "Lock held");
          *text != NULL; text++)
         cr_expect_not_null(strstr(bench.out, *text), "\"%s\" is not in: %s", *text, bench.out);
     cr_expect_null(strstr(bench.out, "receiver-3"));
     cr_expect_str_empty(bench.err);
     process_free(&bench);
+}
+
+Test(commits, hold_what_was_asked_for_at_any_number_of_receivers) {
+    json_t *preset = bench_report(ARGV("--size", "1K", "--receivers", "5"));
+    json_t *small = bench_report(ARGV("--size", "1K", "--commit-bytes", "100000"));
+
+    cr_expect_eq((uint64_t)number(preset, "sent") % 1024, 0);
+    cr_expect_eq((uint64_t)number(small, "sent") % 98, 0);
+    cr_expect_eq(number(json_object_get(small, "settings"), "commit_bytes"), 100000);
+    json_decref(preset);
+    json_decref(small);
 }
 
 Test(queues, all_that_is_sent_through_many_arrives) {
@@ -170,7 +212,7 @@ Test(ending, ctrl_c_leaves_no_child_and_no_journal) {
     start_long_run(&bench, receivers);
     cr_assert_eq(kill(-bench.pid, SIGINT), 0);
     cr_expect_eq(process_wait(&bench), 128 + SIGINT, "%s", bench.err);
-    cr_expect_str_empty(bench.out);
+    cr_expect_null(strstr(bench.out, "Throughput"), "%s", bench.out);
     expect_nothing_left(receivers);
     process_free(&bench);
 }
@@ -183,7 +225,7 @@ Test(ending, the_death_of_a_receiver_fails_the_run) {
     cr_assert_eq(kill(receivers[1], SIGKILL), 0);
     cr_expect_eq(process_wait(&bench), 1);
     cr_expect_not_null(strstr(bench.err, "was killed by signal 9"), "%s", bench.err);
-    cr_expect_str_empty(bench.out);
+    cr_expect_null(strstr(bench.out, "Throughput"), "%s", bench.out);
     expect_nothing_left(receivers);
     process_free(&bench);
 }
