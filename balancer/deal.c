@@ -1,6 +1,6 @@
 #include "balancer/deal.h"
 
-static uint64_t served_count(const struct share *share) {
+static uint64_t served_count(const struct deal_share *share) {
     return share->lead + share->dealt;
 }
 
@@ -12,7 +12,7 @@ void deal_begin_run(struct deal *deal) {
             least = MIN(least, served_count(&deal->shares[i]));
         deal->level = least + deal->run_count;
     }
-    struct share *share = &deal->shares[deal->turn];
+    struct deal_share *share = &deal->shares[deal->turn];
     deal->left_count = MAX(deal->level - MIN(deal->level, served_count(share)), 1);
     deal->full_batch_count = 0;
     share->dealt += deal->left_count;

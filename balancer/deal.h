@@ -10,7 +10,7 @@
 #include "transport/base/basics.h"
 
 /* A target's, in flowfiles. */
-struct share {
+struct deal_share {
     uint64_t lead; /* Over the least served, when the commit began. */
     uint64_t dealt;
 };
@@ -22,7 +22,7 @@ struct deal {
     uint64_t run_count; /* At 1, nothing below is kept. */
     uint64_t level;
     unsigned full_batch_count; /* In this run. */
-    struct share *shares;
+    struct deal_share *shares;
 };
 
 void deal_begin_run(struct deal *deal);

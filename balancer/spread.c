@@ -2,10 +2,10 @@
 #include "balancer/internal.h"
 
 /*
- * The load is the flowfiles of the last few seconds, and a pause ends it. A round of runs is a 128th of it,
- * so shares stay within 1% of each other, and no target waits for its turn for more than 20 ms.
+ * The load is the flowfiles of the last second or so, and a pause ends it. A round of runs is a 128th of it,
+ * so shares stay within 1% of each other, and no target waits for its turn for more than 8 ms.
  */
-#define LOAD_MEMORY_NS (2500 * MILLISECOND_NS)
+#define LOAD_MEMORY_NS SECOND_NS
 #define PAUSE_NS (100 * MILLISECOND_NS)
 enum { ROUNDS_PER_LOAD = 128 };
 
@@ -47,7 +47,7 @@ void queue_begin_deal(struct queue *queue, const struct route *route, struct dea
     if ((deal->run_count = MAX(MIN(run_count, rotation->run_count_max), 1)) == 1)
         return;
     for (size_t i = 0; i < route->target_count; i++)
-        deal->shares[i] = (struct share){shelf_lane(route->targets[i])->lead, 0};
+        deal->shares[i] = (struct deal_share){shelf_lane(route->targets[i])->lead, 0};
     deal_begin_run(deal);
 }
 
@@ -57,8 +57,10 @@ static void note_shares(const struct route *route, const struct deal *deal) {
     uint64_t least = UINT64_MAX;
     for (size_t i = 0; i < route->target_count; i++) {
         struct lane *lane = shelf_lane(route->targets[i]);
-        if (lane != NULL)
-            least = MIN(least, lane->lead += deal->shares[i].dealt);
+        if (lane == NULL)
+            continue;
+        lane->lead += deal->shares[i].dealt;
+        least = MIN(least, lane->lead);
     }
     for (size_t i = 0; i < route->target_count; i++)
         if (shelf_lane(route->targets[i]) != NULL)

@@ -265,7 +265,7 @@ static int nth_ring(int index) {
 }
 
 /* Their owner frees them as soon as io_await() returns. */
-static void lose_a_ring_under_receives(int ring_index) {
+static void lose_the_callers_ring(void) {
     char bytes[4];
     struct iovec vectors[COUNT_OF(bytes)];
     struct io_request receives[COUNT_OF(bytes)];
@@ -273,7 +273,7 @@ static void lose_a_ring_under_receives(int ring_index) {
         vectors[i] = (struct iovec){&bytes[i], 1};
         receives[i] = transfer(IO_RECEIVE, dup(near), &vectors[i]);
     }
-    cr_assert_geq(dup2(far, nth_ring(ring_index)), 0);
+    cr_assert_geq(dup2(far, nth_ring(0)), 0);
     for (size_t i = 0; i < COUNT_OF(bytes); i++)
         io_submit(io, &receives[i]);
     while (io->wait(io, NEVER) == 0)
@@ -286,21 +286,47 @@ static void lose_a_ring_under_receives(int ring_index) {
     }
 }
 
-static void lose_the_first_ring(void) {
-    lose_a_ring_under_receives(0);
+static struct io_request job_receive;
+
+static void wake_job(struct io_request *request);
+
+/* It ends once its one receive has. */
+static void receive_as_job(struct job *job) {
+    static char byte;
+    static struct iovec into = {&byte, 1};
+    if (job_receive.done == NULL) {
+        job_receive = transfer(IO_RECEIVE, near, &into);
+        job_receive.done = wake_job;
+        io_submit(job->io, &job_receive);
+    } else if (!job_receive.pending) {
+        job_end(job);
+    }
 }
 
-static void lose_the_second_ring(void) {
-    lose_a_ring_under_receives(1);
+static struct job receiving_job;
+
+static void wake_job(struct io_request *request) {
+    job_lock(&receiving_job);
+    job_wake(&receiving_job);
+    job_unlock(&receiving_job);
+}
+
+static void lose_a_workers_ring(void) {
+    cr_assert_geq(dup2(far, nth_ring(1)), 0);
+    job_start(&receiving_job, io, receive_as_job);
+    while (io->wait(io, NEVER) == 0)
+        io->complete(io);
+    workers_drain(io);
+    cr_assert(!job_receive.pending && job_receive.result < 0);
 }
 
 Test(on_io_uring, every_request_completes_when_the_caller_loses_its_ring, .timeout = PATIENCE_MS / 1000.0) {
     REQUIRE_IO_URING();
-    run_with((struct io_config){.back_end = IO_URING}, 3, lose_the_first_ring);
+    run_with((struct io_config){.back_end = IO_URING}, 3, lose_the_callers_ring);
 }
 
 Test(on_io_uring, every_request_completes_when_another_thread_loses_its_ring,
      .timeout = PATIENCE_MS / 1000.0) {
     REQUIRE_IO_URING();
-    run_with((struct io_config){.back_end = IO_URING}, 3, lose_the_second_ring);
+    run_with((struct io_config){.back_end = IO_URING}, 3, lose_a_workers_ring);
 }

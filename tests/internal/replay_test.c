@@ -1,7 +1,7 @@
 /* A journal whose checksums hold, and whose operations cannot all be true. */
 #include "tests/support/scratch.h"
 #include "transport/batch/builder.h"
-#include "transport/io/back_end.h"
+#include "transport/io/workers.h"
 #include "transport/store/internal.h"
 
 #define OPERATION(...) ((struct operation){__VA_ARGS__})
@@ -15,7 +15,7 @@ static struct store store;
 
 static void start_ring(void) {
     buffer_pool_init(&runtime.buffers, MIB);
-    cr_assert_eq(io_create(&(struct io_config){.back_end = IO_AUTO}, &runtime.io, NULL), FLOWRING_OK);
+    cr_assert_eq(workers_create(&(struct io_config){.back_end = IO_AUTO}, 1, &runtime.io, NULL), FLOWRING_OK);
 }
 
 static void stop_ring(void) {

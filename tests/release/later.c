@@ -30,11 +30,11 @@ static struct encoder copy_of(struct flowring_slice fields, bool grows) {
 }
 
 /* The hello is in the proofs' transcript by now, so it is too late to change that one. */
-void wrapped_write(struct gather *out, enum frame_type type, struct flowring_slice fields,
-                   struct buffer *payload) {
-    struct encoder longer = copy_of(fields, type != FRAME_HELLO);
+void wrapped_write(struct gather *out, const struct frame *frame) {
+    struct encoder longer =
+        copy_of((struct flowring_slice){frame->fields.at, frame->fields.left}, frame->type != FRAME_HELLO);
     out->failed |= longer.failed;
-    real_write(out, type, encoder_slice(&longer), payload);
+    real_write(out, &(struct frame){frame->type, decoder_of(encoder_slice(&longer)), frame->payload});
     encoder_fini(&longer);
 }
 
