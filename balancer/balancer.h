@@ -61,7 +61,7 @@ struct rotation {
     size_t turn; /* A lane's index. */
     uint64_t load_count;
     uint64_t dealt_ns;
-    uint64_t run_count_max;
+    struct tally last_commit;
 };
 
 struct queue {

@@ -25,10 +25,20 @@ static void shorten_run(struct deal *deal, uint64_t left_count) {
     deal->left_count = left_count;
 }
 
-void deal_drop_run(struct deal *deal) {
-    shorten_run(deal, 0);
-}
-
 void deal_cut_run(struct deal *deal) {
     shorten_run(deal, 1);
+}
+
+void deal_begin(struct deal *deal, size_t target_count, size_t turn, uint64_t run_count) {
+    *deal = (struct deal){turn, .target_count = target_count, .first_turn = turn, .run_count = run_count,
+                          .shares = deal->shares};
+    if (run_count > 1)
+        deal_begin_run(deal);
+}
+
+void deal_end(struct deal *deal) {
+    shorten_run(deal, 0);
+    for (size_t i = deal->first_turn; deal->run_count == 1 && i != deal->turn;
+         i = (i + 1) % deal->target_count)
+        deal->shares[i].dealt = 1;
 }

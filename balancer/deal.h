@@ -19,16 +19,18 @@ struct deal {
     size_t turn;         /* The target of the next flowfile. */
     uint64_t left_count; /* Of its run. */
     size_t target_count;
-    uint64_t run_count; /* At 1, nothing below is kept. */
+    size_t first_turn;
+    uint64_t run_count; /* At 1, nothing below is kept until the end. */
     uint64_t level;
     unsigned full_batch_count; /* In this run. */
     struct deal_share *shares;
 };
 
-void deal_begin_run(struct deal *deal);
+/* The shares must have their leads. After the end they say what each target got, less whole rounds of one. */
+void deal_begin(struct deal *deal, size_t target_count, size_t turn, uint64_t run_count);
+void deal_end(struct deal *deal);
 
-/* Gives up what is left of the run, without passing the turn. */
-void deal_drop_run(struct deal *deal);
+void deal_begin_run(struct deal *deal);
 
 /* The run ends with the next flowfile. */
 void deal_cut_run(struct deal *deal);

@@ -33,22 +33,33 @@ static void end_load(struct queue *queue) {
         queue->lanes[i].lead = 0;
 }
 
-void queue_begin_deal(struct queue *queue, const struct route *route, struct deal *deal, uint64_t now_ns) {
+/* The last commit stands for the next. Unless runs would double its batches, exact shares are worth more. */
+static uint64_t run_count_for(const struct queue *queue, const struct route *route) {
     const struct rotation *rotation = &queue->rotation;
-    *deal = (struct deal){next_turn(queue, route), .target_count = route->target_count, .run_count = 1,
-                          .shares = deal->shares};
-    if (route->slots != NULL || route->target_count == 1)
-        return;
-    if (now_ns - rotation->dealt_ns > PAUSE_NS)
-        end_load(queue);
+    struct tally last = rotation->last_commit;
+    if (rotation->load_count == 0)
+        return 1;
     /* Sessions that are dealing at the same time cannot see each other's runs. */
-    uint64_t run_count = rotation->load_count / ROUNDS_PER_LOAD / route->target_count /
-                         (queue->balancer->open_output_count + 1);
-    if ((deal->run_count = MAX(MIN(run_count, rotation->run_count_max), 1)) == 1)
-        return;
-    for (size_t i = 0; i < route->target_count; i++)
+    uint64_t fair_count = rotation->load_count / ROUNDS_PER_LOAD / route->target_count /
+                          (queue->balancer->open_output_count + 1);
+    /* A little less than a batch, since sizes vary. */
+    uint64_t fitting_count =
+        MIN(route->batch_limit.bytes / 8 * 7 / (last.bytes / last.count + 1), route->batch_limit.count);
+    uint64_t count = MIN(MIN(fair_count, fitting_count), last.count);
+    return count * route->target_count >= 2 * last.count ? count : 1;
+}
+
+static bool takes_turns(const struct route *route) {
+    return route->slots == NULL && route->target_count > 1;
+}
+
+void queue_begin_deal(struct queue *queue, const struct route *route, struct deal *deal, uint64_t now_ns) {
+    if (now_ns - queue->rotation.dealt_ns > PAUSE_NS)
+        end_load(queue);
+    for (size_t i = 0; takes_turns(route) && i < route->target_count; i++)
         deal->shares[i] = (struct deal_share){shelf_lane(route->targets[i])->lead, 0};
-    deal_begin_run(deal);
+    deal_begin(deal, route->target_count, next_turn(queue, route),
+               takes_turns(route) ? run_count_for(queue, route) : 1);
 }
 
 /* Only the route's lanes are compared, so one that was full or down is owed nothing, and is not flooded
@@ -74,18 +85,15 @@ void queue_end_deal(struct queue *queue, const struct route *route, struct deal 
         shelf_lane(route->targets[(deal->turn > 0 ? deal->turn : route->target_count) - 1]);
     if (last != NULL)
         rotation->turn = (size_t)(last - queue->lanes) + 1;
-    deal_drop_run(deal);
-    if (deal->run_count > 1)
-        note_shares(route, deal);
-    if (put.count == 0)
+    if (!takes_turns(route) || put.count == 0)
         return;
+    deal_end(deal);
+    note_shares(route, deal);
 
     double kept = 1 - (double)MIN(now_ns - rotation->dealt_ns, LOAD_MEMORY_NS) / (double)LOAD_MEMORY_NS;
     rotation->load_count = (uint64_t)((double)rotation->load_count * kept) + put.count;
     rotation->dealt_ns = now_ns;
-    /* A little less than a batch of such flowfiles, since their sizes vary. */
-    uint64_t fitting_count = route->batch_limit.bytes / 8 * 7 / (put.bytes / put.count + 1);
-    rotation->run_count_max = MIN(MIN(fitting_count, route->batch_limit.count), put.count);
+    rotation->last_commit = put;
 }
 
 /* The choice is left until each batch can leave, when the loads are freshest. */

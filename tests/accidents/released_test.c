@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+static const char *tls = "auto";
+
 static void require_release(void) {
     if (!path_exists(RELEASED_PROGRAM))
         cr_skip_test("the last release is not built; run scripts/build-released");
@@ -21,7 +23,7 @@ static void start_released(struct member *member, const char *id) {
     file_write_text(scratch_path("seed.yaml"), WHOLE_FLOW);
     member_launch(member, id,
                   ARGV("--zookeeper", zookeeper.address, "--session-timeout", "2s", "--heartbeat-interval",
-                       "500ms", "--flow", "seed.yaml", "--no-such-flag"));
+                       "500ms", "--flow", "seed.yaml", "--tls", tls, "--no-such-flag"));
     cr_assert_eq(process_wait(&member->process), 2);
     const char **last = member->argv;
     while (last[1] != NULL)
@@ -42,7 +44,8 @@ static void change_release(struct member *member, const char *program) {
     cr_assert_eq(await_every_line().marked, 0);
 }
 
-Test(a_released_cluster, upgrades_a_node_at_a_time_and_rises_a_level_only_with_the_last) {
+Test(a_released_cluster, upgrades_a_node_at_a_time_over_tls_and_rises_a_level_only_with_the_last) {
+    tls = "on";
     zookeeper_start(&zookeeper, 1);
     log_lines(300);
     start_released(&a, "a");

@@ -258,6 +258,8 @@ Test(any_cluster, splits_a_batch_by_key_and_keeps_ids_attributes_and_order) {
         store_add_parcel(&sender->store, transaction, sender->queue.unrouted, 0, batch);
         store_commit(&sender->store, transaction);
         balancer_step(&sender->balancer);
+        (void)io_await(sender->runtime.io, &sender->balancer.sorter.request);
+        balancer_step(&sender->balancer);
         LIST_EACH (shelf, &sender->queue.stored->shelves, struct shelf, entry)
             LIST_EACH (part, &shelf->parcels, struct parcel, entry)
                 check_part(sender, part, whole, is_found);

@@ -76,6 +76,18 @@ Test(full_disk, is_not_said_to_have_room_again_until_that_has_lasted) {
     cr_assert_geq(monotonic_ms() - empty_ms, 1999);
 }
 
+/* Where checkpoints are large, most segments have none, and only a checkpoint frees those before it. */
+Test(full_disk, drains_although_another_program_took_its_last_room_and_the_state_is_large) {
+    static char bytes[40 * KIB];
+    struct node *node = start_alone(on_small_disk(8 * MIB));
+    MUST(flowring_state_set(node->session, FLOWRING_LOCAL_STATE, "large",
+                            (struct flowring_slice){bytes, sizeof bytes}));
+    commit(node->session);
+    produce(node, (struct load){.count = 100, .content_bytes = 16 * KIB, .per_commit = 1});
+    small_disk_resize(disk, small_disk_used_bytes(disk));
+    assert_works_again(node, fill_from(node, 100));
+}
+
 Test(full_disk, a_node_restarts_on_it_and_works_off_the_backlog) {
     struct node *node = start_alone(on_small_disk(4 * MIB));
     uint32_t count = fill(node);

@@ -1,5 +1,7 @@
 #include "tests/library/managing.h"
 
+#include <stdlib.h>
+
 TestSuite(round_robin, .fini = cluster_stop);
 TestSuite(least_loaded, .fini = cluster_stop);
 TestSuite(hash, .fini = cluster_stop);
@@ -38,10 +40,13 @@ Test(round_robin, ten_flowfiles_are_shared_equally) {
     assert_equal_shares(10);
 }
 
-Test(round_robin, many_flowfiles_are_shared_equally) {
+Test(round_robin, many_flowfiles_are_shared_to_within_one_percent) {
+    enum { SHARE = 170000 };
     start_cluster("round-robin");
-    produce(sender, (struct load){.count = 500000, .per_commit = 10000});
-    assert_equal_shares(500000);
+    produce(sender, (struct load){.count = 3 * SHARE, .per_commit = 200});
+    assert_exactly_once(3 * SHARE);
+    for (size_t i = 0; i < COUNT_OF(receivers); i++)
+        cr_assert_leq(abs((int)arrival_count_at(receivers[i]) - SHARE), SHARE / 100);
 }
 
 Test(round_robin, shares_are_equal_with_a_commit_per_flowfile) {

@@ -79,12 +79,17 @@ const struct metric METRICS[METRICS_MAX] = {
              "character, or its quote was not closed."},
 };
 
+#define NANOSECONDS "_nanoseconds"
+
 /* Prometheus wants the unit last, so link_bytes_sent becomes link_sent_bytes_total. */
 struct metric metric_of_counter(const char *name, const char *help) {
     struct metric metric = {.help = help};
     const char *unit = strstr(name, "bytes_");
+    const char *time = strstr(name, NANOSECONDS);
 
-    if (unit == NULL)
+    if (time != NULL)
+        snprintf(metric.name, sizeof metric.name, "%.*s_seconds_total", (int)(time - name), name);
+    else if (unit == NULL)
         snprintf(metric.name, sizeof metric.name, "%s_total", name);
     else
         snprintf(metric.name, sizeof metric.name, "%.*s%s_bytes_total", (int)(unit - name), name,
@@ -155,7 +160,8 @@ struct encoder exposition_finish(struct exposition *exposition, struct flowring_
     for (size_t index = 0; flowring_counter_at(node, index, &counter); index++) {
         struct metric metric = metric_of_counter(counter.name, counter.help);
         append_heading(&text, &metric);
-        append_sample(&text, &metric, NULL, (double)counter.value);
+        append_sample(&text, &metric, NULL,
+                      (double)counter.value / (strstr(counter.name, NANOSECONDS) != NULL ? 1e9 : 1));
     }
     return text;
 }
