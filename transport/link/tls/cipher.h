@@ -22,8 +22,11 @@ struct cipher {
 struct cipher *openssl_cipher_create(const EVP_CIPHER *kind, enum cipher_direction direction,
                                      const uint8_t *key);
 
+/* The best of a few tries at sealing a record's worth, or NEVER if it cannot be done. */
+uint64_t openssl_cipher_time_ns(const EVP_CIPHER *kind);
+
 /*
- * Intel's libipsec-mb, whose AES-128-GCM uses VAES and is four times as fast as that of OpenSSL 3.0. Loading
+ * Intel's libipsec-mb, whose AES-128-GCM uses VAES and is two to four times as fast as that of OpenSSL 3.0. Loading
  * returns NULL unless the build had its header, and this machine has the library and those instructions.
  */
 struct ipsec_mb *ipsec_mb_load(void);

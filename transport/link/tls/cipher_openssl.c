@@ -1,5 +1,8 @@
 #include "transport/link/tls/cipher.h"
 
+#include "transport/io/linux.h"
+
+#include <openssl/err.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 
@@ -55,4 +58,25 @@ struct cipher *openssl_cipher_create(const EVP_CIPHER *kind, enum cipher_directi
         return &created->cipher;
     destroy(&created->cipher);
     return NULL;
+}
+
+uint64_t openssl_cipher_time_ns(const EVP_CIPHER *kind) {
+    enum { TRY_COUNT = 8 };
+    uint8_t bytes[16 * KIB] = {0};
+    uint64_t best_ns = NEVER;
+    struct cipher *cipher = openssl_cipher_create(kind, CIPHER_SEALS, bytes);
+    if (cipher == NULL) {
+        ERR_clear_error();
+        return NEVER;
+    }
+    for (int i = 0; i < TRY_COUNT; i++) {
+        uint64_t started_ns = linux_now_ns();
+        bool is_sealed = begin(cipher, bytes, (struct flowring_slice){bytes, 1}) &&
+                         update(cipher, bytes, (struct flowring_slice){bytes, sizeof bytes}) &&
+                         write_tag(cipher, bytes);
+        uint64_t taken_ns = linux_now_ns() - started_ns;
+        best_ns = is_sealed ? MIN(best_ns, taken_ns) : best_ns;
+    }
+    destroy(cipher);
+    return best_ns;
 }

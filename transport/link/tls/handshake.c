@@ -66,14 +66,11 @@ static long wire_control(BIO *wire, int command, long number, void *pointer) {
 
 /* ---- What the links of a node share ---- */
 
-/* Before 3.1, OpenSSL's AES cannot use AVX-512 and its ChaCha20 can, which makes that half as fast again. */
+/* Which of OpenSSL's two is faster, by up to a half, depends on its version and on the processor's model. */
 static const char *suites_fastest_first(const struct tls_context *context) {
-#ifdef __x86_64__
-    if (context->ipsec_mb == NULL && OpenSSL_version_num() < 0x30100000 &&
-        __builtin_cpu_supports("avx512ifma"))
+    if (context->ipsec_mb == NULL &&
+        openssl_cipher_time_ns(EVP_chacha20_poly1305()) < openssl_cipher_time_ns(EVP_aes_128_gcm()))
         return "TLS_CHACHA20_POLY1305_SHA256:TLS_AES_128_GCM_SHA256";
-#endif
-    (void)context;
     return "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256";
 }
 
