@@ -54,7 +54,7 @@ const struct compare_case compare_cases[] = {
      {{"flowring", .measure = measure_run}, {"split", measure_split, .description = "split -n r/3"}}},
     {"restart", &TIME, {.size_bytes = 100}, {{"flowring", .measure = measure_restart}}},
 
-    {"scale-receivers", &RATE, {.size_bytes = 100},
+    {"scale-receivers", &RATE, {.size_bytes = 100, .warms_up_long = true},
      {{"32", measure_rate, .variation = {.receiver_count = 32}}, {"3", .measure = measure_rate}}},
     {"scale-queues", &RATE, {.size_bytes = 100},
      {{"100", measure_rate, .variation = {.queue_count = 100}}, {"1", .measure = measure_rate}}},
@@ -73,7 +73,7 @@ const struct compare_case compare_cases[] = {
 
     {"io-memory-100",   &RATE, {.size_bytes = 100},                       {BACK_ENDS}},
     {"io-sync-1k",      &RATE, {.size_bytes = 1 << 10, SYNC},             {BACK_ENDS}},
-    {"io-32-receivers", &RATE, {.size_bytes = 100, .receiver_count = 32}, {BACK_ENDS}},
+    {"io-32-receivers", &RATE, {.size_bytes = 100, .receiver_count = 32, .warms_up_long = true}, {BACK_ENDS}},
 
     {"lock-sync-tls-1k", &SHARE, {.size_bytes = 1 << 10, SYNC}, {{"flowring", measure_lock_share, ENCRYPTED}}},
     {0},

@@ -19,6 +19,7 @@ struct variation {
     uint64_t receiver_count;
     uint64_t queue_count;
     bool is_random;
+    bool warms_up_long; /* Round robin's runs grow with the load, and at 32 receivers take over a second. */
     struct flowring_setting node;
     struct flowring_setting queue;
 };

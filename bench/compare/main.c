@@ -70,11 +70,14 @@ static bool choose_cases(struct results *results, const text_list *names, struct
     return true;
 }
 
+enum { LONG_WARMUP_FACTOR = 6 };
+
 static void vary(struct trial_plan *plan, const struct variation *variation, const struct corpus *random) {
     plan->size_bytes = variation->size_bytes > 0 ? variation->size_bytes : plan->size_bytes;
     plan->rate = variation->rate > 0 ? variation->rate : plan->rate;
     plan->receiver_count = variation->receiver_count > 0 ? variation->receiver_count : plan->receiver_count;
     plan->queue_count = variation->queue_count > 0 ? variation->queue_count : plan->queue_count;
+    plan->warmup_ns *= variation->warms_up_long ? LONG_WARMUP_FACTOR : 1;
     plan->corpus = variation->is_random ? random : plan->corpus;
     if (variation->node.name != NULL)
         settings_set(&plan->node, variation->node.name, variation->node.value);

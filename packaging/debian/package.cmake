@@ -30,6 +30,9 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY >=)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS adduser)
 # For the embedded ZooKeeper. The package "zookeeper" would bring a desktop's Java.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libzookeeper-java, default-jre-headless | java-runtime-headless")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # Links load it if it is there, so no tool finds the need.
+    string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", libipsec-mb1")
+endif()
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS jq)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm triggers)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${debian}/)

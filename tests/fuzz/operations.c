@@ -46,16 +46,17 @@ static bool is_whole(const struct store *store) {
 
 static void require_checkpoint_rebuilds(struct store *store) {
     static struct store rebuilt;
-    struct encoder checkpoint = {0};
-    struct encoder again = {0};
+    struct rope checkpoint = {0};
+    struct rope again = {0};
     checkpoint_encode(store, &checkpoint);
     begin_reading(&rebuilt, store->runtime);
-    REQUIRE(operations_replay(&rebuilt, encoder_slice(&checkpoint)));
+    REQUIRE(rope_flatten(&checkpoint) && operations_replay(&rebuilt, encoder_slice(&checkpoint.encoder)));
     checkpoint_encode(&rebuilt, &again);
-    REQUIRE(slice_equal(encoder_slice(&checkpoint), encoder_slice(&again)));
+    REQUIRE(rope_flatten(&again) &&
+            slice_equal(encoder_slice(&checkpoint.encoder), encoder_slice(&again.encoder)));
     store_close(&rebuilt);
-    encoder_fini(&checkpoint);
-    encoder_fini(&again);
+    rope_fini(&checkpoint);
+    rope_fini(&again);
 }
 
 bool fuzz_try(struct flowring_slice input) {

@@ -60,10 +60,10 @@ static void lose_power(void) {
     globfree(&files);
 }
 
-static void checkpoint(void *context, struct encoder *operations) {
+static void checkpoint(void *context, struct rope *operations) {
     (void)context;
-    encode_number(operations, count);
-    encode_slice(operations, flowring_text(""));
+    encode_number(&operations->encoder, count);
+    encode_slice(&operations->encoder, flowring_text(""));
 }
 
 static bool replay(void *context, struct flowring_slice operations) {
@@ -96,7 +96,7 @@ static void append(size_t padding_bytes) {
     struct encoder operation = {0};
     encode_number(&operation, count + 1);
     encode_slice(&operation, (struct flowring_slice){padding, padding_bytes});
-    journal_append(&journal, encoder_slice(&operation));
+    journal_append(&journal, encoder_slice(&operation), NULL);
     count++;
     encoder_fini(&operation);
 }
@@ -134,6 +134,18 @@ Test(journal, what_was_reported_durable_outlasts_a_power_loss) {
         open_journal(DURABILITY_SYNC);
         cr_assert_eq(count, 20 * round);
     }
+}
+
+/* Blocks that were written before sync much faster than new ones. */
+Test(journal, a_busy_one_reuses_the_files_of_its_old_segments) {
+    open_journal(DURABILITY_SYNC);
+    size_t reused_count = 0;
+    for (int roll_count = 0; roll_count < 20; roll_count++) {
+        for (uint64_t number = journal.current->number; journal.current->number == number;)
+            append_safely(1, 4 * KIB);
+        reused_count += journal.current->used > journal.config.segment_bytes / 2;
+    }
+    cr_assert_geq(reused_count, 10);
 }
 
 /* Buffered mode stands in for a process that was killed between its write and its sync. */

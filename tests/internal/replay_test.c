@@ -39,7 +39,7 @@ static void close_store(void) {
 /* Without applying it. */
 static void journal_only(struct operation operation) {
     operation_encode(encoder_reset(&store.scratch), &operation);
-    journal_append(&store.journal, encoder_slice(&store.scratch));
+    journal_append(&store.journal, encoder_slice(&store.scratch), NULL);
 }
 
 /* Its batch has two flowfiles. The journal says that it has so many more of them, and so many fewer bytes. */

@@ -236,3 +236,23 @@ Test(backlog, descriptors_do_not_grow_with_it) {
         cr_assert_leq(entry_count("/proc/self/fd"), descriptors_max);
     assert_exactly_once(10000);
 }
+
+Test(backlog, of_many_queues_is_read_back_once_although_they_take_turns) {
+    enum { QUEUE_COUNT = 24, BATCH_COUNT = 6 };
+    struct flowring_queue *queues[QUEUE_COUNT];
+    struct node *node = start_alone(SETTINGS({"durability", "buffered"}));
+    for (int restarts = 0; restarts < 2; restarts++) {
+        if (restarts > 0)
+            node_restart(node);
+        for (uint32_t i = 0; i < QUEUE_COUNT; i++) {
+            queues[i] = node_queue(node, scratch_text("queue-%u", i), NULL);
+            if (restarts == 0)
+                produce(node, (struct load){i * BATCH_COUNT, BATCH_COUNT, 500 * KIB, 1, queues[i]});
+        }
+    }
+    for (uint32_t i = 0; i < QUEUE_COUNT * BATCH_COUNT; i++) {
+        take_one(node->session, queues[i % QUEUE_COUNT]);
+        commit(node->session);
+    }
+    cr_assert_eq(node_counter(node, "batches_loaded"), QUEUE_COUNT * BATCH_COUNT);
+}

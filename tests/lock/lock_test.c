@@ -17,6 +17,14 @@ static uint64_t count_everywhere(const char *name) {
     return count;
 }
 
+/* Setting a value copies it once, and checkpoints must not copy it again. */
+static void set_large_state(struct node *node) {
+    static const char value[32 * KIB];
+    MUST(flowring_state_set(node->session, FLOWRING_LOCAL_STATE, "large",
+                            (struct flowring_slice){value, sizeof value}));
+    commit(node->session);
+}
+
 /* Small segments are rolled, reused, widened and removed, and a backlog outgrows memory and is read back. */
 static void work_every_path(const char *durability, const char *io_threads) {
     every_node_has("durability", durability);
@@ -30,6 +38,7 @@ static void work_every_path(const char *durability, const char *io_threads) {
     struct node *gone = node_define("gone", HOSTED, NULL);
     struct flowring_queue *stuck =
         node_queue(near, "stuck", SETTINGS({"strategy", "local"}, {"compress", "none"}));
+    set_large_state(near);
     spy_watch(sender->handle);
     spy_watch(near->handle);
     cluster_announce();

@@ -2,6 +2,7 @@
 
 #include "transport/base/error.h"
 #include "transport/base/threads.h"
+#include "transport/io/linux.h"
 #include "transport/io/thread_pool.h"
 
 #include <stdatomic.h>
@@ -11,7 +12,7 @@
 /* Less takes no longer than handing it to another thread and back. */
 #define SHARED_WORK_BYTES_MIN (128 * KIB)
 
-enum { FAILED_PAUSE_US = 10000 };
+enum { SUITABLE_THREAD_COUNT_MAX = 8, FAILED_PAUSE_US = 10000 };
 
 struct worker {
     struct workers *workers;
@@ -307,26 +308,32 @@ static enum flowring_status hire(struct workers *workers) {
     return workers->launch_status;
 }
 
+/* Producers and consumers need processors too, and with sqpoll each thread takes two. */
+static size_t suitable_thread_count(const struct io_config *config) {
+    return config->sqpoll ? 1 : MIN(MAX(linux_processor_count() / 2, 1), SUITABLE_THREAD_COUNT_MAX);
+}
+
 enum flowring_status workers_create(struct io_config *config, size_t thread_count, struct io **io,
                                     struct flowring_error *error) {
     struct io *back_end;
     enum flowring_status status = io_create(config, &back_end, error);
     if (status != FLOWRING_OK)
         return status;
-    struct workers *workers = workers_allocate(back_end, thread_count);
+    size_t wanted_count = thread_count > 0 ? thread_count : suitable_thread_count(config);
+    struct workers *workers = workers_allocate(back_end, wanted_count);
     if (workers == NULL)
         return FAIL_NO_MEMORY(error);
     workers->config = *config;
     workers->launch_error = error;
 
-    while (status == FLOWRING_OK && workers->count < thread_count)
+    while (status == FLOWRING_OK && workers->count < wanted_count)
         status = hire(workers);
-    if (status == FLOWRING_OK) {
+    if (workers->count >= thread_count) {
         *io = &workers->io;
-    } else {
-        stop(&workers->io);
-        destroy(&workers->io);
+        return FLOWRING_OK;
     }
+    stop(&workers->io);
+    destroy(&workers->io);
     return status;
 }
 

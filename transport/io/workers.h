@@ -21,7 +21,10 @@
 
 enum { IO_THREAD_COUNT_MAX = 64 };
 
-/* Like io_create(). `thread_count` includes the caller's. The others inherit its processors. */
+/*
+ * Like io_create(). `thread_count` includes the caller's, and the others inherit its processors. With 0 there
+ * are as many as suit those, or as can be had.
+ */
 enum flowring_status workers_create(struct io_config *config, size_t thread_count, struct io **io,
                                     struct flowring_error *error);
 

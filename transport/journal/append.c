@@ -8,13 +8,13 @@
 enum { CHECKPOINT_SHARE = 64 };
 
 static bool record_is_open(const struct journal *journal) {
-    return journal->open_batch != NULL || journal->open_operations.size > 0;
+    return journal->open_batch != NULL || rope_size(&journal->open_operations) > 0;
 }
 
 void pending_records_destroy(struct list *records) {
     LIST_EACH_SAFE (pending, records, struct pending_record, entry) {
         buffer_release(pending->batch);
-        encoder_fini(&pending->operations);
+        rope_fini(&pending->operations);
         free(pending);
     }
     list_init(records);
@@ -23,24 +23,24 @@ void pending_records_destroy(struct list *records) {
 /* Closes the open record, however little it holds. */
 static void add_record(struct journal *journal) {
     struct segment *segment = journal->current;
-    struct pending_record *pending = journal->open_operations.failed ? NULL : malloc(sizeof *pending);
+    struct pending_record *pending = journal->open_operations.encoder.failed ? NULL : malloc(sizeof *pending);
     if (pending == NULL) {
         runtime_fail_no_memory(journal->runtime);
         buffer_release(journal->open_batch);
-        encoder_fini(&journal->open_operations);
+        rope_fini(&journal->open_operations);
     } else {
         *pending = (struct pending_record){.batch = journal->open_batch,
                                            .operations = journal->open_operations,
                                            .synced = (uint32_t)segment->synced,
                                            .has_spare = journal->writer.named > segment->number};
-        struct record record = pending_record_view(pending);
-        segment->end += record_bytes(&record);
+        size_t bytes = sizeof(struct record_header) + rope_size(&pending->operations);
+        segment->end += bytes + (pending->batch != NULL ? pending->batch->size : 0);
         pending->mark = (struct journal_mark){segment->end, journal->appended};
         list_append(&segment->unstaged, &pending->entry);
-        journal->unwritten_bytes += record_bytes(&record) - record.batch.size;
+        journal->unwritten_bytes += bytes;
     }
     journal->open_batch = NULL;
-    journal->open_operations = (struct encoder){0};
+    journal->open_operations = (struct rope){0};
 }
 
 void append_close_record(struct journal *journal) {
@@ -82,9 +82,10 @@ void append_roll(struct journal *journal, bool with_checkpoint) {
 
     preamble.has_checkpoint =
         with_checkpoint || journal->second_spare == NULL || is_checkpoint_due(journal, segment->number);
-    preamble_encode(&journal->open_operations, &preamble);
+    preamble_encode(&journal->open_operations.encoder, &preamble);
     if (preamble.has_checkpoint) {
         journal->owner.checkpoint(journal->owner.context, &journal->open_operations);
+        journal->checkpoint.durable_number = journal_replay_start(journal);
         journal->checkpoint.segment_number = segment->number;
         journal->checkpoint.lsn = journal->appended;
     }
@@ -113,12 +114,14 @@ void append_empty_record(struct journal *journal) {
     add_record(journal);
 }
 
-void journal_append(struct journal *journal, struct flowring_slice operation) {
+void journal_append(struct journal *journal, struct flowring_slice operation, struct buffer *rest) {
     if (!journal_is_in_memory(journal)) {
-        if (!record_is_open(journal) || journal->open_operations.size >= OPEN_OPERATION_BYTES_MAX)
-            begin_record(journal, operation.size);
-        encode_raw(&journal->open_operations, operation.data, operation.size);
-        if (journal->open_operations.failed)
+        if (!record_is_open(journal) || rope_size(&journal->open_operations) >= OPEN_OPERATION_BYTES_MAX)
+            begin_record(journal, operation.size + (rest != NULL ? rest->size : 0));
+        encode_raw(&journal->open_operations.encoder, operation.data, operation.size);
+        if (rest != NULL)
+            rope_refer(&journal->open_operations, rest);
+        if (journal->open_operations.encoder.failed)
             runtime_fail_no_memory(journal->runtime);
     }
     count_append(journal);

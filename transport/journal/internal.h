@@ -55,6 +55,12 @@ static inline bool segment_is_vacant(const struct segment *segment) {
     return list_is_empty(&segment->extents) && segment->reader_count == 0;
 }
 
+/* The segment of the newest durable checkpoint. No start will replay those before it. */
+static inline uint64_t journal_replay_start(const struct journal *journal) {
+    return journal->durable >= journal->checkpoint.lsn ? journal->checkpoint.segment_number
+                                                       : journal->checkpoint.durable_number;
+}
+
 /* NULL only in a new directory. */
 static inline const struct segment *journal_newest_segment(const struct journal *journal) {
     if (journal->second_spare != NULL)
@@ -74,16 +80,11 @@ void space_step(struct journal *journal);
 struct pending_record {
     struct list entry;
     struct buffer *batch; /* May be NULL. */
-    struct encoder operations;
+    struct rope operations;
     uint32_t synced;
     bool has_spare;
     struct journal_mark mark; /* At its end. */
 };
-
-static inline struct record pending_record_view(const struct pending_record *pending) {
-    return (struct record){pending->batch != NULL ? buffer_slice(pending->batch) : (struct flowring_slice){0},
-                           encoder_slice(&pending->operations), pending->synced, pending->has_spare};
-}
 
 void pending_records_destroy(struct list *records);
 void append_close_record(struct journal *journal);

@@ -106,7 +106,7 @@ void journal_close(struct journal *journal) {
     segment_destroy(journal, journal->spare);
     segment_destroy(journal, journal->second_spare);
     buffer_release(journal->open_batch);
-    encoder_fini(&journal->open_operations);
+    rope_fini(&journal->open_operations);
     encoder_fini(&journal->recovery.replayed);
     ARRAY_FINI(&journal->recovery.damage);
     io_close(io, &journal->custody.lock);

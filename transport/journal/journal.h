@@ -13,6 +13,7 @@
 
 #include "transport/base/array.h"
 #include "transport/base/gather.h"
+#include "transport/base/rope.h"
 #include "transport/base/runtime.h"
 #include "transport/io/io.h"
 #include "transport/journal/damage.h"
@@ -57,7 +58,7 @@ struct extent {
 struct journal_owner {
     void *context;
     /* Encodes operations that rebuild all of the owner's state. */
-    void (*checkpoint)(void *context, struct encoder *operations);
+    void (*checkpoint)(void *context, struct rope *operations);
     /* Returns false for operations that make no sense. If `gap_count` has grown, some before them are lost.
      */
     bool (*replay)(void *context, struct flowring_slice operations);
@@ -214,7 +215,7 @@ struct journal {
     bool appends_unawaited;
     uint64_t unwritten_bytes;
     struct buffer *open_batch; /* The record that is still growing. */
-    struct encoder open_operations;
+    struct rope open_operations;
 
     struct list segments; /* Oldest first, ending with `current`. */
     struct segment *current;
@@ -227,6 +228,7 @@ struct journal {
     struct {
         uint64_t segment_number; /* The newest that starts with one, */
         uint64_t lsn;            /* and what covers it. */
+        uint64_t durable_number; /* The segment of the last that was durable before it. */
         uint64_t bytes;          /* The owner's estimate of the next. */
     } checkpoint;
 
@@ -259,9 +261,10 @@ void journal_close(struct journal *journal);
 
 /*
  * An append may take a checkpoint first, so the owner appends before it changes its state. Each is
- * atomic, and they survive a crash in order. An operation that follows a batch is atomic with it.
+ * atomic, and they survive a crash in order. An operation that follows a batch is atomic with it. Its
+ * bytes go on in `rest`, unless that is NULL.
  */
-void journal_append(struct journal *journal, struct flowring_slice operation);
+void journal_append(struct journal *journal, struct flowring_slice operation, struct buffer *rest);
 struct journal_location journal_append_batch(struct journal *journal, struct buffer *batch);
 
 /* Someone is taken to await every append, except between these two. Such appends are durable a little later.

@@ -23,8 +23,8 @@ enum { KEPT_FREE_COUNT = 2, SLACK_SEGMENT_COUNT = 4 };
 #define MEASURE_NS SECOND_NS
 
 static bool is_free(const struct journal *journal, const struct segment *segment) {
-    return segment_is_vacant(segment) && segment->number < journal->checkpoint.segment_number &&
-           segment->fd < 0 && journal->durable >= MAX(segment->vacated_lsn, journal->checkpoint.lsn);
+    return segment_is_vacant(segment) && segment->number < journal_replay_start(journal) && segment->fd < 0 &&
+           journal->durable >= segment->vacated_lsn;
 }
 
 static unsigned kept_count_max(const struct journal *journal) {

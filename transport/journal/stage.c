@@ -32,9 +32,17 @@ static bool widen(struct stage *stage, size_t bytes) {
 
 /* ---- Without the lock ---- */
 
-static void seal(struct journal *journal, const struct pending_record *pending) {
+static void seal(struct journal *journal, struct pending_record *pending) {
     struct gather *sealed = &journal->stager.sealed;
-    struct record record = pending_record_view(pending);
+    if (!rope_flatten(&pending->operations)) {
+        sealed->failed = true;
+        return;
+    }
+    struct record record = {.operations = encoder_slice(&pending->operations.encoder),
+                            .synced = pending->synced,
+                            .has_spare = pending->has_spare};
+    if (pending->batch != NULL)
+        record.batch = buffer_slice(pending->batch);
     struct record_place place = {journal->directory_id, journal->stager.segment_number,
                                  pending->mark.offset - record_bytes(&record)};
     struct record_header header = record_header_of(&record, &place);

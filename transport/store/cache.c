@@ -5,11 +5,21 @@
 #include "transport/store/internal.h"
 
 #define CACHED_BYTES_MAX (32 * MIB)
-#define READ_AHEAD_BYTES (2 * MIB)
+#define READ_AHEAD_BYTES (2 * MIB) /* For one reader. */
+
+/* For all. With more, each reader's batches would push out those that the others have yet to use. */
+#define AHEAD_BYTES_MAX (CACHED_BYTES_MAX / 4)
 
 enum { READ_AHEAD_COUNT = 16 };
 
+static void set_ahead(struct store *store, struct piece *piece, bool is_ahead) {
+    store->ahead_bytes -= piece->is_ahead ? piece->extent.size : 0;
+    piece->is_ahead = is_ahead;
+    store->ahead_bytes += piece->is_ahead ? piece->extent.size : 0;
+}
+
 static void evict(struct store *store, struct piece *piece) {
+    set_ahead(store, piece, false);
     if (piece->batch != NULL)
         store->cached_bytes -= piece->batch->capacity;
     list_remove(&piece->cache_entry);
@@ -34,12 +44,19 @@ void cache_forget(struct store *store, struct piece *piece) {
             store->loads[i].piece = NULL;
 }
 
+/* Returns whether it has had to. */
+static bool want(struct store *store, struct piece *piece) {
+    if (piece->batch != NULL || piece->loading || !list_is_empty(&piece->cache_entry) ||
+        piece->parcel->is_damaged)
+        return false;
+    list_append(&store->wanted, &piece->cache_entry);
+    runtime_wake(store->runtime);
+    return true;
+}
+
 struct buffer *store_fetch(struct store *store, struct piece *piece) {
-    if (piece->batch == NULL && !piece->loading && list_is_empty(&piece->cache_entry) &&
-        !piece->parcel->is_damaged) {
-        list_append(&store->wanted, &piece->cache_entry);
-        runtime_wake(store->runtime);
-    }
+    set_ahead(store, piece, false);
+    want(store, piece);
     return piece->batch;
 }
 
@@ -48,13 +65,16 @@ void store_read_ahead(struct store *store, const struct piece *piece) {
         return;
     const struct parcel *parcel = piece->parcel;
     uint32_t index = piece->index;
-    for (size_t count = 0, bytes = 0; count < READ_AHEAD_COUNT && bytes < READ_AHEAD_BYTES; count++) {
+    for (size_t count = 0, bytes = 0;
+         count < READ_AHEAD_COUNT && bytes < READ_AHEAD_BYTES && store->ahead_bytes < AHEAD_BYTES_MAX;
+         count++) {
         if (++index == parcel->piece_count) {
             index = 0;
             if ((parcel = parcel_next(parcel)) == NULL)
                 return;
         }
-        store_fetch(store, parcel->pieces[index]);
+        if (want(store, parcel->pieces[index]))
+            set_ahead(store, parcel->pieces[index], true);
         bytes += parcel->pieces[index]->extent.size;
     }
 }

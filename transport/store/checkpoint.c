@@ -1,14 +1,14 @@
 /* A checkpoint needs no format of its own: it is the shortest run of operations that rebuilds the store. */
 #include "transport/store/internal.h"
 
-#define ENCODE(encoder, ...) operation_encode(encoder, &(struct operation){__VA_ARGS__})
+#define ENCODE(rope, ...) operation_encode(&(rope)->encoder, &(struct operation){__VA_ARGS__})
 
 /* What is already committed is rebuilt through a transaction with a number that no other has. */
 enum { REBUILDING = 0 };
 
 enum { PIECE_BYTES_ESTIMATE = 40, SHELF_BYTES_ESTIMATE = 64 };
 
-static void encode_parcels(struct encoder *out, const struct list *parcels, uint64_t transaction) {
+static void encode_parcels(struct rope *out, const struct list *parcels, uint64_t transaction) {
     LIST_EACH (parcel, parcels, struct parcel, entry) {
         ENCODE(
             out, OPERATION_PARCEL,
@@ -25,7 +25,7 @@ static void encode_parcels(struct encoder *out, const struct list *parcels, uint
     }
 }
 
-static void encode_acknowledged(struct encoder *out, const struct parcel *parcel) {
+static void encode_acknowledged(struct rope *out, const struct parcel *parcel) {
     for (uint32_t first, end = 0;
          (first = bits_find(parcel->acked, end, parcel->count, true)) < parcel->count;) {
         end = bits_find(parcel->acked, first, parcel->count, false);
@@ -33,13 +33,15 @@ static void encode_acknowledged(struct encoder *out, const struct parcel *parcel
     }
 }
 
-static void encode_states(struct encoder *out, const struct list *states, uint64_t transaction) {
-    LIST_EACH (state, states, struct state, entry)
+static void encode_states(struct rope *out, const struct list *states, uint64_t transaction) {
+    LIST_EACH (state, states, struct state, entry) {
         ENCODE(out, OPERATION_STATE, .state = {transaction, state->is_set, state->is_stale},
-               .texts = {flowring_text(state->key.text), {state->value, state->size}});
+               .texts = {flowring_text(state->key.text)}, .shared = state->value);
+        rope_refer(out, state->value);
+    }
 }
 
-static void encode_shelf(struct encoder *out, const struct shelf *shelf) {
+static void encode_shelf(struct rope *out, const struct shelf *shelf) {
     const struct shelf_key *key = &shelf->key;
     ENCODE(out, OPERATION_SHELF,
            .shelf = {shelf->number, key->kind, key->tag.high, key->tag.low, key->link_index},
@@ -49,7 +51,7 @@ static void encode_shelf(struct encoder *out, const struct shelf *shelf) {
     encode_parcels(out, &shelf->parcels, REBUILDING);
 }
 
-static void encode_transaction(struct encoder *out, const struct transaction *transaction) {
+static void encode_transaction(struct rope *out, const struct transaction *transaction) {
     ARRAY_EACH (claim, &transaction->claims)
         ENCODE(out, OPERATION_CLAIM,
                .claim = {transaction->number, claim->parcel->number, claim->first, claim->count});
@@ -60,7 +62,7 @@ static void encode_transaction(struct encoder *out, const struct transaction *tr
                .texts = {flowring_text(transaction->source)});
 }
 
-void checkpoint_encode(void *context, struct encoder *out) {
+void checkpoint_encode(void *context, struct rope *out) {
     const struct store *store = context;
     ENCODE(out, OPERATION_NUMBERS, .numbers = {store->last_number});
     EACH_SHELF (shelf, store)

@@ -15,8 +15,7 @@ struct state {
     uint64_t lsn;
     bool is_set;
     bool is_stale;
-    size_t size;
-    uint8_t value[];
+    struct buffer *value;
 };
 
 static inline struct shelf *find_shelf(const struct store *store, uint64_t number) {
@@ -74,6 +73,7 @@ void claim_acknowledge(struct store *store, struct claim claim);
 /* state.c */
 operation_handler apply_state;
 bool state_commit(struct store *store, struct state *state);
+void state_free(struct state *state);
 void state_destroy(struct store *store, struct state *state);
 
 /* cache.c */
@@ -105,5 +105,5 @@ void merge_step(struct store *store);
 void merge_fini(struct store *store);
 
 /* checkpoint.c */
-void checkpoint_encode(void *context, struct encoder *out);
+void checkpoint_encode(void *context, struct rope *out);
 uint64_t checkpoint_estimate(const struct store *store);

@@ -30,8 +30,10 @@ void operation_encode(struct encoder *encoder, const struct operation *operation
     encode_number(encoder, operation->kind);
     for (size_t i = 0; i < KINDS[operation->kind].field_count; i++)
         encode_number(encoder, operation->fields[i]);
-    for (size_t i = 0; i < KINDS[operation->kind].text_count; i++)
+    for (size_t i = 0; i < KINDS[operation->kind].text_count - (operation->shared != NULL); i++)
         encode_slice(encoder, operation->texts[i]);
+    if (operation->shared != NULL)
+        encode_number(encoder, operation->shared->size);
 }
 
 static bool operation_decode(struct decoder *decoder, struct operation *operation) {
@@ -58,7 +60,7 @@ bool operation_perform(struct store *store, const struct operation *operation) {
         return false;
     }
     if (!store->is_reading)
-        journal_append(&store->journal, encoder_slice(&store->scratch));
+        journal_append(&store->journal, encoder_slice(&store->scratch), operation->shared);
     ASSERT(operation_apply(store, operation) || runtime->failure != FLOWRING_OK);
     store->journal.checkpoint.bytes = checkpoint_estimate(store);
     return runtime->failure == FLOWRING_OK;

@@ -53,11 +53,13 @@ struct operation {
         struct { uint64_t parcel; } discard;
     };
     struct flowring_slice texts[2];
+    struct buffer *shared; /* If not NULL, the last text is the whole of this, and is not to be copied. */
 };
 /* clang-format on */
 
 struct store;
 
+/* It stops short of the shared bytes. */
 void operation_encode(struct encoder *encoder, const struct operation *operation);
 
 /* Returns false if it makes no sense, or memory ran out. */

@@ -1,30 +1,46 @@
 /* Small named values that change as part of a commit. */
 #include "transport/store/internal.h"
 
+static struct buffer *copy_value(struct store *store, struct flowring_slice value) {
+    struct buffer *copy = buffer_create(&store->runtime->buffers, value.size);
+    if (copy == NULL)
+        runtime_fail_no_memory(store->runtime);
+    else
+        copy->size = (size_t)(bytes_copy(copy->data, value) - copy->data);
+    return copy;
+}
+
 bool apply_state(struct store *store, const struct operation *operation) {
     struct state_key key;
-    struct flowring_slice value = operation->texts[1];
     if (!text_to_name(operation->texts[0], key.text, sizeof key.text))
         return false;
     struct transaction *transaction = transaction_named(store, operation->state.transaction);
-    struct state *state =
-        transaction == NULL ? NULL : runtime_allocate(store->runtime, sizeof *state + value.size);
+    struct state *state = transaction == NULL ? NULL : runtime_allocate(store->runtime, sizeof *state);
     if (state == NULL)
         return false;
     state->key = key;
     state->is_set = operation->state.is_set != 0;
     state->is_stale = operation->state.is_stale != 0;
-    state->size = value.size;
-    bytes_copy(state->value, value);
+    state->value =
+        operation->shared != NULL ? buffer_retain(operation->shared) : copy_value(store, operation->texts[1]);
+    if (state->value == NULL) {
+        free(state);
+        return false;
+    }
     list_append(&transaction->states, &state->entry);
     return true;
 }
 
+void state_free(struct state *state) {
+    buffer_release(state->value);
+    free(state);
+}
+
 void state_destroy(struct store *store, struct state *state) {
-    store->state_bytes -= strlen(state->key.text) + state->size;
+    store->state_bytes -= strlen(state->key.text) + state->value->size;
     index_remove(&store->state_index, state, by_name);
     list_remove(&state->entry);
-    free(state);
+    state_free(state);
 }
 
 bool state_commit(struct store *store, struct state *state) {
@@ -35,20 +51,28 @@ bool state_commit(struct store *store, struct state *state) {
     list_remove(&state->entry);
 
     if (state->is_set && index_add(&store->state_index, state, by_name)) {
-        store->state_bytes += strlen(state->key.text) + state->size;
+        store->state_bytes += strlen(state->key.text) + state->value->size;
         list_append(&store->states, &state->entry);
         return true;
     }
     if (state->is_set)
         runtime_fail_no_memory(store->runtime);
-    free(state);
+    state_free(state);
     return store->runtime->failure == FLOWRING_OK;
+}
+
+static void add_state(struct store *store, uint64_t transaction, const char *key, struct buffer *value,
+                      bool is_set, bool is_stale) {
+    PERFORM(store, OPERATION_STATE, .state = {transaction, is_set, is_stale},
+            .texts = {flowring_text(key), buffer_slice(value)}, .shared = value);
 }
 
 void store_add_state(struct store *store, uint64_t transaction, const char *key, struct flowring_slice value,
                      bool is_stale) {
-    PERFORM(store, OPERATION_STATE, .state = {transaction, value.data != NULL, is_stale},
-            .texts = {flowring_text(key), value});
+    struct buffer *copy = copy_value(store, value);
+    if (copy != NULL)
+        add_state(store, transaction, key, copy, value.data != NULL, is_stale);
+    buffer_release(copy);
 }
 
 void store_set_state(struct store *store, const char *key, struct flowring_slice value) {
@@ -69,16 +93,14 @@ bool store_state_is_stale(const struct store *store, const char *key) {
 
 struct flowring_slice store_state(const struct store *store, const char *key) {
     const struct state *state = index_find(&store->state_index, key, by_name);
-    return state != NULL ? (struct flowring_slice){state->value, state->size}
-                         : (struct flowring_slice){NULL, 0};
+    return state != NULL ? buffer_slice(state->value) : (struct flowring_slice){NULL, 0};
 }
 
 void store_doubt_state(struct store *store) {
     uint64_t transaction = store_next_number(store);
     LIST_EACH (state, &store->states, struct state, entry)
         if (state->key.text[0] == STATE_LOCAL && !state->is_stale)
-            store_add_state(store, transaction, state->key.text,
-                            (struct flowring_slice){state->value, state->size}, true);
+            add_state(store, transaction, state->key.text, state->value, true, true);
     store_commit(store, transaction);
 }
 

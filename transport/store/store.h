@@ -119,6 +119,7 @@ struct piece {
     struct parcel *parcel;
     uint32_t index;
     bool loading;
+    bool is_ahead;           /* It was read ahead, and nobody has fetched it yet. */
     uint64_t lsn;            /* From which it can be read back. */
     struct buffer *batch;    /* While it is in memory. */
     struct batch_view *view; /* While consumers are taking it a part at a time. */
@@ -245,6 +246,7 @@ struct store {
     struct list cached; /* Pieces, oldest first. */
     struct list wanted;
     size_t cached_bytes;
+    size_t ahead_bytes;
     struct load loads[LOAD_COUNT_MAX];
 };
 

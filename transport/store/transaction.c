@@ -35,7 +35,7 @@ void transaction_drop(struct store *store, struct transaction *transaction) {
     LIST_EACH_SAFE (parcel, &transaction->parcels, struct parcel, entry)
         parcel_destroy(store, parcel);
     LIST_EACH_SAFE (state, &transaction->states, struct state, entry)
-        free(state);
+        state_free(state);
 
     index_remove(&store->transaction_index, transaction, by_number);
     list_remove(&transaction->entry);

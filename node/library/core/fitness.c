@@ -61,13 +61,18 @@ void fitness_describe(struct flowring_node *node, struct activity *activity) {
 
 void fitness_note_pulse(struct flowring_node *node) {
     const struct journal *journal = &node->store.journal;
-    if (journal->durable != node->fitness.durable || store_is_safe(&node->store, journal->appended) ||
-        journal->writer.is_refused)
-        node->membership->pulse_count++;
+    bool writes = journal->durable != node->fitness.durable ||
+                  store_is_safe(&node->store, journal->appended) || journal->writer.is_refused;
+    bool makes_files =
+        !journal->space.request.pending || journal->space.measured_ns != node->fitness.measured_ns;
+    if (!writes || !makes_files)
+        return;
+    node->membership->pulse_count++;
     node->fitness.durable = journal->durable;
+    node->fitness.measured_ns = journal->space.measured_ns;
 }
 
-/* ---- With the membership's lock, since a disk that hangs may hold the node's ---- */
+/* ---- With the membership's lock, since a disk that hangs may hold up the I/O thread ---- */
 
 static uint64_t hang_ns(const struct membership *membership) {
     return MAX(membership->node->config.session_timeout_ns, HANG_NS_MIN);

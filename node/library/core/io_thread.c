@@ -17,19 +17,11 @@ static void turn(void *context) {
     store_step(&node->store);
 }
 
-/* Producers and consumers need cores too. Eight threads can encrypt what 100 Gbit carries. */
-static size_t suitable_thread_count(void) {
-    enum { AUTO_THREAD_COUNT_MAX = 8 };
-    return MIN(MAX(linux_processor_count() / 2, 1), AUTO_THREAD_COUNT_MAX);
-}
-
 static enum flowring_status create_ring(struct flowring_node *node, struct flowring_error *error) {
     struct node_config *config = &node->config;
     if (CPU_COUNT(&config->cpus) > 0 &&
         pthread_setaffinity_np(pthread_self(), sizeof config->cpus, &config->cpus) != 0)
         return FAIL(error, FLOWRING_INVALID, "cpus: this process may use none of those; see taskset -cp PID");
-    if (config->io_threads == 0)
-        config->io_threads = suitable_thread_count();
     enum flowring_status status = workers_create(&config->io, config->io_threads, &node->runtime.io, error);
     node->monitor.polls = config->io.sqpoll;
     return status;

@@ -21,7 +21,8 @@ struct fitness {
     char trouble[FLOWRING_TROUBLE_SIZE];
     bool uses_cluster_state;
     uint64_t had_room_ns;
-    uint64_t durable; /* The journal's safe position at the last pulse. */
+    uint64_t durable;     /* The journal's safe position at the last pulse, */
+    uint64_t measured_ns; /* and when it had last changed its files. */
 };
 
 /* Who leads, as the election last showed it or the host told it. */

@@ -254,7 +254,7 @@ static const struct option NODE_OPTIONS[] = {
      parse_choice, NODE(io.back_end)},
     {{"io-threads", "tuning", "auto|N", "auto",
       "The number of threads for I/O, up to 64. Those after the first carry the links. auto is half of the "
-      "processors, and at most 8.", NULL},
+      "processors, and at most 8, or 1 with sqpoll.", NULL},
      parse_count_or_auto, NODE(io_threads), 1, IO_THREAD_COUNT_MAX, "auto, or 1 to 64"},
     {{"cipher-library", "tuning", "auto|openssl", "auto",
       "What encrypts the links. auto uses libipsec-mb where that is installed and faster, and otherwise OpenSSL.",

@@ -35,7 +35,7 @@ struct node_config {
     enum tls_policy tls;
 
     struct io_config io;
-    uint64_t io_threads; /* 0 for as many as suit the machine, until the node has started. */
+    uint64_t io_threads; /* 0 for as many as suit the machine. */
     enum cipher_library cipher_library;
     uint64_t links_per_peer;
     uint64_t link_timeout_ns;

@@ -44,7 +44,7 @@ static void roll_cluster(void) {
     plan.durability = ROLL_AMONG(durabilities);
     for (size_t i = 1; i < plan.machine_count; i++)
         plan.is_send_only[i] = roll_one_in(12);
-    plan.has_io_threads = roll_one_in(8);
+    plan.has_io_threads = roll_one_in(4);
     plan.links_per_peer = plan.machine_count <= 4 && roll_one_in(4) ? roll_between(2, 3) : 1;
     plan.link_timeout_ms = roll_between(300, 1500);
     plan.segment_bytes = roll_one_in(8) ? 256 * KIB : 64 * KIB;

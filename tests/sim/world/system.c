@@ -11,6 +11,12 @@ static struct disk *disk_at(int directory) {
     return &this_machine()->disk;
 }
 
+/* The node goes on meanwhile, and may die between two such calls. */
+static void take_time(void) {
+    if (roll_one_in(4))
+        fiber_sleep(roll_magnitude(latencies.write_ns / 8, latencies.directory_sync_ns));
+}
+
 static int lock_directory(struct io *io, const char *path) {
     (void)io, (void)path;
     return descriptor_open((struct descriptor){.kind = DESCRIBES_DIRECTORY});
@@ -43,6 +49,7 @@ static int list_names(struct io *io, int directory, void (*visit)(void *context,
 
 static int open_file(struct io *io, int directory, const char *name, bool create) {
     (void)io;
+    take_time();
     struct file *file = create ? disk_create(disk_at(directory), name) : disk_find(disk_at(directory), name);
     return file != NULL ? descriptor_open((struct descriptor){DESCRIBES_FILE, .file = file}) : -ENOENT;
 }
@@ -59,6 +66,7 @@ static int await_writes(struct io *io, int directory, const char *name) {
 
 static int allocate_file(struct io *io, int fd, uint64_t bytes) {
     (void)io;
+    take_time();
     return disk_allocate(&this_machine()->disk, descriptor_at(fd)->file, bytes);
 }
 
@@ -69,11 +77,13 @@ static int64_t file_size(struct io *io, int fd) {
 
 static int64_t free_bytes(struct io *io, int directory) {
     (void)io;
+    take_time();
     return (int64_t)disk_free_bytes(disk_at(directory));
 }
 
 static int rename_file(struct io *io, int directory, const char *from, const char *to) {
     (void)io;
+    take_time();
     return disk_rename(disk_at(directory), from, to);
 }
 

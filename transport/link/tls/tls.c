@@ -7,7 +7,7 @@
 
 /* What is encrypted is copied by the kernel at once, and what it copies is decrypted, all within the cache.
  */
-#define BULK_BYTES (256 * KIB)
+#define BULK_BYTES (512 * KIB)
 
 enum { RECORDS_PER_SEND = BULK_BYTES / TLS_RECORD_BYTES_MAX, PARTS_PER_RECORD = 16 };
 
