@@ -307,3 +307,29 @@ Test(flows, may_reach_their_limit_but_not_pass_it) {
     apply_flow(a, largest, ANY_FLOW, FLOWRING_OK);
     EVENTUALLY(runs_flow(c, largest, 1));
 }
+
+Test(membership, removing_the_only_member_that_knows_a_wiped_position_marks_what_is_read_again) {
+    struct node *writer = start_local("writer", NULL);
+    await_leader(FLOWRING_PRIMARY);
+    struct node *other = start_local("other", NULL);
+    cluster_form();
+    node_stop(other);
+    source_advance(writer, 10);
+    consume_until(10);
+    node_stop(writer);
+    tree_remove(scratch_path("cluster"));
+
+    node_start(other);
+    await_leader(FLOWRING_PRIMARY);
+    node_start(writer);
+    await_state(writer, FLOWRING_CONNECTED);
+    act(other, writer, FLOWRING_ACTION_OFFLOAD, FLOWRING_OK);
+    await_state(writer, FLOWRING_OFFLOADED);
+    act(other, writer, FLOWRING_ACTION_REMOVE, FLOWRING_OK);
+    node_stop(writer);
+
+    source_advance(other, 10);
+    consume_until(20);
+    for (uint32_t number = 0; number < 20; number++)
+        cr_assert_leq(arrival_of(number)->unmarked_times, 1, "number %u", number);
+}

@@ -75,8 +75,11 @@ static enum flowring_status force_remove(struct cluster *cluster, struct roster_
             "possible duplicates",
             row->member.id, held.message);
     RUNTIME_BULLETIN(cluster->runtime, "%s", outcome->message);
-    stores_retire(&cluster->coordinator.roster, row, true);
-    roster_remove(&cluster->coordinator.roster, row);
+    /* A source that has not run since the restoration began has yet to ask it for its position. */
+    struct roster *roster = &cluster->coordinator.roster;
+    roster->restoration.has_lost_member |= roster->restoration.number != 0;
+    stores_retire(roster, row, true);
+    roster_remove(roster, row);
     return FLOWRING_OK;
 }
 

@@ -71,7 +71,7 @@ struct restoration {
     uint64_t number;       /* Identifies this restoration. 0 once it is over. */
     uint64_t basis_serial; /* Of the latest roster that went into it. */
     uint64_t flow_version; /* Of that roster. */
-    bool has_lost_member;  /* An awaited member was given up, or came back with less than it knew. */
+    bool has_lost_member;  /* A member was removed or given up, or came back with less than it knew. */
 };
 
 /* Zeroed is empty. */
