@@ -64,11 +64,7 @@ static void dispatch(struct queue *queue) {
             queue->aside = tally_plus(queue->aside, shelf->tally);
 }
 
-void balancer_step(struct balancer *balancer) {
-    forget_step(balancer);
-    if (balancer->peer_count == 0)
-        return;
-    offload_step(balancer);
+static void step_queues(struct balancer *balancer) {
     balancer->under_way_bytes = 0;
     LIST_EACH (queue, &balancer->queues, struct queue, entry) {
         queue_seek_quorum(queue);
@@ -76,6 +72,14 @@ void balancer_step(struct balancer *balancer) {
         if (store_queue_outbound(queue->stored).count > 0)
             dispatch(queue);
         compression_step(queue);
+    }
+}
+
+void balancer_step(struct balancer *balancer) {
+    forget_step(balancer);
+    if (balancer->peer_count > 0) {
+        offload_step(balancer);
+        step_queues(balancer);
     }
     sorter_step(&balancer->sorter, balancer->store->runtime);
 }

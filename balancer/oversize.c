@@ -28,7 +28,7 @@ bool shelf_is_aside(const struct shelf *shelf) {
 static bool report(struct queue *queue, const struct lane *lane, struct parcel *parcel) {
     struct store *store = queue->balancer->store;
     struct sorter *sorter = &queue->balancer->sorter;
-    if (!sorter_ask(sorter, store, parcel, NULL))
+    if (!sorter_ask(sorter, store, parcel, NULL, false))
         return false;
     struct flowring_slice name = flowring_text("");
     struct batch_cursor cursor = view_seek(sorter->view, 0);

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { REROUTED_PER_TURN = 64 };
+enum { MOVED_PER_TURN = 64 };
 
 /* ---- Out of doubt ---- */
 
@@ -69,7 +69,7 @@ static bool sort(struct balancer *balancer, struct parcel *parcel, struct route 
     struct store *store = balancer->store;
     struct sorter *sorter = &balancer->sorter;
     if ((parcel->count > 1 && !store_has_room(store, ROOM_FOR_COPY, parcel->stored_bytes)) ||
-        !sorter_ask(sorter, store, parcel, route))
+        !sorter_ask(sorter, store, parcel, route, parcel->count > 1))
         return false;
     if (parcel->count > 1)
         replace(store, parcel, sorter, targets);
@@ -84,14 +84,14 @@ bool reroute_remainder(struct balancer *balancer, struct parcel *parcel, struct 
     return sort(balancer, parcel, NULL, &shelf);
 }
 
-/* A long backlog is moved a little at a time, because the lock is held meanwhile. */
+/* A long backlog is moved a little at a time, since others need the lock and the sorter. */
 void reroute_by_key(struct queue *queue, struct shelf *shelf) {
     struct store *store = queue->balancer->store;
     struct route *route = queue->route;
     struct parcel *parcel;
-    for (int i = 0; i < REROUTED_PER_TURN && store->runtime->failure == FLOWRING_OK &&
-                    (parcel = shelf_first(shelf)) != NULL;
-         i++) {
+    for (int left = route->slots == NULL ? MOVED_PER_TURN : 1;
+         left > 0 && store->runtime->failure == FLOWRING_OK && (parcel = shelf_first(shelf)) != NULL;
+         left--) {
         uint32_t count = parcel->count;
         if (route->slots == NULL)
             store_place(store, parcel, route->targets[0], 0);

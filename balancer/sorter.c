@@ -62,12 +62,13 @@ static int sort(struct io_request *request) {
     struct batch_item first;
     cursor_next(&cursor, &first);
     sorter->first_target = target_of(sorter->route, &first);
-    return sorter->view->count == 1 || split(sorter) ? FLOWRING_OK : FAIL_NO_MEMORY(&sorter->error);
+    return !sorter->splits || split(sorter) ? FLOWRING_OK : FAIL_NO_MEMORY(&sorter->error);
 }
 
 /* ---- With it ---- */
 
-static void start(struct sorter *sorter, struct store *store, struct parcel *parcel, struct route *route) {
+static void start(struct sorter *sorter, struct store *store, struct parcel *parcel, struct route *route,
+                  bool splits) {
     struct buffer *batch = store_fetch(store, parcel->pieces[0]);
     store_read_ahead(store, parcel->pieces[0]);
     if (batch == NULL)
@@ -85,15 +86,17 @@ static void start(struct sorter *sorter, struct store *store, struct parcel *par
                         parcel->acked_count,
                         acked,
                         route != NULL ? route_retain(route) : NULL,
+                        splits,
                         .batch = buffer_retain(batch)};
     io_submit(store->runtime->io, &sorter->request);
 }
 
-bool sorter_ask(struct sorter *sorter, struct store *store, struct parcel *parcel, struct route *route) {
+bool sorter_ask(struct sorter *sorter, struct store *store, struct parcel *parcel, struct route *route,
+                bool splits) {
     if (sorter->parcel_number == 0)
-        start(sorter, store, parcel, route);
+        start(sorter, store, parcel, route, splits);
     if (sorter->request.pending || sorter->parcel_number != parcel->number ||
-        sorter->acked_count != parcel->acked_count || sorter->route != route)
+        sorter->acked_count != parcel->acked_count || sorter->route != route || sorter->splits != splits)
         return false;
     if (sorter->request.result != FLOWRING_OK)
         runtime_fail(store->runtime, sorter->request.result, &sorter->error);

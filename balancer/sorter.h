@@ -23,9 +23,10 @@ struct sorter {
     uint32_t acked_count;
     uint64_t *acked;     /* A copy, or NULL. */
     struct route *route; /* NULL if all go to one target. */
+    bool splits;
     struct buffer *batch;
 
-    /* The answer. A single flowfile needs no new batch, and so has only a target. */
+    /* The answer. It has parts only if it was to split. */
     struct batch_view *view;
     size_t first_target;
     struct sorted_part *parts; /* By their target. */
@@ -34,7 +35,8 @@ struct sorter {
 };
 
 /* Returns whether the answer is there. It lasts until sorter_clear(), which must follow in this turn. */
-bool sorter_ask(struct sorter *sorter, struct store *store, struct parcel *parcel, struct route *route);
+bool sorter_ask(struct sorter *sorter, struct store *store, struct parcel *parcel, struct route *route,
+                bool splits);
 void sorter_clear(struct sorter *sorter);
 
 /* At the end of each turn, and at the very end, when it blocks. */

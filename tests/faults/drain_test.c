@@ -53,13 +53,19 @@ static void fill(const char *disk) {
     cr_assert_eq(close(fd), 0);
 }
 
-static void assert_drains(const char *disk) {
+static void assert_drains(const char *disk, bool restarts) {
     file_write_text(scratch_path("flow.yaml"), BACKLOG);
     member_start(&node, "a",
                  ARGV("--data-dir", path_join(disk, "data"), "--cluster-dir", path_join(disk, "cluster"),
                       "--segment-bytes", "1M", "--flow", "flow.yaml"));
     EVENTUALLY(queued_on(&node, "a") == 3000);
+    if (restarts)
+        member_stop(&node);
     fill(disk);
+    if (restarts) {
+        member_restart(&node);
+        EVENTUALLY(queued_on(&node, "a") == 3000);
+    }
     apply_flow(&node, BACKLOG "- {name: store, type: write, from: q, directory: out, format: lines}\n");
     await_numbers("out/*", 3000);
     await_drained(&node);
@@ -67,9 +73,13 @@ static void assert_drains(const char *disk) {
 }
 
 Test(draining, works_on_a_disk_that_overwrites_in_place) {
-    assert_drains(small_disk_create("disk", 16 << 20));
+    assert_drains(small_disk_create("disk", 16 << 20), false);
 }
 
 Test(draining, works_on_a_disk_that_copies_on_write) {
-    assert_drains(btrfs_create());
+    assert_drains(btrfs_create(), false);
+}
+
+Test(draining, works_after_a_start_on_a_disk_that_copies_on_write) {
+    assert_drains(btrfs_create(), true);
 }

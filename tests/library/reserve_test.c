@@ -115,3 +115,21 @@ Test(reserve, streams_content_of_any_length_between_ordinary_writes) {
         cr_assert_arr_eq(piece.data, content + at, piece.size);
     cr_assert_eq(at, sizeof content);
 }
+
+Test(reserve, room_left_empty_at_the_end_of_a_stream_is_no_piece_of_it) {
+    struct node *node = start_alone(NULL);
+    struct flowring_slice piece;
+    void *room;
+    MUST(flowring_put_begin(node->session, node->queue, NULL, 0, PATIENCE_MS));
+    for (int i = 0; i < 3; i++) {
+        MUST(flowring_put_reserve_more(node->session, &(size_t){MIB}, &room, PATIENCE_MS));
+        memset(room, 'x', MIB);
+        MUST(flowring_put_filled(node->session, i < 2 ? MIB : 0));
+    }
+    MUST(flowring_put_end(node->session));
+    commit(node->session);
+    const struct flowring_flowfile *flowfile = take_one(node->session, node->queue);
+    for (int i = 0; i < 2; i++)
+        MUST(flowring_read(node->session, flowfile, &piece, PATIENCE_MS));
+    ANSWERS(FLOWRING_END, flowring_read(node->session, flowfile, &piece, PATIENCE_MS));
+}

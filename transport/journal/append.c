@@ -1,5 +1,4 @@
-/* Turns appends into records, and records into segments. Nothing here waits for the disk, or reads a batch.
- */
+/* Turns appends into records, and records into segments. Nothing here waits, or reads a batch. */
 #include "transport/journal/internal.h"
 
 #define OPEN_OPERATION_BYTES_MAX (64 * KIB)
@@ -65,8 +64,11 @@ static bool is_checkpoint_due(const struct journal *journal, uint64_t segment_nu
 bool journal_awaits_spare(const struct journal *journal) {
     if (journal_is_in_memory(journal) || journal->space.spare_refused)
         return false;
-    return journal->spare == NULL || (journal->second_spare == NULL && !journal_is_tight(journal) &&
-                                      !is_checkpoint_due(journal, journal->spare->number));
+    if (journal->spare == NULL)
+        return true;
+    bool has_room_to_spare = !journal_is_tight(journal) && !journal->space.copies_on_write;
+    return journal->second_spare == NULL && has_room_to_spare &&
+           !is_checkpoint_due(journal, journal->spare->number);
 }
 
 void append_roll(struct journal *journal, bool with_checkpoint) {

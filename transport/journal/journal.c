@@ -69,7 +69,9 @@ enum flowring_status journal_flush(struct journal *journal, struct flowring_erro
             custody_judge(journal);
         if (runtime->failure != FLOWRING_OK)
             break;
-        int result = journal->writer.is_refused ? -ENOSPC : runtime->io->wait(runtime->io, NEVER);
+        /* A change to the files may yet make room. */
+        bool is_stuck = journal->writer.is_refused && !journal->space.request.pending;
+        int result = is_stuck ? -ENOSPC : runtime->io->wait(runtime->io, NEVER);
         if (result < 0)
             return FAIL_SYSTEM(error, -result, "cannot write the journal in %s", journal->config.directory);
         runtime->io->complete(runtime->io);

@@ -267,8 +267,7 @@ void journal_close(struct journal *journal);
 void journal_append(struct journal *journal, struct flowring_slice operation, struct buffer *rest);
 struct journal_location journal_append_batch(struct journal *journal, struct buffer *batch);
 
-/* Someone is taken to await every append, except between these two. Such appends are durable a little later.
- */
+/* Every append is taken to be awaited, except between these two. Those become durable a little later. */
 static inline void journal_begin_unawaited(struct journal *journal) {
     journal->appends_unawaited = true;
 }

@@ -89,7 +89,7 @@ static int rewrite_unsynced(struct journal *journal, const struct segment *segme
 }
 
 /* Records that landed beyond the tear must go: new ones could end just where they begin. */
-static enum flowring_status reopen_current(struct journal *journal, struct flowring_error *error) {
+static int reopen_current(struct journal *journal) {
     struct segment *segment = journal->current;
     struct io *io = journal->runtime->io;
     struct file_name name = segment_name(segment->number);
@@ -97,6 +97,7 @@ static enum flowring_status reopen_current(struct journal *journal, struct flowr
     struct record record;
     const uint32_t no_magic = 0;
 
+    io_close(io, &segment->fd);
     int result = segment->fd = io->system->open(io, journal->directory, name.text, false);
     if (result >= 0)
         result = rewrite_unsynced(journal, segment);
@@ -105,10 +106,12 @@ static enum flowring_status reopen_current(struct journal *journal, struct flowr
         result = io_write_all(io, segment->fd, &no_magic, sizeof no_magic, place.offset);
     if (result >= 0)
         result = io_sync(io, segment->fd);
+    if (result < 0)
+        return result;
     segment->synced = segment->end;
     write_begin(journal, segment, journal->recovery.replayed.data);
     watermark_raise(journal, segment, segment->written);
-    return result < 0 ? file_refused(journal, result, name.text, error) : FLOWRING_OK;
+    return 0;
 }
 
 /* Spares may hold records from beyond a tear. They go one by one, as a hole among them means damage. */
@@ -132,9 +135,14 @@ static enum flowring_status find_footing(struct journal *journal, struct flowrin
         journal->current = LIST_LAST(&journal->segments, struct segment, entry);
         return journal_draw_store_id(journal, error);
     }
-    enum flowring_status status = journal->current != NULL ? reopen_current(journal, error) : FLOWRING_OK;
-    if (status == FLOWRING_OK)
-        status = remove_spares(journal, error);
+    /* A full disk that copies on write has room even for rewriting only once the spares are gone. */
+    int result = journal->current != NULL ? reopen_current(journal) : 0;
+    bool lacks_room = result == -ENOSPC || result == -EDQUOT;
+    enum flowring_status status = result == 0 || lacks_room ? remove_spares(journal, error) : FLOWRING_OK;
+    if (status == FLOWRING_OK && lacks_room)
+        result = reopen_current(journal);
+    if (status == FLOWRING_OK && result < 0)
+        return file_refused(journal, result, segment_name(journal->current->number).text, error);
     if (status != FLOWRING_OK || journal->current != NULL)
         return status;
 
@@ -183,6 +191,8 @@ enum flowring_status journal_resume(struct journal *journal, struct flowring_err
     }
     if (status != FLOWRING_OK)
         return status;
+    if (journal_awaits_spare(journal))
+        space_make_spare(journal);
     if (journal->writer.segment == NULL && journal->current != NULL)
         write_begin(journal, journal->current, NULL);
     journal->space.untidy = true;

@@ -70,7 +70,7 @@ static void reckon(struct journal *journal) {
 
 void journal_watch_room(struct journal *journal) {
     struct io *io = journal->runtime->io;
-    if (journal_is_in_memory(journal) || journal_is_tight(journal) ||
+    if (journal_is_in_memory(journal) || journal_is_tight(journal) || journal->space.request.pending ||
         io->system->now_ns(io) < journal->space.measured_ns + MEASURE_NS)
         return;
     journal->space.must_measure = true;
@@ -85,10 +85,15 @@ static void note_refusal(struct journal *journal, int result, uint64_t segment_n
     journal->space.retry_ns = journal->runtime->now_ns + SPACE_RETRY_NS;
 }
 
+/* There may have been a roll meanwhile. */
+static void take_spare(struct journal *journal, struct segment *spare) {
+    *(journal->spare == NULL ? &journal->spare : &journal->second_spare) = spare;
+}
+
 static void hear_of_new_spare(struct journal *journal, struct segment *spare, int result) {
     journal->space.spare_refused = result < 0;
     if (result >= 0) {
-        *(journal->spare == NULL ? &journal->spare : &journal->second_spare) = spare;
+        take_spare(journal, spare);
         return;
     }
     note_refusal(journal, result, spare->number);
@@ -96,7 +101,7 @@ static void hear_of_new_spare(struct journal *journal, struct segment *spare, in
 }
 
 static void hear_of_widening(struct journal *journal, struct segment *spare, int result) {
-    journal->spare = spare;
+    take_spare(journal, spare);
     journal->space.widening_refused = result < 0;
     if (result < 0)
         note_refusal(journal, result, spare->number);
@@ -105,10 +110,11 @@ static void hear_of_widening(struct journal *journal, struct segment *spare, int
 }
 
 static void hear_of_emptying(struct journal *journal, struct segment *spare, int result) {
-    journal->spare = spare;
-    journal->space.emptying_retry_ns = journal->runtime->now_ns + SPACE_RETRY_NS;
-    if (result < 0)
+    take_spare(journal, spare);
+    if (result < 0) {
+        journal->space.emptying_retry_ns = journal->runtime->now_ns + SPACE_RETRY_NS;
         return;
+    }
     spare->file_bytes = spare->used = spare->widened_bytes = 0;
     journal->space.copies_on_write = true;
     journal->writer.is_refused = false;
@@ -141,9 +147,10 @@ static void start_change(struct journal *journal, const struct file_change *chan
 }
 
 /* The spare is out of the journal's reach meanwhile, so that nothing is written to it. */
-static void start_change_of_spare(struct journal *journal, struct file_change change) {
-    change.segment = journal->spare;
-    journal->spare = NULL;
+static void start_change_of_spare(struct journal *journal, struct segment **spare,
+                                  struct file_change change) {
+    change.segment = *spare;
+    *spare = NULL;
     journal->space.spare_refused = false;
     start_change(journal, &change);
 }
@@ -187,9 +194,10 @@ static void start_widening(struct journal *journal) {
     if (journal->spare == NULL || bytes <= journal->spare->widened_bytes)
         return;
     start_change_of_spare(
-        journal, (struct file_change){
-                     FILES_WIDEN_SPARE, .batch_bytes = bytes, .file_bytes = bytes + allocation_bytes(journal),
-                     .spared_bytes = journal->second_spare == NULL ? allocation_bytes(journal) : 0});
+        journal, &journal->spare,
+        (struct file_change){FILES_WIDEN_SPARE, .batch_bytes = bytes,
+                             .file_bytes = bytes + allocation_bytes(journal),
+                             .spared_bytes = journal->second_spare == NULL ? allocation_bytes(journal) : 0});
 }
 
 /* A write that the disk refused would hold up the acknowledgements behind it, which are what frees space. */
@@ -223,10 +231,9 @@ static void start_closing(struct journal *journal) {
  * A filesystem that copies on write needs free blocks even to add to the last one, so on a full disk not even
  * acknowledgements could be written. The spare gives up its room for them, and stays as an empty file.
  */
-static bool must_empty_spare(struct journal *journal) {
+static bool must_empty_spare(struct journal *journal, const struct segment *spare) {
     const struct journal_writer *writer = &journal->writer;
-    return writer->is_refused && !writer->request.pending && journal->spare != NULL &&
-           journal->spare->file_bytes > 0 &&
+    return writer->is_refused && !writer->request.pending && spare != NULL && spare->file_bytes > 0 &&
            writer->stage.end <= MAX(writer->segment->file_bytes, journal->config.segment_bytes) &&
            runtime_reached(journal->runtime, journal->space.emptying_retry_ns);
 }
@@ -274,8 +281,11 @@ static void tidy(struct journal *journal) {
 
     if (surplus != NULL)
         start_change(journal, &(struct file_change){FILES_REMOVE, .old_segment = surplus});
-    else if (must_empty_spare(journal))
-        start_change_of_spare(journal, (struct file_change){.kind = FILES_EMPTY_SPARE});
+    else if (must_empty_spare(journal, journal->second_spare))
+        start_change_of_spare(journal, &journal->second_spare,
+                              (struct file_change){.kind = FILES_EMPTY_SPARE});
+    else if (must_empty_spare(journal, journal->spare))
+        start_change_of_spare(journal, &journal->spare, (struct file_change){.kind = FILES_EMPTY_SPARE});
     else if (journal->spare != NULL && needs_checkpoint(journal, replayed_vacant_count))
         append_roll(journal, true);
 }

@@ -40,8 +40,7 @@ struct channel_ops {
     /* Lends the next whole frame until the next call. A channel that is not read soon stops receiving. */
     bool (*read)(struct channel *channel, struct frame *frame);
 
-    /* Until this, no frame may have a payload, and none is looked at before the last one has been dealt with.
-     */
+    /* Until this, no frame may have a payload, and none is parsed before the last is dealt with. */
     void (*open)(struct channel *channel, const struct channel_terms *terms);
 
     /* Only the I/O thread calls these. The first starts what is due. The second does not block. */

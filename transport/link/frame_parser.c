@@ -2,8 +2,7 @@
 
 #define INBOX_BYTES (64 * KIB)
 
-/* What follows a large payload is probably another, and whatever of that lands in the inbox is copied again.
- */
+/* What follows a large payload is probably another, and what lands of that in the inbox is copied. */
 #define OVERRUN_BYTES (2 * KIB)
 
 bool frame_parser_init(struct frame_parser *parser, struct buffer_pool *pool) {

@@ -2,8 +2,7 @@
  * Reads one batch back from the journal, and deals with whatever it finds in its place.
  *
  *     open --> read --> check --+--> the cache
- *                               '--> copy the damage to a file of its own --> sync that, and its name -->
- * give up
+ *                               '--> copy the damage aside --> sync that, and its name --> give up
  *
  * Opening, checking and closing are calls that run without the lock.
  */

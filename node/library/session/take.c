@@ -305,7 +305,8 @@ enum flowring_status flowring_read(struct flowring_session *session, const struc
     cursor_next(&cursor, &item);
     *piece = item.content;
     taken->next_piece++;
-    return FLOWRING_OK;
+    /* The last piece is empty if room was reserved in it, and nothing more came. */
+    return item.content.size > 0 ? FLOWRING_OK : FLOWRING_END;
 }
 
 /* ---- Keeping ---- */

@@ -82,19 +82,16 @@ static void on_received(struct io_request *request) {
 
 /* ---- Sending ---- */
 
-static void adopt_terms(struct socket *socket, const struct decoder *fields) {
-    struct channel_terms terms;
-    memcpy(&terms, fields->at, sizeof terms);
-    socket->parser.payload_type = terms.payload_type;
-    socket->batch_is_intact = terms.batch_is_intact;
+static void adopt_terms(struct socket *socket) {
+    struct tls_terms *tls = &socket->terms.tls;
+    socket->parser.payload_type = socket->terms.payload_type;
     socket->unread_bytes_max = READ_AHEAD_BYTES;
-    if (terms.tls.context != NULL && (socket->tls = tls_create(&terms.tls, &socket->wire)) == NULL)
+    if (tls->context != NULL && (socket->tls = tls_create(tls, &socket->wire)) == NULL)
         fail(socket, "TLS cannot be set up");
     /* Bytes that are already here came in clear text, and would be taken for protected. */
-    if (terms.tls.context != NULL && frame_parser_unparsed_bytes(&socket->parser) > 0)
+    if (tls->context != NULL && frame_parser_unparsed_bytes(&socket->parser) > 0)
         reject(socket, "it sent frames ahead of TLS");
-    explicit_bzero(&terms, sizeof terms);
-    explicit_bzero((void *)fields->at, fields->left);
+    explicit_bzero(&tls->key, sizeof tls->key);
 }
 
 /* Nothing is framed after a failure, since what follows the terms must never leave in clear text. */
@@ -106,7 +103,7 @@ static void frame_taken(struct socket *socket) {
         if (socket->has_ended)
             continue;
         if (frame.type == FRAME_TERMS)
-            adopt_terms(socket, &frame.fields);
+            adopt_terms(socket);
         else
             frame_write(socket->tls != NULL ? &socket->plain : &socket->wire, &frame);
     }
@@ -159,7 +156,7 @@ static void receive_more(struct socket *socket) {
 }
 
 static void accept_frame(struct socket *socket, const struct frame *frame) {
-    if (frame->type == FRAME_BATCH && !socket->batch_is_intact(buffer_slice(frame->payload)))
+    if (frame->type == FRAME_BATCH && !socket->terms.batch_is_intact(buffer_slice(frame->payload)))
         reject(socket, "a batch was damaged on the way");
     else
         frame_queue_push(&socket->parsed, frame);
@@ -239,6 +236,7 @@ static void wind_up(struct socket *socket) {
     tls_destroy(socket->tls);
     gather_fini(&socket->plain);
     gather_fini(&socket->wire);
+    explicit_bzero(&socket->terms, sizeof socket->terms);
     job_end(&socket->job);
     free(socket);
 }

@@ -14,7 +14,7 @@
 #include "transport/link/frame_parser.h"
 #include "transport/link/frame_queue.h"
 
-/* Among the outgoing frames, it marks where the terms begin. Its fields are a struct channel_terms. */
+/* Among the outgoing frames, it marks where the terms begin. */
 #define FRAME_TERMS ((enum frame_type)0)
 
 /* Why a socket has ended. */
@@ -50,6 +50,7 @@ struct socket {
     struct job job;
     struct mailbox mailbox;
     struct socket_gauges gauges;
+    struct channel_terms terms; /* The owner's until it posts FRAME_TERMS. */
 
     /* The rest is the job's own. */
     struct address peer;
@@ -71,7 +72,6 @@ struct socket {
     struct frame_parser parser;
     struct frame_queue parsed;
     size_t unread_bytes_max;
-    bool (*batch_is_intact)(struct flowring_slice batch);
     struct tls *tls;
 };
 

@@ -31,8 +31,8 @@ static void write_frame(struct channel *channel, const struct frame *frame) {
 }
 
 static void open_channel(struct channel *channel, const struct channel_terms *terms) {
-    write_frame(channel,
-                &(struct frame){FRAME_TERMS, {.at = (const uint8_t *)terms, .left = sizeof *terms}, NULL});
+    TCP_OF(channel)->socket->terms = *terms;
+    write_frame(channel, &(struct frame){.type = FRAME_TERMS});
 }
 
 /* It looks again after asking, since the socket may have flushed just before. */

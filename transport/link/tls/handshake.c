@@ -25,8 +25,7 @@ static unsigned give_client_key(SSL *ssl, const char *hint, char *identity, unsi
     return give_server_key(ssl, hint, key, capacity);
 }
 
-/* The key log is OpenSSL's only way to tell a secret. A line is a label, the client's random and the secret.
- */
+/* The key log is OpenSSL's only way to tell a secret. A line has a label first, and the secret last. */
 static void hear_secret(const SSL *ssl, const char *line) {
     struct handshake *handshake = SSL_get_app_data(ssl);
     bool is_servers = starts_with(line, "SERVER_TRAFFIC_SECRET_0 ");

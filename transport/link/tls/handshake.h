@@ -1,5 +1,4 @@
-/* The handshake of TLS 1.3 on a shared key. OpenSSL makes it, and then gives up the secrets of the traffic.
- */
+/* The handshake of TLS 1.3 on a shared key. OpenSSL makes it, and hands over the traffic's secrets. */
 #pragma once
 
 #include "transport/base/codec.h"

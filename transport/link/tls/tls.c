@@ -5,14 +5,12 @@
 #include <openssl/err.h>
 #include <stdlib.h>
 
-/* What is encrypted is copied by the kernel at once, and what it copies is decrypted, all within the cache.
- */
+/* A usual batch crosses in one call each way, and is still in the cache for the next step. */
 #define BULK_BYTES (512 * KIB)
 
 enum { RECORDS_PER_SEND = BULK_BYTES / TLS_RECORD_BYTES_MAX, PARTS_PER_RECORD = 16 };
 
-/* The one handshake message that may follow the handshake. Its last byte asks the other end to do the same.
- */
+/* The one handshake message that may follow the handshake. A last byte of 1 asks for one in return. */
 static const uint8_t KEY_UPDATE[] = {24, 0, 0, 1, 0};
 
 struct tls {

@@ -55,8 +55,7 @@ void traffic_fini(struct traffic *traffic) {
 
 /* ---- Records ---- */
 
-/* The nonce is the IV with the record's number mixed into its end, so no two records under a key share one.
- */
+/* The nonce is the IV with the record's number mixed in, so no two records under a key share one. */
 static bool begin_record(struct traffic *traffic, const uint8_t header[TLS_HEADER_BYTES]) {
     uint8_t nonce[CIPHER_NONCE_BYTES];
     uint64_t number = traffic->record_count++;

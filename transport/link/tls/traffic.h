@@ -33,8 +33,7 @@ struct traffic {
     uint64_t content_bytes;
 };
 
-/* Starting needs the first four fields. Renewing moves on to the next secret. Both fail only without memory.
- */
+/* Starting needs the first four fields, and renewing takes the next secret. False without memory. */
 bool traffic_start(struct traffic *traffic);
 bool traffic_renew(struct traffic *traffic);
 void traffic_fini(struct traffic *traffic);
