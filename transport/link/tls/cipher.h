@@ -26,8 +26,9 @@ struct cipher *openssl_cipher_create(const EVP_CIPHER *kind, enum cipher_directi
 uint64_t openssl_cipher_time_ns(const EVP_CIPHER *kind);
 
 /*
- * Intel's libipsec-mb, whose AES-128-GCM uses VAES and is two to four times as fast as that of OpenSSL 3.0. Loading
- * returns NULL unless the build had its header, and this machine has the library and those instructions.
+ * Intel's libipsec-mb, whose AES-128-GCM uses VAES and is two to four times as fast as that of OpenSSL 3.0.
+ * Loading returns NULL unless the build had its header, and this machine has the library and those
+ * instructions.
  */
 struct ipsec_mb *ipsec_mb_load(void);
 void ipsec_mb_unload(struct ipsec_mb *library); /* NULL is allowed. */
