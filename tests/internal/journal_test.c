@@ -136,6 +136,25 @@ Test(journal, what_was_reported_durable_outlasts_a_power_loss) {
     }
 }
 
+Test(journal, a_record_that_takes_several_writes_is_durable_only_after_the_last) {
+    struct buffer *value = buffer_create(&runtime.buffers, 9 * MIB);
+    struct encoder operation = {0};
+    memset(value->data, 'x', value->size = 9 * MIB);
+    open_journal(DURABILITY_SYNC);
+    append(KIB);
+    encode_number(&operation, count + 1);
+    encode_number(&operation, value->size);
+    journal_append(&journal, encoder_slice(&operation), value);
+    encoder_fini(&operation);
+    buffer_release(value);
+    count++;
+    cr_assert_eq(journal_flush(&journal, NULL), FLOWRING_OK);
+    journal_close(&journal);
+    lose_power();
+    open_journal(DURABILITY_SYNC);
+    cr_assert_eq(count, 2);
+}
+
 /* Blocks that were written before sync much faster than new ones. */
 Test(journal, a_busy_one_reuses_the_files_of_its_old_segments) {
     open_journal(DURABILITY_SYNC);
