@@ -20,7 +20,8 @@ struct deal {
     uint64_t left_count; /* Of its run. */
     size_t target_count;
     size_t first_turn;
-    uint64_t run_count; /* At 1, nothing below is kept until the end. */
+    uint64_t run_count;      /* At 1, nothing below is kept until the end. */
+    uint64_t flowfile_bytes; /* As a guess. */
     uint64_t level;
     unsigned full_batch_count; /* In this run. */
     struct deal_share *shares;
@@ -39,6 +40,11 @@ void deal_cut_run(struct deal *deal);
 static inline void deal_note_full_batch(struct deal *deal) {
     if (++deal->full_batch_count > 1)
         deal_cut_run(deal);
+}
+
+/* What is likely still to come in this run, or 0 if there are no runs. */
+static inline size_t deal_run_bytes(const struct deal *deal) {
+    return deal->left_count * deal->flowfile_bytes;
 }
 
 static inline void deal_one(struct deal *deal) {

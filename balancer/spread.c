@@ -2,10 +2,10 @@
 #include "balancer/internal.h"
 
 /*
- * The load is the flowfiles of the last second or so, and a pause ends it. A round of runs is a 128th of it,
- * so shares stay within 1% of each other, and no target waits for its turn for more than 8 ms.
+ * The load is the flowfiles of the last two seconds or so, and a pause ends it. A round of runs is a 128th of
+ * it, so shares stay within 1% of each other, and no target waits for its turn for more than 16 ms.
  */
-#define LOAD_MEMORY_NS SECOND_NS
+#define LOAD_MEMORY_NS (2 * SECOND_NS)
 #define PAUSE_NS (100 * MILLISECOND_NS)
 enum { ROUNDS_PER_LOAD = 128 };
 
@@ -33,6 +33,10 @@ static void end_load(struct queue *queue) {
         queue->lanes[i].lead = 0;
 }
 
+static uint64_t flowfile_bytes_of(struct tally commit) {
+    return commit.bytes / MAX(commit.count, 1) + 1;
+}
+
 /* The last commit stands for the next. Unless runs would double its batches, exact shares are worth more. */
 static uint64_t run_count_for(const struct queue *queue, const struct route *route) {
     const struct rotation *rotation = &queue->rotation;
@@ -44,7 +48,7 @@ static uint64_t run_count_for(const struct queue *queue, const struct route *rou
                           (queue->balancer->open_output_count + 1);
     /* A little less than a batch, since sizes vary. */
     uint64_t fitting_count =
-        MIN(route->batch_limit.bytes / 8 * 7 / (last.bytes / last.count + 1), route->batch_limit.count);
+        MIN(route->batch_limit.bytes / 8 * 7 / flowfile_bytes_of(last), route->batch_limit.count);
     uint64_t count = MIN(MIN(fair_count, fitting_count), last.count);
     return count * route->target_count >= 2 * last.count ? count : 1;
 }
@@ -60,6 +64,7 @@ void queue_begin_deal(struct queue *queue, const struct route *route, struct dea
         deal->shares[i] = (struct deal_share){shelf_lane(route->targets[i])->lead, 0};
     deal_begin(deal, route->target_count, next_turn(queue, route),
                takes_turns(route) ? run_count_for(queue, route) : 1);
+    deal->flowfile_bytes = flowfile_bytes_of(queue->rotation.last_commit);
 }
 
 /* Only the route's lanes are compared, so one that was full or down is owed nothing, and is not flooded

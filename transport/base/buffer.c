@@ -74,18 +74,29 @@ void buffer_pool_fini(struct buffer_pool *pool) {
     pthread_mutex_destroy(&pool->lock);
 }
 
+/* The last that was released is the likeliest to be in the cache, which is worth up to twice the size. */
+static struct buffer *take_idle(struct buffer_pool *pool, size_t size_class) {
+    struct buffer **warmest = &pool->idle[size_class];
+    for (size_t larger = size_class + 1; larger < MIN(size_class + 4, BUFFER_CLASS_COUNT); larger++)
+        if (pool->idle[larger] != NULL &&
+            (*warmest == NULL || pool->idle[larger]->release_number > (*warmest)->release_number))
+            warmest = &pool->idle[larger];
+    struct buffer *buffer = *warmest;
+    if (buffer != NULL) {
+        *warmest = buffer->next_idle;
+        pool->idle_bytes -= buffer->capacity;
+    }
+    return buffer;
+}
+
 struct buffer *buffer_create(struct buffer_pool *pool, size_t capacity) {
     struct buffer *buffer = NULL;
     if (is_pooled(capacity)) {
         size_t size_class = class_of(capacity);
-        capacity = class_bytes(size_class);
         pthread_mutex_lock(&pool->lock);
-        buffer = pool->idle[size_class];
-        if (buffer != NULL) {
-            pool->idle[size_class] = buffer->next_idle;
-            pool->idle_bytes -= capacity;
-        }
+        buffer = take_idle(pool, size_class);
         pthread_mutex_unlock(&pool->lock);
+        capacity = buffer != NULL ? buffer->capacity : class_bytes(size_class);
     }
     if (buffer == NULL && (buffer = allocate(capacity)) == NULL)
         return NULL;
@@ -107,6 +118,7 @@ void buffer_release(struct buffer *buffer) {
         while (pool->idle_bytes + buffer->capacity > pool->idle_bytes_max && free_idle(pool, size_class))
             continue;
         if (pool->idle_bytes + buffer->capacity <= pool->idle_bytes_max) {
+            buffer->release_number = ++pool->release_count;
             buffer->next_idle = pool->idle[size_class];
             pool->idle[size_class] = buffer;
             pool->idle_bytes += buffer->capacity;

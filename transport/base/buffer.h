@@ -16,6 +16,7 @@ enum { BUFFER_CLASS_COUNT = 33 }; /* Four to each doubling, from 16 KiB to 4 MiB
 struct buffer {
     struct buffer_pool *pool;
     struct buffer *next_idle;
+    uint64_t release_number; /* While it is idle. */
     atomic_uint references;
     size_t capacity;
     size_t size;
@@ -25,6 +26,7 @@ struct buffer {
 struct buffer_pool {
     pthread_mutex_t lock;
     struct buffer *idle[BUFFER_CLASS_COUNT];
+    uint64_t release_count;
     size_t idle_bytes;
     size_t idle_bytes_max;
 };

@@ -113,8 +113,8 @@ static void limit_room(const struct output *output, struct batch_builder *builde
 static bool reserve(struct flowring_session *session, struct output *output, size_t target, size_t bytes) {
     struct draft *draft = &output->drafts[target];
     struct batch_builder *builder = &draft->builder;
-    size_t expected_bytes =
-        MAX(2 * builder_bytes(builder), draft->usual_bytes + draft->usual_bytes / 8 + bytes);
+    size_t usual_bytes = output->deal.run_count > 1 ? deal_run_bytes(&output->deal) : draft->usual_bytes;
+    size_t expected_bytes = MAX(2 * builder_bytes(builder), usual_bytes + usual_bytes / 8 + bytes);
     if (!builder_reserve(builder, &session->node->runtime.buffers, bytes,
                          MIN(expected_bytes, batch_bytes_max(output))))
         return false;
