@@ -90,7 +90,13 @@ Test(settings, a_wrong_node_setting_is_named) {
                  {"id", ""}, {"id", "../escape"}, {"id", scratch_text("%0256d", 0)}, {"data-dir", ""},
                  {"send-only", "perhaps"}, {"balance-port", "65536"}, {"balance-port", "-1"},
                  {"links-per-peer", "0"}, {"link-timeout", "30"}, {"segment-bytes", "63K"}, {"tls", "1.2"},
-                 {"io", "select"}, {"cpus", "many"}, {"min-nodes", "two"}));
+                 {"io", "select"}, {"io-threads", "0"}, {"io-threads", "many"}, {"cipher-library", "fast"},
+                 {"cpus", "many"}, {"min-nodes", "two"}));
+}
+
+Test(settings, the_number_of_io_threads_may_be_left_to_the_node_in_any_letter_case) {
+    MUST(flowring_settings_check(FLOWRING_NODE_OPTIONS,
+                                 SETTINGS({"io-threads", " Auto "}, {"io-threads", "64"}), NULL));
 }
 
 Test(settings, a_wrong_queue_setting_is_named) {
