@@ -66,7 +66,7 @@ static void allow_for_gap(struct store *store) {
 static void rescue(struct store *store, struct transaction *transaction) {
     transaction_release_claims(transaction);
     LIST_EACH_SAFE (state, &transaction->states, struct state, entry)
-        free(state);
+        state_free(state);
     list_init(&transaction->states);
     store_commit(store, transaction->number);
 }
