@@ -81,7 +81,7 @@ bool traffic_seal(struct traffic *traffic, uint8_t **at, enum tls_content_type t
     for (size_t i = 0; is_sealed && i < part_count; to += content[i++].iov_len)
         is_sealed =
             cipher->update(cipher, to, (struct flowring_slice){content[i].iov_base, content[i].iov_len});
-    return is_sealed && cipher->update(cipher, to, (struct flowring_slice){&(uint8_t){type}, 1}) &&
+    return is_sealed && cipher->update(cipher, to, (struct flowring_slice){&(uint8_t){(uint8_t)type}, 1}) &&
            cipher->end(cipher, to + 1);
 }
 
