@@ -1,7 +1,7 @@
 /* The journal on a real ring and a real disk, with a spy that keeps a copy of each file as it was last
  * synced. */
+#include "tests/internal/runtime.h"
 #include "tests/support/scratch.h"
-#include "transport/io/workers.h"
 #include "transport/journal/journal.h"
 
 #include <errno.h>
@@ -110,17 +110,14 @@ static void append_safely(size_t operation_count, size_t padding_bytes) {
 }
 
 static void create_ring(void) {
-    buffer_pool_init(&runtime.buffers, MIB);
-    cr_assert_eq(workers_create(&(struct io_config){.back_end = IO_AUTO}, 1, &runtime.io, NULL), FLOWRING_OK);
+    runtime_start(&runtime, IO_AUTO);
     submit_to_ring = runtime.io->submit;
     runtime.io->submit = spy_on_submit;
 }
 
 static void destroy_ring(void) {
     journal_close(&journal);
-    runtime.io->stop(runtime.io);
-    runtime.io->destroy(runtime.io);
-    buffer_pool_fini(&runtime.buffers);
+    runtime_stop(&runtime);
 }
 
 TestSuite(journal, .init = create_ring, .fini = destroy_ring);

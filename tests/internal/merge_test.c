@@ -1,7 +1,7 @@
 /* Small parcels are joined without the lock, so anything may happen to them meanwhile. */
+#include "tests/internal/runtime.h"
 #include "tests/support/scratch.h"
 #include "transport/batch/builder.h"
-#include "transport/io/workers.h"
 #include "transport/store/store.h"
 
 enum { BACKLOG_COUNT = 200 };
@@ -40,8 +40,7 @@ static void take_turn(void) {
 }
 
 static void begin_merge(void) {
-    buffer_pool_init(&runtime.buffers, MIB);
-    cr_assert_eq(workers_create(&(struct io_config){.back_end = IO_AUTO}, 1, &runtime.io, NULL), FLOWRING_OK);
+    runtime_start(&runtime, IO_AUTO);
     open_store();
     put(BACKLOG_COUNT);
     store_step(&store);
@@ -50,9 +49,7 @@ static void begin_merge(void) {
 
 static void close_store(void) {
     store_close(&store);
-    runtime.io->stop(runtime.io);
-    runtime.io->destroy(runtime.io);
-    buffer_pool_fini(&runtime.buffers);
+    runtime_stop(&runtime);
 }
 
 TestSuite(merge, .init = begin_merge, .fini = close_store);

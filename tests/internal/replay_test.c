@@ -1,7 +1,7 @@
 /* A journal whose checksums hold, and whose operations cannot all be true. */
+#include "tests/internal/runtime.h"
 #include "tests/support/scratch.h"
 #include "transport/batch/builder.h"
-#include "transport/io/workers.h"
 #include "transport/store/internal.h"
 
 #define OPERATION(...) ((struct operation){__VA_ARGS__})
@@ -14,14 +14,11 @@ static struct runtime runtime;
 static struct store store;
 
 static void start_ring(void) {
-    buffer_pool_init(&runtime.buffers, MIB);
-    cr_assert_eq(workers_create(&(struct io_config){.back_end = IO_AUTO}, 1, &runtime.io, NULL), FLOWRING_OK);
+    runtime_start(&runtime, IO_AUTO);
 }
 
 static void stop_ring(void) {
-    runtime.io->stop(runtime.io);
-    runtime.io->destroy(runtime.io);
-    buffer_pool_fini(&runtime.buffers);
+    runtime_stop(&runtime);
 }
 
 TestSuite(replay, .init = start_ring, .fini = stop_ring);

@@ -1,9 +1,9 @@
 /* What every strategy promises, for clusters of seeded sizes, names and settings. No link is ever dialled. */
 #include "balancer/balancer.h"
 #include "balancer/slot.h"
+#include "tests/internal/runtime.h"
 #include "tests/support/scratch.h"
 #include "transport/batch/builder.h"
-#include "transport/io/workers.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,9 +51,7 @@ static struct sender *sender_create(struct generator *generator, struct cluster 
         *other = cluster.members[i];
         cluster.members[i] = moved;
     }
-    cr_assert_eq(workers_create(&(struct io_config){.back_end = IO_EPOLL}, 1, &sender->runtime.io, NULL),
-                 FLOWRING_OK);
-    buffer_pool_init(&sender->runtime.buffers, MIB);
+    runtime_start(&sender->runtime, IO_EPOLL);
     cr_assert_eq(store_open(&sender->store, &sender->runtime,
                             &(struct journal_config){.durability = DURABILITY_MEMORY, .segment_bytes = MIB},
                             NULL),
@@ -74,9 +72,7 @@ static void sender_destroy(struct sender *sender) {
     balancer_fini(&sender->balancer);
     network_fini(&sender->network);
     store_close(&sender->store);
-    sender->runtime.io->stop(sender->runtime.io);
-    sender->runtime.io->destroy(sender->runtime.io);
-    buffer_pool_fini(&sender->runtime.buffers);
+    runtime_stop(&sender->runtime);
     free(sender);
 }
 
