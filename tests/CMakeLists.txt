@@ -96,6 +96,7 @@ add_subdirectory(epoll)
 add_subdirectory(release)
 add_subdirectory(races)
 add_subdirectory(sim)
+add_subdirectory(model)
 add_test(NAME planted-bugs-apply COMMAND ${PROJECT_SOURCE_DIR}/scripts/plant-bugs --check)
 add_subdirectory(syslog-ng)
 
