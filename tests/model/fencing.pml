@@ -232,7 +232,9 @@ init { atomic { run buddy(0); run buddy(1) } }
 #define FILLING heard[OWNER].filling
 #define PASSES(generation) (generation != 0 && (gate & BIT(generation)) -> MIRROR(generation) : 255)
 
-inline stop() { owner = DOWN; staged = synced; gate = 0; begun = 0; started_after_takeover = false; drop_delayed(OWNER) }
+inline stop() {
+    owner = DOWN; staged = synced; gate = 0; begun = 0; started_after_takeover = false; drop_delayed(OWNER)
+}
 
 inline hear(plan) {
     if
