@@ -18,6 +18,7 @@ struct member {
     struct address address;
     bool send_only;
     enum flowring_node_state state;
+    struct flowring_copy_plan plan;
 };
 
 static inline bool state_is_leaving(enum flowring_node_state state) {

@@ -29,7 +29,7 @@ flowring_test_folder(damage flowring::flowring)
 target_sources(test-damage PRIVATE library/child.c library/fixture.c library/proxy.c library/traffic.c)
 flowring_test_folder(lock flowring-objects)
 target_sources(test-lock PRIVATE library/child.c library/fixture.c library/proxy.c library/traffic.c)
-foreach(name openat close renameat unlinkat posix_fallocate flock fstat fstatvfs statx io_await io_sync io_read_all
+foreach(name openat close renameat unlinkat posix_fallocate flock fstat fstatvfs statx io_await fsync io_read_all
              io_write_all checksum SSL_do_handshake traffic_seal traffic_open LZ4_compress_default
              LZ4_decompress_safe memcpy mempcpy memmove memset pthread_mutex_lock pthread_mutex_unlock)
     target_link_options(test-lock PRIVATE LINKER:--wrap=${name})

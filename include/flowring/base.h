@@ -27,6 +27,7 @@ enum flowring_status {
     FLOWRING_IN_USE = -6,      /* Another node has the data directory, the id or the port. */
     FLOWRING_NOT_PRIMARY = -7, /* This node does not hold the role, or its state has moved on. */
     FLOWRING_CLOSED = -8,      /* flowring_shutdown() was called, or the queue is closed. */
+    FLOWRING_TAKEN_OVER = -9,  /* A buddy has taken this node over. Close it and open it again, to rejoin. */
 };
 
 /* A sentence for a person: the cause and, where there is one, the remedy. */

@@ -18,9 +18,11 @@ extern "C" {
 enum flowring_action {
     FLOWRING_ACTION_DISCONNECT = 0, /* Until told to connect, across restarts. Interrupts an offload. */
     FLOWRING_ACTION_CONNECT = 1,
-    FLOWRING_ACTION_OFFLOAD = 2,      /* Starts it. Watch the member's state for the end. */
-    FLOWRING_ACTION_REMOVE = 3,       /* Only one that is offloaded. */
-    FLOWRING_ACTION_FORCE_REMOVE = 4, /* Any that is not connected. What it holds is stranded. */
+    FLOWRING_ACTION_OFFLOAD = 2, /* Starts it, or a dead member's takeover. Watch its state for the end. */
+    FLOWRING_ACTION_REMOVE = 3,  /* Only one that is offloaded. */
+    /* Any that is not connected. One with a whole copy goes once that is taken over. Any other is stranded.
+     */
+    FLOWRING_ACTION_FORCE_REMOVE = 4,
 };
 
 /* Returns once the coordinator has made the change. */

@@ -20,6 +20,7 @@
 
 #include <flowring/base.h>     /* Results, errors and borrowed bytes. */
 #include <flowring/cluster.h>  /* Disconnecting and offloading members, and changing the flow. */
+#include <flowring/copies.h>   /* The second copy, and takeover. */
 #include <flowring/flowfile.h> /* A flowfile and its attributes. */
 #include <flowring/hosted.h>   /* For a host with its own membership and leadership. */
 #include <flowring/journal.h>  /* Checking, repairing and reading out a stopped node's data. */

@@ -43,6 +43,20 @@ enum flowring_status flowring_open_hosted(const struct flowring_setting *setting
                                           const struct flowring_provider *provider,
                                           struct flowring_node **node, struct flowring_error *error);
 
+/* For a host that has more to say than settings can. */
+struct flowring_host {
+    size_t size;                              /* sizeof(struct flowring_host) */
+    bool has_membership;                      /* As for flowring_open_hosted(), */
+    const struct flowring_provider *provider; /* and then with this. */
+    flowring_recovery recover;                /* May be NULL. */
+    void *context;                            /* For that. It must outlast the node. */
+};
+
+/* Like flowring_open() or flowring_open_hosted(). */
+enum flowring_status flowring_open_with(const struct flowring_setting *settings,
+                                        const struct flowring_host *host, struct flowring_node **node,
+                                        struct flowring_error *error);
+
 struct flowring_member {
     size_t size; /* sizeof(struct flowring_member) */
     const char *id;
@@ -50,6 +64,7 @@ struct flowring_member {
     uint16_t balance_port;
     bool send_only;
     enum flowring_node_state state; /* To offload, tell every node so until its own status says done. */
+    const struct flowring_copy_plan *copy_plan; /* NULL for none. */
 };
 
 /*

@@ -2,6 +2,7 @@
 #ifndef FLOWRING_WATCH_H
 #define FLOWRING_WATCH_H
 
+#include <flowring/copies.h>
 #include <flowring/flowfile.h>
 #include <flowring/node.h>
 
@@ -59,6 +60,8 @@ struct flowring_node_status {
     char io_note[512];
     char cluster_id[FLOWRING_CLUSTER_ID_SIZE]; /* Empty until it has joined, and if it is alone or hosted. */
     uint64_t feature_level;                    /* The lowest of any member. Release 0.1.0 has 0. */
+    enum flowring_copy_state copy_state;
+    uint64_t mirror_count; /* Other members' second copies that this node keeps. */
 };
 
 /* Returns the error that stopped the node, if one has. Then only closing it is left; its data is safe. */
@@ -138,6 +141,11 @@ struct flowring_member_status {
     struct flowring_id store_id;         /* Zero while the coordinator is of release 0.1.0. */
     uint64_t store_progress;             /* It grows while that store works. */
     char trouble[FLOWRING_TROUBLE_SIZE]; /* What keeps it, or its sources, from working. Or empty. */
+    enum flowring_copy_state copy_state;
+    char buddy[FLOWRING_NAME_BYTES_MAX +
+               1];       /* That keeps its copy, is being filled or takes over. Or empty. */
+    char copy_note[256]; /* Why its copy is missing, or where that is moving. Or empty. */
+    char zone[FLOWRING_NAME_BYTES_MAX + 1];
 };
 
 /* Returns false past the last member. */
@@ -182,6 +190,7 @@ enum flowring_event_kind {
     FLOWRING_EVENT_FAILED = 3,   /* The node has stopped: see flowring_node_status_get(). */
     FLOWRING_EVENT_STATE = 4,    /* This node's state has changed. */
     FLOWRING_EVENT_FLOW = 5,     /* There is a new flow. */
+    FLOWRING_EVENT_COPIES = 6,   /* Its second copy is whole, or has a new report, or a takeover has ended. */
 };
 
 enum flowring_severity {

@@ -56,7 +56,7 @@ static void remove_file(void *context, const char *name) {
 
 static void remove_files(struct journal *journal) {
     struct io *io = journal->runtime->io;
-    REQUIRE(io->system->list(io, journal->directory, remove_file, journal) == 0);
+    REQUIRE(io->system->list(io, journal->directory, ".", remove_file, journal) == 0);
 }
 
 static void remove_store(void) {

@@ -12,7 +12,8 @@ static struct store_queue *queue;
 static uint64_t put_count;
 
 static void open_store(void) {
-    const struct journal_config config = {scratch_path("data"), "node", DURABILITY_BUFFERED, MIB};
+    const struct journal_config config = {scratch_path("data"), "node", DURABILITY_BUFFERED, MIB,
+                                          .hold = HOLD_NEVER};
     cr_assert_eq(store_open(&store, &runtime, &config, NULL), FLOWRING_OK);
     queue = store_queue_to_open(&store, "events");
     store_queue_open(queue, (struct tally){1000000, 64 * MIB});

@@ -24,7 +24,8 @@ static void stop_ring(void) {
 TestSuite(replay, .init = start_ring, .fini = stop_ring);
 
 static enum flowring_status open_store(void) {
-    const struct journal_config config = {scratch_path("data"), "node", DURABILITY_BUFFERED, 64 * KIB};
+    const struct journal_config config = {scratch_path("data"), "node", DURABILITY_BUFFERED, 64 * KIB,
+                                          .hold = HOLD_NEVER};
     return store_open(&store, &runtime, &config, NULL);
 }
 

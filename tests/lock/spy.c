@@ -80,7 +80,7 @@ WRAP_FILE_CALL(fstatvfs, (int fd, struct statvfs *disk), (fd, disk))
 WRAP_FILE_CALL(statx, (int at, const char *name, int flags, unsigned mask, struct statx *file),
                (at, name, flags, mask, file))
 WRAP_FILE_CALL(io_await, (struct io *io, struct io_request *request), (io, request))
-WRAP_FILE_CALL(io_sync, (struct io *io, int fd), (io, fd))
+WRAP_FILE_CALL(fsync, (int fd), (fd))
 WRAP_FILE_CALL(io_read_all, (struct io *io, int fd, void *data, size_t size, uint64_t at), (io, fd, data, size, at))
 WRAP_FILE_CALL(io_write_all, (struct io *io, int fd, const void *data, size_t size, uint64_t at),
                (io, fd, data, size, at))

@@ -5,12 +5,14 @@ add_executable(flowring-sim ${sources}
 add_dependencies(flowring-sim flowring-objects)
 target_include_directories(flowring-sim PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(flowring-sim PRIVATE PkgConfig::FLOWRING_NEEDS flowring-warnings)
-set_source_files_properties(world/libc.c world/small_files.c PROPERTIES COMPILE_OPTIONS -Wno-missing-prototypes)
+set_source_files_properties(world/libc.c world/small_files.c story/copies.c
+    PROPERTIES COMPILE_OPTIONS -Wno-missing-prototypes)
 
 foreach(name
         pthread_create pthread_join pthread_setname_np pthread_mutex_lock pthread_mutex_unlock
         pthread_mutex_destroy sem_init sem_destroy sem_post sem_wait sem_clockwait clock_gettime getentropy
-        open fstat close file_read_whole file_make_directory local_file_read local_file_replace)
+        open fstat close file_read_whole file_make_directory local_file_read local_file_replace
+        agent_report node_open_stand_in node_replace_store)
     target_link_options(flowring-sim PRIVATE LINKER:--wrap=${name})
 endforeach()
 

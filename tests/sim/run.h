@@ -26,7 +26,9 @@
     ROW(recoveries) ROW(nodes_failed) ROW(nodes_evicted) ROW(primaries_elected) \
     ROW(commits_resolved_by_state) ROW(puts_pushed_back) ROW(flowfiles_over_limit) \
     ROW(flowfiles_in_pieces) ROW(taken_possibly_seen) ROW(taken_possible_duplicate) \
-    ROW(taken_in_key_order)
+    ROW(taken_in_key_order) ROW(machines_lost) ROW(machines_lost_for_good) ROW(backups_made_good) \
+    ROW(pairs_restarted) ROW(stand_ins_opened) ROW(zombies_woken) ROW(deaths_amid_takeover) \
+    ROW(deaths_amid_filling) ROW(journal_ends_fetched) ROW(rejoined_without_mirror)
 /* clang-format on */
 
 struct feats {

@@ -70,6 +70,10 @@ static inline bool name_is_valid(const char *name) {
     return size > 0 && size < NAME_SIZE;
 }
 
+static inline bool name_will_do_for_a_file(const char *name) {
+    return strchr(name, '/') == NULL && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+}
+
 static inline void name_copy(char to[NAME_SIZE], const char *from) {
     size_t size = MIN(strlen(from), NAME_SIZE - 1);
     memcpy(to, from, size);

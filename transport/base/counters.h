@@ -28,7 +28,12 @@
     ROW(bytes_acked, "Bytes of the flowfiles that were acknowledged, reckoned as a share of their batches.") \
     ROW(link_retransmits, "TCP segments that links have sent again.")                                        \
     ROW(lock_held_nanoseconds,                                                                               \
-        "Time for which the node's lock was held, which is the serial part of its work.")
+        "Time for which the node's lock was held, which is the serial part of its work.")                    \
+    ROW(mirror_bytes_sent, "Bytes of the journal that were sent to buddies.")                                \
+    ROW(batches_mended, "Damaged batches that were replaced from the second copy.")                          \
+    ROW(buddies_lost, "Times that this node was left with one copy.")                                        \
+    ROW(takeovers_finished, "Lost members whose second copy this node has offloaded.")                       \
+    ROW(journals_restored, "Times that this node has replaced its journal by its second copy.")
 
 #include <stdint.h>
 

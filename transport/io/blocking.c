@@ -13,10 +13,8 @@ int io_await(struct io *io, struct io_request *request) {
 
 static int transfer_all(struct io *io, enum io_kind kind, int fd, struct iovec rest, uint64_t offset) {
     while (rest.iov_len > 0) {
-        struct io_request request = {
-            .kind = kind, .fd = fd, .vectors = &rest, .vector_count = 1, .offset = offset};
-        io_submit(io, &request);
-        int moved = io_await(io, &request);
+        int moved = kind == IO_READ ? io->system->read(io, fd, rest, offset)
+                                    : io->system->write(io, kind, fd, rest, offset);
         if (moved <= 0)
             return moved < 0 ? moved : -ENODATA;
         rest = (struct iovec){(char *)rest.iov_base + moved, rest.iov_len - (size_t)moved};
@@ -33,8 +31,6 @@ int io_write_all(struct io *io, int fd, const void *data, size_t size, uint64_t 
     return transfer_all(io, IO_WRITE, fd, (struct iovec){(void *)data, size}, offset);
 }
 
-int io_sync(struct io *io, int fd) {
-    struct io_request request = {.kind = IO_SYNC, .fd = fd};
-    io_submit(io, &request);
-    return io_await(io, &request);
+int io_write_all_synced(struct io *io, int fd, const void *data, size_t size, uint64_t offset) {
+    return transfer_all(io, IO_WRITE_SYNCED, fd, (struct iovec){(void *)data, size}, offset);
 }

@@ -78,16 +78,22 @@ struct io_system {
     int (*absolute_path)(struct io *io, const char *path, char absolute[PATH_MAX]);
     /* Whether opening that name would give this file or directory. If there is no telling, it would. */
     bool (*is_at)(struct io *io, int fd, int directory, const char *name);
-    int (*list)(struct io *io, int directory, void (*visit)(void *context, const char *name), void *context);
+    int (*list)(struct io *io, int directory, const char *inner, /* A directory within it, or ".". */
+                void (*visit)(void *context, const char *name), void *context);
     int (*open)(struct io *io, int directory, const char *name, bool create);
     void (*bypass_cache)(struct io *io, int fd); /* Where the filesystem can. */
     /* A write that bypasses the cache can outlive a killed process. This waits for any such to land. */
     int (*await_writes)(struct io *io, int directory, const char *name);
     int (*allocate)(struct io *io, int fd, uint64_t bytes);
+    /* For whatever may block anyway. Either transfer may be short, and the kind of a write says if it syncs.
+     */
+    int (*read)(struct io *io, int fd, struct iovec bytes, uint64_t offset);
+    int (*write)(struct io *io, enum io_kind kind, int fd, struct iovec bytes, uint64_t offset);
+    int (*sync)(struct io *io, int fd);
     int64_t (*size)(struct io *io, int fd);
     int64_t (*free_bytes)(struct io *io, int directory);
     int (*rename)(struct io *io, int directory, const char *from, const char *to);
-    int (*remove)(struct io *io, int directory, const char *name);
+    int (*remove)(struct io *io, int directory, const char *name); /* A file, or an empty directory. */
     int (*socket)(struct io *io, const struct address *peer);
     int (*listen)(struct io *io, struct address *address); /* Fills in the port, if it was 0. */
     int64_t (*retransmit_count)(struct io *io, int socket);
@@ -168,8 +174,14 @@ static inline void io_close(struct io *io, int *fd) {
     *fd = -1;
 }
 
-/* These block, so they are for starting and stopping. Reads and writes move everything, or fail. */
+/* This blocks the owner's thread, so it is for starting and stopping. */
 int io_await(struct io *io, struct io_request *request);
+
+/* These block, on any thread. They move everything, or fail. The last is of whole blocks. */
 int io_read_all(struct io *io, int fd, void *data, size_t size, uint64_t offset);
 int io_write_all(struct io *io, int fd, const void *data, size_t size, uint64_t offset);
-int io_sync(struct io *io, int fd);
+int io_write_all_synced(struct io *io, int fd, const void *data, size_t size, uint64_t offset);
+
+static inline int io_sync(struct io *io, int fd) {
+    return io->system->sync(io, fd);
+}

@@ -74,10 +74,10 @@ static bool is_at(struct io *io, int fd, int directory, const char *name) {
            held.stx_dev_minor == named.stx_dev_minor;
 }
 
-static int list_names(struct io *io, int directory, void (*visit)(void *context, const char *name),
-                      void *context) {
+static int list_names(struct io *io, int directory, const char *inner,
+                      void (*visit)(void *context, const char *name), void *context) {
     (void)io;
-    int fd = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = openat(directory, inner, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
     DIR *stream = fdopendir(fd);
@@ -127,6 +127,22 @@ static int allocate_file(struct io *io, int fd, uint64_t bytes) {
     return -code;
 }
 
+static int read_file(struct io *io, int fd, struct iovec bytes, uint64_t offset) {
+    (void)io;
+    return or_errno((int)TEMP_FAILURE_RETRY(preadv(fd, &bytes, 1, (off_t)offset)));
+}
+
+static int write_file(struct io *io, enum io_kind kind, int fd, struct iovec bytes, uint64_t offset) {
+    (void)io;
+    int flags = kind == IO_WRITE_SYNCED ? RWF_DSYNC : 0;
+    return or_errno((int)TEMP_FAILURE_RETRY(pwritev2(fd, &bytes, 1, (off_t)offset, flags)));
+}
+
+static int sync_file(struct io *io, int fd) {
+    (void)io;
+    return or_errno(fsync(fd));
+}
+
 static int64_t file_size(struct io *io, int fd) {
     (void)io;
     struct stat status;
@@ -146,7 +162,8 @@ static int rename_file(struct io *io, int directory, const char *from, const cha
 
 static int remove_file(struct io *io, int directory, const char *name) {
     (void)io;
-    return or_errno(unlinkat(directory, name, 0));
+    int result = or_errno(unlinkat(directory, name, 0));
+    return result == -EISDIR ? or_errno(unlinkat(directory, name, AT_REMOVEDIR)) : result;
 }
 
 /* Accepted sockets inherit these options. Batching is ours to do, so the kernel must not delay. */
@@ -231,6 +248,9 @@ const struct io_system linux_system = {
     .bypass_cache = bypass_cache,
     .await_writes = await_writes,
     .allocate = allocate_file,
+    .read = read_file,
+    .write = write_file,
+    .sync = sync_file,
     .size = file_size,
     .free_bytes = free_bytes,
     .rename = rename_file,

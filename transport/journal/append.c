@@ -52,7 +52,7 @@ static void count_append(struct journal *journal) {
     if (!journal->appends_unawaited)
         journal->awaited = journal->appended;
     if (journal_is_in_memory(journal))
-        journal->durable = journal->appended;
+        journal_set_durable(journal, journal->appended);
 }
 
 static bool is_checkpoint_due(const struct journal *journal, uint64_t segment_number) {
@@ -87,7 +87,7 @@ void append_roll(struct journal *journal, bool with_checkpoint) {
     preamble_encode(&journal->open_operations.encoder, &preamble);
     if (preamble.has_checkpoint) {
         journal->owner.checkpoint(journal->owner.context, &journal->open_operations);
-        journal->checkpoint.durable_number = journal_replay_start(journal);
+        journal->checkpoint.safe_number = journal_replay_start(journal);
         journal->checkpoint.segment_number = segment->number;
         journal->checkpoint.lsn = journal->appended;
     }

@@ -131,7 +131,8 @@ static int rescue(struct journal *journal, int directory) {
                                     segment_name(journal->writer.segment->number).text);
     if (result < 0) /* A partial copy is of no use, and does no harm if it stays. */
         (void)io->system->remove(io, directory, RESCUE_DRAFT_NAME);
-    return result < 0 ? result : identity_write(journal, directory);
+    struct identity identity = identity_of(journal);
+    return result < 0 ? result : identity_write(io, directory, &identity);
 }
 
 static void rescue_in_place(struct journal *journal, struct flowring_error *verdict) {

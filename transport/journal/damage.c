@@ -37,7 +37,7 @@ static struct flowring_error what_is_lost(const struct damage *damage) {
     const char *verb = damage->lost_count == 1 ? "is" : "are";
     const char *plural = damage->lost_count == 1 ? "" : "s";
     struct flowring_error text;
-    if (damage->kind == DAMAGE_IDENTITY || damage->kind == DAMAGE_BYTE)
+    if (damage_is_mendable(damage))
         error_write(&text, "it can be restored, so nothing is lost");
     else if (damage->lost_operations)
         error_write(&text, "whatever was recorded there is lost, so all flowfiles here count as possible "

@@ -30,6 +30,10 @@ struct damage {
     const char *queue_name;
 };
 
+static inline bool damage_is_mendable(const struct damage *damage) {
+    return damage->kind == DAMAGE_IDENTITY || damage->kind == DAMAGE_BYTE;
+}
+
 struct file_name damage_file(const struct damage *damage);
 
 /* It depends on the bytes, so that later damage in the same place cannot replace them. */

@@ -10,24 +10,19 @@
 #define ID_PREFIX "\nid "
 #define NODE_PREFIX "\nnode "
 
-enum { FORMAT_VERSION = 1, IDENTITY_BYTES_MAX = 512 };
-
-struct identity {
-    uint64_t format;
-    struct flowring_id directory_id;
-    char node_id[NAME_SIZE];
-};
+enum { IDENTITY_BYTES_MAX = 512 };
 
 struct identity_text {
     char text[IDENTITY_BYTES_MAX];
     size_t size;
 };
 
-static struct identity_text identity_format(struct flowring_id id, const char *node_id) {
+static struct identity_text identity_format(const struct identity *identity) {
     struct identity_text file;
-    file.size = (size_t)snprintf(file.text, sizeof file.text,
-                                 FORMAT_PREFIX "%d" ID_PREFIX "%016" PRIx64 "-%016" PRIx64 NODE_PREFIX "%s\n",
-                                 FORMAT_VERSION, id.high, id.low, node_id);
+    file.size = (size_t)snprintf(
+        file.text, sizeof file.text,
+        FORMAT_PREFIX "%" PRIu64 ID_PREFIX "%016" PRIx64 "-%016" PRIx64 NODE_PREFIX "%s\n", identity->format,
+        identity->directory_id.high, identity->directory_id.low, identity->node_id);
     uint64_t sum = checksum(file.text, file.size, 0);
     file.size += (size_t)snprintf(file.text + file.size, sizeof file.text - file.size,
                                   "checksum %016" PRIx64 "\n", sum);
@@ -48,17 +43,18 @@ static bool identity_parse(struct identity_text file, struct identity *identity)
         at += strlen(NODE_PREFIX);
         memcpy(identity->node_id, at, MIN(strcspn(at, "\n"), NAME_SIZE - 1));
     }
-    struct identity_text expected = identity_format(identity->directory_id, identity->node_id);
-    return slice_equal((struct flowring_slice){file.text, file.size},
+    struct identity_text expected = identity_format(identity);
+    return identity->format <= FORMAT_MIRRORED &&
+           slice_equal((struct flowring_slice){file.text, file.size},
                        (struct flowring_slice){expected.text, expected.size});
 }
 
 /* A newer release would have written a checksum of its own. */
-static bool has_flipped_format(struct identity_text file) {
+static bool has_flipped_format(struct identity_text file, char right_digit) {
     struct identity identity;
     char *digit = file.text + strlen(FORMAT_PREFIX);
-    unsigned flipped = (unsigned char)*digit ^ ('0' + FORMAT_VERSION);
-    *digit = '0' + FORMAT_VERSION;
+    unsigned flipped = (unsigned char)*digit ^ (unsigned char)right_digit;
+    *digit = right_digit;
     return __builtin_popcount(flipped) == 1 && identity_parse(file, &identity);
 }
 
@@ -67,11 +63,12 @@ enum flowring_status journal_check_format(struct flowring_slice bytes, const cha
     struct identity_text file = {.size = MIN(bytes.size, sizeof file.text - 1)};
     bytes_copy((uint8_t *)file.text, (struct flowring_slice){bytes.data, file.size});
     struct identity identity;
-    if (identity_parse(file, &identity) || identity.format <= FORMAT_VERSION || has_flipped_format(file))
+    if (identity_parse(file, &identity) || identity.format <= FORMAT_MIRRORED ||
+        has_flipped_format(file, '0' + FORMAT_PLAIN) || has_flipped_format(file, '0' + FORMAT_MIRRORED))
         return FLOWRING_OK;
     return FAIL(error, FLOWRING_INVALID,
-                "%s has format %" PRIu64 ", and this release reads only %d; use a newer flowring", directory,
-                identity.format, FORMAT_VERSION);
+                "%s has format %" PRIu64 ", and this release reads only up to %d; use a newer flowring",
+                directory, identity.format, FORMAT_MIRRORED);
 }
 
 enum flowring_status identity_adopt(struct journal *journal, struct flowring_id directory_id,
@@ -85,43 +82,65 @@ enum flowring_status identity_adopt(struct journal *journal, struct flowring_id 
     return FLOWRING_OK;
 }
 
-enum flowring_status identity_load(struct journal *journal, bool *is_intact, uint64_t *size,
-                                   struct flowring_error *error) {
-    struct io *io = journal->runtime->io;
-    struct identity_text file = {.size = 0};
-    struct identity identity;
-    int fd = io->system->open(io, journal->directory, IDENTITY_NAME, false);
+static int read_text(struct io *io, int directory, struct identity_text *file, uint64_t *size) {
+    int fd = io->system->open(io, directory, IDENTITY_NAME, false);
     int64_t result = fd < 0 ? fd : io->system->size(io, fd);
-    *is_intact = false;
     *size = result > 0 ? (uint64_t)result : 0;
-    if (fd == -ENOENT)
-        return FLOWRING_OK;
-
-    file.size = MIN(*size, sizeof file.text - 1);
+    *file = (struct identity_text){.size = MIN(*size, sizeof file->text - 1)};
     if (result >= 0)
-        result = io_read_all(io, fd, file.text, file.size, 0);
+        result = io_read_all(io, fd, file->text, file->size, 0);
     io_close(io, &fd);
-    if (result < 0)
-        return FAIL_SYSTEM(error, (int)-result, "cannot read %s/" IDENTITY_NAME, journal->config.directory);
-    *is_intact = identity_parse(file, &identity);
-    return *is_intact ? identity_adopt(journal, identity.directory_id, identity.node_id, error)
-                      : journal_check_format((struct flowring_slice){file.text, file.size},
-                                             journal->config.directory, error);
+    return (int)result;
 }
 
-int identity_write(struct journal *journal, int directory) {
-    struct io *io = journal->runtime->io;
-    struct identity_text file = identity_format(journal->directory_id, journal->node_id);
+int identity_read(struct io *io, int directory, struct identity *identity) {
+    struct identity_text file;
+    uint64_t size;
+    int result = read_text(io, directory, &file, &size);
+    return result < 0 || identity_parse(file, identity) ? result : -EBADMSG;
+}
 
-    int result = file_write_part(journal, directory, IDENTITY_DRAFT_NAME, true, 0,
+enum flowring_status identity_load(struct journal *journal, bool *is_intact, uint64_t *size,
+                                   struct flowring_error *error) {
+    struct identity_text file;
+    struct identity identity;
+    int result = read_text(journal->runtime->io, journal->directory, &file, size);
+
+    *is_intact = false;
+    if (result == -ENOENT)
+        return FLOWRING_OK;
+    if (result < 0)
+        return FAIL_SYSTEM(error, -result, "cannot read %s/" IDENTITY_NAME, journal->config.directory);
+    if (!(*is_intact = identity_parse(file, &identity)))
+        return journal_check_format((struct flowring_slice){file.text, file.size}, journal->config.directory,
+                                    error);
+    journal->format = identity.format;
+    return identity_adopt(journal, identity.directory_id, identity.node_id, error);
+}
+
+struct identity identity_of(const struct journal *journal) {
+    struct identity identity = {journal->format, journal->directory_id, ""};
+    name_copy(identity.node_id, journal->node_id);
+    return identity;
+}
+
+int identity_write(struct io *io, int directory, const struct identity *identity) {
+    struct identity_text file = identity_format(identity);
+    int result = file_write_part(io, directory, IDENTITY_DRAFT_NAME, true, 0,
                                  (struct flowring_slice){file.text, file.size});
     if (result >= 0)
         result = io->system->rename(io, directory, IDENTITY_DRAFT_NAME, IDENTITY_NAME);
     return result < 0 ? result : io_sync(io, directory);
 }
 
+int journal_store_format(const struct journal *journal, uint64_t format) {
+    struct identity identity = identity_of(journal);
+    identity.format = format;
+    return identity_write(journal->runtime->io, journal->directory, &identity);
+}
+
 enum flowring_status identity_create(struct journal *journal, struct flowring_error *error) {
-    int result = identity_write(journal, journal->directory);
+    int result = journal_store_format(journal, journal->format);
     if (result < 0)
         return FAIL_SYSTEM(error, -result, "cannot write %s/" IDENTITY_NAME, journal->config.directory);
     return FLOWRING_OK;

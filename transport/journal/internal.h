@@ -5,15 +5,26 @@
 #include "transport/journal/record.h"
 
 #define SEGMENT_PREFIX "segment-"
+/* The name sorts last, so a copy takes this file after the segments, and it shows what they missed. */
+#define WATERMARK_NAME "watermark"
+#define WATERMARK_INTERVAL_NS (20 * MILLISECOND_NS)
+/* Empty files, of which a mirror has one. */
+#define WHOLE_MIRROR_NAME "mirror"
+#define PARTIAL_MIRROR_NAME "partial"
+/* The first write to a block must sync the file's map too. So one write does that for many that follow. */
+#define ZEROED_AHEAD_BYTES (256 * KIB)
 #define WRITE_BYTES_MAX (4 * MIB)
 #define SPACE_RETRY_NS (200 * MILLISECOND_NS)
 
 /* files.c. These block, and return 0 or a negated errno. Reading stops at the end of the file, and writing
  * syncs. */
-int file_read_part(struct journal *journal, const char *name, uint64_t offset, uint64_t size_max,
+int file_read_part(struct io *io, int directory, const char *name, uint64_t offset, uint64_t size_max,
                    struct encoder *bytes);
-int file_write_part(struct journal *journal, int directory, const char *name, bool create, uint64_t offset,
+int file_write_part(struct io *io, int directory, const char *name, bool create, uint64_t offset,
                     struct flowring_slice bytes);
+/* `numbers` gets those of the directory's segments, in order. */
+int file_list_segments(struct io *io, int directory, struct segment_numbers *numbers);
+bool file_exists(struct io *io, int directory, const char *name);
 enum flowring_status file_refused(const struct journal *journal, int result, const char *name,
                                   struct flowring_error *error);
 
@@ -23,7 +34,17 @@ enum flowring_status identity_load(struct journal *journal, bool *is_intact, uin
 enum flowring_status identity_adopt(struct journal *journal, struct flowring_id directory_id,
                                     const char *node_id, struct flowring_error *error);
 enum flowring_status identity_create(struct journal *journal, struct flowring_error *error);
-int identity_write(struct journal *journal, int directory);
+
+struct identity {
+    uint64_t format;
+    struct flowring_id directory_id;
+    char node_id[NAME_SIZE];
+};
+
+/* These two need no journal. Reading answers -EBADMSG unless the file is intact. */
+int identity_read(struct io *io, int directory, struct identity *identity);
+int identity_write(struct io *io, int directory, const struct identity *identity);
+struct identity identity_of(const struct journal *journal);
 
 /* custody.c. Taking it changes nothing, and confirming it makes the file to lock. */
 void custody_init(struct custody *custody);
@@ -38,6 +59,10 @@ void custody_judge(struct journal *journal);
 void custody_check(struct journal *journal); /* Blocks, and judges at once if need be. */
 
 /* watermark.c */
+uint64_t watermark_checksum(struct flowring_id directory_id, const struct watermark_file *file);
+/* `level` is zero unless the file is intact. */
+int watermark_read(struct io *io, int directory, struct flowring_id directory_id,
+                   struct watermark_file *level);
 void watermark_init(struct watermark *watermark);
 enum flowring_status watermark_load(struct journal *journal, struct flowring_error *error);
 /* A record of that segment ends at the offset, and is durable. */
@@ -55,10 +80,15 @@ static inline bool segment_is_vacant(const struct segment *segment) {
     return list_is_empty(&segment->extents) && segment->reader_count == 0;
 }
 
-/* The segment of the newest durable checkpoint. No start will replay those before it. */
+/* The segment of the newest safe checkpoint. No start will replay those before it, here or on a mirror. */
 static inline uint64_t journal_replay_start(const struct journal *journal) {
-    return journal->durable >= journal->checkpoint.lsn ? journal->checkpoint.segment_number
-                                                       : journal->checkpoint.durable_number;
+    return journal_is_safe(journal, journal->checkpoint.lsn) ? journal->checkpoint.segment_number
+                                                             : journal->checkpoint.safe_number;
+}
+
+static inline void journal_set_durable(struct journal *journal, uint64_t lsn) {
+    journal->durable = lsn;
+    journal_set_gate(journal, journal->gate);
 }
 
 /* NULL only in a new directory. */
@@ -98,6 +128,13 @@ void stage_begin(struct journal *journal, const struct segment *segment, const u
 bool stage_more(struct journal *journal);      /* Returns whether there was more, and it has begun. */
 void stage_hand_over(struct journal *journal); /* The next stage becomes the writer's. */
 
+/* tap.c. The first two are for the stager's call, and the others need the lock. */
+void tap_record(struct journal *journal, const struct pending_record *pending,
+                const struct record_header *header);
+bool tap_finish(struct journal *journal); /* False without memory. */
+void tap_collect(struct journal *journal);
+void tap_free(struct journal *journal, const struct segment *segment);
+
 /* write.c */
 void write_init(struct journal *journal);
 /* Goes on from the end of that segment, of which `bytes` holds all that there is: NULL if it is new. */
@@ -106,6 +143,9 @@ void write_step(struct journal *journal);
 
 /* recover.c */
 enum flowring_status recover(struct journal *journal, struct flowring_error *error);
+
+/* resume.c: `bytes` are those of the open segment. Returns 0 or a negated errno. */
+int erase_records_from(struct io *io, int fd, struct flowring_slice bytes, struct record_place place);
 
 /* journal.c */
 enum flowring_status journal_draw_store_id(struct journal *journal, struct flowring_error *error);

@@ -30,7 +30,12 @@ enum flowring_status journal_draw_store_id(struct journal *journal, struct flowr
 enum flowring_status journal_read(struct journal *journal, struct runtime *runtime,
                                   const struct journal_config *config, const struct journal_owner *owner,
                                   struct flowring_error *error) {
-    *journal = (struct journal){.runtime = runtime, .config = *config, .owner = *owner, .directory = -1};
+    *journal = (struct journal){.runtime = runtime,
+                                .config = *config,
+                                .owner = *owner,
+                                .directory = -1,
+                                .format = FORMAT_PLAIN,
+                                .gate = GATE_WIDE_OPEN};
     list_init(&journal->segments);
     write_init(journal);
     custody_init(&journal->custody);
@@ -43,7 +48,12 @@ enum flowring_status journal_read(struct journal *journal, struct runtime *runti
         return status;
 
     status = custody_take(journal, error);
-    return status == FLOWRING_OK ? recover(journal, error) : status;
+    if (status == FLOWRING_OK)
+        status = recover(journal, error);
+    if (config->hold == HOLD_ALWAYS ||
+        (config->hold == HOLD_IF_MIRRORED && journal->format == FORMAT_MIRRORED))
+        journal->gate = (struct gate){.is_held = true};
+    return status;
 }
 
 void journal_step(struct journal *journal) {
@@ -62,6 +72,8 @@ void journal_step(struct journal *journal) {
 
 enum flowring_status journal_flush(struct journal *journal, struct flowring_error *error) {
     struct runtime *runtime = journal->runtime;
+    ASSERT(!journal->gate.is_held);
+    journal->gate.is_backed_up = false; /* No mirror is stepped meanwhile. */
     journal_hasten(journal, NEVER);
     while (runtime->failure == FLOWRING_OK && journal->durable < journal->appended) {
         journal_step(journal);

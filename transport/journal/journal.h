@@ -16,9 +16,13 @@
 #include "transport/base/rope.h"
 #include "transport/base/runtime.h"
 #include "transport/io/io.h"
+#include "transport/journal/chunk.h"
 #include "transport/journal/damage.h"
 
 #define IDENTITY_NAME "store"
+
+/* Of a data directory. The second says that it has had a mirror, which 0.1.0 would not wait for. */
+enum { FORMAT_PLAIN = 1, FORMAT_MIRRORED = 2 };
 
 enum { JOURNAL_VECTOR_COUNT = 256 };
 
@@ -41,10 +45,21 @@ struct segment {
     uint64_t vacated_lsn; /* When its last extent went. A crash before that is safe would need it. */
 };
 
+/* An ARRAY(uint64_t). */
+struct segment_numbers {
+    uint64_t *items;
+    size_t count;
+    size_t capacity;
+};
+
 struct journal_location {
     uint64_t segment_number;
     uint64_t offset;
 };
+
+static inline bool location_is_before(struct journal_location a, struct journal_location b) {
+    return a.segment_number != b.segment_number ? a.segment_number < b.segment_number : a.offset < b.offset;
+}
 
 /* A batch that is still wanted, and so keeps its segment. In memory mode, `segment` is NULL. */
 struct extent {
@@ -69,7 +84,23 @@ struct journal_config {
     const char *node_id; /* NULL for whichever the directory belongs to. */
     enum durability durability;
     uint64_t segment_bytes;
+    enum { HOLD_NEVER, HOLD_IF_MIRRORED, HOLD_ALWAYS } hold; /* Whether it starts with its gate held. */
+    bool must_exist;
 };
+
+/* What mirrors allow. Zeroed, it allows nothing. */
+struct gate {
+    bool is_held;          /* Nothing is written, since a mirror may be ahead. */
+    bool is_open;          /* What was replayed counts as safe. */
+    uint64_t limit;        /* The LSN that every mirror has, or NEVER. */
+    uint64_t lease_end_ns; /* From then on, the store may have been taken over. */
+    bool taps;
+    bool is_backed_up; /* Too much has been tapped and not yet stored. */
+    bool is_tight;     /* The disk of a mirror is. */
+    bool can_mend;     /* A mirror has every batch. */
+};
+
+#define GATE_WIDE_OPEN ((struct gate){.is_open = true, .limit = NEVER, .lease_end_ns = NEVER})
 
 /* An offset in the segment being written, and the LSN that is durable once it is reached. */
 struct journal_mark {
@@ -95,6 +126,9 @@ struct stager {
     struct journal_mark taken_mark;
     struct gather sealed;
     struct stage next;
+    bool taps;
+    struct encoder small_bytes; /* Tapped, and not yet in a chunk. */
+    struct chunks tapped;
     bool has_just_finished;
 };
 
@@ -166,6 +200,7 @@ struct journal_recovery {
     struct encoder replayed;     /* The bytes of the current segment, from reading until resuming. */
     ARRAY(struct damage) damage; /* What was found before it resumed. */
     uint64_t gap_count;          /* How much of that took operations with it. */
+    bool is_mirror;              /* Its records say what was synced on another disk. */
     uint64_t damaged_number;     /* The newest segment in which any was found since. */
 };
 
@@ -206,12 +241,15 @@ struct journal {
     struct flowring_id directory_id; /* In the identity file, and in every checksum. */
     struct flowring_id store_id;     /* What others know it by. After a gap it is a new store to them. */
     char node_id[NAME_SIZE];
+    uint64_t format;
 
-    /* A log sequence number (LSN) counts appends. Whatever depends on one waits until `durable` reaches it.
-     */
+    /* A log sequence number (LSN) counts appends. Whatever depends on one waits until `safe` reaches it. */
     uint64_t appended;
     uint64_t awaited; /* Up to here, writing cannot wait. */
-    uint64_t durable;
+    uint64_t durable; /* On this disk. */
+    uint64_t safe;    /* And through the gate. */
+    struct gate gate;
+    struct chunks tapped; /* For the mirrors, while the gate taps. */
     bool appends_unawaited;
     uint64_t unwritten_bytes;
     struct buffer *open_batch; /* The record that is still growing. */
@@ -228,7 +266,7 @@ struct journal {
     struct {
         uint64_t segment_number; /* The newest that starts with one, */
         uint64_t lsn;            /* and what covers it. */
-        uint64_t durable_number; /* The segment of the last that was durable before it. */
+        uint64_t safe_number;    /* The segment of the last that was safe before it. */
         uint64_t bytes;          /* The owner's estimate of the next. */
     } checkpoint;
 
@@ -292,6 +330,36 @@ enum flowring_status journal_flush(struct journal *journal, struct flowring_erro
 /* Likewise, and in any mode syncs it, so that the next append can tell damage to it from a torn tail. */
 enum flowring_status journal_sync(struct journal *journal, struct flowring_error *error);
 
+static inline bool journal_is_safe(const struct journal *journal, uint64_t lsn) {
+    return journal->gate.is_open && journal->safe >= lsn;
+}
+
+/* What was safe stays so. */
+static inline void journal_set_gate(struct journal *journal, struct gate gate) {
+    gate.is_open |= journal->gate.is_open;
+    journal->gate = gate;
+    journal->safe = MAX(journal->safe, MIN(journal->durable, gate.limit));
+}
+
+/* Whether it writes nothing more for the sake of a mirror. */
+static inline bool journal_awaits_mirror(const struct journal *journal) {
+    return journal->gate.is_held || journal->gate.is_backed_up;
+}
+
+/* Where the bytes that are tapped next will begin. The stager's request must not be pending. */
+static inline struct journal_location journal_tap_start(const struct journal *journal) {
+    return (struct journal_location){journal->stager.segment_number, journal->stager.taken_mark.offset};
+}
+
+/* Whether no start, here or on a mirror, could need that segment. */
+bool journal_is_done_with(const struct journal *journal, const struct segment *segment);
+
+/* The oldest segment from that number on, or NULL. */
+const struct segment *journal_segment_from(const struct journal *journal, uint64_t number);
+
+/* Blocks, and needs no lock. The caller then sets the journal's `format`. */
+int journal_store_format(const struct journal *journal, uint64_t format);
+
 static inline bool journal_is_in_memory(const struct journal *journal) {
     return journal->config.durability == DURABILITY_MEMORY;
 }
@@ -345,7 +413,7 @@ static inline bool journal_wants_step(const struct journal *journal) {
     const struct journal_writer *writer = &journal->writer;
     return journal->durable < journal->appended &&
            (journal->awaited > journal->durable || writer->due_ns == 0) && !writer->request.pending &&
-           !journal->stager.request.pending && !writer->is_refused &&
+           !journal->stager.request.pending && !writer->is_refused && !journal_awaits_mirror(journal) &&
            !(writer->directory_sync.pending && writer->segment->number > writer->named);
 }
 

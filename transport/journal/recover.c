@@ -15,10 +15,10 @@
  *     a last segment that is shorter than it was made, amid records    a gap
  *     no checkpoint                                                    a gap, then all that there is
  */
-#include "transport/base/index.h"
 #include "transport/batch/batch.h"
 #include "transport/journal/internal.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #define END_UNKNOWN UINT64_MAX
@@ -26,9 +26,9 @@
 struct recovery {
     struct journal *journal;
     struct flowring_error *error;
-    ARRAY(uint64_t) numbers; /* Of the segment files. */
-    struct encoder bytes;    /* Of the segment in hand. */
-    bool had_spare;          /* As the last record that was replayed says. */
+    struct segment_numbers numbers;
+    struct encoder bytes; /* Of the segment in hand. */
+    bool had_spare;       /* As the last record that was replayed says. */
 };
 
 static struct record_place place_in(const struct recovery *recovery, const struct segment *segment,
@@ -40,28 +40,17 @@ static struct segment *next_of(const struct recovery *recovery, const struct seg
     return LIST_NEXT(&recovery->journal->segments, segment, struct segment, entry);
 }
 
-static void note_name(void *context, const char *name) {
-    struct recovery *recovery = context;
-    if (!starts_with(name, SEGMENT_PREFIX))
-        return;
-    uint64_t number = strtoull(name + strlen(SEGMENT_PREFIX), NULL, 10);
-    if (strcmp(name, segment_name(number).text) == 0 && !ARRAY_APPEND(&recovery->numbers, number))
-        runtime_fail_no_memory(recovery->journal->runtime);
-}
-
 static enum flowring_status list_segments(struct recovery *recovery) {
     struct journal *journal = recovery->journal;
     struct io *io = journal->runtime->io;
-    int result = io->system->list(io, journal->directory, note_name, recovery);
+    int result = file_list_segments(io, journal->directory, &recovery->numbers);
+    if (result == -ENOMEM)
+        return FAIL_NO_MEMORY(recovery->error);
     if (result < 0)
         return FAIL_SYSTEM(recovery->error, -result, "cannot list %s", journal->config.directory);
-    if (journal->runtime->failure != FLOWRING_OK)
-        return FAIL_NO_MEMORY(recovery->error);
 
-    uint64_t *numbers = recovery->numbers.items;
+    const uint64_t *numbers = recovery->numbers.items;
     size_t count = recovery->numbers.count;
-    if (count > 0)
-        qsort(numbers, count, sizeof *numbers, by_number);
     for (size_t i = 0; i < count; i++) {
         struct file_name name = segment_name(numbers[i]);
         if ((result = io->system->await_writes(io, journal->directory, name.text)) < 0)
@@ -80,7 +69,8 @@ static enum flowring_status list_segments(struct recovery *recovery) {
 static enum flowring_status read_segment(struct recovery *recovery, const struct segment *segment,
                                          uint64_t size_max) {
     struct file_name name = segment_name(segment->number);
-    int result = file_read_part(recovery->journal, name.text, 0, size_max, &recovery->bytes);
+    int result = file_read_part(recovery->journal->runtime->io, recovery->journal->directory, name.text, 0,
+                                size_max, &recovery->bytes);
     return result < 0 ? file_refused(recovery->journal, result, name.text, recovery->error) : FLOWRING_OK;
 }
 
@@ -133,6 +123,8 @@ static uint64_t synced_end(const struct recovery *recovery, const struct segment
     const struct watermark_file *watermark = &recovery->journal->watermark.level;
     struct record_place place = place_in(recovery, segment, offset);
     uint64_t end = segment->number == watermark->segment_number ? watermark->offset : 0;
+    if (recovery->journal->recovery.is_mirror)
+        return end;
     for (struct record record; record_search(encoder_slice(&recovery->bytes), &place, &record);
          place.offset += record_bytes(&record))
         end = MAX(end, record.synced);
@@ -336,6 +328,19 @@ static enum flowring_status reach_watermark(struct recovery *recovery) {
     return FLOWRING_OK;
 }
 
+static enum flowring_status notice_mirror(struct recovery *recovery) {
+    struct journal *journal = recovery->journal;
+    journal->recovery.is_mirror = file_exists(journal->runtime->io, journal->directory, WHOLE_MIRROR_NAME);
+    if (file_exists(journal->runtime->io, journal->directory, PARTIAL_MIRROR_NAME))
+        return FAIL(recovery->error, FLOWRING_DAMAGED,
+                    "%s is a mirror that was still being filled, so it is not a whole journal; use its "
+                    "owner's data directory",
+                    journal->config.directory);
+    if (journal->config.must_exist && journal->segment_count == 0)
+        return FAIL(recovery->error, FLOWRING_DAMAGED, "%s holds no journal", journal->config.directory);
+    return FLOWRING_OK;
+}
+
 static enum flowring_status read_back(struct recovery *recovery) {
     struct journal *journal = recovery->journal;
     struct segment *first = NULL;
@@ -345,6 +350,8 @@ static enum flowring_status read_back(struct recovery *recovery) {
     enum flowring_status status = identity_load(journal, &is_identified, &identity_size, recovery->error);
     if (status == FLOWRING_OK)
         status = list_segments(recovery);
+    if (status == FLOWRING_OK)
+        status = notice_mirror(recovery);
     if (status == FLOWRING_OK && !is_identified && (identity_size > 0 || journal->segment_count > 0))
         status = identify_by_segments(recovery, identity_size);
     if (status == FLOWRING_OK)

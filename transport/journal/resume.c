@@ -33,11 +33,12 @@ static enum flowring_status set_aside(struct journal *journal, struct damage *da
                                       struct flowring_error *error) {
     struct file_name name = damage_file(damage);
     struct encoder bytes = {0};
-    int result =
-        damage->size > 0 ? file_read_part(journal, name.text, damage->offset, damage->size, &bytes) : 0;
+    int result = damage->size > 0 ? file_read_part(journal->runtime->io, journal->directory, name.text,
+                                                   damage->offset, damage->size, &bytes)
+                                  : 0;
     if (result == 0 && bytes.size > 0) {
         damage->kept_as = damage_keepsake(damage, encoder_slice(&bytes));
-        result = file_write_part(journal, journal->directory, damage->kept_as.text, true, 0,
+        result = file_write_part(journal->runtime->io, journal->directory, damage->kept_as.text, true, 0,
                                  encoder_slice(&bytes));
     }
     encoder_fini(&bytes);
@@ -51,7 +52,7 @@ static enum flowring_status restore(struct journal *journal, const struct damage
     if (damage->kind != DAMAGE_BYTE)
         return damage->kind == DAMAGE_IDENTITY ? identity_create(journal, error) : FLOWRING_OK;
     struct file_name name = damage_file(damage);
-    int result = file_write_part(journal, journal->directory, name.text, false, damage->offset,
+    int result = file_write_part(journal->runtime->io, journal->directory, name.text, false, damage->offset,
                                  (struct flowring_slice){&damage->right_value, 1});
     return result < 0 ? file_refused(journal, result, name.text, error) : FLOWRING_OK;
 }
@@ -72,7 +73,7 @@ static enum flowring_status treat_damage(struct journal *journal, struct flowrin
 /* Damage that is mended in place needs no checkpoint. */
 static bool needs_checkpoint(const struct journal *journal) {
     ARRAY_EACH (found, &journal->recovery.damage)
-        if (found->kind != DAMAGE_IDENTITY && found->kind != DAMAGE_BYTE)
+        if (!damage_is_mendable(found))
             return true;
     return journal->current == NULL;
 }
@@ -89,23 +90,27 @@ static int rewrite_unsynced(struct journal *journal, const struct segment *segme
 }
 
 /* Records that landed beyond the tear must go: new ones could end just where they begin. */
+int erase_records_from(struct io *io, int fd, struct flowring_slice bytes, struct record_place place) {
+    const uint32_t no_magic = 0;
+    int result = 0;
+    for (struct record record; result >= 0 && record_search(bytes, &place, &record); place.offset++)
+        result = io_write_all(io, fd, &no_magic, sizeof no_magic, place.offset);
+    return result < 0 ? result : io_sync(io, fd);
+}
+
 static int reopen_current(struct journal *journal) {
     struct segment *segment = journal->current;
     struct io *io = journal->runtime->io;
     struct file_name name = segment_name(segment->number);
-    struct record_place place = {journal->directory_id, segment->number, segment->end};
-    struct record record;
-    const uint32_t no_magic = 0;
 
     io_close(io, &segment->fd);
     int result = segment->fd = io->system->open(io, journal->directory, name.text, false);
     if (result >= 0)
         result = rewrite_unsynced(journal, segment);
-    for (; result >= 0 && record_search(encoder_slice(&journal->recovery.replayed), &place, &record);
-         place.offset++)
-        result = io_write_all(io, segment->fd, &no_magic, sizeof no_magic, place.offset);
     if (result >= 0)
-        result = io_sync(io, segment->fd);
+        result =
+            erase_records_from(io, segment->fd, encoder_slice(&journal->recovery.replayed),
+                               (struct record_place){journal->directory_id, segment->number, segment->end});
     if (result < 0)
         return result;
     segment->synced = segment->end;
@@ -151,6 +156,14 @@ static enum flowring_status find_footing(struct journal *journal, struct flowrin
     return identity_create(journal, error);
 }
 
+/* What is left of a mirror is synced by now, so its records are true of this disk too. */
+static enum flowring_status own_mirror(struct journal *journal, struct flowring_error *error) {
+    struct io *io = journal->runtime->io;
+    int result =
+        journal->recovery.is_mirror ? io->system->remove(io, journal->directory, WHOLE_MIRROR_NAME) : 0;
+    return result < 0 ? file_refused(journal, result, WHOLE_MIRROR_NAME, error) : FLOWRING_OK;
+}
+
 /* The current segment may have been allocated under a smaller segment-bytes. */
 static enum flowring_status renew_watermark(struct journal *journal, struct flowring_error *error) {
     struct io *io = journal->runtime->io;
@@ -175,7 +188,8 @@ enum flowring_status journal_resume(struct journal *journal, struct flowring_err
     enum flowring_status status = custody_confirm(journal, error);
     if (status != FLOWRING_OK || (status = sync_segments(journal, error)) != FLOWRING_OK ||
         (status = treat_damage(journal, error)) != FLOWRING_OK ||
-        (status = find_footing(journal, error)) != FLOWRING_OK)
+        (status = find_footing(journal, error)) != FLOWRING_OK ||
+        (status = own_mirror(journal, error)) != FLOWRING_OK)
         return status;
     encoder_fini(&journal->recovery.replayed);
 

@@ -44,6 +44,13 @@ static struct segment *find_segment(struct journal *journal, uint64_t number) {
     return segment != NULL && segment->number == number ? segment : NULL;
 }
 
+const struct segment *journal_segment_from(const struct journal *journal, uint64_t number) {
+    LIST_EACH (segment, &journal->segments, struct segment, entry)
+        if (segment->number >= number)
+            return segment;
+    return NULL;
+}
+
 void journal_adopt(struct journal *journal, struct extent *extent, struct journal_location location,
                    uint32_t size) {
     struct segment *segment = find_segment(journal, location.segment_number);

@@ -4,7 +4,7 @@
  *     spare --roll--> current --roll--> kept while a batch is wanted --> free --> the next spare, or removed
  *
  * The spare is allocated ahead, so an append never waits for room and a full disk is known early. A segment
- * is free once no batch in it is wanted, a later checkpoint exists, and both facts are durable. When no spare
+ * is free once no batch in it is wanted, a later checkpoint exists, and both facts are safe. When no spare
  * can be had, the current segment grows past its size, and the store lets only acknowledgements through.
  *
  * So the last segment that a disk holds must start with a checkpoint, which frees all before it. A roll
@@ -22,9 +22,9 @@ enum { KEPT_FREE_COUNT = 2, SLACK_SEGMENT_COUNT = 4 };
 #define RELIEF_NS (2 * SECOND_NS)
 #define MEASURE_NS SECOND_NS
 
-static bool is_free(const struct journal *journal, const struct segment *segment) {
+bool journal_is_done_with(const struct journal *journal, const struct segment *segment) {
     return segment_is_vacant(segment) && segment->number < journal_replay_start(journal) && segment->fd < 0 &&
-           journal->durable >= segment->vacated_lsn;
+           journal_is_safe(journal, segment->vacated_lsn);
 }
 
 static unsigned kept_count_max(const struct journal *journal) {
@@ -57,7 +57,7 @@ static void reckon(struct journal *journal) {
     unsigned free_count = 0;
     LIST_EACH (segment, &journal->segments, struct segment, entry) {
         bytes += disk_bytes(journal, segment);
-        free_count += is_free(journal, segment);
+        free_count += journal_is_done_with(journal, segment);
     }
     space->headroom_count += MIN(free_count, kept_count_max(journal));
     if (journal->spare == NULL && !space->spare_refused)
@@ -132,6 +132,7 @@ static void on_changed(struct io_request *request) {
         hear_of_emptying(journal, change->segment, request->result);
     else if (change->kind == FILES_REMOVE && request->result < 0 && request->result != -ENOENT)
         journal_fail(journal, request->result, "remove", change->old_segment->number);
+    tap_free(journal, change->old_segment);
     segment_destroy(journal, change->old_segment);
 
     /* If the disk cannot be measured, only a refusal tells. */
@@ -171,7 +172,7 @@ static void start_making_spare(struct journal *journal) {
     if (change.segment == NULL)
         return;
     LIST_EACH (segment, &journal->segments, struct segment, entry) {
-        if (is_free(journal, segment)) {
+        if (journal_is_done_with(journal, segment)) {
             change.old_segment = segment;
             change.starts_empty = must_be_emptied(journal, segment);
             change.segment->used = segment->used;
@@ -269,7 +270,7 @@ static void tidy(struct journal *journal) {
             continue;
         if (segment->number >= journal->checkpoint.segment_number)
             replayed_vacant_count++;
-        else if (!is_free(journal, segment))
+        else if (!journal_is_done_with(journal, segment))
             space->untidy = true;
         else if (++free_count > kept_count_max(journal) && surplus == NULL)
             surplus = segment;

@@ -15,9 +15,6 @@
 
 #define SMALL_STAGE_BYTES MIB /* Until a write needs more, or if there is no more to be had. */
 
-/* The first write to a block must sync the file's map too. So one write does that for many that follow. */
-#define ZEROED_AHEAD_BYTES (256 * KIB)
-
 static bool widen(struct stage *stage, size_t bytes) {
     uint8_t *blocks = pages_allocate(bytes);
     if (blocks == NULL)
@@ -50,6 +47,8 @@ static void seal(struct journal *journal, struct pending_record *pending) {
     if (pending->batch != NULL)
         gather_refer(sealed, pending->batch);
     gather_copy(sealed, record.operations.data, record.operations.size);
+    if (journal->stager.taps)
+        tap_record(journal, pending, &header);
 }
 
 static void copy_to_blocks(struct journal *journal) {
@@ -81,7 +80,7 @@ static int stage_taken(struct io_request *request) {
     LIST_EACH (pending, &stager->taken, struct pending_record, entry)
         seal(journal, pending);
     pending_records_destroy(&stager->taken);
-    if (stager->sealed.failed)
+    if (stager->sealed.failed || (stager->taps && !tap_finish(journal)))
         return -ENOMEM;
     if (journal_is_synced(journal))
         copy_to_blocks(journal);
@@ -99,6 +98,8 @@ static void on_staged(struct io_request *request) {
     journal->stager.has_just_finished = true;
     if (request->result < 0)
         runtime_fail_no_memory(journal->runtime);
+    else
+        tap_collect(journal);
 }
 
 void stage_init(struct journal *journal) {
@@ -111,6 +112,9 @@ void stage_init(struct journal *journal) {
 void stage_fini(struct journal *journal) {
     (void)io_await(journal->runtime->io, &journal->stager.request);
     gather_fini(&journal->stager.sealed);
+    encoder_fini(&journal->stager.small_bytes);
+    chunks_fini(&journal->stager.tapped);
+    chunks_fini(&journal->tapped);
     free(journal->stager.next.blocks);
     free(journal->writer.stage.blocks);
 }
@@ -154,7 +158,7 @@ bool stage_more(struct journal *journal) {
     if (segment == journal->current)
         append_close_record(journal);
     LIST_EACH_SAFE (pending, &segment->unstaged, struct pending_record, entry) {
-        if (!fits(journal, pending))
+        if (journal->gate.is_backed_up || !fits(journal, pending))
             break;
         list_remove(&pending->entry);
         list_append(&stager->taken, &pending->entry);
@@ -164,6 +168,7 @@ bool stage_more(struct journal *journal) {
         journal_is_synced(journal) && stager->next.end - stager->next.start == stager->next.capacity;
     if (list_is_empty(&stager->taken) && (is_full || stager->next.end == stager->taken_mark.offset))
         return false;
+    stager->taps = journal->gate.taps && !list_is_empty(&stager->taken);
     stager->used = MAX(segment->used, journal->writer.stage.padded_end);
     stager->request.work_bytes =
         journal_is_synced(journal) ? stager->taken_mark.offset - stager->next.end : 0;

@@ -10,13 +10,9 @@
 
 #include <errno.h>
 
-/* The name sorts last, so a copy takes this file after the segments, and it shows what they missed. */
-#define WATERMARK_NAME "watermark"
-#define INTERVAL_NS (20 * MILLISECOND_NS)
-
-static uint64_t checksum_of(const struct journal *journal, const struct watermark_file *file) {
+uint64_t watermark_checksum(struct flowring_id directory_id, const struct watermark_file *file) {
     return checksum(file, offsetof(struct watermark_file, checksum),
-                    checksum(&journal->directory_id, sizeof journal->directory_id, 0));
+                    checksum(&directory_id, sizeof directory_id, 0));
 }
 
 /* A full disk must still drain, and an older watermark is as true. */
@@ -41,15 +37,21 @@ void watermark_init(struct watermark *watermark) {
         .kind = IO_WRITE, .fd = -1, .vectors = &watermark->vector, .vector_count = 1, .done = on_written};
 }
 
-enum flowring_status watermark_load(struct journal *journal, struct flowring_error *error) {
+int watermark_read(struct io *io, int directory, struct flowring_id directory_id,
+                   struct watermark_file *level) {
     struct encoder bytes = {0};
     struct watermark_file file = {0};
-    int result = file_read_part(journal, WATERMARK_NAME, 0, sizeof file, &bytes);
+    int result = file_read_part(io, directory, WATERMARK_NAME, 0, sizeof file, &bytes);
     if (result == 0)
         bytes_copy((uint8_t *)&file, encoder_slice(&bytes));
     encoder_fini(&bytes);
-    if (file.checksum == checksum_of(journal, &file))
-        journal->watermark.level = file;
+    *level = file.checksum == watermark_checksum(directory_id, &file) ? file : (struct watermark_file){0};
+    return result;
+}
+
+enum flowring_status watermark_load(struct journal *journal, struct flowring_error *error) {
+    int result = watermark_read(journal->runtime->io, journal->directory, journal->directory_id,
+                                &journal->watermark.level);
     journal->watermark.is_missing = result == -ENOENT;
     return result < 0 && result != -ENOENT ? file_refused(journal, result, WATERMARK_NAME, error)
                                            : FLOWRING_OK;
@@ -62,7 +64,7 @@ void watermark_raise(struct journal *journal, const struct segment *segment, uin
 
 static void seal(struct journal *journal) {
     struct watermark *watermark = &journal->watermark;
-    watermark->level.checksum = checksum_of(journal, &watermark->level);
+    watermark->level.checksum = watermark_checksum(journal->directory_id, &watermark->level);
     watermark->written = watermark->level;
 }
 
@@ -91,7 +93,7 @@ void watermark_step(struct journal *journal) {
         !runtime_reached(runtime, watermark->due_ns))
         return;
     seal(journal);
-    watermark->due_ns = runtime->now_ns + INTERVAL_NS;
+    watermark->due_ns = runtime->now_ns + WATERMARK_INTERVAL_NS;
     io_submit(runtime->io, &watermark->write);
 }
 

@@ -22,7 +22,7 @@ static void advance(struct journal *journal, uint64_t written) {
     journal->runtime->counters.journal_bytes_written += written - segment->written;
     segment->written = written;
     if (written == stage->end && stage->mark.lsn > journal->durable) {
-        journal->durable = stage->mark.lsn;
+        journal_set_durable(journal, stage->mark.lsn);
         watermark_raise(journal, segment, stage->mark.offset);
     }
 }
@@ -96,7 +96,7 @@ static void sync_names(struct journal *journal) {
 }
 
 static void leave_finished_segments(struct journal *journal) {
-    if (journal->custody.patrol.pending)
+    if (journal->custody.patrol.pending || journal->gate.is_held)
         return;
     for (struct segment *segment;
          (segment = journal->writer.segment) != journal->current && segment->written == segment->end;)
@@ -146,8 +146,8 @@ static void start_write(struct journal *journal) {
             submit_write(journal);
         return;
     }
-    if (stager->request.pending || !is_due(journal) || (!stager->has_just_finished && stage_more(journal)) ||
-        stager->next.end == writer->stage.end)
+    if (stager->request.pending || journal->gate.is_held || !is_due(journal) ||
+        (!stager->has_just_finished && stage_more(journal)) || stager->next.end == writer->stage.end)
         return;
     stage_hand_over(journal);
     writer->due_ns = 0;

@@ -43,6 +43,9 @@ struct channel_ops {
     /* Until this, no frame may have a payload, and none is parsed before the last is dealt with. */
     void (*open)(struct channel *channel, const struct channel_terms *terms);
 
+    /* For one that was accepted and has lent its first frame: ends it, and leaves its socket to the caller.
+     */
+    int (*give_up_socket)(struct channel *channel);
     /* Only the I/O thread calls these. The first starts what is due. The second does not block. */
     void (*step)(struct channel *channel);
     void (*destroy)(struct channel *channel);

@@ -15,6 +15,8 @@ enum frame_type {
     FRAME_ACK = 7,
     FRAME_SETTLED = 8,
     FRAME_MESSAGE = 9, /* Between a member and the coordinator. */
+    FRAME_MIRROR = 10, /* Between an owner and its buddy, */
+    FRAME_CHUNK = 11,  /* and the same with bytes. */
 };
 
 enum { FRAME_FIELD_BYTES_MAX = 1024, FRAME_PAYLOAD_BYTES_MAX = 4 << 20 };

@@ -37,6 +37,8 @@ static void say_hello(struct link *link) {
     encode_number(fields, hello->timeout_ms);
     encode_name(fields, hello->dialled_id);
     encode_raw(fields, nonce, sizeof nonce);
+    encode_number(fields, hello->incarnation);
+    encode_number(fields, hello->mirror_generation);
     encode_slice(&link->transcript, encoder_slice(fields));
     link_write(link, FRAME_HELLO, NULL);
 }
@@ -67,6 +69,10 @@ static bool hear_hello(struct link *link, struct decoder *fields) {
     hello->timeout_ms = decode_u32(fields, UINT32_MAX);
     decode_name(fields, hello->dialled_id);
     decode_raw(fields, NONCE_BYTES);
+    if (link->version >= VERSION_OF_MIRRORS) {
+        hello->incarnation = decode_number(fields);
+        hello->mirror_generation = decode_number(fields);
+    }
     return !fields->failed && link->is_dialler == (hello->dialled_id[0] == '\0');
 }
 
@@ -145,13 +151,16 @@ static void open_channel(struct link *link, const struct secret *secret) {
     struct channel_terms terms = {.batch_is_intact = context->batch_is_intact};
     if (link->own.purpose == LINK_FOR_CLUSTER)
         terms.payload_type = FRAME_MESSAGE;
+    else if (link_is_for_mirror(link))
+        terms.payload_type = FRAME_CHUNK;
     else if (!link->is_dialler)
         terms.payload_type = FRAME_BATCH;
     if (link->own.tls == TLS_ON || link->peer.tls == TLS_ON)
-        terms.tls = (struct tls_terms){.context = &context->tls,
-                                       .library = context->config.cipher_library,
-                                       .is_client = link->is_dialler,
-                                       .receives_bulk = terms.payload_type == FRAME_BATCH};
+        terms.tls =
+            (struct tls_terms){.context = &context->tls,
+                               .library = context->config.cipher_library,
+                               .is_client = link->is_dialler,
+                               .receives_bulk = link->own.purpose == LINK_FOR_BALANCE && !link->is_dialler};
     if (terms.tls.context == NULL || derive(link, secret, TLS_KEY, &terms.tls.key))
         link->channel->ops->open(link->channel, &terms);
     explicit_bzero(&terms, sizeof terms);
@@ -162,11 +171,26 @@ static void on_hello(struct link *link, struct decoder *fields) {
         link_reject(link, "its hello cannot be read");
         return;
     }
+    if (link->context->screen != NULL)
+        link->context->screen(link);
+    if (link_is_broken(link))
+        return;
     if (!link->is_dialler)
         say_hello(link);
     link->state = hellos_agree(&link->own, &link->peer, &link->refusal) ? LINK_AWAITING_PROOF : LINK_REFUSING;
     if (link->is_dialler && link->state == LINK_AWAITING_PROOF)
         give_proofs(link, link->context->config.keyring->secrets, link->context->config.keyring->count);
+}
+
+void link_hear_hello(struct link *link, struct flowring_slice fields) {
+    struct decoder decoder = decoder_of(fields);
+    on_hello(link, &decoder);
+}
+
+struct flowring_slice link_heard_hello(const struct link *link) {
+    struct decoder transcript = decoder_of(encoder_slice(&link->transcript));
+    (void)decode_number(&transcript);
+    return decode_slice(&transcript);
 }
 
 /* The dialler goes first, so a stranger who merely connects learns nothing to guess the secret from. */
@@ -201,13 +225,15 @@ void link_answer(struct link *link, struct link_context *context, struct channel
         .durability = config->durability,
         .tls = config->tls == TLS_AUTO && !address_is_loopback(&channel->peer) ? TLS_ON : config->tls,
         .timeout_ms = config->timeout_ns / MILLISECOND_NS,
+        .incarnation = config->incarnation,
     };
+    link->own.versions.min = MAX(link->own.versions.min, config->version_min);
     name_copy(link->own.node_id, config->node_id);
     encode_number(&link->transcript, 0);
 }
 
-struct link *link_dial(struct link_context *context, const struct address *address, const char *peer_id,
-                       uint32_t link_index) {
+static struct link *dial(struct link_context *context, const struct address *address, const char *peer_id,
+                         uint32_t link_index, uint64_t mirror_generation) {
     struct link *link = malloc(sizeof *link);
     struct channel *channel = link != NULL ? tcp_dial(context->runtime, address) : NULL;
     if (channel == NULL) {
@@ -218,9 +244,20 @@ struct link *link_dial(struct link_context *context, const struct address *addre
     link_answer(link, context, channel);
     link->is_dialler = true;
     link->own.link_index = link_index;
+    link->own.mirror_generation = mirror_generation;
     name_copy(link->own.dialled_id, peer_id);
     say_hello(link);
     return link;
+}
+
+struct link *link_dial(struct link_context *context, const struct address *address, const char *peer_id,
+                       uint32_t link_index) {
+    return dial(context, address, peer_id, link_index, 0);
+}
+
+struct link *link_dial_mirror(struct link_context *context, const struct address *address,
+                              const char *peer_id, uint64_t generation) {
+    return dial(context, address, peer_id, 0, generation);
 }
 
 void link_fini(struct link *link) {
@@ -251,7 +288,8 @@ void link_write(struct link *link, enum frame_type type, struct buffer *payload)
 }
 
 static bool is_notice(const struct link *link, const struct frame *ping) {
-    return ping->fields.left > 0 && link->own.purpose == LINK_FOR_BALANCE && !link->is_dialler;
+    return ping->fields.left > 0 && link->own.purpose == LINK_FOR_BALANCE && !link->is_dialler &&
+           !link_is_for_mirror(link);
 }
 
 bool link_read(struct link *link, struct frame *frame) {
@@ -277,12 +315,18 @@ bool link_read(struct link *link, struct frame *frame) {
 static void keep_alive(struct link *link) {
     struct channel *channel = link->channel;
     struct runtime *runtime = channel->runtime;
-    uint64_t ping_ns = MAX(link->peer.timeout_ms * MILLISECOND_NS / PINGS_PER_TIMEOUT, PING_NS_MIN);
+    uint64_t timeout_ns = link->context->config.timeout_ns;
+    uint64_t peer_timeout_ns = link->peer.timeout_ms * MILLISECOND_NS;
+    if (link_is_for_mirror(link)) {
+        timeout_ns = link_mirror_timeout_ns(&link->context->config);
+        peer_timeout_ns = MIN(peer_timeout_ns, timeout_ns);
+    }
+    uint64_t ping_ns = MAX(peer_timeout_ns / PINGS_PER_TIMEOUT, PING_NS_MIN);
 
     /* A peer is not silent while it is we who do not read. */
     if (!channel->is_starved)
         channel->heard_ns = runtime->now_ns;
-    if (runtime_reached(runtime, channel->heard_ns + link->context->config.timeout_ns))
+    if (runtime_reached(runtime, channel->heard_ns + timeout_ns))
         link_break(link, "it fell silent");
     if (runtime_reached(runtime, link->spoke_ns + ping_ns) && link_is_flushed(link)) {
         link_fields(link);

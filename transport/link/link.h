@@ -35,7 +35,11 @@ struct link_config {
     enum tls_policy tls;
     enum cipher_library cipher_library;
     uint64_t timeout_ns;
+    uint64_t version_min; /* If the release's own is not enough. */
+    uint64_t incarnation;
 };
+
+struct link;
 
 /* What the links of a node share. */
 struct link_context {
@@ -43,6 +47,8 @@ struct link_context {
     struct link_config config;
     bool (*batch_is_intact)(
         struct flowring_slice batch); /* For the load-balance port. Any thread calls it. */
+    /* Hears each hello first, and may break the link or take its socket. May be NULL. */
+    void (*screen)(struct link *link);
     struct tls_context tls;
     struct encoder fields; /* Of the frame that is being written. */
 };
@@ -52,6 +58,8 @@ struct version_range {
     uint64_t min;
     uint64_t max;
 };
+
+enum { VERSION_OF_MIRRORS = 2 };
 
 /* Those that this release speaks. It keeps the last release's highest, or there is no rolling upgrade. */
 struct version_range protocol_versions(void);
@@ -66,6 +74,8 @@ struct hello {
     enum tls_policy tls;
     uint64_t timeout_ms;
     char dialled_id[NAME_SIZE]; /* Empty from the listener. */
+    uint64_t incarnation;
+    uint64_t mirror_generation; /* From the dialler of a link that carries a mirror, and not streams. */
 };
 
 enum link_state { LINK_AWAITING_HELLO, LINK_AWAITING_PROOF, LINK_OPEN, LINK_REFUSING };
@@ -91,12 +101,26 @@ struct link {
 struct link *link_dial(struct link_context *context, const struct address *address, const char *peer_id,
                        uint32_t link_index);
 
+struct link *link_dial_mirror(struct link_context *context, const struct address *address,
+                              const char *peer_id, uint64_t generation);
+
 /* The first is for one that was dialled, and allows NULL. */
 void link_destroy(struct link *link);
 void link_fini(struct link *link);
 
 /* `link` is the caller's memory, and takes over the channel. */
 void link_answer(struct link *link, struct link_context *context, struct channel *channel);
+
+/* For a link whose socket was answered elsewhere: acts on the fields of the hello that came there. */
+void link_hear_hello(struct link *link, struct flowring_slice fields);
+
+/* Those fields, of a link that is being screened. */
+struct flowring_slice link_heard_hello(const struct link *link);
+
+/* A buddy is given up much sooner than a peer, since commits wait for it. */
+static inline uint64_t link_mirror_timeout_ns(const struct link_config *config) {
+    return MIN(config->timeout_ns, 5 * SECOND_NS);
+}
 
 /* Its links must have been destroyed, and the workers drained of them. */
 void link_context_fini(struct link_context *context);
@@ -123,6 +147,10 @@ void link_step(struct link *link);
 
 static inline bool link_is_open(const struct link *link) {
     return link->state == LINK_OPEN && !link->channel->is_broken;
+}
+
+static inline bool link_is_for_mirror(const struct link *link) {
+    return (link->is_dialler ? link->own : link->peer).mirror_generation != 0;
 }
 
 static inline bool link_is_broken(const struct link *link) {

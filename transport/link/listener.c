@@ -24,14 +24,14 @@ static void crowd_add(struct crowd *crowd, struct link *link) {
  * The oldest makes way, so callers that say nothing cannot keep a real peer out. A host with half of the
  * places displaces its own, so however fast it calls, a peer elsewhere has the time for its handshake.
  */
-static void limit_strangers(struct listener *listener) {
+static void limit_strangers(struct listener *listener, const struct address *caller) {
     struct crowd all = {0};
     struct crowd neighbours = {0};
     LIST_EACH (link, &listener->links, struct link, entry) {
         if (link->state == LINK_OPEN || link->channel->is_broken)
             continue;
         crowd_add(&all, link);
-        if (address_same_host(link_address(link), &listener->caller))
+        if (address_same_host(link_address(link), caller))
             crowd_add(&neighbours, link);
     }
     struct link *oldest =
@@ -41,22 +41,26 @@ static void limit_strangers(struct listener *listener) {
         link_break(oldest, "too many others are calling");
 }
 
-static void on_accepted(struct io_request *request) {
-    struct listener *listener = CONTAINER_OF(request, struct listener, accept);
+struct link *listener_adopt(struct listener *listener, int fd, const struct address *caller) {
     struct runtime *runtime = listener->context->runtime;
-    int fd = request->result;
     struct link *link = fd >= 0 ? calloc(1, listener->caller_bytes) : NULL;
-    struct channel *channel = link != NULL ? tcp_adopt(runtime, fd, &listener->caller) : NULL;
+    struct channel *channel = link != NULL ? tcp_adopt(runtime, fd, caller) : NULL;
     if (channel == NULL) {
         free(link);
         io_close(runtime->io, &fd);
-        listener->retry_ns = runtime->now_ns + ACCEPT_RETRY_NS;
-        return;
+        return NULL;
     }
     link_answer(link, listener->context, channel);
     list_append(&listener->links, &link->entry);
     listener->link_count++;
-    limit_strangers(listener);
+    limit_strangers(listener, caller);
+    return link;
+}
+
+static void on_accepted(struct io_request *request) {
+    struct listener *listener = CONTAINER_OF(request, struct listener, accept);
+    if (listener_adopt(listener, request->result, &listener->caller) == NULL)
+        listener->retry_ns = listener->context->runtime->now_ns + ACCEPT_RETRY_NS;
 }
 
 void listener_init(struct listener *listener, struct link_context *context, size_t caller_bytes) {
@@ -108,10 +112,8 @@ void listener_drop(struct listener *listener, struct link *link) {
                         "%s a link from %s at %s: %s", is_violator ? "ended" : "refused", link->peer.node_id,
                         address_format_host(link_address(link)).text, link_trouble(link));
     }
-    link_fini(link);
-    list_remove(&link->entry);
-    listener->link_count--;
-    free(link);
+    listener_let_go(listener, link);
+    link_destroy(link);
 }
 
 void listener_close(struct listener *listener) {

@@ -28,6 +28,15 @@ enum flowring_status listener_open(struct listener *listener, struct address *ad
                                    struct flowring_error *error);
 void listener_step(struct listener *listener);
 
+/* Answers a socket, or closes it and returns NULL. */
+struct link *listener_adopt(struct listener *listener, int fd, const struct address *caller);
+
+/* The link is then the caller's, for link_destroy(). */
+static inline void listener_let_go(struct listener *listener, struct link *link) {
+    list_remove(&link->entry);
+    listener->link_count--;
+}
+
 /* Frees the owner's struct. */
 void listener_drop(struct listener *listener, struct link *link);
 

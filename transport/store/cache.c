@@ -81,6 +81,8 @@ void store_read_ahead(struct store *store, const struct piece *piece) {
 
 void cache_step(struct store *store) {
     struct load *load = store->loads;
+    if (!store->journal.gate.can_mend)
+        loads_do_without_mirror(store);
     LIST_EACH_SAFE (piece, &store->wanted, struct piece, cache_entry) {
         while (load < store->loads + LOAD_COUNT_MAX && load->segment != NULL)
             load++;

@@ -82,6 +82,7 @@ void cache_forget(struct store *store, struct piece *piece);
 void cache_step(struct store *store);
 
 /* load.c */
+void loads_do_without_mirror(struct store *store);
 void load_start(struct store *store, struct load *load, struct piece *piece);
 
 /* loss.c */

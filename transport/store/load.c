@@ -2,7 +2,8 @@
  * Reads one batch back from the journal, and deals with whatever it finds in its place.
  *
  *     open --> read --> check --+--> the cache
- *                               '--> copy the damage aside --> sync that, and its name --> give up
+ *                               '--> copy the damage aside --> sync that, and its name --> ask a mirror -->
+ * give up
  *
  * Opening, checking and closing are calls that run without the lock.
  */
@@ -80,25 +81,39 @@ static void submit(struct load *load, enum io_kind kind, int fd, void (*done)(st
     io_submit(load->store->runtime->io, &load->request);
 }
 
-/* A disk that refuses the copy must not hold up the queue behind it. */
-static void give_up(struct load *load, bool is_kept) {
-    if (!is_kept)
-        load->damage.kept_as.text[0] = '\0';
-    if (load->piece != NULL)
-        loss_condemn(load->store, load->piece->parcel, &load->damage);
-    loss_report(load->store, &load->damage);
+/* What is still in memory may yet be delivered. */
+static void give_up(struct load *load) {
+    struct damage damage = load->damage;
+    if (damage.kind == DAMAGE_MISSING) {
+        damage = (struct damage){DAMAGE_MISSING, .segment_number = load->segment->number};
+        LIST_EACH (piece, &load->segment->extents, struct piece, extent.entry)
+            if (piece->batch == NULL)
+                loss_condemn(load->store, piece->parcel, &damage);
+    } else if (load->piece != NULL) {
+        loss_condemn(load->store, load->piece->parcel, &damage);
+    }
+    if (damage.kind != DAMAGE_MISSING || damage.lost_count > 0)
+        loss_report(load->store, &damage);
     journal_forsake(&load->store->journal, load->segment);
     finish_load(&load->request);
 }
 
+/* A disk that refuses the copy must not hold up the queue behind it. */
+static void seek_elsewhere(struct load *load, bool is_kept) {
+    if (!is_kept)
+        load->damage.kept_as.text[0] = '\0';
+    if (!(load->awaits_mirror = load->store->journal.gate.can_mend && load->piece != NULL))
+        give_up(load);
+}
+
 static void on_copy_named(struct io_request *request) {
-    give_up(load_of(request), request->result == 0);
+    seek_elsewhere(load_of(request), request->result == 0);
 }
 
 static void on_copy_synced(struct io_request *request) {
     struct load *load = load_of(request);
     if (request->result < 0)
-        give_up(load, false);
+        seek_elsewhere(load, false);
     else
         submit(load, IO_SYNC, load->store->journal.directory, on_copy_named);
 }
@@ -113,7 +128,7 @@ static void on_copied(struct io_request *request) {
     else if (bytes > 0)
         submit(load, IO_WRITE, load->fd, on_copied);
     else
-        give_up(load, false);
+        seek_elsewhere(load, false);
 }
 
 static void on_checked(struct io_request *request) {
@@ -123,24 +138,12 @@ static void on_checked(struct io_request *request) {
             cache_insert(load->store, load->piece, buffer_retain(load->batch));
         finish_load(request);
     } else if (load->fd < 0) {
-        give_up(load, false);
+        seek_elsewhere(load, false);
     } else {
         load->rest = (struct iovec){load->batch->data, load->batch->size};
         request->offset = 0;
         submit(load, IO_WRITE, load->fd, on_copied);
     }
-}
-
-/* What is still in memory may yet be delivered. */
-static void give_up_segment(struct load *load) {
-    struct damage damage = {DAMAGE_MISSING, .segment_number = load->segment->number};
-    LIST_EACH (piece, &load->segment->extents, struct piece, extent.entry)
-        if (piece->batch == NULL)
-            loss_condemn(load->store, piece->parcel, &damage);
-    if (damage.lost_count > 0)
-        loss_report(load->store, &damage);
-    journal_forsake(&load->store->journal, load->segment);
-    finish_load(&load->request);
 }
 
 /* A disk that refuses may be back later with every byte, so nothing is given up for that. */
@@ -181,12 +184,15 @@ static void on_read(struct io_request *request) {
 }
 
 static void on_opened(struct io_request *request) {
-    if (request->result == -ENOENT)
-        give_up_segment(load_of(request));
-    else if (request->result < 0)
-        fail_load(load_of(request), request->result);
-    else
-        read_blocks(load_of(request));
+    struct load *load = load_of(request);
+    if (request->result == -ENOENT) {
+        load->damage.kind = DAMAGE_MISSING;
+        seek_elsewhere(load, false);
+    } else if (request->result < 0) {
+        fail_load(load, request->result);
+    } else {
+        read_blocks(load);
+    }
 }
 
 void load_start(struct store *store, struct load *load, struct piece *piece) {
@@ -200,4 +206,60 @@ void load_start(struct store *store, struct load *load, struct piece *piece) {
                           .damage = damage_to_batch(&piece->extent)};
     journal_begin_read(load->segment);
     io_submit_call(store->runtime->io, &load->request, open_segment, on_opened);
+}
+
+/* ---- From a mirror ---- */
+
+static int check_mirrored_batch(struct io_request *request) {
+    const struct load *load = load_of(request);
+    return batch_is_intact_as(buffer_slice(load->batch), load->shape) ? 0 : LOAD_IS_DAMAGED;
+}
+
+/* The batch is journaled anew, and a checkpoint then leaves the damage behind. */
+static void on_mirrored_batch_checked(struct io_request *request) {
+    struct load *load = load_of(request);
+    struct store *store = load->store;
+    if (request->result == LOAD_IS_DAMAGED) {
+        give_up(load);
+        return;
+    }
+    if (store->journal.recovery.damaged_number != load->segment->number)
+        RUNTIME_BULLETIN(store->runtime,
+                         "%s/%s is damaged or missing, and what it held is taken from the second "
+                         "copy, so nothing is lost; check the disk",
+                         store->journal.config.directory, damage_file(&load->damage).text);
+    store->runtime->counters.journal_damage_found++;
+    store->runtime->counters.batches_mended++;
+    journal_forsake(&store->journal, load->segment);
+    if (load->piece != NULL && piece_journal(store, load->piece->parcel, load->piece->index, load->batch))
+        cache_insert(store, load->piece, buffer_retain(load->batch));
+    finish_load(request);
+}
+
+const struct damage *store_damage_to_mend(const struct store *store) {
+    for (const struct load *load = store->loads; load < store->loads + LOAD_COUNT_MAX; load++)
+        if (load->awaits_mirror)
+            return &load->damage;
+    return NULL;
+}
+
+void store_mend(struct store *store, struct journal_location location, struct buffer *bytes) {
+    for (struct load *load = store->loads; load < store->loads + LOAD_COUNT_MAX; load++) {
+        if (!load->awaits_mirror || load->damage.segment_number != location.segment_number ||
+            load->damage.offset != location.offset)
+            continue;
+        load->awaits_mirror = false;
+        if (bytes == NULL) {
+            give_up(load);
+            continue;
+        }
+        buffer_release(load->batch);
+        load->batch = buffer_retain(bytes);
+        io_submit_call(store->runtime->io, &load->request, check_mirrored_batch, on_mirrored_batch_checked);
+    }
+}
+
+void loads_do_without_mirror(struct store *store) {
+    for (const struct damage *damage; (damage = store_damage_to_mend(store)) != NULL;)
+        store_mend(store, (struct journal_location){damage->segment_number, damage->offset}, NULL);
 }

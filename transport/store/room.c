@@ -23,21 +23,28 @@ static bool keeps_up(const struct journal *journal, size_t bytes) {
              journal->current->end + bytes > journal->config.segment_bytes / 4);
 }
 
+/* As with this disk, waiting would free nothing of a journal that is nearly empty. */
+static bool mirror_is_tight(const struct journal *journal) {
+    return journal->gate.is_tight && journal->live_bytes >= journal->config.segment_bytes / 2;
+}
+
 bool store_has_room(struct store *store, enum room_purpose purpose, size_t bytes) {
     struct journal *journal = &store->journal;
     bool can_track = store->parcel_index.count < PARCEL_COUNT_MAX;
     bool is_oversized = journal_is_oversized(journal, bytes);
     bool has_room = false;
+    if (journal->gate.is_held)
+        return false;
 
     switch (purpose) {
     case ROOM_FOR_SOURCE:
-        has_room = can_track && !journal_is_tight(journal);
+        has_room = can_track && !journal_is_tight(journal) && !mirror_is_tight(journal);
         break;
     case ROOM_FOR_PUT:
         has_room = can_track && !journal_is_full(journal);
         break;
     case ROOM_FOR_CREDIT:
-        return can_track && !journal_is_full(journal);
+        return can_track && !journal_is_full(journal) && !mirror_is_tight(journal);
     case ROOM_FOR_DELIVERY:
         has_room = !journal_is_full(journal);
         break;

@@ -77,7 +77,14 @@ enum flowring_status store_read(struct store *store, struct runtime *runtime,
     return status;
 }
 
-static void report_damage(struct store *store) {
+bool store_is_damaged(const struct store *store) {
+    ARRAY_EACH (found, &store->journal.recovery.damage)
+        if (!damage_is_mendable(found))
+            return true;
+    return false;
+}
+
+void store_report_damage(struct store *store) {
     struct runtime *runtime = store->runtime;
     size_t count = store->journal.recovery.damage.count;
     const struct damage *found = store->journal.recovery.damage.items;
@@ -91,6 +98,7 @@ static void report_damage(struct store *store) {
                       " flowfiles that it still listed are lost; check the disk",
                       store->journal.config.directory, count, count == 1 ? "" : "s",
                       runtime->counters.flowfiles_lost);
+    ARRAY_FINI(&store->journal.recovery.damage);
 }
 
 enum flowring_status store_open(struct store *store, struct runtime *runtime,
@@ -98,14 +106,16 @@ enum flowring_status store_open(struct store *store, struct runtime *runtime,
     enum flowring_status status = store_read(store, runtime, config, SCRUTINY_QUICK, error);
     if (status != FLOWRING_OK || (status = journal_resume(&store->journal, error)) != FLOWRING_OK)
         return status;
-    report_damage(store);
-    ARRAY_FINI(&store->journal.recovery.damage);
 
     store->opened_number = store->last_number;
+    store->had_crashed = !store->closed;
     LIST_EACH (queue, &store->queues, struct store_queue, entry)
         queue->drained_bytes = queue->busy_ns = 0;
     streams_resume(store);
     PERFORM(store, OPERATION_OPENED, .fields = {0});
+    if (store->journal.gate.is_held)
+        return runtime_check(runtime, error);
+    store_report_damage(store);
     status = journal_flush(&store->journal, error);
     ASSERT(status != FLOWRING_OK || store_is_safe(store, store->journal.appended),
            "recovery syncs what it read before anything acts on it");
@@ -133,15 +143,17 @@ void store_step(struct store *store) {
 
 /* If the disk refuses, the next start finds what a crash would have left, and nobody was told otherwise. */
 void store_finish(struct store *store) {
-    if (journal_sync(&store->journal, NULL) != FLOWRING_OK)
+    if (store->journal.gate.is_held || journal_sync(&store->journal, NULL) != FLOWRING_OK)
         return;
     PERFORM(store, OPERATION_CLOSED, .fields = {0});
     (void)journal_flush(&store->journal, NULL);
 }
 
 void store_close(struct store *store) {
-    for (size_t i = 0; i < LOAD_COUNT_MAX; i++)
+    for (size_t i = 0; i < LOAD_COUNT_MAX; i++) {
         (void)io_await(store->runtime->io, &store->loads[i].request);
+        buffer_release(store->loads[i].batch); /* Of one that awaits a mirror. */
+    }
     merge_fini(store);
     LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, entry)
         transaction_drop(store, transaction);

@@ -193,6 +193,7 @@ struct load {
     struct iovec rest;
     size_t read_bytes;    /* From the start of the batch's first block. */
     struct damage damage; /* Where the batch lies, and what is reported if it is not sound. */
+    bool awaits_mirror;
 };
 
 /* See merge.c. */
@@ -213,6 +214,7 @@ struct store {
     uint64_t last_number;   /* Of a shelf, parcel, transaction or commit. None is used twice. */
     uint64_t opened_number; /* Those up to here are from earlier runs. */
     bool closed;            /* The last run ended cleanly, and this one has not begun. */
+    bool had_crashed;       /* The last run did not. */
     bool is_reading;        /* What changes now reaches the journal only in a checkpoint. */
 
     ARRAY(uint64_t) condemned; /* The numbers of damaged parcels. */
@@ -254,6 +256,12 @@ struct store {
 enum flowring_status store_open(struct store *store, struct runtime *runtime,
                                 const struct journal_config *config, struct flowring_error *error);
 
+/* For one that opened with its journal held, once it is known that no mirror will replace it. */
+void store_report_damage(struct store *store);
+
+/* Whether opening found damage that it could not mend. */
+bool store_is_damaged(const struct store *store);
+
 /* Quickly, a batch that replay does not reach is checked only when someone wants it. */
 enum store_scrutiny { SCRUTINY_QUICK, SCRUTINY_EVERY_BATCH };
 
@@ -272,7 +280,7 @@ void store_close(struct store *store);
 void store_step(struct store *store);
 
 static inline bool store_is_safe(const struct store *store, uint64_t lsn) {
-    return store->journal.durable >= lsn;
+    return journal_is_safe(&store->journal, lsn);
 }
 
 static inline bool parcel_is_safe(const struct store *store, const struct parcel *parcel) {
@@ -442,6 +450,12 @@ struct buffer *store_fetch(struct store *store, struct piece *piece);
 
 /* Fetches what follows a piece on its shelf, so that a reader of a backlog does not wait for each. */
 void store_read_ahead(struct store *store, const struct piece *piece);
+
+/* A batch that is damaged here, and is wanted from a mirror. NULL if there is none. */
+const struct damage *store_damage_to_mend(const struct store *store);
+
+/* `bytes` are what the mirror has there, or NULL. */
+void store_mend(struct store *store, struct journal_location location, struct buffer *bytes);
 
 /* ---- State ---- */
 

@@ -38,6 +38,13 @@ static void receive_from(struct network *network, struct inbound *inbound) {
     for (bool has_frame = true; has_frame;) {
         struct frame frame;
         has_frame = link_read(link, &frame);
+        if (link_is_open(link) && link_is_for_mirror(link)) {
+            if (has_frame)
+                link_unread(link, &frame);
+            listener_let_go(&network->listener, link);
+            list_append(&network->mirror_links, &link->entry);
+            return;
+        }
         if (link_is_open(link) && inbound->store == NULL)
             admit(network, inbound);
         if (has_frame && !inbound_take_frame(inbound, frame)) {
@@ -57,6 +64,7 @@ void network_init(struct network *network, struct store *store, const struct lin
                          {.runtime = store->runtime, .config = *config, .batch_is_intact = batch_is_intact},
                          .intake = INTAKE_OPEN};
     list_init(&network->outbounds);
+    list_init(&network->mirror_links);
     listener_init(&network->listener, &network->context, sizeof(struct inbound));
 }
 
@@ -134,6 +142,9 @@ void network_close(struct network *network) {
         inbound_destroy(network, inbound);
     LIST_EACH (outbound, &network->outbounds, struct outbound, entry)
         outbound_hang_up(outbound);
+    LIST_EACH_SAFE (link, &network->mirror_links, struct link, entry)
+        link_destroy(link);
+    list_init(&network->mirror_links);
     workers_drain(network->context.runtime->io);
 }
 

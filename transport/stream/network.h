@@ -11,6 +11,7 @@ struct network {
     struct list outbounds;
     struct listener listener; /* Of struct inbound. */
     enum intake intake;
+    struct list mirror_links; /* That have opened, for whoever keeps mirrors to take. */
 };
 
 void network_init(struct network *network, struct store *store, const struct link_config *config);

@@ -5,14 +5,14 @@ typedef enum flowring_status action(struct cluster *cluster, struct roster_row *
                                     struct flowring_error *outcome);
 
 static bool is_in_touch(const struct cluster *cluster, const struct roster_row *row) {
-    return coordinator_find(cluster, row->member.id) != NULL &&
-           row->missed_count <= cluster->config.heartbeat_misses;
+    return coordinator_in_touch(cluster, row) != NULL;
 }
 
 static enum flowring_status disconnect(struct cluster *cluster, struct roster_row *row,
                                        struct flowring_error *outcome) {
     row->is_kept_out = true;
-    if (row->member.state != FLOWRING_OFFLOADED)
+    row->has_dropped_out = false;
+    if (row->member.state != FLOWRING_OFFLOADED && !is_taken_over(row))
         coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "an operator disconnected it");
     error_write(outcome, "%s is %s, and stays out until it is told to connect", row->member.id,
                 flowring_node_state_name(row->member.state));
@@ -21,9 +21,9 @@ static enum flowring_status disconnect(struct cluster *cluster, struct roster_ro
 
 static enum flowring_status reconnect(struct cluster *cluster, struct roster_row *row,
                                       struct flowring_error *outcome) {
-    if (row->is_kept_out)
+    if (row->is_kept_out && !is_taken_over(row))
         coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "it is not running");
-    row->is_kept_out = false;
+    row->is_kept_out = row->is_to_be_removed = false;
     coordinator_review(cluster, row);
     if (is_in_touch(cluster, row))
         error_write(outcome, "%s is %s", row->member.id, flowring_node_state_name(row->member.state));
@@ -32,20 +32,17 @@ static enum flowring_status reconnect(struct cluster *cluster, struct roster_row
     return FLOWRING_OK;
 }
 
-static bool has_other_destination(const struct cluster *cluster, const struct roster_row *row) {
-    const struct roster *roster = &cluster->coordinator.roster;
-    ARRAY_EACH (other, &roster->rows)
-        if (other != row && other->member.state == FLOWRING_CONNECTED && !other->member.send_only)
-            return true;
-    return false;
-}
-
 static enum flowring_status offload(struct cluster *cluster, struct roster_row *row,
                                     struct flowring_error *outcome) {
-    if (row->member.state != FLOWRING_OFFLOADED && !is_in_touch(cluster, row))
-        return REFUSE(outcome, "%s is not running; start it, or offload its data directory", row->member.id);
+    struct flowring_error why_not;
+    if (row->member.state != FLOWRING_OFFLOADED && !is_taken_over(row) && !is_in_touch(cluster, row)) {
+        if (!takeover_is_possible(cluster, row, &why_not))
+            return REFUSE(outcome, "%.200s, and %s is not running; start it, or offload its data directory",
+                          why_not.message, row->member.id);
+        takeover_begin(cluster, row);
+    }
     if (!state_is_leaving(row->member.state)) {
-        if (!has_other_destination(cluster, row))
+        if (!coordinator_has_other_destination(cluster, row))
             return REFUSE(outcome, "no other node could take the flowfiles of %s; connect one first",
                           row->member.id);
         row->is_kept_out = true;
@@ -60,10 +57,7 @@ static bool is_at_work(const struct cluster *cluster, const struct roster_row *r
     return row->member.state == FLOWRING_CONNECTED && is_in_touch(cluster, row);
 }
 
-static enum flowring_status force_remove(struct cluster *cluster, struct roster_row *row,
-                                         struct flowring_error *outcome) {
-    if (is_at_work(cluster, row))
-        return REFUSE(outcome, "%s is connected; offload it, or disconnect it, first", row->member.id);
+void action_remove(struct cluster *cluster, struct roster_row *row, struct flowring_error *outcome) {
     struct flowring_error held;
     stores_describe_held(row, &held);
     if (row->member.state == FLOWRING_OFFLOADED)
@@ -80,6 +74,29 @@ static enum flowring_status force_remove(struct cluster *cluster, struct roster_
     roster->restoration.has_lost_member |= roster->restoration.number != 0;
     stores_retire(roster, row, true);
     roster_remove(roster, row);
+    coordinator_note_change(&cluster->coordinator);
+}
+
+/* A second order ends a takeover that can move nothing more. */
+static bool awaits_takeover(const struct cluster *cluster, const struct roster_row *row) {
+    const struct roster_row *buddy = roster_find(&cluster->coordinator.roster, row->member.plan.whole.id);
+    return row->member.plan.takeover == FLOWRING_TAKEOVER_UNDER_WAY && buddy != NULL &&
+           is_in_touch(cluster, buddy) && (!row->is_to_be_removed || row->held.count > 0);
+}
+
+static enum flowring_status force_remove(struct cluster *cluster, struct roster_row *row,
+                                         struct flowring_error *outcome) {
+    if (is_at_work(cluster, row))
+        return REFUSE(outcome, "%s is connected; offload it, or disconnect it, first", row->member.id);
+    if (takeover_is_possible(cluster, row, NULL))
+        takeover_begin(cluster, row);
+    if (awaits_takeover(cluster, row)) {
+        row->is_to_be_removed = true;
+        error_write(outcome, "%.100s is being taken over by %.100s, and is removed once that is done",
+                    row->member.id, row->member.plan.whole.id);
+    } else {
+        action_remove(cluster, row, outcome);
+    }
     return FLOWRING_OK;
 }
 
@@ -91,6 +108,12 @@ static enum flowring_status remove_offloaded(struct cluster *cluster, struct ros
         return REFUSE(outcome, "%s is %s, and has %s; offload it first%s", row->member.id,
                       flowring_node_state_name(row->member.state), held.message,
                       is_at_work(cluster, row) ? "" : ", or force the removal");
+    const struct roster_row *dependant = buddies_find_dependant(cluster, row);
+    if (dependant != NULL && !buddies_has_own_data(cluster, dependant))
+        return REFUSE(outcome,
+                      "%.100s has the only copy in reach of the data of %.100s; start or offload that node "
+                      "first, or force the removal",
+                      row->member.id, dependant->member.id);
     return force_remove(cluster, row, outcome);
 }
 

@@ -213,7 +213,7 @@ void agent_report(struct cluster *cluster, const struct load_report *load, const
     struct agent *agent = &cluster->agent;
     if (!load_report_equal(load, &agent->heartbeat.load) || !activity_equal(activity, &agent->activity))
         agent_beat_soon(cluster);
-    encoder_fini(&agent->heartbeat.load.occupied);
+    load_report_fini(&agent->heartbeat.load);
     activity_fini(&agent->activity);
     agent->heartbeat.load = *load;
     agent->activity = *activity;

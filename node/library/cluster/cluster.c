@@ -11,6 +11,9 @@ void cluster_init(struct cluster *cluster, struct runtime *runtime, const struct
 }
 
 void cluster_step(struct cluster *cluster) {
+    /* A node that is refused does not stand for coordinator, where 0.1.0 could not read the roster. */
+    if (cluster->agent.roster.has_had_copies || cluster->coordinator.roster.has_had_copies)
+        cluster->links.config.version_min = VERSION_OF_MIRRORS;
     agent_step(cluster);
     coordinator_step(cluster);
     for (size_t site = 0; site < TASK_SITE_COUNT; site++)
@@ -28,6 +31,13 @@ void cluster_hear_coordinator(struct cluster *cluster, const struct leader *lead
     cluster->agent.is_served = false;
     cluster->agent.has_news = true;
     cluster->agent.retry_pause_ns = 0;
+    runtime_wake(cluster->runtime);
+}
+
+void cluster_change_store(struct cluster *cluster, struct flowring_id store_id) {
+    cluster->config.link.store_id = cluster->links.config.store_id = store_id;
+    cluster->agent.link_epoch = 0;
+    cluster->agent.is_served = false;
     runtime_wake(cluster->runtime);
 }
 
@@ -57,7 +67,7 @@ void cluster_fini(struct cluster *cluster) {
     roster_fini(&cluster->agent.record.roster);
     encoder_fini(&cluster->agent.relay_out);
     encoder_fini(&cluster->agent.relay_in);
-    encoder_fini(&cluster->agent.heartbeat.load.occupied);
+    load_report_fini(&cluster->agent.heartbeat.load);
     activity_fini(&cluster->agent.activity);
     proposal_clear(&cluster->coordinator.proposal);
     flow_clear(&cluster->coordinator.flow);

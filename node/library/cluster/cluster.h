@@ -42,6 +42,7 @@ struct cluster_config {
     uint64_t heartbeat_misses;
     struct meeting_place place;
     const char *move_from; /* The option of that name. */
+    uint64_t takeover_after_ns;
 };
 
 /* The caller's memory, from agent_ask() until it is answered or withdrawn. */
@@ -127,6 +128,8 @@ struct coordinator {
 
     uint64_t revision; /* Counts all changes, those that need no storing too. */
     uint64_t tick_ns;
+    bool must_review_plans;
+    uint64_t reviewed_serial;
 };
 
 /* Tasks at the two sites run on different threads, so that a disk that hangs cannot hold up the roster. */
@@ -152,6 +155,9 @@ void cluster_close(struct cluster *cluster);
 void cluster_fini(struct cluster *cluster);
 
 void cluster_hear_coordinator(struct cluster *cluster, const struct leader *leader);
+
+/* The agent dials again, since only a hello says which store a member has. */
+void cluster_change_store(struct cluster *cluster, struct flowring_id store_id);
 
 /* This node's, as far as it knows. */
 enum flowring_node_state cluster_own_state(const struct cluster *cluster);

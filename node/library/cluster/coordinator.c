@@ -18,6 +18,21 @@ struct member_link *coordinator_find(const struct cluster *cluster, const char *
     return NULL;
 }
 
+const struct member_link *coordinator_in_touch(const struct cluster *cluster, const struct roster_row *row) {
+    const struct member_link *member_link = coordinator_find(cluster, row->member.id);
+    return member_link != NULL && !member_link->heartbeat.is_last &&
+                   row->missed_count <= cluster->config.heartbeat_misses
+               ? member_link
+               : NULL;
+}
+
+bool coordinator_has_other_destination(const struct cluster *cluster, const struct roster_row *row) {
+    ARRAY_EACH (other, &cluster->coordinator.roster.rows)
+        if (other != row && other->member.state == FLOWRING_CONNECTED && !other->member.send_only)
+            return true;
+    return false;
+}
+
 static void note_out_of_touch(struct coordinator *coordinator, struct roster_row *row) {
     coordinator->revision += row->activity.priority != PRIORITY_UNKNOWN;
     row->activity.priority = PRIORITY_UNKNOWN;
@@ -32,7 +47,7 @@ void coordinator_drop(struct cluster *cluster, struct member_link *member_link) 
     }
     if (cluster->coordinator.proposal.proposer == member_link)
         cluster->coordinator.proposal.proposer = NULL;
-    encoder_fini(&member_link->heartbeat.load.occupied);
+    load_report_fini(&member_link->heartbeat.load);
     encoder_fini(&member_link->answers);
     listener_drop(&cluster->coordinator.listener, &member_link->link);
 }
@@ -62,7 +77,12 @@ void coordinator_set_state(struct cluster *cluster, struct roster_row *row, enum
 static void review_offload(struct cluster *cluster, struct roster_row *row, const struct load_report *load) {
     if (load->roster_serial < row->since_serial)
         return;
-    if (load->is_offloaded || (row->member.state == FLOWRING_OFFLOADED && load->held.count == 0))
+    const struct roster_row *dependant = buddies_find_dependant(cluster, row);
+    if (load->is_offloaded && row->member.state == FLOWRING_OFFLOADING && dependant != NULL &&
+        (is_taken_over(dependant) || dependant->member.plan.filling.generation != 0))
+        coordinator_set_state(cluster, row, FLOWRING_OFFLOADING,
+                              "waiting for the second copy of %.100s to leave it", dependant->member.id);
+    else if (load->is_offloaded || (row->member.state == FLOWRING_OFFLOADED && load->held.count == 0))
         coordinator_set_state(cluster, row, FLOWRING_OFFLOADED, "%s", "");
     else
         coordinator_set_state(cluster, row, FLOWRING_OFFLOADING, "%s", load->note);
@@ -70,14 +90,19 @@ static void review_offload(struct cluster *cluster, struct roster_row *row, cons
 
 void coordinator_review(struct cluster *cluster, struct roster_row *row) {
     const struct roster *roster = &cluster->coordinator.roster;
-    const struct member_link *member_link = coordinator_find(cluster, row->member.id);
-    if (member_link == NULL || member_link->heartbeat.is_last ||
-        row->missed_count > cluster->config.heartbeat_misses)
+    const struct member_link *member_link = coordinator_in_touch(cluster, row);
+    if (member_link == NULL || is_taken_over(row))
         return;
-    if (state_is_leaving(row->member.state))
+    bool is_trusted = buddies_trust(row, &member_link->heartbeat);
+    if (state_is_leaving(row->member.state) && is_trusted)
         review_offload(cluster, row, &member_link->heartbeat.load);
-    else if (row->is_kept_out)
+    else if (state_is_leaving(row->member.state) || row->is_kept_out)
         return;
+    else if (!is_trusted)
+        coordinator_set_state(cluster, row, FLOWRING_CONNECTING, "%s",
+                              row->activity.trouble[0] != '\0'
+                                  ? row->activity.trouble
+                                  : "it is comparing its data with its second copy");
     else if (!id_equal(row->store.id, member_link->link.peer.store_id))
         coordinator_set_state(cluster, row, FLOWRING_CONNECTING,
                               "its data directory was retired, and its release cannot mark what that may "
@@ -94,7 +119,8 @@ void coordinator_review(struct cluster *cluster, struct roster_row *row) {
 }
 
 static bool is_expected(const struct roster_row *row) {
-    return row->member.state != FLOWRING_DISCONNECTED && row->member.state != FLOWRING_OFFLOADED;
+    return row->member.state != FLOWRING_DISCONNECTED && row->member.state != FLOWRING_OFFLOADED &&
+           !is_taken_over(row);
 }
 
 /* Ticks are counted instead of time, so that a new or thawed coordinator evicts nobody at once. */
@@ -112,13 +138,19 @@ static void count_misses(struct cluster *cluster) {
             note_out_of_touch(coordinator, row);
         if (row->missed_count <= cluster->config.heartbeat_misses || !is_expected(row))
             continue;
+        bool was_offloading = row->member.state == FLOWRING_OFFLOADING;
+        row->has_dropped_out = true;
         coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "it missed %" PRIu64 " heartbeats",
                               cluster->config.heartbeat_misses);
         struct flowring_error held;
         stores_describe_held(row, &held);
         RUNTIME_BULLETIN(cluster->runtime, "%s is disconnected: %s, and has %s", row->member.id, row->note,
                          held.message);
+        if (was_offloading && !row->is_plan_unsure && takeover_is_possible(cluster, row, NULL))
+            takeover_begin(cluster, row);
     }
+    buddies_tick(cluster);
+    takeovers_tick(cluster);
 }
 
 /* ---- Hearing ---- */
@@ -139,11 +171,35 @@ static struct roster_row *row_for_heartbeat(struct cluster *cluster, struct memb
         link_break(&older->link, "it has dialled again");
     member_link->has_spoken = true;
     if (row == NULL && roster->rows.count < MEMBER_COUNT_MAX && (row = roster_add(roster, id)) != NULL)
-        coordinator_note_change(&cluster->coordinator);
+        takeover_recall(cluster, row, member_link->link.peer.store_id);
+    /* Storing the roster anew proves that the first plan which the member hears is not an old one. */
+    coordinator_note_change(&cluster->coordinator);
+    if (row != NULL)
+        row->shunned_count = 0;
     if (row == NULL)
         link_break(&member_link->link,
                    roster->rows.count < MEMBER_COUNT_MAX ? "out of memory" : "the cluster is full");
     return row;
+}
+
+/* A node that has failed says goodbye too, but nobody asked it to go. */
+static void hear_condition(struct cluster *cluster, struct roster_row *row,
+                           const struct heartbeat *heartbeat) {
+    if (heartbeat->asks_to_stay_out && !(row->is_kept_out && row->member.state == FLOWRING_DISCONNECTED)) {
+        row->is_kept_out = true;
+        coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "it was started disconnected");
+        coordinator_note_change(&cluster->coordinator);
+    }
+    if (!heartbeat->is_last) {
+        row->has_dropped_out = false;
+    } else if (is_expected(row)) {
+        row->has_dropped_out = heartbeat->load.has_failed;
+        coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "it was stopped%s%s",
+                              row->has_dropped_out ? " by a failure" : "",
+                              row->member.state == FLOWRING_OFFLOADING
+                                  ? " during its offload; offload it again, or connect it"
+                                  : "");
+    }
 }
 
 static void hear_heartbeat(struct cluster *cluster, struct member_link *member_link, struct decoder *body) {
@@ -162,9 +218,15 @@ static void hear_heartbeat(struct cluster *cluster, struct member_link *member_l
     }
 
     if (!address_equal(&heartbeat->address, &row->member.address) ||
-        heartbeat->send_only != row->member.send_only || heartbeat->level != row->level)
+        heartbeat->send_only != row->member.send_only || heartbeat->level != row->level ||
+        heartbeat->wants_copy != row->wants_copy || strcmp(heartbeat->zone, row->zone) != 0)
         coordinator_note_change(coordinator);
-    stores_hear(cluster, member_link, row, is_new);
+    row->wants_copy = heartbeat->wants_copy;
+    name_copy(row->zone, heartbeat->zone);
+    buddies_hear(cluster, member_link, row);
+    if (buddies_trust(row, heartbeat))
+        stores_hear(cluster, member_link, row, is_new);
+    takeovers_hear(cluster, member_link);
     row->member.address = heartbeat->address;
     row->member.send_only = heartbeat->send_only;
     row->level = heartbeat->level;
@@ -178,16 +240,8 @@ static void hear_heartbeat(struct cluster *cluster, struct member_link *member_l
     coordinator->quorum = MAX(coordinator->quorum, heartbeat->load.quorum);
     coordinator->revision++;
 
-    if (heartbeat->asks_to_stay_out && !(row->is_kept_out && row->member.state == FLOWRING_DISCONNECTED)) {
-        row->is_kept_out = true;
-        coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "it was started disconnected");
-        coordinator_note_change(coordinator);
-    }
-    if (heartbeat->is_last && is_expected(row))
-        coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "it was stopped%s",
-                              row->member.state == FLOWRING_OFFLOADING
-                                  ? " during its offload; offload it again, or connect it"
-                                  : "");
+    if (!is_taken_over(row))
+        hear_condition(cluster, row, heartbeat);
     coordinator_review(cluster, row);
 }
 
@@ -316,6 +370,8 @@ void coordinator_step(struct cluster *cluster) {
         hear_all(cluster, member_link);
     if (coordinator_serves(coordinator)) {
         count_misses(cluster);
+        takeovers_remove_finished(cluster);
+        buddies_step(cluster);
         proposal_step(cluster);
         if (coordinator->has_new_counts)
             runtime_wake_at(cluster->runtime, coordinator->stored_ns + coordinator_pause_ns(coordinator));

@@ -59,6 +59,38 @@ void coordinator_answer(struct member_link *member_link, uint64_t request_number
 /* NULL unless that member is linked and has sent a heartbeat. */
 struct member_link *coordinator_find(const struct cluster *cluster, const char *id);
 
+/* NULL unless that member is linked, and has neither missed too many heartbeats nor said goodbye. */
+const struct member_link *coordinator_in_touch(const struct cluster *cluster, const struct roster_row *row);
+bool coordinator_has_other_destination(const struct cluster *cluster, const struct roster_row *row);
+
+/* buddies.c */
+void buddies_hear(struct cluster *cluster, const struct member_link *member_link, struct roster_row *row);
+void buddies_tick(struct cluster *cluster);
+void buddies_step(struct cluster *cluster);
+/* Whether that heartbeat is from the store that the row is about, and so may change what that says of it. */
+bool buddies_trust(const struct roster_row *row, const struct heartbeat *heartbeat);
+/* Whether it is in touch, with the store that its row is about. */
+bool buddies_has_own_data(const struct cluster *cluster, const struct roster_row *row);
+/* A member that should not be left without that buddy now, or NULL. */
+const struct roster_row *buddies_find_dependant(const struct cluster *cluster,
+                                                const struct roster_row *buddy);
+
+/* takeovers.c */
+static inline bool is_taken_over(const struct roster_row *row) {
+    return row->member.plan.takeover != FLOWRING_TAKEOVER_NONE;
+}
+
+/* `why_not` goes on from "it cannot be taken over, since". */
+bool takeover_is_possible(const struct cluster *cluster, const struct roster_row *row,
+                          struct flowring_error *why_not);
+void takeover_begin(struct cluster *cluster, struct roster_row *row);
+void takeover_call_off(struct cluster *cluster, struct roster_row *row, const char *reason);
+/* For a new row, whose store may have been taken over and removed. */
+void takeover_recall(struct cluster *cluster, struct roster_row *row, struct flowring_id store_id);
+void takeovers_hear(struct cluster *cluster, const struct member_link *member_link);
+void takeovers_tick(struct cluster *cluster);
+void takeovers_remove_finished(struct cluster *cluster);
+
 /* restoration.c */
 void last_roster_send(struct cluster *cluster);
 void last_roster_hear(struct cluster *cluster, struct member_link *member_link, struct message *message);
@@ -77,9 +109,12 @@ const struct roster_row *restoration_awaited(const struct roster *roster);
 void stores_hear(struct cluster *cluster, struct member_link *member_link, struct roster_row *row,
                  bool is_new);
 void stores_retire(struct roster *roster, const struct roster_row *row, bool may_repeat);
+void stores_unlist(struct roster *roster, const struct retired_store *retired);
+void stores_list(struct roster *roster, const struct retired_store *retired);
 void stores_describe_held(const struct roster_row *row, struct flowring_error *text);
 
 /* action.c */
+void action_remove(struct cluster *cluster, struct roster_row *row, struct flowring_error *outcome);
 void action_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body);
 
 /* proposal.c */

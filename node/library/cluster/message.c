@@ -69,6 +69,13 @@ void heartbeat_encode(struct encoder *out, const struct heartbeat *heartbeat) {
     out->failed |= load->occupied.failed;
 }
 
+static void decode_bytes(struct decoder *decoder, struct encoder *copy) {
+    struct flowring_slice bytes = decode_slice(decoder);
+    encode_raw(encoder_reset(copy), bytes.data, bytes.size);
+    if (copy->failed)
+        decoder_fail_no_memory(decoder);
+}
+
 void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat) {
     struct load_report *load = &heartbeat->load;
     heartbeat->address = address_decode(decoder);
@@ -83,15 +90,61 @@ void heartbeat_decode(struct decoder *decoder, struct heartbeat *heartbeat) {
     load->quorum = decode_number(decoder);
     load->is_offloaded = decode_u32(decoder, 1);
     decode_text(decoder, load->note, sizeof load->note);
-    struct flowring_slice occupied = decode_slice(decoder);
-    encode_raw(encoder_reset(&load->occupied), occupied.data, occupied.size);
-    if (load->occupied.failed)
-        decoder_fail_no_memory(decoder);
+    decode_bytes(decoder, &load->occupied);
+}
+
+void takeover_status_encode(struct encoder *out, const struct flowring_takeover_status *status) {
+    encode_name(out, status->id);
+    encode_number(out, status->incarnation);
+    encode_number(out, status->is_done);
+    encode_number(out, status->is_impossible);
+    encode_tally(out, (struct tally){status->held_count, status->held_bytes});
+    encode_name(out, status->note);
+}
+
+bool takeover_status_decode(struct decoder *decoder, struct flowring_takeover_status *status) {
+    decode_name(decoder, status->id);
+    status->incarnation = decode_number(decoder);
+    status->is_done = decode_u32(decoder, 1);
+    status->is_impossible = decode_u32(decoder, 1);
+    status->held_count = decode_number(decoder);
+    status->held_bytes = decode_number(decoder);
+    decode_text(decoder, status->note, sizeof status->note);
+    return !decoder->failed;
+}
+
+static void encode_copies(struct encoder *out, const struct copies_report *copies) {
+    encode_number(out, copies->is_confirmed);
+    encode_number(out, copies->incarnation);
+    encode_number(out, copies->asks.filled);
+    encode_number(out, copies->asks.lost_whole);
+    encode_number(out, copies->asks.lost_filling);
+    encode_number(out, copies->asks.restored);
+    encode_number(out, copies->journal_bytes);
+    encode_number(out, copies->room_bytes);
+    encode_slice(out, encoder_slice(&copies->takeovers));
+    out->failed |= copies->takeovers.failed;
+}
+
+static void decode_copies(struct decoder *decoder, struct copies_report *copies) {
+    copies->is_confirmed = decode_u32(decoder, 1);
+    copies->incarnation = decode_number(decoder);
+    copies->asks.filled = decode_number(decoder);
+    copies->asks.lost_whole = decode_number(decoder);
+    copies->asks.lost_filling = decode_number(decoder);
+    copies->asks.restored = decode_number(decoder);
+    copies->journal_bytes = decode_number(decoder);
+    copies->room_bytes = decode_number(decoder);
+    decode_bytes(decoder, &copies->takeovers);
 }
 
 void heartbeat_encode_extension(struct encoder *out, const struct heartbeat *heartbeat) {
     encode_number(out, heartbeat->level);
     encode_number(out, heartbeat->load.progress);
+    encode_number(out, heartbeat->load.has_failed);
+    encode_number(out, heartbeat->wants_copy);
+    encode_name(out, heartbeat->zone);
+    encode_copies(out, &heartbeat->load.copies);
 }
 
 void heartbeat_decode_extension(struct decoder *decoder, struct heartbeat *heartbeat) {
@@ -99,6 +152,10 @@ void heartbeat_decode_extension(struct decoder *decoder, struct heartbeat *heart
         return;
     heartbeat->level = decode_number(decoder);
     heartbeat->load.progress = decode_number(decoder);
+    heartbeat->load.has_failed = decode_u32(decoder, 1);
+    heartbeat->wants_copy = decode_u32(decoder, 1);
+    decode_name(decoder, heartbeat->zone);
+    decode_copies(decoder, &heartbeat->load.copies);
 }
 
 bool flow_set(struct flow_blob *flow, struct buffer_pool *pool, struct flowring_slice bytes) {

@@ -37,6 +37,20 @@ bool message_read(struct link *link, struct message *message);
 /* Ends the link if the message could not be made sense of. */
 void message_finish(struct link *link, const struct message *message);
 
+/* What the data path reports of its own second copy, and of those that it keeps. */
+struct copies_report {
+    bool is_confirmed;    /* It has the store that the plan knows, and its mirror has all that it reports. */
+    uint64_t incarnation; /* Under which it was confirmed. */
+    struct flowring_copy_report asks;
+    uint64_t journal_bytes;
+    uint64_t room_bytes;      /* For others' mirrors. */
+    struct encoder takeovers; /* See takeover_status_encode(). */
+};
+
+void takeover_status_encode(struct encoder *out, const struct flowring_takeover_status *status);
+/* Returns false at the end. */
+bool takeover_status_decode(struct decoder *decoder, struct flowring_takeover_status *status);
+
 /* What the data path reports of itself. */
 struct load_report {
     uint64_t roster_serial; /* Of the roster that it was working under. */
@@ -46,13 +60,28 @@ struct load_report {
     bool is_offloaded;
     char note[NOTE_SIZE];
     struct encoder occupied; /* The names of the queues that hold flowfiles. */
+    bool has_failed;
+    struct copies_report copies;
 };
+
+static inline void load_report_fini(struct load_report *load) {
+    encoder_fini(&load->occupied);
+    encoder_fini(&load->copies.takeovers);
+}
+
+/* Mere changes of size can wait for the next heartbeat. */
+static inline bool copies_report_equal(const struct copies_report *a, const struct copies_report *b) {
+    return a->is_confirmed == b->is_confirmed && a->incarnation == b->incarnation &&
+           memcmp(&a->asks, &b->asks, sizeof a->asks) == 0 && (a->room_bytes == 0) == (b->room_bytes == 0) &&
+           slice_equal(encoder_slice(&a->takeovers), encoder_slice(&b->takeovers));
+}
 
 static inline bool load_report_equal(const struct load_report *a, const struct load_report *b) {
     return a->roster_serial == b->roster_serial && a->held.count == b->held.count &&
            a->held.bytes == b->held.bytes && a->progress == b->progress && a->quorum == b->quorum &&
            a->is_offloaded == b->is_offloaded && strcmp(a->note, b->note) == 0 &&
-           slice_equal(encoder_slice(&a->occupied), encoder_slice(&b->occupied));
+           slice_equal(encoder_slice(&a->occupied), encoder_slice(&b->occupied)) &&
+           a->has_failed == b->has_failed && copies_report_equal(&a->copies, &b->copies);
 }
 
 struct heartbeat {
@@ -63,6 +92,8 @@ struct heartbeat {
     char version[VERSION_SIZE];
     struct digest flows[FLOW_SLOT_COUNT]; /* The flows that it has on disk. */
     uint64_t level;
+    bool wants_copy;
+    char zone[NAME_SIZE];
     struct load_report load;
 };
 

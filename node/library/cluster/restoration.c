@@ -53,7 +53,11 @@ static bool restore_row(struct cluster *cluster, const struct roster_row *old, b
     if (row == NULL &&
         (roster->rows.count == MEMBER_COUNT_MAX || roster_find_retired(roster, old->store.id) != NULL))
         return true;
-    if (row != NULL && coordinator_find(cluster, old->member.id) != NULL) {
+    /* Of two takeovers the later counts, whoever remembers it. */
+    if (row != NULL && row->member.plan.incarnation > old->member.plan.incarnation)
+        return true;
+    if (row != NULL && coordinator_find(cluster, old->member.id) != NULL &&
+        row->member.plan.incarnation == old->member.plan.incarnation) {
         if (id_equal(row->store.id, old->store.id))
             row->store.progress = MAX(row->store.progress, old->store.progress);
         if (old->is_kept_out) {
@@ -64,7 +68,7 @@ static bool restore_row(struct cluster *cluster, const struct roster_row *old, b
         return true;
     }
 
-    bool is_awaited = row == NULL || is_anew || row->is_awaited;
+    bool is_awaited = (row == NULL || is_anew || row->is_awaited) && !is_taken_over(old);
     if (row == NULL && (row = roster_add(roster, old->member.id)) == NULL)
         return false;
     activity_fini(&row->activity);
@@ -87,8 +91,7 @@ static void restore_retired(struct cluster *cluster, const struct roster *rememb
     }
     for (size_t i = 0; i < remembered->retired_count; i++)
         if (roster_find_retired(roster, remembered->retired[i].store.id) == NULL)
-            stores_retire(roster, &(struct roster_row){.store = remembered->retired[i].store},
-                          remembered->retired[i].may_repeat);
+            stores_list(roster, &remembered->retired[i]);
 }
 
 /* Replaces a founder's first flow, or one from an older roster, but none that was applied since. */
@@ -129,9 +132,12 @@ static void restore(struct cluster *cluster, const struct roster *remembered, co
     ARRAY_EACH (old, &remembered->rows)
         if (!restore_row(cluster, old, is_anew))
             runtime_fail_no_memory(cluster->runtime);
+    roster->has_had_copies |= remembered->has_had_copies;
     coordinator_note_change(coordinator);
-    ARRAY_EACH (row, &roster->rows)
+    ARRAY_EACH (row, &roster->rows) {
+        row->is_plan_unsure = !is_taken_over(row);
         coordinator_review(cluster, row);
+    }
 }
 
 /* A serial from before a restoration says nothing beside those given out since. */
@@ -162,7 +168,7 @@ void restoration_tick(struct cluster *cluster) {
     struct roster *roster = &coordinator->roster;
     bool is_whole = roster->restoration.number != 0;
     ARRAY_EACH (row, &roster->rows)
-        is_whole &= !row->is_awaited && row->missed_count <= 1;
+        is_whole &= !row->is_awaited && (row->missed_count <= 1 || is_taken_over(row));
     coordinator->whole_tick_count = is_whole ? coordinator->whole_tick_count + 1 : 0;
     if (coordinator->whole_tick_count * cluster->config.heartbeat_interval_ns < 60 * SECOND_NS)
         return;

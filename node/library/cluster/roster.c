@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ROSTER_VERSION = 1 };
+enum { ROSTER_PLAIN = 1, ROSTER_WITH_COPIES = 2 };
 
 struct digest digest_decode(struct decoder *decoder) {
     struct digest digest = {{0}};
@@ -63,9 +63,14 @@ uint64_t roster_level(const struct roster *roster) {
     return level;
 }
 
+static bool plan_equal(const struct flowring_copy_plan *a, const struct flowring_copy_plan *b) {
+    return a->whole.generation == b->whole.generation && a->filling.generation == b->filling.generation &&
+           a->takeover == b->takeover && a->incarnation == b->incarnation;
+}
+
 static bool member_equal(const struct member *a, const struct member *b) {
     return strcmp(a->id, b->id) == 0 && address_equal(&a->address, &b->address) &&
-           a->send_only == b->send_only && a->state == b->state;
+           a->send_only == b->send_only && a->state == b->state && plan_equal(&a->plan, &b->plan);
 }
 
 bool roster_has_same_members(const struct roster *a, const struct roster *b) {
@@ -92,6 +97,24 @@ static struct known_store decode_store(struct decoder *decoder) {
     return (struct known_store){id, decode_number(decoder)};
 }
 
+static void encode_plan(struct encoder *out, const struct flowring_copy_plan *plan) {
+    encode_number(out, plan->whole.generation);
+    encode_name(out, plan->whole.id);
+    encode_number(out, plan->filling.generation);
+    encode_name(out, plan->filling.id);
+    encode_number(out, plan->takeover);
+    encode_number(out, plan->incarnation);
+}
+
+static void decode_plan(struct decoder *decoder, struct flowring_copy_plan *plan) {
+    plan->whole.generation = decode_number(decoder);
+    decode_name(decoder, plan->whole.id);
+    plan->filling.generation = decode_number(decoder);
+    decode_name(decoder, plan->filling.id);
+    plan->takeover = decode_u32(decoder, FLOWRING_TAKEOVER_DONE);
+    plan->incarnation = decode_number(decoder);
+}
+
 /* Clocks differ, so a time travels as an age. Each row is behind its length, so that it can grow. */
 static void encode_row(struct encoder *out, const struct roster_row *row, uint64_t now_ns) {
     encode_name(out, row->member.id);
@@ -108,6 +131,12 @@ static void encode_row(struct encoder *out, const struct roster_row *row, uint64
     encode_number(out, row->level);
     encode_number(out, row->is_awaited);
     encode_number(out, row->is_held_final);
+    encode_plan(out, &row->member.plan);
+    encode_number(out, row->has_dropped_out);
+    encode_number(out, row->is_to_be_removed);
+    encode_number(out, row->is_plan_unsure);
+    encode_number(out, row->wants_copy);
+    encode_name(out, row->zone);
 }
 
 static bool decode_row(struct decoder decoder, struct roster_row *row, uint64_t now_ns) {
@@ -128,13 +157,19 @@ static bool decode_row(struct decoder decoder, struct roster_row *row, uint64_t 
         row->level = decode_number(&decoder);
         row->is_awaited = decode_u32(&decoder, 1);
         row->is_held_final = decode_u32(&decoder, 1);
+        decode_plan(&decoder, &row->member.plan);
+        row->has_dropped_out = decode_u32(&decoder, 1);
+        row->is_to_be_removed = decode_u32(&decoder, 1);
+        row->is_plan_unsure = decode_u32(&decoder, 1);
+        row->wants_copy = decode_u32(&decoder, 1);
+        decode_name(&decoder, row->zone);
     }
     return !decoder.failed && row->member.id[0] != '\0';
 }
 
 void roster_encode(struct encoder *out, const struct roster *roster, uint64_t now_ns) {
     struct encoder row = {0};
-    encode_number(out, ROSTER_VERSION);
+    encode_number(out, roster->has_had_copies ? ROSTER_WITH_COPIES : ROSTER_PLAIN);
     encode_number(out, roster->lineage);
     encode_number(out, roster->serial);
     encode_number(out, roster->flow_version);
@@ -149,9 +184,10 @@ void roster_encode(struct encoder *out, const struct roster *roster, uint64_t no
 }
 
 bool roster_decode(struct decoder *decoder, struct roster *roster, uint64_t now_ns) {
-    if (decode_number(decoder) != ROSTER_VERSION)
+    uint64_t version = decode_number(decoder);
+    if (version != ROSTER_PLAIN && version != ROSTER_WITH_COPIES)
         return false;
-    struct roster read = {.lineage = decode_number(decoder)};
+    struct roster read = {.lineage = decode_number(decoder), .has_had_copies = version == ROSTER_WITH_COPIES};
     read.serial = decode_number(decoder);
     read.flow_version = decode_number(decoder);
     read.flow_digest = digest_decode(decoder);
@@ -180,6 +216,8 @@ void roster_encode_extension(struct encoder *out, const struct roster *roster) {
     for (size_t i = 0; i < roster->retired_count; i++) {
         encode_store(out, &roster->retired[i].store);
         encode_number(out, roster->retired[i].may_repeat);
+        encode_number(out, roster->retired[i].was_taken_over);
+        encode_id(out, roster->retired[i].keeper);
     }
 }
 
@@ -194,6 +232,8 @@ void roster_decode_extension(struct decoder *decoder, struct roster *roster) {
     for (size_t i = 0; i < roster->retired_count; i++) {
         roster->retired[i].store = decode_store(decoder);
         roster->retired[i].may_repeat = decode_u32(decoder, 1);
+        roster->retired[i].was_taken_over = decode_u32(decoder, 1);
+        roster->retired[i].keeper = decode_id(decoder);
     }
 }
 

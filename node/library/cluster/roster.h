@@ -10,7 +10,8 @@ enum { VERSION_SIZE = 32, BULLETIN_COUNT_MAX = 64 };
  * What a release can do together with others. A cluster has the lowest level of its members.
  *
  *     0   0.1.0
- *     1   reports its store's progress, remembers sources' positions, and relays messages as the coordinator
+ *     1   reports its store's progress, remembers sources' positions, relays messages as the coordinator,
+ *         and keeps second copies
  */
 enum { FEATURE_LEVEL = 1 };
 
@@ -46,6 +47,8 @@ static inline bool is_older_copy(uint64_t progress, const struct known_store *kn
 struct retired_store {
     struct known_store store;
     bool may_repeat; /* What it held may have gone on without it. */
+    bool was_taken_over;
+    struct flowring_id keeper; /* Then the store beside which its mirror lies, or zero. */
 };
 
 struct roster_row {
@@ -56,6 +59,11 @@ struct roster_row {
     uint64_t level;
     bool is_awaited; /* It has not been heard since the provider lost data. */
 
+    bool has_dropped_out;  /* It is disconnected, and nobody asked for that. */
+    bool is_to_be_removed; /* Once its takeover is done. */
+    bool is_plan_unsure;   /* It is from a member's memory. */
+    bool wants_copy;       /* And keeps others'. */
+    char zone[NAME_SIZE];
     char version[VERSION_SIZE];
     struct tally held;
     bool is_held_final; /* `held` was reported as the member stopped. */
@@ -63,7 +71,9 @@ struct roster_row {
     uint64_t heard_ns;        /* 0 if this coordinator has not. */
     struct activity activity; /* It travels beside the roster, so that it is not stored with it. */
 
-    uint64_t missed_count; /* Ticks since its last heartbeat. Only the coordinator counts them. */
+    uint64_t missed_count;  /* Ticks since its last heartbeat. Only the coordinator counts them, */
+    uint64_t shunned_count; /* and those for which it is a poor choice of buddy, */
+    uint64_t ward_count;    /* and the members whose buddy it is to be. */
 };
 
 /* The provider has lost data, and the roster is what the members remembered: see restoration.c. */
@@ -82,6 +92,8 @@ struct roster {
     struct digest flow_digest;
     ARRAY(struct roster_row) rows; /* Sorted by id. */
 
+    bool has_had_copies; /* From then on it is in a format that 0.1.0 refuses, since that would drop the
+                            plans. */
     struct restoration restoration;
     struct retired_store retired[RETIRED_COUNT_MAX]; /* Oldest first. */
     size_t retired_count;

@@ -22,19 +22,28 @@ void stores_describe_held(const struct roster_row *row, struct flowring_error *t
         error_write(text, "an unknown number of flowfiles, as no running member saw it end");
 }
 
-static void unlist(struct roster *roster, const struct retired_store *retired) {
+void stores_unlist(struct roster *roster, const struct retired_store *retired) {
     size_t index = (size_t)(retired - roster->retired);
     memmove(&roster->retired[index], retired + 1, (--roster->retired_count - index) * sizeof *retired);
 }
 
 /* The oldest entry makes room. Should its store return, it has progress but no row, and so is doubted. */
-void stores_retire(struct roster *roster, const struct roster_row *row, bool may_repeat) {
-    roster->restoration.has_lost_member |= row->is_awaited;
-    if (id_is_zero(row->store.id))
-        return;
+void stores_list(struct roster *roster, const struct retired_store *retired) {
     if (roster->retired_count == RETIRED_COUNT_MAX)
-        unlist(roster, &roster->retired[0]);
-    roster->retired[roster->retired_count++] = (struct retired_store){row->store, may_repeat};
+        stores_unlist(roster, &roster->retired[0]);
+    roster->retired[roster->retired_count++] = *retired;
+}
+
+void stores_retire(struct roster *roster, const struct roster_row *row, bool may_repeat) {
+    const struct flowring_copy_plan *plan = &row->member.plan;
+    const struct roster_row *keeper = roster_find(roster, plan->whole.id);
+    struct retired_store retired = {row->store, may_repeat || plan->incarnation != 0,
+                                    .was_taken_over = plan->takeover == FLOWRING_TAKEOVER_DONE};
+    if (retired.was_taken_over && keeper != NULL)
+        retired.keeper = keeper->store.id;
+    roster->restoration.has_lost_member |= row->is_awaited;
+    if (!id_is_zero(row->store.id))
+        stores_list(roster, &retired);
 }
 
 static void report_other_store(struct cluster *cluster, const struct roster_row *row, bool is_in_memory) {
@@ -79,7 +88,7 @@ static bool take_store(struct cluster *cluster, const struct member_link *member
     bool is_in_memory = member_link->link.peer.durability == DURABILITY_MEMORY;
     if (retired != NULL) {
         store.progress = MAX(store.progress, retired->store.progress);
-        unlist(roster, retired);
+        stores_unlist(roster, retired);
     }
     if (!id_is_zero(row->store.id) && !is_salvaged)
         report_other_store(cluster, row, is_in_memory);
@@ -88,6 +97,7 @@ static bool take_store(struct cluster *cluster, const struct member_link *member
     else if (!id_is_zero(row->store.id))
         stores_retire(roster, row, is_salvaged);
 
+    row->member.plan = (struct flowring_copy_plan){.incarnation = row->member.plan.incarnation};
     row->store = store;
     row->store.progress += may_repeat ? PROGRESS_LEAP : 0;
     coordinator_note_change(&cluster->coordinator);

@@ -171,6 +171,7 @@ static void observe(struct observer *observer) {
         note_contact(observer, &news);
     publish(membership, status == FLOWRING_OK ? news.leaders : nobody,
             start_ns + MIN(news.lease_ns, NEVER - start_ns));
+    membership->view.observed_ns = start_ns;
 }
 
 /* ---- The roster ---- */

@@ -17,6 +17,23 @@ static void note_if_occupied(const void *entry, VISIT visit, void *names) {
         encode_name(names, queue->name);
 }
 
+static void report_copies(struct flowring_node *node, struct copies_report *report) {
+    const struct copies *copies = &node->copies;
+    const struct journal *journal = &node->store.journal;
+    uint64_t tight_bytes = KEEPER_TIGHT_SEGMENT_COUNT * journal->config.segment_bytes;
+    *report = (struct copies_report){
+        .is_confirmed = copies->is_confirmed && (journal->gate.is_open || copies->plan.whole.generation == 0),
+        .incarnation = network_config(&node->network)->incarnation,
+        .asks = copies->asks,
+        .journal_bytes = journal->live_bytes,
+        .room_bytes = journal->space.free_bytes - MIN(journal->space.free_bytes, tight_bytes),
+    };
+    if (node->config.copies == COPIES_TWO)
+        store_watch_room(&node->store);
+    LIST_EACH (takeover, &copies->takeovers, struct takeover, entry)
+        takeover_status_encode(&report->takeovers, &takeover->status);
+}
+
 static void report_load(struct flowring_node *node, struct load_report *load) {
     struct flowring_error what_is_left = {""};
     load->roster_serial =
@@ -27,6 +44,8 @@ static void report_load(struct flowring_node *node, struct load_report *load) {
     load->is_offloaded =
         state_is_leaving(node->balancer.state) && balancer_is_offloaded(&node->balancer, &what_is_left);
     (void)snprintf(load->note, sizeof load->note, "%.255s", what_is_left.message);
+    load->has_failed = node->runtime.failure != FLOWRING_OK;
+    report_copies(node, &load->copies);
     twalk_r(node->store.queue_index.root, note_if_occupied, encoder_reset(&load->occupied));
 }
 
@@ -83,6 +102,8 @@ struct news {
     uint64_t roster_heard_ns;
     uint64_t lineage;
     struct known_store own_store;
+    struct copies_view copies;
+    bool has_new_members;
     struct encoder incoming;
 };
 
@@ -98,14 +119,14 @@ static void pass_events_down(struct flowring_node *node, struct runtime *from) {
 
 static void hear_members(struct flowring_node *node, const struct news *news) {
     struct exchange *exchange = &node->membership->exchange;
-    if (!node->membership->progress.is_admitted)
+    if (!node->membership->progress.is_admitted && news->own_state != FLOWRING_REMOVED)
         return;
     node->balancer.members_heard_ns = news->roster_heard_ns;
     if (news->members_revision == exchange->members_revision && news->own_state == exchange->own_state)
         return;
     exchange->members_revision = news->members_revision;
     exchange->own_state = news->own_state;
-    node_hear_members(node, exchange->members.items, exchange->members.count, news->own_state);
+    node_hear_members(node, node->copies.members.items, node->copies.members.count, news->own_state);
     sources_note_new_members(&node->sources);
 }
 
@@ -113,6 +134,7 @@ static void hear_members(struct flowring_node *node, const struct news *news) {
 static void hear_election(struct flowring_node *node, const struct election_view *view) {
     node->roles.trouble = view->trouble;
     node->roles.lease_end_ns = view->lease_end_ns;
+    node->roles.observed_ns = view->observed_ns;
     for (enum flowring_role role = 0; role <= FLOWRING_COORDINATOR; role++) {
         if (view->change_counts[role] > node->roles.change_counts[role] + 1)
             node_hear_leader(node, role, &(struct leader){.epoch = 0});
@@ -131,6 +153,24 @@ static void view_roster(const struct agent *agent, struct cluster_view *view) {
         view->retired[view->retired_count] = roster->retired[view->retired_count].store.id;
 }
 
+static struct copies_view view_copies(const struct flowring_node *node, const struct roster_row *own) {
+    const struct agent *agent = &node->membership->cluster.agent;
+    const struct roster *roster = &agent->roster;
+    struct flowring_id store_id = node->store.journal.store_id;
+    struct copies_view view = {
+        .is_known = roster->serial != 0,
+        .is_store_doubted = own != NULL && (!id_equal(own->store.id, store_id) ||
+                                            own->store.progress > node->membership->progress.number),
+        .is_plan_unsure = own != NULL && own->is_plan_unsure,
+        .is_to_be_removed = own != NULL && own->is_to_be_removed,
+        .keeps_strays = roster->restoration.number != 0 || own == NULL,
+        .recorded_incarnation = agent->recorded_serial,
+    };
+    for (size_t i = 0; i < roster->retired_count; i++)
+        view.keeps_strays |= id_equal(roster->retired[i].keeper, store_id);
+    return view;
+}
+
 static void collect_news(struct flowring_node *node, struct news *news) {
     struct membership *membership = node->membership;
     struct exchange *exchange = &membership->exchange;
@@ -147,12 +187,14 @@ static void collect_news(struct flowring_node *node, struct news *news) {
     view_roster(agent, &news->cluster);
     relay_queue_move(&news->incoming, &agent->relay_in);
     pass_events_down(node, &membership->runtime);
-    if (news->members_revision != exchange->members_revision) {
-        exchange->members.count = 0;
+    news->copies = view_copies(node, own);
+    if ((news->has_new_members = news->members_revision != exchange->heard_revision)) {
+        node->copies.members.count = 0;
         ARRAY_EACH (row, &agent->roster.rows)
-            if (!ARRAY_APPEND(&exchange->members, row->member))
+            if (!ARRAY_APPEND(&node->copies.members, row->member))
                 runtime_fail_no_memory(&node->runtime);
     }
+    exchange->heard_revision = news->members_revision;
     exchange->roster_serial = agent->roster.serial;
     node->balancer.quorum_of_peers = agent->quorum;
     node->state_thread.has_task = task_due(&membership->cluster, ON_DISK) != TASK_NONE;
@@ -170,7 +212,8 @@ static void pass_news_down(struct flowring_node *node) {
         runtime_post(&node->runtime, FLOWRING_EVENT_FLOW, "the flow is at version %" PRIu64,
                      news.flow_version);
     membership->exchange.flow_version = news.flow_version;
-    if (membership->exchange.roster_serial != 0)
+    copies_hear(node, &news.copies, news.has_new_members);
+    if (node->copies.is_confirmed && node->runtime.failure == FLOWRING_OK)
         progress_hear(&membership->progress, news.lineage, news.own_store);
     hear_members(node, &news);
     news.cluster.is_known = membership->progress.is_admitted;
@@ -184,7 +227,7 @@ static void pass_news_down(struct flowring_node *node) {
 /* ---- Both ---- */
 
 void membership_exchange(struct flowring_node *node) {
-    node->membership->wants_exchange = false;
+    node->membership->wants_exchange = node->copies.has_news = false;
     (void)progress_notice_safety(&node->membership->progress);
     pass_news_down(node);
     pass_news_up(node);
@@ -205,7 +248,7 @@ void membership_step(struct flowring_node *node) {
         runtime_wake_at(&node->runtime, membership->exchange.report_ns);
         fitness_note_pulse(node);
     }
-    if (is_due || membership->wants_exchange || node->sources.outgoing.size > 0 ||
+    if (is_due || membership->wants_exchange || node->copies.has_news || node->sources.outgoing.size > 0 ||
         progress_notice_safety(&membership->progress))
         membership_exchange(node);
     if (is_due)

@@ -49,8 +49,8 @@ static enum priority priority_of(struct flowring_node *node, struct activity *ac
     enum priority priority = fitness->of_host == FLOWRING_NEEDED                      ? PRIORITY_NEEDED
                              : node->config.send_only && !fitness->uses_cluster_state ? PRIORITY_IDLE
                                                                                       : PRIORITY_FIT;
-    return report(activity, priority,
-                  sources_describe_wait(&node->sources, &wait) ? wait.message : fitness->trouble);
+    bool waits = copies_describe_wait(node, &wait) || sources_describe_wait(&node->sources, &wait);
+    return report(activity, priority, waits ? wait.message : fitness->trouble);
 }
 
 void fitness_describe(struct flowring_node *node, struct activity *activity) {
@@ -61,8 +61,8 @@ void fitness_describe(struct flowring_node *node, struct activity *activity) {
 
 void fitness_note_pulse(struct flowring_node *node) {
     const struct journal *journal = &node->store.journal;
-    bool writes = journal->durable != node->fitness.durable ||
-                  store_is_safe(&node->store, journal->appended) || journal->writer.is_refused;
+    bool writes = journal->durable != node->fitness.durable || journal->durable == journal->appended ||
+                  journal->writer.is_refused || journal_awaits_mirror(journal);
     bool makes_files =
         !journal->space.request.pending || journal->space.measured_ns != node->fitness.measured_ns;
     if (!writes || !makes_files)

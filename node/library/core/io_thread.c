@@ -10,7 +10,9 @@ static void turn(void *context) {
     struct flowring_node *node = context;
     membership_step(node);
     network_receive(&node->network);
-    balancer_step(&node->balancer);
+    copies_step(node);
+    if (!node->store.journal.gate.is_held)
+        balancer_step(&node->balancer);
     if (node->runtime.failure == FLOWRING_OK)
         network_send(&node->network);
     sources_step(&node->sources);
@@ -29,30 +31,39 @@ static enum flowring_status create_ring(struct flowring_node *node, struct flowr
 
 static enum flowring_status run_on_store(struct flowring_node *node, struct flowring_error *error) {
     const struct node_config *config = &node->config;
+    static const enum flowring_node_state first_states[] = {[NODE_ALONE] = FLOWRING_CONNECTED,
+                                                            [NODE_ELECTED] = FLOWRING_CONNECTING,
+                                                            [NODE_HOSTED] = FLOWRING_CONNECTED,
+                                                            [NODE_STAND_IN] = FLOWRING_OFFLOADING};
     network_init(&node->network, &node->store,
                  &(struct link_config){LINK_FOR_BALANCE, config->id, node->store.journal.store_id,
                                        config->durability, &node->keyring, config->tls,
-                                       config->cipher_library, config->link_timeout_ns});
+                                       config->cipher_library, config->link_timeout_ns,
+                                       .incarnation = node->copies.plan.incarnation});
     listener_spare_descriptors(&node->network.listener, linux_descriptor_count_max());
-    balancer_init(
-        &node->balancer, &node->network,
-        &(struct balancer_config){(uint32_t)config->links_per_peer, config->min_nodes,
-                                  node->kind == NODE_ELECTED ? FLOWRING_CONNECTING : FLOWRING_CONNECTED});
+    balancer_init(&node->balancer, &node->network,
+                  &(struct balancer_config){(uint32_t)config->links_per_peer, config->min_nodes,
+                                            first_states[node->kind]});
     sources_init(&node->sources, &node->balancer, node->kind == NODE_ALONE);
 
-    enum flowring_status status = node->kind == NODE_ALONE
+    copies_open(node);
+    enum flowring_status status = node->kind == NODE_ALONE || node->kind == NODE_STAND_IN
                                       ? FLOWRING_OK
                                       : listener_open(&node->network.listener, &node->address, error);
     if (status == FLOWRING_OK) {
         address_set_port(&node->advertised, address_port(&node->address));
         thread_serve(&node->io_thread, &node->monitor, turn, node);
-        if (node->runtime.failure != FLOWRING_OK)
-            network_close(&node->network); /* So that peers turn to others at once. */
+        if (node->runtime.failure != FLOWRING_OK) { /* So that peers turn to others at once. */
+            copies_close(node);
+            network_close(&node->network);
+        }
         monitor_sleep_until_set(&node->monitor, &node->io_thread.must_stop);
     }
 
     store_finish(&node->store);
+    copies_take_leave(node);
     network_take_leave(&node->network);
+    copies_close(node);
     sources_fini(&node->sources);
     node_destroy_queues(node);
     balancer_fini(&node->balancer);
@@ -60,17 +71,26 @@ static enum flowring_status run_on_store(struct flowring_node *node, struct flow
     return status;
 }
 
+enum flowring_status node_open_store(struct flowring_node *node, struct flowring_error *error) {
+    const struct node_config *config = &node->config;
+    struct journal_config journal = {config->data_dir,   config->id,
+                                     config->durability, config->segment_bytes,
+                                     HOLD_NEVER,         .must_exist = node->kind == NODE_STAND_IN};
+    if (node->kind == NODE_ELECTED || node->kind == NODE_HOSTED)
+        journal.hold = config->copies == COPIES_TWO ? HOLD_ALWAYS : HOLD_IF_MIRRORED;
+    if (node->copies.directory[0] != '\0')
+        journal.directory = node->copies.directory;
+    return store_open(&node->store, &node->runtime, &journal, error);
+}
+
 static void *run(void *argument) {
     struct flowring_node *node = argument;
     struct flowring_error *error = &node->io_thread.launch_error;
-    const struct node_config *config = &node->config;
-    const struct journal_config journal = {config->data_dir, config->id, config->durability,
-                                           config->segment_bytes};
 
     node_lock(node);
     enum flowring_status status = create_ring(node, error);
     if (status == FLOWRING_OK) {
-        if ((status = store_open(&node->store, &node->runtime, &journal, error)) == FLOWRING_OK)
+        if ((status = node_open_store(node, error)) == FLOWRING_OK)
             status = run_on_store(node, error);
         store_close(&node->store);
         node->runtime.io->stop(node->runtime.io);

@@ -29,6 +29,24 @@ static enum flowring_status choose_membership(struct flowring_node *node, struct
     return FLOWRING_OK;
 }
 
+static enum flowring_status choose_copies(struct flowring_node *node, struct flowring_error *error) {
+    struct node_config *config = &node->config;
+    bool is_on_disk = config->durability != DURABILITY_MEMORY;
+    if (config->copies == COPIES_AUTO)
+        config->copies = config->zookeeper[0] != '\0' && is_on_disk ? COPIES_TWO : COPIES_ONE;
+    if (config->copies == COPIES_TWO && !is_on_disk)
+        return FAIL(error, FLOWRING_INVALID,
+                    "a second copy is of the journal, and durability memory has none; set copies to 1, or "
+                    "durability to sync or buffered");
+    if (config->copies == COPIES_TWO && node->kind == NODE_ALONE)
+        return FAIL(error, FLOWRING_INVALID,
+                    "a second copy needs another node; set cluster-dir or zookeeper, or copies to 1");
+    if (config->copies == COPIES_ONE && config->min_copies > 1)
+        return FAIL(error, FLOWRING_INVALID,
+                    "min-copies is 2, but this node keeps one copy; set copies to 2");
+    return FLOWRING_OK;
+}
+
 /* Each node resolves its own name, once, so that no heartbeat or link waits for a name server. */
 static enum flowring_status find_addresses(struct flowring_node *node, struct flowring_error *error) {
     const struct node_config *config = &node->config;
@@ -55,8 +73,8 @@ static enum flowring_status find_addresses(struct flowring_node *node, struct fl
 enum flowring_status node_prepare_to_join(struct flowring_node *node, struct flowring_error *error) {
     struct node_config *config = &node->config;
     enum flowring_status status = choose_membership(node, error);
-    if (status != FLOWRING_OK || node->kind == NODE_ALONE ||
-        (status = find_addresses(node, error)) != FLOWRING_OK)
+    if (status != FLOWRING_OK || (status = choose_copies(node, error)) != FLOWRING_OK ||
+        node->kind == NODE_ALONE || (status = find_addresses(node, error)) != FLOWRING_OK)
         return status;
     if (config->cluster_dir[0] != '\0' &&
         (status = local_open(config->cluster_dir, config->id, config->durability == DURABILITY_SYNC,
@@ -121,7 +139,7 @@ static enum flowring_status go_without_roster(struct flowring_node *node, struct
         status = cluster_record_read(&file, &directory, &nowhere, config->move_from, error);
 
     node_lock(node);
-    bool leaves = file.may_move;
+    bool leaves = file.may_move && !node->store.journal.gate.is_held;
     if (file.kind == RECORD_KEPT && !leaves && sources_are_remembered(&node->sources))
         status = cluster_record_refuse(&file, file.roster.lineage, &nowhere, "this node is opened without it",
                                        error);
@@ -144,6 +162,7 @@ static void go_without_provider(struct flowring_node *node) {
     name_copy(self.id, node->config.id);
     node_lock(node);
     if (node->kind == NODE_ALONE) {
+        copies_doubt_if_mirrored(node);
         node_hear_members(node, NULL, 0, FLOWRING_CONNECTED);
         node_hear_leader(node, FLOWRING_PRIMARY, &self);
         node_hear_leader(node, FLOWRING_COORDINATOR, &self);

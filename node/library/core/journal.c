@@ -193,7 +193,8 @@ static enum flowring_status read_store(struct inspection *inspection, const char
         io->system = &inspection->read_only;
     }
 
-    const struct journal_config config = {data_dir, NULL, DURABILITY_SYNC, REPAIR_SEGMENT_BYTES};
+    const struct journal_config config = {data_dir, NULL, DURABILITY_SYNC, REPAIR_SEGMENT_BYTES,
+                                          .hold = HOLD_NEVER};
     enum flowring_status status =
         store_read(store, &inspection->runtime, &config, SCRUTINY_EVERY_BATCH, error);
     if (status == FLOWRING_IN_USE)

@@ -19,6 +19,8 @@ void node_hear_members(struct flowring_node *node, const struct member *members,
     for (size_t i = 0; i < count; i++)
         if (strcmp(members[i].id, node->config.id) != 0)
             all[all_count++] = members[i];
+    for (struct member *member = all + 1; member < all + all_count; member++)
+        member->address = copies_address_of(node, member);
     if (node->runtime.failure == FLOWRING_OK)
         balancer_set_members(&node->balancer, all, all_count);
     free(all);
@@ -61,6 +63,26 @@ static enum flowring_status check_hosted(const struct flowring_node *node, struc
     return FLOWRING_OK;
 }
 
+static bool is_valid_buddy(const struct flowring_buddy *buddy, const char *owner_id) {
+    return buddy->generation == 0 || (memchr(buddy->id, '\0', sizeof buddy->id) != NULL &&
+                                      name_is_valid(buddy->id) && strcmp(buddy->id, owner_id) != 0);
+}
+
+/* A takeover settles the member's state, so that a host cannot give the two at odds. */
+static bool take_plan(const struct flowring_copy_plan *plan, struct member *member) {
+    if (!is_valid_buddy(&plan->whole, member->id) || !is_valid_buddy(&plan->filling, member->id) ||
+        (unsigned)plan->takeover > FLOWRING_TAKEOVER_DONE)
+        return false;
+    member->plan = (struct flowring_copy_plan){.takeover = plan->takeover, .incarnation = plan->incarnation};
+    if (plan->whole.generation != 0)
+        member->plan.whole = plan->whole;
+    if (plan->filling.generation != 0)
+        member->plan.filling = plan->filling;
+    if (plan->takeover != FLOWRING_TAKEOVER_NONE)
+        member->state = plan->takeover == FLOWRING_TAKEOVER_DONE ? FLOWRING_OFFLOADED : FLOWRING_OFFLOADING;
+    return strcmp(member->plan.whole.id, member->plan.filling.id) != 0 || member->plan.whole.generation == 0;
+}
+
 static enum flowring_status resolve_member(const struct flowring_member *given, struct member *member,
                                            struct flowring_error *error) {
     if (name_check(given->id, "a node's id", error) != FLOWRING_OK)
@@ -70,6 +92,9 @@ static enum flowring_status resolve_member(const struct flowring_member *given, 
     member->state = given->state;
     if ((unsigned)given->state > FLOWRING_OFFLOADED)
         return FAIL(error, FLOWRING_INVALID, "the member %s has a state that no member can have", given->id);
+    if (given->copy_plan != NULL && !take_plan(given->copy_plan, member))
+        return FAIL(error, FLOWRING_INVALID,
+                    "the member %s has a copy plan that cannot be; see the embedding guide", given->id);
     if (given->host != NULL)
         return address_resolve(given->host, given->balance_port, &member->address, error);
     return FAIL(error, FLOWRING_INVALID, "the member %s has no host", given->id);
@@ -110,6 +135,7 @@ enum flowring_status flowring_set_members(struct flowring_node *node, const stru
         const struct member *self =
             bsearch(node->config.id, resolved, member_count, sizeof *resolved, by_name);
         node_lock(node);
+        copies_hear_host(node, resolved, member_count);
         node_hear_members(node, resolved, member_count, self != NULL ? self->state : FLOWRING_CONNECTED);
         status = runtime_check(&node->runtime, error);
         node_unlock(node);

@@ -31,6 +31,8 @@ static enum flowring_status run_on_ring(struct membership *membership, struct fl
     const struct flowring_node *node = membership->node;
     heartbeat->address = node->advertised;
     heartbeat->send_only = node->config.send_only;
+    heartbeat->wants_copy = node->config.copies == COPIES_TWO;
+    name_copy(heartbeat->zone, node->config.zone);
     heartbeat->asks_to_stay_out = node->config.start_disconnected;
     memcpy(heartbeat->version, FLOWRING_VERSION, sizeof FLOWRING_VERSION);
 
@@ -96,7 +98,8 @@ static enum flowring_status start(struct membership *membership, struct flowring
                                      {config->zookeeper, membership->cluster_dir[0] != '\0'
                                                              ? membership->cluster_dir
                                                              : config->zookeeper_root},
-                                     config->move_from};
+                                     config->move_from,
+                                     config->takeover_after_ns};
     cluster.link.purpose = LINK_FOR_CLUSTER;
     cluster.link.timeout_ns =
         MIN(MAX(config->heartbeat_interval_ns * config->heartbeat_misses, LINK_TIMEOUT_NS_MIN),
@@ -129,9 +132,9 @@ enum flowring_status membership_open(struct flowring_node *node, struct flowring
 static bool has_left(const struct condition *condition) {
     const struct cluster *cluster = condition->subject;
     const struct roster_row *own = roster_find(&cluster->agent.roster, cluster->config.link.node_id);
-    if (!cluster->agent.is_served || own == NULL)
+    if (!cluster->agent.is_served || own == NULL || own->member.plan.takeover != FLOWRING_TAKEOVER_NONE)
         return true;
-    return id_is_zero(own->store.id)
+    return id_is_zero(own->store.id) || !cluster->agent.heartbeat.load.copies.is_confirmed
                ? own->member.state == FLOWRING_DISCONNECTED || own->member.state == FLOWRING_OFFLOADED
                : own->is_held_final;
 }
@@ -167,7 +170,6 @@ void membership_destroy(struct membership *membership) {
     if (membership->directory.fd >= 0)
         (void)close(membership->directory.fd);
     cluster_fini(&membership->cluster);
-    ARRAY_FINI(&membership->exchange.members);
     monitor_fini(&membership->monitor);
     buffer_pool_fini(&membership->runtime.buffers);
     free(membership);

@@ -26,8 +26,8 @@ struct exchange {
     uint64_t events_seen;
     uint64_t roster_serial;
     uint64_t flow_version;
-    ARRAY(struct member) members;
-    uint64_t members_revision; /* The agent's, when the balancer was last given the members. */
+    uint64_t heard_revision;   /* The agent's, when the members were last copied, */
+    uint64_t members_revision; /* and when the balancer was last given them. */
     enum flowring_node_state own_state;
 };
 
@@ -113,3 +113,7 @@ bool progress_notice_safety(struct progress *progress);
 
 /* `known` is what the roster of the cluster `lineage` has for this member. */
 void progress_hear(struct progress *progress, uint64_t lineage, struct known_store known);
+/* The same for a stand-in, which leaves the owner's directory far behind. */
+void progress_take_over(struct sources *sources, struct known_store known);
+/* Marks all that a store holds, which has gone back in time or else come back from retirement. */
+void progress_doubt(struct sources *sources, bool is_older);

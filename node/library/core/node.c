@@ -33,29 +33,23 @@ static enum flowring_status start(struct flowring_node *node, const struct flowr
     return status == FLOWRING_OK ? node_join(node, error) : status;
 }
 
-static enum flowring_status open_as(enum node_kind kind, const struct flowring_setting *settings,
-                                    const struct flowring_provider *provider, struct flowring_node **opened,
-                                    struct flowring_error *error) {
-    *opened = NULL;
-    if (provider != NULL && (provider->size < SIZE_THROUGH(struct flowring_provider, write_state) ||
-                             provider->read_state == NULL || provider->write_state == NULL))
-        return FAIL(error, FLOWRING_INVALID, "a provider needs its size, read_state and write_state");
+static struct flowring_node *create(enum node_kind kind) {
     struct flowring_node *node = calloc(1, sizeof *node);
     if (node == NULL)
-        return FAIL_NO_MEMORY(error);
-
+        return NULL;
     node->kind = kind;
-    node->roles.lease_end_ns = NEVER;
-    if (provider != NULL) {
-        node->election.state[FLOWRING_PRIMARY].size = sizeof *provider;
-        sized_copy(&node->election.state[FLOWRING_PRIMARY], provider);
-    }
+    node->roles.lease_end_ns = node->roles.observed_ns = NEVER;
+    node->state_thread.provider_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     node->opened_ns = node->runtime.now_ns = linux_now_ns();
     buffer_pool_init(&node->runtime.buffers, IDLE_BUFFER_BYTES_MAX);
     monitor_init(&node->monitor, &node->runtime, &node->store.journal);
     notifier_init(&node->event_notifier);
+    copies_init(&node->copies);
+    return node;
+}
 
-    enum flowring_status status = start(node, settings, error);
+static enum flowring_status hand_out(struct flowring_node *node, enum flowring_status status,
+                                     struct flowring_node **opened) {
     if (status == FLOWRING_OK)
         *opened = node;
     else
@@ -63,15 +57,54 @@ static enum flowring_status open_as(enum node_kind kind, const struct flowring_s
     return status;
 }
 
+enum flowring_status flowring_open_with(const struct flowring_setting *settings,
+                                        const struct flowring_host *given, struct flowring_node **opened,
+                                        struct flowring_error *error) {
+    struct flowring_host host = {.size = sizeof host};
+    *opened = NULL;
+    if (given->size < SIZE_THROUGH(struct flowring_host, context))
+        return FAIL(error, FLOWRING_INVALID, "set the host's size to sizeof(struct flowring_host)");
+    sized_copy(&host, given);
+    const struct flowring_provider *provider = host.has_membership ? host.provider : NULL;
+    if (provider != NULL && (provider->size < SIZE_THROUGH(struct flowring_provider, write_state) ||
+                             provider->read_state == NULL || provider->write_state == NULL))
+        return FAIL(error, FLOWRING_INVALID, "a provider needs its size, read_state and write_state");
+    struct flowring_node *node = create(host.has_membership ? NODE_HOSTED : NODE_ALONE);
+    if (node == NULL)
+        return FAIL_NO_MEMORY(error);
+    if (provider != NULL) {
+        node->election.state[FLOWRING_PRIMARY].size = sizeof *provider;
+        sized_copy(&node->election.state[FLOWRING_PRIMARY], provider);
+    }
+    node->copies.recover = host.recover;
+    node->copies.context = host.context;
+    return hand_out(node, start(node, settings, error), opened);
+}
+
 enum flowring_status flowring_open(const struct flowring_setting *settings, struct flowring_node **node,
                                    struct flowring_error *error) {
-    return open_as(NODE_ALONE, settings, NULL, node, error);
+    return flowring_open_with(settings, &(struct flowring_host){.size = sizeof(struct flowring_host)}, node,
+                              error);
 }
 
 enum flowring_status flowring_open_hosted(const struct flowring_setting *settings,
                                           const struct flowring_provider *provider,
                                           struct flowring_node **node, struct flowring_error *error) {
-    return open_as(NODE_HOSTED, settings, provider, node, error);
+    const struct flowring_host host = {sizeof host, .has_membership = true, .provider = provider};
+    return flowring_open_with(settings, &host, node, error);
+}
+
+enum flowring_status node_open_stand_in(const struct node_config *config, const struct keyring *keyring,
+                                        uint64_t incarnation, struct flowring_node **opened,
+                                        struct flowring_error *error) {
+    struct flowring_node *node = create(NODE_STAND_IN);
+    if (node == NULL)
+        return FAIL_NO_MEMORY(error);
+    node->config = *config;
+    node->keyring = *keyring;
+    node->copies.plan.incarnation = incarnation;
+    enum flowring_status status = draw_ids(node, error);
+    return hand_out(node, status == FLOWRING_OK ? io_thread_start(node, error) : status, opened);
 }
 
 void flowring_shutdown(struct flowring_node *node) {
@@ -88,6 +121,7 @@ void flowring_shutdown(struct flowring_node *node) {
 void flowring_close(struct flowring_node *node) {
     if (node == NULL)
         return;
+    takeovers_stop(node);
     state_thread_drain(node);
     membership_take_leave(node->membership);
     thread_stop(&node->state_thread.thread, &node->monitor);
@@ -103,6 +137,8 @@ void flowring_close(struct flowring_node *node) {
         node->runtime.io->destroy(node->runtime.io);
     notifier_fini(&node->event_notifier);
     monitor_fini(&node->monitor);
+    ASSERT(pthread_mutex_destroy(&node->state_thread.provider_lock) == 0);
+    ARRAY_FINI(&node->copies.members);
     buffer_pool_fini(&node->runtime.buffers);
     keyring_wipe(&node->keyring);
     free(node);

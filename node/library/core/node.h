@@ -7,13 +7,15 @@
  */
 #pragma once
 
+#include "node/library/core/copy/copies.h"
 #include "node/library/core/monitor.h"
 #include "node/library/core/options.h"
 #include "node/library/core/thread.h"
 #include "node/library/election/election.h"
 #include "node/library/source/source.h"
 
-enum node_kind { NODE_ALONE, NODE_ELECTED, NODE_HOSTED };
+/* A stand-in is hosted by the buddy that takes it over. */
+enum node_kind { NODE_ALONE, NODE_ELECTED, NODE_HOSTED, NODE_STAND_IN };
 
 /* See fitness.c. */
 struct fitness {
@@ -30,6 +32,7 @@ struct election_view {
     struct leader leaders[ROLE_COUNT];
     uint64_t change_counts[ROLE_COUNT];
     uint64_t lease_end_ns; /* From then on, this node's roles may have passed to others. */
+    uint64_t observed_ns;  /* When the look that showed all this began. */
     struct flowring_error trouble;
 };
 
@@ -37,6 +40,8 @@ struct state_thread {
     struct node_thread thread;
     bool has_task;    /* The cluster has a file to write. */
     bool call_failed; /* The last provider call settled nothing. */
+    pthread_mutex_t
+        provider_lock; /* A host's provider takes one call at a time, and takeovers make some too. */
 };
 
 struct flowring_node {
@@ -59,6 +64,7 @@ struct flowring_node {
     struct network network;
     struct balancer balancer;
     struct sources sources;
+    struct copies copies;
     struct index queues;
     struct election_view roles;
     struct fitness fitness;
@@ -115,12 +121,22 @@ static inline enum flowring_status name_check(const char *name, const char *what
                 FLOWRING_NAME_BYTES_MAX);
 }
 
+/* node.c: `config` and `keyring` are the stand-in's own. */
+enum flowring_status node_open_stand_in(const struct node_config *config, const struct keyring *keyring,
+                                        uint64_t incarnation, struct flowring_node **opened,
+                                        struct flowring_error *error);
+
+/* io_thread.c: blocks, on that thread. */
+enum flowring_status node_open_store(struct flowring_node *node, struct flowring_error *error);
+
 /* io_thread.c: returns once the store is recovered and the port is open. */
 enum flowring_status io_thread_start(struct flowring_node *node, struct flowring_error *error);
 
 /* state_thread.c */
 enum flowring_status state_thread_start(struct flowring_node *node, struct flowring_error *error);
 
+/* Without any lock. */
+void node_run_provider_call(struct flowring_node *node, struct provider_call *call);
 /* Returns once the prepared commits are settled, or there is no settling them now. */
 void state_thread_drain(struct flowring_node *node);
 
@@ -143,3 +159,6 @@ enum flowring_status secret_load(const char *path, bool may_create, struct keyri
 
 /* queue.c */
 void node_destroy_queues(struct flowring_node *node);
+/* With the lock. NULL if there are too many, or the node has stopped. */
+struct flowring_queue *node_open_queue(struct flowring_node *node, const char *name,
+                                       const struct queue_config *config);

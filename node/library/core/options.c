@@ -38,9 +38,18 @@ static bool parse_id(const struct option *option, const char *text, void *field,
                      struct flowring_error *why_not) {
     if (!parse_text(option, text, field, why_not))
         return false;
-    if (!name_is_valid(text) || strchr(text, '/') != NULL || word_index(flowring_text(text), ".|..") >= 0)
+    if (!name_is_valid(text) || !name_will_do_for_a_file(text))
         return REFUSE(why_not, "\"%s\" would not do as the name of a file; choose one like node-1", text);
     return true;
+}
+
+static bool parse_name(const struct option *option, const char *text, void *field,
+                       struct flowring_error *why_not) {
+    struct flowring_slice name = slice_trim(flowring_text(text));
+    if (name.size < option->size)
+        *bytes_copy(field, name) = '\0';
+    return (name.size < option->size && name_is_valid(field)) ||
+           REFUSE(why_not, "it takes 1 to %zu bytes, and no control characters", option->size - 1);
 }
 
 static bool parse_switch(const struct option *option, const char *text, void *field,
@@ -233,6 +242,21 @@ static const struct option NODE_OPTIONS[] = {
      parse_count, NODE(heartbeat_misses), 2, 1000, "2 to 1000"},
     {{"start-disconnected", "cluster", NULL, "false", "Join as if an operator had disconnected this node.", NULL},
      parse_switch, NODE(start_disconnected)},
+    {{"copies", "cluster", "auto|1|2", "auto",
+      "With 2, a commit returns only once another node, the buddy, has the data too. auto is 2 under ZooKeeper "
+      "unless the durability is memory, and otherwise 1.", NULL},
+     parse_choice, NODE(copies)},
+    {{"min-copies", "cluster", "1|2", "1",
+      "With 2, commits wait while there is no whole second copy. With 1, they go on without it.", NULL},
+     parse_count, NODE(min_copies), 1, 2, "1 or 2"},
+    {{"takeover-after", "cluster", "TIME|never", "5min",
+      "How long after a member drops out unasked its buddy takes its second copy over. Give every node the same.",
+      NULL},
+     parse_duration, NODE(takeover_after_ns), 0, NEVER, "any time"},
+    {{"zone", "cluster", "NAME", NULL,
+      "The rack or site that this node may be lost with. A buddy is in another zone where there is one, and else "
+      "on another host. Default: none.", NULL},
+     parse_name, NODE(zone)},
 
     {{"host", "network", "HOST", "127.0.0.1",
       "The address on which this node listens for its peers.", "nifi.cluster.load.balance.host"},

@@ -29,6 +29,11 @@ struct node_config {
     uint64_t heartbeat_misses;
     bool start_disconnected;
 
+    enum { COPIES_AUTO, COPIES_ONE, COPIES_TWO } copies; /* The node settles the first as it opens. */
+    uint64_t min_copies;
+    uint64_t takeover_after_ns;
+    char zone[NAME_SIZE];
+
     char host[NAME_SIZE];
     char advertise_host[NAME_SIZE];
     uint64_t balance_port;

@@ -41,7 +41,7 @@ bool progress_notice_safety(struct progress *progress) {
     return true;
 }
 
-static void doubt(struct sources *sources, bool is_older) {
+void progress_doubt(struct sources *sources, bool is_older) {
     struct store *store = sources->store;
     sources_release_all(sources);
     store_doubt_flowfiles(store);
@@ -69,7 +69,7 @@ void progress_hear(struct progress *progress, uint64_t lineage, struct known_sto
     }
     /* The leap puts this copy ahead of the newer one, so that that is doubted if it ever comes back. */
     if (known.progress > progress->number) {
-        doubt(progress->sources, is_older_copy(progress->number, &known));
+        progress_doubt(progress->sources, is_older_copy(progress->number, &known));
         advance(progress, known.progress + PROGRESS_LEAP);
     } else if (must_step) {
         advance(progress, progress->number + 1);
@@ -77,4 +77,12 @@ void progress_hear(struct progress *progress, uint64_t lineage, struct known_sto
     if (progress->first_number == 0)
         progress->first_number = progress->number;
     progress->is_admitted |= known.progress >= progress->first_number;
+}
+
+void progress_take_over(struct sources *sources, struct known_store known) {
+    struct progress progress;
+    progress_init(&progress, sources, false);
+    if (known.progress > progress.number)
+        progress_doubt(sources, true);
+    advance(&progress, MAX(progress.number, known.progress) + 2 * PROGRESS_LEAP);
 }

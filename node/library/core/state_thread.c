@@ -1,16 +1,24 @@
 /* The thread for blocking work: the sources' provider calls, and writing the flow and the cluster record. */
 #include "node/library/core/membership.h"
+#include "transport/base/threads.h"
 #include "transport/io/linux.h"
+
+void node_run_provider_call(struct flowring_node *node, struct provider_call *call) {
+    if (node->membership != NULL) {
+        election_run_call(node->membership, call);
+        return;
+    }
+    mutex_lock(&node->state_thread.provider_lock);
+    provider_call_run(call, &node->election.state[FLOWRING_PRIMARY]);
+    mutex_unlock(&node->state_thread.provider_lock);
+}
 
 static bool run_call(struct flowring_node *node) {
     struct provider_call call;
     if (!provider_call_start(&node->sources, linux_now_ns(), &call))
         return false;
     node_unlock(node);
-    if (node->membership != NULL)
-        election_run_call(node->membership, &call);
-    else
-        provider_call_run(&call, &node->election.state[FLOWRING_PRIMARY]);
+    node_run_provider_call(node, &call);
     node_lock(node);
 
     /* What was read is judged by the roster, so that must be no older than the reading. */
@@ -77,7 +85,8 @@ enum flowring_status state_thread_start(struct flowring_node *node, struct flowr
 static bool is_drained(const struct condition *condition) {
     const struct flowring_node *node = condition->subject;
     return sources_are_settled(&node->sources) || !node->sources.cluster.is_known ||
-           node->state_thread.call_failed || node->store.journal.writer.is_refused || is_over(node);
+           node->state_thread.call_failed || node->store.journal.writer.is_refused ||
+           copies_are_stalled(node) || is_over(node);
 }
 
 void state_thread_drain(struct flowring_node *node) {

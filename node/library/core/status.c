@@ -46,6 +46,8 @@ const char *flowring_status_name(enum flowring_status status) {
         return "not primary";
     case FLOWRING_CLOSED:
         return "closed";
+    case FLOWRING_TAKEN_OVER:
+        return "taken over";
     }
     return "unknown";
 }
@@ -128,6 +130,7 @@ enum flowring_status flowring_node_status_get(struct flowring_node *node, struct
     now.coordinator = node_holds(node, FLOWRING_COORDINATOR);
     now.disk_full = store_disk_is_full(&node->store);
     now.state = own_state(node, NULL);
+    copies_describe_node(node, &now);
     if (node->membership != NULL)
         describe_membership(node, &now);
     enum flowring_status failure = runtime_check(&node->runtime, error);
@@ -241,11 +244,13 @@ bool flowring_member_status_at(struct flowring_node *node, size_t index,
         };
         name_copy(now.id, member->id);
         if (node->kind != NODE_ALONE)
-            (void)snprintf(now.address, sizeof now.address, "%s", address_format(&member->address).text);
+            (void)snprintf(now.address, sizeof now.address, "%s",
+                           address_format(copies_own_address_of(node, member)).text);
         if (node->membership != NULL)
             describe_heartbeat(node->membership, &now);
         if (peer->is_self)
             describe_self(node, &now);
+        copies_describe_member(node, &now);
         sized_copy(status, &now);
     }
     node_unlock(node);

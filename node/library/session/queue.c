@@ -24,6 +24,17 @@ void node_destroy_queues(struct flowring_node *node) {
         index_remove(&node->queues, queue, by_name);
 }
 
+struct flowring_queue *node_open_queue(struct flowring_node *node, const char *name,
+                                       const struct queue_config *config) {
+    struct store_queue *stored = store_queue_to_open(&node->store, name);
+    struct flowring_queue *opened = stored != NULL ? handle_for(node, stored) : NULL;
+    if (opened != NULL && !store_queue_is_open(stored))
+        queue_init(&opened->balanced, &node->balancer, stored);
+    if (opened != NULL)
+        queue_configure(&opened->balanced, config);
+    return opened;
+}
+
 enum flowring_status flowring_queue_open(struct flowring_node *node, const char *name,
                                          const struct flowring_setting *settings,
                                          struct flowring_queue **queue, struct flowring_error *error) {
@@ -35,12 +46,7 @@ enum flowring_status flowring_queue_open(struct flowring_node *node, const char 
         return status;
 
     node_lock(node);
-    struct store_queue *stored = store_queue_to_open(&node->store, name);
-    struct flowring_queue *opened = stored != NULL ? handle_for(node, stored) : NULL;
-    if (opened != NULL && !store_queue_is_open(stored))
-        queue_init(&opened->balanced, &node->balancer, stored);
-    if (opened != NULL)
-        queue_configure(&opened->balanced, &config);
+    struct flowring_queue *opened = node_open_queue(node, name, &config);
     status = runtime_check(&node->runtime, error);
     node_unlock(node);
 
@@ -64,6 +70,9 @@ enum flowring_status flowring_mark_possible_duplicates(struct flowring_node *nod
                                                        uint64_t *count, struct flowring_error *error) {
     struct store *store = &node->store;
     node_lock(node);
+    /* Until anything is safe, the store may yet be replaced. If the wait fails, so does the next. */
+    (void)monitor_await(&node->monitor, condition_of_safety(store, 0), &(struct timeout){FLOWRING_FOREVER, 0},
+                        NULL, NULL);
     struct store_queue *queue = index_find(&store->queue_index, queue_name, by_name);
     *count = queue != NULL ? queue->queued->tally.count : 0;
     if (*count > 0)

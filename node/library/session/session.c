@@ -179,9 +179,10 @@ static bool fits(const struct flowring_session *session) {
     return bytes == 0 || store_has_room(&session->node->store, ROOM_FOR_COMMIT, bytes);
 }
 
+/* A store that is held may yet be replaced by its mirror. */
 static bool may_commit(const struct condition *condition) {
     const struct flowring_session *session = condition->subject;
-    return writer_has_room(&session->writer) &&
+    return writer_has_room(&session->writer) && !session->node->store.journal.gate.is_held &&
            session->node->store.journal.unwritten_bytes < UNWRITTEN_BYTES_MAX &&
            (fits(session) || puts_must_give_way(session));
 }

@@ -1,5 +1,6 @@
 /* Claims flowfiles under the lock, and walks them in place without it. */
 #include "node/library/session/session.h"
+#include "transport/io/linux.h"
 
 #include <stdlib.h>
 
@@ -94,8 +95,10 @@ static bool has_flowfile(const struct condition *condition) {
         return true;
     /* Until its cluster has seen the store, a node cannot know that what it holds is not an old copy's. */
     bool is_admitted = node->kind != NODE_ELECTED || node->balancer.peers != NULL;
-    return is_admitted && !state_is_leaving(node->balancer.state) &&
-           store_can_claim(&node->store, queue->balanced.stored);
+    /* Nor, once its buddy is silent, that it has not been taken over. */
+    uint64_t lease_end_ns = node->store.journal.gate.lease_end_ns;
+    return is_admitted && (lease_end_ns == NEVER || linux_now_ns() < lease_end_ns) &&
+           !state_is_leaving(node->balancer.state) && store_can_claim(&node->store, queue->balanced.stored);
 }
 
 static enum flowring_status claim_some(struct flowring_session *session, struct store_queue *queue,

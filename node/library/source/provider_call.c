@@ -35,7 +35,8 @@ static bool needs_call(const struct source *source) {
 
 static struct source *next_source(const struct sources *sources) {
     struct source *next = NULL;
-    if (sources->store->runtime->failure == FLOWRING_OK && sources->cluster.is_known)
+    if (sources->store->runtime->failure == FLOWRING_OK && sources->cluster.is_known &&
+        !sources->store->journal.gate.is_held)
         LIST_EACH (source, &sources->all, struct source, entry)
             if ((next == NULL || source->retry_ns < next->retry_ns) && needs_call(source))
                 next = source;

@@ -106,13 +106,19 @@ static void add_reply(struct ledger_query *query, const struct member_report *re
         (void)ARRAY_APPEND(&query->replies, *report);
 }
 
+/* Nobody is expected to bring such a member back, so it is not waited for. */
+static bool is_taken_over(const struct peer *peer) {
+    return peer->member.plan.takeover != FLOWRING_TAKEOVER_NONE;
+}
+
 /* The next member after `peer`, or after NULL the first, that has yet to reply. */
 static const struct peer *next_silent(const struct source *source, const struct peer *peer) {
     const struct balancer *balancer = source->sources->balancer;
     if (!source->sources->cluster.can_query)
         return NULL;
     for (size_t i = peer != NULL ? (size_t)(peer - balancer->peers) + 1 : 0; i < balancer->peer_count; i++)
-        if (!balancer->peers[i].is_self && reply_from(&source->query, balancer->peers[i].member.id) == NULL)
+        if (!balancer->peers[i].is_self && !is_taken_over(&balancer->peers[i]) &&
+            reply_from(&source->query, balancer->peers[i].member.id) == NULL)
             return &balancer->peers[i];
     return NULL;
 }
@@ -269,8 +275,12 @@ static bool may_replace(const struct source *source, const struct ledger *later)
 static bool is_surely_latest(const struct source *source, const struct ledger *ledger) {
     const struct ledger_query *query = &source->query;
     const struct cluster_view *cluster = &source->sources->cluster;
+    const struct balancer *balancer = source->sources->balancer;
     if (!cluster->can_query || cluster->has_lost_member)
         return false;
+    for (size_t i = 0; i < balancer->peer_count; i++)
+        if (is_taken_over(&balancer->peers[i]))
+            return false;
     ARRAY_EACH (reply, &query->replies)
         if (reply->receipt > ledger_receipt(ledger, reply->store_id))
             return false;

@@ -3,11 +3,18 @@
 
 #include <stdlib.h>
 
-static void source_clear(struct source *source) {
+static void forget_commits(struct source *source) {
     LIST_EACH_SAFE (commit, &source->undecided, struct prepared_commit, entry)
         free(commit);
     LIST_EACH_SAFE (commit, &source->released, struct prepared_commit, entry)
         free(commit);
+    list_init(&source->undecided);
+    list_init(&source->released);
+    source->backlog = (struct tally){0, 0};
+}
+
+static void source_clear(struct source *source) {
+    forget_commits(source);
     if (index_find(&source->sources->by_key, source->key, by_name) == source) /* Unless memory ran out. */
         index_remove(&source->sources->by_key, source, by_name);
     list_remove(&source->entry);
@@ -115,10 +122,8 @@ void sources_release_all(struct sources *sources) {
         source_release(source, UINT64_MAX, FLOWRING_POSSIBLE_DUPLICATE);
 }
 
-void sources_init(struct sources *sources, const struct balancer *balancer, bool is_alone) {
-    struct store *store = balancer->store;
-    *sources = (struct sources){.store = store, .balancer = balancer, .is_alone = is_alone, .term = 1};
-    list_init(&sources->all);
+static void take_charge(struct sources *sources) {
+    struct store *store = sources->store;
     LIST_EACH (transaction, &store->transactions, struct transaction, entry) {
         struct source *source = source_named(sources, transaction->source);
         if (source == NULL)
@@ -127,6 +132,22 @@ void sources_init(struct sources *sources, const struct balancer *balancer, bool
         if (remembered_ledger(source).is_stale)
             store_add_marks(store, transaction->number, FLOWRING_POSSIBLE_DUPLICATE);
     }
+}
+
+void sources_init(struct sources *sources, const struct balancer *balancer, bool is_alone) {
+    *sources =
+        (struct sources){.store = balancer->store, .balancer = balancer, .is_alone = is_alone, .term = 1};
+    list_init(&sources->all);
+    take_charge(sources);
+}
+
+void sources_start_over(struct sources *sources) {
+    LIST_EACH (source, &sources->all, struct source, entry) {
+        forget_commits(source);
+        source->serial_min = remembered_ledger(source).serial;
+        source->lsn = 0;
+    }
+    take_charge(sources);
 }
 
 void sources_fini(struct sources *sources) {

@@ -111,6 +111,7 @@ struct source_writer {
 
 /* Takes charge of the commits that the store found prepared. */
 void sources_init(struct sources *sources, const struct balancer *balancer, bool is_alone);
+void sources_start_over(struct sources *sources); /* Likewise, once a held store has been replaced. */
 void sources_fini(struct sources *sources);
 void sources_step(struct sources *sources);
 void sources_set_role(struct sources *sources, bool is_primary, uint64_t epoch);

@@ -418,6 +418,22 @@ static void finish_outputs(struct engine *engine) {
         inventory_tend_outputs(&engine->inventory, false, deadline_ns);
 }
 
+bool engine_recover_stand_in(const struct engine_config *config) {
+    struct engine *engine = engine_create(config);
+    if (engine == NULL)
+        return false;
+    struct inventory *inventory = &engine->inventory;
+    while (inventory_load(inventory) && !inventory_is_finished(inventory) &&
+           !has_failed(&inventory->failure)) {
+        note_left_outputs(engine, &(struct flowring_node_status){.state = FLOWRING_OFFLOADING});
+        inventory_tend_outputs(inventory, false, monotonic_ns() + REVIEW_WAIT_NS);
+    }
+    bool is_done = inventory_is_finished(inventory);
+    inventory_fini(inventory);
+    free(engine);
+    return is_done;
+}
+
 void engine_destroy(struct engine *engine) {
     if (engine == NULL)
         return;

@@ -1,4 +1,5 @@
 #include "tests/sim/story/audit.h"
+#include "tests/sim/story/copies.h"
 
 #include "transport/base/codec.h"
 
@@ -235,6 +236,9 @@ static struct item *identify(const struct flowring_flowfile *flowfile, size_t qu
 const struct item *audit_take(const struct flowring_flowfile *flowfile, size_t queue, struct commit *commit) {
     struct item *item = identify(flowfile, queue);
     trace("takes %" PRIu64 ", marked %" PRIu32, item->serial, flowfile->marks);
+    /* Nothing can keep a thread that wakes from walking what it had taken. It can only fail to commit. */
+    if ((commit->is_doomed = hosts[this_machine()->index].is_zombie))
+        return item;
     if (item->sightings == NULL && keeps_order(queue))
         check_order(item);
 
@@ -243,6 +247,8 @@ const struct item *audit_take(const struct flowring_flowfile *flowfile, size_t q
     item->sightings = sighting;
     item->id = flowfile->id;
     item->commit->has_shown = true;
+    for (size_t i = 0; is_duplicate(sighting) && i < plan.machine_count; i++)
+        copies_observe(&hosts[i]);
     if (is_duplicate(sighting) && !excused.marked_duplicates)
         fail("flowfile %" PRIu64 " is marked as a possible duplicate, for no cause", item->serial);
     feats.taken_possible_duplicate += is_duplicate(sighting);

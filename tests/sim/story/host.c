@@ -1,4 +1,5 @@
 #include "node/library/core/membership.h"
+#include "tests/sim/story/copies.h"
 #include "tests/sim/story/worker.h"
 
 #include <inttypes.h>
@@ -27,6 +28,7 @@ static bool open_node(struct host *host) {
     struct number_text links = spell(plan.links_per_peer, "");
     struct number_text link_timeout = spell(plan.link_timeout_ms, "ms");
     struct number_text segment_bytes = spell(plan.segment_bytes, "");
+    struct number_text takeover_after = spell(plan.takeover_after_ms, "ms");
     const struct flowring_setting settings[] = {
         {"id", machine->id},
         {"host", machine->host},
@@ -44,6 +46,10 @@ static bool open_node(struct host *host) {
         {"links-per-peer", links.text},
         {"link-timeout", link_timeout.text},
         {"segment-bytes", segment_bytes.text},
+        {"copies", plan.copies > 1 ? "2" : "1"},
+        {"min-copies", plan.min_copies > 1 ? "2" : "1"},
+        {"takeover-after", plan.takeover_after_ms != NEVER ? takeover_after.text : "never"},
+        {"zone", plan.has_zones && machine->index % 2 == 1 ? "west" : "east"},
         {host->move_from[0] != '\0' ? "move-from" : NULL, host->move_from},
         {NULL, NULL},
     };
@@ -120,7 +126,10 @@ static bool can_go_on(struct host *host) {
     struct flowring_node_status status = {.size = sizeof status};
     struct flowring_error error;
     enum flowring_status failure = flowring_node_status_get(host->node, &status, &error);
-    if (failure != FLOWRING_OK && failure != FLOWRING_SYSTEM && !follows_advice_to_move(host, error.message))
+    feats.zombies_woken += failure == FLOWRING_TAKEN_OVER;
+    copies_observe(host);
+    if (failure != FLOWRING_OK && failure != FLOWRING_SYSTEM && failure != FLOWRING_TAKEN_OVER &&
+        !follows_advice_to_move(host, error.message))
         fail("has failed: %s", error.message);
     notice_second_founding(status.cluster_id);
     feats.nodes_failed += failure != FLOWRING_OK;
@@ -164,12 +173,14 @@ static void serve(struct host *host) {
 /* A dead process cannot be asked, so this looks into its memory. */
 static struct flowring_node *take_node(struct host *host) {
     struct flowring_node *node = host->node;
+    copies_observe(host);
 #define ADD_COUNTER(name, help) feats.counters.name += node != NULL ? node->runtime.counters.name : 0;
     COUNTER_TABLE(ADD_COUNTER)
 #undef ADD_COUNTER
     if (node != NULL && node->runtime.counters.journal_damage_found > 0 && !host->may_be_damaged)
         fail("%s has found damage that nothing should have caused", host->machine->id);
     host->node = NULL;
+    host->is_zombie = false;
     host->flow_version = 0;
     return node;
 }
@@ -215,12 +226,14 @@ void host_start(struct host *host, uint64_t delay_ns) {
 }
 
 void host_kill(struct host *host) {
+    copies_note_death(host);
     take_node(host);
     note_end(host);
     machine_kill_process(host->machine);
 }
 
 void host_cut_power(struct host *host) {
+    copies_note_death(host);
     take_node(host);
     note_end(host);
     machine_cut_power(host->machine);
@@ -270,7 +283,8 @@ uint64_t host_progress(const struct host *host) {
 
 bool host_is_drained(const struct host *host) {
     return host_state(host) == FLOWRING_CONNECTED && host->has_put_in_calm &&
-           store_held(&host->node->store).count == 0 && list_is_empty(&host->node->store.transactions);
+           store_held(&host->node->store).count == 0 && list_is_empty(&host->node->store.transactions) &&
+           copies_are_settled(host);
 }
 
 void host_describe(const struct host *host) {
@@ -278,6 +292,7 @@ void host_describe(const struct host *host) {
           host->has_put_in_calm ? "" : " and has yet to put", host->flow_version);
     if (host->node == NULL)
         return;
+    copies_trace(host);
     LIST_EACH (queue, &host->node->store.queues, struct store_queue, entry)
         LIST_EACH (shelf, &queue->shelves, struct shelf, entry)
             if (shelf->parcel_count > 0)

@@ -30,6 +30,9 @@ struct host {
     bool is_retired; /* It stays closed. */
     bool may_be_damaged;
     bool was_forced_out;
+    bool may_be_new;   /* It may have been removed, and so have nothing to get back after losing its disk. */
+    bool is_zombie;    /* A stand-in has been opened for the run of its node that is still open. */
+    bool is_destroyed; /* It is retired with flowfiles that only its buddy has. */
     char move_from[FLOWRING_CLUSTER_ID_SIZE];
     bool has_put_in_calm;
 };

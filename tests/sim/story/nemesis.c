@@ -1,5 +1,6 @@
 #include "tests/sim/story/nemesis.h"
 
+#include "tests/sim/story/copies.h"
 #include "tests/sim/story/host.h"
 #include "tests/sim/world/ensemble.h"
 #include "tests/sim/world/network.h"
@@ -102,6 +103,7 @@ static void fill_disk(struct host *host) {
 static void wipe_disk(struct host *host) {
     feats.disks_wiped++;
     host_cut_power(host);
+    copies_note_harm(host, HARM_WIPED, false);
     disk_copy(&host->machine->disk, NULL);
     excuse_loss(host->ended_ns);
     host_forget_commits(host);
@@ -109,16 +111,22 @@ static void wipe_disk(struct host *host) {
 }
 
 /* The first time it takes a backup, and from then on it restores that. */
-static void restore_backup(struct host *host) {
+static const struct backup *back_up(struct host *host) {
     struct backup *backup = &backups[host->machine->index];
     if (backup->disk.names.next == NULL) {
         disk_copy(&backup->disk, &host->machine->disk);
         backup->progress_max = host_progress(host);
         fiber_sleep(roll_magnitude(MS(20), MS(1500)));
     }
+    return backup;
+}
+
+static void restore_backup(struct host *host) {
+    const struct backup *backup = back_up(host);
     feats.backups_restored++;
     trace("%s: is restored", host->machine->id);
     host_cut_power(host);
+    copies_note_harm(host, HARM_OLDER, false);
     disk_copy(&host->machine->disk, &backup->disk);
     if (ensemble_progress_of(host->machine) <= backup->progress_max) {
         restart_in_the_past(host);
@@ -140,6 +148,58 @@ static void lose_segment(struct host *host) {
     host_kill(host);
     feats.segments_lost += disk_lose_segment(&host->machine->disk);
     restart_damaged(host);
+}
+
+/* ---- What a second copy is for. None of these excuses anything. ---- */
+
+/* It waits a while for the promise to hold, since few instants of so short a story would do. */
+static bool await_whole_copy(const struct host *host) {
+    for (int tries = 0; plan.copies > 1 && tries < 40 && !is_calm() && !copies_may_lose(host); tries++)
+        fiber_sleep(roll_between(MS(1), MS(30)));
+    return plan.copies > 1 && copies_may_lose(host);
+}
+
+static void lose_machine(struct host *host) {
+    if (!await_whole_copy(host))
+        return;
+    trace("%s: is lost with its disk", host->machine->id);
+    feats.machines_lost++;
+    host_cut_power(host);
+    copies_note_harm(host, HARM_WIPED, true);
+    disk_copy(&host->machine->disk, NULL);
+    if (!plan.is_steady && host != &hosts[0] && roll_one_in(3)) {
+        feats.machines_lost_for_good++;
+        host->is_retired = host->is_destroyed = true;
+    }
+    host_start(host, roll_one_in(3) ? 0 : roll_between(MS(20), MS(2500)));
+}
+
+static void restore_backup_beside_copy(struct host *host) {
+    const struct backup *backup = plan.copies > 1 ? back_up(host) : NULL;
+    if (backup == NULL || !await_whole_copy(host) ||
+        ensemble_progress_of(host->machine) <= backup->progress_max)
+        return;
+    trace("%s: is restored", host->machine->id);
+    feats.backups_made_good++;
+    host_cut_power(host);
+    copies_note_harm(host, HARM_OLDER, true);
+    disk_copy(&host->machine->disk, &backup->disk);
+    restart(host);
+}
+
+static void restart_pair(struct host *host) {
+    struct host *buddy = copies_buddy_of(host);
+    if (buddy == NULL)
+        return;
+    feats.pairs_restarted++;
+    (plan.durability == DURABILITY_SYNC ? cut_power : kill_process)(host);
+    fiber_sleep(roll_one_in(2) ? 0 : roll_magnitude(MS(1), MS(200)));
+    (plan.durability == DURABILITY_SYNC ? cut_power : kill_process)(buddy);
+}
+
+static void freeze_for_long(struct host *host) {
+    feats.freezes++;
+    host->machine->until_ns[FROZEN] = now_ns + roll_between(MS(700), MS(2500));
 }
 
 /* ---- The network and the provider ---- */
@@ -185,6 +245,7 @@ static void lose_cluster_state(struct host *host) {
     /* The only member that knew the position may be one that the others would not wait for. */
     if (hosts_have_a_stranger() || feats.removals > 0)
         excuse_lines_read_again();
+    copies_note_lost_state();
     ensemble_lose_state(false);
     excuse_lost_state();
 }
@@ -195,6 +256,7 @@ static void restore_cluster_state(struct host *host) {
     fiber_sleep(roll_magnitude(MS(20), MS(600)));
     trace("the cluster state is restored");
     feats.provider_states_restored++;
+    copies_note_lost_state();
     ensemble_lose_state(true);
     excuse_lines_read_again();
     excuse_lost_state();
@@ -226,6 +288,12 @@ static const struct fault {
     {"goes back to a backup", restore_backup, 0},
     {"has a bit flipped", flip_bit, 0},
     {"loses a segment", lose_segment, 0},
+    {"may be lost", lose_machine, ON_DISK},
+    {"may be lost", lose_machine, ON_DISK},
+    {"may be lost", lose_machine, ON_DISK},
+    {"may go back to a backup", restore_backup_beside_copy, ON_DISK},
+    {"restarts with its buddy", restart_pair, ON_DISK},
+    {"freezes for long", freeze_for_long, EVERY_MODE},
     {"has links that reset", reset_links, EVERY_MODE},
     {"is partitioned", partition, EVERY_MODE},
     {"loses its session", expire_session, EVERY_MODE},

@@ -1,9 +1,11 @@
 /* Somebody at each node who offloads, removes and reconnects members and changes the flow, all at once. */
+#include "tests/sim/story/copies.h"
 #include "tests/sim/story/worker.h"
 
 static bool act(struct worker *worker, const char *id, enum flowring_action action) {
     static const char *const verbs[] = {"disconnect", "connect", "offload", "remove", "force the removal of"};
     struct flowring_error outcome = {""};
+    hosts[id[1] - '1'].may_be_new |= action >= FLOWRING_ACTION_REMOVE;
     trace("asks to %s %s", verbs[action], id);
     enum flowring_status status = flowring_member_act(worker->host->node, id, action, TIMEOUT_MS, &outcome);
     trace("is told: %s", outcome.message);
@@ -25,6 +27,7 @@ static void scrap(struct host *host) {
         return;
     trace("scraps %s", host->machine->id);
     host_kill(host);
+    copies_note_harm(host, HARM_WIPED, false);
     disk_copy(&host->machine->disk, NULL);
     host_forget_commits(host);
     host->is_retired = host != &hosts[0] && roll_one_in(2);
@@ -33,6 +36,7 @@ static void scrap(struct host *host) {
 
 static void force_out(struct worker *worker, struct host *host) {
     excuse_marked_duplicates();
+    copies_note_forced_removal(host);
     host->was_forced_out = true;
     feats.removals_forced += act(worker, host->machine->id, FLOWRING_ACTION_FORCE_REMOVE);
 }
@@ -43,7 +47,7 @@ static void meddle(struct worker *worker, struct host *host, enum flowring_node_
         feats.offloads_finished++;
         if (roll_one_in(3)) {
             act(worker, id, FLOWRING_ACTION_CONNECT);
-        } else if (act(worker, id, FLOWRING_ACTION_REMOVE)) {
+        } else if (!copies_depend_on(host) && act(worker, id, FLOWRING_ACTION_REMOVE)) {
             feats.removals++;
             scrap(host);
         }
@@ -64,8 +68,18 @@ static void meddle(struct worker *worker, struct host *host, enum flowring_node_
 static void restore(struct worker *worker, const struct host *host,
                     const struct flowring_member_status *member, bool has_destination) {
     enum flowring_node_state state = member->state;
-    bool has_lost_disks = feats.disks_wiped + feats.backups_restored + feats.removals > 0 || state_was_lost();
-    if (host->is_retired)
+    bool has_lost_disks = feats.disks_wiped + feats.backups_restored + feats.removals + feats.machines_lost +
+                                  feats.backups_made_good >
+                              0 ||
+                          state_was_lost();
+    /* Nobody has to act on a machine that dropped out, unless the settings say so. */
+    if (host->is_destroyed && member->copy_state >= FLOWRING_COPY_WHOLE && state != FLOWRING_OFFLOADED) {
+        if (state == FLOWRING_DISCONNECTED &&
+            (plan.takeover_after_ms == NEVER || !copies_has_dropped_out(host)))
+            act(worker, host->machine->id, FLOWRING_ACTION_OFFLOAD);
+    } else if (host->is_retired && copies_depend_on(host)) {
+        return;
+    } else if (host->is_retired)
         act(worker, host->machine->id, FLOWRING_ACTION_FORCE_REMOVE);
     else if (has_lost_disks && strstr(member->note, "which no running member has") != NULL && roll_one_in(20))
         change_flow(worker, true);

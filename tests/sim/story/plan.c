@@ -51,6 +51,15 @@ static void roll_cluster(void) {
     plan.has_tls = plan.machine_count <= 3 && roll_one_in(100);
 }
 
+static void roll_copies(void) {
+    plan.copies = plan.durability != DURABILITY_MEMORY && !roll_one_in(4) ? 2 : 1;
+    plan.min_copies = plan.copies > 1 && plan.is_steady && plan.machine_count > 1 && roll_one_in(8) ? 2 : 1;
+    plan.takeover_after_ms = roll_one_in(4) ? NEVER : roll_one_in(2) ? 0 : roll_between(0, 1000);
+    plan.has_zones = roll_one_in(4);
+    trace("%" PRIu64 " copies, at least %" PRIu64 ", taken over after %" PRId64 " ms", plan.copies,
+          plan.min_copies, (int64_t)plan.takeover_after_ms);
+}
+
 static void roll_work(void) {
     for (struct limit *limit = plan.limits; limit < plan.limits + QUEUE_COUNT; limit++) {
         limit->count = roll_one_in(2) ? roll_magnitude(1, 64) : 100000;
@@ -69,6 +78,7 @@ void plan_roll(void) {
     plan.fault_pause_ns = roll_magnitude(MS(100), MS(600));
     plan.calm_ns = now_ns + roll_between(MS(1000), MS(3000));
     roll_cluster();
+    roll_copies();
     roll_work();
     roll_world();
     trace("%zu of %zu nodes, %s, %" PRIu64 " links%s%s", plan.founder_count, plan.machine_count,

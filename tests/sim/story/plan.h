@@ -37,6 +37,9 @@ struct plan {
     uint64_t link_timeout_ms;
     uint64_t segment_bytes;
     bool has_tls;
+    uint64_t copies, min_copies;
+    uint64_t takeover_after_ms; /* Or NEVER. */
+    bool has_zones;
 
     struct flow_text first_flow;
     struct limit limits[QUEUE_COUNT];

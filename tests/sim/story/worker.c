@@ -7,7 +7,7 @@ static const char *const STATE_KEYS[PRODUCER + 1] = {"first consumer", "second c
 bool worker_succeeds(struct worker *worker, enum flowring_status status) {
     if (status == FLOWRING_TOO_LARGE && suffers(this_machine(), DISK_FULL))
         worker->is_over = worker->host->must_close = true;
-    else if (status == FLOWRING_CLOSED || status == FLOWRING_SYSTEM ||
+    else if (status == FLOWRING_CLOSED || status == FLOWRING_TAKEN_OVER || status == FLOWRING_SYSTEM ||
              (status == FLOWRING_INVALID &&
               strstr(flowring_session_error(worker->session), "move-from") != NULL))
         worker->is_over = true;
@@ -73,6 +73,8 @@ static void open_commit(struct worker *worker) {
 static void decide(struct worker *worker, struct commit *commit, enum outcome outcome) {
     trace("worker %zu's commit %" PRIu64 " is %s", worker->kind, commit->number,
           outcome == DONE ? "done" : "undone");
+    if (outcome == DONE && commit->is_doomed)
+        fail("a commit has happened on a node that had been taken over");
     commit->outcome = outcome;
     list_remove(&commit->entry);
     if (outcome == DONE)
@@ -106,6 +108,7 @@ bool worker_commit(struct worker *worker) {
 
     trace("worker %zu begins commit %" PRIu64, worker->kind, commit->number);
     commit->outcome = UNKNOWN;
+    commit->is_doomed |= worker->host->is_zombie;
     list_append(&worker->log->unknown, &commit->entry);
     bool has_begun =
         worker_succeeds(worker, flowring_commit_async(worker->session, &commit->ticket, TIMEOUT_MS));
@@ -133,6 +136,10 @@ static void recall_commits(struct worker *worker) {
         return;
     if (value.data != NULL)
         memcpy(&number, value.data, sizeof number);
+    if (value.data == NULL && worker->host->may_be_new && feats.machines_lost > 0) {
+        list_init(&log->unknown);
+        log->last_done_number = 0;
+    }
     if (number < log->last_done_number)
         fail("the %s's state has gone back from commit %" PRIu64 " to %" PRIu64, STATE_KEYS[worker->kind],
              log->last_done_number, number);

@@ -85,8 +85,13 @@ struct file *disk_find(const struct disk *disk, const char *name) {
     return found != NULL ? found->file : NULL;
 }
 
+const char *disk_name_of(const char *path) {
+    const char *name = strstr(path, "data") + strlen("data");
+    return name + (*name == '/');
+}
+
 bool disk_has_at(const struct disk *disk, const struct file *file, const char *path) {
-    return disk_find(disk, basename(path)) == file;
+    return disk_find(disk, disk_name_of(path)) == file;
 }
 
 struct file *disk_create(struct disk *disk, const char *name) {
@@ -103,10 +108,17 @@ int disk_rename(struct disk *disk, const char *from, const char *to) {
     return 0;
 }
 
-void disk_list(const struct disk *disk, void (*visit)(void *context, const char *name), void *context) {
-    LIST_EACH (name, &disk->names, struct name, entry)
-        if (name->file != NULL)
-            visit(context, name->text);
+/* A directory is listed once for each file in it, which nobody minds. */
+void disk_list(const struct disk *disk, const char *prefix, void (*visit)(void *context, const char *name),
+               void *context) {
+    LIST_EACH (name, &disk->names, struct name, entry) {
+        char first[NAME_SIZE];
+        if (name->file == NULL || !starts_with(name->text, prefix))
+            continue;
+        name_copy(first, name->text + strlen(prefix));
+        first[strcspn(first, "/")] = '\0';
+        visit(context, first);
+    }
 }
 
 /* ---- Space ---- */

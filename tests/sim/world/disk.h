@@ -1,5 +1,6 @@
 /*
- * One directory, behind a page cache. Every change shows at once, and keeps what it replaced until a sync
+ * A data directory, behind a page cache. Those within it are only slashes in names.
+ * Every change shows at once, and keeps what it replaced until a sync
  * covers it, so that a power loss can take it back.
  */
 #pragma once
@@ -34,6 +35,8 @@ void disk_lose_power(struct disk *disk);
 bool disk_flip_bit(struct disk *disk);
 bool disk_lose_segment(struct disk *disk);
 
+/* The name on a disk of a path in or under the data directory. */
+const char *disk_name_of(const char *path);
 bool disk_has_at(const struct disk *disk, const struct file *file, const char *path);
 uint64_t disk_used_bytes(const struct disk *disk);
 uint64_t disk_free_bytes(const struct disk *disk);
@@ -42,7 +45,8 @@ uint64_t disk_free_bytes(const struct disk *disk);
 struct file *disk_find(const struct disk *disk, const char *name);
 struct file *disk_create(struct disk *disk, const char *name);
 int disk_rename(struct disk *disk, const char *from, const char *to); /* A NULL `to` removes it. */
-void disk_list(const struct disk *disk, void (*visit)(void *context, const char *name), void *context);
+void disk_list(const struct disk *disk, const char *prefix, void (*visit)(void *context, const char *name),
+               void *context);
 int disk_allocate(struct disk *disk, struct file *file, uint64_t size);
 int disk_write(struct disk *disk, struct file *file, uint64_t offset, const struct iovec *vectors,
                size_t vector_count);

@@ -159,11 +159,16 @@ void ensemble_lose_state(bool has_backup) {
     replace_znodes(ensemble.znodes, has_backup ? ensemble.backup : nothing);
 }
 
-uint64_t ensemble_progress_of(const struct machine *machine) {
+void ensemble_read_roster(struct roster *roster) {
+    catch_up();
     struct decoder stored = decoder_of(encoder_slice(&znode_of(FLOWRING_COORDINATOR, "roster")->value));
+    (void)roster_decode_whole(&stored, roster, now_ns);
+}
+
+uint64_t ensemble_progress_of(const struct machine *machine) {
     struct roster roster = {0};
-    const struct roster_row *row =
-        roster_decode_whole(&stored, &roster, now_ns) ? roster_find(&roster, machine->id) : NULL;
+    ensemble_read_roster(&roster);
+    const struct roster_row *row = roster_find(&roster, machine->id);
     uint64_t progress = row != NULL ? row->store.progress : 0;
     roster_fini(&roster);
     return progress;

@@ -15,3 +15,8 @@ void ensemble_lose_state(bool has_backup);
 
 /* How far the stored roster says that the machine's store has got. */
 uint64_t ensemble_progress_of(const struct machine *machine);
+
+struct roster;
+
+/* As it is stored now. The caller's must be zeroed, and stays so if there is none. */
+void ensemble_read_roster(struct roster *roster);

@@ -24,6 +24,7 @@ enum ailment {
 struct descriptor {
     enum { DESCRIBES_NOTHING, DESCRIBES_DIRECTORY, DESCRIBES_FILE, DESCRIBES_SOCKET } kind;
     struct file *file;
+    const char *prefix; /* Of a directory: what the names in it start with. */
     struct socket *socket;
 };
 

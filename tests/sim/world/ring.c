@@ -30,7 +30,7 @@ static struct ring *ring_of(struct io *io) {
     return CONTAINER_OF(io, struct ring, io);
 }
 
-static uint64_t duration_ns(enum io_kind kind, const struct descriptor *target) {
+uint64_t ring_duration_ns(enum io_kind kind, const struct descriptor *target) {
     uint64_t slowness = suffers(this_machine(), DISK_SLOW) ? roll_between(MS(10), MS(80)) : 0;
     if ((kind == IO_SYNC || kind == IO_WRITE || kind == IO_WRITE_SYNCED) &&
         suffers(this_machine(), DISK_HUNG))
@@ -46,11 +46,11 @@ static uint64_t duration_ns(enum io_kind kind, const struct descriptor *target) 
 
 static void submit(struct io *io, struct io_request *request) {
     struct operation *operation = reallocate(NULL, sizeof *operation);
-    *operation =
-        (struct operation){.request = request,
-                           .target = *descriptor_at(request->fd),
-                           .earliest_ns = now_ns + duration_ns(request->kind, descriptor_at(request->fd)),
-                           .change_count = this_machine()->disk.change_count};
+    *operation = (struct operation){.request = request,
+                                    .target = *descriptor_at(request->fd),
+                                    .earliest_ns =
+                                        now_ns + ring_duration_ns(request->kind, descriptor_at(request->fd)),
+                                    .change_count = this_machine()->disk.change_count};
     list_append(&ring_of(io)->pending, &operation->entry);
 }
 
@@ -102,7 +102,7 @@ static uint64_t perform_due(struct ring *ring) {
         if (operation->request->kind == IO_WRITE_SYNCED && !operation->is_syncing && operation->result > 0) {
             operation->is_syncing = true;
             operation->change_count = this_machine()->disk.change_count;
-            operation->earliest_ns = now_ns + duration_ns(IO_SYNC, &operation->target);
+            operation->earliest_ns = now_ns + ring_duration_ns(IO_SYNC, &operation->target);
             next_ns = MIN(next_ns, operation->earliest_ns);
             continue;
         }

@@ -1,5 +1,6 @@
 /* The seam's immediate calls, under the name of the real ones. */
 #include "tests/sim/world/network.h"
+#include "tests/sim/world/ring.h"
 #include "transport/io/linux.h"
 
 #include <errno.h>
@@ -11,6 +12,16 @@ static struct disk *disk_at(int directory) {
     return &this_machine()->disk;
 }
 
+struct path {
+    char text[NAME_SIZE];
+};
+
+static struct path path_in(int directory, const char *name) {
+    struct path path;
+    (void)snprintf(path.text, sizeof path.text, "%s%s", descriptor_at(directory)->prefix, name);
+    return path;
+}
+
 /* The node goes on meanwhile, and may die between two such calls. */
 static void take_time(void) {
     if (roll_one_in(4))
@@ -18,8 +29,11 @@ static void take_time(void) {
 }
 
 static int lock_directory(struct io *io, const char *path) {
-    (void)io, (void)path;
-    return descriptor_open((struct descriptor){.kind = DESCRIBES_DIRECTORY});
+    (void)io;
+    const char *name = disk_name_of(path);
+    char *prefix = allocate(strlen(name) + sizeof "/");
+    (void)sprintf(prefix, "%s%s", name, *name != '\0' ? "/" : "");
+    return descriptor_open((struct descriptor){.kind = DESCRIBES_DIRECTORY, .prefix = prefix});
 }
 
 /* A machine has one process. */
@@ -30,27 +44,37 @@ static int lock_file(struct io *io, int directory, const char *name, bool create
 
 static int absolute_path(struct io *io, const char *path, char absolute[PATH_MAX]) {
     (void)io;
-    (void)snprintf(absolute, PATH_MAX, "/%s", path);
+    (void)snprintf(absolute, PATH_MAX, "/%s", path + (*path == '/'));
     return 0;
 }
 
 static bool is_at(struct io *io, int fd, int directory, const char *name) {
-    (void)io, (void)directory;
+    (void)io;
     const struct descriptor *held = descriptor_at(fd);
-    return held->kind == DESCRIBES_DIRECTORY || disk_has_at(&this_machine()->disk, held->file, name);
+    const struct disk *disk = &this_machine()->disk;
+    if (held->kind == DESCRIBES_DIRECTORY)
+        return true;
+    return held->file ==
+           disk_find(disk, directory == AT_FDCWD ? disk_name_of(name) : path_in(directory, name).text);
 }
 
-static int list_names(struct io *io, int directory, void (*visit)(void *context, const char *name),
-                      void *context) {
+static int list_names(struct io *io, int directory, const char *inner,
+                      void (*visit)(void *context, const char *name), void *context) {
     (void)io;
-    disk_list(disk_at(directory), visit, context);
+    char prefix[NAME_SIZE + 1];
+    bool is_itself = strcmp(inner, ".") == 0;
+    (void)snprintf(prefix, sizeof prefix, "%s%s", path_in(directory, is_itself ? "" : inner).text,
+                   is_itself ? "" : "/");
+    disk_list(disk_at(directory), prefix, visit, context);
     return 0;
 }
 
 static int open_file(struct io *io, int directory, const char *name, bool create) {
     (void)io;
     take_time();
-    struct file *file = create ? disk_create(disk_at(directory), name) : disk_find(disk_at(directory), name);
+    struct path path = path_in(directory, name);
+    struct file *file =
+        create ? disk_create(disk_at(directory), path.text) : disk_find(disk_at(directory), path.text);
     return file != NULL ? descriptor_open((struct descriptor){DESCRIBES_FILE, .file = file}) : -ENOENT;
 }
 
@@ -70,6 +94,34 @@ static int allocate_file(struct io *io, int fd, uint64_t bytes) {
     return disk_allocate(&this_machine()->disk, descriptor_at(fd)->file, bytes);
 }
 
+static int read_file(struct io *io, int fd, struct iovec bytes, uint64_t offset) {
+    (void)io;
+    fiber_sleep(ring_duration_ns(IO_READ, descriptor_at(fd)));
+    return disk_read(descriptor_at(fd)->file, offset, &bytes, 1);
+}
+
+static int write_file(struct io *io, enum io_kind kind, int fd, struct iovec bytes, uint64_t offset) {
+    struct disk *disk = &this_machine()->disk;
+    (void)io;
+    fiber_sleep(ring_duration_ns(kind, descriptor_at(fd)));
+    if (kind == IO_WRITE)
+        return disk_write(disk, descriptor_at(fd)->file, offset, &bytes, 1);
+    int result = disk_write_blocks(disk, descriptor_at(fd)->file, offset, bytes);
+    uint64_t change_number = disk->change_count;
+    if (result <= 0)
+        return result;
+    fiber_sleep(ring_duration_ns(IO_SYNC, descriptor_at(fd)));
+    return disk_sync_write(disk, descriptor_at(fd)->file, change_number) < 0 ? -EIO : result;
+}
+
+static int sync_file(struct io *io, int fd) {
+    struct disk *disk = &this_machine()->disk;
+    uint64_t change_count = disk->change_count;
+    (void)io;
+    fiber_sleep(ring_duration_ns(IO_SYNC, descriptor_at(fd)));
+    return disk_sync(disk, descriptor_at(fd)->file, change_count);
+}
+
 static int64_t file_size(struct io *io, int fd) {
     (void)io;
     return (int64_t)descriptor_at(fd)->file->size;
@@ -84,11 +136,12 @@ static int64_t free_bytes(struct io *io, int directory) {
 static int rename_file(struct io *io, int directory, const char *from, const char *to) {
     (void)io;
     take_time();
-    return disk_rename(disk_at(directory), from, to);
+    return disk_rename(disk_at(directory), path_in(directory, from).text,
+                       to != NULL ? path_in(directory, to).text : NULL);
 }
 
 static int remove_file(struct io *io, int directory, const char *name) {
-    return rename_file(io, directory, name, NULL);
+    return directory == AT_FDCWD ? 0 : rename_file(io, directory, name, NULL);
 }
 
 static int open_socket(struct io *io, const struct address *peer) {
@@ -146,6 +199,9 @@ const struct io_system linux_system = {
     .bypass_cache = bypass_cache,
     .await_writes = await_writes,
     .allocate = allocate_file,
+    .read = read_file,
+    .write = write_file,
+    .sync = sync_file,
     .size = file_size,
     .free_bytes = free_bytes,
     .rename = rename_file,

@@ -227,7 +227,8 @@ static void wind_up(struct socket *socket) {
     socket->has_cancelled = true;
     if (socket->connect.pending || socket->send.pending || socket->receive.pending)
         return;
-    io_close(io, &socket->fd);
+    if (!socket->mailbox.leaves_fd_open)
+        io_close(io, &socket->fd);
     frame_queue_fini(&socket->mailbox.incoming);
     frame_queue_fini(&socket->mailbox.outgoing);
     frame_queue_fini(&socket->taken);

@@ -32,6 +32,7 @@ struct mailbox {
     bool awaits_reading; /* That is too much to receive more. */
     bool has_ended;      /* Nothing follows `incoming`. */
     struct socket_ending ending;
+    bool leaves_fd_open;
     bool is_abandoned; /* The owner is gone, so the job frees it. */
 };
 

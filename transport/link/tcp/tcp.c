@@ -125,6 +125,16 @@ static void step(struct channel *channel) {
     tcp->finished_bytes = 0;
 }
 
+/* The job receives nothing more until the first frame is dealt with, so no bytes stay behind. */
+static int give_up_socket(struct channel *channel) {
+    struct socket *socket = TCP_OF(channel)->socket;
+    channel_break(channel, "it is for another node");
+    job_lock(&socket->job);
+    socket->mailbox.leaves_fd_open = true;
+    job_unlock(&socket->job);
+    return socket->fd;
+}
+
 static void destroy(struct channel *channel) {
     struct tcp *tcp = TCP_OF(channel);
     count(tcp);
@@ -140,6 +150,7 @@ static const struct channel_ops TCP_OPS = {
     .has_room = has_room,
     .read = read_frame,
     .open = open_channel,
+    .give_up_socket = give_up_socket,
     .step = step,
     .destroy = destroy,
 };

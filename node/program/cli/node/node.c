@@ -66,6 +66,7 @@ struct service {
     struct offload offload;
     struct embedded embedded;
     struct failure failure;
+    bool was_taken_over;
 };
 
 static const char *setting(const struct service *service, const char *name) {
@@ -172,12 +173,26 @@ static bool check_ahead(struct service *service) {
            (plan->ensemble.own == NULL || embedded_init(&service->embedded, plan, &service->failure));
 }
 
+static bool is_synced(const struct service *service) {
+    return strcasestr(setting(service, "durability"), "sync") != NULL;
+}
+
+static enum flowring_status recover_stand_in(void *context, struct flowring_node *stand_in, const char *id) {
+    const struct service *service = context;
+    const struct engine_config config = {stand_in, id, setting(service, "data-dir"), is_synced(service),
+                                         .hang_ns = 0};
+
+    return engine_recover_stand_in(&config) ? FLOWRING_OK : FLOWRING_AGAIN;
+}
+
 static bool open_node(struct service *service) {
+    const struct flowring_host host = {sizeof host, .recover = recover_stand_in, .context = service};
     struct flowring_node_status status = {.size = sizeof status};
     struct flowring_error error;
     const char *zookeeper = setting(service, "zookeeper");
 
-    if (flowring_open(service->plan->arguments.node.items, &service->node, &error) != FLOWRING_OK ||
+    if (flowring_open_with(service->plan->arguments.node.items, &host, &service->node, &error) !=
+            FLOWRING_OK ||
         flowring_node_status_get(service->node, &status, &error) != FLOWRING_OK)
         return fail(&service->failure, "%s", error.message);
     watchdog_watch(&service->watchdog, service->node);
@@ -236,14 +251,9 @@ static uint64_t hang_ns(const struct service *service) {
 }
 
 static bool start_engine(struct service *service) {
-    const struct engine_config config = {service->node,
-                                         service->id,
-                                         setting(service, "data-dir"),
-                                         strcasestr(setting(service, "durability"), "sync") != NULL,
-                                         &service->processors,
-                                         &service->network,
-                                         service->site_server,
-                                         hang_ns(service)};
+    const struct engine_config config = {
+        service->node,        service->id,       setting(service, "data-dir"), is_synced(service),
+        &service->processors, &service->network, service->site_server,         hang_ns(service)};
 
     if (service->plan->options.offload)
         offload_init(&service->offload, service->node, service->id);
@@ -306,7 +316,13 @@ static bool review(struct service *service) {
 
     log_events(service);
     log_review();
-    if (flowring_node_status_get(service->node, &status, &error) != FLOWRING_OK)
+    enum flowring_status outcome = flowring_node_status_get(service->node, &status, &error);
+    if ((service->was_taken_over = outcome == FLOWRING_TAKEN_OVER)) {
+        log_warning("%s was out of touch, and has been taken over; it starts again, to rejoin empty",
+                    service->id);
+        return false;
+    }
+    if (outcome != FLOWRING_OK)
         return fail(&service->failure, "%s", error.message);
     if (status.state == FLOWRING_REMOVED) {
         if (offloads)
@@ -349,8 +365,7 @@ static bool await_news(struct service *service) {
     return false;
 }
 
-/* ZooKeeper goes last, so that the node can give up its roles instead of leaving them to expire. */
-static void stop(struct service *service) {
+static void close_node(struct service *service) {
     engine_destroy(service->engine);
     if (service->node != NULL) {
         log_events(service);
@@ -358,12 +373,33 @@ static void stop(struct service *service) {
     }
     admin_stop(service->admin);
     site_server_destroy(service->site_server);
+    request_fini(&service->offload.request);
+    request_fini(&service->seed.request);
+    watchdog_watch(&service->watchdog, NULL);
+    flowring_close(service->node);
+    service->engine = NULL;
+    service->admin = NULL;
+    service->site_server = NULL;
+    service->node = service->seed.node = NULL;
+}
+
+/* Returns whether to open the node again. */
+static bool run_node(struct service *service) {
+    service->was_taken_over = false;
+    if (create_site_server(service) && start_admin(service) && start_engine(service))
+        while (review(service) && await_news(service))
+            continue;
+    if (service->was_taken_over)
+        close_node(service);
+    return service->was_taken_over && service->watchdog.signal_number == 0;
+}
+
+/* ZooKeeper goes last, so that the node can give up its roles instead of leaving them to expire. */
+static void stop(struct service *service) {
+    close_node(service);
     plan_unload_network(&service->network);
     snapshot_fini(&service->processors);
     seed_fini(&service->seed);
-    request_fini(&service->offload.request);
-    watchdog_watch(&service->watchdog, NULL);
-    flowring_close(service->node);
     embedded_fini(&service->embedded);
     watchdog_fini(&service->watchdog);
 }
@@ -376,9 +412,8 @@ static int serve(const struct node_plan *plan) {
 
     /* Opening locks the data directory, so a second node on it never gets to start ZooKeeper. */
     if (check_ahead(&service) && watchdog_start(&service.watchdog, &service.failure) && open_node(&service) &&
-        embedded_start(&service.embedded, &service.failure) && start_monitor(&service) &&
-        create_site_server(&service) && start_admin(&service) && start_engine(&service))
-        while (review(&service) && await_news(&service))
+        embedded_start(&service.embedded, &service.failure) && start_monitor(&service))
+        while (run_node(&service) && open_node(&service))
             continue;
     stop(&service);
     log_flush();

@@ -13,7 +13,7 @@
  *     removed, shorter or replaced   reports it, marks the queue if a     fails
  *                                    write was under way, starts anew
  *     out of reach                   reports the committed length, and    fails
- *                                    marks the queue if it was open
+ *                                    marks the queue if a write was under way
  *
  * To mark a queue is to mark all its flowfiles on this node as possible duplicates. Bytes are the chunk's if
  * this thread saw them land, or if they match the digests of the committed intent.
@@ -163,25 +163,28 @@ static bool go_on_with(struct appender *writer, struct output_file *output, cons
 }
 
 /* The file's state stays, so that it is still cut if this data directory is opened where the file is. */
-static bool report_unreachable(struct appender *writer, const struct output_file *output, const char *cause) {
+static bool report_unreachable(struct appender *writer, const struct output_file *output,
+                               const struct evidence *evidence, const char *cause) {
     struct long_text what =
         text_format("is out of reach; cut it to its committed length, %" PRIu64 " bytes", output->length);
 
     if (output->claim != CLAIM_NONE || (output->begun_ns > 0 && writer->config->task != WRITE_RECOVER))
         processor_report(writer->sink.processor, "cannot recover or finish %s/%s: %s", writer->directory.path,
                          output->name.text, cause);
-    return output->claim == CLAIM_NONE || report_doubt(writer, output, what.text);
+    bool is_certain = output->claim == CLAIM_NONE ||
+                      (sink_is_long_running(&writer->sink) && !may_have_written(output, evidence));
+    return is_certain || report_doubt(writer, output, what.text);
 }
 
 /* For a file that cannot be opened or read. Unless that is forbidden, a sink that delivers tries again. */
-static bool pass_over(struct appender *writer, struct output_file *output) {
+static bool pass_over(struct appender *writer, struct output_file *output, const struct evidence *evidence) {
     bool delivers = writer->config->task == WRITE_DELIVER;
     struct failure cause = {""};
 
     if (delivers && !(is_forbidden(errno) && sink_is_long_running(&writer->sink)))
         return cannot_write(writer, output);
     fail_errno(&cause, "cannot open it");
-    if (!report_unreachable(writer, output, cause.message))
+    if (!report_unreachable(writer, output, evidence, cause.message))
         return false;
     if (delivers) {
         output->length = 0;
@@ -197,16 +200,16 @@ static bool recover_output(struct appender *writer, struct output_file *output,
     struct file_status seen;
 
     if (directory->fd < 0 && !(directory->is_missing && is_in_doubt))
-        return report_unreachable(writer, output, directory->unreachable.message);
+        return report_unreachable(writer, output, evidence, directory->unreachable.message);
     enum fate fate = output_locate(
         writer, output, is_in_doubt && sink_is_long_running(&writer->sink) ? SEARCHED_ANCESTORS : 0, &seen);
     if (fate == FATE_UNKNOWN)
-        return pass_over(writer, output);
+        return pass_over(writer, output, evidence);
     if (fate == FATE_KEPT || fate == FATE_MOVED) {
         if (!undo(writer, output, evidence, &seen))
             return false;
     } else if (directory->fd < 0) {
-        return report_unreachable(writer, output, directory->unreachable.message);
+        return report_unreachable(writer, output, evidence, directory->unreachable.message);
     } else if (is_in_doubt && sink_is_long_running(&writer->sink) &&
                !report_doubt(writer, output, "was taken away with a write that was not committed")) {
         return false;

@@ -1,0 +1,202 @@
+#include "tests/sim/story/copies.h"
+
+#include "node/library/core/membership.h"
+#include "tests/sim/world/ensemble.h"
+
+#include <inttypes.h>
+
+static struct fate {
+    uint64_t given_up;     /* The latest generation of its mirror that it has reported as lost, */
+    uint64_t harmed;       /* that was on a disk which was wiped or replaced, */
+    uint64_t made_older;   /* and on one that went back to a backup. */
+    bool is_only_mirrored; /* Its own disk does not have its data. */
+} fates[MACHINE_COUNT_MAX];
+
+static struct host *host_named(const char *id) {
+    return &hosts[id[1] - '1'];
+}
+
+static struct fate *fate_of(const struct host *host) {
+    return &fates[host->machine->index];
+}
+
+static struct roster_row stored_row(const struct host *host) {
+    struct roster roster = {0};
+    ensemble_read_roster(&roster);
+    const struct roster_row *found = roster_find(&roster, host->machine->id);
+    struct roster_row row = found != NULL ? *found : (struct roster_row){.member.state = FLOWRING_REMOVED};
+    roster_fini(&roster);
+    return row;
+}
+
+/* Its data may be lost or come back older, as if its own disk had. */
+static void excuse_all_of(struct host *host) {
+    trace("%s: its second copy is not to be relied on", host->machine->id);
+    excuse_loss_and_repeats(now_ns);
+    host_forget_commits(host);
+    host->may_be_damaged = true;
+}
+
+/* ---- Questions ---- */
+
+static bool depends_on(const struct roster_row *row, const struct host *buddy) {
+    const struct flowring_copy_plan *its = &row->member.plan;
+    return strcmp(its->whole.id, buddy->machine->id) == 0 &&
+           (its->takeover == FLOWRING_TAKEOVER_UNDER_WAY ||
+            (its->takeover == FLOWRING_TAKEOVER_NONE &&
+             fate_of(host_named(row->member.id))->is_only_mirrored));
+}
+
+bool copies_depend_on(const struct host *host) {
+    struct roster roster = {0};
+    bool has_dependant = false;
+    if (plan.copies > 1)
+        ensemble_read_roster(&roster);
+    ARRAY_EACH (row, &roster.rows)
+        has_dependant |= depends_on(row, host);
+    roster_fini(&roster);
+    return has_dependant;
+}
+
+struct host *copies_buddy_of(const struct host *host) {
+    struct flowring_buddy buddy = stored_row(host).member.plan.whole;
+    return buddy.generation != 0 ? host_named(buddy.id) : NULL;
+}
+
+bool copies_may_lose(const struct host *host) {
+    struct flowring_copy_plan its = stored_row(host).member.plan;
+    const struct fate *fate = fate_of(host);
+    if (its.whole.generation <= MAX(fate->given_up, fate->harmed) || host->is_retired || state_was_lost() ||
+        (its.filling.generation != 0 && its.filling.generation <= fate->harmed))
+        return false;
+    const struct host *buddy = host_named(its.whole.id);
+    return !state_is_leaving(stored_row(buddy).member.state) && !buddy->was_forced_out &&
+           !copies_depend_on(host);
+}
+
+bool copies_has_dropped_out(const struct host *host) {
+    return stored_row(host).has_dropped_out;
+}
+
+bool copies_are_settled(const struct host *host) {
+    size_t count = 0;
+    for (size_t i = 0; i < plan.machine_count; i++)
+        count += !hosts[i].is_retired;
+    ARRAY_EACH (member, &host->node->copies.members)
+        if (member->plan.takeover == FLOWRING_TAKEOVER_UNDER_WAY ||
+            (host_named(member->id)->is_destroyed && member->state != FLOWRING_OFFLOADED))
+            return false;
+    return plan.copies == 1 || count == 1 || host->node->copies.plan.whole.generation != 0;
+}
+
+void copies_trace(const struct host *host) {
+    const struct copies *copies = &host->node->copies;
+    const struct journal *journal = &host->node->store.journal;
+    trace("    %sconfirmed, whole on \"%s\", filling \"%s\", takeover %d; appended %" PRIu64
+          ", durable %" PRIu64 ", safe %" PRIu64,
+          copies->is_confirmed ? "" : "not ", copies->plan.whole.id, copies->plan.filling.id,
+          copies->plan.takeover, journal->appended, journal->durable, journal->safe);
+    LIST_EACH (takeover, &copies->takeovers, struct takeover, entry)
+        trace("    takes over %s: %s", takeover->status.id, takeover->status.note);
+}
+
+/* ---- Faults ---- */
+
+void copies_note_harm(struct host *host, enum harm harm, bool is_promised) {
+    struct roster roster = {0};
+    ensemble_read_roster(&roster);
+    ARRAY_EACH (row, &roster.rows) {
+        const struct flowring_copy_plan *its = &row->member.plan;
+        struct fate *fate = fate_of(host_named(row->member.id));
+        uint64_t generation = strcmp(its->filling.id, host->machine->id) == 0 ? its->filling.generation
+                              : strcmp(its->whole.id, host->machine->id) == 0 ? its->whole.generation
+                                                                              : 0;
+        fate->harmed = MAX(fate->harmed, generation);
+        fate->made_older = MAX(fate->made_older, harm == HARM_OLDER ? generation : 0);
+        if (depends_on(row, host))
+            excuse_all_of(host_named(row->member.id));
+    }
+    roster_fini(&roster);
+    fate_of(host)->is_only_mirrored = is_promised;
+}
+
+static void excuse_those_only_mirrored(void) {
+    for (size_t i = 0; i < plan.machine_count; i++)
+        if (fates[i].is_only_mirrored)
+            excuse_all_of(&hosts[i]);
+}
+
+/* It may be the buddy of one that is lost, or be lost itself while its buddy is out of touch. */
+void copies_note_forced_removal(const struct host *host) {
+    (void)host;
+    excuse_those_only_mirrored();
+}
+
+void copies_note_lost_state(void) {
+    excuse_those_only_mirrored();
+}
+
+void copies_note_death(const struct host *host) {
+    if (host->node == NULL)
+        return;
+    feats.deaths_amid_takeover += !list_is_empty(&host->node->copies.takeovers);
+    feats.deaths_amid_filling += host->node->copies.plan.filling.generation != 0;
+}
+
+void copies_observe(struct host *host) {
+    struct fate *fate = fate_of(host);
+    const struct flowring_node *node = host->node;
+    if (node == NULL || !node->copies.is_confirmed)
+        return;
+    if (node->store.journal.gate.is_open)
+        fate->is_only_mirrored = false;
+    /* It was away while its buddy lost the mirror, so its takeover may have been called off. */
+    if (fate->harmed != 0 && network_config(&node->network)->incarnation > fate->harmed)
+        excuse_marked_duplicates();
+}
+
+/* ---- What the library does, as the linker lets the story see it ---- */
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
+
+__typeof__(agent_report) __real_agent_report;
+__typeof__(node_open_stand_in) __real_node_open_stand_in;
+__typeof__(node_replace_store) __real_node_replace_store;
+
+void __wrap_agent_report(struct cluster *cluster, const struct load_report *load,
+                         const struct activity *activity) {
+    struct fate *fate = &fates[this_machine()->index];
+    fate->given_up = MAX(fate->given_up, MAX(load->copies.asks.lost_whole, load->copies.asks.lost_filling));
+    __real_agent_report(cluster, load, activity);
+}
+
+enum flowring_status __wrap_node_open_stand_in(const struct node_config *config,
+                                               const struct keyring *keyring, uint64_t incarnation,
+                                               struct flowring_node **opened, struct flowring_error *error) {
+    struct host *owner = host_named(config->id);
+    struct fate *fate = fate_of(owner);
+    trace("opens a stand-in for %s", config->id);
+    feats.stand_ins_opened++;
+    owner->is_zombie |= owner->node != NULL && owner->node->copies.is_confirmed &&
+                        network_config(&owner->node->network)->incarnation < incarnation;
+    excuse_disorder();
+    if (fate->made_older != 0 && stored_row(owner).member.plan.whole.generation <= fate->made_older)
+        excuse_all_of(owner);
+    return __real_node_open_stand_in(config, keyring, incarnation, opened, error);
+}
+
+bool __wrap_node_replace_store(struct flowring_node *node, enum replacement replacement) {
+    struct host *host = &hosts[this_machine()->index];
+    trace("replaces its store, in way %d", replacement);
+    feats.journal_ends_fetched += replacement == REPLACE_END;
+    feats.rejoined_without_mirror += replacement == REPLACE_BY_EMPTY;
+    if (replacement == REPLACE_BY_EMPTY) {
+        host_forget_commits(host);
+        excuse_marked_duplicates(); /* Its state is stale, so what is put along with that is marked. */
+    } else if (node->copies.plan.whole.generation <= fate_of(host)->made_older) {
+        excuse_all_of(host);
+    }
+    return __real_node_replace_store(node, replacement);
+}
+
+/* NOLINTEND(bugprone-reserved-identifier) */

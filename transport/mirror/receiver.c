@@ -1,0 +1,95 @@
+#include "transport/mirror/receiver.h"
+
+#define QUEUED_BYTES_MAX (8 * MIB)
+#define GROUP_BYTES_MAX (2 * MIB) /* So much is worth a write, although more of its group is to come. */
+#define MEASURE_NS (200 * MILLISECOND_NS)
+
+static struct receiver *receiver_of(struct io_request *request) {
+    return CONTAINER_OF(request, struct receiver, request);
+}
+
+/* ---- Without the lock ---- */
+
+static int store(struct io_request *request) {
+    return mirror_store(&receiver_of(request)->mirror, &receiver_of(request)->storing);
+}
+
+static int survey(struct io_request *request) {
+    return mirror_survey(&receiver_of(request)->mirror, &receiver_of(request)->state);
+}
+
+static int close_mirror(struct io_request *request) {
+    mirror_close(&receiver_of(request)->mirror);
+    return 0;
+}
+
+static int erase(struct io_request *request) {
+    return mirror_erase(&receiver_of(request)->mirror);
+}
+
+/* ---- With it ---- */
+
+static void on_done(struct io_request *request) {
+    receiver_of(request)->has_news = true;
+}
+
+static void start(struct receiver *receiver, int (*call)(struct io_request *), bool leaves_open) {
+    receiver->is_open = leaves_open;
+    receiver->is_due = receiver->has_news = false;
+    receiver->measured_ns = receiver->runtime->now_ns;
+    io_submit_call(receiver->runtime->io, &receiver->request, call, on_done);
+}
+
+bool receiver_has_room(const struct receiver *receiver) {
+    return receiver->queued.bytes < QUEUED_BYTES_MAX;
+}
+
+bool receiver_add(struct receiver *receiver, const struct mirror_message *message) {
+    struct chunk chunk;
+    if (!chunk_of_message(message, &chunk))
+        return false;
+    *(chunk.kind == CHUNK_BACKGROUND ? &receiver->received.background : &receiver->received.head) +=
+        chunk_weight(&chunk);
+    chunks_push(&receiver->queued, chunk);
+    receiver->is_due |= chunk.kind != CHUNK_HEAD || receiver->queued.bytes >= GROUP_BYTES_MAX;
+    return true;
+}
+
+/* Nothing tells us when a tight disk has room again, so it is measured now and then. */
+void receiver_step(struct receiver *receiver) {
+    if (!receiver->is_due && !(receiver->mirror.is_tight &&
+                               runtime_reached(receiver->runtime, receiver->measured_ns + MEASURE_NS)))
+        return;
+    if (!receiver_has_room(receiver)) /* The link has been left unread. */
+        runtime_wake(receiver->runtime);
+    struct chunks emptied = receiver->storing;
+    receiver->storing = receiver->queued;
+    receiver->queued = emptied;
+    receiver->stored = receiver->received;
+    start(receiver, store, true);
+}
+
+static void start_over(struct receiver *receiver, int (*call)(struct io_request *), bool leaves_open) {
+    chunks_clear(&receiver->queued);
+    receiver->received = receiver->stored = (struct receiver_bytes){0, 0};
+    start(receiver, call, leaves_open);
+}
+
+void receiver_survey(struct receiver *receiver) {
+    start_over(receiver, survey, true);
+}
+
+void receiver_close(struct receiver *receiver) {
+    start_over(receiver, close_mirror, false);
+}
+
+void receiver_erase(struct receiver *receiver) {
+    start_over(receiver, erase, false);
+}
+
+void receiver_fini(struct receiver *receiver) {
+    (void)io_await(receiver->runtime->io, &receiver->request);
+    mirror_close(&receiver->mirror);
+    chunks_fini(&receiver->queued);
+    chunks_fini(&receiver->storing);
+}
