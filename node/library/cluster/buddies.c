@@ -84,9 +84,9 @@ const struct roster_row *buddies_find_dependant(const struct cluster *cluster,
 
 /* ---- Plans that cannot stand ---- */
 
-static bool is_awaited(const struct roster *roster, const struct flowring_buddy *buddy) {
-    const struct roster_row *row = roster_find(roster, buddy->id);
-    return row != NULL && row->is_awaited;
+static bool is_awaited(const struct cluster *cluster, const struct flowring_buddy *buddy) {
+    const struct roster_row *row = roster_find(&cluster->coordinator.roster, buddy->id);
+    return row != NULL && row->is_awaited && coordinator_in_touch(cluster, row) == NULL;
 }
 
 /*
@@ -94,10 +94,9 @@ static bool is_awaited(const struct roster *roster, const struct flowring_buddy 
  * until the member has a sound store or does without, that mirror is still the best that there is.
  */
 static bool is_past_unsure_plan(const struct cluster *cluster, const struct roster_row *row) {
-    const struct roster *roster = &cluster->coordinator.roster;
     const struct flowring_copy_plan *plan = &row->member.plan;
     const struct member_link *member_link = coordinator_in_touch(cluster, row);
-    return !is_awaited(roster, &plan->whole) && !is_awaited(roster, &plan->filling) &&
+    return !is_awaited(cluster, &plan->whole) && !is_awaited(cluster, &plan->filling) &&
            (plan->whole.generation == 0 ||
             (member_link != NULL &&
              (buddies_trust(row, &member_link->heartbeat) ||

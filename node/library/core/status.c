@@ -226,17 +226,28 @@ enum flowring_status flowring_set_metadata(struct flowring_node *node, const cha
     return FLOWRING_OK;
 }
 
+/* A node that waits on its second copy has no peers yet, but whoever is to help it must see the members. */
+static const struct member *member_at(const struct flowring_node *node, size_t index) {
+    struct flowring_error wait;
+    if (node->balancer.peer_count > 0)
+        return index < node->balancer.peer_count ? &node->balancer.peers[index].member : NULL;
+    return index < node->copies.members.count && copies_describe_wait(node, &wait)
+               ? &node->copies.members.items[index]
+               : NULL;
+}
+
 bool flowring_member_status_at(struct flowring_node *node, size_t index,
                                struct flowring_member_status *status) {
     node_lock(node);
-    bool exists = index < node->balancer.peer_count;
+    const struct member *member = member_at(node, index);
+    bool exists = member != NULL;
     if (exists) {
-        const struct peer *peer = &node->balancer.peers[index];
-        const struct member *member = &peer->member;
+        bool is_self = strcmp(member->id, node->config.id) == 0;
         struct flowring_member_status now = {
             .size = sizeof now,
             .send_only = member->send_only,
-            .reachable = peer_is_reachable(peer),
+            .reachable =
+                is_self || (node->balancer.peer_count > 0 && peer_is_reachable(&node->balancer.peers[index])),
             .primary = strcmp(member->id, node->roles.leaders[FLOWRING_PRIMARY].id) == 0,
             .coordinator = strcmp(member->id, node->roles.leaders[FLOWRING_COORDINATOR].id) == 0,
             .state = member->state,
@@ -248,7 +259,7 @@ bool flowring_member_status_at(struct flowring_node *node, size_t index,
                            address_format(copies_own_address_of(node, member)).text);
         if (node->membership != NULL)
             describe_heartbeat(node->membership, &now);
-        if (peer->is_self)
+        if (is_self)
             describe_self(node, &now);
         copies_describe_member(node, &now);
         sized_copy(status, &now);

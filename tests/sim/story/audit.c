@@ -205,6 +205,11 @@ static void check_order(const struct item *item) {
     size_t key = (size_t)(item->key - 'a');
     uint64_t *taken_serial = &item->taken_serials[item->queue * KEY_COUNT + key];
     const struct machine **owner = &key_owners[item->queue][key];
+    if ((*taken_serial > item->serial || (*owner != NULL && *owner != this_machine())) &&
+        copies_have_moved_keys()) {
+        excuse_disorder();
+        return;
+    }
     if (*taken_serial > item->serial)
         fail("flowfile %" PRIu64 " was overtaken by %" PRIu64 ", of its key", item->serial, *taken_serial);
     if (*owner != NULL && *owner != this_machine())

@@ -74,6 +74,13 @@ bool copies_may_lose(const struct host *host) {
            !copies_depend_on(host);
 }
 
+bool copies_have_moved_keys(void) {
+    for (size_t i = 0; i < plan.machine_count; i++)
+        if (stored_row(&hosts[i]).member.plan.incarnation != 0)
+            return true;
+    return false;
+}
+
 bool copies_has_dropped_out(const struct host *host) {
     return stored_row(host).has_dropped_out;
 }
@@ -179,7 +186,6 @@ enum flowring_status __wrap_node_open_stand_in(const struct node_config *config,
     feats.stand_ins_opened++;
     owner->is_zombie |= owner->node != NULL && owner->node->copies.is_confirmed &&
                         network_config(&owner->node->network)->incarnation < incarnation;
-    excuse_disorder();
     if (fate->made_older != 0 && stored_row(owner).member.plan.whole.generation <= fate->made_older)
         excuse_all_of(owner);
     return __real_node_open_stand_in(config, keyring, incarnation, opened, error);

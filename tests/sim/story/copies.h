@@ -11,6 +11,7 @@ bool copies_may_lose(const struct host *host);
 bool copies_depend_on(const struct host *host);
 
 struct host *copies_buddy_of(const struct host *host); /* NULL if it has none. */
+bool copies_have_moved_keys(void);                     /* By a takeover. */
 bool copies_has_dropped_out(const struct host *host);
 
 /* Once it is down, and as its disk is wiped or replaced, which does the same to the mirrors on it. */
