@@ -61,20 +61,19 @@ static const struct flag flags[] = {
 };
 
 static const struct borrowed_flag borrowed[] = {
-    {FLOWRING_QUEUE_OPTIONS, "strategy", NULL},
-    {FLOWRING_QUEUE_OPTIONS, "compress", NULL},
-    {FLOWRING_QUEUE_OPTIONS, "max-bytes", NULL},
-    {FLOWRING_NODE_OPTIONS, "durability", "memory"},
-    {FLOWRING_NODE_OPTIONS, "secret-file", NULL},
-    {FLOWRING_NODE_OPTIONS, "balance-port", NULL},
-    {FLOWRING_NODE_OPTIONS, "network", NULL},
-    {FLOWRING_NODE_OPTIONS, "tuning", NULL},
-    {0},
+    {FLOWRING_QUEUE_OPTIONS, "strategy", NULL},    {FLOWRING_QUEUE_OPTIONS, "compress", NULL},
+    {FLOWRING_QUEUE_OPTIONS, "max-bytes", NULL},   {FLOWRING_NODE_OPTIONS, "durability", "memory"},
+    {FLOWRING_NODE_OPTIONS, "copies", NULL},       {FLOWRING_NODE_OPTIONS, "secret-file", NULL},
+    {FLOWRING_NODE_OPTIONS, "balance-port", NULL}, {FLOWRING_NODE_OPTIONS, "network", NULL},
+    {FLOWRING_NODE_OPTIONS, "tuning", NULL},       {0},
 };
 
 static const struct flowring_setting rewordings[] = {
     {"secret-file",
      "The secret that --serve and --to need, the same on every machine. flowring secret create makes one."},
+    {"copies",
+     "With 2, every node has a buddy that keeps a second copy of its journal, and the run fails if one is "
+     "lost. It needs --durability sync or buffered. auto is 1."},
     {NULL, NULL},
 };
 
@@ -90,7 +89,7 @@ const struct command_syntax BENCH_SYNTAX = {
         "  flowring bench --serve --host 0.0.0.0 --secret-file secret     on each receiver\n"
         "  flowring bench --to a:6342,b:6342 --secret-file secret         on the sender\n"
         "  flowring bench --to a,b,c --pairs --secret-file secret         anywhere, to find a slow link\n"
-        "The sender chooses the work, the durability and the queue. Each end has its own tuning.",
+        "The sender chooses the work, the durability, the copies and the queue. Each end has its own tuning.",
     .flags = flags,
     .borrowed = borrowed,
     .rewordings = rewordings,
@@ -165,6 +164,10 @@ static bool complete_plan(struct bench_options *config, const struct arguments *
                     config->serve ? "serve" : "to");
     if (config->serve)
         return true;
+    if (plan_has_two_copies(plan) && strcmp(settings_get(&plan->node, "durability"), "memory") == 0)
+        return FAIL(
+            error, false,
+            "--copies 2 copies the journal, and --durability memory has none; choose sync or buffered");
     if (config->to != NULL)
         return parse_servers(config, error) &&
                (!config->pairs || check_pairs(plan, &arguments->given, error));

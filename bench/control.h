@@ -5,8 +5,9 @@
  *     sender                                   receiver
  *     {"id", "echo", "work"}
  *                                              {"port"}
+ *     {"ring"}, twice, with two copies: see ring.h
  *     {"costs": false}, at least once a tick
- *                                              {"flowfiles", "bytes", "cpu_ns"}, since it opened
+ *                                              {"flowfiles", "bytes", "cpu_ns"} so far, and "copy_stage"
  *     {"costs": true}, around the measured period
  *                                              the same, with "lock_held_ns", and "threads" since the last
  *     hangs up

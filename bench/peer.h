@@ -4,6 +4,8 @@
 #include "bench/feed.h"
 #include "bench/receiver.h"
 
+#define SENDER_ID "sender"
+
 struct receiver_address {
     char id[32];
     struct host_port address;
@@ -29,6 +31,8 @@ struct bench_peer {
     bool (*receive)(void *state, struct receiver_tally *tally, struct flowring_error *error);
     /* Since the receiver opened. It runs beside receive(). May be NULL. */
     struct end_counters (*receiver_counters)(void *state);
+    /* The hosted node, for a plan with two copies. NULL for any peer but flowring. */
+    struct flowring_node *(*receiver_node)(void *state);
     void (*receiver_close)(void *state);
 
     size_t sender_size;
@@ -44,6 +48,7 @@ struct bench_peer {
     void (*sender_settle)(void *state);
     /* Since the sender opened. May be NULL. */
     struct end_counters (*sender_counters)(void *state);
+    struct flowring_node *(*sender_node)(void *state); /* Like receiver_node(). */
     void (*sender_close)(void *state);
 };
 

@@ -24,7 +24,11 @@ static struct long_text describe(void) {
 static bool end_open(struct node_end *end, const struct trial_plan *plan, const struct setting_list *node,
                      const struct flowring_member *members, size_t member_count,
                      struct flowring_error *error) {
-    if (flowring_open_hosted(node->items, NULL, &end->node, error) != FLOWRING_OK)
+    struct setting_list settings = *node;
+
+    if (plan_has_two_copies(plan))
+        settings_set(&settings, "min-copies", "2");
+    if (flowring_open_hosted(settings.items, NULL, &end->node, error) != FLOWRING_OK)
         return false;
     for (; end->queue_count < plan->queue_count; end->queue_count++)
         if (flowring_queue_open(end->node, text_format("bench-%zu", end->queue_count + 1).text,
@@ -177,6 +181,12 @@ static struct end_counters receiver_counters(void *state) {
     return end_read_counters(&receiver->end);
 }
 
+static struct flowring_node *receiver_node(void *state) {
+    const struct node_receiver *receiver = state;
+
+    return receiver->end.node;
+}
+
 static void receiver_close(void *state) {
     struct node_receiver *receiver = state;
 
@@ -219,7 +229,7 @@ static bool sender_open(void *state, const struct trial_plan *plan,
                                                   .id = destinations[index].id,
                                                   .host = destinations[index].address.host,
                                                   .balance_port = destinations[index].address.port};
-    settings_set(&node, "id", "sender");
+    settings_set(&node, "id", SENDER_ID);
     settings_set(&node, "send-only", "true");
     settings_set(&node, "balance-port", "0");
     return end_open(&sender->end, plan, &node, members, (size_t)plan->receiver_count, error);
@@ -286,6 +296,12 @@ static struct end_counters sender_counters(void *state) {
     return end_read_counters(&sender->end);
 }
 
+static struct flowring_node *sender_node(void *state) {
+    const struct node_sender *sender = state;
+
+    return sender->end.node;
+}
+
 static void sender_close(void *state) {
     const struct node_sender *sender = state;
 
@@ -301,6 +317,7 @@ const struct bench_peer peer_flowring = {
     .receiver_open = receiver_open,
     .receive = receive,
     .receiver_counters = receiver_counters,
+    .receiver_node = receiver_node,
     .receiver_close = receiver_close,
     .sender_size = sizeof(struct node_sender),
     .sender_open = sender_open,
@@ -309,5 +326,6 @@ const struct bench_peer peer_flowring = {
     .sender_abort = sender_abort,
     .sender_settle = sender_settle,
     .sender_counters = sender_counters,
+    .sender_node = sender_node,
     .sender_close = sender_close,
 };

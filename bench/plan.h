@@ -6,6 +6,7 @@
 #include "node/program/base/sockets.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { RECEIVERS_MAX = 256, THREADS_MAX = 64, QUEUES_MAX = 4096, SIZE_BYTES_MAX = 64 << 20 };
 enum { COMMIT_BYTES_MAX = 64 << 20, RATE_MAX = 1000000000 };
@@ -39,6 +40,11 @@ static inline size_t plan_count_in(const struct trial_plan *plan, uint64_t bytes
     uint64_t size_bytes = MAX(plan->size_bytes, SIZE_BYTES_MIN);
 
     return (size_t)((bytes + size_bytes - 1) / size_bytes);
+}
+
+/* A trial has no ZooKeeper, so auto is 1. */
+static inline bool plan_has_two_copies(const struct trial_plan *plan) {
+    return strcmp(settings_get(&plan->node, "copies"), "2") == 0;
 }
 
 /* The library has checked the setting. */

@@ -1,6 +1,7 @@
 #include "bench/receiver.h"
 
 #include "bench/peer.h"
+#include "bench/second_copy.h"
 #include "bench/thread_times.h"
 #include "bench/trial_dir.h"
 #include "bench/wait.h"
@@ -14,6 +15,7 @@ struct receiver {
     void *state;
     struct receiver_tally tally;
     struct thread_meter meter;
+    struct second_copy copy;
     atomic_bool stopped;
 };
 
@@ -54,7 +56,8 @@ static bool report_totals(struct receiver *receiver, bool wants_costs, struct fl
     json_int_t flowfiles = (json_int_t)tally->flowfiles;
     json_int_t bytes = (json_int_t)tally->bytes;
     json_int_t cpu_ns = (json_int_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    json_t *totals = json_pack("{sIsIsI}", "flowfiles", flowfiles, "bytes", bytes, "cpu_ns", cpu_ns);
+    json_t *totals = json_pack("{sIsIsIsi}", "flowfiles", flowfiles, "bytes", bytes, "cpu_ns", cpu_ns,
+                               "copy_stage", (int)receiver->copy.stage);
 
     if (wants_costs)
         totals = with_costs(totals, receiver);
@@ -83,7 +86,7 @@ static void *consume(void *argument) {
     struct flowring_error error;
 
     while (!receiver->stopped) {
-        if (!receiver->plan.peer->receive(receiver->state, &receiver->tally, &error)) {
+        if (!receiver->plan.peer->receive(receiver->state, &receiver->tally, &error) && !receiver->stopped) {
             mutex_lock(&receiver->tally.lock);
             control_send_error(receiver->tally.control, &error);
             mutex_unlock(&receiver->tally.lock);
@@ -91,6 +94,15 @@ static void *consume(void *argument) {
         }
     }
     return NULL;
+}
+
+static bool answer(struct receiver *receiver, const json_t *request, struct flowring_error *error) {
+    const json_t *order = json_object_get(request, "ring");
+
+    if (order != NULL)
+        return second_copy_obey(&receiver->copy, order, error);
+    return second_copy_check(&receiver->copy, error) &&
+           report_totals(receiver, json_is_true(json_object_get(request, "costs")), error);
 }
 
 static bool answer_until_hung_up(struct receiver *receiver, struct control *control,
@@ -103,12 +115,14 @@ static bool answer_until_hung_up(struct receiver *receiver, struct control *cont
         return FAIL(error, false, "cannot start a consumer: %s", strerror(cause));
     /* The sender is silent while its links come up, which may take a whole timeout. */
     while (control_receive(control, 2 * STALL_TIMEOUT_NS, &request, error)) {
-        bool wants_costs = json_is_true(json_object_get(request, "costs"));
+        bool answered = answer(receiver, request, error);
         json_decref(request);
-        if (!report_totals(receiver, wants_costs, error))
+        if (!answered)
             break;
     }
     receiver->stopped = true;
+    if (receiver->copy.node != NULL)
+        flowring_shutdown(receiver->copy.node); /* A commit may be waiting for a buddy that has gone. */
     pthread_join(consumer, NULL);
     thread_meter_fini(&receiver->meter);
     return control->ended;
@@ -122,9 +136,11 @@ static bool open_and_answer(struct receiver *receiver, struct control *control,
     receiver->state = calloc(1, peer->receiver_size);
     if (receiver->state == NULL)
         return FAIL(error, false, "out of memory");
-    bool ok = peer->receiver_open(receiver->state, &receiver->plan, &port, error) &&
-              control_send(control, json_pack("{si}", "port", port), error) &&
-              answer_until_hung_up(receiver, control, error);
+    bool ok = peer->receiver_open(receiver->state, &receiver->plan, &port, error);
+    if (ok && plan_has_two_copies(&receiver->plan))
+        receiver->copy.node = peer->receiver_node(receiver->state);
+    ok = ok && control_send(control, json_pack("{si}", "port", port), error) &&
+         answer_until_hung_up(receiver, control, error);
     peer->receiver_close(receiver->state);
     free(receiver->state);
     return ok;

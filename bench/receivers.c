@@ -109,6 +109,12 @@ bool receivers_open(struct receiver_set *receivers, const struct trial_plan *pla
     return true;
 }
 
+bool receivers_order(struct receiver_set *receivers, size_t index, json_t *order,
+                     struct flowring_error *error) {
+    return control_send(&receivers->entries[index].control, json_pack("{so}", "ring", order), error) ||
+           blame(receivers, index, error);
+}
+
 /* A server hangs up once it listens again, so the next trial can follow at once. */
 static void close_servers(struct receiver_set *receivers, uint64_t deadline_ns) {
     for (size_t index = 0; index < receivers->count; index++)
@@ -153,6 +159,7 @@ static bool absorb(struct receiver_set *receivers, struct receiver_handle *entry
     entry->totals = (struct received_totals){(uint64_t)flowfiles, (uint64_t)bytes, (uint64_t)cpu_ns,
                                              count_field(message, "lock_held_ns")};
     thread_times_add_json(&receivers->threads, json_object_get(message, "threads"));
+    entry->copy_stage = (enum copy_stage)MIN(count_field(message, "copy_stage"), COPY_WHOLE);
     entry->owes_answer = false;
     return true;
 }
@@ -193,6 +200,11 @@ bool receivers_listen(struct receiver_set *receivers, uint64_t deadline_ns, stru
     return true;
 }
 
+static bool check_sender_copy(struct receiver_set *receivers, struct flowring_error *error) {
+    return second_copy_check(&receivers->sender_copy, error) ||
+           FAIL(error, false, "%s: %s", SENDER_ID, error->message);
+}
+
 static bool ask_all(struct receiver_set *receivers, bool wants_costs, uint64_t *flowfiles,
                     struct flowring_error *error) {
     uint64_t deadline_ns = monotonic_ns() + STALL_TIMEOUT_NS;
@@ -209,12 +221,14 @@ static bool ask_all(struct receiver_set *receivers, bool wants_costs, uint64_t *
                 error_write(error, "it did not answer for %s", format_duration(STALL_TIMEOUT_NS).text);
                 return blame(receivers, index, error);
             }
-            if (!listen_once(receivers, deadline_ns, error))
+            uint64_t check_ns = monotonic_ns() + TICK_NS;
+            if (!listen_once(receivers, check_ns, error) ||
+                (monotonic_ns() >= check_ns && !check_sender_copy(receivers, error)))
                 return false;
         }
         *flowfiles += receivers->entries[index].totals.flowfiles;
     }
-    return true;
+    return check_sender_copy(receivers, error);
 }
 
 bool receivers_count(struct receiver_set *receivers, uint64_t *flowfiles, struct flowring_error *error) {

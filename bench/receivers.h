@@ -3,6 +3,7 @@
 
 #include "bench/histogram.h"
 #include "bench/peer.h"
+#include "bench/second_copy.h"
 #include "bench/thread_times.h"
 #include "bench/trial_dir.h"
 #include "node/program/base/child.h"
@@ -19,12 +20,14 @@ struct receiver_handle {
     struct control control;
     bool owes_answer;
     struct received_totals totals; /* Since it opened, as of the last receivers_count(). */
+    enum copy_stage copy_stage;    /* Likewise. */
 };
 
 struct receiver_set {
     const struct trial_plan *plan;
-    struct histogram *latency_ns; /* Where samples go, whenever the sender listens. */
-    struct thread_times threads;  /* Of them all, between the last two calls of receivers_count_costs(). */
+    struct histogram *latency_ns;   /* Where samples go, whenever the sender listens. */
+    struct thread_times threads;    /* Of them all, between the last two calls of receivers_count_costs(). */
+    struct second_copy sender_copy; /* It is checked whenever theirs are, and while they keep silent. */
     size_t count;
     struct receiver_address destinations[RECEIVERS_MAX];
     struct receiver_handle entries[RECEIVERS_MAX];
@@ -39,6 +42,10 @@ bool receivers_open(struct receiver_set *receivers, const struct trial_plan *pla
 
 /* Hangs up. If `gently`, it waits for the receivers to clear away, and fails if a child did not end well. */
 bool receivers_close(struct receiver_set *receivers, bool gently, struct flowring_error *error);
+
+/* Sends one receiver an order about second copies, and takes that over. */
+bool receivers_order(struct receiver_set *receivers, size_t index, json_t *order,
+                     struct flowring_error *error);
 
 /* Takes in samples until the deadline. Fails as soon as a receiver does. */
 bool receivers_listen(struct receiver_set *receivers, uint64_t deadline_ns, struct flowring_error *error);

@@ -16,6 +16,7 @@ struct setting_list settings_of_work(const struct trial_plan *plan) {
     struct setting_list shown = {0};
 
     add_settings(&shown, &plan->node, FLOWRING_NODE_OPTIONS, "durability");
+    settings_set(&shown, "copies", plan_has_two_copies(plan) ? "2" : "1");
     add_settings(&shown, &plan->queue, FLOWRING_QUEUE_OPTIONS, "strategy");
     add_settings(&shown, &plan->queue, FLOWRING_QUEUE_OPTIONS, "compress");
     add_settings(&shown, &plan->queue, FLOWRING_QUEUE_OPTIONS, "max-bytes");

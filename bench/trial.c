@@ -1,5 +1,6 @@
 #include "bench/trial.h"
 
+#include "bench/ring.h"
 #include "bench/wait.h"
 #include "transport/base/error.h"
 #include "transport/base/threads.h"
@@ -254,6 +255,12 @@ static bool measure(struct trial *trial, struct trial_outcome *outcome, struct f
            (measured.interval_ns == 0 || end_interval(trial, measured.elapsed_ns, after, error));
 }
 
+/* It comes before the links, which do not open while a node lacks its second copy. */
+static bool await_copies(struct trial *trial, struct flowring_error *error) {
+    return !plan_has_two_copies(&trial->plan) ||
+           ring_form(&trial->receivers, trial->plan.peer->sender_node(trial->sender), error);
+}
+
 static bool await_links(struct trial *trial, struct flowring_error *error) {
     const struct bench_peer *peer = trial->plan.peer;
     uint64_t deadline_ns = monotonic_ns() + STALL_TIMEOUT_NS;
@@ -272,9 +279,9 @@ static bool open_sender_and_measure(struct trial *trial, struct trial_outcome *o
     trial->sender = calloc(1, peer->sender_size);
     if (trial->sender == NULL)
         return FAIL(error, false, "out of memory");
-    trial_dir_set_data_dir(&trial->dir, "sender", &trial->plan.node);
+    trial_dir_set_data_dir(&trial->dir, SENDER_ID, &trial->plan.node);
     bool ok = peer->sender_open(trial->sender, &trial->plan, trial->receivers.destinations, error) &&
-              await_links(trial, error) && measure(trial, outcome, error);
+              await_copies(trial, error) && await_links(trial, error) && measure(trial, outcome, error);
     /* In this order, since a peer may hold slices of the feeds until it closes. */
     peer->sender_close(trial->sender);
     for (size_t index = 0; index < trial->plan.thread_count; index++)

@@ -25,8 +25,8 @@ json_t *work_to_json(const struct trial_plan *plan) {
 
     for (const struct flowring_setting *setting = plan->queue.items; setting->name != NULL; setting++)
         queue = object_with(queue, setting->name, json_string(setting->value));
-    json_t *work =
-        json_pack("{ss so}", "durability", settings_get(&plan->node, "durability"), "queue", queue);
+    json_t *work = json_pack("{ss sb so}", "durability", settings_get(&plan->node, "durability"),
+                             "two_copies", plan_has_two_copies(plan), "queue", queue);
     for (const struct work_count *count = counts; count < counts + COUNT_OF(counts); count++)
         work = object_with(work, count->name,
                            count_to_json(*(const uint64_t *)((const char *)plan + count->offset)));
@@ -57,5 +57,6 @@ bool work_from_json(struct trial_plan *plan, json_t *work, struct flowring_error
         settings_set(&plan->queue, name, json_string_value(value));
     }
     settings_set(&plan->node, "durability", text_field(work, "durability"));
+    settings_set(&plan->node, "copies", json_is_true(json_object_get(work, "two_copies")) ? "2" : "1");
     return true;
 }
