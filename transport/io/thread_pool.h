@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 
-enum { POOL_THREAD_COUNT_MAX = 4 };
+enum { POOL_THREAD_COUNT_MAX = 8 };
 
 struct thread_pool {
     struct io *io; /* Woken when a request has finished. */

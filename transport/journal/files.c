@@ -52,7 +52,7 @@ int file_list_segments(struct io *io, int directory, struct segment_numbers *num
 
 bool file_exists(struct io *io, int directory, const char *name) {
     int fd = io->system->open(io, directory, name, false);
-    bool exists = fd != -ENOENT;
+    bool exists = fd != -ENOENT && fd != -ENOTDIR && fd != -EACCES;
     io_close(io, &fd);
     return exists;
 }

@@ -62,6 +62,9 @@ struct mirror {
 /* The mirror of that node, at `name` under the directory of `own`. Returns false if the path is too long. */
 bool mirror_init(struct mirror *mirror, const struct journal *own, const char *name, const char *node_id);
 
+/* Whether its directory has a mirror, or a part of one. */
+bool mirror_exists(const struct mirror *mirror);
+
 /* Locks it, finds its end, and erases whatever lies beyond. */
 int mirror_survey(struct mirror *mirror, struct mirror_state *state);
 

@@ -45,6 +45,15 @@ bool mirror_init(struct mirror *mirror, const struct journal *own, const char *n
     return snprintf(mirror->path, PATH_MAX, "%s/%s", own->custody.directory, name) < PATH_MAX;
 }
 
+bool mirror_exists(const struct mirror *mirror) {
+    char path[PATH_MAX + sizeof(struct file_name)];
+    (void)snprintf(path, sizeof path, "%s/" IDENTITY_NAME, mirror->path);
+    if (file_exists(mirror->io, AT_FDCWD, path))
+        return true;
+    (void)snprintf(path, sizeof path, "%s/" PARTIAL_MIRROR_NAME, mirror->path);
+    return file_exists(mirror->io, AT_FDCWD, path);
+}
+
 int mirror_lock(struct mirror *mirror) {
     if (mirror->directory < 0)
         mirror->directory = mirror->io->system->lock_directory(mirror->io, mirror->path);

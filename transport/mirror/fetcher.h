@@ -26,10 +26,12 @@ struct fetcher {
     struct buddy_link buddy_link;
     enum { FETCHER_AWAITING_STATE, FETCHER_COMPARING, FETCHER_RECEIVING, FETCHER_CLOSING } phase;
     struct mirror_state state;
+    struct journal_location own_end;
     struct io_request comparison;
-    uint64_t own_digest;
     struct receiver receiver;
     bool wants_all;
+    bool must_start_over;
+    bool is_own_fault; /* The last attempt failed on this node's disk. */
     enum fetch_outcome outcome;
 };
 
@@ -42,6 +44,9 @@ void fetcher_step(struct fetcher *fetcher);
 static inline bool fetcher_is_fetching(const struct fetcher *fetcher) {
     return fetcher->phase >= FETCHER_RECEIVING;
 }
+
+/* Removes what a fetch has left behind, if one has. Blocks. */
+void fetcher_clean_up(const struct journal *journal);
 
 /* Blocks. NULL is allowed. */
 void fetcher_destroy(struct fetcher *fetcher);

@@ -257,7 +257,9 @@ static void tend(struct keeper *keeper, struct kept_mirror *kept) {
 /* ---- The whole ---- */
 
 static void note_mirror(void *keeper, const char *name) {
-    (void)find_or_add(keeper, name);
+    struct kept_mirror *kept = find_or_add(keeper, name);
+    if (kept != NULL && !mirror_exists(&kept->receiver.mirror))
+        destroy(kept);
 }
 
 void keeper_init(struct keeper *keeper, struct network *network,

@@ -1,6 +1,8 @@
 /* What an operator may do to a member, and when. */
 #include "node/library/cluster/internal.h"
 
+enum { STUCK_COUNT = 4 }; /* Of ticks. */
+
 typedef enum flowring_status action(struct cluster *cluster, struct roster_row *row,
                                     struct flowring_error *outcome);
 
@@ -77,11 +79,11 @@ void action_remove(struct cluster *cluster, struct roster_row *row, struct flowr
     coordinator_note_change(&cluster->coordinator);
 }
 
-/* A second order ends a takeover that can move nothing more. */
+/* A second order ends a takeover that has stopped moving. */
 static bool awaits_takeover(const struct cluster *cluster, const struct roster_row *row) {
     const struct roster_row *buddy = roster_find(&cluster->coordinator.roster, row->member.plan.whole.id);
     return row->member.plan.takeover == FLOWRING_TAKEOVER_UNDER_WAY && buddy != NULL &&
-           is_in_touch(cluster, buddy) && (!row->is_to_be_removed || row->held.count > 0);
+           is_in_touch(cluster, buddy) && (!row->is_to_be_removed || row->stuck_count < STUCK_COUNT);
 }
 
 static enum flowring_status force_remove(struct cluster *cluster, struct roster_row *row,

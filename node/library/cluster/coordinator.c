@@ -146,8 +146,8 @@ static void count_misses(struct cluster *cluster) {
         stores_describe_held(row, &held);
         RUNTIME_BULLETIN(cluster->runtime, "%s is disconnected: %s, and has %s", row->member.id, row->note,
                          held.message);
-        if (was_offloading && !row->is_plan_unsure && takeover_is_possible(cluster, row, NULL))
-            takeover_begin(cluster, row);
+        if (was_offloading)
+            takeover_go_on_with_offload(cluster, row);
     }
     buddies_tick(cluster);
     takeovers_tick(cluster);

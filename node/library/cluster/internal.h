@@ -84,6 +84,8 @@ static inline bool is_taken_over(const struct roster_row *row) {
 bool takeover_is_possible(const struct cluster *cluster, const struct roster_row *row,
                           struct flowring_error *why_not);
 void takeover_begin(struct cluster *cluster, struct roster_row *row);
+void takeover_go_on_with_offload(struct cluster *cluster,
+                                 struct roster_row *row); /* It has dropped out of one. */
 void takeover_call_off(struct cluster *cluster, struct roster_row *row, const char *reason);
 /* For a new row, whose store may have been taken over and removed. */
 void takeover_recall(struct cluster *cluster, struct roster_row *row, struct flowring_id store_id);

@@ -92,6 +92,16 @@ static void restore_retired(struct cluster *cluster, const struct roster *rememb
     for (size_t i = 0; i < remembered->retired_count; i++)
         if (roster_find_retired(roster, remembered->retired[i].store.id) == NULL)
             stores_list(roster, &remembered->retired[i]);
+    /* One that is in touch all the same has not heard of its takeover. */
+    ARRAY_EACH (row, &roster->rows)
+        if (roster_find(remembered, row->member.id) == NULL &&
+            roster_find_retired(remembered, row->store.id) != NULL)
+            takeover_recall(cluster, row, row->store.id);
+    ARRAY_EACH (old, &remembered->rows) {
+        const struct retired_store *returned = roster_find_retired(roster, old->store.id);
+        if (returned != NULL && returned->was_taken_over && old->store.progress > returned->store.progress)
+            stores_unlist(roster, returned);
+    }
 }
 
 /* Replaces a founder's first flow, or one from an older roster, but none that was applied since. */

@@ -73,6 +73,7 @@ struct roster_row {
 
     uint64_t missed_count;  /* Ticks since its last heartbeat. Only the coordinator counts them, */
     uint64_t shunned_count; /* and those for which it is a poor choice of buddy, */
+    uint64_t stuck_count;   /* and those since its takeover last moved a flowfile, */
     uint64_t ward_count;    /* and the members whose buddy it is to be. */
 };
 

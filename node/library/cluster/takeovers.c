@@ -45,10 +45,19 @@ static bool hears_enough(const struct cluster *cluster) {
     return heard_count >= silent_count;
 }
 
+static bool may_begin_unasked(const struct cluster *cluster, const struct roster_row *row) {
+    return !row->is_plan_unsure && cluster->config.takeover_after_ns != NEVER &&
+           takeover_is_possible(cluster, row, NULL) && hears_enough(cluster);
+}
+
+void takeover_go_on_with_offload(struct cluster *cluster, struct roster_row *row) {
+    if (may_begin_unasked(cluster, row))
+        takeover_begin(cluster, row);
+}
+
 static bool is_overdue(const struct cluster *cluster, const struct roster_row *row) {
     const struct cluster_config *config = &cluster->config;
-    return row->has_dropped_out && !row->is_plan_unsure && config->takeover_after_ns != NEVER &&
-           row->missed_count > config->heartbeat_misses &&
+    return row->has_dropped_out && row->missed_count > config->heartbeat_misses &&
            (row->missed_count - config->heartbeat_misses - 1) * config->heartbeat_interval_ns >=
                config->takeover_after_ns;
 }
@@ -57,7 +66,8 @@ void takeovers_tick(struct cluster *cluster) {
     struct roster *roster = &cluster->coordinator.roster;
     ARRAY_EACH (row, &roster->rows) {
         const struct roster_row *buddy = roster_find(roster, row->member.plan.whole.id);
-        if (is_overdue(cluster, row) && takeover_is_possible(cluster, row, NULL) && hears_enough(cluster))
+        row->stuck_count = is_taken_over(row) ? row->stuck_count + 1 : 0;
+        if (is_overdue(cluster, row) && may_begin_unasked(cluster, row))
             takeover_begin(cluster, row);
         else if (row->member.plan.takeover == FLOWRING_TAKEOVER_UNDER_WAY && buddy != NULL &&
                  coordinator_in_touch(cluster, buddy) == NULL)
@@ -105,6 +115,8 @@ void takeovers_hear(struct cluster *cluster, const struct member_link *member_li
             takeover_call_off(cluster, row, "its buddy no longer has the second copy");
             continue;
         }
+        if (status.held_count != row->held.count)
+            row->stuck_count = 0;
         if (status.held_count != UINT64_MAX)
             row->held = (struct tally){status.held_count, status.held_bytes};
         if (status.is_done)
@@ -133,8 +145,8 @@ void takeover_recall(struct cluster *cluster, struct roster_row *row, struct flo
     struct flowring_copy_plan *plan = &row->member.plan;
     if (retired == NULL || !retired->was_taken_over)
         return;
+    *plan = (struct flowring_copy_plan){.takeover = FLOWRING_TAKEOVER_DONE};
     raise_incarnation(cluster, row);
-    plan->takeover = FLOWRING_TAKEOVER_DONE;
     row->member.state = FLOWRING_OFFLOADED;
     row->store = retired->store;
     ARRAY_EACH (keeper, &roster->rows) {

@@ -140,7 +140,7 @@ static enum flowring_status go_without_roster(struct flowring_node *node, struct
 
     node_lock(node);
     bool leaves = file.may_move && !node->store.journal.gate.is_held;
-    if (file.kind == RECORD_KEPT && !leaves && sources_are_remembered(&node->sources))
+    if (file.kind == RECORD_KEPT && !file.may_move && sources_are_remembered(&node->sources))
         status = cluster_record_refuse(&file, file.roster.lineage, &nowhere, "this node is opened without it",
                                        error);
     roster_fini(&file.roster);

@@ -58,6 +58,17 @@ bool copies_depend_on(const struct host *host) {
     return has_dependant;
 }
 
+bool copies_have_lost_two(const struct host *host) {
+    for (size_t i = 0; (plan.outruns_promise || state_was_lost()) && i < plan.machine_count; i++) {
+        const struct flowring_node *node = hosts[i].node;
+        if (node != NULL && !node->copies.is_confirmed &&
+            strcmp(node->copies.plan.whole.id, host->machine->id) == 0 &&
+            now_ns > plan.calm_ns + 5 * SECOND_NS)
+            return true;
+    }
+    return false;
+}
+
 struct host *copies_buddy_of(const struct host *host) {
     struct flowring_buddy buddy = stored_row(host).member.plan.whole;
     return buddy.generation != 0 ? host_named(buddy.id) : NULL;
@@ -124,7 +135,7 @@ void copies_note_harm(struct host *host, enum harm harm, bool is_promised) {
             excuse_all_of(host_named(row->member.id));
     }
     roster_fini(&roster);
-    fate_of(host)->is_only_mirrored = is_promised;
+    fate_of(host)->is_only_mirrored |= is_promised;
 }
 
 static void excuse_those_only_mirrored(void) {

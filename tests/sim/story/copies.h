@@ -10,6 +10,9 @@
 bool copies_may_lose(const struct host *host);
 bool copies_depend_on(const struct host *host);
 
+/* Whether, beyond the promise, another member has long been waiting for its copy on that one. */
+bool copies_have_lost_two(const struct host *host);
+
 struct host *copies_buddy_of(const struct host *host); /* NULL if it has none. */
 bool copies_have_moved_keys(void);                     /* By a takeover. */
 bool copies_has_dropped_out(const struct host *host);

@@ -54,6 +54,8 @@ static void freeze(struct host *host) {
 static void cut_power(struct host *host) {
     feats.power_losses++;
     host_cut_power(host);
+    if (plan.durability == DURABILITY_BUFFERED)
+        copies_note_harm(host, HARM_OLDER, false);
     (plan.durability == DURABILITY_BUFFERED ? restart_damaged : restart)(host);
 }
 

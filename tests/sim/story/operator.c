@@ -65,15 +65,19 @@ static void meddle(struct worker *worker, struct host *host, enum flowring_node_
 }
 
 /* An offload is left to finish, if it has anywhere to go. */
-static void restore(struct worker *worker, const struct host *host,
-                    const struct flowring_member_status *member, bool has_destination) {
+static void restore(struct worker *worker, struct host *host, const struct flowring_member_status *member,
+                    bool has_destination) {
     enum flowring_node_state state = member->state;
     bool has_lost_disks = feats.disks_wiped + feats.backups_restored + feats.removals + feats.machines_lost +
                                   feats.backups_made_good >
                               0 ||
                           state_was_lost();
     /* Nobody has to act on a machine that dropped out, unless the settings say so. */
-    if (host->is_destroyed && member->copy_state >= FLOWRING_COPY_WHOLE && state != FLOWRING_OFFLOADED) {
+    if (host->is_destroyed && copies_have_lost_two(host)) {
+        excuse_loss(now_ns);
+        force_out(worker, host);
+    } else if (host->is_destroyed && member->copy_state >= FLOWRING_COPY_WHOLE &&
+               state != FLOWRING_OFFLOADED) {
         if (state == FLOWRING_DISCONNECTED &&
             (plan.takeover_after_ms == NEVER || !copies_has_dropped_out(host)))
             act(worker, host->machine->id, FLOWRING_ACTION_OFFLOAD);

@@ -73,8 +73,6 @@ static void open_commit(struct worker *worker) {
 static void decide(struct worker *worker, struct commit *commit, enum outcome outcome) {
     trace("worker %zu's commit %" PRIu64 " is %s", worker->kind, commit->number,
           outcome == DONE ? "done" : "undone");
-    if (outcome == DONE && commit->is_doomed)
-        fail("a commit has happened on a node that had been taken over");
     commit->outcome = outcome;
     list_remove(&commit->entry);
     if (outcome == DONE)
@@ -94,6 +92,8 @@ bool worker_await(struct worker *worker) {
         all_are_done &= worker_succeeds(worker, status);
         if (worker->is_over)
             return false;
+        if (status == FLOWRING_OK && commit->is_doomed)
+            fail("a commit has happened on a node that had been taken over");
         decide(worker, commit, status == FLOWRING_OK ? DONE : UNDONE);
     }
     return all_are_done;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 static struct disk *disk_at(int directory) {
-    ASSERT(descriptor_at(directory)->kind == DESCRIBES_DIRECTORY);
+    ASSERT(directory == AT_FDCWD || descriptor_at(directory)->kind == DESCRIBES_DIRECTORY);
     return &this_machine()->disk;
 }
 
@@ -18,7 +18,10 @@ struct path {
 
 static struct path path_in(int directory, const char *name) {
     struct path path;
-    (void)snprintf(path.text, sizeof path.text, "%s%s", descriptor_at(directory)->prefix, name);
+    if (directory == AT_FDCWD)
+        name_copy(path.text, disk_name_of(name));
+    else
+        (void)snprintf(path.text, sizeof path.text, "%s%s", descriptor_at(directory)->prefix, name);
     return path;
 }
 
@@ -54,8 +57,7 @@ static bool is_at(struct io *io, int fd, int directory, const char *name) {
     const struct disk *disk = &this_machine()->disk;
     if (held->kind == DESCRIBES_DIRECTORY)
         return true;
-    return held->file ==
-           disk_find(disk, directory == AT_FDCWD ? disk_name_of(name) : path_in(directory, name).text);
+    return held->file == disk_find(disk, path_in(directory, name).text);
 }
 
 static int list_names(struct io *io, int directory, const char *inner,

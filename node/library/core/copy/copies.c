@@ -1,6 +1,7 @@
 /* Hears the plans, and steps the parts that follow them. */
 #include "node/library/core/node.h"
 #include "node/library/core/sized.h"
+#include "transport/io/linux.h"
 #include "transport/mirror/shipper.h"
 
 #include <inttypes.h>
@@ -57,11 +58,23 @@ void copies_hear_host(struct flowring_node *node, const struct member *members, 
     copies_hear(node, &(struct copies_view){.is_known = true, .recorded_incarnation = UINT64_MAX}, true);
 }
 
-/* A node that was stopped cleanly is taken over only by order, and whoever gave that knows. */
+/* Set by a node that stops cleanly while it is out of touch with its buddy. */
+#define UNSURE_KEY state_key_of(STATE_PROGRESS, "unsure").text
+
+void copies_note_stop(struct flowring_node *node) {
+    struct store *store = &node->store;
+    bool is_unsure = linux_now_ns() >= store->journal.gate.lease_end_ns || copies_are_stalled(node);
+    if (node->copies.is_confirmed && is_unsure != (store_state(store, UNSURE_KEY).data != NULL))
+        store_set_state(store, UNSURE_KEY, is_unsure ? flowring_text("") : (struct flowring_slice){NULL, 0});
+}
+
+/* A node that its cluster saw stop is taken over only by order, and whoever gave that knows. */
 void copies_doubt_if_mirrored(struct flowring_node *node) {
     struct store *store = &node->store;
-    if (store->journal.format != FORMAT_MIRRORED || !store->had_crashed || store_held(store).count == 0)
+    bool is_unsure = store->had_crashed || store_state(store, UNSURE_KEY).data != NULL;
+    if (store->journal.format != FORMAT_MIRRORED || !is_unsure || store_held(store).count == 0)
         return;
+    store_set_state(store, UNSURE_KEY, (struct flowring_slice){NULL, 0});
     store_doubt_flowfiles(store);
     RUNTIME_BULLETIN(&node->runtime,
                      "%s has had a second copy, which may have been taken over, so the %" PRIu64

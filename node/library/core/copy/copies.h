@@ -75,7 +75,7 @@ struct copies {
     ARRAY(struct handed_socket) handed; /* A stand-in's. */
 };
 
-/* copies.c. The first needs no lock, and the last four are for the I/O thread. */
+/* copies.c. The first needs no lock, and the last five are for the I/O thread. */
 void copies_init(struct copies *copies);
 const struct member *copies_find(const struct copies *copies, const char *id);
 /* For whoever has filled in the members, which `has_new_members` says. */
@@ -83,6 +83,7 @@ void copies_hear(struct flowring_node *node, const struct copies_view *view, boo
 void copies_hear_host(struct flowring_node *node, const struct member *members, size_t count);
 /* For a node that is opened alone, and so cannot know that it was not taken over. */
 void copies_doubt_if_mirrored(struct flowring_node *node);
+void copies_note_stop(struct flowring_node *node);
 void copies_open(struct flowring_node *node);
 void copies_step(struct flowring_node *node);
 void copies_take_leave(struct flowring_node *node); /* Gives the mirror a moment to get the journal's end. */

@@ -14,6 +14,11 @@ bool copies_describe_wait(const struct flowring_node *node, struct flowring_erro
     const char *buddy_id = copies->plan.whole.id;
     if (!copies->is_confirmed && copies->plan.takeover == FLOWRING_TAKEOVER_UNDER_WAY)
         error_write(text, "it rejoins once %.100s has finished taking it over", buddy_id);
+    else if (fetcher != NULL && fetcher->is_own_fault)
+        error_write(text,
+                    "it cannot get its data back: %.140s; any " SET_ASIDE_NAME
+                    " folder beside that may be deleted",
+                    fetcher->buddy_link.trouble.message);
     else if (fetcher != NULL && fetcher_is_fetching(fetcher) && fetcher->wants_all)
         error_write(text, "it is getting its data back from its second copy on %.100s", buddy_id);
     else if (fetcher != NULL && copies->asks.lost_whole == 0 && buddy_link_is_lost(&fetcher->buddy_link))

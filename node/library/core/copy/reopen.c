@@ -64,8 +64,10 @@ static int move_files(struct flowring_node *node, enum replacement replacement, 
 static void announce_store(struct flowring_node *node) {
     struct membership *membership = node->membership;
     node->network.context.config.store_id = node->store.journal.store_id;
-    if (membership == NULL)
+    if (membership == NULL) { /* What is in doubt decides which links there are. */
+        node_hear_members(node, node->copies.members.items, node->copies.members.count, node->balancer.state);
         return;
+    }
     progress_init(&membership->progress, &node->sources, false);
     monitor_lock(&membership->monitor);
     if (!id_equal(membership->cluster.config.link.store_id, node->store.journal.store_id))

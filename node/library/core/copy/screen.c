@@ -62,9 +62,12 @@ void screen_drop_handed(struct flowring_node *node) {
 static void screen_streams(const struct flowring_node *node, struct link *link) {
     if (link == NULL || link->state == LINK_REFUSING || link->version == 0 || link_is_for_mirror(link))
         return;
+    const struct link_config *own = network_config(&node->network);
     const struct member *peer = copies_find(&node->copies, link->peer.node_id);
     if (node->store.journal.gate.is_held)
         link_break(link, "this node is still comparing its data with its second copy");
+    else if (!id_equal(link->own.store_id, own->store_id) || link->own.incarnation != own->incarnation)
+        link_break(link, "it was begun before this node knew its store");
     else if (peer != NULL && link->peer.incarnation != peer->plan.incarnation)
         link_break(link, "one end has yet to hear of a takeover");
 }

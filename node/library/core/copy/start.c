@@ -13,8 +13,10 @@ static void drop_fetcher(struct copies *copies) {
 static void confirm(struct flowring_node *node) {
     struct copies *copies = &node->copies;
     struct journal *journal = &node->store.journal;
-    if (journal->gate.is_held)
+    if (journal->gate.is_held) {
         store_report_damage(&node->store);
+        fetcher_clean_up(journal);
+    }
     journal->gate.is_held = false;
     node->network.context.config.incarnation = copies->plan.incarnation;
     copies->asks = (struct flowring_copy_report){0};
