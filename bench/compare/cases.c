@@ -10,6 +10,7 @@ static const struct figure_unit SHARE = {.name = "of the time", .less_is_better 
 #define SYNC            .node = {"durability", "sync"}
 #define OPENSSL         .node = {"cipher-library", "openssl"}
 #define ENCRYPTED       .variation = {.node = {"tls", "on"}}
+#define TWO_COPIES      .variation = {.node = {"copies", "2"}}
 #define FLOWRING        {"flowring", .measure = measure_rate}
 #define FLOWRING_TLS    {"flowring", measure_rate, ENCRYPTED}
 #define ZEROMQ          {"zeromq", measure_rate, .peer = &peer_zeromq}, \
@@ -45,6 +46,13 @@ const struct compare_case compare_cases[] = {
      {{"flowring", .measure = measure_p99}, {"zeromq-copy", measure_p99, .peer = &peer_zeromq_copy}}},
     {"latency-sync-p50",     &TIME, {.size_bytes = 100, .rate = 10000, SYNC},                      {SMALL_SYNC}},
     {"latency-one-sync-p50", &TIME, {.size_bytes = 100, .rate = 10000, .receiver_count = 1, SYNC}, {SMALL_SYNC}},
+
+    {"copies-sync-1k", &RATE, {.size_bytes = 1 << 10, SYNC},
+     {{"two", measure_rate, TWO_COPIES}, {"one", .measure = measure_rate},
+      {"jetstream-r3", measure_jetstream_rate, .peer = &peer_jetstream_replicated}}},
+    {"copies-sync-100", &RATE, {.size_bytes = 100, SYNC}, {{"two", measure_rate, TWO_COPIES}, ZEROMQ}},
+    {"copies-latency-p50", &TIME, {.size_bytes = 100, .rate = 10000, SYNC},
+     {{"two", measure_p50, TWO_COPIES}, {"one", .measure = measure_p50}}},
 
     {"calls", &PER_CALL, {.size_bytes = 100}, {{"flowring", .measure = measure_flowfiles_per_call}}},
     {"calls-sqpoll", &CALLS, {.size_bytes = 100, .receiver_count = 1, .node = {"sqpoll", "true"}},

@@ -24,8 +24,9 @@ measure_fn measure_rate, measure_p50, measure_p99, measure_lock_share;
 /* The rate, or skipped where the back end that the plan names is forbidden. */
 measure_fn measure_back_end_rate;
 
-/* peer_*.c: what flowring is compared with. JetStream needs a server around each trial. */
-extern const struct bench_peer peer_zeromq, peer_zeromq_copy, peer_tcp, peer_jetstream;
+/* peer_*.c: what flowring is compared with. JetStream needs servers around each trial. */
+extern const struct bench_peer peer_zeromq, peer_zeromq_copy, peer_tcp, peer_jetstream,
+    peer_jetstream_replicated;
 measure_fn measure_jetstream_rate;
 
 /* measure_disk.c: the flowfiles a second that two journals could take, and the seconds of one small sync. */

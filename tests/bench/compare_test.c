@@ -90,6 +90,20 @@ Test(compare, runs_jetstream_against_a_server_of_its_own) {
     json_decref(results);
 }
 
+Test(compare, sets_two_copies_beside_one_and_beside_three_replicas_of_jetstream) {
+    json_t *results;
+
+    require_ci_package("/usr/sbin/nats-server");
+    const json_t *peers = compare_briefly("copies-sync-1k", "1", &results);
+    for (const char *const *name = ARGV("one", "jetstream-r3"); *name != NULL; name++) {
+        const json_t *peer = json_object_get(peers, *name);
+        cr_expect_float_eq(number(peer, "ratio") * number(peer, "median") /
+                               number(json_object_get(peers, "two"), "median"),
+                           1, 1e-6);
+    }
+    json_decref(results);
+}
+
 Test(compare, lists_the_cases_when_given_an_unknown_one) {
     struct process compare;
 
