@@ -52,9 +52,17 @@ json_int_t count_of(const char *id, const char *name) {
     return json_integer_value(count);
 }
 
+const char *text_of(const char *id, const char *name) {
+    const char *text = json_string_value(json_object_get(member_row(&a, id), name));
+    return scratch_text("%s", text != NULL ? text : "");
+}
+
 const char *note_of(const char *id) {
-    const char *note = json_string_value(json_object_get(member_row(&a, id), "note"));
-    return scratch_text("%s", note != NULL ? note : "");
+    return text_of(id, "note");
+}
+
+void await_whole_copies(void) {
+    EVENTUALLY(json_is_null(json_object_get(member_status(&a), "one_copy")));
 }
 
 json_int_t total_queued(void) {

@@ -10,6 +10,11 @@
 #define PATIENT ARGV("--heartbeat-interval", "100ms", "--heartbeat-misses", "1000")
 #define IMPATIENT ARGV("--heartbeat-interval", "50ms", "--heartbeat-misses", "20")
 
+/* With second copies, which only an operator has taken over. */
+#define MIRRORED(misses)                                                                                     \
+    ARGV("--heartbeat-interval", "100ms", "--heartbeat-misses", misses, "--copies", "2", "--takeover-after", \
+         "never", "--segment-bytes", "256K", "--zone", "rack <1>")
+
 #define IDLE_FLOW "queues:\n  events: {strategy: round-robin}\n"
 
 enum { LINE_COUNT = 900 };
@@ -29,7 +34,11 @@ void cluster_fill(const char *settings);
 /* From a fresh status of `a`. */
 json_int_t count_of(const char *id, const char *name);
 const char *note_of(const char *id);
+const char *text_of(const char *id, const char *name); /* Empty for null. */
 json_int_t total_queued(void);
+
+/* Waits until `a` sees no data with one copy. */
+void await_whole_copies(void);
 
 struct printed {
     const char *out;

@@ -3,6 +3,7 @@
 #include "tests/support/seccomp.h"
 #include "tests/support/zookeeper.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -89,6 +90,42 @@ Test(doctor, a_disk_is_judged_by_its_room_and_by_whether_it_is_one) {
     small_disk_resize(disk, UINT64_C(3) << 30);
     expect_finding("", "--data-dir disk/data", 0, "ok disk-space", "3.00 GiB");
     expect_finding("", "--data-dir disk/data", 0, "warning sync-time", "in memory");
+}
+
+Test(doctor, a_buddy_needs_room_for_a_mirror_too) {
+    const char *disk = small_disk_create("disk", 20 << 20);
+
+    expect_finding("", "--data-dir disk/data --copies 2 --segment-bytes 4M", 0, "warning mirror-space",
+                   "a buddy needs over 32.0 MiB");
+    small_disk_resize(disk, UINT64_C(3) << 30);
+    expect_finding("", "--data-dir disk/data --copies 2", 0, "warning mirror-space", "as well as");
+    cr_expect_null(strstr(run_after("", "doctor --data-dir disk/data " FREE_PORTS, 0).out, "mirror"));
+    small_disk_resize(disk, UINT64_C(6) << 30);
+    expect_finding("", "--data-dir disk/data --copies 2", 0, "ok mirror-space", "there is room");
+}
+
+Test(doctor, settings_that_rule_out_a_second_copy_are_a_failure) {
+    expect_finding("", "--copies 2 --min-copies 2", 0, "ok copies", "after 5min");
+    expect_finding("", "--copies 2 --takeover-after never", 0, "ok copies", "only when an operator asks");
+    expect_failure("", "--copies 2 --durability memory", "copies", "--copies 1");
+    expect_failure("", "--min-copies 2", "copies", "--copies 2");
+}
+
+#define BUDDY "--data-dir data-a --secret-file secret "
+
+Test(doctor, mirrors_and_a_journal_that_was_set_aside_are_pointed_out) {
+    cluster_start(2, MIRRORED("1000"));
+    await_whole_copies();
+    expect_finding("", BUDDY "--copies 2", 0, "ok mirrors", "data-a/mirrors/b is the mirror of b");
+    member_kill(&b);
+    member_kill(&a);
+    expect_finding("", BUDDY, 0, "warning mirrors", "nobody's buddy");
+    expect_finding("", "--data-dir data-a/mirrors/b", 0, "warning mirrors", "not a node's own");
+    cr_assert_eq(rename(scratch_path("data-a/mirrors/b/mirror"), scratch_path("data-a/mirrors/b/partial")),
+                 0);
+    expect_finding("", BUDDY "--copies 2", 0, "warning mirrors", "a partial mirror of b");
+    cr_assert_eq(rename(b.data_dir, scratch_path("data-a/set-aside")), 0);
+    expect_finding("", BUDDY, 0, "warning set-aside", "delete it");
 }
 
 /* A sanitizer's search for leaks cannot run under a tracer. */

@@ -88,6 +88,39 @@ Test(metrics, promtool_accepts_the_configuration_and_the_alerts_of_the_manual) {
     expect_promtool_to_pass(PROMTOOL " check config prometheus.yml");
 }
 
+/* For 20 minutes: a goes from missing to filling, b is being taken over, c is whole, and d is alone. */
+static const char COPY_ALERT_TEST[] =
+    "rule_files: [flowring.rules.yml]\n"
+    "tests:\n"
+    "  - interval: 1m\n"
+    "    input_series:\n"
+    "      - {series: 'flowring_member_copy_state{job=\"j\",member=\"a\",state=\"missing\"}', values: 1x3 "
+    "0x16}\n"
+    "      - {series: 'flowring_member_copy_state{job=\"j\",member=\"a\",state=\"filling\"}', values: 0x3 "
+    "1x16}\n"
+    "      - {series: 'flowring_member_copy_state{job=\"j\",member=\"b\",state=\"taking-over\"}', values: "
+    "1x20}\n"
+    "      - {series: 'flowring_member_copy_state{job=\"j\",member=\"c\",state=\"whole\"}', values: 1x20}\n"
+    "      - {series: 'flowring_member_copy_state{job=\"j\",member=\"c\",state=\"missing\"}', values: 0x20}\n"
+    "      - {series: 'flowring_member_copy_state{job=\"k\",member=\"d\",state=\"missing\"}', values: 1x20}\n"
+    "    promql_expr_test:\n"
+    "      - {eval_time: 4m, expr: 'ALERTS{alertstate=\"firing\"}', exp_samples: []}\n"
+    "      - eval_time: 6m\n"
+    "        expr: count by (alertname, member) (ALERTS{alertstate=\"firing\"})\n"
+    "        exp_samples:\n"
+    "          - {labels: '{alertname=\"FlowringOneCopy\",member=\"a\"}', value: 1}\n"
+    "          - {labels: '{alertname=\"FlowringOneCopy\",member=\"b\"}', value: 1}\n"
+    "      - eval_time: 16m\n"
+    "        expr: count by (member) (ALERTS{alertstate=\"firing\",alertname=\"FlowringTakeoverStuck\"})\n"
+    "        exp_samples: [{labels: '{member=\"b\"}', value: 1}]\n";
+
+Test(metrics, one_copy_and_a_long_takeover_raise_alerts_but_a_lone_node_does_not) {
+    require_ci_package(PROMTOOL);
+    file_write_text(scratch_path("flowring.rules.yml"), manual_block("groups:"));
+    file_write_text(scratch_path("test.yml"), COPY_ALERT_TEST);
+    expect_promtool_to_pass(PROMTOOL " test rules test.yml");
+}
+
 /* scripts/write-reference holds the page to the tables, and this holds it to what a node serves. */
 Test(metrics, the_reference_lists_each_and_the_manual_names_no_other) {
     const char *reference = file_read(REFERENCE, NULL);
@@ -167,6 +200,32 @@ Test(metrics, what_a_lost_member_never_acknowledged_is_in_doubt) {
     EVENTUALLY(value(&a, "member_state{member=\"b\",state=\"disconnected\"}") == 1);
     expect_value(&a, "member_state{member=\"b\",state=\"connected\"}", 0);
     expect_value(&a, "member_held_flowfiles{member=\"b\"}", LINE_COUNT / 2.0);
+}
+
+Test(metrics, second_copies_show_from_whole_to_taken_over) {
+    cluster_start(2, MIRRORED("20"));
+    cluster_fill("");
+    await_whole_copies();
+    expect_value(&a, "member_copies{member=\"a\"}", 2);
+    expect_value(&a, "member_copy_state{member=\"b\",state=\"whole\"}", 1);
+    expect_value(&a, "member_one_copy_flowfiles{member=\"a\"}", 0);
+    expect_value(&a, "member_one_copy_bytes{member=\"a\"}", 0);
+    expect_value(&a, "node_mirrors", 1);
+    cr_expect_gt(value(&a, "mirror_sent_bytes_total"), 0);
+
+    member_kill(&b);
+    EVENTUALLY(member_sees(&a, "b", "disconnected"));
+    command(&a, 0, ARGV("nodes", "offload", "b"));
+    EVENTUALLY(value(&a, "member_copy_state{member=\"a\",state=\"missing\"}") == 1);
+    expect_value(&a, "member_copy_state{member=\"a\",state=\"whole\"}", 0);
+    expect_value(&a, "member_copy_state{member=\"b\",state=\"taken-over\"}", 1);
+    expect_value(&a, "member_copies{member=\"a\"}", 1);
+    expect_value(&a, "member_one_copy_flowfiles{member=\"a\"}", LINE_COUNT);
+    cr_expect_geq(value(&a, "member_one_copy_bytes{member=\"a\"}"), 7 * LINE_COUNT);
+    cr_expect_geq(value(&a, "buddies_lost_total"), 1);
+    expect_value(&a, "takeovers_finished_total", 1);
+    expect_value(&a, "batches_mended_total", 0);
+    expect_value(&a, "journals_restored_total", 0);
 }
 
 Test(metrics, a_full_disk_shows) {

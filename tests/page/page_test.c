@@ -71,6 +71,7 @@ Test(page, reports_a_killed_node_and_offloads_another) {
     await_text("#health", "Every node is connected");
     await_text(NODE_A ".roles", "primary, coordinator");
     await_text(NODE_C ".count", "300");
+    cr_expect_null(strstr(browser_text("main"), "copy"), "this cluster keeps no second copies");
     await_text("#queues .count", "900");
     expect_text(browser_text("#queues .strategy"), "round-robin");
     expect_text(browser_text("#queues .pressure"), "none");
@@ -101,6 +102,44 @@ Test(page, reports_a_killed_node_and_offloads_another) {
     await_outcome("b is removed");
     await_text("#connected", "2 of 2");
     cr_expect_null(member_row(&a, "b"));
+}
+
+Test(page, shows_second_copies_and_has_dead_nodes_taken_over) {
+    browser_start();
+    cluster_start(3, MIRRORED("30"));
+    cluster_fill("");
+    await_whole_copies();
+    sign_in(&a);
+    await_text(NODE_C ".copy-state", "whole");
+    await_text(NODE_C ".buddy", scratch_text("on %s", text_of("c", "buddy")));
+    await_text(NODE_C ".address", "zone rack <1>");
+    await_text("#health", "Every node is connected");
+    browser_screenshot("copies");
+
+    member_kill(&c);
+    await_text(NODE_C ".state", "disconnected");
+    act("Offload", "c");
+    expect_text(browser_text("#action-effect"), "takes its second copy over");
+    await_outcome("c is offloaded");
+    await_text(NODE_C ".copy-state", "taken-over");
+
+    EVENTUALLY(strcmp(text_of("b", "copy_state"), "whole") == 0 && strcmp(text_of("b", "buddy"), "a") == 0);
+    command(&a, 0, ARGV("nodes", "remove", "c"));
+    member_kill(&b);
+    await_text(NODE_B ".state", "disconnected");
+    await_text("#health", "The data of a has only one copy: ");
+    await_text(NODE_A ".copy-note", "no other member");
+    browser_screenshot("one-copy");
+    act("Remove", "b"); /* It stops at the box that has not been ticked. */
+    expect_text(browser_text("dialog"), "First a takes its second copy over");
+    cr_expect_null(strstr(browser_text("dialog"), "strand"));
+    browser_type(" ");
+    press("Remove");
+    await_text("#action-outcome", "b has been removed");
+    await_text("#health", "no queue is full. A cluster of one node keeps one copy: 900 flowfiles");
+    cr_expect(browser_finds(
+        "$('#health').dataset.tone === 'good' && $('#action-outcome').dataset.tone === 'good'"));
+    cr_expect_str_empty(browser_errors());
 }
 
 Test(page, keeps_the_token_for_its_tab_and_says_when_contact_is_lost) {

@@ -26,10 +26,18 @@ api_handler api_page, api_page_file;
 /* The "queues" of the status: each in the whole cluster, and on each member. NULL without memory. */
 json_t *describe_queues(struct flowring_node *node);
 
+/* The "one_copy" of the status: the data that is meant to have two copies and has one. NULL without memory.
+ */
+json_t *describe_one_copy(struct flowring_node *node);
+
 /* Finds a member by its id. If there is none, it leaves all zeros. */
 bool member_find(struct flowring_node *node, const char *id, struct flowring_member_status *member);
 
 /* No other node can take what a disconnected one holds. */
 static inline bool member_is_stranded(const struct flowring_member_status *member) {
     return member->state == FLOWRING_DISCONNECTED;
+}
+
+static inline unsigned member_copy_count(const struct flowring_member_status *member) {
+    return member->copy_state == FLOWRING_COPY_WHOLE ? 2 : 1;
 }

@@ -19,7 +19,22 @@ static void expose_node(struct exposition *out, const struct flowring_node_statu
     expose_role(out, "coordinator", status->coordinator, status->coordinator_id, status->coordinator_epoch);
     expose(out, "node_trouble", NULL, status->trouble[0] != '\0');
     expose(out, "node_disk_full", NULL, status->disk_full);
+    expose(out, "node_mirrors", NULL, (double)status->mirror_count);
     expose(out, "flow_version", NULL, (double)status->flow_version);
+}
+
+static void expose_copies(struct exposition *out, const struct flowring_member_status *member) {
+    const char *const *labels = LABELS(member->id);
+    unsigned copy_count = member_copy_count(member);
+
+    expose(out, "member_copies", labels, copy_count);
+    for (enum flowring_copy_state state = FLOWRING_COPY_OFF; state <= FLOWRING_COPY_TAKEN_OVER; state++)
+        expose(out, "member_copy_state", LABELS(member->id, flowring_copy_state_name(state)),
+               member->copy_state == state);
+    if (copy_count == 1 && !member->held_is_known)
+        return;
+    expose(out, "member_one_copy_flowfiles", labels, copy_count == 1 ? (double)member->held_count : 0);
+    expose(out, "member_one_copy_bytes", labels, copy_count == 1 ? (double)member->held_bytes : 0);
 }
 
 static void expose_member(struct exposition *out, const struct flowring_member_status *member) {
@@ -33,6 +48,7 @@ static void expose_member(struct exposition *out, const struct flowring_member_s
     if (member->heartbeat_age_ms != UINT64_MAX)
         expose(out, "member_heartbeat_age_seconds", labels, (double)member->heartbeat_age_ms / 1000);
     expose(out, "member_trouble", labels, member->trouble[0] != '\0');
+    expose_copies(out, member);
     if (!member->held_is_known)
         return;
     expose(out, "member_held_flowfiles", labels, (double)member->held_count);

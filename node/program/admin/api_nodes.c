@@ -29,13 +29,14 @@ static struct quorum_loss loss_of(struct flowring_node *node, const char *id) {
     return quorum_loss(&quorum, id);
 }
 
-static json_t *describe_outcome(const struct flowring_error *outcome, const struct quorum_loss *loss) {
-    const char *advice =
-        loss->has_server ? "; to replace the server, start a node with its zookeeper-id" : "";
+static struct long_text describe_loss(const struct quorum_loss *loss) {
+    return text_format("%s%s", loss->text.message,
+                       loss->has_server ? "; to replace the server, start a node with its zookeeper-id" : "");
+}
 
-    return text_to_json(text_format("%s%s%s%s", outcome->message, has_failed(&loss->text) ? "; " : "",
-                                    loss->text.message, advice)
-                            .text);
+/* The status cannot tell, since a short takeover may have ended, and its member gone, before it is read. */
+static bool awaits_takeover(const struct flowring_error *outcome) {
+    return ends_with(outcome->message, ", and is removed once that is done");
 }
 
 static struct http_reply act(struct flowring_node *node, const char *id, enum flowring_action action) {
@@ -58,16 +59,22 @@ static struct http_reply act(struct flowring_node *node, const char *id, enum fl
 
     /* Of a member that is gone, only the row from before can say what it held. */
     bool remains = !is_removal && member_find(node, id, &member);
-    bool strands = remains ? member_is_stranded(&member) : is_removal && was_member;
+    bool is_pending = is_removal && awaits_takeover(&outcome);
+    bool strands = remains ? member_is_stranded(&member) : is_removal && was_member && !is_pending;
+    enum flowring_node_state state = remains ? member.state : FLOWRING_REMOVED;
+    struct long_text loss_note = describe_loss(&loss);
+    struct long_text message =
+        text_format("%s%s%s", outcome.message, *loss_note.text != '\0' ? "; " : "", loss_note.text);
 
     /* clang-format off */
-    return reply_json(MHD_HTTP_OK, json_pack("{so ss so so sb so}",
+    return reply_json(MHD_HTTP_OK, json_pack("{so ss so so sb so so}",
         "id", text_to_json(id),
-        "state", flowring_node_state_name(remains ? member.state : FLOWRING_REMOVED),
+        "state", flowring_node_state_name(is_pending ? FLOWRING_OFFLOADING : state),
         "stranded", count_to_json(strands ? member.held_count : 0),
         "stranded_bytes", count_to_json(strands ? member.held_bytes : 0),
         "stranded_is_known", !strands || member.held_is_known,
-        "message", describe_outcome(&outcome, &loss)));
+        "zookeeper_note", optional_text_to_json(loss_note.text),
+        "message", text_to_json(message.text)));
     /* clang-format on */
 }
 

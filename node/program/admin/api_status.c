@@ -15,7 +15,7 @@ static json_t *describe_member(const struct flowring_member_status *member) {
     bool was_heard = member->heartbeat_age_ms != UINT64_MAX;
 
     /* clang-format off */
-    return json_pack("{so so ss sb sb so so so so so sb sb so so so so so so so so sb so so so so}",
+    return json_pack("{so so ss sb sb so so so so so sb sb so so so so so so so so sb so so so so so ss so so so}",
         "id", text_to_json(member->id),
         "version", text_to_json(member->version),
         "state", flowring_node_state_name(member->state),
@@ -40,7 +40,12 @@ static json_t *describe_member(const struct flowring_member_status *member) {
         "trouble", optional_text_to_json(member->trouble),
         "feature_level", count_to_json(member->feature_level),
         "store", describe_store(member->store_id),
-        "store_progress", count_to_json(member->store_progress));
+        "store_progress", count_to_json(member->store_progress),
+        "copies", count_to_json(member_copy_count(member)),
+        "copy_state", flowring_copy_state_name(member->copy_state),
+        "buddy", optional_text_to_json(member->buddy),
+        "zone", optional_text_to_json(member->zone),
+        "copy_note", optional_text_to_json(member->copy_note));
     /* clang-format on */
 }
 
@@ -86,12 +91,13 @@ struct http_reply api_status(const struct api_request *request) {
 
     ensemble_monitor_get(&quorum);
     /* clang-format off */
-    return reply_json(MHD_HTTP_OK, json_pack("{so so so so so so so so so}",
+    return reply_json(MHD_HTTP_OK, json_pack("{so so so so so so so so so so}",
         "node", text_to_json(status.id),
         "cluster", optional_text_to_json(status.cluster_id),
         "feature_level", count_to_json(status.feature_level),
         "flow_version", count_to_json(status.flow_version),
         "trouble", has_stopped ? text_to_json(failure.message) : describe_trouble(&status),
+        "one_copy", describe_one_copy(request->node),
         "nodes", describe_members(request->node),
         "zookeeper", quorum_to_json(&quorum),
         "queues", describe_queues(request->node),

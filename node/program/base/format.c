@@ -78,6 +78,24 @@ struct formatted format_time(uint64_t nanoseconds) {
     return result;
 }
 
+struct long_text shell_word(const char *text) {
+    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.:@/";
+    const char *quote = text[strspn(text, plain)] == '\0' ? "" : "'";
+    struct long_text word;
+    const char *limit = word.text + sizeof word.text - 6; /* An escaped quote, the closing one and the NUL. */
+    char *out = stpcpy(word.text, quote);
+
+    for (; *text != '\0' && out <= limit; text++)
+        out = *text == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, text, 1);
+    stpcpy(out, quote);
+    return word;
+}
+
+bool ends_with(const char *text, const char *suffix) {
+    size_t size = strlen(text), suffix_size = strlen(suffix);
+    return size >= suffix_size && strcmp(text + size - suffix_size, suffix) == 0;
+}
+
 void escape_unprintable(const char *text, char *out) {
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     locale_t previous = uselocale(utf8);

@@ -21,6 +21,11 @@ struct long_text {
 };
 PRINTF_LIKE(1) struct long_text text_format(const char *format, ...);
 
+/* An id or a path, as one word of a command that the operator may paste into a shell. */
+struct long_text shell_word(const char *text);
+
+bool ends_with(const char *text, const char *suffix);
+
 /* Writes control characters and broken UTF-8 as \xNN. `out` takes ESCAPE_BYTES for each byte, and a NUL. */
 enum { ESCAPE_BYTES = 4 };
 void escape_unprintable(const char *text, char *out);

@@ -13,8 +13,11 @@ import { lossOf } from "./zookeeper.js";
  * @property {string} effect
  * @property {string} [obstacle] Why it cannot be done now.
  * @property {string} [waiver] What the operator must agree to, for an action that has to be forced.
- * @property {{through: Member["state"], to: Member["state"]}} [course] If it goes on after the answer.
+ * @property {{through: Member["state"], to: Member["state"] | "removed"}} [course] If it goes on after the answer.
  */
+
+/** @type {Action["course"]} A forced removal waits for the takeover of a second copy, where there can be one. */
+const REMOVAL = { through: "offloading", to: "removed" };
 
 /** @type {Action} */
 const DISCONNECT = {
@@ -34,18 +37,43 @@ function heldBy(member) {
   return member.queued_is_known ? `the ${format.flowfiles(member.queued)} that it held when last heard` : "an unknown number of flowfiles";
 }
 
+/**
+ * In doubt it says no, so that the operator is warned of stranding rather than surprised by it.
+ * @param {Member} member @param {Member[]} members @returns {boolean}
+ */
+function canBeTakenOver(member, members) {
+  const others = members.filter((other) => other !== member && other.state === "connected" && (other.reachable || other.send_only));
+  return (
+    (member.copy_state === "whole" || member.copy_state === "taking-over") &&
+    others.some((other) => other.id === member.buddy) &&
+    others.some((other) => !other.send_only)
+  );
+}
+
+/** @param {Member} member @returns {string} */
+function takeoverOf(member) {
+  return `${member.buddy} takes its second copy over, and moves ${heldBy(member)} to the other nodes`;
+}
+
+/** @param {Member} member @returns {string} */
+function effectOfOffload(member) {
+  if (member.copies === 2 && (member.state === "disconnected" || (!member.reachable && !member.send_only)))
+    return `If it is not running, ${takeoverOf(member)}. That cannot be interrupted. If it runs, it moves them itself.`;
+  return `It stops its processors and moves what it holds, now ${format.flowfiles(member.queued)}, to the other nodes. To interrupt that, disconnect it.`;
+}
+
 /** @param {Member} member @returns {Action} */
 function offload(member) {
   return {
     label: "Offload",
-    effect: `It stops its processors and moves what it holds, now ${format.flowfiles(member.queued)}, to the other nodes. To interrupt that, disconnect it.`,
+    effect: effectOfOffload(member),
     obstacle: member.state.startsWith("offload") ? `It is already ${member.state}` : undefined,
     course: { through: "offloading", to: "offloaded" },
   };
 }
 
-/** @param {Member} member @returns {Action} */
-function remove(member) {
+/** @param {Member} member @param {Member[]} members @returns {Action} */
+function remove(member, members) {
   const loss = lossOf(member.id);
   if (member.state === "offloaded")
     return {
@@ -53,18 +81,27 @@ function remove(member) {
       effect: `It holds nothing. The cluster forgets it, and its process ends, so it no longer serves this page.${loss.text}`,
       waiver: loss.halts ? "Halt ZooKeeper, and with it elections and primary-only sources." : undefined,
     };
+  const obstacle = member.state === "connected" ? "Offload or disconnect it first" : undefined;
+  const halt = loss.halts ? " This halts ZooKeeper." : "";
+  if (canBeTakenOver(member, members))
+    return {
+      label: "Remove",
+      effect: `First ${takeoverOf(member)}. Then the cluster forgets it.${loss.text}`,
+      obstacle,
+      waiver: `Give up on it, and go on from its second copy.${halt}`,
+    };
   return {
     label: "Remove",
     effect: `It has not been offloaded. What others sent it without an acknowledgement goes elsewhere, as possible duplicates.${loss.text}`,
-    obstacle: member.state === "connected" ? "Offload or disconnect it first" : undefined,
-    waiver: `Give up on it, and strand ${heldBy(member)}.${loss.halts ? " This halts ZooKeeper." : ""}`,
+    obstacle,
+    waiver: `Give up on it, and strand ${heldBy(member)}.${halt}`,
   };
 }
 
-/** @param {Member} member @returns {Action[]} Always three, in the same places. */
-export function actionsFor(member) {
+/** @param {Member} member @param {Member[]} members @returns {Action[]} Always three, in the same places. */
+export function actionsFor(member, members) {
   const isOut = member.state === "disconnected" || member.state === "offloaded";
-  return [isOut ? CONNECT : DISCONNECT, offload(member), remove(member)];
+  return [isOut ? CONNECT : DISCONNECT, offload(member), remove(member, members)];
 }
 
 /* ---- How far an offload has come ---- */
@@ -138,8 +175,9 @@ async function carryOut(event) {
   setText(closeButton, "Close");
   setText(outcome, "Asking the coordinator…");
   try {
-    const { message } = await act(mine.id, mine.action.label.toLowerCase(), mine.action.waiver !== undefined);
+    const { message, state } = await act(mine.id, mine.action.label.toLowerCase(), mine.action.waiver !== undefined);
     if (errand !== mine) return;
+    if (mine.action.label === "Remove" && state === "offloading") mine.action = { ...mine.action, course: REMOVAL };
     if (mine.action.course === undefined) finish(message, "good");
     else mine.followFromMs = performance.now();
   } catch (error) {
@@ -153,7 +191,7 @@ export function followAction(members, askedMs) {
   if (errand?.action.course === undefined || askedMs < errand.followFromMs) return;
   const { id, action } = errand;
   const member = members.find((each) => each.id === id);
-  if (member === undefined) return finish(`${id} has been removed`, "bad");
+  if (member === undefined) return finish(`${id} has been removed`, action.course === REMOVAL ? "good" : "bad");
 
   const note = member.note === null ? "" : `; ${member.note}`;
   if (member.state === action.course?.to) return finish(`${id} is ${member.state}`, "good");

@@ -24,6 +24,11 @@
  * @property {number} acked
  * @property {number} acked_bytes
  * @property {number} open_queues
+ * @property {1 | 2} copies
+ * @property {"off" | "missing" | "filling" | "whole" | "taking-over" | "taken-over"} copy_state
+ * @property {?string} buddy
+ * @property {?string} zone
+ * @property {?string} copy_note
  */
 
 /** @typedef {{queued: number, queued_bytes: number, fullness: number, back_pressure: boolean}} Depth */
@@ -36,6 +41,7 @@
  * @property {string} node
  * @property {number} flow_version
  * @property {?string} trouble
+ * @property {?{summary: string}} one_copy
  * @property {Member[]} nodes
  * @property {Queue[]} queues
  * @property {Bulletin[]} bulletins
@@ -161,7 +167,7 @@ export function getStatus() {
   return ask("GET", "api/status", READ_TIMEOUT_MS);
 }
 
-/** @param {string} id @param {string} action @param {boolean} force @returns {Promise<{message: string}>} */
+/** @param {string} id @param {string} action @param {boolean} force @returns {Promise<{message: string, state: string}>} */
 export function act(id, action, force) {
   // The slash is escaped with the id, or the browser would take a node named ".." for a step up.
   return ask("POST", `api/nodes/${encodeURIComponent(`${id}/${action}`)}?force=${force}`, CHANGE_TIMEOUT_MS);

@@ -10,6 +10,9 @@ import * as format from "./format.js";
 /** @type {Record<Member["state"], Tone>} */
 const TONES = { connecting: "warn", connected: "good", disconnected: "bad", offloading: "busy", offloaded: "idle" };
 
+/** @type {Record<Member["copy_state"], Tone>} */
+const COPY_TONES = { off: "idle", missing: "warn", filling: "busy", whole: "good", "taking-over": "busy", "taken-over": "idle" };
+
 const createRow = copier("#node-row");
 
 /**
@@ -33,13 +36,26 @@ function rolesOf(member) {
   return roles.filter(Boolean).join(", ") || "–";
 }
 
+/** @param {Member[]} members @returns {boolean} */
+function hasCopies(members) {
+  return members.some((member) => member.copy_state !== "off");
+}
+
+/** @param {HTMLElement} row @param {Member} member @param {Member[]} members */
+function showCopy(row, member, members) {
+  find(".copy", row).hidden = !hasCopies(members);
+  setText(find(".copy-state", row), member.copy_state, members.length > 1 ? COPY_TONES[member.copy_state] : "idle");
+  setText(find(".buddy", row), member.buddy === null ? "" : `on ${member.buddy}`);
+  setText(find(".copy-note", row), member.copy_note ?? "");
+}
+
 /**
  * A button that does not apply stays focusable, so that a change of state never takes the focus away.
- * @param {HTMLElement} row @param {Member} member
+ * @param {HTMLElement} row @param {Member} member @param {Member[]} members
  */
-function showButtons(row, member) {
+function showButtons(row, member, members) {
   const buttons = row.querySelectorAll("button");
-  actionsFor(member).forEach((action, index) => {
+  actionsFor(member, members).forEach((action, index) => {
     const button = buttons[index];
     setText(button, action.label);
     button.setAttribute("aria-label", `${action.label} ${member.id}`);
@@ -49,15 +65,16 @@ function showButtons(row, member) {
   });
 }
 
-/** @param {HTMLElement} row @param {Member} member @param {number} index */
-function showMember(row, member, index) {
+/** @param {HTMLElement} row @param {Member} member @param {number} index @param {Member[]} members */
+function showMember(row, member, index, members) {
+  const zone = member.zone !== null && hasCopies(members) && `zone ${member.zone}`;
   const ageMs = member.heartbeat_age_ms;
   /** @type {HTMLProgressElement} */
   const progress = find("progress", row);
 
   setColour(row, index);
   setText(find(".name", row), member.id);
-  setText(find(".address", row), [member.address, member.version].filter(Boolean).join(" · "));
+  setText(find(".address", row), [member.address, member.version, zone].filter(Boolean).join(" · "));
   setText(find(".state", row), member.state, isOutOfReach(member) ? "warn" : TONES[member.state]);
   setText(find(".note", row), noteOn(member));
   setText(find(".roles", row), rolesOf(member));
@@ -66,13 +83,15 @@ function showMember(row, member, index) {
   setText(find(".bytes", row), member.queued_is_known ? format.bytes(member.queued_bytes) : "?");
   progress.hidden = member.state !== "offloading";
   showOffload(progress, member);
-  showButtons(row, member);
+  showCopy(row, member, members);
+  showButtons(row, member, members);
 }
 
 /** @param {Member[]} members */
 export function showNodes(members) {
   const focused = document.activeElement;
   noteOffloads(members);
-  showList(find("#nodes"), members, (member) => member.id, createRow, showMember);
+  showList(find("#nodes"), members, (member) => member.id, createRow, (row, member, index) => showMember(row, member, index, members));
+  find("#copy-heading").hidden = !hasCopies(members);
   if (focused?.isConnected === false) find("#nodes-heading").focus();
 }

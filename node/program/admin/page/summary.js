@@ -14,7 +14,7 @@ import { showEnsemble } from "./zookeeper.js";
 const createBulletin = copier("#bulletin-row");
 
 /** @param {Status} status @returns {Finding[]} The gravest first, and never none. */
-function findingsOn({ trouble, nodes, queues, zookeeper }) {
+function findingsOn({ trouble, one_copy, nodes, queues, zookeeper }) {
   /** @type {(state: Member["state"]) => string[]} */
   const idsIn = (state) => nodes.filter((member) => member.state === state).map((member) => member.id);
   /** @type {(names: string[], what: string, tone: Finding["tone"]) => Finding[]} */
@@ -25,10 +25,14 @@ function findingsOn({ trouble, nodes, queues, zookeeper }) {
   const troubles = trouble === null ? [] : [{ text: `Trouble: ${trouble}.`, tone: "bad" }];
   /** @type {(state: string, tone: Finding["tone"]) => Finding[]} */
   const ensemble = (state, tone) => (zookeeper?.state === state ? [{ text: `${zookeeper.summary}.`, tone }] : []);
+  /** @type {Finding[]} */
+  const oneCopy = one_copy === null ? [] : [{ text: `${one_copy.summary}.`, tone: "warn" }];
+  const isAlone = nodes.length === 1; // Then one copy is no fault.
   const findings = [
     ...troubles,
     ...ensemble("halted", "bad"),
     ...finding(idsIn("disconnected"), "disconnected", "bad"),
+    ...(isAlone ? [] : oneCopy),
     ...ensemble("degraded", "warn"),
     ...finding(nodes.filter(isOutOfReach).map((member) => member.id), "out of reach", "warn"),
     ...finding(queues.filter((queue) => queue.back_pressure).map((queue) => queue.name), "applying back pressure", "warn"),
@@ -36,7 +40,8 @@ function findingsOn({ trouble, nodes, queues, zookeeper }) {
     ...finding(idsIn("offloading"), "offloading", "busy"),
     ...finding(idsIn("offloaded"), "offloaded", "busy"),
   ];
-  return findings.length > 0 ? findings : [{ text: "Every node is connected, and no queue is full.", tone: "good" }];
+  if (findings.length === 0) findings.push({ text: "Every node is connected, and no queue is full.", tone: "good" });
+  return isAlone ? [...findings, ...oneCopy] : findings;
 }
 
 /** @param {Status} status */

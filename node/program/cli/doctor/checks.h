@@ -5,6 +5,8 @@
 
 #include <jansson.h>
 
+#define FREE_BYTES_ADVISED (UINT64_C(2) << 30) /* A queue at its usual limit, both queued and outbound. */
+
 enum verdict {
     VERDICT_OK,
     VERDICT_WARNING, /* A node would run, but worse than it could. */
@@ -40,7 +42,12 @@ check check_kernel, check_lockable_memory, check_descriptors;
 /* files.c */
 check check_data_dir, check_disk_space, check_sync_time, check_secret, check_certificate, check_flow,
     check_cluster_dir;
-bool data_dir_is_in_use(const char *path);
+
+/* Returns false if there is to be no journal, or no room for one can be measured. */
+bool measure_free_bytes(const struct doctor *doctor, uint64_t *free_bytes);
+
+/* copies.c */
+check check_copies, check_mirror_space, check_mirrors, check_set_aside;
 
 /* network.c */
 check check_ports, check_zookeeper;

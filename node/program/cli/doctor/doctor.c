@@ -1,6 +1,7 @@
 
 #include "node/program/cli/doctor/checks.h"
 #include "node/program/cli/manage/job.h"
+#include "node/program/cli/manage/mirrors.h"
 #include "transport/base/text.h"
 
 static const char *const VERDICT_NAMES[VERDICT_COUNT] = {"ok", "warning", "failure"};
@@ -25,6 +26,10 @@ static const struct {
     {"data-dir", check_data_dir},
     {"disk-space", check_disk_space},
     {"sync-time", check_sync_time},
+    {"copies", check_copies},
+    {"mirror-space", check_mirror_space},
+    {"mirrors", check_mirrors},
+    {"set-aside", check_set_aside},
     {"secret", check_secret},
     {"certificate", check_certificate},
     {"flow", check_flow},

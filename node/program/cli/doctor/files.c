@@ -10,12 +10,10 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <linux/magic.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
-#define FREE_BYTES_ADVISED (UINT64_C(2) << 30) /* A queue at its usual limit, both queued and outbound. */
 #define SYNC_NS_ADVISED (10 * MILLISECOND_NS)
 #define SYNC_TRIAL_NS SECOND_NS
 
@@ -45,22 +43,6 @@ static struct place place_of(const char *directory) {
     if (place.obstacle == 0 && access(place.path, W_OK | X_OK) != 0)
         place.obstacle = errno;
     return place;
-}
-
-static bool is_locked(const char *path, const char *name) {
-    int fd = open(text_format("%s/%s", path, name).text, O_RDONLY | O_CLOEXEC);
-    bool is_refused = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-
-    close_fd(&fd);
-    return is_refused;
-}
-
-/*
- * A node that starts in this instant waits for the lock, as it would for that of a run that is ending. Under
- * NFS only the file's lock shows on other machines.
- */
-bool data_dir_is_in_use(const char *path) {
-    return is_locked(path, ".") || is_locked(path, "lock");
 }
 
 static void check_directory(struct doctor *doctor, const char *option) {
@@ -96,6 +78,17 @@ static bool find_journal_disk(struct doctor *doctor, struct place *place, struct
     report(doctor, VERDICT_WARNING, "cannot examine the disk under %s: %s; check that it is mounted",
            place->path, strerror(errno));
     return false;
+}
+
+bool measure_free_bytes(const struct doctor *doctor, uint64_t *free_bytes) {
+    struct place place = place_of(doctor_setting(doctor, "data-dir"));
+    struct statfs disk;
+
+    if (place.obstacle != 0 || doctor_setting_is(doctor, "durability", "memory") ||
+        statfs(place.path, &disk) != 0)
+        return false;
+    *free_bytes = disk.f_bavail * (uint64_t)disk.f_frsize;
+    return true;
 }
 
 void check_disk_space(struct doctor *doctor) {

@@ -1,6 +1,7 @@
-/* flowring journal: the data directory of a node that is stopped. */
+/* flowring journal: the data directory of a node that is stopped, or a mirror in one. */
 #include "node/program/base/format.h"
 #include "node/program/cli/manage/job.h"
+#include "node/program/cli/manage/mirrors.h"
 #include "node/program/processors/jsonl.h"
 #include "node/program/processors/package/writer.h"
 
@@ -8,12 +9,40 @@
 
 enum { FLUSH_BYTES = 256 * 1024 };
 
+/* ---- Mirrors ---- */
+
+/* A buddy locks a mirror only while it uses it, so the lock that counts is that of its own directory. */
+static bool may_open_mirror(struct command_job *job, const struct mirror_dir *mirror, bool repairs) {
+    struct long_text what = text_format("%s is %s", job->operand, mirror_dir_describe(mirror).text);
+    bool has_buddy = mirror->buddy_dir[0] != '\0';
+
+    if (has_buddy && data_dir_is_in_use(mirror->buddy_dir))
+        return fail(
+            &job->failure,
+            "%s, and the buddy that keeps it is running from %s; stop that node first, or if %s is lost, "
+            "have the mirror taken over with flowring nodes offload %s",
+            what.text, mirror->buddy_dir, mirror->owner, shell_word(mirror->owner).text);
+    if (mirror->is_partial)
+        return fail(&job->failure,
+                    "%s, which was still being filled and is no journal; use that node's own data directory",
+                    what.text);
+    if (has_buddy && repairs)
+        return fail(
+            &job->failure,
+            "%s, and must keep the bytes of that node's journal; if that journal is intact, delete the "
+            "mirror to have it filled again, and otherwise leave the repair to the takeover",
+            what.text);
+    return true;
+}
+
 /* ---- Checking and repairing ---- */
 
 struct findings {
     const struct command_job *job;
-    json_t *damage; /* Both NULL after a lack of memory. */
+    json_t *damage; /* Each is NULL after a lack of memory. */
     json_t *queues;
+    json_t *mirrors;
+    struct mirror_dir mirror; /* If the directory is itself one. */
     uint64_t damage_count;
     uint64_t intact_count;
     uint64_t lost_count;
@@ -54,6 +83,27 @@ static bool note_queue(void *context, const struct flowring_journal_queue *queue
     return false;
 }
 
+static void note_mirror(void *context, const char *path, const struct mirror_dir *mirror) {
+    struct findings *findings = context;
+
+    if (findings->job->json)
+        findings->mirrors =
+            list_with(findings->mirrors, json_pack("{so so sb}", "owner", text_to_json(mirror->owner), "path",
+                                                   text_to_json(path), "partial", mirror->is_partial));
+    else if (mirror->is_partial)
+        print_line(stdout, "it also keeps %s, which cannot be checked", mirror_dir_describe(mirror).text);
+    else
+        print_line(stdout, "it also keeps %s; check that with: flowring journal check %s",
+                   mirror_dir_describe(mirror).text, shell_word(path).text);
+}
+
+static struct long_text remedy_for(const struct mirror_dir *mirror) {
+    if (mirror->buddy_dir[0] == '\0')
+        return text_format("; flowring journal repair sets the damage aside");
+    return text_format("; if the journal of %s is intact, delete the mirror to have it filled again",
+                       mirror->owner);
+}
+
 static void print_verdict(const struct findings *findings, bool repairs) {
     const char *directory = findings->job->operand;
 
@@ -65,29 +115,51 @@ static void print_verdict(const struct findings *findings, bool repairs) {
                repairs ? "was repaired" : "is damaged", format_count(findings->damage_count).text,
                findings->damage_count == 1 ? "" : "s", format_count(findings->intact_count).text,
                findings->lost_records ? "an unknown number" : format_count(findings->lost_count).text,
-               repairs ? "" : "; flowring journal repair sets the damage aside");
+               repairs ? "" : remedy_for(&findings->mirror).text);
+}
+
+static bool print_findings(struct command_job *job, const struct findings *findings, bool repairs) {
+    /* clang-format off */
+    return job_print_json(job, json_pack("{sb sb so so sO sO so sO}",
+        "damaged", findings->damage_count > 0,
+        "repaired", repairs && findings->damage_count > 0,
+        "flowfiles", count_to_json(findings->intact_count),
+        "lost_flowfiles", count_to_json(findings->lost_count),
+        "damage", findings->damage,
+        "queues", findings->queues,
+        "mirror_of", optional_text_to_json(findings->mirror.owner),
+        "mirrors", findings->mirrors));
+    /* clang-format on */
+}
+
+static bool read_journal(struct command_job *job, struct findings *findings, bool repairs) {
+    const struct flowring_journal_visitor visitor = {sizeof visitor, findings, note_damage, note_queue, NULL};
+    struct flowring_error error;
+
+    if (mirror_dir_identify(job->operand, &findings->mirror)) {
+        if (!may_open_mirror(job, &findings->mirror, repairs))
+            return false;
+        if (!job->json)
+            print_line(stdout, "%s is %s", job->operand, mirror_dir_describe(&findings->mirror).text);
+    }
+    return (repairs ? flowring_journal_repair : flowring_journal_read)(job->operand, &visitor, &error) ==
+               FLOWRING_OK ||
+           fail(&job->failure, "%s", error.message);
 }
 
 static bool examine(struct command_job *job, bool repairs) {
-    struct findings findings = {.job = job, .damage = json_array(), .queues = json_array()};
-    const struct flowring_journal_visitor visitor = {sizeof visitor, &findings, note_damage, note_queue,
-                                                     NULL};
-    struct flowring_error error;
+    struct findings findings = {
+        .job = job, .damage = json_array(), .queues = json_array(), .mirrors = json_array()};
+    bool succeeded = read_journal(job, &findings, repairs);
 
-    bool succeeded = (repairs ? flowring_journal_repair : flowring_journal_read)(job->operand, &visitor,
-                                                                                 &error) == FLOWRING_OK ||
-                     fail(&job->failure, "%s", error.message);
-    if (succeeded && job->json)
-        succeeded = job_print_json(job, json_pack("{sb sb so so sO sO}", "damaged", findings.damage_count > 0,
-                                                  "repaired", repairs && findings.damage_count > 0,
-                                                  "flowfiles", count_to_json(findings.intact_count),
-                                                  "lost_flowfiles", count_to_json(findings.lost_count),
-                                                  "damage", findings.damage, "queues", findings.queues));
-    else if (succeeded)
+    if (succeeded && !job->json)
         print_verdict(&findings, repairs);
+    succeeded = succeeded && mirrors_visit(job->operand, note_mirror, &findings, &job->failure) &&
+                (!job->json || print_findings(job, &findings, repairs));
     job->found_fault = !repairs && findings.damage_count > 0;
     json_decref(findings.damage);
     json_decref(findings.queues);
+    json_decref(findings.mirrors);
     return succeeded;
 }
 
@@ -175,7 +247,13 @@ static bool export_flowfiles(struct command_job *job) {
                                                      job->format == EXPORT_PACKAGE ? write_package
                                                                                    : write_jsonl};
     struct flowring_error error;
+    struct mirror_dir mirror;
 
+    if (mirror_dir_identify(job->operand, &mirror)) {
+        if (!may_open_mirror(job, &mirror, false))
+            return false;
+        print_line(stderr, "%s is %s", job->operand, mirror_dir_describe(&mirror).text);
+    }
     enum flowring_status status = flowring_journal_read(job->operand, &visitor, &error);
     if (status < FLOWRING_OK)
         fail(&job->failure, "%s", error.message);
@@ -213,7 +291,8 @@ const struct command_syntax JOURNAL_SYNTAX = {
                    "  repair   Set the damaged bytes aside in files named damaged-*, as a node would "
                    "when it met them.\n"
                    "  export   Write every intact flowfile to standard output. It changes nothing.",
-    .epilogue = "check and export exit with 1 if they find damage.",
+    .epilogue = "check and export exit with 1 if they find damage. They also work on a mirror, which is\n"
+                "DATA_DIR/mirrors/ID of a buddy that is stopped.",
     .flags = flags,
 };
 

@@ -124,7 +124,8 @@ static const struct flag flags[] = {
 
 const struct command_syntax STATUS_SYNTAX = {
     .name = "status",
-    .description = "Shows a cluster's nodes and queues, what each holds, and the latest bulletins.",
+    .description = "Shows a cluster's nodes and queues, what each holds, which data has one copy, and the "
+                   "latest bulletins.",
     .flags = flags,
     .shared_flags = JOB_FLAGS,
 };

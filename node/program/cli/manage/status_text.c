@@ -55,6 +55,7 @@ struct column {
     struct formatted (*format)(const json_t *row, const char *field); /* NULL for a field that is text. */
     int width;     /* At least, so that columns stay put as values change. Negative to align left. */
     unsigned rank; /* The highest is the first to be left out, and 0 never is. */
+    bool (*applies)(const json_t *row); /* Unless it is NULL, the column needs a row that it holds for. */
 };
 
 enum { COLUMN_COUNT_MAX = 16, GAP = 2, CELL_BYTES_MAX = FLOWRING_STRATEGY_SIZE };
@@ -81,8 +82,15 @@ static struct cell cell_of(const struct column *column, const json_t *row) {
         snprintf(text, sizeof text, "%s", column->format(row, column->field).text);
     else
         snprintf(text, sizeof text, "%s", row != NULL ? text_field(row, column->field) : column->title);
-    escape_unprintable(text, cell.text);
+    escape_unprintable(*text == '\0' && column->applies != NULL ? "-" : text, cell.text);
     return cell;
+}
+
+static bool is_needed(const struct column *column, const json_t *rows) {
+    for (size_t index = 0; column->applies != NULL && index < json_array_size(rows); index++)
+        if (column->applies(json_array_get(rows, index)))
+            return true;
+    return column->applies == NULL;
 }
 
 static struct layout lay_out(const struct column *columns, const json_t *rows) {
@@ -95,8 +103,9 @@ static struct layout lay_out(const struct column *columns, const json_t *rows) {
             width = MAX(width, needed);
         }
         ASSERT(layout.count < COLUMN_COUNT_MAX);
-        layout.widths[layout.count++] = width;
-        layout.total += width + (column > columns ? GAP : 0);
+        layout.widths[layout.count++] = is_needed(column, rows) ? width : 0;
+        if (layout.widths[layout.count - 1] > 0)
+            layout.total += width + (column > columns ? GAP : 0);
     }
     return layout;
 }
@@ -197,43 +206,67 @@ static struct formatted pressure_of(const json_t *queue, const char *field) {
     return json_is_true(json_object_get(queue, field)) ? (struct formatted){"yes"} : (struct formatted){"no"};
 }
 
+/* A node of an earlier release does not say. */
+static bool keeps_copy(const json_t *member) {
+    const char *state = text_field(member, "copy_state");
+    return *state != '\0' && strcmp(state, "off") != 0;
+}
+
+static bool has_zone(const json_t *member) {
+    return keeps_copy(member) && *text_field(member, "zone") != '\0';
+}
+
 /* clang-format off */
-#define MEMBER_COLUMNS                           \
-    {"NODE", "id", NULL, -1, 0},                 \
-    {"STATE", "state", NULL, -12, 0},            \
-    {"ROLES", "primary", roles_of, -20, 3},      \
-    {"QUEUED", "queued", held_of, 9, 0},         \
-    {"BYTES", "queued_bytes", held_of, 9, 4}
+#define MEMBER_COLUMNS                               \
+    {"NODE", "id", NULL, -1, 0, NULL},               \
+    {"STATE", "state", NULL, -12, 0, NULL},          \
+    {"ROLES", "primary", roles_of, -20, 3, NULL},    \
+    {"QUEUED", "queued", held_of, 9, 0, NULL},       \
+    {"BYTES", "queued_bytes", held_of, 9, 4, NULL},  \
+    {"COPY", "copy_state", NULL, -7, 3, keeps_copy}, \
+    {"BUDDY", "buddy", NULL, -1, 5, keeps_copy},     \
+    {"ZONE", "zone", NULL, -1, 6, has_zone}
 
 static const struct column STILL_COLUMNS[] = {
     MEMBER_COLUMNS,
-    {"ADDRESS", "address", NULL, -1, 6},
-    {"VERSION", "version", NULL, -1, 7},
-    {"HEARTBEAT", "heartbeat_age_ms", heartbeat_of, -1, 5},
+    {"ADDRESS", "address", NULL, -1, 6, NULL},
+    {"VERSION", "version", NULL, -1, 7, NULL},
+    {"HEARTBEAT", "heartbeat_age_ms", heartbeat_of, -1, 5, NULL},
     {NULL},
 };
 
 static const struct column LIVE_COLUMNS[] = {
     MEMBER_COLUMNS,
-    {"PUT/S", "put_rate", count_of, 7, 2},
-    {"ACKED/S", "acked_rate", count_of, 7, 1},
-    {"HEARTBEAT", "heartbeat_age_ms", heartbeat_of, -1, 5},
-    {"VERSION", "version", NULL, -1, 6},
+    {"PUT/S", "put_rate", count_of, 7, 2, NULL},
+    {"ACKED/S", "acked_rate", count_of, 7, 1, NULL},
+    {"HEARTBEAT", "heartbeat_age_ms", heartbeat_of, -1, 5, NULL},
+    {"VERSION", "version", NULL, -1, 6, NULL},
     {NULL},
 };
 
 static const struct column QUEUE_COLUMNS[] = {
-    {"QUEUE", "name", NULL, -1, 0},
-    {"STRATEGY", "strategy", NULL, -1, 3},
-    {"QUEUED", "queued", count_of, 9, 0},
-    {"BYTES", "queued_bytes", bytes_of, 9, 2},
-    {"FULLEST", "fullness", percentage_of, 1, 0},
-    {"BACK PRESSURE", "back_pressure", pressure_of, -1, 1},
+    {"QUEUE", "name", NULL, -1, 0, NULL},
+    {"STRATEGY", "strategy", NULL, -1, 3, NULL},
+    {"QUEUED", "queued", count_of, 9, 0, NULL},
+    {"BYTES", "queued_bytes", bytes_of, 9, 2, NULL},
+    {"FULLEST", "fullness", percentage_of, 1, 0, NULL},
+    {"BACK PRESSURE", "back_pressure", pressure_of, -1, 1, NULL},
     {NULL},
 };
 /* clang-format on */
 
 /* ---- The whole ---- */
+
+static void print_stranded(FILE *stream, const json_t *member) {
+    struct long_text way_out = {"is offloaded"};
+
+    if (count_field(member, "copies") > 1)
+        way_out = text_format("%s takes its second copy over", text_field(member, "buddy"));
+    print_line(stream, "%s flowfiles (%s) are stranded on %s until it returns or %s",
+               format_count(count_field(member, "stranded")).text,
+               format_bytes(count_field(member, "stranded_bytes")).text, text_field(member, "id"),
+               way_out.text);
+}
 
 static void print_remarks(FILE *stream, const json_t *members) {
     for (size_t index = 0, printed = 0; index < json_array_size(members); index++) {
@@ -242,20 +275,24 @@ static void print_remarks(FILE *stream, const json_t *members) {
         const char *note = text_field(member, "note");
         uint64_t stranded = count_field(member, "stranded");
         const char *trouble = text_field(member, "trouble");
+        /* Of a node that is alone, the first line has said all. */
+        const char *copy_note = json_array_size(members) > 1 ? text_field(member, "copy_note") : "";
         bool is_unknown = json_is_false(json_object_get(member, "queued_is_known"));
 
-        if ((*note != '\0' || *trouble != '\0' || stranded > 0 || is_unknown) && printed++ == 0)
+        if ((*note != '\0' || *trouble != '\0' || *copy_note != '\0' || stranded > 0 || is_unknown) &&
+            printed++ == 0)
             fputc('\n', stream);
         if (*note != '\0')
             print_line(stream, "%s is %s: %s", id, text_field(member, "state"), note);
         if (*trouble != '\0')
             print_line(stream, "%s is in trouble: %s", id, trouble);
+        if (*copy_note != '\0')
+            print_line(stream, "The second copy of %s is %s: %s", id, text_field(member, "copy_state"),
+                       copy_note);
         if (is_unknown)
             print_line(stream, "What %s holds is unknown, as no running member saw it end", id);
         else if (stranded > 0)
-            print_line(stream, "%s flowfiles (%s) are stranded on %s until it returns or is offloaded",
-                       format_count(stranded).text, format_bytes(count_field(member, "stranded_bytes")).text,
-                       id);
+            print_stranded(stream, member);
     }
 }
 
@@ -277,7 +314,10 @@ void status_print(FILE *stream, const json_t *status, size_t width, bool is_live
     uint64_t flow_version = count_field(status, "flow_version");
     const json_t *queues = json_object_get(status, "queues");
     const json_t *zookeeper = json_object_get(status, "zookeeper");
+    const json_t *one_copy = json_object_get(status, "one_copy");
 
+    if (json_is_object(one_copy))
+        print_line(stream, "%s", text_field(one_copy, "summary"));
     if (flow_version > 0)
         print_line(stream, "As %s sees it, with flow version %" PRIu64 ":", text_field(status, "node"),
                    flow_version);
