@@ -134,3 +134,24 @@ Test(copies, a_forced_removal_fails_if_it_is_called_off) {
     make_room();
     expect_text(finish(&removal, 1).err, "the removal of b was called off, and it is offloaded");
 }
+
+Test(copies, a_forced_removal_does_not_claim_success_for_a_takeover_that_was_given_up) {
+    struct process removal;
+
+    cluster_start(2, MIRRORED("20"));
+    member_start(
+        &c, "c",
+        ARGV("--copies", "2", "--segment-bytes", "256K", "--heartbeat-interval", "100ms", "--zone", "other"));
+    EVENTUALLY(copy_is("b", "whole") && strcmp(text_of("b", "buddy"), "c") == 0);
+    cluster_fill("strategy: round-robin, max-count: 310");
+    member_kill(&b);
+    EVENTUALLY(member_sees(&a, "b", "disconnected"));
+    launch(&removal, &a, ARGV("nodes", "remove", "b", "--force"));
+    process_await_output(&removal, "c is taking it over");
+    member_kill(&c);
+    process_await_output(&removal, "is out of touch");
+
+    const char *reply = command(&a, 0, ARGV("nodes", "remove", "b", "--force", "--json")).out;
+    cr_expect_str_neq(field(reply, "stranded"), "0");
+    expect_text(finish(&removal, 1).err, "b was removed before its takeover was seen to end");
+}

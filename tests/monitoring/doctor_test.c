@@ -124,6 +124,7 @@ Test(doctor, mirrors_and_a_journal_that_was_set_aside_are_pointed_out) {
     cr_assert_eq(rename(scratch_path("data-a/mirrors/b/mirror"), scratch_path("data-a/mirrors/b/partial")),
                  0);
     expect_finding("", BUDDY "--copies 2", 0, "warning mirrors", "a partial mirror of b");
+    expect_failure("", "--id b --data-dir data-a/mirrors/b", "mirrors", "a partial mirror of b");
     cr_assert_eq(rename(b.data_dir, scratch_path("data-a/set-aside")), 0);
     expect_finding("", BUDDY, 0, "warning set-aside", "delete it");
 }

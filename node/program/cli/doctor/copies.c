@@ -102,7 +102,7 @@ void check_mirrors(struct doctor *doctor) {
     struct mirror_dir mirror;
 
     if (mirror_dir_identify(data_dir, &mirror))
-        report(doctor, VERDICT_WARNING,
+        report(doctor, mirror.is_partial ? VERDICT_FAILURE : VERDICT_WARNING,
                "%s is %s, not a node's own data directory; choose another --data-dir, and let the buddy take "
                "it over or give it back",
                data_dir, mirror_dir_describe(&mirror).text);
