@@ -202,7 +202,9 @@ bool queue_seek_quorum(struct queue *queue) {
     size_t ready_count = balancer->peer_count == 0;
     bool joins_late = balancer->quorum_of_peers >= balancer->config.min_nodes;
     for (size_t i = 0; i < balancer->peer_count; i++) {
-        ready_count += is_ready(queue, &balancer->peers[i]);
+        /* One that is taken over cannot be ready before the others have made room for its flowfiles. */
+        ready_count += is_ready(queue, &balancer->peers[i]) ||
+                       balancer->peers[i].member.plan.takeover != FLOWRING_TAKEOVER_NONE;
         joins_late &= !is_about_to_be_ready(queue, &balancer->peers[i]);
     }
     return balancer->has_quorum = joins_late || ready_count >= balancer->config.min_nodes;

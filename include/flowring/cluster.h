@@ -62,6 +62,15 @@ enum flowring_status flowring_mark_possible_duplicates(struct flowring_node *nod
                                                        uint64_t *count, struct flowring_error *error);
 
 /*
+ * The same for only what a consumer may have acted on. Before it acts, it asks for the reach of what it has
+ * taken, and commits that as state in another session. The reach counts the queue's flowfiles from the oldest
+ * up to the last that the session holds. After a crash, the second call marks at least so many of the oldest.
+ */
+uint64_t flowring_take_reach(struct flowring_session *session, struct flowring_queue *queue);
+enum flowring_status flowring_mark_oldest(struct flowring_node *node, const char *queue_name, uint64_t reach,
+                                          uint64_t *count, struct flowring_error *error);
+
+/*
  * Marks every flowfile of the session's open commit as a possible duplicate, whether it is put before or
  * after this call. It is for a source that may have read the input before. A commit or a rollback ends it.
  */

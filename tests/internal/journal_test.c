@@ -2,6 +2,7 @@
  * synced. */
 #include "tests/internal/runtime.h"
 #include "tests/support/scratch.h"
+#include "transport/io/linux.h"
 #include "transport/journal/journal.h"
 
 #include <errno.h>
@@ -31,20 +32,27 @@ static void copy_write(const struct stat *file, const struct io_request *request
     cr_assert_eq(close(copy), 0);
 }
 
+static void copy_whole(int fd, const struct stat *file) {
+    size_t size;
+    const char *bytes = file_read(scratch_text("/proc/self/fd/%d", fd), &size);
+    file_write(synced_copy_of(file), bytes, size);
+}
+
 static void spy_on_submit(struct io *io, struct io_request *request) {
     struct stat file;
-    bool syncs = (request->kind == IO_SYNC || request->kind == IO_WRITE_SYNCED) &&
-                 fstat(request->fd, &file) == 0 && S_ISREG(file.st_mode);
-    if (syncs && syncs_fail) {
+    bool syncs = request->kind == IO_WRITE_SYNCED && fstat(request->fd, &file) == 0;
+    if (syncs && syncs_fail)
         request->fd = -1;
-    } else if (syncs && request->kind == IO_WRITE_SYNCED) {
+    else if (syncs)
         copy_write(&file, request);
-    } else if (syncs) {
-        size_t size;
-        const char *bytes = file_read(scratch_text("/proc/self/fd/%d", request->fd), &size);
-        file_write(synced_copy_of(&file), bytes, size);
-    }
     submit_to_ring(io, request);
+}
+
+static int spy_on_sync(struct io *io, int fd) {
+    struct stat file;
+    if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode))
+        copy_whole(fd, &file);
+    return linux_system.sync(io, fd);
 }
 
 static void lose_power(void) {
@@ -81,7 +89,8 @@ static enum flowring_status try_open(enum durability durability, struct flowring
     count = 0;
     runtime.failure = FLOWRING_OK;
     enum flowring_status status = journal_read(
-        &journal, &runtime, &(struct journal_config){scratch_path("data"), "node", durability, 64 * KIB},
+        &journal, &runtime,
+        &(struct journal_config){scratch_path("data"), "node", durability, 64 * KIB, .hold = HOLD_NEVER},
         &(struct journal_owner){NULL, checkpoint, replay}, error);
     return status == FLOWRING_OK ? journal_resume(&journal, error) : status;
 }
@@ -113,6 +122,10 @@ static void create_ring(void) {
     runtime_start(&runtime, IO_AUTO);
     submit_to_ring = runtime.io->submit;
     runtime.io->submit = spy_on_submit;
+    static struct io_system system;
+    system = linux_system;
+    system.sync = spy_on_sync;
+    runtime.io->system = &system;
 }
 
 static void destroy_ring(void) {
@@ -281,7 +294,7 @@ Test(journal, any_one_wrong_byte_in_a_synced_record_is_put_right) {
 
 Test(journal, a_newer_format_is_refused_and_left_alone) {
     struct flowring_error error;
-    file_write_text(scratch_path("data/store"), "flowring store\nformat 2\n");
+    file_write_text(scratch_path("data/store"), "flowring store\nformat 3\n");
     cr_assert_eq(try_open(DURABILITY_SYNC, &error), FLOWRING_INVALID);
     cr_assert_not_null(strstr(error.message, "newer"));
     cr_assert_eq(entry_count(scratch_path("data")), 1);

@@ -101,3 +101,50 @@ Test(prepared_inheritance, holds_for_a_commit_that_sets_cluster_state) {
     commit(node->session);
     assert_marked(1, 1);
 }
+
+/* ---- Marking only what a consumer may have acted on ---- */
+
+TestSuite(reach, .fini = cluster_stop);
+
+static void put_three_commits(void) {
+    onward = node_queue(node, "onward", (struct flowring_setting[]){{"strategy", "local"}, {NULL, NULL}});
+    for (uint32_t first = 0; first < 30; first += 10)
+        produce(node, (struct load){.first = first, .count = 10, .queue = onward});
+}
+
+static uint64_t reach_of_taking(uint32_t count) {
+    for (uint32_t i = 0; i < count; i++)
+        take_one(node->session, onward);
+    uint64_t reach = flowring_take_reach(node->session, onward);
+    flowring_rollback(node->session);
+    return reach;
+}
+
+Test(reach, covers_what_was_taken_and_spares_later_commits_through_a_restart) {
+    const struct flowring_setting two_copies[] = {{"copies", "2"}, {NULL, NULL}};
+    struct flowring_node_status status = {.size = sizeof status};
+    uint64_t count;
+    node = start_local("a", two_copies);
+    start_local("b", two_copies);
+    EVENTUALLY(
+        (flowring_node_status_get(node->handle, &status, NULL), status.copy_state == FLOWRING_COPY_WHOLE));
+    put_three_commits();
+    cr_assert_eq(reach_of_taking(0), 0);
+    cr_assert_eq(reach_of_taking(12), 20);
+    MUST(flowring_mark_oldest(node->handle, "onward", 20, &count, NULL));
+    cr_assert_eq(count, 20);
+    node_restart(node);
+    onward = node_queue(node, "onward", (struct flowring_setting[]){{"strategy", "local"}, {NULL, NULL}});
+    EVENTUALLY((consume(node, onward), arrival_count() == 30));
+    for (uint32_t number = 0; number < 30; number++)
+        cr_assert_eq(arrival_of(number)->unmarked_times, number >= 20, "number %u", number);
+}
+
+Test(reach, is_the_whole_queue_in_a_directory_that_the_first_release_may_open) {
+    uint64_t count;
+    node = start_alone(NULL);
+    put_three_commits();
+    MUST(flowring_mark_oldest(node->handle, "onward", 1, &count, NULL));
+    cr_assert_eq(count, 30);
+    assert_marked(30, 30);
+}

@@ -26,7 +26,7 @@ enum operation_kind {
     OPERATION_OPENED = 13,
     OPERATION_CLOSED = 14,
     OPERATION_NUMBERS = 15,
-    OPERATION_MARK = 16,
+    OPERATION_MARK = 16, /* Of a shelf, or from the second format on of one parcel. */
     OPERATION_DISCARD = 17,
     OPERATION_KIND_COUNT,
 };

@@ -206,14 +206,31 @@ void store_place(struct store *store, struct parcel *parcel, struct shelf *shelf
 
 bool apply_mark(struct store *store, const struct operation *operation) {
     struct shelf *shelf = find_shelf(store, operation->mark.shelf);
+    struct parcel *only = find_parcel(store, operation->mark.shelf);
     if (shelf != NULL)
         LIST_EACH (parcel, &shelf->parcels, struct parcel, entry)
             parcel->marks |= (uint32_t)operation->mark.marks;
-    return shelf != NULL;
+    else if (only != NULL)
+        only->marks |= (uint32_t)operation->mark.marks;
+    return shelf != NULL || only != NULL;
 }
 
 void store_mark(struct store *store, struct shelf *shelf, uint32_t marks) {
     PERFORM(store, OPERATION_MARK, .mark = {shelf->number, marks});
+}
+
+/* The first format can mark only whole shelves. */
+uint64_t store_mark_oldest(struct store *store, struct shelf *shelf, uint64_t count, uint32_t marks) {
+    uint64_t marked_count = 0;
+    if (count >= shelf->tally.count || store->journal.format == FORMAT_PLAIN) {
+        store_mark(store, shelf, marks);
+        return shelf->tally.count;
+    }
+    for (struct parcel *parcel = shelf_first(shelf); marked_count < count; parcel = parcel_next(parcel)) {
+        PERFORM(store, OPERATION_MARK, .mark = {parcel->number, marks});
+        marked_count += parcel_tally(parcel).count;
+    }
+    return marked_count;
 }
 
 void store_doubt_flowfiles(struct store *store) {

@@ -132,6 +132,7 @@ struct parcel {
     struct shelf *shelf;             /* Where it lies, or will once it is committed. */
     struct transaction *transaction; /* Until then. */
     bool committed;
+    bool is_sought;  /* Only during a walk along its shelf. */
     bool is_damaged; /* It is offered to nobody, and goes once nobody has it. */
     uint32_t marks;
     uint64_t sequence; /* In its stream, if it is assigned. */
@@ -365,6 +366,9 @@ static inline uint32_t parcel_marks_to_carry(const struct parcel *parcel) {
 void store_place(struct store *store, struct parcel *parcel, struct shelf *shelf, uint32_t marks);
 
 void store_mark(struct store *store, struct shelf *shelf, uint32_t marks);
+
+/* Marks at least so many of its first flowfiles, and returns how many. */
+uint64_t store_mark_oldest(struct store *store, struct shelf *shelf, uint64_t count, uint32_t marks);
 
 /* For a store that may have gone back in time: marks every committed flowfile as a possible duplicate, and
  * suspects all that is in doubt with its senders. */

@@ -66,18 +66,23 @@ void flowring_queue_close(struct flowring_queue *queue) {
     node_unlock(queue->node);
 }
 
-enum flowring_status flowring_mark_possible_duplicates(struct flowring_node *node, const char *queue_name,
-                                                       uint64_t *count, struct flowring_error *error) {
+enum flowring_status flowring_mark_oldest(struct flowring_node *node, const char *queue_name, uint64_t reach,
+                                          uint64_t *count, struct flowring_error *error) {
     struct store *store = &node->store;
     node_lock(node);
     /* Until anything is safe, the store may yet be replaced. If the wait fails, so does the next. */
     (void)monitor_await(&node->monitor, condition_of_safety(store, 0), &(struct timeout){FLOWRING_FOREVER, 0},
                         NULL, NULL);
     struct store_queue *queue = index_find(&store->queue_index, queue_name, by_name);
-    *count = queue != NULL ? queue->queued->tally.count : 0;
-    if (*count > 0)
-        store_mark(store, queue->queued, FLOWRING_POSSIBLE_DUPLICATE);
+    *count = queue != NULL && queue->queued->tally.count > 0
+                 ? store_mark_oldest(store, queue->queued, reach, FLOWRING_POSSIBLE_DUPLICATE)
+                 : 0;
     enum flowring_status status = node_await_safety(node, error);
     node_unlock(node);
     return status;
+}
+
+enum flowring_status flowring_mark_possible_duplicates(struct flowring_node *node, const char *queue_name,
+                                                       uint64_t *count, struct flowring_error *error) {
+    return flowring_mark_oldest(node, queue_name, UINT64_MAX, count, error);
 }

@@ -23,6 +23,29 @@ bool takes_hold_from(const struct takes *takes, const struct store_queue *queue)
     return false;
 }
 
+/* A queue only ever loses flowfiles or gains later ones, so the count covers these for as long as they stay.
+ */
+uint64_t flowring_take_reach(struct flowring_session *session, struct flowring_queue *queue) {
+    uint64_t reach = 0;
+    size_t sought_count = 0;
+    node_lock(session->node);
+    const struct store_queue *stored = queue->balanced.stored;
+    ARRAY_EACH (held, &session->takes.claims) {
+        struct parcel *parcel = held->claim.parcel;
+        if (held->claim.count > 0 && parcel->shelf == stored->queued && !parcel->is_sought) {
+            parcel->is_sought = true;
+            sought_count++;
+        }
+    }
+    for (struct parcel *parcel = NULL; sought_count > 0; parcel->is_sought = false) {
+        parcel = parcel == NULL ? shelf_first(stored->queued) : parcel_next(parcel);
+        reach += parcel->count - parcel->acked_count;
+        sought_count -= parcel->is_sought;
+    }
+    monitor_unlock_unchanged(&session->node->monitor);
+    return reach;
+}
+
 uint64_t takes_stored_bytes(const struct takes *takes) {
     uint64_t bytes = 0;
     ARRAY_EACH (held, &takes->claims)

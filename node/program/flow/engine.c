@@ -423,6 +423,7 @@ bool engine_recover_stand_in(const struct engine_config *config) {
     if (engine == NULL)
         return false;
     struct inventory *inventory = &engine->inventory;
+    inventory->host.is_stand_in = true;
     while (inventory_load(inventory) && !inventory_is_finished(inventory) &&
            !has_failed(&inventory->failure)) {
         note_left_outputs(engine, &(struct flowring_node_status){.state = FLOWRING_OFFLOADING});

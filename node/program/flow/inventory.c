@@ -92,7 +92,7 @@ struct inventory_output *inventory_output(struct inventory *inventory, const str
 /* ---- In the journal ----------------------------------------------------------------------------- */
 
 static bool succeeded(struct inventory *inventory, enum flowring_status status) {
-    if (status < FLOWRING_OK && status != FLOWRING_CLOSED)
+    if (status < FLOWRING_OK && status != FLOWRING_CLOSED && status != FLOWRING_TAKEN_OVER)
         fail(&inventory->failure, "%s", flowring_session_error(inventory->session));
     return status == FLOWRING_OK;
 }

@@ -80,7 +80,7 @@ bool processor_check(struct processor *processor, const struct flowring_session 
                      enum flowring_status status) {
     if (status == FLOWRING_NOT_PRIMARY)
         processor->deposed = true;
-    else if (status < FLOWRING_OK && status != FLOWRING_CLOSED)
+    else if (status < FLOWRING_OK && status != FLOWRING_CLOSED && status != FLOWRING_TAKEN_OVER)
         fail(&processor->failure, "%s", flowring_session_error(session));
     return status == FLOWRING_OK;
 }

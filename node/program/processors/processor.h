@@ -44,6 +44,7 @@ struct processor_host {
     struct site_server *site_server;      /* The node's Site-to-Site server. Likewise. */
     bool sync;                            /* The node's durability is `sync`, so output must be synced too. */
     bool is_long_running; /* Nobody can put things right and start over, so report damage and go on. */
+    bool is_stand_in;     /* The node is lost, and another is taking it over. */
     void *context;
     /* Called on the processor's thread, so it may read `totals` and `failure`. May be NULL. */
     void (*hear)(void *context, const struct processor *processor, enum processor_news news);

@@ -29,7 +29,8 @@ static struct http_reply refuse_for_now(const char *cause) {
 static struct http_reply judge(const struct upload *upload, enum flowring_status status) {
     if (status == FLOWRING_OK)
         return HTTP_GO_ON;
-    if (status == FLOWRING_CLOSED || processor_is_stopping(upload->processor))
+    if (status == FLOWRING_CLOSED || status == FLOWRING_TAKEN_OVER ||
+        processor_is_stopping(upload->processor))
         return refuse_for_now("this input is stopping");
     if (status == FLOWRING_FULL || status == FLOWRING_AGAIN)
         return refuse_for_now("the queue or the disk is full");

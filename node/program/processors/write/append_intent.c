@@ -18,6 +18,7 @@ void append_intent_add(struct encoder *all, const char *name, struct append_inte
     record_add_number(all, place.start);
     record_add_number(all, place.fingerprint);
     record_add_number(all, place.modified_ns);
+    record_add_number(all, place.reach);
     record_add_number(all, bytes.size);
     for (size_t done = 0, size; done < bytes.size; done += size) {
         size = block_size(place.start + done, place.start + bytes.size);
@@ -31,6 +32,7 @@ bool append_intent_find(struct flowring_slice all, const char *name, struct appe
         found->start = record_number(&saved);
         found->fingerprint = record_number(&saved);
         found->modified_ns = record_number(&saved);
+        found->reach = record_number(&saved);
         found->size = record_number(&saved);
         found->digests = saved;
         uint64_t end = found->start + found->size;

@@ -11,11 +11,12 @@ struct append_intent {
     uint64_t start;       /* Whatever lies between the committed length and this is of the same chunk. */
     uint64_t fingerprint; /* Of the file up to there. */
     uint64_t modified_ns; /* Of the file, before the write. */
+    uint64_t reach;       /* Of the chunk in its queue, as flowring_take_reach() counts. */
     uint64_t size;
     struct record_reader digests;
 };
 
-/* Takes the first three fields of `place`. */
+/* Takes the first four fields of `place`. */
 void append_intent_add(struct encoder *all, const char *name, struct append_intent place,
                        struct flowring_slice bytes);
 

@@ -46,7 +46,8 @@ static bool may_have_written(const struct output_file *output, const struct evid
 }
 
 /* A run cannot mark, so it stops until someone has put the file right. */
-static bool report_doubt(struct appender *writer, const struct output_file *output, const char *what) {
+static bool mark_oldest(struct appender *writer, const struct output_file *output, uint64_t reach,
+                        const char *what) {
     struct processor *processor = writer->sink.processor;
     struct flowring_error error;
     uint64_t count;
@@ -55,7 +56,7 @@ static bool report_doubt(struct appender *writer, const struct output_file *outp
         return fail(writer->failure,
                     "%s/%s %s. To go on, save what you need of them, and cut it to %" PRIu64 " bytes",
                     writer->directory.path, output->name.text, what, output->length);
-    if (flowring_mark_possible_duplicates(processor->host->node, writer->config->from.name, &count, &error) !=
+    if (flowring_mark_oldest(processor->host->node, writer->config->from.name, reach, &count, &error) !=
         FLOWRING_OK)
         return fail(writer->failure, "%s", error.message);
     processor_report(processor,
@@ -63,6 +64,10 @@ static bool report_doubt(struct appender *writer, const struct output_file *outp
                      " flowfiles here of the queue \"%s\" are marked as possible duplicates",
                      writer->directory.path, output->name.text, what, count, writer->config->from.name);
     return true;
+}
+
+static bool report_doubt(struct appender *writer, const struct output_file *output, const char *what) {
+    return mark_oldest(writer, output, UINT64_MAX, what);
 }
 
 /* ---- Bytes past the committed length ------------------------------------------------------------ */
@@ -165,15 +170,22 @@ static bool go_on_with(struct appender *writer, struct output_file *output, cons
 /* The file's state stays, so that it is still cut if this data directory is opened where the file is. */
 static bool report_unreachable(struct appender *writer, const struct output_file *output,
                                const struct evidence *evidence, const char *cause) {
+    const struct processor_host *host = writer->sink.processor->host;
     struct long_text what =
-        text_format("is out of reach; cut it to its committed length, %" PRIu64 " bytes", output->length);
+        host->is_stand_in ? text_format("is out of reach, and %s cuts it to its committed length, %" PRIu64
+                                        " bytes, if it returns",
+                                        host->node_id, output->length)
+                          : text_format("is out of reach; cut it to its committed length, %" PRIu64 " bytes",
+                                        output->length);
 
-    if (output->claim != CLAIM_NONE || (output->begun_ns > 0 && writer->config->task != WRITE_RECOVER))
+    if (!host->is_stand_in &&
+        (output->claim != CLAIM_NONE || (output->begun_ns > 0 && writer->config->task != WRITE_RECOVER)))
         processor_report(writer->sink.processor, "cannot recover or finish %s/%s: %s", writer->directory.path,
                          output->name.text, cause);
     bool is_certain = output->claim == CLAIM_NONE ||
                       (sink_is_long_running(&writer->sink) && !may_have_written(output, evidence));
-    return is_certain || report_doubt(writer, output, what.text);
+    return is_certain ||
+           mark_oldest(writer, output, evidence->has_intent ? evidence->intent.reach : UINT64_MAX, what.text);
 }
 
 /* For a file that cannot be opened or read. Unless that is forbidden, a sink that delivers tries again. */

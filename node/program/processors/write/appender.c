@@ -254,8 +254,9 @@ static bool commit_intents(struct appender *writer) {
     if (!follow_directory(writer))
         return false;
     writer->sink.notice.size = 0;
+    uint64_t reach = flowring_take_reach(writer->sink.processor->session, writer->sink.queue);
     for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
-        struct append_intent place = {0};
+        struct append_intent place = {.reach = reach};
         if (!is_in_chunk(writer, output))
             continue;
         if (output->unwritten.failed)
