@@ -27,10 +27,13 @@ flowring_test_folder(library flowring::flowring)
 flowring_test_folder(limits flowring-objects)
 flowring_test_folder(damage flowring::flowring)
 target_sources(test-damage PRIVATE library/child.c library/fixture.c library/proxy.c library/traffic.c)
+flowring_test_folder(copies flowring::flowring)
+target_sources(test-copies PRIVATE library/child.c library/fixture.c library/managing.c library/proxy.c
+                                   library/registry.c library/traffic.c)
 flowring_test_folder(lock flowring-objects)
-target_sources(test-lock PRIVATE library/child.c library/fixture.c library/proxy.c library/traffic.c)
+target_sources(test-lock PRIVATE copies/plans.c library/child.c library/fixture.c library/proxy.c library/traffic.c)
 foreach(name openat close renameat unlinkat posix_fallocate flock fstat fstatvfs statx io_await fsync io_read_all
-             io_write_all checksum SSL_do_handshake traffic_seal traffic_open LZ4_compress_default
+             io_write_all io_write_all_synced checksum SSL_do_handshake traffic_seal traffic_open LZ4_compress_default
              LZ4_decompress_safe memcpy mempcpy memmove memset pthread_mutex_lock pthread_mutex_unlock)
     target_link_options(test-lock PRIVATE LINKER:--wrap=${name})
 endforeach()

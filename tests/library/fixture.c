@@ -127,15 +127,21 @@ static void tell_members(const struct node *node) {
     for (size_t i = 0; i < cluster.node_count; i++) {
         struct node *member = &cluster.nodes[((size_t)(node - cluster.nodes) + i) % cluster.node_count];
         if (member->listed)
-            members[count++] = (struct flowring_member){sizeof *members,   member->id,
-                                                        "127.0.0.1",       proxy_port(proxy_of(member)),
-                                                        member->send_only, member->state};
+            members[count++] = (struct flowring_member){
+                sizeof *members,   member->id,    "127.0.0.1",  proxy_port(proxy_of(member)),
+                member->send_only, member->state, &member->plan};
     }
     struct flowring_error error;
-    CHECK(flowring_set_members(node->handle, members, count, &error) == FLOWRING_OK, "%s", error.message);
+    enum flowring_status status = flowring_set_members(node->handle, members, count, &error);
+    CHECK(status == FLOWRING_OK || (status == FLOWRING_TAKEN_OVER && node->plan.incarnation != 0), "%s",
+          error.message);
 }
 
 enum flowring_status node_try_open(struct node *node, struct flowring_error *error) {
+    const struct flowring_host host = {sizeof host, node->membership == HOSTED, node->provider, node->recover,
+                                       node};
+    if (node->recover != NULL)
+        return flowring_open_with(node->settings, &host, &node->handle, error);
     if (node->membership == HOSTED)
         return flowring_open_hosted(node->settings, node->provider, &node->handle, error);
     return flowring_open(node->settings, &node->handle, error);

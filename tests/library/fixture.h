@@ -45,9 +45,11 @@ struct node {
     enum membership membership;
     struct flowring_setting settings[SETTINGS_MAX];
     const struct flowring_provider *provider;
+    flowring_recovery recover; /* Its context is this node. */
     struct proxy *proxy;
     bool send_only;
-    enum flowring_node_state state; /* As hosted nodes are told it. */
+    enum flowring_node_state state; /* As hosted nodes are told it, */
+    struct flowring_copy_plan plan; /* and this too. */
     bool listed;                    /* Among the members that hosted nodes are told of. */
 
     /* NULL while it is stopped. */

@@ -1,5 +1,6 @@
 /* The node's lock is for decisions: no call on a file, checksum, cipher, compression or bulk copy is under
  * it. */
+#include "tests/copies/plans.h"
 #include "tests/library/traffic.h"
 #include "tests/lock/spy.h"
 
@@ -23,6 +24,12 @@ static void set_large_state(struct node *node) {
     MUST(flowring_state_set(node->session, FLOWRING_LOCAL_STATE, "large",
                             (struct flowring_slice){value, sizeof value}));
     commit(node->session);
+}
+
+static void assert_lock_was_light(void) {
+    cr_assert_null(spy_culprit(), "%s was called under the lock", spy_culprit());
+    for (enum cost cost = 0; cost < COST_COUNT; cost++)
+        cr_assert_gt(spy_count(cost), 0, "cost %d was never seen", cost);
 }
 
 /* Small segments are rolled, reused, widened and removed, and a backlog outgrows memory and is read back. */
@@ -58,9 +65,7 @@ static void work_every_path(const char *durability, const char *io_threads) {
     EVENTUALLY((consume(near, stuck), consume(near, near->queue), arrival_count() == count));
     assert_exactly_once(count);
 
-    cr_assert_null(spy_culprit(), "%s was called under the lock", spy_culprit());
-    for (enum cost cost = 0; cost < COST_COUNT; cost++)
-        cr_assert_gt(spy_count(cost), 0, "cost %d was never seen", cost);
+    assert_lock_was_light();
     cr_assert_gt(count_everywhere("batches_merged"), 0);
     cr_assert_gt(count_everywhere("batches_loaded"), 0);
     cr_assert_gt(count_everywhere("flowfiles_rerouted"), 0);
@@ -76,6 +81,47 @@ Test(lock, is_not_held_for_work_on_bytes_or_files_with_several_threads) {
 
 Test(lock, is_not_held_for_work_on_bytes_or_files_without_syncs) {
     work_every_path("buffered", "2");
+}
+
+/* A mirror is filled from the disk, fed small and large batches, caught up, freed and at last removed. */
+static void work_a_mirror(const char *durability, const char *io_threads) {
+    every_node_has("copies", "2");
+    every_node_has("durability", durability);
+    every_node_has("io-threads", io_threads);
+    every_node_has("tls", "on");
+    every_node_has("segment-bytes", "512K");
+    every_queue_has("strategy", "local");
+    every_queue_has("compress", "lz4");
+    struct node *owner = start_hosted("owner", NULL);
+    struct node *buddy = start_hosted("buddy", NULL);
+    cluster_form();
+    set_large_state(owner);
+    plan_fill(owner, buddy); /* A buddy sets up one large struct when an owner first calls. */
+    spy_watch(owner->handle);
+    spy_watch(buddy->handle);
+
+    produce(owner, (struct load){.count = 32, .content_bytes = 64 * KIB, .per_commit = 4});
+    owner->plan.whole = (struct flowring_buddy){0};
+    plan_fill(owner, buddy);
+    produce(owner, (struct load){.first = 32, .count = 200, .content_bytes = KIB, .per_commit = 1});
+    proxy_cut(buddy->proxy);
+    produce(owner, (struct load){.first = 232, .count = 2000, .content_bytes = KIB, .per_commit = 400});
+    produce(owner, (struct load){.first = 2232, .count = 2, .content_bytes = 3 * MIB, .per_commit = 1});
+    assert_exactly_once(2234);
+    cr_assert_gt(node_counter(owner, "mirror_bytes_sent"), 10 * MIB);
+
+    owner->plan.whole = (struct flowring_buddy){0};
+    cluster_announce();
+    EVENTUALLY(!path_exists(mirror_path(owner, buddy)));
+    assert_lock_was_light();
+}
+
+Test(lock, is_not_held_for_a_mirror_with_one_thread) {
+    work_a_mirror("sync", "1");
+}
+
+Test(lock, is_not_held_for_a_mirror_with_several_threads_and_no_syncs) {
+    work_a_mirror("buffered", "3");
 }
 
 Test(lock, has_a_spy_that_can_tell) {

@@ -79,10 +79,12 @@ WRAP_FILE_CALL(fstat, (int fd, struct stat *file), (fd, file))
 WRAP_FILE_CALL(fstatvfs, (int fd, struct statvfs *disk), (fd, disk))
 WRAP_FILE_CALL(statx, (int at, const char *name, int flags, unsigned mask, struct statx *file),
                (at, name, flags, mask, file))
-WRAP_FILE_CALL(io_await, (struct io *io, struct io_request *request), (io, request))
+WRAP(int, io_await, (struct io *io, struct io_request *request), (io, request), COST_FILE_CALL, request->pending)
 WRAP_FILE_CALL(fsync, (int fd), (fd))
 WRAP_FILE_CALL(io_read_all, (struct io *io, int fd, void *data, size_t size, uint64_t at), (io, fd, data, size, at))
 WRAP_FILE_CALL(io_write_all, (struct io *io, int fd, const void *data, size_t size, uint64_t at),
+               (io, fd, data, size, at))
+WRAP_FILE_CALL(io_write_all_synced, (struct io *io, int fd, const void *data, size_t size, uint64_t at),
                (io, fd, data, size, at))
 
 WRAP(uint64_t, checksum, (const void *data, size_t size, uint64_t seed), (data, size, seed),
