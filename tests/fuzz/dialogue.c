@@ -32,6 +32,13 @@ static void encode_proof(struct encoder *fields, struct link *link) {
     encode_slice(fields, (struct flowring_slice){proof.bytes, KEY_BYTES});
 }
 
+/* What follows a chunk's kind and place: its checksum, and the three fields that it does not use. */
+static void encode_end_of_chunk(struct encoder *fields, struct flowring_slice bytes) {
+    encode_number(fields, checksum(bytes.data, bytes.size, 0) | 1);
+    for (int i = 0; i < 3; i++)
+        encode_number(fields, 0);
+}
+
 static void encode_frame(struct encoder *out, const struct line *line, struct link *link) {
     struct encoder fields = {0};
     if (line->kind == FRAME_PROOF && line->fields.size == 0)
@@ -39,6 +46,8 @@ static void encode_frame(struct encoder *out, const struct line *line, struct li
     if (line->kind == FRAME_MESSAGE)
         encode_number(&fields, checksum(line->payload.data, line->payload.size, 0));
     encode_raw(&fields, line->fields.data, line->fields.size);
+    if (line->kind == FRAME_CHUNK)
+        encode_end_of_chunk(&fields, line->payload);
 
     struct frame_header header = {(uint16_t)line->kind, (uint16_t)fields.size, (uint32_t)line->payload.size,
                                   0};
@@ -97,14 +106,24 @@ void dialogue_add(struct encoder *seed, unsigned socket, unsigned kind, struct e
     encoder_fini(fields);
 }
 
-void dialogue_add_greeting(struct encoder *seed, unsigned socket, enum link_purpose purpose, const char *id) {
-    struct link_context context = {.runtime = world_begin(), .config = dialogue_config(purpose, id)};
+static void add_greeting(struct encoder *seed, unsigned socket, struct link_config config,
+                         uint64_t generation) {
+    struct link_context context = {.runtime = world_begin(), .config = config};
     /* Dialling leaves the fields of its hello in the context. */
-    struct link *link = link_dial(&context, &(struct address){.v4.sin_family = AF_INET},
-                                  socket == DIALLED_SOCKET ? "" : "self", 0);
+    struct link *link = link_dial_mirror(&context, &(struct address){.v4.sin_family = AF_INET},
+                                         socket == DIALLED_SOCKET ? "" : "self", generation);
     dialogue_add(seed, socket, FRAME_HELLO, &context.fields, flowring_text(""));
     dialogue_add(seed, socket, FRAME_PROOF, &context.fields, flowring_text(""));
     link_destroy(link);
     link_context_fini(&context);
     world_end();
+}
+
+void dialogue_add_greeting(struct encoder *seed, unsigned socket, enum link_purpose purpose, const char *id) {
+    add_greeting(seed, socket, dialogue_config(purpose, id), 0);
+}
+
+void dialogue_add_owners_greeting(struct encoder *seed, unsigned socket, const char *id,
+                                  uint64_t generation) {
+    add_greeting(seed, socket, dialogue_config(LINK_FOR_BALANCE, id), generation);
 }

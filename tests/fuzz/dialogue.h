@@ -23,3 +23,6 @@ void dialogue_add(struct encoder *seed, unsigned socket, unsigned kind, struct e
 
 /* The hello and the proof of the peer `id`, which asks for the node "self" if it is the one that calls. */
 void dialogue_add_greeting(struct encoder *seed, unsigned socket, enum link_purpose purpose, const char *id);
+
+/* The same from an owner that calls for its mirror of that generation. */
+void dialogue_add_owners_greeting(struct encoder *seed, unsigned socket, const char *id, uint64_t generation);

@@ -73,8 +73,9 @@ struct draft {
 
 static void write_segment(struct draft *draft) {
     if (draft->number > 0)
-        REQUIRE(file_write_part(draft->journal, draft->journal->directory, segment_name(draft->number).text,
-                                true, 0, encoder_slice(&draft->bytes)) == 0);
+        REQUIRE(file_write_part(draft->journal->runtime->io, draft->journal->directory,
+                                segment_name(draft->number).text, true, 0,
+                                encoder_slice(&draft->bytes)) == 0);
 }
 
 static void begin_segment(struct draft *draft, unsigned flags, struct encoder *operations) {
@@ -98,8 +99,8 @@ static void add_entry(struct draft *draft, struct decoder *entries) {
     if (flags & BEGINS_SEGMENT)
         begin_segment(draft, flags, &operations);
     else if (flags & HAS_CHECKPOINT)
-        REQUIRE(file_write_part(draft->journal, draft->journal->directory, IDENTITY_NAME, true, 0, given) ==
-                0);
+        REQUIRE(file_write_part(draft->journal->runtime->io, draft->journal->directory, IDENTITY_NAME, true,
+                                0, given) == 0);
     encode_raw(&operations, given.data, given.size);
     encode_raw(&sealed, batch.data, batch.size);
     specimen_seal(sealed.data, sealed.size);
@@ -257,7 +258,8 @@ static void act_as_source(void) {
 static void transcribe(struct encoder *seed, uint64_t segment_number) {
     struct record_place place = {store.journal.directory_id, segment_number, 0};
     struct encoder bytes = {0};
-    REQUIRE(file_read_part(&store.journal, segment_name(segment_number).text, 0, MIB, &bytes) == 0);
+    REQUIRE(file_read_part(store.runtime->io, store.journal.directory, segment_name(segment_number).text, 0,
+                           MIB, &bytes) == 0);
     for (struct record record; record_parse(encoder_slice(&bytes), &place, &record);
          place.offset += record_bytes(&record)) {
         struct decoder operations = decoder_of(record.operations);
