@@ -57,6 +57,18 @@ flowring_test_folder(accidents flowring::flowring)
 target_sources(test-accidents PRIVATE admin/cluster.c admin/http.c flow/flow_support.c)
 target_compile_definitions(test-accidents PRIVATE RELEASED_PROGRAM="${PROJECT_SOURCE_DIR}/build/released/bin/flowring")
 
+set(jobs 6) # They mostly wait for nodes to drop out.
+flowring_test_folder(takeover)
+set(jobs 3)
+target_sources(test-takeover PRIVATE accidents/scene.c admin/cluster.c admin/http.c flow/flow_support.c)
+add_library(write-trap MODULE takeover/trap/write_trap.c)
+target_compile_options(write-trap PRIVATE -fno-sanitize=all)
+target_link_options(write-trap PRIVATE -fno-sanitize=all)
+target_link_libraries(write-trap PRIVATE flowring-warnings)
+target_compile_definitions(test-takeover PRIVATE WRITE_TRAP_LIBRARY="$<TARGET_FILE:write-trap>"
+                                                 RELEASED_PROGRAM="${PROJECT_SOURCE_DIR}/build/released/bin/flowring")
+add_dependencies(test-takeover write-trap)
+
 pkg_check_modules(TEST_SENDER REQUIRED IMPORTED_TARGET libcurl libcrypto)
 flowring_test_folder(packages flowring-processors PkgConfig::TEST_SENDER)
 target_sources(test-packages PRIVATE admin/cluster.c admin/http.c flow/flow_support.c)

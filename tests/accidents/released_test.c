@@ -3,34 +3,12 @@
 
 #include <string.h>
 
-static const char *tls = "auto";
-
 static void require_release(void) {
     if (!path_exists(RELEASED_PROGRAM))
         cr_skip_test("the last release is not built; run scripts/build-released");
 }
 
 TestSuite(a_released_cluster, .init = require_release, .fini = scene_end);
-
-static void restart_as(struct member *member, const char *program) {
-    member->argv[0] = program;
-    member_restart(member);
-    member_await_log(member, "this node is connected");
-}
-
-/* A usage error ends the first start before it has touched anything. */
-static void start_released(struct member *member, const char *id) {
-    file_write_text(scratch_path("seed.yaml"), WHOLE_FLOW);
-    member_launch(member, id,
-                  ARGV("--zookeeper", zookeeper.address, "--session-timeout", "2s", "--heartbeat-interval",
-                       "500ms", "--flow", "seed.yaml", "--tls", tls, "--no-such-flag"));
-    cr_assert_eq(process_wait(&member->process), 2);
-    const char **last = member->argv;
-    while (last[1] != NULL)
-        last++;
-    *last = NULL;
-    restart_as(member, RELEASED_PROGRAM);
-}
 
 static long long level_at(struct member *member) {
     return json_integer_value(json_object_get(member_status(member), "feature_level"));
@@ -45,12 +23,11 @@ static void change_release(struct member *member, const char *program) {
 }
 
 Test(a_released_cluster, upgrades_a_node_at_a_time_over_tls_and_rises_a_level_only_with_the_last) {
-    tls = "on";
     zookeeper_start(&zookeeper, 1);
     log_lines(300);
-    start_released(&a, "a");
-    start_released(&b, "b");
-    start_released(&c, "c");
+    start_released(&a, "a", ARGV("--tls", "on"));
+    start_released(&b, "b", ARGV("--tls", "on"));
+    start_released(&c, "c", ARGV("--tls", "on"));
     await_every_line();
 
     change_release(&b, FLOWRING_PROGRAM);
@@ -77,7 +54,7 @@ Test(a_released_cluster, upgrades_a_node_at_a_time_over_tls_and_rises_a_level_on
 Test(a_released_cluster, is_not_founded_again_by_a_member_that_is_upgraded_without_its_zookeeper) {
     zookeeper_start(&zookeeper, 1);
     log_lines(300);
-    start_released(&a, "a");
+    start_released(&a, "a", NULL);
     await_every_line();
     member_stop(&a);
     member_free(&a);

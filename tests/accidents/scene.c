@@ -65,6 +65,35 @@ void relaunch(struct member *member, const char *const *extra) {
     process_start(&member->process, words, &(struct process_options){.directory = scratch_dir()});
 }
 
+/* A usage error ends the first start before it has touched anything. */
+void launch_released(struct member *member, const char *id, const char *const *extra) {
+    const char *words[WORDS_MAX] = {
+        "--zookeeper", zookeeper.address, "--session-timeout", "2s", "--heartbeat-interval",
+        "500ms",       "--flow",          "seed.yaml"};
+    add_words(words, extra);
+    add_words(words, ARGV("--no-such-flag"));
+    file_write_text(scratch_path("seed.yaml"), WHOLE_FLOW);
+    member_launch(member, id, words);
+    cr_assert_eq(process_wait(&member->process), 2);
+    const char **last = member->argv;
+    while (last[1] != NULL)
+        last++;
+    *last = NULL;
+    member->argv[0] = RELEASED_PROGRAM;
+    member_restart(member);
+}
+
+void start_released(struct member *member, const char *id, const char *const *extra) {
+    launch_released(member, id, extra);
+    member_await_log(member, "this node is connected");
+}
+
+void restart_as(struct member *member, const char *program) {
+    member->argv[0] = program;
+    member_restart(member);
+    member_await_log(member, "this node is connected");
+}
+
 void log_lines(size_t count) {
     FILE *log = fopen(scratch_path("app.log"), "a");
     cr_assert_not_null(log);
@@ -99,7 +128,9 @@ struct audit audit_output(void) {
             count_file(files.gl_pathv[i], unmarked, marked);
     globfree(&files);
     for (size_t number = 0; number < line_count; number++) {
-        audit.missing += unmarked[number] + marked[number] == 0;
+        unsigned times = unmarked[number] + marked[number];
+        audit.missing += times == 0;
+        audit.repeats += times > 1 ? times - 1 : 0;
         audit.unmarked_repeats += unmarked[number] > 1 ? unmarked[number] - 1 : 0;
         audit.marked += marked[number];
     }

@@ -28,11 +28,20 @@ void await_primary(struct member *witness, const char *id);
 /* Starts one that has ended again, with further arguments that win over its own, and returns at once. */
 void relaunch(struct member *member, const char *const *extra);
 
+/* Starts one of the last release on ZooKeeper, with WHOLE_FLOW. The second also waits until it is connected.
+ */
+void launch_released(struct member *member, const char *id, const char *const *extra);
+void start_released(struct member *member, const char *id, const char *const *extra);
+
+/* Starts one that has ended again as that program, and waits until it is connected. */
+void restart_as(struct member *member, const char *program);
+
 /* Adds so many numbered lines to the log. */
 void log_lines(size_t count);
 
 struct audit {
     size_t missing;
+    size_t repeats;
     size_t unmarked_repeats;
     size_t marked;
 };

@@ -2,33 +2,16 @@
 #include "tests/admin/cluster.h"
 #include "tests/admin/http.h"
 #include "tests/flow/flow_support.h"
+#include "tests/release/fixture.h"
 
-#include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { STORED_LINES = 60, ADDED_LINES = 30, ALL_LINES = STORED_LINES + ADDED_LINES, LARGE_ROWS = 2560 };
 
 #define CONSUMERS                                                                                   \
     "  - {name: keep-lines, type: write, from: lines, directory: 'lines-${node}', format: jsonl}\n" \
     "  - {name: keep-files, type: write, from: files, directory: files, format: files, run-on: primary}\n"
-
-static void run_tool(const char *const *argv) {
-    struct process process;
-
-    cr_assert_eq(process_run(&process, argv, NULL), 0, "%s", process.err);
-    process_free(&process);
-}
-
-/* The stored roster names ports that the test does not own, so it keeps off the machine's if it may. */
-static void isolate_network(void) {
-    if (unshare(CLONE_NEWNET) == 0)
-        run_tool(ARGV("ip", "link", "set", "lo", "up"));
-    else
-        cr_assert_eq(errno, EPERM);
-}
 
 static void start(struct member *member, const char *id) {
     member_start(member, id, PATIENT);
@@ -77,9 +60,7 @@ static void expect_the_files(void) {
 
 Test(a_cluster_stored_in_format_1, delivers_all_that_it_held_once_and_its_sources_go_on) {
     isolate_network();
-    run_tool(ARGV("cp", "-R", "--no-preserve=mode", (RELEASE_DIR "/format-1/."), scratch_dir()));
-    file_write_text(member_secret_path(), scratch_text("%064d\n", 1));
-    cr_assert_eq(chmod(member_secret_path(), 0600), 0);
+    copy_fixture(RELEASE_DIR "/format-1");
     file_write_text(scratch_path("inbox/new"), "new\n");
     tree_remove(scratch_path("numbers-c/count")); /* Only the sink's stored state can tell that it is gone. */
 

@@ -18,4 +18,7 @@ add_dependencies(flowring-later flowring-program)
 add_dependencies(test-cluster flowring-later)
 
 target_sources(test-cluster PRIVATE ../admin/cluster.c ../admin/http.c ../flow/flow_support.c)
-target_compile_definitions(test-cluster PRIVATE RELEASE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+foreach(test test-cluster test-takeover)
+    target_sources(${test} PRIVATE fixture.c)
+    target_compile_definitions(${test} PRIVATE RELEASE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+endforeach()
