@@ -61,7 +61,7 @@ Test(a_provider, that_is_wiped_while_all_are_down_keeps_the_applied_flow_against
 
     file_write_text(scratch_path("seed.yaml"), FLOW_WITHOUT_SINK);
     relaunch(&c, ARGV("--flow", "seed.yaml"));
-    await_connection(&c);
+    member_await_log(&c, "is restored from what c last heard");
     relaunch(&b, ARGV("--flow", "seed.yaml"));
     relaunch(&a, ARGV("--flow", "seed.yaml"));
     log_lines(300);

@@ -14,11 +14,18 @@ static long long level_at(struct member *member) {
     return json_integer_value(json_object_get(member_status(member), "feature_level"));
 }
 
+/* With second copies there would be no way back. */
+static void start_as(struct member *member, const char *program) {
+    member->argv[0] = program;
+    relaunch(member, strcmp(program, RELEASED_PROGRAM) == 0 ? NULL : ARGV("--copies", "1"));
+    member_await_log(member, "this node is connected");
+}
+
 static void change_release(struct member *member, const char *program) {
     log_lines(300);
     member_stop(member);
     log_lines(300);
-    restart_as(member, program);
+    start_as(member, program);
     cr_assert_eq(await_every_line().marked, 0);
 }
 
@@ -44,10 +51,10 @@ Test(a_released_cluster, upgrades_a_node_at_a_time_over_tls_and_rises_a_level_on
     member_stop(&c);
     log_lines(300);
     member_await_log(&a, "saved position is damaged");
-    restart_as(&b, RELEASED_PROGRAM);
-    restart_as(&c, FLOWRING_PROGRAM);
+    start_as(&b, RELEASED_PROGRAM);
+    start_as(&c, FLOWRING_PROGRAM);
     member_stop(&b);
-    restart_as(&b, FLOWRING_PROGRAM);
+    start_as(&b, FLOWRING_PROGRAM);
     change_release(&a, FLOWRING_PROGRAM);
 }
 

@@ -138,7 +138,7 @@ Test(engine, a_disconnected_node_recovers_its_sinks_and_runs_nothing) {
 
 #define JSON_STORE "- {name: store, type: write, from: q, directory: 'out/${node}', format: jsonl}\n"
 
-Test(engine, flowfiles_whose_output_is_out_of_reach_are_offloaded_as_possible_duplicates) {
+Test(engine, flowfiles_that_never_reached_an_output_out_of_reach_are_offloaded_unmarked) {
     struct member a, b;
 
     start_node(&a, "a", LOCAL MAKE("count: 10") JSON_STORE);
@@ -146,7 +146,6 @@ Test(engine, flowfiles_whose_output_is_out_of_reach_are_offloaded_as_possible_du
     EVENTUALLY(count_lines("out/*/flowfiles.jsonl") == 20);
     await_drained(&b);
     member_kill(&b);
-    size_t length = strlen(read_files("out/b/flowfiles.jsonl"));
     cr_assert_eq(rename(scratch_path("out/b"), scratch_path("elsewhere")), 0);
     file_write_text(scratch_path("out/b"), "not a directory");
 
@@ -158,18 +157,11 @@ Test(engine, flowfiles_whose_output_is_out_of_reach_are_offloaded_as_possible_du
     act_on(&a, "disconnect", "b");
     member_stop(&b);
     member_restart(&b);
-    member_await_log(&b,
-                     scratch_text("out/b/flowfiles.jsonl is out of reach; cut it to its committed length, "
-                                  "%zu bytes. The 5 flowfiles",
-                                  length));
+    member_await_log(&b, "write: cannot recover or finish");
     act_on(&a, "offload", "b");
     act_on(&a, "connect", "b");
     EVENTUALLY(count_lines("out/a/flowfiles.jsonl") == 20);
-    size_t marked = 0;
-    for (const char *at = read_files("out/a/*"); (at = strstr(at, "\"possible_duplicate\":true")) != NULL;
-         at++)
-        marked++;
-    cr_assert_eq(marked, 5);
+    cr_assert_null(strstr(read_files("out/a/*"), "\"possible_duplicate\":true"));
     member_free(&a);
     member_free(&b);
 }

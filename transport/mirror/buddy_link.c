@@ -7,6 +7,7 @@
 #define RETRY_NS_MIN (10 * MILLISECOND_NS)
 #define RETRY_NS_MAX (320 * MILLISECOND_NS)
 #define FAILED_RETRY_NS SECOND_NS
+#define RESTART_NS (2 * SECOND_NS)
 
 static uint64_t patience_ns(const struct buddy_link *buddy_link) {
     return link_mirror_timeout_ns(&buddy_link->context->config);
@@ -51,6 +52,8 @@ bool buddy_link_keep(struct buddy_link *buddy_link) {
     if (has_ended) {
         error_write(&buddy_link->trouble, "%s", link_trouble(link));
         buddy_link_hang_up(buddy_link);
+        if (buddy_link->backoff_ns == 0)
+            buddy_link->broken_ns = runtime->now_ns;
         buddy_link->backoff_ns = backoff_next(buddy_link->backoff_ns, RETRY_NS_MIN, RETRY_NS_MAX);
         buddy_link->retry_ns =
             runtime->now_ns + (buddy_link->has_failed ? FAILED_RETRY_NS : buddy_link->backoff_ns);
@@ -87,4 +90,9 @@ void buddy_link_note_progress(struct buddy_link *buddy_link, uint64_t time_ns) {
 bool buddy_link_is_lost(const struct buddy_link *buddy_link) {
     return buddy_link->has_failed ||
            runtime_reached(buddy_link->context->runtime, buddy_link->progress_ns + patience_ns(buddy_link));
+}
+
+bool buddy_link_is_refused(const struct buddy_link *buddy_link) {
+    return buddy_link->link == NULL && buddy_link->backoff_ns == RETRY_NS_MAX &&
+           runtime_reached(buddy_link->context->runtime, buddy_link->broken_ns + RESTART_NS);
 }

@@ -12,6 +12,7 @@ struct buddy_link {
     struct address address; /* The owner may change it. */
     struct link *link;      /* NULL between attempts. */
     uint64_t backoff_ns, retry_ns;
+    uint64_t broken_ns;   /* When the backoff began. */
     uint64_t progress_ns; /* When the buddy last did all that was asked of it. */
     uint64_t stepped_ns;
     bool has_failed; /* In a way that waiting will not cure. */
@@ -36,3 +37,6 @@ void buddy_link_note_progress(struct buddy_link *buddy_link, uint64_t time_ns);
 bool buddy_link_is_lost(const struct buddy_link *buddy_link);
 
 void buddy_link_hang_up(struct buddy_link *buddy_link);
+
+/* It has turned every call away for longer than a restart takes, so its process is likely gone. */
+bool buddy_link_is_refused(const struct buddy_link *buddy_link);

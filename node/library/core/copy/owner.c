@@ -109,8 +109,9 @@ static bool lacks_copies(const struct flowring_node *node) {
 static bool is_lost(const struct flowring_node *node, const struct shipper *shipper) {
     const struct member *buddy = copies_find(&node->copies, shipper->buddy_link.buddy.id);
     const struct journal *journal = &node->store.journal;
-    bool is_away = buddy == NULL || (buddy->state == FLOWRING_DISCONNECTED && shipper->phase != SHIPPING &&
-                                     shipper->buddy_link.backoff_ns != 0);
+    bool is_away = buddy == NULL || buddy_link_is_refused(&shipper->buddy_link) ||
+                   (buddy->state == FLOWRING_DISCONNECTED && shipper->phase != SHIPPING &&
+                    shipper->buddy_link.backoff_ns != 0);
     return buddy_link_is_lost(&shipper->buddy_link) ||
            (is_away && (!shipper->is_binding || (journal->gate.is_open && journal->safe < journal->durable &&
                                                  !node->monitor.is_shut_down)));
