@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 TestSuite(returning, .init = use_copies, .fini = cluster_stop);
 
@@ -116,4 +117,25 @@ Test(returning, alone_after_a_clean_stop_marks_nothing) {
     commit_some(owner);
     node_stop(owner);
     cr_assert_eq(unmarked_count_when_alone("owner"), 200);
+}
+
+static void stay(struct node *node) {
+    (void)node;
+    for (;;)
+        pause();
+}
+
+Test(returning, alone_after_a_stop_that_the_coordinator_missed_marks_what_may_have_been_taken_over) {
+    every_queue_has("strategy", "local");
+    struct trio trio = trio_define(stay);
+    trio_resume_doomed(&trio);
+    EVENTUALLY(path_exists(path_join(trio.doomed->data_dir, "membership"))); /* So it is the coordinator. */
+    node_start(trio.buddy);
+    node_start(trio.bystander);
+    await_copy_on(trio.bystander, "buddy");
+    commit_some(trio.bystander);
+    cr_assert_eq(kill(trio.child, SIGSTOP), 0);
+    node_stop(trio.bystander);
+    cr_assert_eq(unmarked_count_when_alone("bystander"), 0);
+    child_kill(trio.child);
 }

@@ -156,9 +156,14 @@ void membership_take_leave(struct membership *membership) {
     monitor_lock(&membership->monitor);
     membership->cluster.agent.heartbeat.is_last = true;
     agent_beat_soon(&membership->cluster);
-    monitor_sleep(&membership->monitor, (struct condition){has_left, &membership->cluster, 0},
-                  linux_now_ns() + FAREWELL_NS);
+    struct condition farewell = {has_left, &membership->cluster, 0};
+    monitor_sleep(&membership->monitor, farewell, linux_now_ns() + FAREWELL_NS);
+    bool was_heard = membership->cluster.agent.is_served && has_left(&farewell);
     monitor_unlock(&membership->monitor);
+
+    node_lock(node);
+    node->copies.has_left_unheard = !was_heard;
+    node_unlock(node);
 }
 
 void membership_destroy(struct membership *membership) {

@@ -58,12 +58,13 @@ void copies_hear_host(struct flowring_node *node, const struct member *members, 
     copies_hear(node, &(struct copies_view){.is_known = true, .recorded_incarnation = UINT64_MAX}, true);
 }
 
-/* Set by a node that stops cleanly while it is out of touch with its buddy. */
+/* Set by a node that stops cleanly while it is out of touch with its buddy or the coordinator. */
 #define UNSURE_KEY state_key_of(STATE_PROGRESS, "unsure").text
 
 void copies_note_stop(struct flowring_node *node) {
     struct store *store = &node->store;
-    bool is_unsure = linux_now_ns() >= store->journal.gate.lease_end_ns || copies_are_stalled(node);
+    bool is_unsure = linux_now_ns() >= store->journal.gate.lease_end_ns || copies_are_stalled(node) ||
+                     (node->copies.has_left_unheard && node->copies.plan.whole.generation != 0);
     if (node->copies.is_confirmed && is_unsure != (store_state(store, UNSURE_KEY).data != NULL))
         store_set_state(store, UNSURE_KEY, is_unsure ? flowring_text("") : (struct flowring_slice){NULL, 0});
 }
