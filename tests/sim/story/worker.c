@@ -136,7 +136,7 @@ static void recall_commits(struct worker *worker) {
         return;
     if (value.data != NULL)
         memcpy(&number, value.data, sizeof number);
-    if (value.data == NULL && worker->host->may_be_new && feats.machines_lost > 0) {
+    if (value.data == NULL && worker->host->may_be_new && feats.machines_lost + feats.stand_ins_opened > 0) {
         list_init(&log->unknown);
         log->last_done_number = 0;
     }

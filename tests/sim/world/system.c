@@ -71,12 +71,27 @@ static int list_names(struct io *io, int directory, const char *inner,
     return 0;
 }
 
+static bool is_open(const struct file *file) {
+    const struct descriptor *table = this_machine()->descriptors;
+    for (size_t fd = 0; fd < DESCRIPTOR_COUNT; fd++)
+        if (table[fd].kind == DESCRIBES_FILE && table[fd].file == file)
+            return true;
+    return false;
+}
+
+/* A new file stands for one that is emptied, so that a crash can undo that, unless a descriptor would tell.
+ */
 static int open_file(struct io *io, int directory, const char *name, bool create) {
     (void)io;
     take_time();
     struct path path = path_in(directory, name);
-    struct file *file =
-        create ? disk_create(disk_at(directory), path.text) : disk_find(disk_at(directory), path.text);
+    struct file *file = disk_find(disk_at(directory), path.text);
+    if (create && file != NULL && is_open(file)) {
+        file->size = file->synced_size = 0;
+        list_init(&file->writes);
+    } else if (create) {
+        file = disk_create(disk_at(directory), path.text);
+    }
     return file != NULL ? descriptor_open((struct descriptor){DESCRIBES_FILE, .file = file}) : -ENOENT;
 }
 
