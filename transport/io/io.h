@@ -85,6 +85,8 @@ struct io_system {
     /* A write that bypasses the cache can outlive a killed process. This waits for any such to land. */
     int (*await_writes)(struct io *io, int directory, const char *name);
     int (*allocate)(struct io *io, int fd, uint64_t bytes);
+    /* Gives up all of its blocks, and leaves it so long, and all zeros. */
+    int (*hollow)(struct io *io, int fd, uint64_t bytes);
     /* For whatever may block anyway. Either transfer may be short, and the kind of a write says if it syncs.
      */
     int (*read)(struct io *io, int fd, struct iovec bytes, uint64_t offset);

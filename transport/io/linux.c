@@ -127,6 +127,11 @@ static int allocate_file(struct io *io, int fd, uint64_t bytes) {
     return -code;
 }
 
+static int hollow_file(struct io *io, int fd, uint64_t bytes) {
+    (void)io;
+    return or_errno(ftruncate(fd, 0) < 0 ? -1 : ftruncate(fd, (off_t)bytes));
+}
+
 static int read_file(struct io *io, int fd, struct iovec bytes, uint64_t offset) {
     (void)io;
     return or_errno((int)TEMP_FAILURE_RETRY(preadv(fd, &bytes, 1, (off_t)offset)));
@@ -248,6 +253,7 @@ const struct io_system linux_system = {
     .bypass_cache = bypass_cache,
     .await_writes = await_writes,
     .allocate = allocate_file,
+    .hollow = hollow_file,
     .read = read_file,
     .write = write_file,
     .sync = sync_file,

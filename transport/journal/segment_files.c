@@ -49,21 +49,14 @@ static int widen_spare(struct io *io, int directory, struct file_change *change)
     return allocate(io, change);
 }
 
-static int empty_spare(struct io *io, int directory, const struct file_change *change) {
-    int fd = io->system->open(io, directory, segment_name(change->segment->number).text, true);
-    int result = MIN(fd, 0);
-    io_close(io, &fd);
-    return result;
-}
-
 static int change_files(struct io *io, int directory, struct file_change *change) {
     switch (change->kind) {
     case FILES_MAKE_SPARE:
         return make_spare(io, directory, change);
     case FILES_WIDEN_SPARE:
         return widen_spare(io, directory, change);
-    case FILES_EMPTY_SPARE:
-        return empty_spare(io, directory, change);
+    case FILES_EMPTY_SPARE: /* It keeps its length, since recovery takes a short file for one that was cut. */
+        return io->system->hollow(io, change->segment->fd, change->segment->file_bytes);
     case FILES_REMOVE:
         return io->system->remove(io, directory, segment_name(change->old_segment->number).text);
     case FILES_CLOSE:

@@ -230,7 +230,7 @@ static void start_closing(struct journal *journal) {
 
 /*
  * A filesystem that copies on write needs free blocks even to add to the last one, so on a full disk not even
- * acknowledgements could be written. The spare gives up its room for them, and stays as an empty file.
+ * acknowledgements could be written. The spare gives up its room for them, and stays as a sparse file.
  */
 static bool must_empty_spare(struct journal *journal, const struct segment *spare) {
     const struct journal_writer *writer = &journal->writer;

@@ -123,10 +123,14 @@ void disk_list(const struct disk *disk, const char *prefix, void (*visit)(void *
 
 /* ---- Space ---- */
 
+static size_t allocated_size(const struct file *file) {
+    return file->size - MIN(file->size, file->hole_size);
+}
+
 uint64_t disk_used_bytes(const struct disk *disk) {
     uint64_t bytes = 0;
     LIST_EACH (name, &disk->names, struct name, entry)
-        bytes += name->file != NULL ? name->file->size : 0;
+        bytes += name->file != NULL ? allocated_size(name->file) : 0;
     return bytes;
 }
 
@@ -143,14 +147,21 @@ static void grow(struct file *file, size_t size) {
 }
 
 int disk_allocate(struct disk *disk, struct file *file, uint64_t size) {
-    if (size <= file->size)
+    if (size <= allocated_size(file))
         return 0;
-    if (size - file->size > disk_free_bytes(disk)) {
+    if (size - allocated_size(file) > disk_free_bytes(disk)) {
         feats.disk_refusals++;
         return -ENOSPC;
     }
-    grow(file, size);
+    grow(file, MAX(size, file->size));
+    file->hole_size = file->size - size;
     return 0;
+}
+
+void disk_hollow(struct file *file, uint64_t size) {
+    file->size = 0;
+    list_init(&file->writes);
+    grow(file, file->hole_size = file->synced_size = size);
 }
 
 /* ---- Bytes ---- */

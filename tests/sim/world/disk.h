@@ -14,6 +14,7 @@ struct file {
     uint8_t *bytes;
     size_t size;
     size_t synced_size;
+    size_t hole_size;   /* At its end, and without blocks. */
     struct list writes; /* That are not synced, oldest first. */
 };
 
@@ -48,6 +49,7 @@ int disk_rename(struct disk *disk, const char *from, const char *to); /* A NULL 
 void disk_list(const struct disk *disk, const char *prefix, void (*visit)(void *context, const char *name),
                void *context);
 int disk_allocate(struct disk *disk, struct file *file, uint64_t size);
+void disk_hollow(struct file *file, uint64_t size);
 int disk_write(struct disk *disk, struct file *file, uint64_t offset, const struct iovec *vectors,
                size_t vector_count);
 int disk_read(const struct file *file, uint64_t offset, const struct iovec *vectors, size_t vector_count);

@@ -71,27 +71,12 @@ static int list_names(struct io *io, int directory, const char *inner,
     return 0;
 }
 
-static bool is_open(const struct file *file) {
-    const struct descriptor *table = this_machine()->descriptors;
-    for (size_t fd = 0; fd < DESCRIPTOR_COUNT; fd++)
-        if (table[fd].kind == DESCRIBES_FILE && table[fd].file == file)
-            return true;
-    return false;
-}
-
-/* A new file stands for one that is emptied, so that a crash can undo that, unless a descriptor would tell.
- */
 static int open_file(struct io *io, int directory, const char *name, bool create) {
     (void)io;
     take_time();
     struct path path = path_in(directory, name);
-    struct file *file = disk_find(disk_at(directory), path.text);
-    if (create && file != NULL && is_open(file)) {
-        file->size = file->synced_size = 0;
-        list_init(&file->writes);
-    } else if (create) {
-        file = disk_create(disk_at(directory), path.text);
-    }
+    struct file *file =
+        create ? disk_create(disk_at(directory), path.text) : disk_find(disk_at(directory), path.text);
     return file != NULL ? descriptor_open((struct descriptor){DESCRIBES_FILE, .file = file}) : -ENOENT;
 }
 
@@ -109,6 +94,13 @@ static int allocate_file(struct io *io, int fd, uint64_t bytes) {
     (void)io;
     take_time();
     return disk_allocate(&this_machine()->disk, descriptor_at(fd)->file, bytes);
+}
+
+static int hollow_file(struct io *io, int fd, uint64_t bytes) {
+    (void)io;
+    take_time();
+    disk_hollow(descriptor_at(fd)->file, bytes);
+    return 0;
 }
 
 static int read_file(struct io *io, int fd, struct iovec bytes, uint64_t offset) {
@@ -216,6 +208,7 @@ const struct io_system linux_system = {
     .bypass_cache = bypass_cache,
     .await_writes = await_writes,
     .allocate = allocate_file,
+    .hollow = hollow_file,
     .read = read_file,
     .write = write_file,
     .sync = sync_file,

@@ -256,13 +256,14 @@ static bool commit_intents(struct appender *writer) {
     writer->sink.notice.size = 0;
     uint64_t reach = flowring_take_reach(writer->sink.processor->session, writer->sink.queue);
     for (struct output_file *output = writer->outputs; output < outputs_end(writer); output++) {
-        struct append_intent place = {.reach = reach};
+        struct append_intent place = {0};
         if (!is_in_chunk(writer, output))
             continue;
         if (output->unwritten.failed)
             return fail(writer->failure, "out of memory");
         if (!place_write(writer, output, &place))
             return false;
+        place.reach = reach;
         append_intent_add(&writer->sink.notice, output->name.text, place, encoder_slice(&output->unwritten));
         any_new |= output->claim == CLAIM_NONE;
         output->claim = CLAIM_WITH_INTENT;
