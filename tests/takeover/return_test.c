@@ -162,7 +162,8 @@ static size_t used_size_of(const char *bytes, size_t size) {
     return size;
 }
 
-/* Flips a byte amid what is in b's segment, which is so many before the newest that has records. */
+/* Flips two bytes, which is more than a record can restore by itself, amid what is in b's segment. That is so
+ * many before the newest that has records. */
 static void damage_segment_of_b(size_t age) {
     glob_t segments;
     cr_assert_eq(glob(path_join(b.data_dir, "segment-*"), 0, NULL, &segments), 0);
@@ -171,9 +172,9 @@ static void damage_segment_of_b(size_t age) {
         char *bytes = file_read(segments.gl_pathv[i], &size);
         size_t used_size = used_size_of(bytes, size);
         if (used_size > 0 && age-- == 0) {
-            const char flipped = (char)~bytes[used_size / 2];
+            const char flipped[] = {(char)~bytes[used_size / 2], (char)~bytes[used_size / 2 + 1]};
             int fd = open(segments.gl_pathv[i], O_WRONLY | O_CLOEXEC);
-            cr_assert(fd >= 0 && pwrite(fd, &flipped, 1, (off_t)(used_size / 2)) == 1 && close(fd) == 0);
+            cr_assert(fd >= 0 && pwrite(fd, flipped, 2, (off_t)(used_size / 2)) == 2 && close(fd) == 0);
             globfree(&segments);
             return;
         }

@@ -58,6 +58,15 @@ bool copies_depend_on(const struct host *host) {
     return has_dependant;
 }
 
+bool copies_await_takeover_by(const struct host *buddy) {
+    for (size_t i = 0; i < plan.machine_count; i++) {
+        struct flowring_copy_plan its = stored_row(&hosts[i]).member.plan;
+        if (its.takeover == FLOWRING_TAKEOVER_UNDER_WAY && host_named(its.whole.id) == buddy)
+            return true;
+    }
+    return false;
+}
+
 bool copies_have_lost_two(const struct host *host) {
     for (size_t i = 0; (plan.outruns_promise || state_was_lost()) && i < plan.machine_count; i++) {
         const struct flowring_node *node = hosts[i].node;

@@ -72,14 +72,18 @@ static void restore(struct worker *worker, struct host *host, const struct flowr
                                   feats.backups_made_good >
                               0 ||
                           state_was_lost();
-    /* Nobody has to act on a machine that dropped out, unless the settings say so. */
+    bool is_overdue = now_ns > plan.calm_ns + 10 * SECOND_NS;
+    bool may_be_minority = is_overdue && feats.machines_lost_for_good > 1;
+    /* Nobody has to act on one machine that dropped out, unless the settings say so. */
     if (host->is_destroyed && copies_have_lost_two(host)) {
         excuse_loss(now_ns);
+        force_out(worker, host);
+    } else if (host->is_destroyed && copies_await_takeover_by(host) && is_overdue) {
         force_out(worker, host);
     } else if (host->is_destroyed && member->copy_state >= FLOWRING_COPY_WHOLE &&
                state != FLOWRING_OFFLOADED) {
         if (state == FLOWRING_DISCONNECTED &&
-            (plan.takeover_after_ms == NEVER || !copies_has_dropped_out(host)))
+            (plan.takeover_after_ms == NEVER || !copies_has_dropped_out(host) || may_be_minority))
             act(worker, host->machine->id, FLOWRING_ACTION_OFFLOAD);
     } else if (host->is_retired && copies_depend_on(host)) {
         return;
