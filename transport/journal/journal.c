@@ -73,7 +73,7 @@ void journal_step(struct journal *journal) {
 enum flowring_status journal_flush(struct journal *journal, struct flowring_error *error) {
     struct runtime *runtime = journal->runtime;
     ASSERT(!journal->gate.is_held);
-    journal->gate.is_backed_up = false; /* No mirror is stepped meanwhile. */
+    journal->gate.is_backed_up = journal->gate.paces = false; /* No mirror is stepped meanwhile. */
     journal_hasten(journal, NEVER);
     while (runtime->failure == FLOWRING_OK && journal->durable < journal->appended) {
         journal_step(journal);

@@ -95,6 +95,7 @@ struct gate {
     uint64_t limit;        /* The LSN that every mirror has, or NEVER. */
     uint64_t lease_end_ns; /* From then on, the store may have been taken over. */
     bool taps;
+    bool paces;        /* Small writes keep step with the mirror's. */
     bool is_backed_up; /* Too much has been tapped and not yet stored. */
     bool is_tight;     /* The disk of a mirror is. */
     bool can_mend;     /* A mirror has every batch. */
@@ -408,12 +409,21 @@ static inline bool journal_is_oversized(const struct journal *journal, size_t by
 /* Whether the room for an oversized batch is allocated. If not, asks for it, unless the disk is full. */
 bool journal_widen(struct journal *journal, size_t bytes);
 
+/* Whether someone waits for a write. A small one would only queue at a busy mirror, so it may as well grow.
+ */
+static inline bool journal_is_pressed(const struct journal *journal) {
+    const struct journal_writer *writer = &journal->writer;
+    return journal->awaited > journal->durable &&
+           !(journal->gate.paces && journal->gate.limit < journal->durable &&
+             writer->segment == journal->current && writer->segment->end - writer->stage.end < 256 * KIB);
+}
+
 /* Whether there is something to write, and no completion on its way that would start the write. */
 static inline bool journal_wants_step(const struct journal *journal) {
     const struct journal_writer *writer = &journal->writer;
-    return journal->durable < journal->appended &&
-           (journal->awaited > journal->durable || writer->due_ns == 0) && !writer->request.pending &&
-           !journal->stager.request.pending && !writer->is_refused && !journal_awaits_mirror(journal) &&
+    return journal->durable < journal->appended && (journal_is_pressed(journal) || writer->due_ns == 0) &&
+           !writer->request.pending && !journal->stager.request.pending && !writer->is_refused &&
+           !journal_awaits_mirror(journal) &&
            !(writer->directory_sync.pending && writer->segment->number > writer->named);
 }
 

@@ -1,6 +1,6 @@
 /*
- * A copy of a journal, in a directory that can be opened as a store. Everything here blocks, so a running
- * node calls it without its lock, one call at a time. Results are 0 or a negated errno.
+ * A copy of a journal, in a directory that can be opened as a store. Nearly everything here blocks, so a
+ * running node calls it without its lock, one call at a time. Results are 0 or a negated errno.
  */
 #pragma once
 
@@ -49,6 +49,8 @@ struct mirror {
     struct mirror_file *staged_file; /* Whose bytes lie in `blocks`, from the block of `staged_start` on. */
     uint64_t staged_start;
     uint8_t *blocks;
+    struct iovec unwritten; /* These two are of the latest write. */
+    char written_path[PATH_MAX + sizeof(struct file_name)];
 
     struct journal_location marked; /* The end of a record, as a mark has shown. */
     int watermark_fd;
@@ -70,6 +72,13 @@ int mirror_survey(struct mirror *mirror, struct mirror_state *state);
 
 /* Carries out the chunks, and empties the list. After a failure, only closing is left. */
 int mirror_store(struct mirror *mirror, struct chunks *chunks);
+
+/*
+ * Most groups only add a little to the head, and waking a thread for each would cost as much as the write. If
+ * the first says so, the second does in place of mirror_store(). Neither blocks, and the caller writes.
+ */
+bool mirror_can_stage(const struct mirror *mirror, const struct chunks *chunks, uint64_t now_ns);
+int mirror_stage(struct mirror *mirror, struct chunks *chunks, struct io_request *write);
 
 void mirror_close(struct mirror *mirror);
 

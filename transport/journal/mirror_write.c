@@ -10,6 +10,8 @@
 /* Rewriting a file's blocks syncs faster than filling new ones, and needs no room. */
 enum { SPARE_COUNT_MAX = 2 };
 
+#define SMALL_GROUP_BYTES_MAX (64 * KIB)
+
 static struct file_name spare_name(unsigned index) {
     struct file_name name;
     (void)snprintf(name.text, sizeof name.text, "spare-%u", index);
@@ -24,36 +26,41 @@ static int64_t measure(struct mirror *mirror) {
 
 /* ---- Bytes ---- */
 
-static int write_blocks(struct mirror *mirror, struct mirror_file *file) {
-    uint64_t start = io_block_floor(mirror->staged_start);
+static uint64_t pad(struct mirror *mirror, struct mirror_file *file, uint64_t start) {
     uint64_t padded_end = io_block_ceiling(file->end);
     if (padded_end > file->used && !file->is_recycled)
         padded_end = MAX(padded_end, MIN(start + ZEROED_AHEAD_BYTES, io_block_floor(mirror->segment_bytes)));
     memset(mirror->blocks + (file->end - start), 0, padded_end - file->end);
     file->used = MAX(file->used, padded_end);
-    return io_write_all_synced(mirror->io, file->fd, mirror->blocks, padded_end - start, start);
+    return padded_end;
+}
+
+/* Makes what is staged into a write, and returns its offset. */
+static uint64_t end_stage(struct mirror *mirror) {
+    struct mirror_file *file = mirror->staged_file;
+    uint64_t floor = io_block_floor(mirror->staged_start);
+    uint64_t start = mirror->is_synced ? floor : mirror->staged_start;
+    mirror->staged_file = NULL;
+    memcpy(file->last_block, mirror->blocks + (io_block_floor(file->end) - floor),
+           file->end % IO_BLOCK_BYTES);
+    uint64_t end = mirror->is_synced ? pad(mirror, file, floor) : file->end;
+    mirror->unwritten = (struct iovec){mirror->blocks + (start - floor), end - start};
+    (void)snprintf(mirror->written_path, sizeof mirror->written_path, "%s/%s", mirror->path,
+                   segment_name(file->number).text);
+    return start;
 }
 
 /* Writes go on succeeding after a file has lost its name, so each is followed by a look at that. */
-static int check_name(const struct mirror *mirror, const struct mirror_file *file) {
-    char path[PATH_MAX + sizeof(struct file_name)];
-    (void)snprintf(path, sizeof path, "%s/%s", mirror->path, segment_name(file->number).text);
-    return mirror->io->system->is_at(mirror->io, file->fd, AT_FDCWD, path) ? 0 : -ESTALE;
-}
-
 static int flush(struct mirror *mirror) {
-    struct mirror_file *file = mirror->staged_file;
-    if (file == NULL)
+    struct io *io = mirror->io;
+    if (mirror->staged_file == NULL)
         return 0;
-    uint64_t start = mirror->staged_start;
-    mirror->staged_file = NULL;
-    memcpy(file->last_block, mirror->blocks + (io_block_floor(file->end) - io_block_floor(start)),
-           file->end % IO_BLOCK_BYTES);
-    int result = mirror->is_synced
-                     ? write_blocks(mirror, file)
-                     : io_write_all(mirror->io, file->fd, mirror->blocks + start % IO_BLOCK_BYTES,
-                                    file->end - start, start);
-    return result < 0 ? result : check_name(mirror, file);
+    int fd = mirror->staged_file->fd;
+    uint64_t offset = end_stage(mirror);
+    struct iovec bytes = mirror->unwritten;
+    int result = mirror->is_synced ? io_write_all_synced(io, fd, bytes.iov_base, bytes.iov_len, offset)
+                                   : io_write_all(io, fd, bytes.iov_base, bytes.iov_len, offset);
+    return result < 0 ? result : io->system->is_at(io, fd, AT_FDCWD, mirror->written_path) ? 0 : -ESTALE;
 }
 
 static int stage(struct mirror *mirror, struct mirror_file *file, struct flowring_slice bytes) {
@@ -196,15 +203,47 @@ static void raise_watermark(struct mirror *mirror) {
     mirror->watermark_ns = now_ns;
 }
 
-int mirror_store(struct mirror *mirror, struct chunks *chunks) {
+static int carry_out_all(struct mirror *mirror, struct chunks *chunks) {
     int result = chunks->failed ? -ENOMEM : mirror_lock(mirror);
     for (struct chunk chunk; result == 0 && chunks_pop(chunks, &chunk); buffer_release(chunk.bytes))
         result = carry_out(mirror, &chunk);
     chunks_clear(chunks);
+    return result;
+}
+
+int mirror_store(struct mirror *mirror, struct chunks *chunks) {
+    int result = carry_out_all(mirror, chunks);
     if (result < 0 || (result = flush(mirror)) < 0)
         return result;
     raise_watermark(mirror);
     if (mirror->is_tight)
         (void)measure(mirror);
+    return 0;
+}
+
+bool mirror_can_stage(const struct mirror *mirror, const struct chunks *chunks, uint64_t now_ns) {
+    bool has_bytes = false;
+    if (!mirror->is_synced || mirror->is_tight || mirror->head.fd < 0 || mirror->blocks == NULL ||
+        chunks->bytes > SMALL_GROUP_BYTES_MAX || now_ns >= mirror->watermark_ns + WATERMARK_INTERVAL_NS)
+        return false;
+    for (size_t i = chunks->first; i < chunks->all.count; i++) {
+        const struct chunk *chunk = &chunks->all.items[i];
+        bool extends_head = chunk->kind == CHUNK_HEAD && chunk->place.segment_number == mirror->head.number;
+        if (!extends_head && chunk->kind != CHUNK_MARK)
+            return false;
+        has_bytes |= extends_head && chunk->bytes->size > 0;
+    }
+    return has_bytes;
+}
+
+int mirror_stage(struct mirror *mirror, struct chunks *chunks, struct io_request *write) {
+    int result = carry_out_all(mirror, chunks);
+    if (result < 0)
+        return result;
+    write->offset = end_stage(mirror);
+    write->fd = mirror->head.fd;
+    write->vectors = &mirror->unwritten;
+    write->vector_count = 1;
+    write->path = mirror->written_path;
     return 0;
 }

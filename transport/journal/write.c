@@ -124,7 +124,7 @@ static bool is_due(struct journal *journal) {
     struct journal_writer *writer = &journal->writer;
     if (journal->durable == journal->appended)
         return false;
-    if (journal->awaited > journal->durable || !journal_is_synced(journal))
+    if (journal_is_pressed(journal) || !journal_is_synced(journal))
         return true;
     if (writer->due_ns == 0)
         writer->due_ns = journal->runtime->now_ns + UNAWAITED_NS;

@@ -1,5 +1,7 @@
 #include "transport/mirror/receiver.h"
 
+#include <errno.h>
+
 #define QUEUED_BYTES_MAX (8 * MIB)
 #define GROUP_BYTES_MAX (2 * MIB) /* So much is worth a write, although more of its group is to come. */
 #define MEASURE_NS (200 * MILLISECOND_NS)
@@ -12,6 +14,10 @@ static struct receiver *receiver_of(struct io_request *request) {
 
 static int store(struct io_request *request) {
     return mirror_store(&receiver_of(request)->mirror, &receiver_of(request)->storing);
+}
+
+static int stage(struct io_request *request) {
+    return mirror_stage(&receiver_of(request)->mirror, &receiver_of(request)->storing, request);
 }
 
 static int survey(struct io_request *request) {
@@ -33,11 +39,36 @@ static void on_done(struct io_request *request) {
     receiver_of(request)->has_news = true;
 }
 
+static void on_written(struct io_request *request) {
+    struct iovec *rest = request->vectors;
+    if (request->result > 0 && (size_t)request->result < rest->iov_len) {
+        *rest = (struct iovec){(uint8_t *)rest->iov_base + request->result,
+                               rest->iov_len - (size_t)request->result};
+        request->offset += (size_t)request->result;
+        io_submit(receiver_of(request)->runtime->io, request);
+        return;
+    }
+    request->result = request->result == 0 ? -EIO : MIN(request->result, 0);
+    on_done(request);
+}
+
+static void on_staged(struct io_request *request) {
+    if (request->result < 0) {
+        on_done(request);
+        return;
+    }
+    request->kind = IO_WRITE_SYNCED;
+    request->done = on_written;
+    io_submit(receiver_of(request)->runtime->io, request);
+}
+
 static void start(struct receiver *receiver, int (*call)(struct io_request *), bool leaves_open) {
     receiver->is_open = leaves_open;
     receiver->is_due = receiver->has_news = false;
     receiver->measured_ns = receiver->runtime->now_ns;
-    io_submit_call(receiver->runtime->io, &receiver->request, call, on_done);
+    receiver->request = call == stage ? (struct io_request){IO_COMPUTE, .call = call, .done = on_staged}
+                                      : (struct io_request){IO_CALL, .call = call, .done = on_done};
+    io_submit(receiver->runtime->io, &receiver->request);
 }
 
 bool receiver_has_room(const struct receiver *receiver) {
@@ -66,7 +97,8 @@ void receiver_step(struct receiver *receiver) {
     receiver->storing = receiver->queued;
     receiver->queued = emptied;
     receiver->stored = receiver->received;
-    start(receiver, store, true);
+    bool is_small = mirror_can_stage(&receiver->mirror, &receiver->storing, receiver->runtime->now_ns);
+    start(receiver, is_small ? stage : store, true);
 }
 
 static void start_over(struct receiver *receiver, int (*call)(struct io_request *), bool leaves_open) {
