@@ -244,10 +244,12 @@ static int move_file(const struct move *move, const char *name) {
     return result == -ENOENT ? 0 : result;
 }
 
-/* Segments go in their order, so that a crash leaves a journal that is older or shows its gap. */
+/* In an order such that a crash leaves a journal that has its identity, and is older or shows its gap. */
 static int move_files(const struct move *move) {
     struct segment_numbers numbers = {0};
     int result = file_list_segments(move->io, move->is_outward ? move->data_dir : move->other, &numbers);
+    if (result == 0 && !move->is_outward)
+        result = move_file(move, IDENTITY_NAME);
     ARRAY_EACH (number, &numbers)
         if (result == 0)
             result = move_file(move, segment_name(*number).text);
