@@ -147,7 +147,8 @@ void sources_start_over(struct sources *sources) {
         source->serial_min = remembered_ledger(source).serial;
         source->lsn = 0;
     }
-    take_charge(sources);
+    if (sources->store->runtime->failure == FLOWRING_OK) /* Otherwise the store may be half replayed. */
+        take_charge(sources);
 }
 
 void sources_fini(struct sources *sources) {

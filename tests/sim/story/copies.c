@@ -105,6 +105,10 @@ bool copies_has_dropped_out(const struct host *host) {
     return stored_row(host).has_dropped_out;
 }
 
+bool copies_are_confirmed(const struct host *host) {
+    return host->node != NULL && host->node->copies.is_confirmed;
+}
+
 bool copies_are_settled(const struct host *host) {
     size_t count = 0;
     for (size_t i = 0; i < plan.machine_count; i++)

@@ -10,6 +10,7 @@
 bool copies_may_lose(const struct host *host);
 bool copies_depend_on(const struct host *host);
 bool copies_await_takeover_by(const struct host *buddy);
+bool copies_are_confirmed(const struct host *host);
 
 /* Whether, beyond the promise, another member has long been waiting for its copy on that one. */
 bool copies_have_lost_two(const struct host *host);

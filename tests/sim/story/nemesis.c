@@ -176,6 +176,37 @@ static void lose_machine(struct host *host) {
     host_start(host, roll_one_in(3) ? 0 : roll_between(MS(20), MS(2500)));
 }
 
+/* Returns the buddy, once the mirror has had time to fall behind. */
+static struct host *slow_buddy(const struct host *host) {
+    if (!await_whole_copy(host))
+        return NULL;
+    struct host *buddy = copies_buddy_of(host);
+    slow_disk(buddy);
+    fiber_sleep(roll_between(MS(5), MS(80)));
+    return is_calm() ? NULL : buddy;
+}
+
+static void lose_after_restart(struct host *host) {
+    if (slow_buddy(host) == NULL)
+        return;
+    feats.kills++;
+    host_kill(host);
+    host_start(host, 0);
+    for (int tries = 0; tries < 200 && !is_calm() && !copies_are_confirmed(host); tries++)
+        fiber_sleep(MS(2));
+    fiber_sleep(roll_magnitude(MS(1), MS(30)));
+    if (!is_calm())
+        lose_machine(host);
+}
+
+static void lose_while_buddy_restarts(struct host *host) {
+    struct host *buddy = slow_buddy(host);
+    if (buddy == NULL)
+        return;
+    (plan.durability == DURABILITY_SYNC ? cut_power : kill_process)(buddy);
+    lose_machine(host);
+}
+
 static void restore_backup_beside_copy(struct host *host) {
     const struct backup *backup = plan.copies > 1 ? back_up(host) : NULL;
     if (backup == NULL || !await_whole_copy(host) ||
@@ -292,7 +323,8 @@ static const struct fault {
     {"loses a segment", lose_segment, 0},
     {"may be lost", lose_machine, ON_DISK},
     {"may be lost", lose_machine, ON_DISK},
-    {"may be lost", lose_machine, ON_DISK},
+    {"may be lost just after a restart", lose_after_restart, ON_DISK},
+    {"may be lost while its buddy restarts", lose_while_buddy_restarts, ON_DISK},
     {"may go back to a backup", restore_backup_beside_copy, ON_DISK},
     {"restarts with its buddy", restart_pair, ON_DISK},
     {"freezes for long", freeze_for_long, EVERY_MODE},
