@@ -157,6 +157,16 @@ static bool is_later(const struct roster *remembered, const struct roster *roste
     return remembered->serial > (is_from_before ? roster->restoration.basis_serial : roster->serial);
 }
 
+static void restore_takeovers(struct cluster *cluster, const struct roster *remembered) {
+    ARRAY_EACH (old, &remembered->rows) {
+        const struct roster_row *row = roster_find(&cluster->coordinator.roster, old->member.id);
+        if (row != NULL && row->is_plan_unsure && is_taken_over(old) &&
+            id_equal(row->store.id, old->store.id) &&
+            old->member.plan.incarnation > row->member.plan.incarnation && restore_row(cluster, old, false))
+            coordinator_note_change(&cluster->coordinator);
+    }
+}
+
 static void consider(struct cluster *cluster, struct last_roster last, const char *member_id) {
     struct coordinator *coordinator = &cluster->coordinator;
     const struct roster *roster = &coordinator->roster;
@@ -165,8 +175,11 @@ static void consider(struct cluster *cluster, struct last_roster last, const cha
     if (last.roster->lineage == roster->lineage ? is_later(last.roster, roster) : displaces_founder)
         restore(cluster, last.roster, member_id);
 
-    /* After a second loss, a roster with a lower serial may still name a later flow. */
-    if (last.roster->lineage == roster->lineage && last.roster->flow_version > roster->flow_version) {
+    /* After a second loss, a roster with a lower serial may still know of a takeover, or a later flow. */
+    if (last.roster->lineage != roster->lineage)
+        return;
+    restore_takeovers(cluster, last.roster);
+    if (last.roster->flow_version > roster->flow_version) {
         restore_flow(coordinator, last.roster, false);
         coordinator_note_change(coordinator);
     }

@@ -2,6 +2,7 @@
 
 #include "node/library/core/membership.h"
 #include "tests/sim/world/ensemble.h"
+#include "transport/journal/internal.h"
 
 #include <inttypes.h>
 
@@ -107,6 +108,17 @@ bool copies_has_dropped_out(const struct host *host) {
 
 bool copies_are_confirmed(const struct host *host) {
     return host->node != NULL && host->node->copies.is_confirmed;
+}
+
+bool copies_are_far_behind(const struct host *host, const struct host *buddy) {
+    char name[NAME_SIZE];
+    if (!copies_are_confirmed(host) || host->node->store.journal.current == NULL)
+        return false;
+    const struct journal *journal = &host->node->store.journal;
+    (void)snprintf(name, sizeof name, "mirrors/%s/%s", host->machine->id,
+                   segment_name(journal->current->number).text);
+    const struct file *head = disk_find(&buddy->machine->disk, name);
+    return head != NULL && !list_is_empty(&head->writes) && journal->safe + 3 < journal->durable;
 }
 
 bool copies_are_settled(const struct host *host) {
@@ -217,13 +229,16 @@ enum flowring_status __wrap_node_open_stand_in(const struct node_config *config,
 
 bool __wrap_node_replace_store(struct flowring_node *node, enum replacement replacement) {
     struct host *host = &hosts[this_machine()->index];
+    /* After a removal the roster no longer knows the mirror's generation. */
+    bool is_recalled = node->copies.plan.whole.generation == node->copies.plan.incarnation;
     trace("replaces its store, in way %d", replacement);
     feats.journal_ends_fetched += replacement == REPLACE_END;
     feats.rejoined_without_mirror += replacement == REPLACE_BY_EMPTY;
     if (replacement == REPLACE_BY_EMPTY) {
         host_forget_commits(host);
         excuse_marked_duplicates(); /* Its state is stale, so what is put along with that is marked. */
-    } else if (node->copies.plan.whole.generation <= fate_of(host)->made_older) {
+    } else if (node->copies.plan.whole.generation <= fate_of(host)->made_older ||
+               (is_recalled && feats.backups_restored + feats.backups_made_good > 0)) {
         excuse_all_of(host);
     }
     struct flowring_id before = network_config(&node->network)->store_id;

@@ -12,6 +12,9 @@ bool copies_depend_on(const struct host *host);
 bool copies_await_takeover_by(const struct host *buddy);
 bool copies_are_confirmed(const struct host *host);
 
+/* Whether the buddy is amid a write of the mirror, and the owner has synced several since. */
+bool copies_are_far_behind(const struct host *host, const struct host *buddy);
+
 /* Whether, beyond the promise, another member has long been waiting for its copy on that one. */
 bool copies_have_lost_two(const struct host *host);
 

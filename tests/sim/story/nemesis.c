@@ -203,6 +203,12 @@ static void lose_while_buddy_restarts(struct host *host) {
     struct host *buddy = slow_buddy(host);
     if (buddy == NULL)
         return;
+    for (int tries = 0; tries < 100 && !is_calm() && !copies_are_far_behind(host, buddy); tries++) {
+        slow_disk(buddy);
+        fiber_sleep(MS(5));
+    }
+    if (is_calm())
+        return;
     (plan.durability == DURABILITY_SYNC ? cut_power : kill_process)(buddy);
     lose_machine(host);
 }
@@ -283,6 +289,23 @@ static void lose_cluster_state(struct host *host) {
     excuse_lost_state();
 }
 
+/* The list of members is then restored by a buddy that does not know that it was given up. */
+static void lose_state_behind_buddy(struct host *host) {
+    struct host *buddy = await_whole_copy(host) ? copies_buddy_of(host) : NULL;
+    if (buddy == NULL)
+        return;
+    host_kill(buddy);
+    for (int tries = 0; tries < 100 && !is_calm() && copies_buddy_of(host) == buddy; tries++)
+        fiber_sleep(MS(20));
+    fiber_sleep(roll_between(MS(10), MS(100)));
+    if (!is_calm()) {
+        host_kill(host);
+        lose_cluster_state(host);
+        host_start(host, roll_between(MS(500), MS(3000)));
+    }
+    host_start(buddy, 0);
+}
+
 static void restore_cluster_state(struct host *host) {
     (void)host;
     ensemble_back_up();
@@ -334,6 +357,7 @@ static const struct fault {
     {"sees a leader deposed", depose, EVERY_MODE},
     {"has a flaky provider", lose_replies, EVERY_MODE},
     {"finds the cluster state gone", lose_cluster_state, ON_DISK},
+    {"may outlive its buddy, and then the cluster state", lose_state_behind_buddy, ON_DISK},
     {"sees the cluster state backed up", restore_cluster_state, 0},
 };
 
