@@ -41,6 +41,12 @@ static enum flowring_status offload(struct cluster *cluster, struct roster_row *
         if (!takeover_is_possible(cluster, row, &why_not))
             return REFUSE(outcome, "%.200s, and %s is not running; start it, or offload its data directory",
                           why_not.message, row->member.id);
+        if (row->is_plan_unsure)
+            return REFUSE(
+                outcome,
+                "the list of members was restored, so the second copy of %.100s may be out of date; start "
+                "that node, or remove it by force",
+                row->member.id);
         takeover_begin(cluster, row);
     }
     if (!state_is_leaving(row->member.state)) {

@@ -118,7 +118,8 @@ static void mend_plan(struct cluster *cluster, struct roster_row *row) {
         takeover_call_off(cluster, row, "its buddy has been removed");
     if (is_void || lacks_buddy)
         clear(cluster, &plan->whole);
-    if (is_void || roster_find(roster, plan->filling.id) == NULL)
+    if ((row->is_plan_unsure && !is_awaited(cluster, &plan->filling)) || is_void ||
+        roster_find(roster, plan->filling.id) == NULL)
         clear(cluster, &plan->filling);
 }
 

@@ -164,7 +164,7 @@ static struct copies_view view_copies(const struct flowring_node *node, const st
         .is_plan_unsure = own != NULL && own->is_plan_unsure,
         .is_to_be_removed = own != NULL && own->is_to_be_removed,
         .keeps_strays = roster->restoration.number != 0 || own == NULL,
-        .recorded_incarnation = agent->recorded_serial,
+        .recorded_serial = agent->recorded_serial,
     };
     for (size_t i = 0; i < roster->retired_count; i++)
         view.keeps_strays |= id_equal(roster->retired[i].keeper, store_id);

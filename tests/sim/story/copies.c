@@ -222,7 +222,9 @@ enum flowring_status __wrap_node_open_stand_in(const struct node_config *config,
     feats.stand_ins_opened++;
     owner->is_zombie |= owner->node != NULL && owner->node->copies.is_confirmed &&
                         network_config(&owner->node->network)->incarnation < incarnation;
-    if (fate->made_older != 0 && stored_row(owner).member.plan.whole.generation <= fate->made_older)
+    uint64_t generation = stored_row(owner).member.plan.whole.generation;
+    if ((fate->made_older != 0 && generation <= fate->made_older) ||
+        (owner->was_forced_out && state_was_lost() && generation <= fate->given_up))
         excuse_all_of(owner);
     return __real_node_open_stand_in(config, keyring, incarnation, opened, error);
 }

@@ -78,7 +78,7 @@ static void restore(struct worker *worker, struct host *host, const struct flowr
     if (host->is_destroyed && copies_have_lost_two(host)) {
         excuse_loss(now_ns);
         force_out(worker, host);
-    } else if (host->is_destroyed && copies_await_takeover_by(host) && is_overdue) {
+    } else if (host->is_destroyed && is_overdue && (copies_await_takeover_by(host) || state_was_lost())) {
         force_out(worker, host);
     } else if (host->is_destroyed && member->copy_state >= FLOWRING_COPY_WHOLE &&
                state != FLOWRING_OFFLOADED) {

@@ -24,7 +24,7 @@ const struct member *copies_find(const struct copies *copies, const char *id) {
 void copies_hear(struct flowring_node *node, const struct copies_view *view, bool has_new_members) {
     struct copies *copies = &node->copies;
     const struct member *own = copies_find(copies, node->config.id);
-    if (has_new_members || view->recorded_incarnation != copies->view.recorded_incarnation)
+    if (has_new_members || view->recorded_serial != copies->view.recorded_serial)
         runtime_wake(&node->runtime);
     if (own != NULL && !copies->view.is_known && node->kind == NODE_HOSTED)
         copies->first_filling = own->plan.filling.generation;
@@ -55,7 +55,7 @@ void copies_hear_host(struct flowring_node *node, const struct member *members, 
         copies->members.items[copies->members.count++] = self;
         qsort(copies->members.items, copies->members.count, sizeof self, by_name);
     }
-    copies_hear(node, &(struct copies_view){.is_known = true, .recorded_incarnation = UINT64_MAX}, true);
+    copies_hear(node, &(struct copies_view){.is_known = true, .recorded_serial = UINT64_MAX}, true);
 }
 
 /* Set by a node that stops cleanly while it is out of touch with its buddy or the coordinator. */

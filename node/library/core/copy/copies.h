@@ -16,12 +16,11 @@
 /* What is known beside the plans. */
 struct copies_view {
     bool is_known;
-    bool is_store_doubted;         /* The cluster knows another store of this node, or a later state of it. */
-    bool is_plan_unsure;           /* The mirror may be one that this node had given up. */
-    bool is_to_be_removed;         /* So after its takeover it has no reason to start again. */
-    bool keeps_strays;             /* The mirror of one that is not a member may still be asked for. */
-    uint64_t recorded_incarnation; /* A takeover up to this is not forgotten even if the provider loses its
-                                      data. */
+    bool is_store_doubted;    /* The cluster knows another store of this node, or a later state of it. */
+    bool is_plan_unsure;      /* The mirror may be one that this node had given up. */
+    bool is_to_be_removed;    /* So after its takeover it has no reason to start again. */
+    bool keeps_strays;        /* The mirror of one that is not a member may still be asked for. */
+    uint64_t recorded_serial; /* A generation or incarnation up to this outlasts a loss of the roster. */
 };
 
 /* See takeover.c. */

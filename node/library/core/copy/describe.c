@@ -12,6 +12,7 @@ bool copies_describe_wait(const struct flowring_node *node, struct flowring_erro
     const struct copies *copies = &node->copies;
     const struct fetcher *fetcher = copies->fetcher;
     const char *buddy_id = copies->plan.whole.id;
+    bool awaits_filling = !copies->is_confirmed && copies->plan.filling.generation != 0;
     if (!copies->is_confirmed && copies->plan.takeover == FLOWRING_TAKEOVER_UNDER_WAY)
         error_write(text, "it rejoins once %.100s has finished taking it over", buddy_id);
     else if (fetcher != NULL && fetcher->is_own_fault)
@@ -27,12 +28,12 @@ bool copies_describe_wait(const struct flowring_node *node, struct flowring_erro
             "it needs its second copy, but cannot get that from %.40s: %.80s; start or mend that node, or "
             "give up on it by forcing its removal",
             buddy_id, fetcher->buddy_link.trouble.message);
-    else if (copies->view.is_plan_unsure && copies->asks.lost_whole != 0)
+    else if (copies->view.is_plan_unsure && (copies->asks.lost_whole != 0 || awaits_filling))
         error_write(
             text,
             "the election provider has lost its data, and only %.60s knows whether this node was taken "
             "over; start that node, or give up on it by forcing its removal",
-            buddy_id);
+            awaits_filling ? copies->plan.filling.id : buddy_id);
     else if (copies->is_confirmed && node->config.min_copies > 1 && copies->plan.whole.generation == 0 &&
              copies_are_stalled(node))
         error_write(text, "its commits wait for a whole second copy; %s, or lower min-copies",

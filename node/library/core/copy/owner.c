@@ -132,7 +132,8 @@ static void report(struct flowring_node *node) {
         copies->asks.lost_whole = plan->whole.generation;
     if (declines || (filling != NULL && is_lost(node, filling)))
         copies->asks.lost_filling = plan->filling.generation;
-    else if (filling != NULL && filling->is_binding && node->store.journal.format == FORMAT_MIRRORED)
+    else if (filling != NULL && filling->is_binding && node->store.journal.format == FORMAT_MIRRORED &&
+             plan->filling.generation <= copies->view.recorded_serial)
         copies->asks.filled = plan->filling.generation;
 }
 

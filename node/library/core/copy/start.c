@@ -30,9 +30,14 @@ static bool awaits_first_filling(const struct copies *copies) {
     return copies->first_filling != 0 && copies->first_filling == copies->plan.filling.generation;
 }
 
+/* A restored plan may be from before that mirror became whole, and was taken over. */
+static bool awaits_unsure_filling(const struct copies *copies) {
+    return copies->view.is_plan_unsure && copies->plan.filling.generation != 0;
+}
+
 static bool has_nothing_to_compare(const struct copies *copies) {
     return copies->plan.takeover == FLOWRING_TAKEOVER_NONE && copies->plan.whole.generation == 0 &&
-           !awaits_first_filling(copies);
+           !awaits_first_filling(copies) && !awaits_unsure_filling(copies);
 }
 
 void start_hear(struct flowring_node *node) {
@@ -133,7 +138,7 @@ void start_step(struct flowring_node *node) {
     const struct member *buddy = copies_find(copies, plan->whole.id);
     bool is_superseded = plan->takeover == FLOWRING_TAKEOVER_DONE;
 
-    if (plan->takeover == FLOWRING_TAKEOVER_UNDER_WAY ||
+    if (plan->takeover == FLOWRING_TAKEOVER_UNDER_WAY || awaits_unsure_filling(copies) ||
         (is_superseded && copies->asks.restored == plan->incarnation) ||
         copies_find(copies, node->config.id) == NULL) {
         drop_fetcher(copies);

@@ -350,7 +350,7 @@ static bool begin(struct flowring_node *node, const struct member *member) {
     if (other != NULL)
         return !other->thread.must_stop;
     if (!keeper_has_let_go(&copies->keeper, member->id) ||
-        member->plan.incarnation > copies->view.recorded_incarnation)
+        member->plan.incarnation > copies->view.recorded_serial)
         return false;
     struct takeover *takeover = runtime_allocate(&node->runtime, sizeof *takeover);
     if (takeover == NULL)
