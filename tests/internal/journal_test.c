@@ -299,3 +299,36 @@ Test(journal, a_newer_format_is_refused_and_left_alone) {
     cr_assert_not_null(strstr(error.message, "newer"));
     cr_assert_eq(entry_count(scratch_path("data")), 1);
 }
+
+static bool skip_replay(void *context, struct flowring_slice operations) {
+    (void)context, (void)operations;
+    return true;
+}
+
+static enum flowring_status read_without_replaying(void) {
+    return journal_read(
+        &journal, &runtime,
+        &(struct journal_config){scratch_path("data"), "node", DURABILITY_SYNC, 64 * KIB, .hold = HOLD_NEVER},
+        &(struct journal_owner){NULL, checkpoint, skip_replay}, NULL);
+}
+
+/* The buddy writes several of its owner's groups at once, so a power loss may tear one and keep the next. */
+Test(journal, a_hole_before_records_that_call_it_synced_is_damage_except_in_a_mirror) {
+    open_journal(DURABILITY_SYNC);
+    append_safely(5, KIB);
+    journal_close(&journal);
+    size_t size;
+    char *bytes = file_read(scratch_path("data/segment-0000000001"), &size);
+    memset(bytes + 3 * KIB / 2, 0, 512);
+    file_write(scratch_path("data/segment-0000000001"), bytes, size);
+    file_write_text(scratch_path("data/watermark"), "");
+
+    for (int is_mirror = 0; is_mirror <= 1; is_mirror++) {
+        if (is_mirror) {
+            journal_close(&journal);
+            file_write_text(scratch_path("data/mirror"), "");
+        }
+        cr_assert_eq(read_without_replaying(), FLOWRING_OK);
+        cr_assert_eq(journal.recovery.damage.count, is_mirror ? 0 : 1);
+    }
+}

@@ -236,7 +236,11 @@ bool __wrap_node_replace_store(struct flowring_node *node, enum replacement repl
     trace("replaces its store, in way %d", replacement);
     feats.journal_ends_fetched += replacement == REPLACE_END;
     feats.rejoined_without_mirror += replacement == REPLACE_BY_EMPTY;
-    if (replacement == REPLACE_BY_EMPTY) {
+    /* A backup's memory may have had an old takeover done again, and the owner return twice. */
+    if (state_was_lost() && feats.backups_restored + feats.backups_made_good > 0 &&
+        node->copies.plan.takeover == FLOWRING_TAKEOVER_DONE) {
+        excuse_all_of(host);
+    } else if (replacement == REPLACE_BY_EMPTY) {
         host_forget_commits(host);
         excuse_marked_duplicates(); /* Its state is stale, so what is put along with that is marked. */
     } else if (node->copies.plan.whole.generation <= fate_of(host)->made_older ||

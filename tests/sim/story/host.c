@@ -91,8 +91,10 @@ static void follow_flow(struct host *host) {
     char *bytes;
     size_t size;
     struct flow_text flow;
-    if (flowring_flow_get(host->node, &bytes, &size, &host->flow_version) != FLOWRING_OK)
+    if (flowring_flow_get(host->node, &bytes, &size, &host->flow_version) != FLOWRING_OK) {
+        host->flow_version = 0;
         return;
+    }
     ASSERT(size == sizeof flow);
     memcpy(&flow, bytes, size);
     free(bytes);
