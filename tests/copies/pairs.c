@@ -31,7 +31,7 @@ static void live_with_copy(struct node *node) {
 struct trio trio_define(void (*life)(struct node *node)) {
     struct trio trio = {.doomed = node_define("doomed", LOCAL, SETTINGS({"zone", "east"})),
                         .buddy = node_define("buddy", LOCAL, SETTINGS({"zone", "west"})),
-                        .bystander = node_define("bystander", LOCAL, SETTINGS({"zone", "east"}))};
+                        .bystander = node_define("bystander", LOCAL, SETTINGS({"zone", "East"}))};
     doomed_life = life;
     trio.child = child_start_later(trio.doomed, live_with_copy);
     return trio;

@@ -190,7 +190,7 @@ Test(command, a_newer_format_is_refused_by_all_and_left_byte_for_byte) {
     const char *path = path_join(node->data_dir, "store");
     leave_two_damaged_batches();
     char *identity = file_read(path, NULL);
-    strstr(identity, "format 1")[strlen("format ")] = '3';
+    strstr(identity, "format 1")[strlen("format ")] = '4'; /* A 3 would be one flipped bit. */
     file_write_text(path, identity);
     const char *before = fingerprint_of(node->data_dir);
 

@@ -65,6 +65,8 @@ static void encode_hello(void) {
     encode_number(&fields, UINT32_MAX);
     encode_name(&fields, "node");
     encode_raw(&fields, repeated("r", 32), 32);
+    encode_number(&fields, 0); /* Its incarnation, */
+    encode_number(&fields, 0); /* and no mirror's generation. */
     encode_name(&fields, "news");
 }
 

@@ -100,10 +100,10 @@ static bool try_tree_remove(const char *path) {
     return nftw(path, remove_entry, OPEN_DIRECTORIES_MAX, FTW_DEPTH | FTW_PHYS) == 0 || !path_exists(path);
 }
 
-/* A running node may put a file into it meanwhile. */
+/* A running node may put a file into it meanwhile, or rename one. */
 void tree_remove(const char *path) {
     bool is_gone = try_tree_remove(path);
-    for (int tries = 0; !is_gone && errno == ENOTEMPTY && tries < 100; tries++)
+    for (int tries = 0; !is_gone && (errno == ENOTEMPTY || errno == ENOENT) && tries < 100; tries++)
         is_gone = try_tree_remove(path);
     REQUIRE(is_gone, "remove", path);
 }

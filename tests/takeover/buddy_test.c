@@ -91,7 +91,9 @@ Test(a_buddy, is_in_another_zone_and_no_node_keeps_two_copies_more_than_another)
     struct member members[COUNT];
     for (size_t i = 0; i < COUNT; i++)
         pair_join(&members[i], scratch_text("%zu", i), NEVER,
-                  ARGV("--zone", i < ZONE_SIZE ? "east" : "west"));
+                  ARGV("--zone", i == 0          ? "East"
+                                 : i < ZONE_SIZE ? "east"
+                                                 : "west"));
 
     for (uint64_t deadline_ms = monotonic_ms() + PATIENCE_MS;;) {
         size_t kept_counts[COUNT] = {0}, abroad_count = 0, least = COUNT, most = 0;

@@ -132,9 +132,9 @@ struct candidate {
 
 /* Each reason outweighs all that follow it. */
 static uint64_t cost_of(const struct roster_row *owner, const struct roster_row *buddy) {
-    uint64_t zone_cost = owner->zone[0] == '\0'                  ? 0
-                         : strcmp(owner->zone, buddy->zone) == 0 ? 2
-                                                                 : buddy->zone[0] == '\0';
+    uint64_t zone_cost = owner->zone[0] == '\0'                      ? 0
+                         : strcasecmp(owner->zone, buddy->zone) == 0 ? 2
+                                                                     : buddy->zone[0] == '\0';
     uint64_t host_cost = address_same_host(&owner->member.address, &buddy->member.address);
     return ((zone_cost * 2 + host_cost) * 2 + buddy->member.send_only) * 2 * MEMBER_COUNT_MAX +
            buddy->ward_count;
