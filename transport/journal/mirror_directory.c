@@ -156,7 +156,8 @@ static int resume_head(struct mirror *mirror, struct flowring_slice bytes, struc
     head->number = end.segment_number;
     head->end = head->used = end.offset;
     head->is_recycled = false;
-    memcpy(head->last_block, data + io_block_floor(end.offset), end.offset % IO_BLOCK_BYTES);
+    bytes_copy(head->last_block,
+               (struct flowring_slice){data + io_block_floor(end.offset), end.offset % IO_BLOCK_BYTES});
     result = erase_records_from(io, head->fd, bytes,
                                 (struct record_place){mirror->directory_id, end.segment_number, end.offset});
     if (mirror->is_synced)

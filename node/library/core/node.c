@@ -58,27 +58,27 @@ static enum flowring_status hand_out(struct flowring_node *node, enum flowring_s
 }
 
 enum flowring_status flowring_open_with(const struct flowring_setting *settings,
-                                        const struct flowring_host *given, struct flowring_node **opened,
+                                        const struct flowring_host *host, struct flowring_node **node,
                                         struct flowring_error *error) {
-    struct flowring_host host = {.size = sizeof host};
-    *opened = NULL;
-    if (given->size < SIZE_THROUGH(struct flowring_host, context))
+    struct flowring_host whole = {.size = sizeof whole};
+    *node = NULL;
+    if (host->size < SIZE_THROUGH(struct flowring_host, context))
         return FAIL(error, FLOWRING_INVALID, "set the host's size to sizeof(struct flowring_host)");
-    sized_copy(&host, given);
-    const struct flowring_provider *provider = host.has_membership ? host.provider : NULL;
+    sized_copy(&whole, host);
+    const struct flowring_provider *provider = whole.has_membership ? whole.provider : NULL;
     if (provider != NULL && (provider->size < SIZE_THROUGH(struct flowring_provider, write_state) ||
                              provider->read_state == NULL || provider->write_state == NULL))
         return FAIL(error, FLOWRING_INVALID, "a provider needs its size, read_state and write_state");
-    struct flowring_node *node = create(host.has_membership ? NODE_HOSTED : NODE_ALONE);
-    if (node == NULL)
+    struct flowring_node *created = create(whole.has_membership ? NODE_HOSTED : NODE_ALONE);
+    if (created == NULL)
         return FAIL_NO_MEMORY(error);
     if (provider != NULL) {
-        node->election.state[FLOWRING_PRIMARY].size = sizeof *provider;
-        sized_copy(&node->election.state[FLOWRING_PRIMARY], provider);
+        created->election.state[FLOWRING_PRIMARY].size = sizeof *provider;
+        sized_copy(&created->election.state[FLOWRING_PRIMARY], provider);
     }
-    node->copies.recover = host.recover;
-    node->copies.context = host.context;
-    return hand_out(node, start(node, settings, error), opened);
+    created->copies.recover = whole.recover;
+    created->copies.context = whole.context;
+    return hand_out(created, start(created, settings, error), node);
 }
 
 enum flowring_status flowring_open(const struct flowring_setting *settings, struct flowring_node **node,

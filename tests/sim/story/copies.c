@@ -229,23 +229,28 @@ enum flowring_status __wrap_node_open_stand_in(const struct node_config *config,
     return __real_node_open_stand_in(config, keyring, incarnation, opened, error);
 }
 
+/* Whether a backup may have put an older mirror, or an older takeover, in the place of the one that counts.
+ */
+static bool may_get_old_mirror(const struct host *host, const struct flowring_copy_plan *its,
+                               enum replacement replacement) {
+    bool has_had_backup = feats.backups_restored + feats.backups_made_good > 0;
+    bool is_recalled = its->whole.generation == its->incarnation; /* A removal has erased its generation. */
+    if (has_had_backup && state_was_lost() && its->takeover == FLOWRING_TAKEOVER_DONE)
+        return true;
+    return replacement != REPLACE_BY_EMPTY &&
+           (its->whole.generation <= fate_of(host)->made_older || (is_recalled && has_had_backup));
+}
+
 bool __wrap_node_replace_store(struct flowring_node *node, enum replacement replacement) {
     struct host *host = &hosts[this_machine()->index];
-    /* After a removal the roster no longer knows the mirror's generation. */
-    bool is_recalled = node->copies.plan.whole.generation == node->copies.plan.incarnation;
     trace("replaces its store, in way %d", replacement);
     feats.journal_ends_fetched += replacement == REPLACE_END;
     feats.rejoined_without_mirror += replacement == REPLACE_BY_EMPTY;
-    /* A backup's memory may have had an old takeover done again, and the owner return twice. */
-    if (state_was_lost() && feats.backups_restored + feats.backups_made_good > 0 &&
-        node->copies.plan.takeover == FLOWRING_TAKEOVER_DONE) {
+    if (may_get_old_mirror(host, &node->copies.plan, replacement)) {
         excuse_all_of(host);
     } else if (replacement == REPLACE_BY_EMPTY) {
         host_forget_commits(host);
         excuse_marked_duplicates(); /* Its state is stale, so what is put along with that is marked. */
-    } else if (node->copies.plan.whole.generation <= fate_of(host)->made_older ||
-               (is_recalled && feats.backups_restored + feats.backups_made_good > 0)) {
-        excuse_all_of(host);
     }
     struct flowring_id before = network_config(&node->network)->store_id;
     bool was_new_after_lost_state = node->store.opened_number > 0 && node->copies.view.is_plan_unsure;
