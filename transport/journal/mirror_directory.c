@@ -179,6 +179,7 @@ static int survey_segments(struct mirror *mirror, struct encoder *bytes, struct 
     }
     if (state->end.offset == 0)
         return 0;
+    ASSERT(bytes->data != NULL);
     state->condition = MIRROR_SOUND;
     state->digest = checksum(bytes->data, state->end.offset, 0);
     mirror->is_whole = true;
