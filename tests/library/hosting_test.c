@@ -246,11 +246,9 @@ Test(hosting, signals_stay_the_hosts_business) {
     cr_assert_eq(signal(SIGPIPE, on_broken_pipe), SIG_DFL);
 }
 
-Test(hosting, every_io_thread_keeps_to_the_processors_that_were_named) {
-    const char *cpu = scratch_text("%d", sched_getcpu());
+static size_t io_threads_on(const char *cpu) {
     glob_t statuses;
     size_t count = 0;
-    start_alone(SETTINGS({"cpus", cpu}, {"io-threads", "3"}));
     cr_assert_eq(glob("/proc/self/task/*/status", 0, NULL, &statuses), 0);
     for (size_t i = 0; i < statuses.gl_pathc; i++) {
         const char *status = file_read(statuses.gl_pathv[i], NULL);
@@ -258,7 +256,14 @@ Test(hosting, every_io_thread_keeps_to_the_processors_that_were_named) {
             count += strstr(status, scratch_text("Cpus_allowed_list:\t%s\n", cpu)) != NULL;
     }
     globfree(&statuses);
-    cr_assert_eq(count, 3);
+    return count;
+}
+
+/* A thread that is just starting has its parent's name for a moment. */
+Test(hosting, every_io_thread_keeps_to_the_processors_that_were_named) {
+    const char *cpu = scratch_text("%d", sched_getcpu());
+    start_alone(SETTINGS({"cpus", cpu}, {"io-threads", "3"}));
+    EVENTUALLY(io_threads_on(cpu) == 3);
 }
 
 Test(hosting, no_file_is_made_outside_the_directories_that_were_given) {
