@@ -58,11 +58,17 @@ static void lose_b_with_a_backlog(void) {
     EVENTUALLY(member_sees(&a, "b", "disconnected"));
 }
 
+static long long total_of_first_queue(void) {
+    json_t *queue = json_array_get(json_object_get(member_status(&a), "queues"), 0);
+    return json_integer_value(json_object_get(queue, "queued"));
+}
+
 Test(a_lost_machine, is_taken_over_at_once_by_an_offload) {
     lose_b_with_a_backlog();
     act_on(&a, "offload", "b");
     cr_assert(member_sees(&a, "b", "offloaded"));
     EVENTUALLY(queued_on(&a, "a") + queued_on(&a, "c") == 3000 && queued_on(&a, "b") == 0);
+    EVENTUALLY(total_of_first_queue() == 3000);
     apply_flow(&a, WHOLE_FLOW);
     assert_each_line_once_and_unmarked();
 }

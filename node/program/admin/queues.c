@@ -75,6 +75,9 @@ static bool add_up(struct flowring_node *node, total_list *totals) {
     struct flowring_share_status share = {.size = sizeof share};
 
     for (size_t row = 0; flowring_member_status_at(node, row, &member); row++) {
+        if (member.copy_state >=
+            FLOWRING_COPY_TAKING_OVER) /* What it last told of is passing to the others. */
+            continue;
         for (size_t index = 0;
              totals->count < SHOWN_QUEUES_MAX && flowring_share_status_at(node, member.id, index, &share);
              index++) {
