@@ -46,6 +46,17 @@ const struct roster_row *restoration_awaited(const struct roster *roster) {
     return NULL;
 }
 
+/* Whether it has been let go on without the mirror that was taken over, and so may hold newer flowfiles. */
+static bool has_outlived_takeover(const struct cluster *cluster, const struct roster_row *row,
+                                  const struct roster_row *old) {
+    const struct flowring_copy_plan *plan = &row->member.plan;
+    uint64_t generation = old->member.plan.whole.generation;
+    return is_taken_over(old) && old->member.plan.incarnation > plan->incarnation &&
+           id_equal(row->store.id, old->store.id) && !row->is_plan_unsure &&
+           plan->whole.generation != generation && plan->filling.generation != generation &&
+           buddies_has_own_data(cluster, row);
+}
+
 /* A member that is in touch has said what it is now, which leaves only an operator's condition to restore. */
 static bool restore_row(struct cluster *cluster, const struct roster_row *old, bool is_anew) {
     struct roster *roster = &cluster->coordinator.roster;
@@ -53,6 +64,10 @@ static bool restore_row(struct cluster *cluster, const struct roster_row *old, b
     if (row == NULL &&
         (roster->rows.count == MEMBER_COUNT_MAX || roster_find_retired(roster, old->store.id) != NULL))
         return true;
+    if (row != NULL && has_outlived_takeover(cluster, row, old)) {
+        takeover_call_off(cluster, row, "it has gone on while the list of members was lost");
+        return true;
+    }
     /* Of two takeovers the later counts, whoever remembers it. */
     if (row != NULL && row->member.plan.incarnation > old->member.plan.incarnation)
         return true;

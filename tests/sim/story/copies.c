@@ -256,8 +256,8 @@ bool __wrap_node_replace_store(struct flowring_node *node, enum replacement repl
     bool was_new_after_lost_state = node->store.opened_number > 0 && node->copies.view.is_plan_unsure;
     bool is_replaced = __real_node_replace_store(node, replacement);
     /* It had lost its disk while nobody knew of the mirror, so there were two stores. One is set aside. */
-    if (is_replaced && was_new_after_lost_state &&
-        !id_equal(before, network_config(&node->network)->store_id))
+    if (was_new_after_lost_state &&
+        (!is_replaced || !id_equal(before, network_config(&node->network)->store_id)))
         excuse_all_of(host);
     return is_replaced;
 }
