@@ -28,11 +28,14 @@ static void copy_running_node(void) {
     member_thaw(&a);
 }
 
-/* The source reads again what the copy does not know of, so only what was there before is compared. */
+/*
+ * The cluster's directory goes too, or the coordinator might tell the node of its age before the sink looks.
+ * The source reads again what the copy does not know of, so only what was there before is compared.
+ */
 static void expect_nothing_cut_by_the_copy(const char *file) {
     for (int turn = 0; turn < 2; turn++) {
         member_stop(&a);
-        shell(scratch_text("cp %s before; rm -r data-a in-a; cp -a copy data-a", file));
+        shell(scratch_text("cp %s before; rm -r data-a in-a cluster; cp -a copy data-a", file));
         member_restart(&a);
         member_await_log(&a, "bytes past its committed length are kept");
         member_kill(&a);
