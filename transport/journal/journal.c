@@ -73,9 +73,10 @@ void journal_step(struct journal *journal) {
 enum flowring_status journal_flush(struct journal *journal, struct flowring_error *error) {
     struct runtime *runtime = journal->runtime;
     ASSERT(!journal->gate.is_held);
-    journal->gate.is_backed_up = journal->gate.paces = false; /* No mirror is stepped meanwhile. */
+    journal->gate.is_backed_up = false; /* No mirror is stepped meanwhile, so no write waits for one. */
     journal_hasten(journal, NEVER);
     while (runtime->failure == FLOWRING_OK && journal->durable < journal->appended) {
+        journal->writer.due_ns = runtime->now_ns;
         journal_step(journal);
         if (journal->custody.is_in_doubt && runtime->failure == FLOWRING_OK)
             custody_judge(journal);

@@ -95,7 +95,6 @@ struct gate {
     uint64_t limit;        /* The LSN that every mirror has, or NEVER. */
     uint64_t lease_end_ns; /* From then on, the store may have been taken over. */
     bool taps;
-    bool paces;        /* Small writes keep step with the mirror's. */
     bool is_backed_up; /* Too much has been tapped and not yet stored. */
     bool is_tight;     /* The disk of a mirror is. */
     bool can_mend;     /* A mirror has every batch. */
@@ -409,13 +408,17 @@ static inline bool journal_is_oversized(const struct journal *journal, size_t by
 /* Whether the room for an oversized batch is allocated. If not, asks for it, unless the disk is full. */
 bool journal_widen(struct journal *journal, size_t bytes);
 
+/* Less than this is staged so quickly that it can wait until the disk is ready for it. */
+#define SMALL_WRITE_BYTES (256 * KIB)
+
 /* Whether someone waits for a write. A small one would only queue at a busy mirror, so it may as well grow.
  */
 static inline bool journal_is_pressed(const struct journal *journal) {
     const struct journal_writer *writer = &journal->writer;
     return journal->awaited > journal->durable &&
-           !(journal->gate.paces && journal->gate.limit < journal->durable &&
-             writer->segment == journal->current && writer->segment->end - writer->stage.end < 256 * KIB);
+           !(journal->gate.taps && journal->gate.limit < journal->durable &&
+             writer->segment == journal->current &&
+             writer->segment->end - writer->stage.end < SMALL_WRITE_BYTES);
 }
 
 /* Whether there is something to write, and no completion on its way that would start the write. */

@@ -12,9 +12,6 @@
 #define UNAWAITED_NS (2 * MILLISECOND_NS)
 #define IDLE_NS (200 * MILLISECOND_NS)
 
-/* Less is staged so quickly that it can wait until the disk is ready for it. */
-#define STAGED_AHEAD_BYTES_MIN (256 * KIB)
-
 static void advance(struct journal *journal, uint64_t written) {
     struct segment *segment = journal->writer.segment;
     const struct stage *stage = &journal->writer.stage;
@@ -133,7 +130,7 @@ static bool is_due(struct journal *journal) {
 
 static void stage_ahead(struct journal *journal) {
     if (journal_is_synced(journal) && !journal->stager.request.pending &&
-        journal->writer.segment->end - journal->stager.next.end >= STAGED_AHEAD_BYTES_MIN)
+        journal->writer.segment->end - journal->stager.next.end >= SMALL_WRITE_BYTES)
         stage_more(journal);
 }
 

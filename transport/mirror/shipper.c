@@ -249,7 +249,6 @@ void shipper_narrow(const struct shipper *shipper, struct gate *gate) {
     if (shipper->is_binding || shipper->phase == SHIPPING)
         gate->limit = MIN(gate->limit, shipper->lsn);
     gate->taps |= shipper->phase == SHIPPING;
-    gate->paces |= shipper->phase == SHIPPING;
     gate->is_backed_up |= shipper->tapped.bytes >= HEAD_WINDOW_BYTES / 4;
     gate->is_tight |= shipper->is_tight;
 }
