@@ -12,7 +12,7 @@ foreach(name
         pthread_create pthread_join pthread_setname_np pthread_mutex_lock pthread_mutex_unlock
         pthread_mutex_destroy sem_init sem_destroy sem_post sem_wait sem_clockwait clock_gettime getentropy
         open fstat close file_read_whole file_make_directory local_file_read local_file_replace
-        agent_report node_open_stand_in node_replace_store)
+        agent_report node_open_stand_in node_replace_store store_doubt_flowfiles)
     target_link_options(flowring-sim PRIVATE LINKER:--wrap=${name})
 endforeach()
 

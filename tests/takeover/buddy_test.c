@@ -42,6 +42,29 @@ Test(a_buddy, that_is_killed_amid_a_takeover_goes_on_with_it_after_a_restart) {
     assert_each_line_once_and_unmarked();
 }
 
+/* Only a, which is away, remembers the takeover. */
+Test(a_buddy, that_is_lost_with_the_list_of_members_has_what_it_may_have_taken_over_marked) {
+    start_with_a_pair_apart_from_a(BACKLOG_FLOW);
+    backlog_add(3000);
+    member_kill(owner);
+    EVENTUALLY(member_sees(&a, "b", "disconnected"));
+    act_on(&a, "offload", "b");
+    apply_flow(&a, WHOLE_FLOW);
+    await_every_line();
+    await_drained(buddy);
+
+    member_kill(&a);
+    destroy(buddy);
+    tree_remove(scratch_path("cluster"));
+    member_restart(owner);
+    member_await_log(owner, "the list of members has vanished");
+    member_restart(buddy);
+    member_await_log(owner, "flowfiles that it holds go on as possible duplicates");
+    member_restart(&a);
+    EVENTUALLY(audit_output().repeats > 0);
+    await_every_line();
+}
+
 /* The loss of the owner at the end shows that its new copy is whole. */
 static void expect_another_buddy_after(void (*strike)(struct member *), void (*heal)(struct member *)) {
     start_with_a_pair_apart_from_a(WHOLE_FLOW);

@@ -121,6 +121,16 @@ Test(a_node_that_returns_in_time, with_an_empty_directory_does_not_read_its_own_
     assert_each_line_once_and_unmarked();
 }
 
+Test(a_node_that_returns_in_time, with_an_empty_directory_after_its_offload_does_not_read_its_files_again) {
+    start_local_tail(NEVER);
+    act_on(&a, "offload", "b");
+    destroy(&b);
+    member_restart(&b);
+    member_await_log(&b, "has got its data back from the second copy");
+    act_on(&a, "connect", "b");
+    assert_each_line_once_and_unmarked();
+}
+
 static void expect_b_to_get_all_back(const char *news) {
     member_restart(&b);
     await_connection(&b);

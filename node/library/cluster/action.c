@@ -96,7 +96,7 @@ static enum flowring_status force_remove(struct cluster *cluster, struct roster_
                                          struct flowring_error *outcome) {
     if (is_at_work(cluster, row))
         return REFUSE(outcome, "%s is connected; offload it, or disconnect it, first", row->member.id);
-    if (takeover_is_possible(cluster, row, NULL))
+    if (row->member.state != FLOWRING_OFFLOADED && takeover_is_possible(cluster, row, NULL))
         takeover_begin(cluster, row);
     if (awaits_takeover(cluster, row)) {
         row->is_to_be_removed = true;

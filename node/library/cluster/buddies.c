@@ -72,7 +72,7 @@ const struct roster_row *buddies_find_dependant(const struct cluster *cluster,
                                                 const struct roster_row *buddy) {
     const struct roster_row *found = NULL;
     ARRAY_EACH (row, &cluster->coordinator.roster.rows) {
-        if (row->member.plan.takeover == FLOWRING_TAKEOVER_DONE ||
+        if (row->member.state == FLOWRING_OFFLOADED ||
             strcmp(row->member.plan.whole.id, buddy->member.id) != 0)
             continue;
         if (found == NULL || is_taken_over(row) || row->member.plan.filling.generation != 0 ||
@@ -103,14 +103,24 @@ static bool is_past_unsure_plan(const struct cluster *cluster, const struct rost
               member_link->heartbeat.load.copies.asks.lost_whole == plan->whole.generation)));
 }
 
+static void question(struct cluster *cluster, struct roster_row *row, struct flowring_buddy *buddy) {
+    const struct member_link *member_link = coordinator_find(cluster, buddy->id);
+    bool is_member = roster_find(&cluster->coordinator.roster, buddy->id) != NULL;
+    if (buddy->generation != 0 && (!is_member || (member_link != NULL && !member_link->remembers)))
+        takeover_suspect(cluster, row, buddy);
+}
+
 static void mend_plan(struct cluster *cluster, struct roster_row *row) {
     struct roster *roster = &cluster->coordinator.roster;
     struct flowring_copy_plan *plan = &row->member.plan;
-    bool is_void = (row->is_plan_unsure && is_past_unsure_plan(cluster, row)) ||
-                   (row->member.state == FLOWRING_OFFLOADED && !is_taken_over(row));
+    if (row->is_plan_unsure) {
+        question(cluster, row, &plan->whole);
+        question(cluster, row, &plan->filling);
+    }
+    bool is_void = row->is_plan_unsure && is_past_unsure_plan(cluster, row);
     bool lacks_buddy = roster_find(roster, plan->whole.id) == NULL;
 
-    if (is_void && row->is_plan_unsure) {
+    if (is_void) {
         row->is_plan_unsure = false;
         coordinator_note_change(&cluster->coordinator);
     }
@@ -182,8 +192,7 @@ static void choose_for(struct cluster *cluster, struct roster_row *owner, const 
                        size_t count) {
     struct roster *roster = &cluster->coordinator.roster;
     struct flowring_copy_plan *plan = &owner->member.plan;
-    if (!owner->wants_copy || plan->filling.generation != 0 || is_taken_over(owner) ||
-        owner->is_plan_unsure || owner->member.state == FLOWRING_OFFLOADED)
+    if (!owner->wants_copy || plan->filling.generation != 0 || is_taken_over(owner) || owner->is_plan_unsure)
         return;
     const struct member_link *member_link = coordinator_in_touch(cluster, owner);
     if (member_link == NULL || !member_link->heartbeat.load.copies.is_confirmed ||

@@ -12,6 +12,7 @@
 struct member_link {
     struct link link;
     bool has_spoken;
+    bool remembers;      /* It began with a roster of this cluster, so it would know of its own takeovers. */
     bool gets_no_row;    /* It was removed while it ran, or belongs to another cluster. */
     uint64_t step_count; /* How often its store has progressed, on this link. */
     bool was_vetted;     /* Its store has been compared with the roster's. */
@@ -87,6 +88,8 @@ void takeover_begin(struct cluster *cluster, struct roster_row *row);
 void takeover_go_on_with_offload(struct cluster *cluster,
                                  struct roster_row *row); /* It has dropped out of one. */
 void takeover_call_off(struct cluster *cluster, struct roster_row *row, const char *reason);
+/* For a member that may have been taken over by that buddy, which cannot say. */
+void takeover_suspect(struct cluster *cluster, struct roster_row *row, struct flowring_buddy *buddy);
 /* For a new row, whose store may have been taken over and removed. */
 void takeover_recall(struct cluster *cluster, struct roster_row *row, struct flowring_id store_id);
 void takeovers_hear(struct cluster *cluster, const struct member_link *member_link);

@@ -46,15 +46,22 @@ const struct roster_row *restoration_awaited(const struct roster *roster) {
     return NULL;
 }
 
-/* Whether it has been let go on without the mirror that was taken over, and so may hold newer flowfiles. */
-static bool has_outlived_takeover(const struct cluster *cluster, const struct roster_row *row,
-                                  const struct roster_row *old) {
+/*
+ * Of two takeovers the later counts, whoever remembers it. But a member that has been let go on without that
+ * mirror may hold newer flowfiles, so for it the takeover is called off.
+ */
+static bool takeover_stands(struct cluster *cluster, struct roster_row *row, struct flowring_id store_id,
+                            uint64_t incarnation, uint64_t generation) {
     const struct flowring_copy_plan *plan = &row->member.plan;
-    uint64_t generation = old->member.plan.whole.generation;
-    return is_taken_over(old) && old->member.plan.incarnation > plan->incarnation &&
-           id_equal(row->store.id, old->store.id) && !row->is_plan_unsure &&
-           plan->whole.generation != generation && plan->filling.generation != generation &&
-           buddies_has_own_data(cluster, row);
+    bool has_mirror =
+        generation != 0 && (plan->whole.generation == generation || plan->filling.generation == generation);
+    if (incarnation <= plan->incarnation)
+        return false;
+    if (!id_equal(row->store.id, store_id) || row->is_plan_unsure || has_mirror ||
+        !buddies_has_own_data(cluster, row))
+        return true;
+    takeover_call_off(cluster, row, "it has gone on while the list of members was lost");
+    return false;
 }
 
 /* A member that is in touch has said what it is now, which leaves only an operator's condition to restore. */
@@ -64,15 +71,16 @@ static bool restore_row(struct cluster *cluster, const struct roster_row *old, b
     if (row == NULL &&
         (roster->rows.count == MEMBER_COUNT_MAX || roster_find_retired(roster, old->store.id) != NULL))
         return true;
-    if (row != NULL && has_outlived_takeover(cluster, row, old)) {
-        takeover_call_off(cluster, row, "it has gone on while the list of members was lost");
-        return true;
-    }
-    /* Of two takeovers the later counts, whoever remembers it. */
     if (row != NULL && row->member.plan.incarnation > old->member.plan.incarnation)
         return true;
-    if (row != NULL && coordinator_find(cluster, old->member.id) != NULL &&
-        row->member.plan.incarnation == old->member.plan.incarnation) {
+    if (row != NULL && is_taken_over(old) && old->member.plan.incarnation > row->member.plan.incarnation &&
+        !takeover_stands(cluster, row, old->store.id, old->member.plan.incarnation,
+                         old->member.plan.whole.generation))
+        return true;
+    struct member_link *member_link = coordinator_find(cluster, old->member.id);
+    if (member_link != NULL && !id_equal(member_link->link.peer.store_id, old->store.id))
+        member_link->remembers = false;
+    if (row != NULL && member_link != NULL && row->member.plan.incarnation == old->member.plan.incarnation) {
         if (id_equal(row->store.id, old->store.id))
             row->store.progress = MAX(row->store.progress, old->store.progress);
         if (old->is_kept_out) {
@@ -86,12 +94,34 @@ static bool restore_row(struct cluster *cluster, const struct roster_row *old, b
     bool is_awaited = (row == NULL || is_anew || row->is_awaited) && !is_taken_over(old);
     if (row == NULL && (row = roster_add(roster, old->member.id)) == NULL)
         return false;
+    if (is_taken_over(old) && !id_equal(row->store.id, old->store.id))
+        stores_retire(roster, row, false); /* It has begun anew since, and that store is to go on. */
     activity_fini(&row->activity);
     *row = *old;
     row->activity = (struct activity){0};
     row->heard_ns = row->missed_count = 0;
     row->is_awaited = is_awaited;
     return true;
+}
+
+/* A member that was taken over and removed may have a row all the same, having heard of neither. */
+static void restore_removal(struct cluster *cluster, struct roster_row *row,
+                            const struct roster *remembered) {
+    struct roster *roster = &cluster->coordinator.roster;
+    const struct retired_store *retired = roster_find_retired(remembered, row->store.id);
+    if (retired == NULL || !retired->was_taken_over ||
+        !takeover_stands(cluster, row, row->store.id, retired->incarnation, 0))
+        return;
+    if (roster_find_retired(roster, row->store.id) == NULL)
+        stores_list(roster, retired);
+    takeover_recall(cluster, row, row->store.id);
+}
+
+static bool has_row_for(const struct roster *roster, struct flowring_id store_id) {
+    ARRAY_EACH (row, &roster->rows)
+        if (id_equal(row->store.id, store_id))
+            return true;
+    return false;
 }
 
 /* Members whose stores the later roster has retired were removed. */
@@ -101,17 +131,18 @@ static void restore_retired(struct cluster *cluster, const struct roster *rememb
         struct roster_row *row = &roster->rows.items[i];
         if (roster_find(remembered, row->member.id) == NULL &&
             roster_find_retired(remembered, row->store.id) != NULL &&
-            coordinator_find(cluster, row->member.id) == NULL)
+            coordinator_find(cluster, row->member.id) == NULL &&
+            row->member.plan.incarnation <= roster_find_retired(remembered, row->store.id)->incarnation)
             roster_remove(roster, row);
     }
-    for (size_t i = 0; i < remembered->retired_count; i++)
-        if (roster_find_retired(roster, remembered->retired[i].store.id) == NULL)
-            stores_list(roster, &remembered->retired[i]);
-    /* One that is in touch all the same has not heard of its takeover. */
+    for (size_t i = 0; i < remembered->retired_count; i++) {
+        const struct retired_store *retired = &remembered->retired[i];
+        if (roster_find_retired(roster, retired->store.id) == NULL &&
+            !(retired->was_taken_over && has_row_for(roster, retired->store.id)))
+            stores_list(roster, retired);
+    }
     ARRAY_EACH (row, &roster->rows)
-        if (roster_find(remembered, row->member.id) == NULL &&
-            roster_find_retired(remembered, row->store.id) != NULL)
-            takeover_recall(cluster, row, row->store.id);
+        restore_removal(cluster, row, remembered);
     ARRAY_EACH (old, &remembered->rows) {
         const struct retired_store *returned = roster_find_retired(roster, old->store.id);
         if (returned != NULL && returned->was_taken_over && old->store.progress > returned->store.progress)
@@ -173,9 +204,11 @@ static bool is_later(const struct roster *remembered, const struct roster *roste
 }
 
 static void restore_takeovers(struct cluster *cluster, const struct roster *remembered) {
-    ARRAY_EACH (old, &remembered->rows) {
-        const struct roster_row *row = roster_find(&cluster->coordinator.roster, old->member.id);
-        if (row != NULL && row->is_plan_unsure && is_taken_over(old) &&
+    ARRAY_EACH (row, &cluster->coordinator.roster.rows) {
+        const struct roster_row *old = roster_find(remembered, row->member.id);
+        if (row->is_plan_unsure)
+            restore_removal(cluster, row, remembered);
+        if (row->is_plan_unsure && old != NULL && is_taken_over(old) &&
             id_equal(row->store.id, old->store.id) &&
             old->member.plan.incarnation > row->member.plan.incarnation && restore_row(cluster, old, false))
             coordinator_note_change(&cluster->coordinator);
@@ -258,6 +291,7 @@ void last_roster_hear(struct cluster *cluster, struct member_link *member_link, 
     }
     if (!body->failed && link_is_open(&member_link->link)) {
         consider(cluster, last, peer->node_id);
+        member_link->remembers = remembered.lineage == roster->lineage;
         member_link->gets_no_row =
             remembered.lineage == roster->lineage
                 ? last.is_of_this_run && roster_find(roster, peer->node_id) == NULL

@@ -216,6 +216,7 @@ void roster_encode_extension(struct encoder *out, const struct roster *roster) {
     for (size_t i = 0; i < roster->retired_count; i++) {
         encode_store(out, &roster->retired[i].store);
         encode_number(out, roster->retired[i].may_repeat);
+        encode_number(out, roster->retired[i].incarnation);
         encode_number(out, roster->retired[i].was_taken_over);
         encode_id(out, roster->retired[i].keeper);
     }
@@ -232,6 +233,7 @@ void roster_decode_extension(struct decoder *decoder, struct roster *roster) {
     for (size_t i = 0; i < roster->retired_count; i++) {
         roster->retired[i].store = decode_store(decoder);
         roster->retired[i].may_repeat = decode_u32(decoder, 1);
+        roster->retired[i].incarnation = decode_number(decoder);
         roster->retired[i].was_taken_over = decode_u32(decoder, 1);
         roster->retired[i].keeper = decode_id(decoder);
     }

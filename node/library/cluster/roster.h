@@ -46,7 +46,8 @@ static inline bool is_older_copy(uint64_t progress, const struct known_store *kn
 
 struct retired_store {
     struct known_store store;
-    bool may_repeat; /* What it held may have gone on without it. */
+    bool may_repeat;      /* What it held may have gone on without it. */
+    uint64_t incarnation; /* Its member's last. */
     bool was_taken_over;
     struct flowring_id keeper; /* Then the store beside which its mirror lies, or zero. */
 };

@@ -37,7 +37,7 @@ void stores_list(struct roster *roster, const struct retired_store *retired) {
 void stores_retire(struct roster *roster, const struct roster_row *row, bool may_repeat) {
     const struct flowring_copy_plan *plan = &row->member.plan;
     const struct roster_row *keeper = roster_find(roster, plan->whole.id);
-    struct retired_store retired = {row->store, may_repeat || plan->incarnation != 0,
+    struct retired_store retired = {row->store, may_repeat || plan->incarnation != 0, plan->incarnation,
                                     .was_taken_over = plan->takeover == FLOWRING_TAKEOVER_DONE};
     if (retired.was_taken_over && keeper != NULL)
         retired.keeper = keeper->store.id;

@@ -94,6 +94,16 @@ void takeover_call_off(struct cluster *cluster, struct roster_row *row, const ch
         row->member.id, reason, held.message);
 }
 
+void takeover_suspect(struct cluster *cluster, struct roster_row *row, struct flowring_buddy *buddy) {
+    RUNTIME_BULLETIN(cluster->runtime,
+                     "only %.100s could say whether %.100s was taken over, and it has lost its data or been "
+                     "removed, so what that node holds goes on as possible duplicates",
+                     buddy->id, row->member.id);
+    *buddy = (struct flowring_buddy){0};
+    row->store.progress += PROGRESS_LEAP;
+    raise_incarnation(cluster, row);
+}
+
 static void finish(struct cluster *cluster, struct roster_row *row) {
     row->member.plan.takeover = FLOWRING_TAKEOVER_DONE;
     row->store.progress += PROGRESS_LEAP;
@@ -143,11 +153,14 @@ void takeover_recall(struct cluster *cluster, struct roster_row *row, struct flo
     struct roster *roster = &cluster->coordinator.roster;
     const struct retired_store *retired = roster_find_retired(roster, store_id);
     struct flowring_copy_plan *plan = &row->member.plan;
+    if (retired != NULL)
+        plan->incarnation = retired->incarnation;
     if (retired == NULL || !retired->was_taken_over)
         return;
     *plan = (struct flowring_copy_plan){.takeover = FLOWRING_TAKEOVER_DONE};
     raise_incarnation(cluster, row);
     row->member.state = FLOWRING_OFFLOADED;
+    row->is_plan_unsure = row->is_awaited = false;
     row->store = retired->store;
     ARRAY_EACH (keeper, &roster->rows) {
         if (keeper != row && !id_is_zero(retired->keeper) && id_equal(keeper->store.id, retired->keeper)) {

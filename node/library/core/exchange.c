@@ -161,6 +161,8 @@ static struct copies_view view_copies(const struct flowring_node *node, const st
         .is_known = roster->serial != 0,
         .is_store_doubted = own != NULL && (!id_equal(own->store.id, store_id) ||
                                             own->store.progress > node->membership->progress.number),
+        .is_store_apart = own != NULL && !id_equal(own->store.id, store_id) &&
+                          roster_find_retired(roster, store_id) != NULL,
         .is_plan_unsure = own != NULL && own->is_plan_unsure,
         .is_to_be_removed = own != NULL && own->is_to_be_removed,
         .keeps_strays = roster->restoration.number != 0 || own == NULL,

@@ -64,7 +64,7 @@ uint64_t ledger_receipt(const struct ledger *ledger, struct flowring_id store_id
     return 0;
 }
 
-static bool is_retired(struct retired_stores retired, struct flowring_id store_id) {
+bool is_retired(struct retired_stores retired, struct flowring_id store_id) {
     for (size_t i = 0; i < retired.count; i++)
         if (id_equal(retired.ids[i], store_id))
             return true;

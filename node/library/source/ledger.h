@@ -29,6 +29,8 @@ struct retired_stores {
     size_t count;
 };
 
+bool is_retired(struct retired_stores retired, struct flowring_id store_id);
+
 /* No bytes at all are an empty ledger. */
 enum flowring_status ledger_parse(struct flowring_slice bytes, struct ledger *ledger,
                                   struct flowring_error *error);

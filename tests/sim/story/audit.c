@@ -79,6 +79,7 @@ static struct item *item_at(uint64_t serial) {
 void audit_put(struct item *item) {
     ASSERT(item->serial == audit_next_serial());
     item->put_ns = now_ns;
+    item->commit->has_work = true;
     encode_raw(&items, &item, sizeof item);
     largest_size = MAX(largest_size, item->size);
     feats.flowfiles_over_limit += item->size > plan.limits[item->queue].bytes;
@@ -241,6 +242,7 @@ static struct item *identify(const struct flowring_flowfile *flowfile, size_t qu
 const struct item *audit_take(const struct flowring_flowfile *flowfile, size_t queue, struct commit *commit) {
     struct item *item = identify(flowfile, queue);
     trace("takes %" PRIu64 ", marked %" PRIu32, item->serial, flowfile->marks);
+    commit->has_work = true;
     /* Nothing can keep a thread that wakes from walking what it had taken. It can only fail to commit. */
     if ((commit->is_doomed = hosts[this_machine()->index].is_zombie))
         return item;

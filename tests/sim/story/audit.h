@@ -22,6 +22,7 @@ struct commit {
     enum outcome outcome;
     uint64_t number; /* Among its worker's. */
     uint64_t ticket;
+    bool has_work;  /* Something was put or taken in it. */
     bool is_doomed; /* Its node had been taken over. */
     bool has_shown; /* One of its puts was taken. */
 };

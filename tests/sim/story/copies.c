@@ -7,9 +7,10 @@
 #include <inttypes.h>
 
 static struct fate {
-    uint64_t given_up;     /* The latest generation of its mirror that it has reported as lost, */
-    uint64_t harmed;       /* that was on a disk which was wiped or replaced, */
-    uint64_t made_older;   /* and on one that went back to a backup. */
+    uint64_t given_up;   /* The latest generation of its mirror that it has reported as lost, */
+    uint64_t harmed;     /* that was on a disk which was wiped or replaced, */
+    uint64_t made_older; /* and on one that went back to a backup. */
+    uint64_t first_harmed;
     bool is_only_mirrored; /* Its own disk does not have its data. */
 } fates[MACHINE_COUNT_MAX];
 
@@ -57,6 +58,12 @@ bool copies_depend_on(const struct host *host) {
         has_dependant |= depends_on(row, host);
     roster_fini(&roster);
     return has_dependant;
+}
+
+bool copies_can_save(const struct host *host) {
+    struct roster_row row = stored_row(host);
+    return row.member.plan.whole.generation != 0 && !row.is_plan_unsure &&
+           row.member.state != FLOWRING_OFFLOADED;
 }
 
 bool copies_await_takeover_by(const struct host *buddy) {
@@ -155,6 +162,7 @@ void copies_note_harm(struct host *host, enum harm harm, bool is_promised) {
                               : strcmp(its->whole.id, host->machine->id) == 0 ? its->whole.generation
                                                                               : 0;
         fate->harmed = MAX(fate->harmed, generation);
+        fate->first_harmed = fate->first_harmed != 0 ? fate->first_harmed : generation;
         fate->made_older = MAX(fate->made_older, harm == HARM_OLDER ? generation : 0);
         if (depends_on(row, host))
             excuse_all_of(host_named(row->member.id));
@@ -163,20 +171,10 @@ void copies_note_harm(struct host *host, enum harm harm, bool is_promised) {
     fate_of(host)->is_only_mirrored |= is_promised;
 }
 
-static void excuse_those_only_mirrored(void) {
+void copies_note_second_loss(void) {
     for (size_t i = 0; i < plan.machine_count; i++)
         if (fates[i].is_only_mirrored)
             excuse_all_of(&hosts[i]);
-}
-
-/* It may be the buddy of one that is lost, or be lost itself while its buddy is out of touch. */
-void copies_note_forced_removal(const struct host *host) {
-    (void)host;
-    excuse_those_only_mirrored();
-}
-
-void copies_note_lost_state(void) {
-    excuse_those_only_mirrored();
 }
 
 void copies_note_death(const struct host *host) {
@@ -194,7 +192,7 @@ void copies_observe(struct host *host) {
     if (node->store.journal.gate.is_open)
         fate->is_only_mirrored = false;
     /* It was away while its buddy lost the mirror, so its takeover may have been called off. */
-    if (fate->harmed != 0 && network_config(&node->network)->incarnation > fate->harmed)
+    if (fate->harmed != 0 && network_config(&node->network)->incarnation > fate->first_harmed)
         excuse_marked_duplicates();
 }
 
@@ -205,6 +203,15 @@ void copies_observe(struct host *host) {
 __typeof__(agent_report) __real_agent_report;
 __typeof__(node_open_stand_in) __real_node_open_stand_in;
 __typeof__(node_replace_store) __real_node_replace_store;
+__typeof__(store_doubt_flowfiles) __real_store_doubt_flowfiles;
+
+/* A store that returns after its removal cannot vouch for what its senders hold, nor get its mirror back. */
+void __wrap_store_doubt_flowfiles(struct store *store) {
+    if (hosts[this_machine()->index].may_be_new &&
+        (store_held(store).count == 0 || feats.backups_made_good > 0))
+        excuse_marked_duplicates();
+    __real_store_doubt_flowfiles(store);
+}
 
 void __wrap_agent_report(struct cluster *cluster, const struct load_report *load,
                          const struct activity *activity) {

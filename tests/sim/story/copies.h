@@ -8,6 +8,7 @@
 
 /* Whether its copy is whole, and it has no other member's only copy. */
 bool copies_may_lose(const struct host *host);
+bool copies_can_save(const struct host *host); /* It has a whole copy, which is yet to be taken over. */
 bool copies_depend_on(const struct host *host);
 bool copies_await_takeover_by(const struct host *buddy);
 bool copies_are_confirmed(const struct host *host);
@@ -25,8 +26,8 @@ bool copies_has_dropped_out(const struct host *host);
 /* Once it is down, and as its disk is wiped or replaced, which does the same to the mirrors on it. */
 enum harm { HARM_WIPED, HARM_OLDER };
 void copies_note_harm(struct host *host, enum harm harm, bool is_promised);
-void copies_note_forced_removal(const struct host *host);
-void copies_note_lost_state(void);
+/* A forced removal, or a loss of the cluster's state, is a second loss to one that is only mirrored. */
+void copies_note_second_loss(void);
 void copies_note_death(const struct host *host);
 
 /* Looks into its node, if that is open. */

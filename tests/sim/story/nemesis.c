@@ -284,7 +284,7 @@ static void lose_cluster_state(struct host *host) {
     /* The only member that knew the position may be one that the others would not wait for. */
     if (hosts_have_a_stranger() || feats.removals > 0)
         excuse_lines_read_again();
-    copies_note_lost_state();
+    copies_note_second_loss();
     ensemble_lose_state(false);
     excuse_lost_state();
 }
@@ -312,7 +312,7 @@ static void restore_cluster_state(struct host *host) {
     fiber_sleep(roll_magnitude(MS(20), MS(600)));
     trace("the cluster state is restored");
     feats.provider_states_restored++;
-    copies_note_lost_state();
+    copies_note_second_loss();
     ensemble_lose_state(true);
     excuse_lines_read_again();
     excuse_lost_state();

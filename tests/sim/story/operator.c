@@ -36,7 +36,7 @@ static void scrap(struct host *host) {
 
 static void force_out(struct worker *worker, struct host *host) {
     excuse_marked_duplicates();
-    copies_note_forced_removal(host);
+    copies_note_second_loss();
     host->was_forced_out = true;
     feats.removals_forced += act(worker, host->machine->id, FLOWRING_ACTION_FORCE_REMOVE);
 }
@@ -80,12 +80,16 @@ static void restore(struct worker *worker, struct host *host, const struct flowr
         force_out(worker, host);
     } else if (host->is_destroyed && is_overdue && (copies_await_takeover_by(host) || state_was_lost())) {
         force_out(worker, host);
+    } else if (is_overdue && !has_destination && member->copy_state == FLOWRING_COPY_TAKING_OVER) {
+        excuse_loss(now_ns); /* The last node that could take its flowfiles was lost too. */
+        force_out(worker, host);
     } else if (host->is_destroyed && member->copy_state >= FLOWRING_COPY_WHOLE &&
                state != FLOWRING_OFFLOADED) {
         if (state == FLOWRING_DISCONNECTED &&
             (plan.takeover_after_ms == NEVER || !copies_has_dropped_out(host) || may_be_minority))
             act(worker, host->machine->id, FLOWRING_ACTION_OFFLOAD);
-    } else if (host->is_retired && copies_depend_on(host)) {
+    } else if (host->is_retired &&
+               (copies_depend_on(host) || (host->is_destroyed && copies_can_save(host)))) {
         return;
     } else if (host->is_retired)
         act(worker, host->machine->id, FLOWRING_ACTION_FORCE_REMOVE);

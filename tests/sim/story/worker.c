@@ -108,7 +108,7 @@ bool worker_commit(struct worker *worker) {
 
     trace("worker %zu begins commit %" PRIu64, worker->kind, commit->number);
     commit->outcome = UNKNOWN;
-    commit->is_doomed |= worker->host->is_zombie;
+    commit->is_doomed |= worker->host->is_zombie && (commit->has_work || worker->log->is_kept);
     list_append(&worker->log->unknown, &commit->entry);
     bool has_begun =
         worker_succeeds(worker, flowring_commit_async(worker->session, &commit->ticket, TIMEOUT_MS));
@@ -136,7 +136,11 @@ static void recall_commits(struct worker *worker) {
         return;
     if (value.data != NULL)
         memcpy(&number, value.data, sizeof number);
-    if (value.data == NULL && worker->host->may_be_new && feats.machines_lost + feats.stand_ins_opened > 0) {
+    bool is_new =
+        value.data == NULL && worker->host->may_be_new && feats.machines_lost + feats.stand_ins_opened > 0;
+    bool is_doubted = (worker->host->may_be_new || state_was_lost()) &&
+                      flowring_state_is_stale(worker->session, STATE_KEYS[worker->kind]);
+    if (is_new || is_doubted) {
         list_init(&log->unknown);
         log->last_done_number = 0;
     }

@@ -1,5 +1,6 @@
 /* Which links may carry streams, and the way of those that are for a stand-in. */
 #include "node/library/core/node.h"
+#include "node/library/source/commit.h"
 
 enum { HANDED_COUNT_MAX = 256 };
 
@@ -70,6 +71,8 @@ static void screen_streams(const struct flowring_node *node, struct link *link) 
         link_break(link, "it was begun before this node knew its store");
     else if (peer != NULL && link->peer.incarnation != peer->plan.incarnation)
         link_break(link, "one end has yet to hear of a takeover");
+    else if (peer == NULL && is_retired(sources_retired(&node->sources), link->peer.store_id))
+        link_break(link, "it has been removed, and what it holds may have been taken over");
 }
 
 void screen_link(struct link *link) {

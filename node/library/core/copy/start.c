@@ -147,6 +147,9 @@ void start_step(struct flowring_node *node) {
     } else if (has_nothing_to_compare(copies)) {
         drop_fetcher(copies);
         confirm(node);
+    } else if (is_superseded && copies->view.is_store_apart) {
+        drop_fetcher(copies);
+        copies->asks = (struct flowring_copy_report){.restored = plan->incarnation};
     } else if (node->store.journal.gate.is_held && buddy != NULL) {
         compare(node, buddy);
     } else if (node->store.journal.gate.is_held && is_superseded) {
