@@ -51,17 +51,19 @@ bool pairs_print_line(const struct trial_plan *plan, const struct pair_table *ta
 
     if (pair == table->pairs) {
         report_print_work(plan, settings_of_work(plan));
-        printf("%-*s  %-*s %12s %13s %13s %12s\n", width, "From", width, "To", "Flowfiles/s", "Content",
-               "On the wire", "Retransmits");
+        printf("%-*s  %-*s %12s %13s %13s %12s  %s\n", width, "From", width, "To", "Flowfiles/s", "Content",
+               "On the wire", "Retransmits", "Link");
     }
     printf("%-*s  %-*s ", width, server_name(pair->from).text, width, server_name(pair->to).text);
     if (pair->report == NULL)
         print_line(stdout, " failed: %s", pair->why_not.message);
     else
-        printf("%12s %11s/s %13s %12s\n", format_count((uint64_t)figure(pair, "flowfiles_per_second")).text,
-               format_bytes((uint64_t)figure(pair, "bytes_per_second")).text,
-               format_bit_rate(wire_rate(pair)).text,
-               format_count(count_field(pair->report, "retransmits")).text);
+        print_line(stdout, "%12s %11s/s %13s %12s  %.8s",
+                   format_count((uint64_t)figure(pair, "flowfiles_per_second")).text,
+                   format_bytes((uint64_t)figure(pair, "bytes_per_second")).text,
+                   format_bit_rate(wire_rate(pair)).text,
+                   format_count(count_field(pair->report, "retransmits")).text,
+                   text_field(pair->report, "link"));
     return report_flush(error);
 }
 

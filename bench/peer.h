@@ -15,7 +15,9 @@ struct receiver_address {
 struct end_counters {
     uint64_t wire_bytes_sent;
     uint64_t wire_bytes_received;
-    uint64_t retransmits; /* Of TCP segments. */
+    uint64_t retransmits;  /* Of TCP segments. */
+    uint64_t copied_bytes; /* These two are of links that are not on TCP. */
+    uint64_t wakeups;
     uint64_t lock_held_ns;
 };
 

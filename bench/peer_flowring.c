@@ -51,6 +51,8 @@ static struct end_counters end_read_counters(const struct node_end *end) {
         .wire_bytes_sent = read_counter(end->node, "link_bytes_sent"),
         .wire_bytes_received = read_counter(end->node, "link_bytes_received"),
         .retransmits = read_counter(end->node, "link_retransmits"),
+        .copied_bytes = read_counter(end->node, "link_bytes_copied"),
+        .wakeups = read_counter(end->node, "link_wakeups"),
         .lock_held_ns = read_counter(end->node, "lock_held_nanoseconds"),
     };
 }
@@ -209,7 +211,8 @@ static bool sender_is_linked(void *state, struct flowring_error *why_not) {
     print_bulletins(sender->end.node);
     for (size_t index = 0; flowring_member_status_at(sender->end.node, index, &member); index++)
         if (!member.reachable)
-            return FAIL(why_not, false, "no link to %s came up; give both ends the same --tls", member.id);
+            return FAIL(why_not, false, "no link to %s came up; give both ends the same --tls and --link",
+                        member.id);
     return true;
 }
 

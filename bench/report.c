@@ -27,6 +27,7 @@ struct setting_list settings_in_effect(const struct trial_plan *plan) {
     struct setting_list shown = settings_of_work(plan);
 
     add_settings(&shown, &plan->node, FLOWRING_NODE_OPTIONS, "tls");
+    add_settings(&shown, &plan->node, FLOWRING_NODE_OPTIONS, "link");
     add_settings(&shown, &plan->node, FLOWRING_NODE_OPTIONS, "tuning");
     return shown;
 }

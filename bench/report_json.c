@@ -43,11 +43,12 @@ static json_t *shares_json(const struct trial_plan *plan, const struct trial_out
         const struct received_totals *share = &outcome->shares[index];
         const struct receiver_address *destination = &outcome->destinations[index];
         shares = list_with(
-            shares, json_pack("{ss ss sI sI sf sf}", "id", destination->id, "address",
-                              host_port_format(destination->address.host, destination->address.port).text,
-                              "flowfiles", (json_int_t)share->flowfiles, "bytes", (json_int_t)share->bytes,
-                              "cpu_cores", outcome_share(outcome, share->cpu_ns), "lock_held_share",
-                              outcome_share(outcome, share->lock_held_ns)));
+            shares,
+            json_pack("{ss ss ss sI sI sf sf}", "id", destination->id, "link", outcome->links[index].text,
+                      "address", host_port_format(destination->address.host, destination->address.port).text,
+                      "flowfiles", (json_int_t)share->flowfiles, "bytes", (json_int_t)share->bytes,
+                      "cpu_cores", outcome_share(outcome, share->cpu_ns), "lock_held_share",
+                      outcome_share(outcome, share->lock_held_ns)));
     }
     return shares;
 }
@@ -89,6 +90,9 @@ json_t *report_json(const struct trial_plan *plan, const struct trial_outcome *o
     report = object_with(report, "flowfiles_per_second",
                          json_real(outcome_per_second(outcome, received->flowfiles)));
     report = object_with(report, "bytes_per_second", json_real(outcome_per_second(outcome, received->bytes)));
+    report = object_with(report, "link", json_string(outcome->link.text));
+    report = object_with(report, "sender_bytes_copied", count_to_json(sender->copied_bytes));
+    report = object_with(report, "sender_wakeups", count_to_json(sender->wakeups));
     report = object_with(report, "sent", count_to_json(outcome->sent));
     report = object_with(report, "received", count_to_json(received->flowfiles));
     report = object_with(report, "latency_us",

@@ -49,14 +49,15 @@ bool report_print_interval(void *plan, const struct interval *interval, struct f
 }
 
 static void print_shares(const struct trial_plan *plan, const struct trial_outcome *outcome) {
-    printf("%-12s %15s %7s %6s %10s  %s\n", "Receiver", "Flowfiles", "Share", "Cores", "Lock held",
-           "Address");
+    printf("%-12s %15s %7s %6s %10s  %-4s  %s\n", "Receiver", "Flowfiles", "Share", "Cores", "Lock held",
+           "Link", "Address");
     for (size_t index = 0; index < plan->receiver_count; index++) {
         const struct received_totals *share = &outcome->shares[index];
         const struct receiver_address *destination = &outcome->destinations[index];
-        printf("%-12s %15s %6.1f%% %6.2f %9.1f%%  %s\n", destination->id, format_count(share->flowfiles).text,
-               percent(share->flowfiles, outcome->received.flowfiles), outcome_share(outcome, share->cpu_ns),
-               percent(share->lock_held_ns, outcome->elapsed_ns),
+        printf("%-12s %15s %6.1f%% %6.2f %9.1f%%  %-4s  %s\n", destination->id,
+               format_count(share->flowfiles).text, percent(share->flowfiles, outcome->received.flowfiles),
+               outcome_share(outcome, share->cpu_ns), percent(share->lock_held_ns, outcome->elapsed_ns),
+               outcome->links[index].text,
                host_port_format(destination->address.host, destination->address.port).text);
     }
     printf("\n");
@@ -76,6 +77,18 @@ static void print_threads(const char *label, const struct trial_outcome *outcome
     printf("\n");
 }
 
+static void print_link(const struct trial_plan *plan, const struct trial_outcome *outcome) {
+    const char *link = outcome->link.text;
+
+    printf("Link         %s%s\n", link,
+           plan->servers == NULL || strcmp(link, "shm") == 0
+               ? ", within one machine, which says little about a cluster"
+               : "");
+    if (strcmp(link, "shm") == 0 || strcmp(link, "rdma") == 0)
+        printf("             the sender's links copied %s, and had %s wake-ups\n",
+               format_bytes(outcome->sender.copied_bytes).text, format_count(outcome->sender.wakeups).text);
+}
+
 void report_print_summary(const struct trial_plan *plan, const struct trial_outcome *outcome) {
     const struct histogram *latency = &outcome->latency_ns;
     const struct end_counters *sender = &outcome->sender;
@@ -89,6 +102,7 @@ void report_print_summary(const struct trial_plan *plan, const struct trial_outc
            format_count((uint64_t)outcome_per_second(outcome, outcome->received.flowfiles)).text,
            format_bytes((uint64_t)outcome_per_second(outcome, outcome->received.bytes)).text,
            format_bit_rate(8 * outcome_per_second(outcome, sender->wire_bytes_sent)).text);
+    print_link(plan, outcome);
     printf("Delivered    %s sent, %s received, in %s\n", format_count(outcome->sent).text,
            format_count(outcome->received.flowfiles).text, format_duration(outcome->elapsed_ns).text);
     if (latency->count > 0)

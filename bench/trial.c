@@ -212,6 +212,8 @@ static bool take_difference(struct trial *trial, struct end_counters sender, str
         .wire_bytes_sent = sender.wire_bytes_sent - outcome->sender.wire_bytes_sent,
         .wire_bytes_received = sender.wire_bytes_received - outcome->sender.wire_bytes_received,
         .retransmits = sender.retransmits - outcome->sender.retransmits,
+        .copied_bytes = sender.copied_bytes - outcome->sender.copied_bytes,
+        .wakeups = sender.wakeups - outcome->sender.wakeups,
         .lock_held_ns = sender.lock_held_ns - outcome->sender.lock_held_ns,
     };
     outcome->received = (struct received_totals){0};
@@ -226,6 +228,23 @@ static bool take_difference(struct trial *trial, struct end_counters sender, str
         outcome->received.cpu_ns += share->cpu_ns;
     }
     return sent == received || disagree(sent, received, error);
+}
+
+static void note_links(const struct trial *trial, struct trial_outcome *outcome) {
+    const struct bench_peer *peer = trial->plan.peer;
+    struct flowring_link_status link = {.size = sizeof link};
+
+    for (size_t at = 0; peer->sender_node != NULL &&
+                        flowring_link_status_at(peer->sender_node(trial->sender), SENDER_ID, at, &link);
+         at++)
+        for (size_t index = 0; index < trial->receivers.count; index++)
+            if (!link.carries_copy && strcmp(link.peer, trial->receivers.destinations[index].id) == 0)
+                snprintf(outcome->links[index].text, sizeof outcome->links[index].text, "%s",
+                         link.encrypted ? "tls" : link.link);
+    outcome->link = outcome->links[0];
+    for (size_t index = 1; index < trial->receivers.count; index++)
+        if (strcmp(outcome->links[index].text, outcome->links[0].text) != 0)
+            outcome->link = (struct link_name){"mixed"};
 }
 
 static bool measure(struct trial *trial, struct trial_outcome *outcome, struct flowring_error *error) {
@@ -249,6 +268,7 @@ static bool measure(struct trial *trial, struct trial_outcome *outcome, struct f
     if (!run_period(trial, &measured, error))
         return false;
     outcome->elapsed_ns = measured.elapsed_ns;
+    note_links(trial, outcome);
 
     struct end_counters after = read_sender_counters(trial);
     return take_difference(trial, after, outcome, error) &&

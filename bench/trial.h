@@ -6,6 +6,10 @@
 
 #include "bench/receivers.h"
 
+struct link_name {
+    char text[16];
+};
+
 /* Everything is of the measured period alone. */
 struct trial_outcome {
     uint64_t elapsed_ns;
@@ -17,6 +21,8 @@ struct trial_outcome {
     struct received_totals received;
     struct received_totals shares[RECEIVERS_MAX];
     struct receiver_address destinations[RECEIVERS_MAX];
+    struct link_name links[RECEIVERS_MAX]; /* What flowring's ran on: "tcp", "tls", "shm" or "rdma". */
+    struct link_name link;                 /* That of them all, or "mixed". */
     struct histogram latency_ns;
 };
 

@@ -23,6 +23,15 @@ else()
     list(APPEND library_sources node/library/election/zookeeper/absent.c)
 endif()
 
+# Only the header: the library itself is loaded by a node that asks for RDMA.
+find_path(VERBS_INCLUDE_DIR infiniband/verbs.h)
+if(VERBS_INCLUDE_DIR)
+    list(FILTER library_sources EXCLUDE REGEX "/rdma/absent\\.c$")
+else()
+    list(FILTER library_sources EXCLUDE REGEX "/link/rdma/")
+    list(APPEND library_sources transport/link/rdma/absent.c)
+endif()
+
 add_library(flowring-objects OBJECT ${library_sources})
 set_target_properties(flowring-objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(flowring-objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)

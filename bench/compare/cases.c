@@ -15,6 +15,10 @@ static const struct figure_unit SHARE = {.name = "of the time", .less_is_better 
 #define FLOWRING_TLS    {"flowring", measure_rate, ENCRYPTED}
 #define ZEROMQ          {"zeromq", measure_rate, .peer = &peer_zeromq}, \
                         {"zeromq-copy", measure_rate, .peer = &peer_zeromq_copy}
+#define SHARED          .variation = {.link = "shm"}
+#define ONE_HOST        {"shm", measure_rate, SHARED}, {"own-tcp", .measure = measure_rate}, \
+                        {"zeromq", measure_rate, .peer = &peer_zeromq, SHARED}, \
+                        {"zeromq-copy", measure_rate, .peer = &peer_zeromq_copy, SHARED}
 #define TCP             {"tcp", measure_rate, .peer = &peer_tcp}
 #define COMPRESSIONS    {"auto", .measure = measure_rate}, \
                         {"lz4", measure_rate, .variation = {.queue = {"compress", "lz4"}}}, \
@@ -54,12 +58,24 @@ const struct compare_case compare_cases[] = {
     {"copies-latency-p50", &TIME, {.size_bytes = 100, .rate = 10000, SYNC},
      {{"two", measure_p50, TWO_COPIES}, {"one", .measure = measure_p50}}},
 
+    {"shm-100",     &RATE, {.size_bytes = 100},           {ONE_HOST}},
+    {"shm-1k",      &RATE, {.size_bytes = 1 << 10},       {ONE_HOST}},
+    {"shm-64k",     &RATE, {.size_bytes = 64 << 10},      {ONE_HOST}},
+    {"shm-1m",      &RATE, {.size_bytes = 1 << 20},       {ONE_HOST}},
+    {"shm-sync-1k", &RATE, {.size_bytes = 1 << 10, SYNC}, {{"shm", measure_rate, SHARED}, {"own-tcp", .measure = measure_rate}}},
+    {"shm-latency-p50", &TIME, {.size_bytes = 100, .rate = 10000},
+     {{"shm", measure_p50, SHARED}, {"own-tcp", .measure = measure_p50},
+      {"zeromq-copy", measure_p50, .peer = &peer_zeromq_copy, SHARED}}},
+    {"shm-calls", &PER_CALL, {.size_bytes = 100},
+     {{"shm", measure_flowfiles_per_call, SHARED}, {"own-tcp", .measure = measure_flowfiles_per_call}}},
+
     {"calls", &PER_CALL, {.size_bytes = 100}, {{"flowring", .measure = measure_flowfiles_per_call}}},
     {"calls-sqpoll", &CALLS, {.size_bytes = 100, .receiver_count = 1, .node = {"sqpoll", "true"}},
      {{"flowring", .measure = measure_io_thread_calls}}},
 
     {"run", &TIME, {0},
-     {{"flowring", .measure = measure_run}, {"split", measure_split, .description = "split -n r/3"}}},
+     {{"flowring", measure_run, SHARED}, {"own-tcp", .measure = measure_run},
+      {"split", measure_split, .description = "split -n r/3"}}},
     {"restart", &TIME, {.size_bytes = 100}, {{"flowring", .measure = measure_restart}}},
 
     {"scale-receivers", &RATE, {.size_bytes = 100, .warms_up_long = true},

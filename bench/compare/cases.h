@@ -18,6 +18,7 @@ struct variation {
     uint64_t rate;
     uint64_t receiver_count;
     uint64_t queue_count;
+    const char *link; /* "shm", where ZeroMQ takes ipc://. Otherwise it is TCP. */
     bool is_random;
     bool warms_up_long; /* Round robin's runs grow with the load, and at 32 receivers take over a second. */
     struct flowring_setting node;
@@ -41,6 +42,18 @@ struct compare_case {
 
 /* Ends with a NULL name. */
 extern const struct compare_case compare_cases[];
+
+/* What its figure is for. One that is no transport has "-". */
+static inline const char *contender_link(const struct compare_case *compare_case, size_t index) {
+    const struct contender *contender = &compare_case->contenders[index];
+    const char *tls = contender->variation.node.name;
+
+    if (contender->measure == measure_restart || (contender->peer == NULL && contender->description != NULL))
+        return "-";
+    if (contender->variation.link != NULL)
+        return contender->peer != NULL ? "ipc" : contender->variation.link;
+    return tls != NULL && strcmp(tls, "tls") == 0 ? "tls" : "tcp";
+}
 
 static inline size_t case_contender_count(const struct compare_case *compare_case) {
     size_t count = 0;

@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-enum { WIDTH = 800, TOP = 64, ROW_HEIGHT = 20, BOTTOM = 32, LABEL_WIDTH = 290, DOUBLING_WIDTH = 56 };
+enum { WIDTH = 840, TOP = 64, ROW_HEIGHT = 20, BOTTOM = 32, LABEL_WIDTH = 330, DOUBLING_WIDTH = 56 };
 enum { EXPONENT_MIN = -3, EXPONENT_MAX = 5 };
 
 static double x_of(double ratio) {
@@ -23,12 +23,13 @@ static void draw_scale(FILE *svg, int bottom) {
     }
 }
 
-static void draw_bar(FILE *svg, int y, const char *case_name, const char *contender_name, double ratio) {
+static void draw_bar(FILE *svg, int y, const struct compare_case *compare_case, size_t index, double ratio) {
     double level = x_of(1);
     double end = x_of(ratio);
 
-    fprintf(svg, "<text x='12' y='%d'>%s</text><text x='170' y='%d' fill='#555'>over %s</text>\n", y + 14,
-            case_name, y + 14, contender_name);
+    fprintf(svg, "<text x='12' y='%d'>%s</text><text x='160' y='%d' fill='#555'>%s over %s, %s</text>\n",
+            y + 14, compare_case->name, y + 14, contender_link(compare_case, 0),
+            compare_case->contenders[index].name, contender_link(compare_case, index));
     fprintf(svg, "<rect x='%.1f' y='%d' width='%.1f' height='12' fill='#2a7ab0'/>", fmin(level, end), y + 4,
             fabs(end - level));
     fprintf(svg, "<text x='%.1f' y='%d'>%.2f</text>\n", fmax(level, end) + 6, y + 14, ratio);
@@ -44,8 +45,7 @@ static int draw_bars(FILE *svg, const struct results *results) {
             if (isnan(ratio))
                 continue;
             if (svg != NULL)
-                draw_bar(svg, y, result->compare_case->name, result->compare_case->contenders[index].name,
-                         ratio);
+                draw_bar(svg, y, result->compare_case, index, ratio);
             y += ROW_HEIGHT;
         }
     }

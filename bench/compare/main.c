@@ -79,6 +79,8 @@ static void vary(struct trial_plan *plan, const struct variation *variation, con
     plan->queue_count = variation->queue_count > 0 ? variation->queue_count : plan->queue_count;
     plan->warmup_ns *= variation->warms_up_long ? LONG_WARMUP_FACTOR : 1;
     plan->corpus = variation->is_random ? random : plan->corpus;
+    if (variation->link != NULL)
+        settings_set(&plan->node, "link", variation->link);
     if (variation->node.name != NULL)
         settings_set(&plan->node, variation->node.name, variation->node.value);
     if (variation->queue.name != NULL)
@@ -142,6 +144,7 @@ static bool compare(const struct compare_options *config, struct flowring_error 
     common.plan.corpus = &corpus;
     settings_set(&common.plan.node, "balance-port", "0");
     settings_set(&common.plan.node, "durability", "memory");
+    settings_set(&common.plan.node, "link", "tcp");
     bool ok = choose_cases(&results, &config->case_names, error) && run_rounds(&results, &common, error);
 
     if (ok && config->json)

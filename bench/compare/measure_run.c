@@ -73,10 +73,10 @@ bool measure_run(const struct measurement *measurement, double *figure, struct f
     if (realpath("/proc/self/exe", own_path) == NULL)
         return FAIL(error, false, "cannot find the flowring program: %s", strerror(errno));
     struct long_text program = text_format("%s/flowring", dirname(own_path));
-    return time_program(
-        measurement,
-        (const char *[]){program.text, "run", "../lines", "--durability", "memory", "--out", ".", NULL},
-        figure, error);
+    return time_program(measurement,
+                        (const char *[]){program.text, "run", "../lines", "--durability", "memory", "--out",
+                                         ".", "--link", settings_get(&measurement->plan.node, "link"), NULL},
+                        figure, error);
 }
 
 bool measure_split(const struct measurement *measurement, double *figure, struct flowring_error *error) {

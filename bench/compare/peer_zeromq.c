@@ -9,6 +9,7 @@
 #include "transport/base/error.h"
 
 #include <sys/sysinfo.h>
+#include <unistd.h>
 #include <zmq.h>
 
 enum {
@@ -85,6 +86,15 @@ static void end_close(void *state) {
         zmq_ctx_term(end->context);
 }
 
+/* Beside flowring's shared memory it takes a Unix socket, which is the nearest that it has. */
+static bool takes_ipc(const struct trial_plan *plan) {
+    return strcmp(settings_get(&plan->node, "link"), "shm") == 0;
+}
+
+static struct long_text ipc_endpoint(unsigned number) {
+    return text_format("ipc://@flowring-compare-%u", number);
+}
+
 static bool receiver_open(void *state, const struct trial_plan *plan, uint16_t *port,
                           struct flowring_error *error) {
     struct zeromq_end *end = state;
@@ -92,6 +102,10 @@ static bool receiver_open(void *state, const struct trial_plan *plan, uint16_t *
 
     if (!end_open(end, plan, ZMQ_PULL, 1, error))
         return false;
+    if (takes_ipc(plan)) {
+        *port = (uint16_t)(getpid() % UINT16_MAX + 1);
+        return zmq_bind(end->socket, ipc_endpoint(*port).text) == 0 || failed("listen", error);
+    }
     if (zmq_bind(end->socket, endpoint.text) != 0 ||
         zmq_getsockopt(end->socket, ZMQ_LAST_ENDPOINT, endpoint.text, &(size_t){sizeof endpoint}) != 0)
         return failed("listen", error);
@@ -129,9 +143,11 @@ static bool sender_open(void *state, const struct trial_plan *plan,
     if (!end_open(end, plan, ZMQ_PUSH, plan->size_bytes >= LARGE_BYTES ? large_io_threads() : 1, error))
         return false;
     for (size_t index = 0; index < plan->receiver_count; index++) {
-        struct long_text address =
-            host_port_format(destinations[index].address.host, destinations[index].address.port);
-        if (zmq_connect(end->socket, text_format("tcp://%s", address.text).text) != 0)
+        const struct host_port *address = &destinations[index].address;
+        struct long_text endpoint =
+            takes_ipc(plan) ? ipc_endpoint(address->port)
+                            : text_format("tcp://%s", host_port_format(address->host, address->port).text);
+        if (zmq_connect(end->socket, endpoint.text) != 0)
             return failed("connect", error);
     }
     return true;

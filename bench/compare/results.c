@@ -61,8 +61,8 @@ static void print_row(const struct results *results, const struct case_result *r
     const struct contender *contender = &compare_case->contenders[index];
     struct summary summary = results_summarize(results, result, index);
 
-    printf("%-23s %-12s %12s", index == 0 ? compare_case->name : "", contender->name,
-           figure_format(compare_case->unit, summary.median).text);
+    printf("%-23s %-12s %-4s %12s", index == 0 ? compare_case->name : "", contender->name,
+           contender_link(compare_case, index), figure_format(compare_case->unit, summary.median).text);
     if (isnan(summary.median)) {
         printf(": %s\n", result->why_skipped[index].message);
         return;
@@ -81,14 +81,14 @@ void results_print_text(const struct results *results) {
     const char *name;
     json_t *description;
 
-    printf("One sender and %s receivers on loopback, with %s of %s.\n",
+    printf("One sender and %s receivers on one machine, with %s of %s.\n",
            format_count(plan->receiver_count).text, format_bytes(plan->corpus->size).text,
            plan->corpus->origin);
     printf("Medians of %zu interleaved round%s of %s, each after %s of warm-up.\n", results->round_count,
            results->round_count == 1 ? "" : "s", format_duration(plan->duration_ns).text,
            format_duration(plan->warmup_ns).text);
     printf("A count is flowfiles a second. A ratio is how many times better the first of its case is.\n\n");
-    printf("%-23s %-12s %12s %7s %7s\n", "Case", "Contender", "Median", "Spread", "Ratio");
+    printf("%-23s %-12s %-4s %12s %7s %7s\n", "Case", "Contender", "Link", "Median", "Spread", "Ratio");
     ARRAY_EACH (result, &results->cases)
         for (size_t index = 0; index < case_contender_count(result->compare_case); index++)
             print_row(results, result, index);
@@ -123,7 +123,8 @@ static json_t *case_json(const struct results *results, const struct case_result
 
     for (size_t index = 0; index < case_contender_count(compare_case); index++)
         contenders = object_with(contenders, compare_case->contenders[index].name,
-                                 contender_json(results, result, index));
+                                 object_with(contender_json(results, result, index), "link",
+                                             json_string(contender_link(compare_case, index))));
     return json_pack("{ss ss so}", "name", compare_case->name, "unit", compare_case->unit->name, "contenders",
                      contenders);
 }

@@ -38,6 +38,10 @@ struct flowring_io_choice {
 enum flowring_status flowring_io_choose(const struct flowring_setting *settings,
                                         struct flowring_io_choice *choice, struct flowring_error *error);
 
+/* Tries whether the link that these settings name can be had here, and fails as opening a node would. */
+enum flowring_status flowring_link_check(const struct flowring_setting *settings,
+                                         struct flowring_error *error);
+
 #define FLOWRING_CLUSTER_ID_SIZE 24
 #define FLOWRING_TROUBLE_SIZE 256
 
@@ -172,6 +176,20 @@ struct flowring_share_status {
 /* Returns false past that member's last queue. A hosted node knows only its own. */
 bool flowring_share_status_at(struct flowring_node *node, const char *member_id, size_t index,
                               struct flowring_share_status *status);
+
+/* A link that a member has dialled. This node's are as of now, and another's as of its last heartbeat. */
+struct flowring_link_status {
+    size_t size;
+    char peer[FLOWRING_NAME_BYTES_MAX + 1];
+    char link[8]; /* What it runs on: "tcp", "shm" or "rdma". Empty if it was refused. */
+    bool encrypted;
+    bool carries_copy;                   /* It leads to the member's buddy, and carries its journal. */
+    char refusal[FLOWRING_TROUBLE_SIZE]; /* Why the two cannot link, and the remedy. Or empty. */
+};
+
+/* Of those that work or were refused. Returns false past the last. A hosted node knows only its own. */
+bool flowring_link_status_at(struct flowring_node *node, const char *member_id, size_t index,
+                             struct flowring_link_status *status);
 
 struct flowring_counter {
     size_t size;

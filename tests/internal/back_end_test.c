@@ -313,7 +313,7 @@ static void wake_job(struct io_request *request) {
 
 static void lose_a_workers_ring(void) {
     cr_assert_geq(dup2(far, nth_ring(1)), 0);
-    job_start(&receiving_job, io, receive_as_job);
+    job_start(&receiving_job, io, receive_as_job, false);
     while (io->wait(io, NEVER) == 0)
         io->complete(io);
     workers_drain(io);

@@ -109,6 +109,8 @@ struct node *node_define(const char *id, enum membership membership,
         node_set(node, "cluster-dir", scratch_path("cluster"));
     if (membership == HOSTED || membership == REMOTE)
         node_set(node, "secret-file", scratch_path("secret"));
+    if (membership == HOSTED)
+        node_set(node, "link", "tcp");
     node_set_all(node, cluster.node_settings);
     node_set_all(node, settings);
     return node;

@@ -1,6 +1,7 @@
 /*
  * The nodes of one test. Each comes with the queue "events" and a session. Hosted nodes are dialled
- * through a proxy of their own, whose port outlasts their restarts.
+ * through a proxy of their own, whose port outlasts their restarts, and so keep to TCP unless they are told
+ * otherwise.
  */
 #pragma once
 

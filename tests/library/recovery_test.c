@@ -137,7 +137,7 @@ static void restore_member_to_before_what_is_in_doubt(void) {
     sender = start_local("sender", SETTINGS({"send-only", "true"}));
     await_leader(FLOWRING_COORDINATOR);
     receiver = start_local("receiver", SETTINGS({"host", "127.0.0.2"}, {"advertise-host", "127.0.0.1"},
-                                                {"cluster-port", "0"},
+                                                {"cluster-port", "0"}, {"link", "tcp"},
                                                 {"balance-port", scratch_text("%u", proxy_port(proxy))}));
     receiver->proxy = proxy;
     proxy_lead_to(proxy, proxy_port(proxy));

@@ -1,5 +1,6 @@
 /* The sizes of frames and batches, the hellos of other releases, and a replay, from a peer with the secret.
  */
+#include "node/library/core/channels.h"
 #include "tests/limits/caller.h"
 #include "transport/base/checksum.h"
 #include "transport/batch/builder.h"
@@ -15,6 +16,7 @@ static struct encoder fields;
 static uint8_t heard[FRAME_FIELD_BYTES_MAX];
 static struct key proof; /* The latest that opened a link. */
 static uint64_t stored_count;
+static enum channel_kind wanted_channel = CHANNEL_TCP;
 
 static void start_node(void) {
     cap_for_nodes();
@@ -67,6 +69,8 @@ static void encode_hello(void) {
     encode_raw(&fields, repeated("r", 32), 32);
     encode_number(&fields, 0); /* Its incarnation, */
     encode_number(&fields, 0); /* and no mirror's generation. */
+    encode_number(&fields, wanted_channel);
+    encode_number(&fields, channels_host_mark());
     encode_name(&fields, "news");
 }
 
@@ -100,6 +104,19 @@ Test(frames, a_replayed_hello_and_proof_open_no_link) {
     send_frame(fd, FRAME_PROOF, 0);
     cr_assert(await_frame(fd, FRAME_PROOF).failed);
     member_await_log(&node, "refused a link from peer");
+}
+
+Test(frames, a_switch_that_is_not_signed_gets_no_shared_memory) {
+    wanted_channel = CHANNEL_SHM;
+    int fd = dial();
+    cr_assert_not(await_frame(fd, FRAME_SWITCH).failed);
+    encode_number(&fields, 0);
+    encode_name(&fields, "+");
+    encode_raw(&fields, &proof, sizeof proof);
+    send_frame(fd, FRAME_SWITCH, 0);
+    cr_assert(await_frame(fd, FRAME_SWITCH).failed);
+    cr_assert_null(
+        strstr(file_read(scratch_text("/proc/%d/maps", node.process.pid), NULL), "memfd:flowring"));
 }
 
 /* Pads its fields to `field_bytes`, as a later version might. Returns whether the node answers. */

@@ -137,8 +137,9 @@ static bool report(void) {
     bool all_were_reached = true;
     printf("%-32s %14s %10s\n", "reached", "times", "in seeds");
     for (size_t i = 0; i < FEAT_COUNT; i++) {
-        /* The simulated network has no packets, and its disks are damaged only while their node is down. */
-        if (strcmp(FEAT_NAMES[i], "link_retransmits") == 0 || strcmp(FEAT_NAMES[i], "batches_mended") == 0)
+        /* The simulated network is TCP without packets, and disks are damaged only while their node is down.
+         */
+        if (strstr("link_retransmits link_bytes_copied link_wakeups batches_mended", FEAT_NAMES[i]) != NULL)
             continue;
         printf("%-32s %14" PRIu64 " %10" PRIu64 "%s\n", FEAT_NAMES[i], totals.times[i], totals.seeds[i],
                totals.times[i] == 0 ? "  never" : "");

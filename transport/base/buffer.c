@@ -11,19 +11,38 @@
 /* malloc would keep what one thread had freed from the use of the next, and so double the resident size. */
 #define MAPPED_BYTES_MIN (128 * KIB)
 
-static struct buffer *allocate(size_t capacity) {
-    if (capacity < MAPPED_BYTES_MIN)
-        return malloc(sizeof(struct buffer) + capacity);
-    void *pages = mmap(NULL, sizeof(struct buffer) + capacity, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    return pages != MAP_FAILED ? pages : NULL;
+static struct buffer *allocate_on_heap(size_t capacity) {
+    struct buffer *buffer = capacity < MAPPED_BYTES_MIN
+                                ? malloc(sizeof *buffer + capacity)
+                                : mmap(NULL, sizeof *buffer + capacity, PROT_READ | PROT_WRITE,
+                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (buffer == NULL || buffer == MAP_FAILED)
+        return NULL;
+    *buffer = (struct buffer){.data = (uint8_t *)(buffer + 1), .capacity = capacity};
+    return buffer;
+}
+
+static struct buffer *allocate_in_arena(struct arena *arena, size_t capacity) {
+    struct buffer *buffer = malloc(sizeof *buffer);
+    uint8_t *data = buffer != NULL ? arena_carve(arena, capacity) : NULL;
+    if (data == NULL) {
+        free(buffer);
+        return NULL;
+    }
+    *buffer = (struct buffer){.data = data, .capacity = capacity};
+    return buffer;
 }
 
 static void deallocate(struct buffer *buffer) {
-    if (buffer->capacity < MAPPED_BYTES_MIN)
+    struct arena *arena = buffer->pool->arena;
+    if (arena_holds(arena, buffer->data)) {
+        arena_give_back(arena, buffer->data, buffer->capacity);
         free(buffer);
-    else /* If the kernel cannot split a mapping, the pages stay. */
+    } else if (buffer->capacity < MAPPED_BYTES_MIN) {
+        free(buffer);
+    } else { /* If the kernel cannot split a mapping, the pages stay. */
         (void)munmap(buffer, sizeof *buffer + buffer->capacity);
+    }
 }
 
 void *pages_allocate(size_t bytes) {
@@ -71,7 +90,17 @@ static bool free_idle(struct buffer_pool *pool, size_t spared) {
 void buffer_pool_fini(struct buffer_pool *pool) {
     while (free_idle(pool, BUFFER_CLASS_COUNT))
         continue;
+    arena_destroy(pool->arena);
     pthread_mutex_destroy(&pool->lock);
+}
+
+struct arena *buffer_pool_share(struct buffer_pool *pool, struct flowring_error *error) {
+    pthread_mutex_lock(&pool->lock);
+    if (pool->arena == NULL && (pool->arena = arena_create(error)) != NULL)
+        while (free_idle(pool, BUFFER_CLASS_COUNT))
+            continue;
+    pthread_mutex_unlock(&pool->lock);
+    return pool->arena;
 }
 
 /* The last that was released is the likeliest to be in the cache, which is worth up to twice the size. */
@@ -97,20 +126,33 @@ struct buffer *buffer_create(struct buffer_pool *pool, size_t capacity) {
         buffer = take_idle(pool, size_class);
         pthread_mutex_unlock(&pool->lock);
         capacity = buffer != NULL ? buffer->capacity : class_bytes(size_class);
+        if (buffer == NULL && pool->arena != NULL)
+            buffer = allocate_in_arena(pool->arena, capacity);
     }
-    if (buffer == NULL && (buffer = allocate(capacity)) == NULL)
+    if (buffer == NULL && (buffer = allocate_on_heap(capacity)) == NULL)
         return NULL;
     buffer->pool = pool;
-    buffer->capacity = capacity;
     buffer->size = 0;
     atomic_init(&buffer->references, 1);
     return buffer;
 }
 
+/* One on the heap would keep taking the place of one that links need not copy. */
+static bool is_worth_keeping(const struct buffer *buffer) {
+    const struct arena *arena = buffer->pool->arena;
+    if (arena == NULL)
+        return true;
+    return arena_holds(arena, buffer->data) ? !arena->is_sealed : arena->is_full;
+}
+
 void buffer_release(struct buffer *buffer) {
     if (buffer == NULL || atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) > 1)
         return;
-    if (is_pooled(buffer->capacity)) {
+    if (buffer->give_back != NULL) {
+        buffer->give_back(buffer);
+        return;
+    }
+    if (is_pooled(buffer->capacity) && is_worth_keeping(buffer)) {
         struct buffer_pool *pool = buffer->pool;
         size_t size_class = class_of(buffer->capacity);
         pthread_mutex_lock(&pool->lock);

@@ -1,11 +1,12 @@
 /*
  * Shared bytes. One buffer holds a batch for the journal, a link and a consumer at once, and the last
  * of them returns it to the pool. The pool exists because a fresh mapping costs a fault per page, which
- * is more than the copy into it. Any thread may call these.
+ * is more than the copy into it. Once a link can use an arena, the pool's buffers lie in that, as far as it
+ * has room. Any thread may call these.
  */
 #pragma once
 
-#include "transport/base/basics.h"
+#include "transport/base/arena.h"
 
 #include <pthread.h>
 #include <stdalign.h>
@@ -14,13 +15,15 @@
 enum { BUFFER_CLASS_COUNT = 33 }; /* Four to each doubling, from 16 KiB to 4 MiB. */
 
 struct buffer {
-    struct buffer_pool *pool;
-    struct buffer *next_idle;
-    uint64_t release_number; /* While it is idle. */
-    atomic_uint references;
+    alignas(16) uint8_t *data; /* Right behind this struct, or in an arena. */
     size_t capacity;
     size_t size;
-    alignas(16) uint8_t data[];
+    atomic_uint references;
+    struct buffer_pool *pool;
+    void (*give_back)(
+        struct buffer *buffer); /* Only for one that a peer has lent, which cannot be written. */
+    struct buffer *next_idle;
+    uint64_t release_number; /* While it is idle. */
 };
 
 struct buffer_pool {
@@ -29,10 +32,14 @@ struct buffer_pool {
     uint64_t release_count;
     size_t idle_bytes;
     size_t idle_bytes_max;
+    struct arena *_Atomic arena;
 };
 
 void buffer_pool_init(struct buffer_pool *pool, size_t idle_bytes_max);
 void buffer_pool_fini(struct buffer_pool *pool);
+
+/* Returns the pool's arena, which the first call makes, or NULL. */
+struct arena *buffer_pool_share(struct buffer_pool *pool, struct flowring_error *error);
 
 /* Returns an empty buffer with at least that capacity, or NULL. */
 struct buffer *buffer_create(struct buffer_pool *pool, size_t capacity);

@@ -33,7 +33,9 @@
     ROW(batches_mended, "Damaged batches that were replaced from the second copy.")                          \
     ROW(buddies_lost, "Times that this node was left with one copy.")                                        \
     ROW(takeovers_finished, "Lost members whose second copy this node has offloaded.")                       \
-    ROW(journals_restored, "Times that this node has replaced its journal by its second copy.")
+    ROW(journals_restored, "Times that this node has replaced its journal by its second copy.")              \
+    ROW(link_bytes_copied, "Bytes that links on shared memory or RDMA could not leave where they lay.")      \
+    ROW(link_wakeups, "System calls by which links on shared memory or RDMA woke a peer, or were woken.")
 
 #include <stdint.h>
 

@@ -83,6 +83,10 @@ static ssize_t call(struct io_request *request) {
         return sendmsg(request->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (request->kind == IO_RECEIVE)
         return recvmsg(request->fd, &message, MSG_DONTWAIT);
+    if (request->kind == IO_POLL) {
+        errno = EAGAIN;
+        return poll(&(struct pollfd){.fd = request->fd, .events = POLLIN}, 1, 0) > 0 ? POLLIN : -1;
+    }
 
     if (fcntl(request->fd, F_SETFL, O_NONBLOCK) < 0) /* accept and connect take no MSG_DONTWAIT. */
         return -1;
@@ -171,9 +175,7 @@ static int take_turn(struct epoll_io *epoll, uint64_t deadline_ns) {
     /* Poll even with no time to sleep, or one busy socket would starve those that are parked. */
     if (!list_is_empty(&epoll->finished))
         deadline_ns = 0;
-    uint64_t now_ns = linux_now_ns();
-    uint64_t left_ns = deadline_ns - MIN(deadline_ns, now_ns);
-    struct timespec left = {(time_t)(left_ns / SECOND_NS), (long)(left_ns % SECOND_NS)};
+    struct timespec left = linux_time_until(deadline_ns);
     if (ppoll(epoll->sources, SOURCE_COUNT, deadline_ns == NEVER ? NULL : &left, NULL) < 0)
         return errno == EINTR || errno == ENOMEM ? 0 : -errno;
 

@@ -21,6 +21,7 @@ enum io_kind {
     IO_CONNECT,
     IO_SEND,
     IO_RECEIVE,
+    IO_POLL, /* Until a descriptor that is no file can be read. */
     IO_READ,
     IO_WRITE,
     IO_WRITE_SYNCED,
@@ -147,7 +148,7 @@ static inline bool io_is_astray(struct io *io, const struct io_request *request)
 
 static inline bool io_is_on_socket(const struct io_request *request) {
     return request->kind == IO_ACCEPT || request->kind == IO_CONNECT || request->kind == IO_SEND ||
-           request->kind == IO_RECEIVE;
+           request->kind == IO_RECEIVE || request->kind == IO_POLL;
 }
 
 static inline void io_finish(struct io_request *request, int result) {

@@ -137,6 +137,9 @@ static void enter_request(struct uring *uring, struct io_request *request, struc
     case IO_RECEIVE:
         io_uring_prep_recvmsg(entry, request->fd, message, 0);
         break;
+    case IO_POLL:
+        io_uring_prep_poll_add(entry, request->fd, POLLIN);
+        break;
     case IO_READ:
         io_uring_prep_readv(entry, request->fd, request->vectors, vector_count, request->offset);
         break;
@@ -224,18 +227,12 @@ static bool poll_until(struct uring *uring, uint64_t deadline_ns) {
            now_ns >= deadline_ns;
 }
 
-static struct timespec time_until(uint64_t deadline_ns) {
-    uint64_t now_ns = linux_now_ns();
-    uint64_t left_ns = deadline_ns - MIN(deadline_ns, now_ns);
-    return (struct timespec){(time_t)(left_ns / SECOND_NS), (long)(left_ns % SECOND_NS)};
-}
-
 /* What io_uring_submit_and_wait_timeout() does, which takes no flags. */
 static int sleep_in_ring(struct io_uring *ring, uint64_t deadline_ns, unsigned flags) {
     struct __kernel_timespec timeout;
     struct io_uring_getevents_arg argument = {.sigmask_sz = _NSIG / 8};
     if (deadline_ns != NEVER) {
-        struct timespec left = time_until(deadline_ns);
+        struct timespec left = linux_time_until(deadline_ns);
         timeout = (struct __kernel_timespec){left.tv_sec, left.tv_nsec};
         argument.ts = (uintptr_t)&timeout;
     }
@@ -258,7 +255,7 @@ static int sleep_beside_ring(struct uring *uring, uint64_t deadline_ns) {
 
     struct pollfd sources[] = {{.fd = uring->completion_fd, .events = POLLIN},
                                {.fd = ring->ring_fd, .events = POLLIN}};
-    struct timespec left = time_until(deadline_ns);
+    struct timespec left = linux_time_until(deadline_ns);
     ASSERT(io_uring_cq_eventfd_toggle(ring, true) == 0);
     int count = ppoll(sources, COUNT_OF(sources), deadline_ns == NEVER ? NULL : &left, NULL);
     ASSERT(io_uring_cq_eventfd_toggle(ring, false) == 0);
@@ -278,6 +275,12 @@ static int sleep_until(struct uring *uring, uint64_t deadline_ns) {
                          uring->ring.features & FEATURE_NO_IOWAIT ? ENTER_NO_IOWAIT : 0);
 }
 
+/* The flag says that the kernel has completions to post. */
+static bool has_business_in_kernel(const struct io_uring *ring) {
+    return io_uring_sq_ready(ring) > 0 ||
+           (IO_URING_READ_ONCE(*ring->sq.kflags) & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW));
+}
+
 static int wait_until(struct io *io, uint64_t deadline_ns) {
     struct uring *uring = uring_of(io);
     start_unverified(uring);
@@ -286,6 +289,8 @@ static int wait_until(struct io *io, uint64_t deadline_ns) {
     if (!uring->wake_read.pending)
         io_submit(io, &uring->wake_read);
     if ((uring->ring.flags & IORING_SETUP_SQPOLL) && poll_until(uring, deadline_ns))
+        return 0;
+    if (deadline_ns == 0 && !has_business_in_kernel(&uring->ring))
         return 0;
 
     int result = sleep_until(uring, deadline_ns);
@@ -427,8 +432,9 @@ enum flowring_status uring_create(const struct io_config *config, struct io **io
         return FAIL_NO_MEMORY(error);
 
     struct io_uring_params parameters = {
-        .flags = IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE | IORING_SETUP_SINGLE_ISSUER |
-                 (config->sqpoll ? IORING_SETUP_SQPOLL : IORING_SETUP_DEFER_TASKRUN),
+        .flags =
+            IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE | IORING_SETUP_SINGLE_ISSUER |
+            (config->sqpoll ? IORING_SETUP_SQPOLL : IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_TASKRUN_FLAG),
         .cq_entries = COMPLETION_COUNT,
         .sq_thread_idle = POLL_NS / MILLISECOND_NS,
     };

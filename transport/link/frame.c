@@ -3,7 +3,7 @@
 #include "transport/base/checksum.h"
 
 bool frame_header_is_plausible(const struct frame_header *header) {
-    return header->type >= FRAME_HELLO && header->type <= FRAME_CHUNK &&
+    return header->type >= FRAME_HELLO && header->type <= FRAME_GRANT &&
            header->field_bytes <= FRAME_FIELD_BYTES_MAX && header->payload_bytes <= FRAME_PAYLOAD_BYTES_MAX &&
            (header->payload_bytes > 0) ==
                (header->type == FRAME_BATCH || header->type == FRAME_MESSAGE || header->type == FRAME_CHUNK);

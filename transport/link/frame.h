@@ -17,6 +17,9 @@ enum frame_type {
     FRAME_MESSAGE = 9, /* Between a member and the coordinator. */
     FRAME_MIRROR = 10, /* Between an owner and its buddy, */
     FRAME_CHUNK = 11,  /* and the same with bytes. */
+    FRAME_SWITCH = 12, /* A step in setting up another channel than TCP. */
+    FRAME_ASIDE = 13,  /* On such a channel, a frame whose payload goes another way, */
+    FRAME_GRANT = 14,  /* and on RDMA, word that there are buffers for so many more of those. */
 };
 
 enum { FRAME_FIELD_BYTES_MAX = 1024, FRAME_PAYLOAD_BYTES_MAX = 4 << 20 };

@@ -1,7 +1,8 @@
 #include "transport/link/link.h"
 
 #include "transport/io/io.h"
-#include "transport/link/tcp/tcp.h"
+#include "transport/link/handshake.h"
+#include "transport/link/tcp.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,11 +10,10 @@
 #define MAGIC "flowring"
 #define HANDSHAKE_NS_MAX (10 * SECOND_NS)
 #define PING_NS_MIN (10 * MILLISECOND_NS)
+#define RETIRED_SECRET "the secret that opened it has been retired"
 #define OTHER_SECRET "it has another secret; copy one secret file to every node"
 
 enum { NONCE_BYTES = 32, PINGS_PER_TIMEOUT = 4 };
-
-enum key_purpose { DIALLER_PROOF = 'd', LISTENER_PROOF = 'l', TLS_KEY = 't' };
 
 /* ---- Hellos ---- */
 
@@ -39,6 +39,8 @@ static void say_hello(struct link *link) {
     encode_raw(fields, nonce, sizeof nonce);
     encode_number(fields, hello->incarnation);
     encode_number(fields, hello->mirror_generation);
+    encode_number(fields, hello->channel);
+    encode_number(fields, hello->host_mark);
     encode_slice(&link->transcript, encoder_slice(fields));
     link_write(link, FRAME_HELLO, NULL);
 }
@@ -73,6 +75,10 @@ static bool hear_hello(struct link *link, struct decoder *fields) {
         hello->incarnation = decode_number(fields);
         hello->mirror_generation = decode_number(fields);
     }
+    if (link->version >= VERSION_OF_CHANNELS) {
+        hello->channel = decode_u32(fields, CHANNEL_RDMA);
+        hello->host_mark = decode_number(fields);
+    }
     return !fields->failed && link->is_dialler == (hello->dialled_id[0] == '\0');
 }
 
@@ -100,7 +106,7 @@ static bool hellos_agree(const struct hello *own, const struct hello *peer, stru
                     "%s requires TLS and the other has turned it off; give every node the same tls setting",
                     own->tls == TLS_ON ? "this node" : "that node");
     else
-        return true;
+        return switch_is_agreed(own, peer, why_not);
     return false;
 }
 
@@ -146,7 +152,14 @@ static const struct secret *find_proved(struct link *link, struct decoder *field
     return proved;
 }
 
-static void open_channel(struct link *link, const struct secret *secret) {
+bool link_derive(struct link *link, enum key_purpose purpose, struct key *key) {
+    const struct secret *secret = keyring_find(link->context->config.keyring, &link->mark);
+    if (secret == NULL)
+        link_break(link, RETIRED_SECRET);
+    return secret != NULL && derive(link, secret, purpose, key);
+}
+
+void link_open_channel(struct link *link) {
     struct link_context *context = link->context;
     struct channel_terms terms = {.batch_is_intact = context->batch_is_intact};
     if (link->own.purpose == LINK_FOR_CLUSTER)
@@ -155,15 +168,17 @@ static void open_channel(struct link *link, const struct secret *secret) {
         terms.payload_type = FRAME_CHUNK;
     else if (!link->is_dialler)
         terms.payload_type = FRAME_BATCH;
-    if (link->own.tls == TLS_ON || link->peer.tls == TLS_ON)
+    if (link_is_encrypted(link))
         terms.tls =
             (struct tls_terms){.context = &context->tls,
                                .library = context->config.cipher_library,
                                .is_client = link->is_dialler,
                                .receives_bulk = link->own.purpose == LINK_FOR_BALANCE && !link->is_dialler};
-    if (terms.tls.context == NULL || derive(link, secret, TLS_KEY, &terms.tls.key))
-        link->channel->ops->open(link->channel, &terms);
+    if (terms.tls.context == NULL || link_derive(link, TLS_KEY, &terms.tls.key))
+        channel_open(link->channel, &terms);
     explicit_bzero(&terms, sizeof terms);
+    link->state = LINK_OPEN;
+    runtime_wake(context->runtime);
 }
 
 static void on_hello(struct link *link, struct decoder *fields) {
@@ -207,9 +222,8 @@ static void on_proof(struct link *link, struct frame *frame) {
     }
     if (!link->is_dialler)
         give_proofs(link, secret, 1);
-    open_channel(link, secret);
     link->mark = secret->mark;
-    link->state = LINK_OPEN;
+    switch_begin(link);
 }
 
 /* ---- The life of a link ---- */
@@ -226,6 +240,9 @@ void link_answer(struct link *link, struct link_context *context, struct channel
         .tls = config->tls == TLS_AUTO && !address_is_loopback(&channel->peer) ? TLS_ON : config->tls,
         .timeout_ms = config->timeout_ns / MILLISECOND_NS,
         .incarnation = config->incarnation,
+        .channel =
+            config->purpose == LINK_FOR_CLUSTER || config->tls == TLS_ON ? CHANNEL_TCP : config->channel,
+        .host_mark = config->host_mark,
     };
     link->own.versions.min = MAX(link->own.versions.min, config->version_min);
     name_copy(link->own.node_id, config->node_id);
@@ -261,7 +278,8 @@ struct link *link_dial_mirror(struct link_context *context, const struct address
 }
 
 void link_fini(struct link *link) {
-    link->channel->ops->destroy(link->channel);
+    channel_destroy(link->channel);
+    channel_destroy(link->other);
     encoder_fini(&link->transcript);
 }
 
@@ -273,6 +291,7 @@ void link_destroy(struct link *link) {
 
 void link_context_fini(struct link_context *context) {
     tls_context_fini(&context->tls);
+    rdma_context_fini(&context->rdma);
     encoder_fini(&context->fields);
 }
 
@@ -282,8 +301,7 @@ void link_write(struct link *link, enum frame_type type, struct buffer *payload)
         link_break(link, "out of memory");
     if (link->channel->is_broken)
         return;
-    link->channel->ops->write(link->channel,
-                              &(struct frame){type, decoder_of(encoder_slice(fields)), payload});
+    channel_write(link->channel, &(struct frame){type, decoder_of(encoder_slice(fields)), payload});
     link->spoke_ns = link->context->runtime->now_ns;
 }
 
@@ -298,7 +316,7 @@ bool link_read(struct link *link, struct frame *frame) {
         link->unread.type = 0;
         return link_is_open(link);
     }
-    while (link->state != LINK_REFUSING && link->channel->ops->read(link->channel, frame)) {
+    while (link->state != LINK_REFUSING && channel_read(link->channel, frame)) {
         if (link->state == LINK_OPEN && (frame->type != FRAME_PING || is_notice(link, frame)))
             return true;
         if (link->state == LINK_AWAITING_HELLO && frame->type == FRAME_HELLO)
@@ -306,6 +324,8 @@ bool link_read(struct link *link, struct frame *frame) {
         else if (link->state == LINK_AWAITING_PROOF &&
                  (frame->type == FRAME_PROOF || frame->type == FRAME_REFUSE))
             on_proof(link, frame);
+        else if (link->state == LINK_SWITCHING && frame->type == FRAME_SWITCH)
+            switch_hear(link, &frame->fields);
         else if (link->state != LINK_OPEN)
             link_reject(link, "it sent a frame of type %d amid the handshake", frame->type);
     }
@@ -339,13 +359,14 @@ void link_step(struct link *link) {
     uint64_t handshake_ns = MIN(link->context->config.timeout_ns, HANDSHAKE_NS_MAX);
     if (link->channel->is_broken)
         return;
+    switch_step(link);
     if (link->state == LINK_OPEN && keyring_find(link->context->config.keyring, &link->mark) == NULL)
-        link_break(link, "the secret that opened it has been retired");
+        link_break(link, RETIRED_SECRET);
     else if (link->state == LINK_OPEN)
         keep_alive(link);
     else if (link->state == LINK_REFUSING && link_is_flushed(link))
         link_break(link, "%s", link->refusal.message);
     else if (runtime_reached(link->context->runtime, link->started_ns + handshake_ns))
         link_break(link, "it did not answer in time");
-    link->channel->ops->step(link->channel);
+    channel_step(link->channel);
 }

@@ -6,7 +6,8 @@
  *                <-------    HELLO      each end checks the pair, and both come to the same verdict
  *     PROOF      ------->               an HMAC of both hellos, so an old one is no use, under each secret
  *                <-------    PROOF      under the newest secret that both have, or REFUSE
- *     ====== TLS, if either requires it, keyed by the secret and the hellos ======
+ *                <------>    SWITCH     if the hellos call for another channel than TCP: see switch.c
+ *     ====== that channel, or else TLS if either requires it, keyed by the secret and the hellos ======
  *
  * It then carries frames for its owner, and does not look into them: streams of batches on the load-balance
  * port, and messages on the cluster port. Nothing mends a link that breaks. Its owner destroys it, and dials
@@ -17,6 +18,7 @@
 #include "transport/base/list.h"
 #include "transport/link/channel.h"
 #include "transport/link/keyring.h"
+#include "transport/link/rdma/rdma.h"
 
 enum { LINK_COUNT_MAX = 16 }; /* To one peer. */
 
@@ -37,6 +39,8 @@ struct link_config {
     uint64_t timeout_ns;
     uint64_t version_min; /* If the release's own is not enough. */
     uint64_t incarnation;
+    enum channel_kind channel;
+    uint64_t host_mark; /* The same for all that share a kernel. With 0, memory is not shared. */
 };
 
 struct link;
@@ -50,7 +54,9 @@ struct link_context {
     /* Hears each hello first, and may break the link or take its socket. May be NULL. */
     void (*screen)(struct link *link);
     struct tls_context tls;
-    struct encoder fields; /* Of the frame that is being written. */
+    struct rdma_context rdma;
+    uint64_t told_causes[8]; /* Checksums of why links are on TCP, so that each is told once. */
+    struct encoder fields;   /* Of the frame that is being written. */
 };
 
 /* Versions of the protocol on both ports. docs/reference/formats.md says which changes need a new one. */
@@ -59,7 +65,7 @@ struct version_range {
     uint64_t max;
 };
 
-enum { VERSION_OF_MIRRORS = 2 };
+enum { VERSION_OF_MIRRORS = 2, VERSION_OF_CHANNELS = 2 };
 
 /* Those that this release speaks. It keeps the last release's highest, or there is no rolling upgrade. */
 struct version_range protocol_versions(void);
@@ -76,14 +82,17 @@ struct hello {
     char dialled_id[NAME_SIZE]; /* Empty from the listener. */
     uint64_t incarnation;
     uint64_t mirror_generation; /* From the dialler of a link that carries a mirror, and not streams. */
+    enum channel_kind channel;
+    uint64_t host_mark;
 };
 
-enum link_state { LINK_AWAITING_HELLO, LINK_AWAITING_PROOF, LINK_OPEN, LINK_REFUSING };
+enum link_state { LINK_AWAITING_HELLO, LINK_AWAITING_PROOF, LINK_SWITCHING, LINK_OPEN, LINK_REFUSING };
 
 struct link {
     struct list entry; /* Among a listener's. */
     struct link_context *context;
     struct channel *channel;
+    struct channel *other; /* The one that it is switching to, and then TCP, while that is of use. Or NULL. */
     enum link_state state;
     bool is_dialler;
     uint64_t started_ns;
@@ -153,6 +162,10 @@ static inline bool link_is_for_mirror(const struct link *link) {
     return (link->is_dialler ? link->own : link->peer).mirror_generation != 0;
 }
 
+static inline bool link_is_encrypted(const struct link *link) {
+    return link->channel->kind == CHANNEL_TCP && (link->own.tls == TLS_ON || link->peer.tls == TLS_ON);
+}
+
 static inline bool link_is_broken(const struct link *link) {
     return link->channel->is_broken;
 }
@@ -168,7 +181,7 @@ static inline const struct address *link_address(const struct link *link) {
 
 /* Whether at most so many bytes are unsent. If not, there will be a turn once some have left. */
 static inline bool link_has_room(const struct link *link, size_t unsent_bytes_max) {
-    return link->channel->ops->has_room(link->channel, unsent_bytes_max);
+    return channel_has_room(link->channel, unsent_bytes_max);
 }
 
 static inline bool link_is_flushed(const struct link *link) {

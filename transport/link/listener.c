@@ -1,6 +1,6 @@
 #include "transport/link/listener.h"
 
-#include "transport/link/tcp/tcp.h"
+#include "transport/link/tcp.h"
 
 #include <errno.h>
 #include <stdlib.h>

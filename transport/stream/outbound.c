@@ -17,6 +17,7 @@
 #define RETRY_NS_MIN (10 * MILLISECOND_NS)
 #define RETRY_NS_MAX (1280 * MILLISECOND_NS)
 #define ASKING_NS SECOND_NS
+#define PATIENCE_NS (2 * MILLISECOND_NS)
 
 /* Enough to keep the socket busy, and little for another queue to wait behind. */
 #define UNSENT_BYTES_MAX MIB
@@ -110,6 +111,7 @@ static void report_end(struct outbound *outbound) {
                         outbound->is_reachable ? "lost the link to" : "cannot link to", outbound->peer_id,
                         address_format(link_address(link)).text, why);
     outbound->complaint = complaint;
+    error_write(&outbound->refusal, "%s", refused ? why : "");
 }
 
 static void keep_dialled(struct outbound *outbound) {
@@ -349,8 +351,9 @@ static void open_streams(struct outbound *outbound) {
         runtime_wake(store->runtime);
         if (outbound->link_index == 0)
             runtime_post(outbound->context->runtime, FLOWRING_EVENT_MEMBERS,
-                         "linked to %s at %s, with protocol version %" PRIu64, outbound->peer_id,
-                         address_format(&outbound->address).text, outbound->link->version);
+                         "linked to %s at %s, with protocol version %" PRIu64 ", on %s", outbound->peer_id,
+                         address_format(&outbound->address).text, outbound->link->version,
+                         channel_kind_name(outbound->link->channel->kind));
     }
 }
 
@@ -382,6 +385,7 @@ static bool send_piece(struct outbound *outbound, struct stream_out *stream) {
            "a stream's numbers are never reused");
     link_write(outbound->link, FRAME_BATCH, batch);
     store->runtime->counters.batches_sent++;
+    outbound->patience_end_ns = store->runtime->now_ns + PATIENCE_NS;
     if (++stream->piece_index == parcel->piece_count) {
         stream->sent = parcel;
         stream->expected++;
@@ -389,6 +393,24 @@ static bool send_piece(struct outbound *outbound, struct stream_out *stream) {
     }
     if (parcel->piece_count > 1)
         outbound->is_amid_pieces = stream->piece_index > 0;
+    return true;
+}
+
+/* While batches keep leaving and nothing waits for their acks, the next turn will find those soon enough. */
+static bool is_patient(const struct outbound *outbound) {
+    struct runtime *runtime = outbound->context->runtime;
+    if (outbound->link->channel->kind != CHANNEL_SHM || runtime->now_ns >= outbound->patience_end_ns)
+        return false;
+    ARRAY_EACH (stream, &outbound->streams) {
+        if (stream->shelf == NULL)
+            continue;
+        const struct store_queue *queue = stream->shelf->queue;
+        struct tally held = store_queue_outbound(queue);
+        if (stream->state != STREAM_FLOWING || !stream_has_credit(stream) ||
+            !tally_is_below(tally_plus(held, held), queue->capacity))
+            return false;
+    }
+    runtime_wake_at(runtime, outbound->patience_end_ns);
     return true;
 }
 
@@ -406,5 +428,6 @@ void outbound_send(struct outbound *outbound) {
         outbound->turn = (outbound->turn + 1) % outbound->streams.count;
         idle_count = send_piece(outbound, &outbound->streams.items[outbound->turn]) ? 0 : idle_count + 1;
     }
+    channel_set_patience(link->channel, is_patient(outbound));
     link_step(link);
 }

@@ -42,10 +42,13 @@ struct outbound {
     uint64_t retry_ns;
     uint64_t room_asked_ns;
     uint64_t complaint; /* A checksum of the last, which is not repeated. */
+    struct flowring_error
+        refusal; /* Empty unless the last attempt found that the two cannot work together. */
 
     ARRAY(struct stream_out) streams; /* By their number. */
     uint64_t told_lsn;                /* The sweep that the peer was last told of, or NEVER. */
     size_t turn;
+    uint64_t patience_end_ns;
     bool is_amid_pieces; /* Two large flowfiles at once could fill a disk that has room for either. */
 };
 

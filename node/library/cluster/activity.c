@@ -44,23 +44,50 @@ static bool decode_share(struct decoder decoder, struct share *share) {
 }
 
 /* As many whole ones as fit. */
-static struct flowring_slice first_shares(struct flowring_slice shares, size_t bytes_max) {
-    struct decoder decoder = decoder_of((struct flowring_slice){shares.data, MIN(shares.size, bytes_max)});
-    struct flowring_slice first = {shares.data, 0};
+static struct flowring_slice first_entries(struct flowring_slice entries, size_t bytes_max) {
+    struct decoder decoder = decoder_of((struct flowring_slice){entries.data, MIN(entries.size, bytes_max)});
+    struct flowring_slice first = {entries.data, 0};
     for (decode_slice(&decoder); !decoder.failed; decode_slice(&decoder))
-        first.size = (size_t)(decoder.at - (const uint8_t *)shares.data);
+        first.size = (size_t)(decoder.at - (const uint8_t *)entries.data);
     return first;
 }
 
+static struct decoder entry_at(const struct encoder *entries, size_t index) {
+    struct decoder rest = decoder_of(encoder_slice(entries));
+    for (; index > 0 && rest.left > 0; index--)
+        decode_slice(&rest);
+    return decoder_of(decode_slice(&rest));
+}
+
 bool activity_share_at(const struct activity *activity, size_t index, struct share *share) {
-    struct decoder shares = decoder_of(encoder_slice(&activity->shares));
-    for (; index > 0 && shares.left > 0; index--)
-        decode_slice(&shares);
-    return decode_share(decoder_of(decode_slice(&shares)), share);
+    return decode_share(entry_at(&activity->shares, index), share);
+}
+
+bool activity_link_at(const struct activity *activity, size_t index, struct link_summary *link) {
+    struct decoder entry = entry_at(&activity->links, index);
+    decode_name(&entry, link->peer_id);
+    link->channel = decode_u32(&entry, CHANNEL_RDMA);
+    link->is_encrypted = decode_u32(&entry, 1);
+    link->is_for_mirror = decode_u32(&entry, 1);
+    decode_text(&entry, link->refusal, sizeof link->refusal);
+    return !entry.failed;
+}
+
+void activity_add_link(struct activity *activity, const struct link_summary *link) {
+    struct encoder entry = {0};
+    encode_name(&entry, link->peer_id);
+    encode_number(&entry, link->channel);
+    encode_number(&entry, link->is_encrypted);
+    encode_number(&entry, link->is_for_mirror);
+    encode_slice(&entry, flowring_text(link->refusal));
+    if (!entry.failed && activity->links.size < HEARTBEAT_SHARES_BYTES_MAX)
+        encode_slice(&activity->links, encoder_slice(&entry));
+    encoder_fini(&entry);
 }
 
 void activity_fini(struct activity *activity) {
     encoder_fini(&activity->shares);
+    encoder_fini(&activity->links);
     *activity = (struct activity){0};
 }
 
@@ -79,17 +106,20 @@ void activity_add_shares(struct activity *activity, const struct balancer *balan
 }
 
 void activity_copy(struct activity *copy, const struct activity *original) {
-    struct encoder shares = copy->shares;
+    struct encoder shares = copy->shares, links = copy->links;
+    encode_raw(encoder_reset(&links), original->links.data, original->links.size);
     encode_raw(encoder_reset(&shares), original->shares.data, original->shares.size);
     *copy = *original;
     copy->shares = shares;
+    copy->links = links;
 }
 
 bool activity_equal(const struct activity *a, const struct activity *b) {
     return a->put.count == b->put.count && a->acked.count == b->acked.count &&
            a->queue_count == b->queue_count && a->priority == b->priority &&
            strcmp(a->metadata, b->metadata) == 0 && strcmp(a->trouble, b->trouble) == 0 &&
-           slice_equal(encoder_slice(&a->shares), encoder_slice(&b->shares));
+           slice_equal(encoder_slice(&a->shares), encoder_slice(&b->shares)) &&
+           slice_equal(encoder_slice(&a->links), encoder_slice(&b->links));
 }
 
 void activity_encode(struct encoder *out, const struct activity *activity, size_t shares_bytes_max) {
@@ -98,10 +128,11 @@ void activity_encode(struct encoder *out, const struct activity *activity, size_
     encode_tally(&whole, activity->put);
     encode_tally(&whole, activity->acked);
     encode_number(&whole, activity->queue_count);
-    encode_slice(&whole, first_shares(encoder_slice(&activity->shares), shares_bytes_max));
+    encode_slice(&whole, first_entries(encoder_slice(&activity->shares), shares_bytes_max));
     encode_slice(&whole, flowring_text(activity->metadata));
     encode_number(&whole, activity->priority);
     encode_slice(&whole, flowring_text(activity->trouble));
+    encode_slice(&whole, first_entries(encoder_slice(&activity->links), shares_bytes_max));
     encode_slice(out, encoder_slice(&whole));
     out->failed |= whole.failed;
     encoder_fini(&whole);
@@ -117,18 +148,23 @@ void activity_decode(struct decoder *decoder, struct activity *activity) {
     read.put = decode_tally(&whole);
     read.acked = decode_tally(&whole);
     read.queue_count = decode_u32(&whole, QUEUE_COUNT_MAX);
-    struct flowring_slice shares = first_shares(decode_slice(&whole), HEARTBEAT_SHARES_BYTES_MAX);
+    struct flowring_slice shares = first_entries(decode_slice(&whole), HEARTBEAT_SHARES_BYTES_MAX);
     if (whole.left > 0)
         decode_text(&whole, read.metadata, sizeof read.metadata);
     if (whole.left > 0) {
         read.priority = decode_u32(&whole, PRIORITY_NEEDED);
         decode_text(&whole, read.trouble, sizeof read.trouble);
     }
+    struct flowring_slice links = {0};
+    if (whole.left > 0)
+        links = first_entries(decode_slice(&whole), HEARTBEAT_SHARES_BYTES_MAX);
     if (whole.failed) {
         decoder_fail(decoder);
         return;
     }
     read.shares = activity->shares;
     encode_raw(encoder_reset(&read.shares), shares.data, shares.size);
+    read.links = activity->links;
+    encode_raw(encoder_reset(&read.links), links.data, links.size);
     *activity = read;
 }

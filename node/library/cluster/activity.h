@@ -3,7 +3,8 @@
 
 #include "balancer/balancer.h"
 
-/* Of the shares in one heartbeat, and in one roster. Those that do not fit are left out. */
+/* Of the shares, and of the links, in one heartbeat, and in one roster. Those that do not fit are left out.
+ */
 #define HEARTBEAT_SHARES_BYTES_MAX (64 * KIB)
 #define ROSTER_SHARES_BYTES_MAX (256 * KIB)
 
@@ -32,6 +33,15 @@ struct share share_of_queue(const struct queue *queue);
 void encode_tally(struct encoder *out, struct tally tally);
 struct tally decode_tally(struct decoder *decoder);
 
+/* A link that a node has dialled, and that works or was refused. */
+struct link_summary {
+    char peer_id[NAME_SIZE];
+    enum channel_kind channel; /* CHANNEL_AUTO for one that was refused. */
+    bool is_encrypted;
+    bool is_for_mirror;
+    char refusal[NOTE_SIZE];
+};
+
 /* Zeroed is empty. */
 struct activity {
     uint64_t uptime_ms; /* When the rest was counted. */
@@ -40,6 +50,7 @@ struct activity {
     uint64_t queue_count;
     char metadata[FLOWRING_METADATA_SIZE]; /* The host's. */
     struct encoder shares;                 /* Each behind its length, so that it can grow. */
+    struct encoder links;                  /* Likewise. */
     enum priority priority;
     char trouble[NOTE_SIZE]; /* What keeps it, or its sources, from working. */
 };
@@ -47,15 +58,17 @@ struct activity {
 void activity_fini(struct activity *activity);
 
 void activity_add_shares(struct activity *activity, const struct balancer *balancer);
+void activity_add_link(struct activity *activity, const struct link_summary *link);
 
-/* Without memory the copy lacks its shares. */
+/* Without memory the copy lacks its shares or links. */
 void activity_copy(struct activity *copy, const struct activity *original);
 
 /* Ignores the uptime, so that time passing is not news. */
 bool activity_equal(const struct activity *a, const struct activity *b);
 
-/* Returns false past the last. */
+/* These return false past the last. */
 bool activity_share_at(const struct activity *activity, size_t index, struct share *share);
+bool activity_link_at(const struct activity *activity, size_t index, struct link_summary *link);
 
 void activity_encode(struct encoder *out, const struct activity *activity, size_t shares_bytes_max);
 

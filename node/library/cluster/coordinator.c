@@ -37,6 +37,7 @@ static void note_out_of_touch(struct coordinator *coordinator, struct roster_row
     coordinator->revision += row->activity.priority != PRIORITY_UNKNOWN;
     row->activity.priority = PRIORITY_UNKNOWN;
     row->activity.trouble[0] = '\0';
+    row->activity.links.size = 0;
 }
 
 void coordinator_drop(struct cluster *cluster, struct member_link *member_link) {

@@ -73,6 +73,7 @@ static void pass_news_up(struct flowring_node *node) {
     struct load_report load = {0};
     struct activity activity = node_activity(node);
     activity_add_shares(&activity, &node->balancer);
+    node_add_links(node, &activity);
     fitness_describe(node, &activity);
     report_load(node, &load);
 

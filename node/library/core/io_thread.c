@@ -2,6 +2,7 @@
  * failure so far fails flowring_open(). Then it steps every state machine in turn under the node's lock, and
  * sleeps in the kernel without it. If the node fails, it closes the links and waits to be stopped. On
  * stopping it makes the journal safe, says goodbye to its peers, and frees what it set up. */
+#include "node/library/core/channels.h"
 #include "node/library/core/membership.h"
 #include "transport/io/linux.h"
 
@@ -29,6 +30,20 @@ static enum flowring_status create_ring(struct flowring_node *node, struct flowr
     return status;
 }
 
+static enum flowring_status open_port(struct flowring_node *node, struct flowring_error *error) {
+    if (node->kind == NODE_ALONE || node->kind == NODE_STAND_IN)
+        return FLOWRING_OK;
+    enum flowring_status status =
+        channels_prepare(&node->config, &node->network.context.rdma, &node->runtime.buffers, error);
+    return status == FLOWRING_OK ? listener_open(&node->network.listener, &node->address, error) : status;
+}
+
+/* A journal on disk needs the kernel for every commit, and the last two settings ask for the I/O thread. */
+static bool welcomes_guests(const struct node_config *config) {
+    return config->durability == DURABILITY_MEMORY && config->link != CHANNEL_TCP && !config->io.sqpoll &&
+           CPU_COUNT(&config->cpus) == 0;
+}
+
 static enum flowring_status run_on_store(struct flowring_node *node, struct flowring_error *error) {
     const struct node_config *config = &node->config;
     static const enum flowring_node_state first_states[] = {[NODE_ALONE] = FLOWRING_CONNECTED,
@@ -39,7 +54,9 @@ static enum flowring_status run_on_store(struct flowring_node *node, struct flow
                  &(struct link_config){LINK_FOR_BALANCE, config->id, node->store.journal.store_id,
                                        config->durability, &node->keyring, config->tls,
                                        config->cipher_library, config->link_timeout_ns,
-                                       .incarnation = node->copies.plan.incarnation});
+                                       .incarnation = node->copies.plan.incarnation, .channel = config->link,
+                                       .host_mark = config->link != CHANNEL_TCP ? channels_host_mark() : 0});
+    node->network.context.rdma.address = node->advertised;
     listener_spare_descriptors(&node->network.listener, linux_descriptor_count_max());
     balancer_init(&node->balancer, &node->network,
                   &(struct balancer_config){(uint32_t)config->links_per_peer, config->min_nodes,
@@ -47,11 +64,13 @@ static enum flowring_status run_on_store(struct flowring_node *node, struct flow
     sources_init(&node->sources, &node->balancer, node->kind == NODE_ALONE);
 
     copies_open(node);
-    enum flowring_status status = node->kind == NODE_ALONE || node->kind == NODE_STAND_IN
-                                      ? FLOWRING_OK
-                                      : listener_open(&node->network.listener, &node->address, error);
+    enum flowring_status status = open_port(node, error);
     if (status == FLOWRING_OK) {
         address_set_port(&node->advertised, address_port(&node->address));
+        if (welcomes_guests(config)) {
+            node->monitor.guest_turn = turn;
+            node->monitor.guest_context = node;
+        }
         thread_serve(&node->io_thread, &node->monitor, turn, node);
         if (node->runtime.failure != FLOWRING_OK) { /* So that peers turn to others at once. */
             copies_close(node);

@@ -1,4 +1,5 @@
 /* What kind of cluster the settings ask for, and how the node becomes part of it. */
+#include "node/library/core/channels.h"
 #include "node/library/core/membership.h"
 #include "transport/base/files.h"
 
@@ -74,7 +75,8 @@ enum flowring_status node_prepare_to_join(struct flowring_node *node, struct flo
     struct node_config *config = &node->config;
     enum flowring_status status = choose_membership(node, error);
     if (status != FLOWRING_OK || (status = choose_copies(node, error)) != FLOWRING_OK ||
-        node->kind == NODE_ALONE || (status = find_addresses(node, error)) != FLOWRING_OK)
+        (status = channels_check(config, error)) != FLOWRING_OK || node->kind == NODE_ALONE ||
+        (status = find_addresses(node, error)) != FLOWRING_OK)
         return status;
     if (config->cluster_dir[0] != '\0' &&
         (status = local_open(config->cluster_dir, config->id, config->durability == DURABILITY_SYNC,
@@ -92,7 +94,7 @@ static enum flowring_status find_place(const struct membership *membership, stru
                                        struct flowring_error *error) {
     struct encoder boot = {0};
     struct stat directory = {0};
-    int result = file_read_whole(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &boot, NULL);
+    int result = file_read_whole(AT_FDCWD, BOOT_ID_PATH, KIB, &boot, NULL);
     if (result == 0 && fstat(membership->directory.fd, &directory) < 0)
         result = -errno;
     *place = (struct flowring_id){checksum(boot.data, boot.size, directory.st_dev), directory.st_ino};

@@ -81,6 +81,7 @@ void membership_destroy(struct membership *membership);
 
 /* status.c: with the node's lock. It lacks the shares and the priority. */
 struct activity node_activity(const struct flowring_node *node);
+void node_add_links(const struct flowring_node *node, struct activity *activity);
 
 /* exchange.c: with the node's lock. A step exchanges only if that is due. */
 void membership_exchange(struct flowring_node *node);

@@ -1,13 +1,16 @@
 #include "node/library/core/monitor.h"
 
-#include "transport/io/back_end.h"
 #include "transport/io/linux.h"
+#include "transport/io/workers.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+enum { GUEST_TURN_COUNT_MAX = 3 }; /* It has work of its own to go back to. */
 
 struct waiter {
     struct list entry;
@@ -15,6 +18,7 @@ struct waiter {
     bool is_host;                    /* A host's thread is also woken by a shutdown or a failure. */
     const struct notifier *notifier; /* If not NULL, interrupting it wakes the waiter. */
     bool is_chosen;
+    atomic_bool is_on_lookout; /* So it sleeps on that eventfd instead. */
     sem_t woken;
 };
 
@@ -136,13 +140,56 @@ static void choose_waiters(struct monitor *monitor, struct list *chosen) {
 }
 
 /* Waking comes after the unlock, or each would wake only to block on it. */
-static void let_go(struct monitor *monitor, struct list *chosen, bool wakes_io) {
+static void release(struct monitor *monitor, struct list *chosen, bool wakes_io) {
     monitor->runtime->counters.lock_held_nanoseconds += linux_now_ns() - monitor->locked_ns;
     ASSERT(pthread_mutex_unlock(&monitor->lock) == 0);
     if (wakes_io)
         monitor->runtime->io->wake(monitor->runtime->io);
-    LIST_EACH_SAFE (waiter, chosen, struct waiter, entry)
+    LIST_EACH_SAFE (waiter, chosen, struct waiter, entry) {
+        if (waiter->is_on_lookout) /* It fails only if it is readable already. */
+            (void)eventfd_write(workers_lookout_fd(monitor->runtime->io), 1);
         ASSERT(sem_post(&waiter->woken) == 0);
+    }
+}
+
+/* Returns when the next turn is due, or NEVER if the I/O thread will be up by then. */
+static uint64_t take_turn_as_guest(struct monitor *monitor) {
+    struct runtime *runtime = monitor->runtime;
+    struct list chosen;
+    monitor_lock(monitor);
+    runtime->now_ns = monitor->locked_ns;
+    runtime->deadline_ns = NEVER;
+    if (monitor->guest_turn != NULL && runtime->failure == FLOWRING_OK)
+        monitor->guest_turn(monitor->guest_context);
+    else
+        runtime_wake(runtime);
+    choose_waiters(monitor, &chosen);
+    monitor->io_is_asleep = runtime->deadline_ns >= monitor->io_deadline_ns;
+    uint64_t due_ns = monitor->io_is_asleep ? NEVER : runtime->deadline_ns;
+    release(monitor, &chosen, false);
+    return due_ns;
+}
+
+/* Returns whether the I/O thread can sleep on. */
+static bool stand_in(struct monitor *monitor) {
+    struct io *io = monitor->runtime->io;
+    if (!workers_admit_guest(io))
+        return false;
+    (void)workers_run_as_guest(io);
+    uint64_t due_ns = 0;
+    for (int count = 0; due_ns == 0 && count < GUEST_TURN_COUNT_MAX; count++) {
+        due_ns = take_turn_as_guest(monitor);
+        if (workers_run_as_guest(io))
+            due_ns = 0;
+    }
+    return !workers_dismiss_guest(io) && due_ns == NEVER;
+}
+
+static void let_go(struct monitor *monitor, struct list *chosen, bool has_work_for_io) {
+    bool may_stand_in = has_work_for_io && monitor->guest_turn != NULL;
+    release(monitor, chosen, has_work_for_io && !may_stand_in);
+    if (may_stand_in && !stand_in(monitor))
+        monitor->runtime->io->wake(monitor->runtime->io);
 }
 
 static bool must_wake_io(struct monitor *monitor) {
@@ -168,7 +215,7 @@ void monitor_unlock_unchanged(struct monitor *monitor) {
 uint64_t monitor_unlock_to_sleep(struct monitor *monitor) {
     struct list chosen;
     choose_waiters(monitor, &chosen);
-    uint64_t deadline_ns = monitor->runtime->deadline_ns;
+    uint64_t deadline_ns = monitor->io_deadline_ns = monitor->runtime->deadline_ns;
     monitor->io_is_asleep = deadline_ns != 0;
     let_go(monitor, &chosen, false);
     return deadline_ns;
@@ -195,14 +242,43 @@ static bool poll_for_post(sem_t *semaphore, uint64_t deadline_ns) {
     return false;
 }
 
+/* The links may have told their peers to wake the lookout, so somebody must look again when it leaves. */
+static void keep_lookout(struct monitor *monitor, struct waiter *waiter, uint64_t deadline_ns) {
+    struct io *io = monitor->runtime->io;
+    struct pollfd bell = {.fd = workers_lookout_fd(io), .events = POLLIN};
+    workers_set_lookout(io, true);
+    if (workers_admit_guest(io) && workers_dismiss_guest(io) && !stand_in(monitor))
+        io->wake(io);
+    struct timespec left = linux_time_until(deadline_ns);
+    if (ppoll(&bell, 1, deadline_ns == NEVER ? NULL : &left, NULL) >
+        0) /* However it ends, the caller looks. */
+        (void)eventfd_read(bell.fd, &(eventfd_t){0});
+    waiter->is_on_lookout = false;
+    workers_set_lookout(io, false);
+    if (!stand_in(monitor))
+        io->wake(io);
+}
+
+static bool may_keep_lookout(const struct monitor *monitor, const struct waiter *waiter) {
+    return monitor->guest_turn != NULL && !monitor->has_lookout && waiter->notifier != NULL &&
+           waiter->notifier->is_taking && workers_lookout_fd(monitor->runtime->io) >= 0;
+}
+
 static void sleep_as(struct monitor *monitor, struct waiter *waiter, uint64_t deadline_ns) {
     ASSERT(sem_init(&waiter->woken, 0, 0) == 0);
     list_append(&monitor->waiters, &waiter->entry);
     uint64_t busy_until_ns = MIN(monitor->runtime->now_ns + POLL_NS, deadline_ns);
+    bool is_lookout = waiter->is_on_lookout = may_keep_lookout(monitor, waiter);
+    monitor->has_lookout |= is_lookout;
     monitor_unlock(monitor);
-    bool was_posted = (monitor->polls && poll_for_post(&waiter->woken, busy_until_ns)) ||
-                      await_post(&waiter->woken, deadline_ns);
+    bool was_posted = false;
+    if (is_lookout)
+        keep_lookout(monitor, waiter, deadline_ns);
+    else
+        was_posted = (monitor->polls && poll_for_post(&waiter->woken, busy_until_ns)) ||
+                     await_post(&waiter->woken, deadline_ns);
     monitor_lock(monitor);
+    monitor->has_lookout &= !is_lookout;
 
     if (!waiter->is_chosen)
         list_remove(&waiter->entry);

@@ -3,6 +3,10 @@
  *
  * Nobody signals. A waiter leaves a condition, and whoever lets go of the lock looks which conditions have
  * come true, so no change of state can forget a wake-up. The lock is taken per batch, never per flowfile.
+ *
+ * Whoever leaves work for the I/O thread wakes it. Where that work needs no system call, as in memory mode on
+ * shared memory, waking would cost more than the work, so the caller takes the turn itself, as a guest.
+ * For the same reason a consumer that waits is woken by the sender directly, as the lookout.
  */
 #pragma once
 
@@ -22,7 +26,8 @@ struct notifier {
     struct list entry;
     int fd; /* Negative until the host asks for it. */
     ARRAY(struct condition) conditions;
-    bool lacked_memory;  /* A condition could not be kept, so it becomes readable at once. */
+    bool lacked_memory; /* A condition could not be kept, so it becomes readable at once. */
+    bool is_taking;     /* Its owner waits for flowfiles, so it is the one to wake when a link brings some. */
     bool is_interrupted; /* Ends its owner's current or next wait, like a timeout. */
 };
 
@@ -41,6 +46,10 @@ struct monitor {
     struct list notifiers; /* Those that are armed. */
     atomic_bool polls;     /* Waiters spin while the node is busy, so that nobody has to wake them. */
     bool io_is_asleep;
+    uint64_t io_deadline_ns;           /* Until when. */
+    void (*guest_turn)(void *context); /* NULL if only the I/O thread may take one. */
+    void *guest_context;
+    bool has_lookout;
     bool is_shut_down;
 };
 

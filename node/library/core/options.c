@@ -269,9 +269,14 @@ static const struct option NODE_OPTIONS[] = {
       "nifi.cluster.load.balance.port"},
      parse_count, NODE(balance_port), 0, UINT16_MAX, "0 to 65535"},
     {{"tls", "network", "auto|on|off", "auto",
-      "Whether links are encrypted, with TLS 1.3 keyed by the secret. auto encrypts those that leave loopback.",
+      "Whether links are encrypted, with TLS 1.3 keyed by the secret. auto encrypts those on TCP that "
+      "leave loopback, and on keeps all on TCP.",
       NULL},
      parse_choice, NODE(tls)},
+    {{"link", "network", "auto|tcp|shm|rdma", "auto",
+      "What links run on. auto is shared memory between processes of one user on one machine, and otherwise TCP, "
+      "or what the peer names. rdma is not encrypted, so it needs tls off.", NULL},
+     parse_choice, NODE(link)},
 
     {{"io", "tuning", "auto|uring|epoll", "auto",
       "The I/O back end. auto uses io_uring, or epoll where io_uring is forbidden.", NULL},

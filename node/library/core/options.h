@@ -38,6 +38,7 @@ struct node_config {
     char advertise_host[NAME_SIZE];
     uint64_t balance_port;
     enum tls_policy tls;
+    enum channel_kind link;
 
     struct io_config io;
     uint64_t io_threads; /* 0 for as many as suit the machine. */

@@ -1,6 +1,7 @@
 #include "node/library/core/thread.h"
 
 #include "transport/base/threads.h"
+#include "transport/io/workers.h"
 
 enum flowring_status thread_start(struct node_thread *thread, void *(*run)(void *), void *argument,
                                   const char *name, struct flowring_error *error) {
@@ -29,6 +30,7 @@ void thread_stop(struct node_thread *thread, struct monitor *monitor) {
         return;
     monitor_lock(monitor);
     thread->must_stop = true;
+    monitor->guest_turn = NULL;
     runtime_wake(monitor->runtime);
     monitor_unlock(monitor);
     ASSERT(pthread_join(thread->id, NULL) == 0);
@@ -48,7 +50,7 @@ void thread_serve(struct node_thread *thread, struct monitor *monitor, void (*tu
         if (thread->must_stop || runtime->failure != FLOWRING_OK)
             return;
 
-        int result = io->wait(io, monitor_unlock_to_sleep(monitor));
+        int result = workers_wait_for_guests(io, monitor_unlock_to_sleep(monitor));
         monitor_lock_on_waking(monitor);
         struct flowring_error error;
         if (result < 0)

@@ -190,8 +190,10 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
     bool held_nothing = session->takes.claims.count == 0;
     node_lock(node);
     end_walk(&session->takes, &node->store);
+    session->notifier.is_taking = true;
     enum flowring_status status = session_await_queue(
         session, (struct condition){has_flowfile, &queue->balanced, 0}, &(struct timeout){timeout_ms, 0});
+    session->notifier.is_taking = false;
     if (status == FLOWRING_OK)
         status = claim_some(session, queue->balanced.stored, count_max);
     /* A host that polls many queues would otherwise have all their conditions evaluated each time. */

@@ -10,6 +10,18 @@ static json_t *describe_store(struct flowring_id id) {
                                        : json_sprintf("%016" PRIx64 "-%016" PRIx64, id.high, id.low);
 }
 
+static json_t *describe_links(struct flowring_node *node, const char *id) {
+    struct flowring_link_status link = {.size = sizeof link};
+    json_t *links = json_array();
+
+    for (size_t index = 0; flowring_link_status_at(node, id, index, &link); index++)
+        links = list_with(links, json_pack("{so so sb sb so}", "peer", text_to_json(link.peer), "link",
+                                           optional_text_to_json(link.link), "encrypted", link.encrypted,
+                                           "carries_copy", link.carries_copy, "refusal",
+                                           optional_text_to_json(link.refusal)));
+    return links;
+}
+
 static json_t *describe_member(const struct flowring_member_status *member) {
     bool is_stranded = member_is_stranded(member);
     bool was_heard = member->heartbeat_age_ms != UINT64_MAX;
@@ -54,7 +66,8 @@ static json_t *describe_members(struct flowring_node *node) {
     json_t *members = json_array();
 
     for (size_t index = 0; flowring_member_status_at(node, index, &member); index++)
-        members = list_with(members, describe_member(&member));
+        members = list_with(members,
+                            object_with(describe_member(&member), "links", describe_links(node, member.id)));
     return members;
 }
 

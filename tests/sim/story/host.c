@@ -41,6 +41,7 @@ static bool open_node(struct host *host) {
         {"durability", durability_name(plan.durability)},
         {"send-only", plan.is_send_only[machine->index] ? "true" : "false"},
         {"tls", plan.has_tls ? "on" : "off"},
+        {"link", "tcp"},
         {"min-nodes", min_nodes.text},
         {"io-threads", plan.has_io_threads ? "3" : "1"},
         {"links-per-peer", links.text},

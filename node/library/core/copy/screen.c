@@ -1,6 +1,7 @@
 /* Which links may carry streams, and the way of those that are for a stand-in. */
 #include "node/library/core/node.h"
 #include "node/library/source/commit.h"
+#include "transport/link/tcp.h"
 
 enum { HANDED_COUNT_MAX = 256 };
 
@@ -31,7 +32,7 @@ static void hand_over(struct link *link, struct flowring_node *stand_in) {
     bool is_taken = !handed.hello.failed && stand_in->runtime.failure == FLOWRING_OK &&
                     copies->handed.count < HANDED_COUNT_MAX && ARRAY_APPEND(&copies->handed, handed);
     if (is_taken) {
-        ARRAY_LAST(&copies->handed)->fd = link->channel->ops->give_up_socket(link->channel);
+        ARRAY_LAST(&copies->handed)->fd = tcp_give_up_socket(link->channel);
         runtime_wake(&stand_in->runtime);
     }
     node_unlock(stand_in);

@@ -29,6 +29,16 @@
  * @property {?string} buddy
  * @property {?string} zone
  * @property {?string} copy_note
+ * @property {Link[]} links
+ */
+
+/**
+ * @typedef {object} Link
+ * @property {string} peer
+ * @property {"tcp" | "shm" | "rdma" | null} link
+ * @property {boolean} encrypted
+ * @property {boolean} carries_copy
+ * @property {?string} refusal
  */
 
 /** @typedef {{queued: number, queued_bytes: number, fullness: number, back_pressure: boolean}} Depth */

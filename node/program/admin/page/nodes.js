@@ -23,8 +23,21 @@ export function isOutOfReach(member) {
   return member.state === "connected" && !member.reachable && !member.send_only;
 }
 
+/** @param {Member} member @returns {string} Such as "shm to b, c · tcp with TLS to d". */
+function linksOf(member) {
+  /** @type {Map<string, Set<string>>} */
+  const peers = new Map();
+  for (const { link, encrypted, peer } of member.links.filter((each) => each.link !== null)) {
+    const kind = encrypted ? `${link} with TLS` : String(link);
+    peers.set(kind, (peers.get(kind) ?? new Set()).add(peer));
+  }
+  return [...peers].map(([kind, ids]) => `${kind} to ${[...ids].join(", ")}`).join(" · ");
+}
+
 /** @param {Member} member @returns {string} */
 function noteOn(member) {
+  const refused = member.links.find((link) => link.refusal !== null);
+  if (refused !== undefined) return `it cannot link to ${refused.peer}: ${refused.refusal}`;
   if (isOutOfReach(member)) return "the node that serves this page has no link to it";
   const stranded = member.stranded > 0 ? `${format.flowfiles(member.stranded)} stranded` : null;
   return [member.note, member.trouble, member.queued_is_known ? stranded : "what it holds is unknown"].filter(Boolean).join("; ");
@@ -75,6 +88,7 @@ function showMember(row, member, index, members) {
   setColour(row, index);
   setText(find(".name", row), member.id);
   setText(find(".address", row), [member.address, member.version, zone].filter(Boolean).join(" · "));
+  setText(find(".links", row), linksOf(member));
   setText(find(".state", row), member.state, isOutOfReach(member) ? "warn" : TONES[member.state]);
   setText(find(".note", row), noteOn(member));
   setText(find(".roles", row), rolesOf(member));

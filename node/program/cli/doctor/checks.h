@@ -49,5 +49,8 @@ bool measure_free_bytes(const struct doctor *doctor, uint64_t *free_bytes);
 /* copies.c */
 check check_copies, check_mirror_space, check_mirrors, check_set_aside;
 
+/* links.c */
+check check_links;
+
 /* network.c */
 check check_ports, check_zookeeper;

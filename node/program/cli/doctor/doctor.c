@@ -34,6 +34,7 @@ static const struct {
     {"certificate", check_certificate},
     {"flow", check_flow},
     {"ports", check_ports},
+    {"links", check_links},
     {"cluster-dir", check_cluster_dir},
     {"zookeeper", check_zookeeper},
 };

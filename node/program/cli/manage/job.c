@@ -111,24 +111,29 @@ static int run_verb(const struct command_syntax *syntax, const struct verb *verb
     return EXIT_FAILURE;
 }
 
-/* Reads --conf as a node would. The job borrows from the plan. Returns false after a complaint. */
-static bool follow_conf(struct command_job *job, const struct arguments *arguments, struct node_plan *plan,
-                        int *exit_status) {
+bool job_aim_at(struct command_job *job, const struct node_plan *plan, bool keeps_url) {
     const struct node_options *options = &plan->options;
-
-    if (!plan_make(plan, 3, (char *[]){"node", "--conf", (char *)job->conf, NULL}, exit_status))
-        return false;
     const char *host = host_is_wildcard(options->web_host) ? "localhost" : options->web_host;
 
-    if (settings_find(arguments->given.items, "url") == NULL) {
-        job->url = conf_text(&plan->conf, "%s://%s", plan->serves_https ? "https" : "http",
-                             host_port_format(host, (unsigned)options->web_port).text);
+    if (!keeps_url) {
+        job->planned_url = text_format("%s://%s", plan->serves_https ? "https" : "http",
+                                       host_port_format(host, (unsigned)options->web_port).text);
+        job->url = job->planned_url.text;
         job->clear_text |= options->web_tls == WEB_TLS_OFF;
     }
     if (job->secret_file == NULL)
         job->secret_file = settings_get(&plan->arguments.node, "secret-file");
     if (job->authorities.path == NULL && plan->serves_https)
         job->authorities = plan->truststore;
+    return parse_url(job->url, &job->target);
+}
+
+/* Reads --conf as a node would. Returns false after a complaint. The URL is checked with the verb. */
+static bool follow_conf(struct command_job *job, const struct arguments *arguments, struct node_plan *plan,
+                        int *exit_status) {
+    if (!plan_make(plan, 3, (char *[]){"node", "--conf", (char *)job->conf, NULL}, exit_status))
+        return false;
+    (void)job_aim_at(job, plan, settings_find(arguments->given.items, "url") != NULL);
     return true;
 }
 

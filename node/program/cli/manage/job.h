@@ -30,6 +30,7 @@ struct command_job {
     bool has_short_timeout; /* What it shows goes stale, so a node that hangs must be noticed soon. */
     const char *queue;
     int format;
+    struct long_text planned_url;
     struct node_url target;
     const char *verb;
     const char *operand;
@@ -56,6 +57,10 @@ struct verb {
 
 /* Parses the command line, runs its verb and returns the exit status. `verbs` ends with a NULL name. */
 int job_main(const struct command_syntax *syntax, const struct verb *verbs, int argc, char **argv);
+
+/* Points a job at the node that a plan describes, and borrows from that. False if its URL will not do. */
+struct node_plan;
+bool job_aim_at(struct command_job *job, const struct node_plan *plan, bool keeps_url);
 
 /* Gives --secret-file or its default. `room` may be used to hold it. */
 const char *job_secret_path(struct command_job *job, char room[PATH_MAX]);

@@ -296,6 +296,61 @@ static void print_remarks(FILE *stream, const json_t *members) {
     }
 }
 
+/* ---- Links ---- */
+
+static struct formatted kind_of(const json_t *link) {
+    struct formatted kind;
+
+    snprintf(kind.text, sizeof kind.text, "%.8s%s", text_field(link, "link"),
+             json_is_true(json_object_get(link, "encrypted")) ? " with TLS" : "");
+    return kind;
+}
+
+/* Returns what all of the cluster's working links run on, "" if there are none, or "several". */
+static struct formatted common_kind(const json_t *members) {
+    struct formatted common = {""};
+
+    for (size_t index = 0; index < json_array_size(members); index++) {
+        const json_t *links = json_object_get(json_array_get(members, index), "links");
+        for (size_t at = 0; at < json_array_size(links); at++) {
+            struct formatted kind = kind_of(json_array_get(links, at));
+            if (*kind.text != '\0' && strcmp(kind.text, common.text) != 0)
+                common = *common.text == '\0' ? kind : (struct formatted){"several"};
+        }
+    }
+    return common;
+}
+
+static void print_links_of(FILE *stream, const json_t *member, bool names_each) {
+    const json_t *links = json_object_get(member, "links");
+    struct long_text named = {""};
+
+    for (size_t index = 0; index < json_array_size(links); index++) {
+        const json_t *link = json_array_get(links, index);
+        if (*text_field(link, "refusal") != '\0')
+            print_line(stream, "%s cannot link to %s: %s", text_field(member, "id"), text_field(link, "peer"),
+                       text_field(link, "refusal"));
+        else if (names_each)
+            named = text_format("%s%s to %s%s on %s", named.text, *named.text != '\0' ? "," : "",
+                                json_is_true(json_object_get(link, "carries_copy")) ? "its buddy " : "",
+                                text_field(link, "peer"), kind_of(link).text);
+    }
+    if (*named.text != '\0')
+        print_line(stream, "%s links%s", text_field(member, "id"), named.text);
+}
+
+static void print_links(FILE *stream, const json_t *members) {
+    struct formatted kind = common_kind(members);
+    bool is_mixed = strcmp(kind.text, "several") == 0;
+
+    if (*kind.text != '\0')
+        fputc('\n', stream);
+    if (*kind.text != '\0' && !is_mixed)
+        print_line(stream, "Links run on %s.", kind.text);
+    for (size_t index = 0; index < json_array_size(members); index++)
+        print_links_of(stream, json_array_get(members, index), is_mixed);
+}
+
 static void print_bulletins(FILE *stream, const json_t *bulletins) {
     size_t count = json_array_size(bulletins);
 
@@ -328,6 +383,7 @@ void status_print(FILE *stream, const json_t *status, size_t width, bool is_live
     fputc('\n', stream);
     table_print(stream, is_live ? LIVE_COLUMNS : STILL_COLUMNS, json_object_get(status, "nodes"), width);
     print_remarks(stream, json_object_get(status, "nodes"));
+    print_links(stream, json_object_get(status, "nodes"));
     if (json_is_object(zookeeper)) {
         fputc('\n', stream);
         print_line(stream, "%s", text_field(zookeeper, "summary"));

@@ -71,6 +71,19 @@ static bool print_command_output(void *context, int fd) {
     return printed;
 }
 
+/* A killed run's node may let go of the work directory a moment before it lets go of its id. */
+static enum flowring_status open_patiently(struct run_member *member, const struct setting_list *settings,
+                                           struct flowring_error *error) {
+    enum flowring_status status;
+
+    for (int waited_ms = 0;
+         (status = flowring_open(settings->items, &member->host.node, error)) == FLOWRING_IN_USE &&
+         waited_ms < LOCK_TIMEOUT_MS;
+         waited_ms += LOCK_POLL_MS)
+        usleep(LOCK_POLL_MS * 1000);
+    return status;
+}
+
 static bool open_node(struct run_member *member) {
     const struct run *run = member->run;
     struct setting_list settings = run->arguments.node;
@@ -83,7 +96,7 @@ static bool open_node(struct run_member *member) {
     settings_set(&settings, "cluster-dir", cluster_dir.text);
     settings_set(&settings, "balance-port", "0");
     settings_set(&settings, "min-nodes", node_count.text); /* So shares are equal from the first flowfile. */
-    return (flowring_open(settings.items, &member->host.node, &error) == FLOWRING_OK &&
+    return (open_patiently(member, &settings, &error) == FLOWRING_OK &&
             flowring_queue_open(member->host.node, QUEUE_NAME, run->arguments.queue.items, &member->queue,
                                 &error) == FLOWRING_OK) ||
            fail(&member->failure, "%s", error.message);

@@ -52,6 +52,8 @@ static const struct borrowed_flag borrowed[] = {
     {FLOWRING_NODE_OPTIONS, "durability", NULL},
     {FLOWRING_QUEUE_OPTIONS, "max-bytes", NULL},
     {FLOWRING_QUEUE_OPTIONS, "max-count", NULL},
+    {FLOWRING_NODE_OPTIONS, "link", NULL},
+    {FLOWRING_NODE_OPTIONS, "tls", NULL},
     {FLOWRING_NODE_OPTIONS, "tuning", NULL},
     {0},
 };

@@ -16,7 +16,6 @@
 #define CLAIM_NAME ".flowring-unfinished"
 
 /* The nodes of a run that was just killed hold the lock for as long as they take to die. */
-enum { LOCK_TIMEOUT_MS = 2000, LOCK_POLL_MS = 10 };
 
 struct work_path work_path(const struct run *run, const char *name) {
     struct work_path path;

@@ -26,6 +26,8 @@ struct work_path work_path(const struct run *run, const char *name);
 /* Only works out the names. */
 bool work_dir_locate(struct run *run);
 
+enum { LOCK_TIMEOUT_MS = 2000, LOCK_POLL_MS = 10 };
+
 /* Makes it if need be, and keeps other runs out until this one and its nodes have ended. */
 bool work_dir_lock(struct run *run);
 
