@@ -26,12 +26,14 @@ bool attributes_next(struct decoder *encoded, struct flowring_attribute *attribu
     return !encoded->failed;
 }
 
+/* Sinks do this for each flowfile, so it keeps the decoder in registers. */
 bool attributes_find(struct flowring_slice encoded, struct flowring_slice name,
                      struct flowring_slice *value) {
-    struct decoder decoder = decoder_of(encoded);
-    for (struct flowring_attribute attribute; attributes_next(&decoder, &attribute);) {
-        if (slice_equal(attribute.name, name)) {
-            *value = attribute.value;
+    for (struct decoder decoder = decoder_of(encoded); decoder.left > 0;) {
+        bool is_wanted = slice_equal(decode_slice(&decoder), name);
+        struct flowring_slice found = decode_slice(&decoder);
+        if (is_wanted && !decoder.failed) {
+            *value = found;
             return true;
         }
     }

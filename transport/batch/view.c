@@ -54,7 +54,9 @@ static enum flowring_status place_bookmarks(struct batch_view *view) {
             cursor.at = rest.at;
             view->bookmarks[index / BOOKMARK_SPACING] = cursor;
         }
-        prefetch(rest.at, WALK_AHEAD_BYTES);
+        /* Which line ahead holds a tag cannot be known, so it asks for all that a short item spans. */
+        for (size_t line = 0; line < 3; line++)
+            prefetch(rest.at, WALK_AHEAD_BYTES + line * CACHE_LINE_BYTES);
         uint64_t tag = check_heading(&rest, &cursor, decode_number(&rest));
         if ((tag & 3) == ITEM_ATTRIBUTED)
             decode_slice(&rest);
