@@ -33,7 +33,7 @@ set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libzookeeper-java, default-jre-headless | j
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # Links load it if it is there, so no tool finds the need.
     string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", libipsec-mb1")
 endif()
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS jq)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, jq")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm triggers)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${debian}/)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

@@ -42,6 +42,19 @@ Test(report, has_figures_that_agree_with_each_other) {
     json_decref(report);
 }
 
+static void expect_link(const char *const *options, const char *link) {
+    json_t *report = bench_report(options);
+
+    cr_expect_str_eq(json_string_value(json_object_get(report, "link")), link);
+    json_decref(report);
+}
+
+Test(report, says_which_link_its_figures_are_for) {
+    expect_link(ARGV("--receivers", "1"), "shm");
+    expect_link(ARGV("--receivers", "1", "--link", "tcp"), "tcp");
+    expect_link(ARGV("--receivers", "1", "--tls", "on"), "tls");
+}
+
 static double sum_of_threads(json_t *threads) {
     const char *name;
     json_t *seconds;

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/fsuid.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -174,6 +175,40 @@ Test(shared_memory, of_a_sender_that_is_gone_is_freed_while_its_batches_are_stil
     node_stop(sender);
     EVENTUALLY(!maps_a_peers_arena());
     assert_exactly_once(100);
+}
+
+Test(shared_memory, of_a_sender_that_is_gone_is_freed_by_a_receiver_that_reads_no_more) {
+    const char *data_dir = path_join(small_disk_create("disk", 4 * MIB), "data");
+    every_node_has("durability", "sync");
+    every_node_has("link-timeout", "2s");
+    start_pair(NULL, SETTINGS({"data-dir", data_dir}, {"segment-bytes", "256K"}));
+    cluster_form();
+    produce(sender, (struct load){.count = 12000, .content_bytes = KIB});
+    EVENTUALLY(node_status(receiver).disk_full);
+    node_stop(sender);
+    EVENTUALLY(!maps_a_peers_arena());
+}
+
+static bool is_resident(const void *at) {
+    unsigned char state;
+    size_t page_bytes = (size_t)getpagesize();
+    cr_assert_eq(mincore((char *)at - (uintptr_t)at % page_bytes, 1, &state), 0);
+    return state & 1;
+}
+
+Test(shared_memory, that_was_copied_when_its_sender_went_is_freed_batch_by_batch) {
+    start_pair(NULL, NULL);
+    cluster_form();
+    produce(sender, (struct load){.count = 4, .content_bytes = 200 * KIB, .per_commit = 1});
+    await_delivery(sender);
+    node_stop(sender);
+    EVENTUALLY(!maps_a_peers_arena());
+
+    MUST(flowring_take(receiver->session, receiver->queue, 1, 0));
+    const void *content = flowring_next(receiver->session)->content.data;
+    cr_assert(is_resident(content));
+    commit(receiver->session);
+    EVENTUALLY(!is_resident(content));
 }
 
 static void *take_each(void *session) {

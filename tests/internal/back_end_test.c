@@ -254,6 +254,27 @@ Test(on_io_uring, a_cancelled_zero_copy_send_is_not_tried_again, .timeout = PATI
     cr_assert_eq(seteuid(getuid()), 0);
 }
 
+static void keep(struct buffer *buffer) {
+    (void)buffer;
+}
+
+/* Pages that a send had pinned would show the lender's later bytes. */
+static void send_a_borrowed_buffer(void) {
+    static uint8_t bytes[32 * KIB];
+    struct buffer borrowed = {.data = bytes, .references = 1, .give_back = keep}, *owner = &borrowed;
+    struct io_request request = transfer(IO_SEND, near, &(struct iovec){bytes, sizeof bytes});
+    request.owners = &owner;
+    io_submit(io, &request);
+    cr_assert_eq(io->wait(io, 0), 0);
+    cr_assert_eq(borrowed.references, 1);
+    cr_assert_gt(io_await(io, &request), 0);
+}
+
+Test(on_io_uring, a_borrowed_buffer_is_never_sent_in_place) {
+    REQUIRE_IO_URING();
+    run_with((struct io_config){.back_end = IO_URING, .zero_copy = true}, 1, send_a_borrowed_buffer);
+}
+
 static int nth_ring(int index) {
     char target[64];
     for (int fd = 0;; fd++) {

@@ -80,6 +80,13 @@ Test(doctor, low_limits_are_named_with_the_way_to_raise_them) {
     expect_failure("ulimit -n 19;", "--io epoll", "descriptors", "ulimit -n");
 }
 
+Test(doctor, a_link_that_cannot_be_had_is_a_failure_only_if_it_is_named) {
+    expect_finding("", "", 0, "ok links", "can share memory");
+    expect_finding("ulimit -f 20000;", "--durability memory", 0, "warning links", "would fall back to TCP");
+    expect_failure("ulimit -f 20000;", "--durability memory --link shm", "links", "ulimit -f");
+    expect_failure("", "--link rdma", "links", "set tls to off");
+}
+
 Test(doctor, a_disk_is_judged_by_its_room_and_by_whether_it_is_one) {
     const char *disk = small_disk_create("disk", 20 << 20);
 

@@ -71,6 +71,7 @@ Test(page, reports_a_killed_node_and_offloads_another) {
     await_text("#health", "Every node is connected");
     await_text(NODE_A ".roles", "primary, coordinator");
     await_text(NODE_C ".count", "300");
+    await_text(NODE_A ".links", "shm to b, c");
     cr_expect_null(strstr(browser_text("main"), "copy"), "this cluster keeps no second copies");
     await_text("#queues .count", "900");
     expect_text(browser_text("#queues .strategy"), "round-robin");

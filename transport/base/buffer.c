@@ -148,7 +148,7 @@ static bool is_worth_keeping(const struct buffer *buffer) {
 void buffer_release(struct buffer *buffer) {
     if (buffer == NULL || atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) > 1)
         return;
-    if (buffer->give_back != NULL) {
+    if (buffer_is_borrowed(buffer)) {
         buffer->give_back(buffer);
         return;
     }

@@ -20,8 +20,7 @@ struct buffer {
     size_t size;
     atomic_uint references;
     struct buffer_pool *pool;
-    void (*give_back)(
-        struct buffer *buffer); /* Only for one that a peer has lent, which cannot be written. */
+    void (*give_back)(struct buffer *buffer); /* Only if a peer has lent it. It cannot be written then. */
     struct buffer *next_idle;
     uint64_t release_number; /* While it is idle. */
 };
@@ -53,6 +52,12 @@ void *pages_allocate(size_t bytes);
 static inline struct buffer *buffer_retain(struct buffer *buffer) {
     atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
     return buffer;
+}
+
+/* Its pages may be swapped for a copy at any time, so nothing may pin them: no zero-copy send, and no card.
+ */
+static inline bool buffer_is_borrowed(const struct buffer *buffer) {
+    return buffer->give_back != NULL;
 }
 
 static inline struct flowring_slice buffer_slice(const struct buffer *buffer) {

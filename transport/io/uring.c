@@ -85,8 +85,11 @@ static struct io_uring_sqe *next_entry(struct uring *uring) {
 
 static struct loan *loan_create(struct uring *uring, struct io_request *request) {
     size_t bytes = 0;
-    for (size_t i = 0; i < request->vector_count; i++)
+    for (size_t i = 0; i < request->vector_count; i++) {
+        if (buffer_is_borrowed(request->owners[i]))
+            return NULL;
         bytes += request->vectors[i].iov_len;
+    }
     if (bytes < ZERO_COPY_BYTES_MIN)
         return NULL;
 

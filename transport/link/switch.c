@@ -88,8 +88,8 @@ static void say(struct link *link, enum turn turn, struct flowring_slice words) 
     link_write(link, FRAME_SWITCH, NULL);
 }
 
-static void prompt(struct link *link, struct flowring_slice words) {
-    channel_write(link->other, &(struct frame){FRAME_SWITCH, decoder_of(words), NULL});
+static void prompt(struct channel *channel, struct flowring_slice words) {
+    channel_write(channel, &(struct frame){FRAME_SWITCH, decoder_of(words), NULL});
 }
 
 static void finish(struct link *link) {
@@ -140,7 +140,7 @@ void switch_begin(struct link *link) {
     if (link->other == NULL)
         link_break(link, "out of memory");
     else if (!link->is_dialler)
-        prompt(link, flowring_text(""));
+        prompt(link->other, flowring_text(""));
 }
 
 static bool is_in_turn(const struct link *link, enum turn turn) {
@@ -167,7 +167,7 @@ void switch_hear(struct link *link, struct decoder *fields) {
     else if (turn == TURN_DONE)
         finish(link);
     else
-        prompt(link, words);
+        prompt(link->other, words);
 }
 
 static void pass_on_answers(struct link *link) {
@@ -191,13 +191,16 @@ static void pass_on_answers(struct link *link) {
 /* A card is slow to notice that its peer has ended, and the socket is not. Shared memory has its own. */
 static void tend_socket(struct link *link) {
     struct frame frame;
-    if (channel_read(link->other, &frame))
+    if (channel_read(link->other, &frame)) {
         link_reject(link, "it went on over TCP after the switch");
-    else if (link->channel->kind == CHANNEL_SHM &&
-             (link->other->is_broken || channel_has_room(link->other, 0)))
+    } else if (link->channel->kind == CHANNEL_SHM) {
+        if (link->other->is_broken || channel_has_room(link->other, 0))
+            drop_other(link);
+    } else if (link->other->is_broken) {
+        prompt(link->channel, flowring_text(link->other->trouble.message));
+        channel_step(link->channel);
         drop_other(link);
-    else if (link->other->is_broken)
-        link_break(link, "%s", link->other->trouble.message);
+    }
 }
 
 void switch_step(struct link *link) {

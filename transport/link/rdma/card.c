@@ -4,13 +4,20 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <ifaddrs.h>
+#include <linux/if_infiniband.h>
+#include <netpacket/packet.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
 #define LIBRARY_NAME "libibverbs.so.1"
+#define NO_PORT "no port of an RDMA device is active; see \"rdma link\", and check the cable"
 
-/* The arena, and what links register beside it. */
-#define LOCKED_BYTES (2 * ARENA_BYTES)
+/* The arena, another to send on a lost member's flowfiles, and what links register beside them. */
+#define LOCKED_BYTES (4 * ARENA_BYTES)
+
+/* The hardware address is longer than its field, and getifaddrs() leaves room for that. */
+#define GID_OFFSET (offsetof(struct sockaddr_ll, sll_addr) + INFINIBAND_ALEN - sizeof(struct in6_addr))
 
 enum { GID_COUNT_MAX = 256 };
 
@@ -57,49 +64,78 @@ static bool load_verbs(struct card *card, struct flowring_error *error) {
     return has_all || FAIL(error, false, LIBRARY_NAME " is too old for RDMA; install rdma-core 32 or later");
 }
 
-/* Under RoCE an address is the IP address of an interface, and only version 2 crosses routers. */
-static int merit_of(const struct ibv_gid_entry *entry, const struct address *own) {
-    struct in6_addr ip;
-    memcpy(&ip, entry->gid.raw, sizeof ip);
-    bool is_own = own->any.sa_family == AF_INET
-                      ? IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr32[3] == own->v4.sin_addr.s_addr
-                      : IN6_ARE_ADDR_EQUAL(&ip, &own->v6.sin6_addr);
-    bool is_routable = entry->gid_type == IBV_GID_TYPE_IB || !IN6_IS_ADDR_LINKLOCAL(&ip);
-    return 1 + (entry->gid_type != IBV_GID_TYPE_ROCE_V1) + 2 * is_routable + 4 * is_own;
+/* Under RoCE a GID is an IP address. On InfiniBand it ends the hardware address of that IP's interface. */
+static struct in6_addr gid_of(const struct address *own) {
+    struct in6_addr gid = own->v6.sin6_addr;
+    if (own->any.sa_family == AF_INET)
+        gid = (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), own->v4.sin_addr.s_addr}};
+    struct ifaddrs *all;
+    if (getifaddrs(&all) < 0)
+        return gid;
+    const char *name = "";
+    for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next)
+        if (one->ifa_addr != NULL && one->ifa_addr->sa_family == own->any.sa_family &&
+            address_same_host(own, (const void *)one->ifa_addr))
+            name = one->ifa_name;
+    for (const struct ifaddrs *one = all; one != NULL; one = one->ifa_next) {
+        const struct sockaddr_ll *hardware = (const void *)one->ifa_addr;
+        if (hardware != NULL && hardware->sll_family == AF_PACKET && hardware->sll_halen == INFINIBAND_ALEN &&
+            strcmp(one->ifa_name, name) == 0)
+            memcpy(&gid, (const uint8_t *)hardware + GID_OFFSET, sizeof gid);
+    }
+    freeifaddrs(all);
+    return gid;
 }
 
-/* Keeps the device if one of its active ports has more merit than any so far. */
-static void consider(struct card *card, struct ibv_context *device, const struct address *own,
-                     int *best_merit) {
+/* Only version 2 of RoCE crosses routers. */
+static int merit_of(const struct ibv_gid_entry *entry, const struct in6_addr *own_gid) {
+    struct in6_addr gid;
+    memcpy(&gid, entry->gid.raw, sizeof gid);
+    bool is_routable = entry->gid_type == IBV_GID_TYPE_IB || !IN6_IS_ADDR_LINKLOCAL(&gid);
+    return 1 + (entry->gid_type != IBV_GID_TYPE_ROCE_V1) + 2 * is_routable +
+           4 * IN6_ARE_ADDR_EQUAL(&gid, own_gid);
+}
+
+/* Returns the merit of the device's best outlet, or 0 if no port is active. */
+static int choose_outlet(const struct card *card, struct ibv_context *device, struct outlet *best) {
     struct ibv_gid_entry entries[GID_COUNT_MAX];
-    struct ibv_context *before = card->device;
+    struct in6_addr own_gid = gid_of(&card->own);
+    int best_merit = 0;
     ssize_t count = card->_ibv_query_gid_table(device, entries, COUNT_OF(entries), 0, sizeof *entries);
     for (ssize_t i = 0; i < count; i++) {
-        struct ibv_port_attr port = {0};
-        if (merit_of(&entries[i], own) <= *best_merit ||
-            card->ibv_query_port(device, (uint8_t)entries[i].port_num,
-                                 (struct _compat_ibv_port_attr *)&port) != 0 ||
-            port.state != IBV_PORT_ACTIVE)
-            continue;
-        *best_merit = merit_of(&entries[i], own);
-        card->device = device;
-        card->gid = entries[i];
-        card->port = port;
+        struct outlet outlet = {.gid = entries[i]};
+        int merit = merit_of(&outlet.gid, &own_gid);
+        if (merit > best_merit &&
+            card->ibv_query_port(device, (uint8_t)outlet.gid.port_num,
+                                 (struct _compat_ibv_port_attr *)&outlet.port) == 0 &&
+            outlet.port.state == IBV_PORT_ACTIVE) {
+            best_merit = merit;
+            *best = outlet;
+        }
     }
-    struct ibv_context *unwanted = card->device == device ? before : device;
-    if (unwanted != NULL)
-        (void)card->ibv_close_device(unwanted);
+    return best_merit;
 }
 
-static bool find_device(struct card *card, const struct address *own, struct flowring_error *error) {
+bool card_find_outlet(const struct card *card, struct outlet *outlet, struct flowring_error *error) {
+    return choose_outlet(card, card->device, outlet) > 0 || FAIL(error, false, NO_PORT);
+}
+
+static bool find_device(struct card *card, struct flowring_error *error) {
     int count = 0, best_merit = 0, refusal = 0;
     struct ibv_device **devices = card->ibv_get_device_list(&count);
     for (int i = 0; devices != NULL && i < count; i++) {
         struct ibv_context *device = card->ibv_open_device(devices[i]);
-        if (device != NULL)
-            consider(card, device, own, &best_merit);
-        else
+        if (device == NULL) {
             refusal = errno;
+            continue;
+        }
+        int merit = choose_outlet(card, device, &(struct outlet){0});
+        struct ibv_context *unwanted = merit > best_merit ? card->device : device;
+        if (merit > best_merit)
+            card->device = device;
+        best_merit = MAX(merit, best_merit);
+        if (unwanted != NULL)
+            (void)card->ibv_close_device(unwanted);
     }
     if (devices != NULL)
         card->ibv_free_device_list(devices);
@@ -109,7 +145,7 @@ static bool find_device(struct card *card, const struct address *own, struct flo
     if (refusal != 0)
         error_write_system(error, refusal, "cannot open the RDMA device in /dev/infiniband");
     else if (count > 0)
-        error_write(error, "no port of an RDMA device is active; see \"rdma link\", and check the cable");
+        error_write(error, NO_PORT);
     else
         error_write(error,
                     "there is no RDMA device; load the card's driver and install ibverbs-providers, so that "
@@ -133,7 +169,8 @@ static void destroy(struct card *card) {
 static bool set_up(struct card *card, const struct address *own, struct buffer_pool *pool,
                    struct flowring_error *error) {
     struct arena *arena;
-    if (!load_verbs(card, error) || !find_device(card, own, error) ||
+    card->own = *own;
+    if (!load_verbs(card, error) || !find_device(card, error) ||
         (arena = buffer_pool_share(pool, error)) == NULL)
         return false;
     if ((card->domain = card->ibv_alloc_pd(card->device)) == NULL)

@@ -6,19 +6,28 @@
 #include <infiniband/verbs.h>
 
 /* Those that are not inline in the header. */
-#define VERB_TABLE(ROW)                                                                                 \
-    ROW(ibv_get_device_list)                                                                            \
-    ROW(ibv_free_device_list)                                                                           \
-    ROW(ibv_open_device)                                                                                \
-    ROW(ibv_close_device)                                                                               \
-    ROW(ibv_query_port) ROW(_ibv_query_gid_table) ROW(ibv_alloc_pd) ROW(ibv_dealloc_pd) ROW(ibv_reg_mr) \
-        ROW(ibv_dereg_mr) ROW(ibv_create_comp_channel) ROW(ibv_destroy_comp_channel) ROW(ibv_create_cq) \
-            ROW(ibv_destroy_cq) ROW(ibv_get_cq_event) ROW(ibv_ack_cq_events) ROW(ibv_create_qp)         \
-                ROW(ibv_modify_qp) ROW(ibv_destroy_qp) ROW(ibv_wc_status_str)
+#define VERB_TABLE(ROW)                                                                          \
+    ROW(ibv_get_device_list)                                                                     \
+    ROW(ibv_free_device_list)                                                                    \
+    ROW(ibv_open_device)                                                                         \
+    ROW(ibv_close_device)                                                                        \
+    ROW(ibv_query_port)                                                                          \
+    ROW(_ibv_query_gid_table)                                                                    \
+    ROW(ibv_alloc_pd)                                                                            \
+    ROW(ibv_dealloc_pd)                                                                          \
+    ROW(ibv_reg_mr) ROW(ibv_dereg_mr) ROW(ibv_create_comp_channel) ROW(ibv_destroy_comp_channel) \
+        ROW(ibv_create_cq) ROW(ibv_destroy_cq) ROW(ibv_get_cq_event) ROW(ibv_ack_cq_events)      \
+            ROW(ibv_create_qp) ROW(ibv_modify_qp) ROW(ibv_destroy_qp) ROW(ibv_wc_status_str)
 
 /* The header has macros of these names, which call the functions directly. */
 #undef ibv_query_port
 #undef ibv_reg_mr
+
+/* An address on the fabric, and the port that has it. */
+struct outlet {
+    struct ibv_gid_entry gid;
+    struct ibv_port_attr port;
+};
 
 struct card {
 #define VERB_FIELD(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses): it is declared. */
@@ -26,11 +35,13 @@ struct card {
 #undef VERB_FIELD
 
     struct ibv_context *device;
-    struct ibv_gid_entry gid; /* Its address, with the port that has it. */
-    struct ibv_port_attr port;
+    struct address own; /* The node's. */
     struct ibv_pd *domain;
     struct ibv_mr *arena;
 };
+
+/* Asked anew for each channel, since a card may be given other addresses while it is open. */
+bool card_find_outlet(const struct card *card, struct outlet *outlet, struct flowring_error *error);
 
 /* No region can be read or written from afar: a peer can only send into what was posted for it. */
 struct ibv_mr *card_register(const struct card *card, void *start, size_t bytes, bool is_received_into,

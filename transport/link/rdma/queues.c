@@ -28,7 +28,7 @@ static bool create_pair(struct queues *queues, enum lane lane, struct flowring_e
     if ((queues->pairs[lane] = card->ibv_create_qp(card->domain, &wanted)) == NULL)
         return card_fail(error, errno, "make a queue pair");
     struct ibv_qp_attr first = {
-        .qp_state = IBV_QPS_INIT, .port_num = (uint8_t)card->gid.port_num, .qp_access_flags = 0};
+        .qp_state = IBV_QPS_INIT, .port_num = (uint8_t)queues->outlet.gid.port_num, .qp_access_flags = 0};
     int code = card->ibv_modify_qp(queues->pairs[lane], &first,
                                    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
     return code == 0 || card_fail(error, code, "set up a queue pair");
@@ -36,6 +36,8 @@ static bool create_pair(struct queues *queues, enum lane lane, struct flowring_e
 
 bool queues_create(struct queues *queues, const struct card *card, struct flowring_error *error) {
     queues->card = card;
+    if (!card_find_outlet(card, &queues->outlet, error))
+        return false;
     if (getentropy(&queues->first_packet_number, sizeof queues->first_packet_number) < 0 ||
         (queues->events = card->ibv_create_comp_channel(card->device)) == NULL ||
         fcntl(queues->events->fd, F_SETFL, O_NONBLOCK) < 0 ||
@@ -47,11 +49,10 @@ bool queues_create(struct queues *queues, const struct card *card, struct flowri
 }
 
 void queues_describe(const struct queues *queues, struct encoder *endpoint) {
-    const struct card *card = queues->card;
-    encode_number(endpoint, card->port.link_layer == IBV_LINK_LAYER_ETHERNET);
-    encode_raw(endpoint, card->gid.gid.raw, sizeof card->gid.gid.raw);
-    encode_number(endpoint, card->port.lid);
-    encode_number(endpoint, card->port.active_mtu);
+    encode_number(endpoint, queues->outlet.port.link_layer == IBV_LINK_LAYER_ETHERNET);
+    encode_raw(endpoint, queues->outlet.gid.gid.raw, sizeof queues->outlet.gid.gid.raw);
+    encode_number(endpoint, queues->outlet.port.lid);
+    encode_number(endpoint, queues->outlet.port.active_mtu);
     encode_number(endpoint, queues->first_packet_number);
     for (size_t lane = 0; lane < LANE_COUNT; lane++)
         encode_number(endpoint, queues->pairs[lane]->qp_num);
@@ -75,25 +76,25 @@ static int connect_pair(const struct queues *queues, struct ibv_qp *pair, struct
 }
 
 bool queues_connect(struct queues *queues, struct decoder *endpoint, struct flowring_error *error) {
-    const struct card *card = queues->card;
     struct ibv_qp_attr path = {
         .qp_state = IBV_QPS_RTR,
         .min_rnr_timer = UNREADY_PAUSE,
-        .ah_attr = {.grh = {.sgid_index = (uint8_t)card->gid.gid_index, .hop_limit = HOP_COUNT_MAX},
-                    .port_num = (uint8_t)card->gid.port_num},
+        .ah_attr = {.grh = {.sgid_index = (uint8_t)queues->outlet.gid.gid_index, .hop_limit = HOP_COUNT_MAX},
+                    .is_global = true, /* RoCE needs that header, and so do virtual InfiniBand ports. */
+                    .port_num = (uint8_t)queues->outlet.gid.port_num},
     };
     uint32_t pair_numbers[LANE_COUNT];
-    path.ah_attr.is_global = (uint8_t)decode_u32(endpoint, 1);
+    bool is_roce = decode_u32(endpoint, 1);
     bytes_copy(path.ah_attr.grh.dgid.raw, decode_raw(endpoint, sizeof path.ah_attr.grh.dgid.raw));
     path.ah_attr.dlid = (uint16_t)decode_u32(endpoint, UINT16_MAX);
     uint32_t mtu = decode_u32(endpoint, IBV_MTU_4096);
-    path.path_mtu = MIN(mtu, card->port.active_mtu);
+    path.path_mtu = MIN(mtu, queues->outlet.port.active_mtu);
     path.rq_psn = decode_u32(endpoint, NUMBER_MAX);
     for (size_t lane = 0; lane < LANE_COUNT; lane++)
         pair_numbers[lane] = decode_u32(endpoint, NUMBER_MAX);
     if (endpoint->failed)
         return FAIL(error, false, "the other's RDMA address cannot be read");
-    if (path.ah_attr.is_global != (card->port.link_layer == IBV_LINK_LAYER_ETHERNET))
+    if (is_roce != (queues->outlet.port.link_layer == IBV_LINK_LAYER_ETHERNET))
         return FAIL(error, false, "one card is on InfiniBand and the other on RoCE; put both on one fabric");
 
     for (size_t lane = 0; lane < LANE_COUNT; lane++) {

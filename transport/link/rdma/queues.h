@@ -19,6 +19,7 @@ struct flow {
 
 struct queues {
     const struct card *card;
+    struct outlet outlet;
     struct ibv_comp_channel *events;
     struct ibv_cq *completions;
     bool is_armed; /* The next completion makes `events` readable. */

@@ -39,6 +39,8 @@ struct rdma {
     struct flowring_error failure;
     struct queues queues;
     bool is_connected;
+    bool is_peer_gone; /* Its socket has ended, as `parting` says. */
+    struct flowring_error parting;
     struct io_request poll;
 
     uint8_t *slots;
@@ -173,6 +175,11 @@ static void set_up(struct rdma *rdma, struct decoder endpoint) {
 
 /* ---- Sending ---- */
 
+static bool can_go_aside(const struct rdma *rdma, const struct buffer *payload) {
+    return payload != NULL && payload->size >= ASIDE_BYTES_MIN && !buffer_is_borrowed(payload) &&
+           has_room(&rdma->transfers[OUTWARD]);
+}
+
 static void write_frame(struct pump *pump, const struct frame *frame) {
     struct rdma *rdma = rdma_of(pump);
     size_t size = frame->payload != NULL ? frame->payload->size : 0;
@@ -182,7 +189,10 @@ static void write_frame(struct pump *pump, const struct frame *frame) {
         pump_reject(pump, "it ended the switch too soon");
     } else if (frame->type == FRAME_TERMS) {
         job_watch(&pump->job, look);
-    } else if (size < ASIDE_BYTES_MIN || !has_room(&rdma->transfers[OUTWARD])) {
+    } else if (frame->type == FRAME_SWITCH) {
+        rdma->is_peer_gone = true;
+        error_write(&rdma->parting, "%.*s", (int)frame->fields.left, (const char *)frame->fields.at);
+    } else if (!can_go_aside(rdma, frame->payload)) {
         frame_write(&pump->wire, frame);
         pump->gauges.counts[COUNT_COPIED_BYTES] += size;
     } else if (begin_transfer(rdma, OUTWARD, frame->payload)) {
@@ -311,7 +321,11 @@ static size_t move(struct pump *pump) {
     struct rdma *rdma = rdma_of(pump);
     if (!pump->is_open)
         return 0;
+    if (rdma->is_peer_gone) /* Its last words are here already, and may be acks. */
+        look(&pump->job, false);
     receive(rdma);
+    if (rdma->is_peer_gone)
+        pump_fail(pump, "%s", rdma->parting.message);
     send_payloads(rdma);
     send_frames(rdma);
     if (!pump->has_ended && !rdma->poll.pending)

@@ -15,5 +15,8 @@ bool rdma_prepare(struct rdma_context *context, struct buffer_pool *pool, struct
 /* After its last channel. */
 void rdma_context_fini(struct rdma_context *context);
 
-/* For the I/O thread. The channel is set up by FRAME_SWITCH. Returns NULL without memory. */
+/*
+ * For the I/O thread. FRAME_SWITCH sets the channel up, and once it is open, tells it why the peer is gone.
+ * Returns NULL without memory.
+ */
 struct channel *rdma_begin(struct runtime *runtime, const struct address *peer, struct rdma_context *context);

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* What one peer may keep, what it may have with those that it is to copy, and what all may keep together. */
 #define KEPT_BYTES_MAX (16 * MIB)
@@ -70,11 +71,23 @@ void borrower_release(struct borrower *borrower) {
     free(borrower);
 }
 
+/* Or else one batch that a queue keeps would keep the copies of all. A buffer may have been lent twice. */
+static void free_copy(const struct borrower *borrower, const struct buffer *buffer) {
+    for (const struct borrowed *loan = borrower->loans; loan < borrower->loans + LOAN_COUNT; loan++)
+        if (loan->is_held && loan->buffer.data == buffer->data)
+            return;
+    size_t whole_pages_bytes = buffer->size - buffer->size % (size_t)getpagesize();
+    (void)madvise(buffer->data, whole_pages_bytes, MADV_DONTNEED); /* Or else they go with the last. */
+}
+
 /* Any thread may be the last holder. */
 static void give_back(struct buffer *buffer) {
     struct borrowed *loan = CONTAINER_OF(buffer, struct borrowed, buffer);
     struct borrower *borrower = loan->borrower;
+    bool has_copy = borrower->has_copy; /* Until it has, the loan could be made anew at any time. */
     loan->is_held = false;
+    if (has_copy)
+        free_copy(borrower, buffer);
     commons_peer(&borrower->commons)->is_lent[loan - borrower->loans] = false;
     borrower_release(borrower);
 }
@@ -133,8 +146,8 @@ bool borrower_let_go(struct borrower *borrower) {
     for (const struct borrowed *loan = borrower->loans; loan < borrower->loans + LOAN_COUNT; loan++)
         if (loan->is_held)
             memcpy(copy + (loan->buffer.data - arena), loan->buffer.data, loan->buffer.size);
-    if (mremap(copy, ARENA_BYTES, ARENA_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, arena) != MAP_FAILED)
-        return true;
-    ASSERT(munmap(copy, ARENA_BYTES) == 0);
-    return false;
+    borrower->has_copy =
+        mremap(copy, ARENA_BYTES, ARENA_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, arena) != MAP_FAILED;
+    ASSERT(borrower->has_copy || munmap(copy, ARENA_BYTES) == 0);
+    return borrower->has_copy;
 }

@@ -28,6 +28,7 @@ void lender_collect(struct lender *lender, const struct side *side);
 struct borrower {
     struct commons commons;
     atomic_uint references;
+    atomic_bool has_copy;                        /* It has let go, and takes no more. */
     uint64_t is_touched[ARENA_BYTES / MIB / 64]; /* For each MiB of the peer's arena. */
     size_t touched_count;
     struct borrowed {

@@ -46,9 +46,10 @@ static void on_received(struct io_request *request) {
 }
 
 static void listen_for_bell(struct shm *shm) {
+    if (shm->receive.pending || shm->has_hung_up || shm->is_deaf)
+        return;
     shm->receive.fd = shm->commons->socket;
-    if (!shm->receive.pending && !shm->has_hung_up && !shm->is_deaf)
-        io_submit(shm->pump.job.io, &shm->receive);
+    io_submit(shm->pump.job.io, &shm->receive);
 }
 
 /* A full socket has woken it already, and one that has ended is heard of by the receive. */
@@ -182,10 +183,13 @@ static size_t move(struct pump *pump) {
     struct shm *shm = shm_of(pump);
     if (!pump->is_open)
         return 0;
+    bool has_words = pump->wire.bytes > 0;
     if (send_more(shm))
         wake_peer(shm, WAITS_FOR_BYTES);
     if (receive(shm))
         wake_peer(shm, WAITS_FOR_ROOM);
+    if (has_words && shm->has_hung_up) /* An owner that reads no more finds out by its next ping. */
+        pump_fail(pump, "it hung up");
     lender_collect(&shm->lender, commons_own(shm->commons));
     listen_for_bell(shm);
     return pump->wire.bytes;

@@ -355,6 +355,7 @@ static bool begin(struct flowring_node *node, const struct member *member) {
     struct takeover *takeover = runtime_allocate(&node->runtime, sizeof *takeover);
     if (takeover == NULL)
         return false;
+    node->monitor.guest_turn = NULL; /* A turn may join the thread, so that thread must take none. */
     takeover->node = node;
     takeover->fenced_ns = linux_now_ns();
     takeover->status = (struct flowring_takeover_status){

@@ -24,18 +24,25 @@ static void check_peers(struct doctor *doctor) {
     struct command_job job = {.has_short_timeout = true};
     json_t *status = job_aim_at(&job, doctor->plan, false) ? client_get_status(&job) : NULL;
     const json_t *links = json_object_get(status_member(status, text_field(status, "node")), "links");
+    size_t refused_count = 0;
 
     for (size_t index = 0; index < json_array_size(links); index++) {
         const json_t *link = json_array_get(links, index);
-        if (*text_field(link, "refusal") != '\0')
-            report(doctor, VERDICT_FAILURE, "the node cannot link to %s: %s", text_field(link, "peer"),
-                   text_field(link, "refusal"));
+        if (*text_field(link, "refusal") == '\0')
+            continue;
+        refused_count++;
+        report(doctor, VERDICT_FAILURE, "the node cannot link to %s: %s", text_field(link, "peer"),
+               text_field(link, "refusal"));
     }
+    if (json_array_size(links) > 0 && refused_count == 0)
+        report(doctor, VERDICT_OK, "the node's links are open");
     json_decref(status);
 }
 
+/* A node that runs has limits of its own, and has passed the check of its own end. */
 void check_links(struct doctor *doctor) {
-    check_own_end(doctor);
     if (doctor->node_runs)
         check_peers(doctor);
+    else
+        check_own_end(doctor);
 }

@@ -8,6 +8,7 @@
 enum {
     RING_BYTES_ADVISED = 1024 * 1024,           /* Some kernels count the rings themselves as locked. */
     ZERO_COPY_BYTES_ADVISED = 64 * 1024 * 1024, /* A full window to each of eight peers. */
+    RDMA_BYTES_ADVISED = 512 * 1024 * 1024,     /* The buffers, and as many to take over a lost member. */
     DESCRIPTORS_NEEDED = 20,                    /* Before it has a peer or a client. */
     DESCRIPTORS_ADVISED = 1024,
 };
@@ -55,19 +56,22 @@ static bool read_limit(struct doctor *doctor, int resource, uint64_t *soft) {
 
 void check_lockable_memory(struct doctor *doctor) {
     bool lends = doctor_setting_is(doctor, "zero-copy", "true|yes|on");
-    uint64_t advised = lends ? ZERO_COPY_BYTES_ADVISED : RING_BYTES_ADVISED;
+    bool has_card = doctor_setting_is(doctor, "link", "rdma");
+    uint64_t advised = has_card ? RDMA_BYTES_ADVISED : lends ? ZERO_COPY_BYTES_ADVISED : RING_BYTES_ADVISED;
     uint64_t limit;
 
     if (!read_limit(doctor, RLIMIT_MEMLOCK, &limit))
         return;
-    if (limit >= advised || doctor_setting_is(doctor, "io", "epoll"))
+    if (limit >= advised || (!has_card && doctor_setting_is(doctor, "io", "epoll")))
         report(doctor, VERDICT_OK, "%s is enough",
                limit == RLIM_INFINITY ? "no limit, which" : format_bytes(limit).text);
     else
         report(doctor, VERDICT_WARNING,
                "with only %s, %s; raise it to %s with ulimit -l, or LimitMEMLOCK= in systemd",
                format_bytes(limit).text,
-               lends ? "zero-copy sends fall back to copying" : "some kernels refuse io_uring",
+               has_card ? "RDMA may lack room to take over a lost member"
+               : lends  ? "zero-copy sends fall back to copying"
+                        : "some kernels refuse io_uring",
                format_bytes(advised).text);
 }
 
