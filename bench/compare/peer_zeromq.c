@@ -26,7 +26,8 @@ struct zeromq_end {
     bool is_stamped;
 };
 
-/* The guide advises an I/O thread for each gigabyte a second. More than there are spare cores only slow it.
+/*
+ * The guide advises an I/O thread for each gigabyte a second. More than there are spare cores only slow it.
  */
 static int large_io_threads(void) {
     return (get_nprocs() + 1) / 2;

@@ -20,7 +20,8 @@ enum flowring_action {
     FLOWRING_ACTION_CONNECT = 1,
     FLOWRING_ACTION_OFFLOAD = 2, /* Starts it, or a dead member's takeover. Watch its state for the end. */
     FLOWRING_ACTION_REMOVE = 3,  /* Only one that is offloaded. */
-    /* Any that is not connected. One with a whole copy goes once that is taken over. Any other is stranded.
+    /*
+     * Any that is not connected. One with a whole copy goes once that is taken over. Any other is stranded.
      */
     FLOWRING_ACTION_FORCE_REMOVE = 4,
 };

@@ -32,8 +32,7 @@ const char *flowring_copy_state_name(enum flowring_copy_state state);
 typedef enum flowring_status (*flowring_recovery)(void *context, struct flowring_node *stand_in,
                                                   const char *id);
 
-/* ---- For a hosted node, whose host does what the coordinator would. The embedding guide has the rules. ----
- */
+/* ---- For a hosted node, whose host does what the coordinator would, by the embedding guide ---- */
 
 struct flowring_buddy {
     uint64_t generation; /* 0 for none. The host never uses a number twice. */

@@ -28,7 +28,8 @@ void await_primary(struct member *witness, const char *id);
 /* Starts one that has ended again, with further arguments that win over its own, and returns at once. */
 void relaunch(struct member *member, const char *const *extra);
 
-/* Starts one of the last release on ZooKeeper, with WHOLE_FLOW. The second also waits until it is connected.
+/*
+ * Starts one of the last release on ZooKeeper, with WHOLE_FLOW. The second also waits until it is connected.
  */
 void launch_released(struct member *member, const char *id, const char *const *extra);
 void start_released(struct member *member, const char *id, const char *const *extra);

@@ -32,6 +32,7 @@ void await_fresh_lines_everywhere(void);
 /* How many lines have come out on that node. */
 size_t line_count_at(const struct member *member);
 
-/* Ends the log, and waits for all of it. Once the nodes have stopped, each line must be there exactly once.
+/*
+ * Ends the log, and waits for all of it. Once the nodes have stopped, each line must be there exactly once.
  */
 void assert_every_line_arrives_once(void);

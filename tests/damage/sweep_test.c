@@ -1,4 +1,5 @@
-/* One real journal, damaged in many places in turn. A node starts on each, and all that it gives is audited.
+/*
+ * One real journal, damaged in many places in turn. A node starts on each, and all that it gives is audited.
  */
 #include "tests/damage/harm.h"
 
@@ -30,7 +31,8 @@ static void open_queues(void) {
     queues[1] = node_queue(node, "other", SETTINGS({"compress", "none"}));
 }
 
-/* Two queues over several segments, not all with a checkpoint. Some batches are consumed, and some in part.
+/*
+ * Two queues over several segments, not all with a checkpoint. Some batches are consumed, and some in part.
  */
 static void make_history(void) {
     every_queue_has("compress", "none");
@@ -206,7 +208,8 @@ Test(sweep, a_flipped_bit_in_the_identity_file_costs_nothing) {
     }
 }
 
-/* Each round works on what the last one left, so segments are reused, and batches merged and copied forward.
+/*
+ * Each round works on what the last one left, so segments are reused, and batches merged and copied forward.
  */
 Test(sweep, damage_upon_damage_never_stops_a_node_nor_repeats_unmarked) {
     static uint8_t unmarked_times[1 << 20];

@@ -1,4 +1,5 @@
-/* Runs a command, such as a test program, where io_uring is forbidden. All that it starts is then on epoll.
+/*
+ * Runs a command, such as a test program, where io_uring is forbidden. All that it starts is then on epoll.
  */
 #include "tests/support/seccomp.h"
 

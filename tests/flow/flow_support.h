@@ -4,7 +4,8 @@
 #include "tests/support/member.h"
 #include "tests/support/scratch.h"
 
-/* Starts a member that seeds the cluster with the flow, unless that is NULL, and waits until it is connected.
+/*
+ * Starts a member that seeds the cluster with the flow, unless that is NULL, and waits until it is connected.
  */
 void start_node(struct member *member, const char *id, const char *flow);
 

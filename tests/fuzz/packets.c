@@ -1,4 +1,5 @@
-/* The packets of a Site-to-Site transaction, plain and compressed. How they are cut up must change nothing.
+/*
+ * The packets of a Site-to-Site transaction, plain and compressed. How they are cut up must change nothing.
  */
 #include "node/program/processors/site_to_site/packet.h"
 #include "tests/fuzz/fuzz.h"

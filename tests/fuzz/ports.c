@@ -1,4 +1,5 @@
-/* Stands in for the node behind Site-to-Site. A port whose id starts with p runs, and one with q is stopped.
+/*
+ * Stands in for the node behind Site-to-Site. A port whose id starts with p runs, and one with q is stopped.
  */
 #include "node/program/processors/site_to_site/in/ports.h"
 

@@ -45,7 +45,8 @@ static void send_to_peer(void) {
     cr_assert(size == 0 || BIO_write(SSL_get_rbio(peer), wire, (int)size) == (int)size);
 }
 
-/* Takes what the peer has sent in parts of any size, into rooms of any size. Returns false if it is refused.
+/*
+ * Takes what the peer has sent in parts of any size, into rooms of any size. Returns false if it is refused.
  */
 static bool receive_from_peer(struct generator *generator, uint8_t *to, size_t *total) {
     for (*total = 0;;) {

@@ -1,4 +1,5 @@
-/* The sizes of frames and batches, the hellos of other releases, and a replay, from a peer with the secret.
+/*
+ * The sizes of frames and batches, the hellos of other releases, and a replay, from a peer with the secret.
  */
 #include "node/library/core/channels.h"
 #include "tests/limits/caller.h"

@@ -1,4 +1,5 @@
-/* Crowds of strangers on the three ports of a node, and the peers and operators that must still get through.
+/*
+ * Crowds of strangers on the three ports of a node, and the peers and operators that must still get through.
  */
 #include "tests/limits/caller.h"
 #include "tests/support/zookeeper.h"

@@ -108,7 +108,8 @@ Test(without_io_uring, a_whole_bench_says_why_once_and_shows_what_is_in_effect) 
         assert_said_once(command.out, *setting);
 }
 
-/* The sysctl is the whole machine's, so a file covers it for this test alone, and the filter gives its errno.
+/*
+ * The sysctl is the whole machine's, so a file covers it for this test alone, and the filter gives its errno.
  */
 Test(without_io_uring, the_sysctl_is_named_when_it_is_the_cause) {
     file_write_text(scratch_path("sysctl"), "2\n");

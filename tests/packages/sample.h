@@ -14,7 +14,8 @@ struct flowring_slice recording(const char *name);
 /* What NiFi says that it holds: a list of {"attributes", "content_length", "content_sha256"}. */
 json_t *recorded_flowfiles(const char *name);
 
-/* The same of the whole flowfiles in a package, read in pieces of that size. `damage` is NULL if it is whole.
+/*
+ * The same of the whole flowfiles in a package, read in pieces of that size. `damage` is NULL if it is whole.
  */
 json_t *unpack(struct flowring_slice package, size_t piece_size, const char **damage);
 

@@ -137,7 +137,8 @@ static bool report(void) {
     bool all_were_reached = true;
     printf("%-32s %14s %10s\n", "reached", "times", "in seeds");
     for (size_t i = 0; i < FEAT_COUNT; i++) {
-        /* The simulated network is TCP without packets, and disks are damaged only while their node is down.
+        /*
+         * The simulated network is TCP without packets, and disks are damaged only while their node is down.
          */
         if (strstr("link_retransmits link_bytes_copied link_wakeups batches_mended", FEAT_NAMES[i]) != NULL)
             continue;

@@ -46,7 +46,8 @@ void destroy(struct member *member);
 
 void await_takeover(struct member *witness, const struct member *lost);
 
-/* Nodes that start afterwards can be frozen "before" or "after" their sink's next write, which takes a load.
+/*
+ * Nodes that start afterwards can be frozen "before" or "after" their sink's next write, which takes a load.
  */
 void traps_install(void);
 void freeze_at_write(struct member *member, const char *moment);

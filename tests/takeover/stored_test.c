@@ -1,4 +1,5 @@
-/* What a cluster with two copies stored, as tests/release/store-mirrors tells it, opened by today's program.
+/*
+ * What a cluster with two copies stored, as tests/release/store-mirrors tells it, opened by today's program.
  */
 #include "tests/release/fixture.h"
 #include "tests/takeover/pairs.h"

@@ -54,7 +54,8 @@ static inline struct buffer *buffer_retain(struct buffer *buffer) {
     return buffer;
 }
 
-/* Its pages may be swapped for a copy at any time, so nothing may pin them: no zero-copy send, and no card.
+/*
+ * Its pages may be swapped for a copy at any time, so nothing may pin them: no zero-copy send, and no card.
  */
 static inline bool buffer_is_borrowed(const struct buffer *buffer) {
     return buffer->give_back != NULL;

@@ -2,7 +2,8 @@
 
 #include <xxhash.h>
 
-/* The only way to xxHash's AVX2 and AVX-512 code. A build of it may lack this, as Debian's static one does.
+/*
+ * The only way to xxHash's AVX2 and AVX-512 code. A build of it may lack this, as Debian's static one does.
  */
 XXH64_hash_t XXH3_64bits_withSeed_dispatch(const void *data, size_t size, XXH64_hash_t seed)
     __attribute__((weak));

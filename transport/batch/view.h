@@ -3,7 +3,8 @@
 
 #include "transport/batch/batch.h"
 
-/* Each item's place depends on the length before it, so a walk would stall on every one that is not cached.
+/*
+ * Each item's place depends on the length before it, so a walk would stall on every one that is not cached.
  */
 enum { WALK_AHEAD_BYTES = 2048 };
 

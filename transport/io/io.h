@@ -88,7 +88,8 @@ struct io_system {
     int (*allocate)(struct io *io, int fd, uint64_t bytes);
     /* Gives up all of its blocks, and leaves it so long, and all zeros. */
     int (*hollow)(struct io *io, int fd, uint64_t bytes);
-    /* For whatever may block anyway. Either transfer may be short, and the kind of a write says if it syncs.
+    /*
+     * For whatever may block anyway. Either transfer may be short, and the kind of a write says if it syncs.
      */
     int (*read)(struct io *io, int fd, struct iovec bytes, uint64_t offset);
     int (*write)(struct io *io, enum io_kind kind, int fd, struct iovec bytes, uint64_t offset);

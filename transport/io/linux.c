@@ -181,7 +181,8 @@ static int open_socket(struct io *io, const struct address *peer) {
     if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0)
         return close_with(fd, -errno);
-    /* Loopback cannot be congested, and BBR would arm a timer for each packet. A refusal costs only speed.
+    /*
+     * Loopback cannot be congested, and BBR would arm a timer for each packet. A refusal costs only speed.
      */
     if (address_is_loopback(peer))
         (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));

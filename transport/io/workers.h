@@ -68,7 +68,8 @@ struct job {
     bool (*look)(struct job *job, bool will_sleep);
 };
 
-/* For the owner. The job runs soon, on the owner's thread if it is light, or else on the least busy worker.
+/*
+ * For the owner. The job runs soon, on the owner's thread if it is light, or else on the least busy worker.
  */
 void job_start(struct job *job, struct io *io, void (*run)(struct job *job), bool is_light);
 
@@ -90,7 +91,8 @@ void job_watch(struct job *job, bool (*look)(struct job *job, bool will_sleep));
 int job_lookout_fd(struct job *job);
 bool job_has_lookout(const struct job *job);
 
-/* For a job that would rather wait than end. It may, unless the workers are drained, and then it runs again.
+/*
+ * For a job that would rather wait than end. It may, unless the workers are drained, and then it runs again.
  */
 bool job_may_linger(struct job *job);
 

@@ -74,7 +74,8 @@ struct journal_owner {
     void *context;
     /* Encodes operations that rebuild all of the owner's state. */
     void (*checkpoint)(void *context, struct rope *operations);
-    /* Returns false for operations that make no sense. If `gap_count` has grown, some before them are lost.
+    /*
+     * Returns false for operations that make no sense. If `gap_count` has grown, some before them are lost.
      */
     bool (*replay)(void *context, struct flowring_slice operations);
 };
@@ -380,7 +381,8 @@ static inline bool journal_is_at_its_end(const struct journal *journal) {
     return (journal->spare == NULL && journal->space.spare_refused) || journal->writer.is_refused;
 }
 
-/* Whether fewer segments could be had. A nearly empty journal lacks none, since waiting would free nothing.
+/*
+ * Whether fewer segments could be had. A nearly empty journal lacks none, since waiting would free nothing.
  */
 static inline bool journal_lacks(const struct journal *journal, uint64_t headroom_count) {
     return !journal_is_in_memory(journal) &&
@@ -411,7 +413,8 @@ bool journal_widen(struct journal *journal, size_t bytes);
 /* Less than this is staged so quickly that it can wait until the disk is ready for it. */
 #define SMALL_WRITE_BYTES (256 * KIB)
 
-/* Whether someone waits for a write. A small one would only queue at a busy mirror, so it may as well grow.
+/*
+ * Whether someone waits for a write. A small one would only queue at a busy mirror, so it may as well grow.
  */
 static inline bool journal_is_pressed(const struct journal *journal) {
     const struct journal_writer *writer = &journal->writer;

@@ -214,7 +214,8 @@ static bool get_past(struct recovery *recovery, struct record_place *place, uint
     return journal_note_damage(recovery->journal, &damage) != NULL && has_more;
 }
 
-/* How large a segment was allocated. Without a watermark the spare tells, though it may be somewhat larger.
+/*
+ * How large a segment was allocated. Without a watermark the spare tells, though it may be somewhat larger.
  */
 static enum flowring_status find_least_bytes(struct recovery *recovery, const struct segment *segment,
                                              uint64_t *least_bytes) {

@@ -56,7 +56,8 @@ struct channel_terms {
     struct tls_terms tls;                                 /* Its context is NULL for clear text. */
 };
 
-/* For the I/O thread. It takes over the pump, and starts it. Without memory it frees that, and returns NULL.
+/*
+ * For the I/O thread. It takes over the pump, and starts it. Without memory it frees that, and returns NULL.
  */
 struct channel *channel_create(struct runtime *runtime, struct pump *pump, const struct address *peer);
 
@@ -75,12 +76,14 @@ bool channel_read(struct channel *channel, struct frame *frame);
 /* Until this, no frame may have a payload, and none is parsed before the last is dealt with. */
 void channel_open(struct channel *channel, const struct channel_terms *terms);
 
-/* Only the I/O thread calls these. The first starts what is due. The second does not block, and allows NULL.
+/*
+ * Only the I/O thread calls these. The first starts what is due. The second does not block, and allows NULL.
  */
 void channel_step(struct channel *channel);
 void channel_destroy(struct channel *channel);
 
-/* The first reason is the one that is kept. A peer is rejected with the rule of the protocol that it broke.
+/*
+ * The first reason is the one that is kept. A peer is rejected with the rule of the protocol that it broke.
  */
 PRINTF_LIKE(3) void channel_break_as(struct channel *channel, bool is_violation, const char *format, ...);
 #define channel_break(channel, ...) channel_break_as(channel, false, __VA_ARGS__)

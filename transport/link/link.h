@@ -134,7 +134,8 @@ static inline uint64_t link_mirror_timeout_ns(const struct link_config *config) 
 /* Its links must have been destroyed, and the workers drained of them. */
 void link_context_fini(struct link_context *context);
 
-/* Lends the owner's next frame until the next call. The handshake and bare pings are dealt with on the way.
+/*
+ * Lends the owner's next frame until the next call. The handshake and bare pings are dealt with on the way.
  */
 bool link_read(struct link *link, struct frame *frame);
 

@@ -8,6 +8,7 @@ struct channel *tcp_dial(struct runtime *runtime, const struct address *peer);
 /* Takes over an accepted socket, unless it returns NULL. */
 struct channel *tcp_adopt(struct runtime *runtime, int fd, const struct address *peer);
 
-/* For a channel that was accepted and has lent its first frame: ends it, and leaves its socket to the caller.
+/*
+ * For a channel that was accepted and has lent its first frame: ends it, and leaves its socket to the caller.
  */
 int tcp_give_up_socket(struct channel *channel);

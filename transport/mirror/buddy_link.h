@@ -1,4 +1,5 @@
-/* An owner's link to a buddy, which is dialled again and again, and the patience that the owner has with it.
+/*
+ * An owner's link to a buddy, which is dialled again and again, and the patience that the owner has with it.
  */
 #pragma once
 

@@ -46,7 +46,8 @@ bool apply_discard(struct store *store, const struct operation *operation) {
     return true;
 }
 
-/* A damaged parcel goes only once it is idle. A consumer may finish it from memory, or a peer acknowledge it.
+/*
+ * A damaged parcel goes only once it is idle. A consumer may finish it from memory, or a peer acknowledge it.
  */
 void loss_step(struct store *store) {
     size_t left_count = 0;

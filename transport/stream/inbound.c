@@ -206,7 +206,8 @@ static void review_refusal(struct inbound *inbound, const struct stream_in *stre
 static bool must_wait(struct inbound *inbound, struct stream_in *stream, size_t bytes) {
     if (stream->refused != 0 || store_has_room(inbound->store, ROOM_FOR_DELIVERY, bytes))
         return false;
-    /* The rest of another stream's flowfile lies behind this batch, so that one cannot finish to make room.
+    /*
+     * The rest of another stream's flowfile lies behind this batch, so that one cannot finish to make room.
      */
     ARRAY_EACH (other, &inbound->streams)
         if (other != stream && other->parcel != NULL && gives_way(inbound, other, 0))

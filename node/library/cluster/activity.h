@@ -3,7 +3,8 @@
 
 #include "balancer/balancer.h"
 
-/* Of the shares, and of the links, in one heartbeat, and in one roster. Those that do not fit are left out.
+/*
+ * Of the shares, and of the links, in one heartbeat, and in one roster. Those that do not fit are left out.
  */
 #define HEARTBEAT_SHARES_BYTES_MAX (64 * KIB)
 #define ROSTER_SHARES_BYTES_MAX (256 * KIB)

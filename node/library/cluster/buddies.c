@@ -5,7 +5,8 @@
  */
 #include "node/library/cluster/internal.h"
 
-/* In ticks, after an owner has given a buddy up: it is not chosen at all at first, and then only if need be.
+/*
+ * In ticks, after an owner has given a buddy up: it is not chosen at all at first, and then only if need be.
  */
 enum { SHUNNED_COUNT = 60, BARRED_COUNT = 2 };
 

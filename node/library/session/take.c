@@ -23,7 +23,8 @@ bool takes_hold_from(const struct takes *takes, const struct store_queue *queue)
     return false;
 }
 
-/* A queue only ever loses flowfiles or gains later ones, so the count covers these for as long as they stay.
+/*
+ * A queue only ever loses flowfiles or gains later ones, so the count covers these for as long as they stay.
  */
 uint64_t flowring_take_reach(struct flowring_session *session, struct flowring_queue *queue) {
     uint64_t reach = 0;

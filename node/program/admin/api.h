@@ -26,7 +26,8 @@ api_handler api_page, api_page_file;
 /* The "queues" of the status: each in the whole cluster, and on each member. NULL without memory. */
 json_t *describe_queues(struct flowring_node *node);
 
-/* The "one_copy" of the status: the data that is meant to have two copies and has one. NULL without memory.
+/*
+ * The "one_copy" of the status: the data that is meant to have two copies and has one. NULL without memory.
  */
 json_t *describe_one_copy(struct flowring_node *node);
 

@@ -44,7 +44,8 @@ bool engine_has_recovered(const struct engine *engine);
 /* No sink runs, and none has left a rolling file unfinished. It comes true on a node that is offloaded. */
 bool engine_has_finished(const struct engine *engine);
 
-/* Recovers and finishes the outputs of the lost node whose stand-in the config names. False if it cannot yet.
+/*
+ * Recovers and finishes the outputs of the lost node whose stand-in the config names. False if it cannot yet.
  */
 bool engine_recover_stand_in(const struct engine_config *config);
 

@@ -1,4 +1,5 @@
-/* Finds slips in values that are valid as they stand: characters that pass for others, and false variables.
+/*
+ * Finds slips in values that are valid as they stand: characters that pass for others, and false variables.
  */
 #include "node/program/flow/lookalikes.h"
 #include "node/program/flow/review.h"
@@ -72,7 +73,8 @@ static bool review_characters(const struct typed_value *value) {
 
 /* ---- Variables ---------------------------------------------------------------------------------- */
 
-/* Something that is written as variables are elsewhere: $NAME, ${ NAME }, $(NAME), {NAME}, %NAME% or <NAME>.
+/*
+ * Something that is written as variables are elsewhere: $NAME, ${ NAME }, $(NAME), {NAME}, %NAME% or <NAME>.
  */
 struct false_variable {
     const char *start;

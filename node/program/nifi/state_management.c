@@ -146,7 +146,8 @@ static bool differ_beyond_blanks(const char *a, const char *b) {
     }
 }
 
-/* NiFi can keep state apart from its elections. flowring fences each write with the election, so it cannot.
+/*
+ * NiFi can keep state apart from its elections. flowring fences each write with the election, so it cannot.
  */
 static void take_place(struct scan *scan, enum field field, const char *option) {
     const char *value = value_of(scan->conf, &scan->chosen, field);

@@ -72,7 +72,8 @@ void sink_run(struct sink *sink);
 /* Stages the removal of all that sinks have kept under that key. */
 enum flowring_status sink_forget(struct flowring_session *session, const char *state_key);
 
-/* An intent commits state without the chunk's acks. Append to what the first returns, then call the second.
+/*
+ * An intent commits state without the chunk's acks. Append to what the first returns, then call the second.
  */
 struct encoder *sink_begin_intent(struct sink *sink);
 bool sink_commit_intent(struct sink *sink);

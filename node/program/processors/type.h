@@ -14,7 +14,8 @@
 
 /* ---- Keys --------------------------------------------------------------------------------------- */
 
-/* Each comment begins with the C type of the key's field. ${node} is replaced in paths, globs and commands.
+/*
+ * Each comment begins with the C type of the key's field. ${node} is replaced in paths, globs and commands.
  */
 enum key_kind {
     KEY_FROM,          /* struct named_queue, which the processor takes from. */

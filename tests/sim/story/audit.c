@@ -131,7 +131,8 @@ static bool was_taken_as_original(const struct item *item) {
 static void check_sightings(const struct item *item) {
     if (item->sightings == NULL || item->put_ns <= excused.repeats_ns)
         return;
-    /* With its receipt gone, a node releases what it finds prepared, although it may once have refused that.
+    /*
+     * With its receipt gone, a node releases what it finds prepared, although it may once have refused that.
      */
     bool lacks_receipt = item->line != NO_LINE && !was_taken_as_original(item);
     if (item->commit->outcome == OPEN || (item->commit->outcome == UNDONE && !lacks_receipt))
@@ -266,7 +267,8 @@ const struct item *audit_take(const struct flowring_flowfile *flowfile, size_t q
 
 /* ---- Limits and flows ---- */
 
-/* A limit gates only the start of a commit or a batch, and each stream's credit may be as old as the queue.
+/*
+ * A limit gates only the start of a commit or a batch, and each stream's credit may be as old as the queue.
  */
 static void check_limit(const char *unit, uint64_t limit, uint64_t flowfile, uint64_t queued,
                         uint64_t outbound) {

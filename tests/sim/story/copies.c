@@ -236,7 +236,8 @@ enum flowring_status __wrap_node_open_stand_in(const struct node_config *config,
     return __real_node_open_stand_in(config, keyring, incarnation, opened, error);
 }
 
-/* Whether a backup may have put an older mirror, or an older takeover, in the place of the one that counts.
+/*
+ * Whether a backup may have put an older mirror, or an older takeover, in the place of the one that counts.
  */
 static bool may_get_old_mirror(const struct host *host, const struct flowring_copy_plan *its,
                                enum replacement replacement) {

@@ -1,4 +1,5 @@
-/* The program on each machine. It opens a node, runs workers on the public API, and reopens it if it fails.
+/*
+ * The program on each machine. It opens a node, runs workers on the public API, and reopens it if it fails.
  */
 #pragma once
 

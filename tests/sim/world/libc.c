@@ -1,4 +1,5 @@
-/* The C library's threads, clock and randomness, as the library sees them. The linker sends its calls here.
+/*
+ * The C library's threads, clock and randomness, as the library sees them. The linker sends its calls here.
  */
 #include "tests/sim/world/machine.h"
 

@@ -195,7 +195,8 @@ static size_t move(struct pump *pump) {
     return pump->wire.bytes;
 }
 
-/* If it cannot let go, the socket stays open until the last loan is back, and the peer's link falls silent.
+/*
+ * If it cannot let go, the socket stays open until the last loan is back, and the peer's link falls silent.
  */
 static void take_leave(struct shm *shm) {
     shm->is_winding_up = true;

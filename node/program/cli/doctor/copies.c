@@ -61,7 +61,8 @@ void check_mirror_space(struct doctor *doctor) {
         report(doctor, VERDICT_OK, "there is room for another node's mirror as well as this one's journal");
 }
 
-/* What its files take of the disk. One that cannot be examined, as when a node has just removed it, adds 0.
+/*
+ * What its files take of the disk. One that cannot be examined, as when a node has just removed it, adds 0.
  */
 static uint64_t bytes_in(const char *path) {
     DIR *directory = opendir(path);

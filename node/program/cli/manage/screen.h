@@ -12,7 +12,8 @@ struct screen_size {
 /* Of standard output. Returns false unless that is a terminal that can be drawn on. */
 bool screen_measure(struct screen_size *size);
 
-/* Wraps and cuts printable text to fit, and writes it over what is there. Flush standard output to show it.
+/*
+ * Wraps and cuts printable text to fit, and writes it over what is there. Flush standard output to show it.
  */
 void screen_draw(const char *text, struct screen_size size);
 

@@ -35,7 +35,8 @@ struct supervised {
     bool has_recovered; /* This process has reported its sink's totals. */
     bool ever_recovered;
 
-    /* Each counts from the last delivery anywhere. Pulses are counted, since a clock runs on during Ctrl-Z.
+    /*
+     * Each counts from the last delivery anywhere. Pulses are counted, since a clock runs on during Ctrl-Z.
      */
     int restarts;
     int disk_full_pulses;

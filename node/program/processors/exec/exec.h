@@ -20,7 +20,8 @@ struct exec_config {
     struct named_queue to;
     struct record_format format;
 
-    /* Without `to`, it goes to standard output, or as a file to this function, which sets errno if it fails.
+    /*
+     * Without `to`, it goes to standard output, or as a file to this function, which sets errno if it fails.
      */
     bool (*print)(void *context, int fd);
     void *print_context;

@@ -1,4 +1,5 @@
-/* Text encodings, by way of iconv. Nothing here guesses: an encoding is named, or a byte order mark says it.
+/*
+ * Text encodings, by way of iconv. Nothing here guesses: an encoding is named, or a byte order mark says it.
  */
 #pragma once
 
