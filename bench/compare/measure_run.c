@@ -38,7 +38,8 @@ static bool prepare_input(const struct measurement *measurement, const char *pat
  * That would be most of either program's time, and would depend on which ran before.
  */
 static void warm_free_memory(uint64_t bytes) {
-    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    void *pages =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 
     if (pages != MAP_FAILED) /* Without it the figures are only noisier. */
         munmap(pages, bytes);
@@ -55,8 +56,8 @@ bool start_quietly(struct child *child, const char *const *argv, const char *dir
     return is_started || FAIL(error, false, "cannot run %.300s: %s", argv[0], strerror(errno));
 }
 
-static bool time_in(const struct measurement *measurement, const char *directory_path, const char *const *argv, double *figure,
-                    struct flowring_error *error) {
+static bool time_in(const struct measurement *measurement, const char *directory_path,
+                    const char *const *argv, double *figure, struct flowring_error *error) {
     warm_free_memory(2 * measurement->file_bytes);
     uint64_t start_ns = monotonic_ns();
     struct child child;
@@ -74,7 +75,8 @@ static bool time_program(const struct measurement *measurement, const char *cons
                          struct flowring_error *error) {
     struct trial_dir dir = {0};
     bool ok = prepare_input(measurement, scratch_path(measurement, "lines").text, error) &&
-              trial_dir_create(&dir, measurement->scratch, error) && time_in(measurement, dir.path, argv, figure, error);
+              trial_dir_create(&dir, measurement->scratch, error) &&
+              time_in(measurement, dir.path, argv, figure, error);
 
     trial_dir_remove(&dir);
     return ok;

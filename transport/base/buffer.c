@@ -96,9 +96,11 @@ void buffer_pool_fini(struct buffer_pool *pool) {
 
 struct arena *buffer_pool_share(struct buffer_pool *pool, struct flowring_error *error) {
     pthread_mutex_lock(&pool->lock);
-    if (pool->arena == NULL && (pool->arena = arena_create(error)) != NULL)
-        while (free_idle(pool, BUFFER_CLASS_COUNT))
+    if (pool->arena == NULL) {
+        pool->arena = arena_create(error);
+        while (pool->arena != NULL && free_idle(pool, BUFFER_CLASS_COUNT))
             continue;
+    }
     pthread_mutex_unlock(&pool->lock);
     return pool->arena;
 }

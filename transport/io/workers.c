@@ -412,9 +412,9 @@ int workers_lookout_fd(struct io *io) {
 
 int job_lookout_fd(struct job *job) {
     struct workers *workers = job->worker->workers;
-    if (workers->lookout_fd < 0 && (workers->lookout_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
-        return -errno;
-    return workers->lookout_fd;
+    if (workers->lookout_fd < 0)
+        workers->lookout_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return workers->lookout_fd >= 0 ? workers->lookout_fd : -errno;
 }
 
 bool job_has_lookout(const struct job *job) {

@@ -250,8 +250,8 @@ static void keep_lookout(struct monitor *monitor, struct waiter *waiter, uint64_
     if (workers_admit_guest(io) && workers_dismiss_guest(io) && !stand_in(monitor))
         io->wake(io);
     struct timespec left = linux_time_until(deadline_ns);
-    if (ppoll(&bell, 1, deadline_ns == NEVER ? NULL : &left, NULL) >
-        0) /* However it ends, the caller looks. */
+    /* However it ends, the caller looks. */
+    if (ppoll(&bell, 1, deadline_ns == NEVER ? NULL : &left, NULL) > 0)
         (void)eventfd_read(bell.fd, &(eventfd_t){0});
     waiter->is_on_lookout = false;
     workers_set_lookout(io, false);
@@ -268,7 +268,8 @@ static void sleep_as(struct monitor *monitor, struct waiter *waiter, uint64_t de
     ASSERT(sem_init(&waiter->woken, 0, 0) == 0);
     list_append(&monitor->waiters, &waiter->entry);
     uint64_t busy_until_ns = MIN(monitor->runtime->now_ns + POLL_NS, deadline_ns);
-    bool is_lookout = waiter->is_on_lookout = may_keep_lookout(monitor, waiter);
+    bool is_lookout = may_keep_lookout(monitor, waiter);
+    waiter->is_on_lookout = is_lookout;
     monitor->has_lookout |= is_lookout;
     monitor_unlock(monitor);
     bool was_posted = false;

@@ -74,14 +74,16 @@ static void restore(struct worker *worker, struct host *host, const struct flowr
                           state_was_lost();
     bool is_overdue = now_ns > plan.calm_ns + 10 * SECOND_NS;
     bool may_be_minority = is_overdue && feats.machines_lost_for_good > 1;
+    /* The last node that could take its flowfiles may have been lost too. */
+    bool has_nowhere_to_go =
+        is_overdue && !has_destination && member->copy_state == FLOWRING_COPY_TAKING_OVER;
+    bool is_waited_for_in_vain =
+        host->is_destroyed && is_overdue && (copies_await_takeover_by(host) || state_was_lost());
     /* Nobody has to act on one machine that dropped out, unless the settings say so. */
-    if (host->is_destroyed && copies_have_lost_two(host)) {
+    if ((host->is_destroyed && copies_have_lost_two(host)) || (has_nowhere_to_go && !is_waited_for_in_vain)) {
         excuse_loss(now_ns);
         force_out(worker, host);
-    } else if (host->is_destroyed && is_overdue && (copies_await_takeover_by(host) || state_was_lost())) {
-        force_out(worker, host);
-    } else if (is_overdue && !has_destination && member->copy_state == FLOWRING_COPY_TAKING_OVER) {
-        excuse_loss(now_ns); /* The last node that could take its flowfiles was lost too. */
+    } else if (is_waited_for_in_vain) {
         force_out(worker, host);
     } else if (host->is_destroyed && member->copy_state >= FLOWRING_COPY_WHOLE &&
                state != FLOWRING_OFFLOADED) {

@@ -6,18 +6,14 @@
 #include <infiniband/verbs.h>
 
 /* Those that are not inline in the header. */
-#define VERB_TABLE(ROW)                                                                          \
-    ROW(ibv_get_device_list)                                                                     \
-    ROW(ibv_free_device_list)                                                                    \
-    ROW(ibv_open_device)                                                                         \
-    ROW(ibv_close_device)                                                                        \
-    ROW(ibv_query_port)                                                                          \
-    ROW(_ibv_query_gid_table)                                                                    \
-    ROW(ibv_alloc_pd)                                                                            \
-    ROW(ibv_dealloc_pd)                                                                          \
-    ROW(ibv_reg_mr) ROW(ibv_dereg_mr) ROW(ibv_create_comp_channel) ROW(ibv_destroy_comp_channel) \
-        ROW(ibv_create_cq) ROW(ibv_destroy_cq) ROW(ibv_get_cq_event) ROW(ibv_ack_cq_events)      \
-            ROW(ibv_create_qp) ROW(ibv_modify_qp) ROW(ibv_destroy_qp) ROW(ibv_wc_status_str)
+/* clang-format off */
+#define VERB_TABLE(ROW)                                                                           \
+    ROW(ibv_get_device_list) ROW(ibv_free_device_list) ROW(ibv_open_device) ROW(ibv_close_device) \
+    ROW(ibv_query_port) ROW(_ibv_query_gid_table) ROW(ibv_alloc_pd) ROW(ibv_dealloc_pd)           \
+    ROW(ibv_reg_mr) ROW(ibv_dereg_mr) ROW(ibv_create_comp_channel) ROW(ibv_destroy_comp_channel)  \
+    ROW(ibv_create_cq) ROW(ibv_destroy_cq) ROW(ibv_get_cq_event) ROW(ibv_ack_cq_events)           \
+    ROW(ibv_create_qp) ROW(ibv_modify_qp) ROW(ibv_destroy_qp) ROW(ibv_wc_status_str)
+/* clang-format on */
 
 /* The header has macros of these names, which call the functions directly. */
 #undef ibv_query_port
