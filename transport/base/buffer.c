@@ -11,12 +11,16 @@
 /* malloc would keep what one thread had freed from the use of the next, and so double the resident size. */
 #define MAPPED_BYTES_MIN (128 * KIB)
 
+static void *map_pages(size_t bytes) {
+    void *pages =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    return pages != MAP_FAILED ? pages : NULL;
+}
+
 static struct buffer *allocate_on_heap(size_t capacity) {
-    struct buffer *buffer = capacity < MAPPED_BYTES_MIN
-                                ? malloc(sizeof *buffer + capacity)
-                                : mmap(NULL, sizeof *buffer + capacity, PROT_READ | PROT_WRITE,
-                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    if (buffer == NULL || buffer == MAP_FAILED)
+    size_t bytes = sizeof(struct buffer) + capacity;
+    struct buffer *buffer = capacity < MAPPED_BYTES_MIN ? malloc(bytes) : map_pages(bytes);
+    if (buffer == NULL)
         return NULL;
     *buffer = (struct buffer){.data = (uint8_t *)(buffer + 1), .capacity = capacity};
     return buffer;
