@@ -69,6 +69,7 @@ Test(a_channel, carries_a_backlog_that_is_larger_than_the_arena) {
     start_pair(NULL, NULL);
     cluster_form();
     node_stop(receiver);
+    EVENTUALLY(!node_reaches(sender, receiver)); /* Or a batch would be in doubt, and rightly be marked. */
     produce(sender, (struct load){.count = 150, .content_bytes = MIB - KIB, .per_commit = 1});
     node_start(receiver);
     await_delivery(sender);
@@ -76,13 +77,13 @@ Test(a_channel, carries_a_backlog_that_is_larger_than_the_arena) {
 }
 
 Test(a_channel, that_is_idle_stays_up_and_wakes_only_for_its_pings) {
-    every_node_has("link-timeout", "2s");
+    every_node_has("link-timeout", "4s");
     start_pair(NULL, NULL);
     produce(sender, (struct load){.count = 10});
     assert_exactly_once(10);
     uint64_t wakeup_count = node_counter(sender, "link_wakeups");
     uint64_t start_ms = monotonic_ms();
-    while (pause_before(start_ms + 3000))
+    while (pause_before(start_ms + 5000))
         continue;
     cr_assert_eq(node_counter(sender, "links_lost"), 0);
     cr_assert_lt(node_counter(sender, "link_wakeups") - wakeup_count, 20 + (monotonic_ms() - start_ms) / 100);

@@ -84,9 +84,8 @@ static void free_copy(const struct borrower *borrower, const struct buffer *buff
 static void give_back(struct buffer *buffer) {
     struct borrowed *loan = CONTAINER_OF(buffer, struct borrowed, buffer);
     struct borrower *borrower = loan->borrower;
-    bool has_copy = borrower->has_copy; /* Until it has, the loan could be made anew at any time. */
     loan->is_held = false;
-    if (has_copy)
+    if (borrower->has_copy)
         free_copy(borrower, buffer);
     commons_peer(&borrower->commons)->is_lent[loan - borrower->loans] = false;
     borrower_release(borrower);
@@ -143,11 +142,20 @@ bool borrower_let_go(struct borrower *borrower) {
         mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (copy == MAP_FAILED)
         return false;
-    for (const struct borrowed *loan = borrower->loans; loan < borrower->loans + LOAN_COUNT; loan++)
-        if (loan->is_held)
-            memcpy(copy + (loan->buffer.data - arena), loan->buffer.data, loan->buffer.size);
-    borrower->has_copy =
-        mremap(copy, ARENA_BYTES, ARENA_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, arena) != MAP_FAILED;
-    ASSERT(borrower->has_copy || munmap(copy, ARENA_BYTES) == 0);
-    return borrower->has_copy;
+    bool is_copied[LOAN_COUNT];
+    for (size_t i = 0; i < LOAN_COUNT; i++) {
+        const struct buffer *buffer = &borrower->loans[i].buffer;
+        is_copied[i] = borrower->loans[i].is_held;
+        if (is_copied[i])
+            memcpy(copy + (buffer->data - arena), buffer->data, buffer->size);
+    }
+    if (mremap(copy, ARENA_BYTES, ARENA_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, arena) == MAP_FAILED) {
+        ASSERT(munmap(copy, ARENA_BYTES) == 0);
+        return false;
+    }
+    borrower->has_copy = true;
+    for (size_t i = 0; i < LOAN_COUNT; i++)
+        if (is_copied[i] && !borrower->loans[i].is_held) /* It was given back meanwhile. */
+            free_copy(borrower, &borrower->loans[i].buffer);
+    return true;
 }
