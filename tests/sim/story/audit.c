@@ -275,7 +275,9 @@ static void check_limit(const char *unit, uint64_t limit, uint64_t flowfile, uin
     enum { PUTTER_COUNT = 3 };
     uint64_t commits = PUTTER_COUNT * plan.commit_size_max * flowfile;
     uint64_t streams = (plan.machine_count - 1) * plan.links_per_peer * (limit + limit / 4 + 2 * flowfile);
-    if (queued > limit + commits + streams)
+    /* A node that is left as the only destination queues all its outbound at once, to keep their order. */
+    uint64_t returned = plan.is_steady ? 0 : limit + commits;
+    if (queued > limit + commits + streams + returned)
         fail("a queue holds %" PRIu64 " %s, and its limit is %" PRIu64, queued, unit, limit);
     if (plan.is_steady && outbound > limit + commits)
         fail("a queue has %" PRIu64 " %s outbound, and its limit is %" PRIu64, outbound, unit, limit);
