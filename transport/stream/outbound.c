@@ -111,9 +111,7 @@ static void report_end(struct outbound *outbound) {
                         outbound->is_reachable ? "lost the link to" : "cannot link to", outbound->peer_id,
                         address_format(link_address(link)).text, why);
     outbound->complaint = complaint;
-    /* Cards are connected without a word between them, so only a first send shows that there is no path. */
-    bool has_no_path = link->channel->kind == CHANNEL_RDMA && !outbound->is_reachable;
-    error_write(&outbound->refusal, "%s", refused || has_no_path ? why : "");
+    error_write(&outbound->refusal, "%s", refused || outbound_may_lack_path(outbound) ? why : "");
 }
 
 static void keep_dialled(struct outbound *outbound) {

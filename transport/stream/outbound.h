@@ -75,6 +75,11 @@ static inline bool outbound_is_reachable(const struct outbound *outbound) {
     return outbound->is_reachable;
 }
 
+/* Cards are connected without a word between them, so only a first answer shows that there is a path. */
+static inline bool outbound_may_lack_path(const struct outbound *outbound) {
+    return outbound->link != NULL && outbound->link->channel->kind == CHANNEL_RDMA && !outbound->is_reachable;
+}
+
 /* Whether a link has been lost or an attempt has failed, with no success since. */
 static inline bool outbound_has_failed(const struct outbound *outbound) {
     return outbound->backoff_ns != 0;

@@ -76,7 +76,7 @@ void node_add_links(const struct flowring_node *node, struct activity *activity)
     for (size_t i = 0; i < node->balancer.peer_count; i++) {
         const struct outbound *first = node->balancer.peers[i].links[0];
         if (first != NULL)
-            add_link(activity, first->peer_id, outbound_is_reachable(first) ? first->link : NULL,
+            add_link(activity, first->peer_id, outbound_may_lack_path(first) ? NULL : first->link,
                      first->refusal.message);
     }
     LIST_EACH (shipper, &node->copies.shippers, struct shipper, entry)
