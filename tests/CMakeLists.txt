@@ -31,7 +31,8 @@ flowring_test_folder(copies flowring::flowring)
 target_sources(test-copies PRIVATE library/child.c library/fixture.c library/managing.c library/proxy.c
                                    library/registry.c library/traffic.c)
 flowring_test_folder(channels flowring::flowring)
-target_sources(test-channels PRIVATE library/child.c library/fixture.c library/proxy.c library/traffic.c)
+target_sources(test-channels PRIVATE copies/pairs.c library/child.c library/fixture.c library/managing.c
+                                     library/proxy.c library/traffic.c)
 flowring_test_folder(lock flowring-objects)
 target_sources(test-lock PRIVATE copies/plans.c library/child.c library/fixture.c library/proxy.c library/traffic.c)
 foreach(name openat close renameat unlinkat posix_fallocate flock fstat fstatvfs statx io_await fsync io_read_all

@@ -1,5 +1,6 @@
 /* Peers that are killed or frozen, in processes of their own. */
 #include "tests/channels/channel.h"
+#include "tests/copies/pairs.h"
 #include "tests/support/process.h"
 
 #include <signal.h>
@@ -136,4 +137,22 @@ Test(a_peer, that_is_frozen_does_not_keep_its_sender_from_closing) {
     node_stop(sender);
     cr_assert_eq(shared_mapping_count(), 0);
     thaw_and_expect_whole_batches(child);
+}
+
+static void commit_some(struct node *node) {
+    produce(node, (struct load){0, HELD_COUNT, CONTENT_BYTES, .per_commit = PER_COMMIT});
+}
+
+/* Its stand-in has links and an arena of its own, beside the buddy's. */
+Test(a_peer, that_is_lost_with_its_disk_is_taken_over) {
+    use_copies();
+    every_node_has("heartbeat-interval", "500ms");
+    every_queue_has("strategy", "local");
+    struct trio trio = trio_define(commit_some);
+    trio_start_survivors(&trio);
+    trio_resume_doomed(&trio);
+    trio_await_loss(&trio);
+    order_takeover(trio.buddy, trio.doomed);
+    await_state(trio.doomed, FLOWRING_OFFLOADED);
+    assert_exactly_once(HELD_COUNT);
 }

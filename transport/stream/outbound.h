@@ -41,9 +41,8 @@ struct outbound {
     uint64_t backoff_ns; /* 0 unless the last attempt failed. */
     uint64_t retry_ns;
     uint64_t room_asked_ns;
-    uint64_t complaint; /* A checksum of the last, which is not repeated. */
-    struct flowring_error
-        refusal; /* Empty unless the last attempt found that the two cannot work together. */
+    uint64_t complaint;            /* A checksum of the last, which is not repeated. */
+    struct flowring_error refusal; /* Empty unless the last attempt found that the two cannot link. */
 
     ARRAY(struct stream_out) streams; /* By their number. */
     uint64_t told_lsn;                /* The sweep that the peer was last told of, or NEVER. */
