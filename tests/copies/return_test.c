@@ -83,11 +83,29 @@ Test(returning, from_a_freeze_is_told_of_its_takeover_and_rejoins_empty) {
     assert_exactly_once(200);
 }
 
-/* ---- Without its cluster ---- */
-
 static void commit_some(struct node *node) {
     produce(node, (struct load){.count = 200});
 }
+
+/* It waits for its buddy's takeover, which must not in turn wait for somewhere to send the flowfiles. */
+Test(returning, as_the_only_destination_takes_what_its_lost_buddy_held) {
+    struct trio trio = trio_define(commit_some);
+    node_set(trio.bystander, "send-only", "true");
+    trio_start_survivors(&trio);
+    trio_resume_doomed(&trio);
+    trio_await_loss(&trio);
+    order_takeover(trio.buddy, trio.doomed);
+    await_state(trio.doomed, FLOWRING_OFFLOADED);
+    await_copy_on(trio.buddy, "bystander");
+    node_stop(trio.buddy);
+
+    node_start(trio.doomed);
+    order_takeover(trio.bystander, trio.buddy);
+    await_state(trio.buddy, FLOWRING_OFFLOADED);
+    assert_exactly_once(200);
+}
+
+/* ---- Without its cluster ---- */
 
 static uint32_t unmarked_count_when_alone(const char *id) {
     struct node *alone = node_define(id, ALONE, SETTINGS({"copies", "1"}));

@@ -8,6 +8,17 @@ static void raise_incarnation(struct cluster *cluster, struct roster_row *row) {
 
 /* ---- Beginning ---- */
 
+/* Such a member waits for its local state until this buddy is taken over, and is a destination from then on.
+ */
+static bool holds_up_a_return(const struct cluster *cluster, const struct roster_row *row) {
+    ARRAY_EACH (other, &cluster->coordinator.roster.rows)
+        if (other->member.plan.takeover == FLOWRING_TAKEOVER_DONE &&
+            strcmp(other->member.plan.whole.id, row->member.id) == 0 && !other->member.send_only &&
+            !other->is_kept_out && !other->is_to_be_removed && coordinator_in_touch(cluster, other) != NULL)
+            return true;
+    return false;
+}
+
 bool takeover_is_possible(const struct cluster *cluster, const struct roster_row *row,
                           struct flowring_error *why_not) {
     const struct roster_row *buddy = roster_find(&cluster->coordinator.roster, row->member.plan.whole.id);
@@ -15,7 +26,7 @@ bool takeover_is_possible(const struct cluster *cluster, const struct roster_row
         return FAIL(why_not, false, "there is no whole second copy to take over");
     if (coordinator_in_touch(cluster, buddy) == NULL)
         return FAIL(why_not, false, "the second copy is on %.100s, which is out of touch", buddy->member.id);
-    if (!coordinator_has_other_destination(cluster, row))
+    if (!coordinator_has_other_destination(cluster, row) && !holds_up_a_return(cluster, row))
         return FAIL(why_not, false, "no other node could take the flowfiles of the second copy");
     return true;
 }

@@ -136,8 +136,8 @@ static void recall_commits(struct worker *worker) {
         return;
     if (value.data != NULL)
         memcpy(&number, value.data, sizeof number);
-    bool is_new =
-        value.data == NULL && worker->host->may_be_new && feats.machines_lost + feats.stand_ins_opened > 0;
+    bool is_new = value.data == NULL && worker->host->may_be_new &&
+                  feats.machines_lost + feats.stand_ins_opened + feats.backups_made_good > 0;
     bool is_doubted = (worker->host->may_be_new || state_was_lost()) &&
                       flowring_state_is_stale(worker->session, STATE_KEYS[worker->kind]);
     if (is_new || is_doubted) {
