@@ -124,12 +124,12 @@ static bool has_row_for(const struct roster *roster, struct flowring_id store_id
     return false;
 }
 
-/* Members whose stores the later roster has retired were removed. */
+/* Members whose stores the later roster has retired were removed, even if they have joined anew since. */
 static void restore_retired(struct cluster *cluster, const struct roster *remembered) {
     struct roster *roster = &cluster->coordinator.roster;
     for (size_t i = roster->rows.count; i-- > 0;) {
         struct roster_row *row = &roster->rows.items[i];
-        if (roster_find(remembered, row->member.id) == NULL &&
+        if (!has_row_for(remembered, row->store.id) &&
             roster_find_retired(remembered, row->store.id) != NULL &&
             coordinator_find(cluster, row->member.id) == NULL &&
             row->member.plan.incarnation <= roster_find_retired(remembered, row->store.id)->incarnation)
