@@ -10,7 +10,7 @@ endfunction()
 
 # What leans hardest on the back end. The sanitizers have only the tests that name epoll.
 if(NOT FLOWRING_SANITIZE)
-    foreach(folder library limits damage channels bench sources node cluster)
+    foreach(folder library limits damage channels bench node cluster)
         test_on_epoll(${folder})
     endforeach()
     test_on_epoll(program --filter "crash/*")

@@ -19,8 +19,22 @@ struct offload_progress {
     struct long_text line; /* The last one printed. */
     uint64_t next_ns;
     bool is_takeover;
-    bool lacks_buddy; /* Its takeover is stuck, so a forced removal would strand what is left. */
+    bool lacks_buddy;     /* Its takeover is stuck, so a forced removal would strand what is left. */
+    uint64_t stuck_count; /* Of flowfiles. */
 };
+
+/* Only fewer flowfiles show that the buddy is back. The note also changes as the member is being removed. */
+static void watch_buddy(struct offload_progress *progress, const json_t *member) {
+    const char *note = text_field(member, "note");
+
+    if (ends_with(note, " is out of touch; start that node")) {
+        progress->lacks_buddy = true;
+        progress->stuck_count = count_field(member, "queued");
+    } else if (strstr(note, " is taking it over") != NULL &&
+               count_field(member, "queued") < progress->stuck_count) {
+        progress->lacks_buddy = false;
+    }
+}
 
 static void show_progress(struct offload_progress *progress, const json_t *status, const json_t *member) {
     const char *trouble = text_field(status, "trouble");
@@ -52,7 +66,7 @@ static json_t *follow(const struct command_job *job, const char *id, struct offl
         if (strcmp(text_field(member, "state"), "offloading") != 0)
             return status;
         progress->is_takeover = strcmp(text_field(member, "copy_state"), "taking-over") == 0;
-        progress->lacks_buddy = ends_with(text_field(member, "note"), " is out of touch; start that node");
+        watch_buddy(progress, member);
         show_progress(progress, status, member);
         json_decref(status);
     } while (interrupt_pause(POLL_MS));
