@@ -13,6 +13,9 @@
 #define ARENA_BYTES (128 * MIB)
 #define ARENA_PAGE_BYTES (4 * KIB)
 
+/* For RDMA: an arena, another to send on a lost member's flowfiles, and what links register beside them. */
+#define RDMA_LOCKED_BYTES (4 * ARENA_BYTES)
+
 enum { ARENA_PAGE_COUNT = ARENA_BYTES / ARENA_PAGE_BYTES };
 
 struct arena {

@@ -129,10 +129,9 @@ static void restore_retired(struct cluster *cluster, const struct roster *rememb
     struct roster *roster = &cluster->coordinator.roster;
     for (size_t i = roster->rows.count; i-- > 0;) {
         struct roster_row *row = &roster->rows.items[i];
-        if (!has_row_for(remembered, row->store.id) &&
-            roster_find_retired(remembered, row->store.id) != NULL &&
-            coordinator_find(cluster, row->member.id) == NULL &&
-            row->member.plan.incarnation <= roster_find_retired(remembered, row->store.id)->incarnation)
+        const struct retired_store *retired = roster_find_retired(remembered, row->store.id);
+        if (retired != NULL && row->member.plan.incarnation <= retired->incarnation &&
+            !has_row_for(remembered, row->store.id) && coordinator_find(cluster, row->member.id) == NULL)
             roster_remove(roster, row);
     }
     for (size_t i = 0; i < remembered->retired_count; i++) {

@@ -8,8 +8,7 @@ static void raise_incarnation(struct cluster *cluster, struct roster_row *row) {
 
 /* ---- Beginning ---- */
 
-/* Such a member waits for its local state until this buddy is taken over, and is a destination from then on.
- */
+/* Such a member waits for its local state until this buddy is taken over, and is then a destination. */
 static bool holds_up_a_return(const struct cluster *cluster, const struct roster_row *row) {
     ARRAY_EACH (other, &cluster->coordinator.roster.rows)
         if (other->member.plan.takeover == FLOWRING_TAKEOVER_DONE &&

@@ -13,9 +13,6 @@
 #define LIBRARY_NAME "libibverbs.so.1"
 #define NO_PORT "no port of an RDMA device is active; see \"rdma link\", and check the cable"
 
-/* The arena, another to send on a lost member's flowfiles, and what links register beside them. */
-#define LOCKED_BYTES (4 * ARENA_BYTES)
-
 /* The hardware address is longer than its field, and getifaddrs() leaves room for that. */
 #define GID_OFFSET (offsetof(struct sockaddr_ll, sll_addr) + INFINIBAND_ALEN - sizeof(struct in6_addr))
 
@@ -29,7 +26,7 @@ bool card_fail(struct flowring_error *error, int code, const char *attempt) {
             error,
             "cannot %s for RDMA, as only %zu MiB of memory may be locked; raise that to %zu MiB or more, "
             "with ulimit -l or systemd's LimitMEMLOCK",
-            attempt, (size_t)limit.rlim_cur / MIB, MAX(LOCKED_BYTES, 2 * (size_t)limit.rlim_cur) / MIB);
+            attempt, (size_t)limit.rlim_cur / MIB, MAX(RDMA_LOCKED_BYTES, 2 * (size_t)limit.rlim_cur) / MIB);
     else
         error_write_system(error, code, "cannot %s for RDMA", attempt);
     return false;

@@ -1,5 +1,6 @@
 /* What the kernel offers this process, and the limits that it sets. */
 #include "node/program/cli/doctor/checks.h"
+#include "transport/base/arena.h"
 
 #include <errno.h>
 #include <sys/resource.h>
@@ -8,7 +9,6 @@
 enum {
     RING_BYTES_ADVISED = 1024 * 1024,           /* Some kernels count the rings themselves as locked. */
     ZERO_COPY_BYTES_ADVISED = 64 * 1024 * 1024, /* A full window to each of eight peers. */
-    RDMA_BYTES_ADVISED = 512 * 1024 * 1024,     /* The buffers, and as many to take over a lost member. */
     DESCRIPTORS_NEEDED = 20,                    /* Before it has a peer or a client. */
     DESCRIPTORS_ADVISED = 1024,
 };
@@ -57,7 +57,7 @@ static bool read_limit(struct doctor *doctor, int resource, uint64_t *soft) {
 void check_lockable_memory(struct doctor *doctor) {
     bool lends = doctor_setting_is(doctor, "zero-copy", "true|yes|on");
     bool has_card = doctor_setting_is(doctor, "link", "rdma");
-    uint64_t advised = has_card ? RDMA_BYTES_ADVISED : lends ? ZERO_COPY_BYTES_ADVISED : RING_BYTES_ADVISED;
+    uint64_t advised = has_card ? RDMA_LOCKED_BYTES : lends ? ZERO_COPY_BYTES_ADVISED : RING_BYTES_ADVISED;
     uint64_t limit;
 
     if (!read_limit(doctor, RLIMIT_MEMLOCK, &limit))
