@@ -54,29 +54,64 @@ Test(write, a_rolling_sink_that_leaves_the_flow_finishes_its_files) {
     member_free(&a);
 }
 
-Test(write, a_journal_from_a_backup_does_not_cut_off_what_was_delivered_since) {
-    struct member a;
+static void back_up(const char *name) {
     struct process copy;
 
-    start_node(&a, "a", HEAD MAKE("count: 5") LINES);
-    await_numbers("out/gen", 5);
-    await_drained(&a);
-    member_kill(&a);
-    cr_assert_eq(process_run(&copy, ARGV("cp", "-a", a.data_dir, scratch_path("backup")), NULL), 0);
-    member_restart(&a);
-    apply_flow(&a, HEAD MAKE("count: 10") LINES);
-    await_numbers("out/gen", 10);
-    await_drained(&a);
-    member_stop(&a);
+    cr_assert_eq(
+        process_run(&copy, ARGV("cp", "-a", scratch_path("%s", name), scratch_path("%s.backup", name)), NULL),
+        0);
+    process_free(&copy);
+}
 
-    tree_remove(a.data_dir);
-    cr_assert_eq(rename(scratch_path("backup"), a.data_dir), 0);
-    member_restart(&a);
+static void restore(const char *name) {
+    tree_remove(scratch_path("%s", name));
+    cr_assert_eq(rename(scratch_path("%s.backup", name), scratch_path("%s", name)), 0);
+}
+
+/* Backs the stopped node up after five lines, and restores it after ten. */
+static void go_back_in_time(struct member *a, void (*end)(struct member *member), bool with_cluster) {
+    start_node(a, "a", HEAD MAKE("count: 5") LINES);
+    await_numbers("out/gen", 5);
+    await_drained(a);
+    end(a);
+    back_up("data-a");
+    back_up("cluster");
+    member_restart(a);
+    EVENTUALLY(member_sees(a, "a", "connected"));
+    apply_flow(a, HEAD MAKE("count: 10") LINES);
+    await_numbers("out/gen", 10);
+    await_drained(a);
+    member_stop(a);
+
+    restore("data-a");
+    if (with_cluster)
+        restore("cluster");
+    member_restart(a);
+}
+
+/* Either the cluster or the file is first to tell, and then the sink says nothing or says so. */
+Test(write, a_journal_from_a_backup_does_not_cut_off_what_was_delivered_since) {
+    struct member a;
+
+    go_back_in_time(&a, member_kill, false);
+    member_await_log(&a, "has come back with an older copy");
+    /* Without the cluster's flow it opens no queue, so it is given one, which it opens once it has recovered.
+     */
+    force_flow(&a, HEAD LINES);
+    EVENTUALLY(json_integer_value(json_object_get(member_row(&a, "a"), "open_queues")) > 0);
+    cr_assert_not_null(strstr(read_files("out/gen"), "\n10 "), "%s", read_files("out/gen"));
+    member_stop(&a);
+    member_free(&a);
+}
+
+Test(write, a_file_alone_tells_that_the_whole_machine_is_from_a_backup) {
+    struct member a;
+
+    go_back_in_time(&a, member_stop, true);
     member_await_log(&a, "out/gen was added to from a later state");
     await_numbers("out/gen", 10);
     member_stop(&a);
     member_free(&a);
-    process_free(&copy);
 }
 
 Test(write, a_file_that_was_moved_or_shortened_is_reported_and_writing_goes_on) {
