@@ -55,6 +55,7 @@ struct queue_config {
     struct tally limit;
     enum when_down when_down;
     uint64_t in_doubt_timeout_ns;
+    uint64_t stall_timeout_ns;
 };
 
 /* Where commits have left round robin. See spread.c. */
@@ -157,5 +158,9 @@ bool queue_admits(struct queue *queue, bool also_takes);
 bool queue_is_ahead(const struct queue *queue);
 
 bool queue_wants_compression(const struct queue *queue);
+
+/* For how long its consumers here have finished nothing, once that is too long. Otherwise 0. */
+uint64_t queue_stalled_ns(const struct queue *queue);
+
 uint64_t queue_in_doubt_count(const struct queue *queue);
 uint64_t queue_opening_count(const struct queue *queue);

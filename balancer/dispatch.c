@@ -69,6 +69,7 @@ static void step_queues(struct balancer *balancer) {
     LIST_EACH (queue, &balancer->queues, struct queue, entry) {
         queue_seek_quorum(queue);
         queue->aside = (struct tally){0, 0};
+        stall_step(queue);
         if (store_queue_outbound(queue->stored).count > 0)
             dispatch(queue);
         compression_step(queue);

@@ -42,8 +42,8 @@ bool queue_seek_quorum(struct queue *queue);
 
 /* reroute.c */
 void reroute_by_key(struct queue *queue, struct shelf *shelf);
-/* Moves what is left of a parcel that is partly acknowledged. Returns false if that must wait. */
-bool reroute_remainder(struct balancer *balancer, struct parcel *parcel, struct shelf *shelf);
+/* Gives up some of the queued flowfiles that no consumer holds, and returns how many. */
+uint64_t reroute_unheld(struct queue *queue);
 void release_if_due(struct queue *queue, struct shelf *assigned);
 
 /* spread.c */
@@ -51,6 +51,11 @@ bool lay_out_in_turn(const struct queue *queue, struct route *route);
 bool lay_out_unrouted(const struct queue *queue, struct route *route);
 struct lane *adopt_in_turn(struct queue *queue, const struct parcel *parcel);
 struct lane *adopt_soonest(struct queue *queue, const struct parcel *parcel);
+
+/* stall.c */
+void stall_step(struct queue *queue);
+enum consumers lane_consumers(const struct queue *queue, const struct lane *lane);
+bool queue_works_anywhere(const struct queue *queue);
 
 /* keyed.c */
 bool lay_out_by_hash(const struct queue *queue, struct route *route);

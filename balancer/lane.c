@@ -57,5 +57,6 @@ bool lane_takes(const struct queue *queue, const struct lane *lane, const struct
 void lane_assign(struct queue *queue, struct lane *lane, struct parcel *parcel) {
     ASSERT(lane_has_credit(queue, lane), "only batches within the receiver's credit are assigned");
     struct shelf *shelf = lane->peer->is_self ? queue->stored->queued : lane_stream(queue, lane)->shelf;
+    queue->balancer->store->runtime->counters.flowfiles_queued += lane->peer->is_self ? parcel->count : 0;
     store_place(queue->balancer->store, parcel, shelf, 0);
 }

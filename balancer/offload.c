@@ -10,8 +10,6 @@
 
 #include <inttypes.h>
 
-enum { MOVED_PER_TURN = 64 };
-
 /* ---- The others ---- */
 
 /* A final ack says that the peer has none of these and will take none, so they need no mark. */
@@ -50,24 +48,6 @@ static void settle_with(struct store *store, struct peer *peer) {
 
 /* ---- The node that leaves ---- */
 
-/* Parcels that a consumer holds are passed over, until it commits or gives them back. */
-static void give_up_queued(struct queue *queue) {
-    struct store *store = queue->balancer->store;
-    size_t moved_count = 0;
-    LIST_EACH_SAFE (parcel, &queue->stored->queued->parcels, struct parcel, entry) {
-        if (parcel->held_count > parcel->acked_count)
-            continue;
-        uint32_t count = parcel->count - parcel->acked_count;
-        if (parcel->acked_count == 0)
-            store_place(store, parcel, queue->unrouted, 0);
-        else if (!reroute_remainder(queue->balancer, parcel, queue->unrouted))
-            return;
-        store->runtime->counters.flowfiles_offloaded += count;
-        if (++moved_count == MOVED_PER_TURN || store->runtime->failure != FLOWRING_OK)
-            return;
-    }
-}
-
 void offload_step(struct balancer *balancer) {
     bool is_leaving = state_is_leaving(balancer->state);
     for (struct peer *peer = balancer->peers; peer < balancer->peers + balancer->peer_count; peer++) {
@@ -77,7 +57,7 @@ void offload_step(struct balancer *balancer) {
     }
     if (is_leaving)
         LIST_EACH (queue, &balancer->queues, struct queue, entry)
-            give_up_queued(queue);
+            balancer->store->runtime->counters.flowfiles_offloaded += reroute_unheld(queue);
 }
 
 static bool has_received_from(const struct store *store, const char *peer_id) {

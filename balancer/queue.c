@@ -54,6 +54,9 @@ void queue_close(struct queue *queue) {
 }
 
 void queue_configure(struct queue *queue, const struct queue_config *config) {
+    struct io *io = queue->balancer->store->runtime->io;
+    if (!store_queue_is_open(queue->stored)) /* No consumer could have served it. */
+        queue->stored->unserved_ns = io->system->now_ns(io);
     queue->config = *config;
     store_queue_open(queue->stored, config->limit);
     queue_lay_lanes(queue);
@@ -117,7 +120,8 @@ static bool is_direct(const struct queue *queue) {
 
 static bool would_be_eligible(const struct queue *queue, const struct lane *lane) {
     if (!rule_is_keyed(&queue->config.rule))
-        return lane_state(queue, lane) == LANE_OPEN;
+        return lane_state(queue, lane) == LANE_OPEN &&
+               (lane_consumers(queue, lane) != CONSUMERS_STALLED || !queue_works_anywhere(queue));
     if (queue->config.when_down == WHEN_DOWN_WAIT || !lane_is_lost(lane))
         return true;
 

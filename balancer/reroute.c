@@ -39,18 +39,6 @@ void release_if_due(struct queue *queue, struct shelf *assigned) {
 
 /* ---- To the owners of their keys ---- */
 
-static void claim_remainder(struct store *store, uint64_t transaction, struct parcel *parcel) {
-    if (parcel->acked_count == 0) {
-        store_add_claim(store, transaction, (struct claim){parcel, 0, parcel->count});
-        return;
-    }
-    for (uint32_t first, end = 0;
-         (first = bits_find(parcel->acked, end, parcel->count, false)) < parcel->count;) {
-        end = bits_find(parcel->acked, first, parcel->count, true);
-        store_add_claim(store, transaction, (struct claim){parcel, first, end - first});
-    }
-}
-
 /* Replaces a parcel with one for each target, in one commit. */
 static void replace(struct store *store, struct parcel *parcel, const struct sorter *sorter,
                     struct shelf *const *targets) {
@@ -59,7 +47,7 @@ static void replace(struct store *store, struct parcel *parcel, const struct sor
         if (sorter->parts[i].batch != NULL)
             store_add_parcel(store, transaction, targets[i], parcel_marks_to_carry(parcel),
                              sorter->parts[i].batch);
-    claim_remainder(store, transaction, parcel);
+    store_claim_unheld(store, transaction, parcel);
     store_commit(store, transaction);
 }
 
@@ -80,8 +68,23 @@ static bool sort(struct balancer *balancer, struct parcel *parcel, struct route 
     return true;
 }
 
-bool reroute_remainder(struct balancer *balancer, struct parcel *parcel, struct shelf *shelf) {
-    return sort(balancer, parcel, NULL, &shelf);
+uint64_t reroute_unheld(struct queue *queue) {
+    struct store *store = queue->balancer->store;
+    uint64_t count = 0;
+    size_t moved_count = 0;
+    LIST_EACH_SAFE (parcel, &queue->stored->queued->parcels, struct parcel, entry) {
+        uint32_t unheld_count = parcel->count - parcel->held_count;
+        if (unheld_count == 0)
+            continue;
+        if (parcel->held_count == 0)
+            store_place(store, parcel, queue->unrouted, 0);
+        else if (!sort(queue->balancer, parcel, NULL, &queue->unrouted))
+            break;
+        count += unheld_count;
+        if (++moved_count == MOVED_PER_TURN || store->runtime->failure != FLOWRING_OK)
+            break;
+    }
+    return count;
 }
 
 /* A long backlog is moved a little at a time, since others need the lock and the sorter. */

@@ -14,25 +14,15 @@ static size_t target_of(const struct route *route, const struct batch_item *item
 }
 
 static bool part_add(struct sorted_part *part, struct buffer_pool *pool, const struct batch_item *item) {
-    struct batch_builder *builder = &part->builder;
-    bool is_first = builder->count == 0;
-    bool repeats_common = !is_first && part->common == item->common.data;
-    size_t bytes = (repeats_common ? 0 : item->common.size) + item->attributes.size + item->content.size +
-                   ITEM_OVERHEAD_BYTES;
-    if (!builder_reserve(builder, pool, bytes, 2 * builder_bytes(builder)))
+    const struct flowring_slice no_changes = {NULL, 0};
+    if (!builder_reserve(&part->builder, pool, copy_bytes(&part->copier, item, no_changes),
+                         2 * builder_bytes(&part->builder)))
         return false;
-
-    if (is_first || !id_equal(part->next_id, item->id))
-        builder_add_id(builder, item->id);
-    if (!repeats_common)
-        builder_add_item(builder, ITEM_COMMON, item->common);
-    bytes_copy(builder_add_flowfile(builder, item->attributes.size, item->content), item->attributes);
-    part->next_id = (struct flowring_id){item->id.high, item->id.low + 1};
-    part->common = item->common.data;
+    builder_add_copy(&part->builder, &part->copier, item, no_changes);
     return true;
 }
 
-/* The flowfiles keep their ids and their order. Those that are acknowledged are left out. */
+/* The flowfiles keep their ids and their order. Those that are held are left out. */
 static bool split(struct sorter *sorter) {
     size_t part_count = sorter->route != NULL ? sorter->route->target_count : 1;
     if ((sorter->parts = calloc(part_count, sizeof *sorter->parts)) == NULL)
@@ -42,8 +32,8 @@ static bool split(struct sorter *sorter) {
     for (uint32_t i = 0; i < sorter->view->count; i++) {
         struct batch_item item;
         cursor_next(&cursor, &item);
-        bool is_acked = sorter->acked != NULL && bits_find(sorter->acked, i, i + 1, true) == i;
-        if (!is_acked &&
+        bool is_held = sorter->held != NULL && bits_find(sorter->held, i, i + 1, true) == i;
+        if (!is_held &&
             !part_add(&sorter->parts[target_of(sorter->route, &item)], sorter->batch->pool, &item))
             return false;
     }
@@ -67,24 +57,31 @@ static int sort(struct io_request *request) {
 
 /* ---- With it ---- */
 
+static size_t held_bytes(const struct parcel *parcel) {
+    return bits_word_count(parcel->count) * sizeof *parcel->held;
+}
+
+static bool is_held_alike(const struct sorter *sorter, const struct parcel *parcel) {
+    return sorter->held == NULL ? parcel->held_count == 0
+                                : memcmp(sorter->held, parcel->held, held_bytes(parcel)) == 0;
+}
+
 static void start(struct sorter *sorter, struct store *store, struct parcel *parcel, struct route *route,
                   bool splits) {
     struct buffer *batch = store_fetch(store, parcel->pieces[0]);
     store_read_ahead(store, parcel->pieces[0]);
     if (batch == NULL)
         return;
-    uint64_t *acked = NULL;
-    if (parcel->acked_count > 0) {
-        size_t bytes = bits_word_count(parcel->count) * sizeof *acked;
-        if ((acked = runtime_allocate(store->runtime, bytes)) == NULL)
+    uint64_t *held = NULL;
+    if (parcel->held_count > 0) {
+        if ((held = runtime_allocate(store->runtime, held_bytes(parcel))) == NULL)
             return;
-        memcpy(acked, parcel->acked, bytes);
+        memcpy(held, parcel->held, held_bytes(parcel));
     }
     *sorter =
         (struct sorter){{.kind = IO_COMPUTE, .call = sort, .work_bytes = batch_header(batch).body_bytes},
                         parcel->number,
-                        parcel->acked_count,
-                        acked,
+                        held,
                         route != NULL ? route_retain(route) : NULL,
                         splits,
                         .batch = buffer_retain(batch)};
@@ -96,7 +93,7 @@ bool sorter_ask(struct sorter *sorter, struct store *store, struct parcel *parce
     if (sorter->parcel_number == 0)
         start(sorter, store, parcel, route, splits);
     if (sorter->request.pending || sorter->parcel_number != parcel->number ||
-        sorter->acked_count != parcel->acked_count || sorter->route != route || sorter->splits != splits)
+        !is_held_alike(sorter, parcel) || sorter->route != route || sorter->splits != splits)
         return false;
     if (sorter->request.result != FLOWRING_OK)
         runtime_fail(store->runtime, sorter->request.result, &sorter->error);
@@ -109,7 +106,7 @@ void sorter_clear(struct sorter *sorter) {
         buffer_release(sorter->parts[i].batch);
     }
     free(sorter->parts);
-    free(sorter->acked);
+    free(sorter->held);
     view_release(sorter->view);
     buffer_release(sorter->batch);
     route_release(sorter->route);

@@ -6,13 +6,12 @@
 #pragma once
 
 #include "balancer/route.h"
-#include "transport/batch/builder.h"
+#include "transport/batch/amendment.h"
 
 struct sorted_part {
     struct buffer *batch; /* NULL if no flowfile goes there. */
     struct batch_builder builder;
-    struct flowring_id next_id;
-    const void *common;
+    struct copier copier;
 };
 
 struct sorter {
@@ -20,9 +19,8 @@ struct sorter {
 
     /* The question. */
     uint64_t parcel_number; /* 0 while it is idle. */
-    uint32_t acked_count;
-    uint64_t *acked;     /* A copy, or NULL. */
-    struct route *route; /* NULL if all go to one target. */
+    uint64_t *held;         /* A copy, or NULL. */
+    struct route *route;    /* NULL if all go to one target. */
     bool splits;
     struct buffer *batch;
 

@@ -18,16 +18,18 @@
 #ifndef FLOWRING_FLOWRING_H
 #define FLOWRING_FLOWRING_H
 
-#include <flowring/base.h>     /* Results, errors and borrowed bytes. */
-#include <flowring/cluster.h>  /* Disconnecting and offloading members, and changing the flow. */
-#include <flowring/copies.h>   /* The second copy, and takeover. */
-#include <flowring/flowfile.h> /* A flowfile and its attributes. */
-#include <flowring/hosted.h>   /* For a host with its own membership and leadership. */
-#include <flowring/journal.h>  /* Checking, repairing and reading out a stopped node's data. */
-#include <flowring/node.h>     /* Opening and closing a node and its queues. */
-#include <flowring/secret.h>   /* The cluster's secret, and the token for administration. */
-#include <flowring/session.h>  /* The unit of work: put, take, set state, commit. */
-#include <flowring/settings.h> /* Settings by name, and the table that describes them. */
-#include <flowring/watch.h>    /* Status, counters, events and bulletins. */
+#include <flowring/base.h>       /* Results, errors and borrowed bytes. */
+#include <flowring/cluster.h>    /* Disconnecting and offloading members, and changing the flow. */
+#include <flowring/copies.h>     /* The second copy, and takeover. */
+#include <flowring/flowfile.h>   /* A flowfile and its attributes. */
+#include <flowring/hosted.h>     /* For a host with its own membership and leadership. */
+#include <flowring/journal.h>    /* Checking, repairing and reading out a stopped node's data. */
+#include <flowring/node.h>       /* Opening and closing a node and its queues. */
+#include <flowring/processors.h> /* What the host's processors are doing, and pausing them. */
+#include <flowring/queues.h>     /* Looking into any member's queues, and dropping or moving flowfiles. */
+#include <flowring/secret.h>     /* The cluster's secret, and the token for administration. */
+#include <flowring/session.h>    /* The unit of work: put, take, set state, commit. */
+#include <flowring/settings.h>   /* Settings by name, and the table that describes them. */
+#include <flowring/watch.h>      /* Status, counters, events and bulletins. */
 
 #endif

@@ -50,6 +50,18 @@ enum flowring_status flowring_queue_open(struct flowring_node *node, const char 
  */
 void flowring_queue_close(struct flowring_queue *queue);
 
+#define FLOWRING_FAN_OUT_MAX 16
+
+/*
+ * Makes a handle for putting into several different queues of one node at once. A put or a transfer to it
+ * gives each of them the flowfile, or gives it to none, and waits for room in all. Its status is that of the
+ * queue that holds most. It cannot be taken from or closed. It is the caller's, to destroy once no put into
+ * it is under way. NULL may be destroyed.
+ */
+enum flowring_status flowring_fan_out_create(struct flowring_queue *const *queues, size_t count,
+                                             struct flowring_queue **fan_out, struct flowring_error *error);
+void flowring_fan_out_destroy(struct flowring_queue *fan_out);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -40,6 +40,12 @@ bool flowring_token_at(struct flowring_node *node, size_t index, char token[FLOW
 enum flowring_status flowring_secret_token(const char *path, char token[FLOWRING_TOKEN_SIZE],
                                            struct flowring_error *error);
 
+#define FLOWRING_SECRET_ID_SIZE 17
+
+/* Tells the newest secret in a file from any other, and opens nothing. Blocks on the disk. */
+enum flowring_status flowring_secret_id(const char *path, char id[FLOWRING_SECRET_ID_SIZE],
+                                        struct flowring_error *error);
+
 /*
  * The files and directories that nobody but the node is meant to read, such as its secret and its data, for
  * an engine that reads files on behalf of others. NULL past the last. A path lasts as long as the node.

@@ -109,6 +109,22 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
  */
 const struct flowring_flowfile *flowring_next(struct flowring_session *session);
 
+/* Gives back the flowfiles of the last take that were not walked, for a consumer that is about to be busy. */
+void flowring_take_end(struct flowring_session *session);
+
+/*
+ * Puts the flowfile that flowring_next() last returned into a queue, as part of the commit that acknowledges
+ * it. It keeps its id, its marks and its attributes, but for `changes`, whose names must differ. A change
+ * with a NULL `data` removes that attribute. It waits as flowring_put() does, and may be repeated for other
+ * queues.
+ *
+ * The journal refers to the content where it already lies, unless that is so little that a copy costs less.
+ * Flowfiles with the same changes share them, like common attributes, within the same limits.
+ */
+enum flowring_status flowring_transfer(struct flowring_session *session, struct flowring_queue *queue,
+                                       const struct flowring_attribute *changes, size_t change_count,
+                                       int timeout_ms);
+
 /*
  * Streams out the content of the flowfile that flowring_next() last returned, or of a kept one: each
  * call gives the next piece, starting with `content` itself, then FLOWRING_END. A piece lasts until
@@ -122,7 +138,7 @@ enum flowring_status flowring_read(struct flowring_session *session, const struc
 
 /*
  * Moves the flowfile that flowring_next() last returned out of the session, to be settled alone, in any
- * order and from any thread. Exactly one of flowring_ack() and flowring_nack() frees it.
+ * order and from any thread. Exactly one of the three calls below frees it.
  */
 enum flowring_status flowring_keep(struct flowring_session *session, struct flowring_flowfile **kept);
 
@@ -131,6 +147,9 @@ void flowring_ack(struct flowring_flowfile *kept);
 
 /* Puts it back in its place in the queue, possibly seen. */
 void flowring_nack(struct flowring_flowfile *kept);
+
+/* Puts it back as it was, for a consumer that has done nothing with it. */
+void flowring_release(struct flowring_flowfile *kept);
 
 /*
  * Settle and free so many kept flowfiles of one node, for about the price of one if they are in the order of
@@ -172,7 +191,7 @@ enum flowring_status flowring_state_set(struct flowring_session *session, enum f
  * After FLOWRING_FULL it has not begun, for lack of disk: call again, or roll back.
  *
  * If any flowfile that the session took, kept or read since its last commit is a possible duplicate, so is
- * everything that this commit puts.
+ * everything that this commit puts. One that only transfers leaves each flowfile's marks as they are.
  *
  * FLOWRING_NOT_PRIMARY means that the commit did not happen, and neither did the later ones of the
  * session; every call then returns it until flowring_rollback(). Any other error from the wait leaves

@@ -4,7 +4,7 @@
 
 #include <flowring/copies.h>
 #include <flowring/flowfile.h>
-#include <flowring/node.h>
+#include <flowring/secret.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -150,6 +150,13 @@ struct flowring_member_status {
                1];       /* That keeps its copy, is being filled or takes over. Or empty. */
     char copy_note[256]; /* Why its copy is missing, or where that is moving. Or empty. */
     char zone[FLOWRING_NAME_BYTES_MAX + 1];
+
+    bool in_touch;           /* It still answers. Its state follows only after heartbeat-misses. */
+    uint64_t received_count; /* Flowfiles that have arrived for its consumers since it started. */
+    uint64_t in_doubt_count; /* That the others have sent it, and it has not acknowledged. */
+    uint64_t awaiting_count; /* That they hold for it, and have yet to send. */
+    char secret_id[FLOWRING_SECRET_ID_SIZE]; /* Of the newest secret that it holds. Empty if it does not say.
+                                              */
 };
 
 /* Returns false past the last member. */
@@ -171,6 +178,9 @@ struct flowring_share_status {
     uint64_t max_bytes;
     double fullness; /* Of the queued or the outbound, against the nearer limit. From 1 on, it pushes back. */
     uint64_t in_doubt_count; /* As in struct flowring_queue_status. */
+    uint64_t oldest_age_s; /* Since its oldest flowfile came to this share, to within a second or a tenth. */
+    uint64_t
+        stalled_s; /* For how long its consumers have finished nothing, once that is past stall-timeout. */
 };
 
 /* Returns false past that member's last queue. A hosted node knows only its own. */
@@ -242,7 +252,9 @@ struct flowring_bulletin {
 bool flowring_bulletin_at(struct flowring_node *node, size_t index, struct flowring_bulletin *bulletin);
 
 /* Posts one of the host's own, as an event here and to the cluster. */
-void flowring_bulletin_post(struct flowring_node *node, const char *message);
+void flowring_bulletin_post(struct flowring_node *node, const char *message); /* As a warning. */
+void flowring_bulletin_post_as(struct flowring_node *node, enum flowring_severity severity,
+                               const char *message);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

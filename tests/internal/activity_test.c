@@ -10,7 +10,7 @@ static struct activity activity_with(size_t share_count) {
     struct activity activity = {.uptime_ms = 9, .put = {3, 300}, .queue_count = share_count};
 
     for (size_t index = 0; index < share_count; index++)
-        encode_name(&activity.shares, SHARE);
+        encode_name(&activity.lists[LIST_OF_SHARES], SHARE);
     return activity;
 }
 
@@ -40,7 +40,7 @@ Test(activity, may_be_missing_from_a_message) {
     struct decoder ended = {0};
 
     activity_decode(&ended, &activity);
-    cr_expect(!ended.failed && activity.queue_count == 0 && activity.shares.size == 0);
+    cr_expect(!ended.failed && activity.queue_count == 0 && activity.lists[LIST_OF_SHARES].size == 0);
 }
 
 Test(activity, is_news_when_work_is_done_and_not_when_time_passes) {

@@ -294,7 +294,7 @@ Test(journal, any_one_wrong_byte_in_a_synced_record_is_put_right) {
 
 Test(journal, a_newer_format_is_refused_and_left_alone) {
     struct flowring_error error;
-    file_write_text(scratch_path("data/store"), "flowring store\nformat 3\n");
+    file_write_text(scratch_path("data/store"), "flowring store\nformat 4\n");
     cr_assert_eq(try_open(DURABILITY_SYNC, &error), FLOWRING_INVALID);
     cr_assert_not_null(strstr(error.message, "newer"));
     cr_assert_eq(entry_count(scratch_path("data")), 1);

@@ -4,9 +4,12 @@
 #define COUNTER_TABLE(ROW)                                                                                   \
     ROW(flowfiles_put, "Flowfiles that sessions on this node put and committed.")                            \
     ROW(flowfiles_acked, "Flowfiles that consumers on this node acknowledged.")                              \
+    ROW(flowfiles_queued, "Flowfiles that arrived for this node's consumers, from any node.")                \
     ROW(flowfiles_rerouted, "Flowfiles taken back from a destination that was down, full or removed.")       \
     ROW(flowfiles_released_in_doubt, "Flowfiles sent again as possible duplicates.")                         \
     ROW(flowfiles_offloaded, "Flowfiles that were queued here, and given up in an offload.")                 \
+    ROW(flowfiles_handed_on, "Flowfiles that were queued here, and given up as no consumer took them.")      \
+    ROW(flowfiles_dropped, "Flowfiles that an operator dropped or purged here.")                             \
     ROW(batches_compressed, "Batches that sessions sealed with lz4.")                                        \
     ROW(batches_merged, "Small batches that were joined into larger ones.")                                  \
     ROW(batches_sent, "Batches handed to a link.")                                                           \

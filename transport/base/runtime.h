@@ -56,12 +56,13 @@ void runtime_post_as(struct runtime *runtime, enum flowring_severity severity, e
 
 #define runtime_post(runtime, ...) runtime_post_as(runtime, FLOWRING_SEVERITY_INFO, __VA_ARGS__)
 
-/* A bulletin tells of a fault. An alarm is one of a grave fault, and an all-clear of a fault's end. */
+/* A bulletin tells of a fault. An alarm is one of a grave fault, and a notice of an order or a fault's end.
+ */
 #define RUNTIME_BULLETIN(runtime, ...) \
     runtime_post_as(runtime, FLOWRING_SEVERITY_WARNING, FLOWRING_EVENT_BULLETIN, __VA_ARGS__)
 #define RUNTIME_ALARM(runtime, ...) \
     runtime_post_as(runtime, FLOWRING_SEVERITY_ERROR, FLOWRING_EVENT_BULLETIN, __VA_ARGS__)
-#define RUNTIME_ALL_CLEAR(runtime, ...) runtime_post(runtime, FLOWRING_EVENT_BULLETIN, __VA_ARGS__)
+#define RUNTIME_NOTICE(runtime, ...) runtime_post(runtime, FLOWRING_EVENT_BULLETIN, __VA_ARGS__)
 
 /* Stops the node, for a fault that it cannot survive. What is on disk stays good for the next start. */
 void runtime_fail(struct runtime *runtime, enum flowring_status status, const struct flowring_error *error);

@@ -6,6 +6,8 @@
 #include <inttypes.h>
 
 #define IDENTITY_DRAFT_NAME "store.new"
+#define FORMAT_RETRY_NS SECOND_NS
+
 #define FORMAT_PREFIX "flowring store\nformat "
 #define ID_PREFIX "\nid "
 #define NODE_PREFIX "\nnode "
@@ -44,7 +46,7 @@ static bool identity_parse(struct identity_text file, struct identity *identity)
         memcpy(identity->node_id, at, MIN(strcspn(at, "\n"), NAME_SIZE - 1));
     }
     struct identity_text expected = identity_format(identity);
-    return identity->format <= FORMAT_MIRRORED &&
+    return identity->format <= FORMAT_MAX &&
            slice_equal((struct flowring_slice){file.text, file.size},
                        (struct flowring_slice){expected.text, expected.size});
 }
@@ -63,12 +65,14 @@ enum flowring_status journal_check_format(struct flowring_slice bytes, const cha
     struct identity_text file = {.size = MIN(bytes.size, sizeof file.text - 1)};
     bytes_copy((uint8_t *)file.text, (struct flowring_slice){bytes.data, file.size});
     struct identity identity;
-    if (identity_parse(file, &identity) || identity.format <= FORMAT_MIRRORED ||
-        has_flipped_format(file, '0' + FORMAT_PLAIN) || has_flipped_format(file, '0' + FORMAT_MIRRORED))
+    if (identity_parse(file, &identity) || identity.format <= FORMAT_MAX)
         return FLOWRING_OK;
+    for (int format = FORMAT_PLAIN; format <= FORMAT_MAX; format++)
+        if (has_flipped_format(file, (char)('0' + format)))
+            return FLOWRING_OK;
     return FAIL(error, FLOWRING_INVALID,
                 "%s has format %" PRIu64 ", and this release reads only up to %d; use a newer flowring",
-                directory, identity.format, FORMAT_MIRRORED);
+                directory, identity.format, FORMAT_MAX);
 }
 
 enum flowring_status identity_adopt(struct journal *journal, struct flowring_id directory_id,
@@ -133,15 +137,49 @@ int identity_write(struct io *io, int directory, const struct identity *identity
     return result < 0 ? result : io_sync(io, directory);
 }
 
-int journal_store_format(const struct journal *journal, uint64_t format) {
+static int store_format(const struct journal *journal, uint64_t format) {
     struct identity identity = identity_of(journal);
     identity.format = format;
     return identity_write(journal->runtime->io, journal->directory, &identity);
 }
 
 enum flowring_status identity_create(struct journal *journal, struct flowring_error *error) {
-    int result = journal_store_format(journal, journal->format);
+    int result = store_format(journal, journal->format);
     if (result < 0)
         return FAIL_SYSTEM(error, -result, "cannot write %s/" IDENTITY_NAME, journal->config.directory);
     return FLOWRING_OK;
+}
+
+/* ---- A later format, which the file must name before anything relies on it ---- */
+
+void journal_want_format(struct journal *journal, uint64_t format) {
+    uint64_t coming = journal->format_change.wanted != 0 ? journal->format_change.wanted : journal->format;
+    if (coming == format || coming == FORMAT_MIRRORED || journal_is_in_memory(journal))
+        return;
+    journal->format_change.wanted = format;
+    runtime_wake(journal->runtime);
+}
+
+static int change_format(struct io_request *request) {
+    const struct journal *journal = CONTAINER_OF(request, struct journal, format_change.request);
+    return store_format(journal, journal->format_change.storing);
+}
+
+static void on_format_changed(struct io_request *request) {
+    struct journal *journal = CONTAINER_OF(request, struct journal, format_change.request);
+    struct format_change *change = &journal->format_change;
+    change->retry_ns = request->result == 0 ? 0 : journal->runtime->now_ns + FORMAT_RETRY_NS;
+    if (request->result == 0)
+        journal->format = change->storing;
+    if (journal->format == change->wanted)
+        change->wanted = 0;
+}
+
+void identity_step(struct journal *journal) {
+    struct format_change *change = &journal->format_change;
+    if (change->wanted == 0 || change->request.pending ||
+        !runtime_reached(journal->runtime, change->retry_ns))
+        return;
+    change->storing = change->wanted;
+    io_submit_call(journal->runtime->io, &change->request, change_format, on_format_changed);
 }

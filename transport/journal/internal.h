@@ -34,6 +34,7 @@ enum flowring_status identity_load(struct journal *journal, bool *is_intact, uin
 enum flowring_status identity_adopt(struct journal *journal, struct flowring_id directory_id,
                                     const char *node_id, struct flowring_error *error);
 enum flowring_status identity_create(struct journal *journal, struct flowring_error *error);
+void identity_step(struct journal *journal);
 
 struct identity {
     uint64_t format;

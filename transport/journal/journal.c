@@ -67,6 +67,7 @@ void journal_step(struct journal *journal) {
     write_step(journal);
     space_step(journal);
     watermark_step(journal);
+    identity_step(journal);
     custody_patrol(journal);
 }
 
@@ -113,6 +114,7 @@ void journal_close(struct journal *journal) {
     (void)io_await(io, &journal->writer.directory_sync);
     (void)io_await(io, &journal->custody.patrol);
     (void)io_await(io, &journal->space.request);
+    (void)io_await(io, &journal->format_change.request);
     stage_fini(journal);
     watermark_fini(journal);
 

@@ -21,8 +21,14 @@
 
 #define IDENTITY_NAME "store"
 
-/* Of a data directory. The second says that it has had a mirror, which 0.1.0 would not wait for. */
-enum { FORMAT_PLAIN = 1, FORMAT_MIRRORED = 2 };
+/* Of a data directory. Release 0.1.0 reads only the first, so a directory keeps that for as long as it can.
+ */
+enum {
+    FORMAT_PLAIN = 1,
+    FORMAT_MIRRORED = 2, /* It has had a mirror, which it must wait for, and may have amended batches. */
+    FORMAT_AMENDED = 3,  /* It has had no mirror, and may have amended batches. */
+    FORMAT_MAX = FORMAT_AMENDED,
+};
 
 enum { JOURNAL_VECTOR_COUNT = 256 };
 
@@ -68,6 +74,7 @@ struct extent {
     uint64_t segment_number;
     uint32_t offset;
     uint32_t size;
+    uint32_t weight; /* What it would take if it were copied forward, which is less for part of a batch. */
 };
 
 struct journal_owner {
@@ -234,6 +241,14 @@ struct watermark {
     uint64_t due_ns;
 };
 
+/* See identity.c. */
+struct format_change {
+    struct io_request request;
+    uint64_t wanted; /* 0 once it is stored. */
+    uint64_t storing;
+    uint64_t retry_ns; /* After a failure, or 0. */
+};
+
 struct journal {
     struct runtime *runtime;
     struct journal_config config;
@@ -243,6 +258,7 @@ struct journal {
     struct flowring_id store_id;     /* What others know it by. After a gap it is a new store to them. */
     char node_id[NAME_SIZE];
     uint64_t format;
+    struct format_change format_change;
 
     /* A log sequence number (LSN) counts appends. Whatever depends on one waits until `safe` reaches it. */
     uint64_t appended;
@@ -358,8 +374,13 @@ bool journal_is_done_with(const struct journal *journal, const struct segment *s
 /* The oldest segment from that number on, or NULL. */
 const struct segment *journal_segment_from(const struct journal *journal, uint64_t number);
 
-/* Blocks, and needs no lock. The caller then sets the journal's `format`. */
-int journal_store_format(const struct journal *journal, uint64_t format);
+/* Has the directory take on that format soon, unless the one that it has allows the same. */
+void journal_want_format(struct journal *journal, uint64_t format);
+
+/* Whether it is about to. After a failure it goes on trying, but nobody should wait for that. */
+static inline bool journal_awaits_format(const struct journal *journal) {
+    return journal->format_change.wanted != 0 && journal->format_change.retry_ns == 0;
+}
 
 static inline bool journal_is_in_memory(const struct journal *journal) {
     return journal->config.durability == DURABILITY_MEMORY;
@@ -435,7 +456,7 @@ static inline bool journal_wants_step(const struct journal *journal) {
 
 /* Keeps the batch at `location` until it is released. If that segment is gone, the extent has none. */
 void journal_adopt(struct journal *journal, struct extent *extent, struct journal_location location,
-                   uint32_t size);
+                   uint32_t size, uint32_t weight);
 void journal_release(struct journal *journal, struct extent *extent);
 
 /* For reading a batch back. The segment stays from the first until the second. */

@@ -52,18 +52,19 @@ const struct segment *journal_segment_from(const struct journal *journal, uint64
 }
 
 void journal_adopt(struct journal *journal, struct extent *extent, struct journal_location location,
-                   uint32_t size) {
+                   uint32_t size, uint32_t weight) {
     struct segment *segment = find_segment(journal, location.segment_number);
     *extent = (struct extent){.segment = segment,
                               .segment_number = location.segment_number,
                               .offset = (uint32_t)location.offset,
-                              .size = size};
+                              .size = size,
+                              .weight = weight};
     if (segment == NULL)
         return;
     journal->adopter = segment;
     list_append(&segment->extents, &extent->entry);
-    segment->live_bytes += size;
-    journal->live_bytes += size;
+    segment->live_bytes += weight;
+    journal->live_bytes += weight;
 }
 
 void journal_release(struct journal *journal, struct extent *extent) {
@@ -72,8 +73,8 @@ void journal_release(struct journal *journal, struct extent *extent) {
         return;
     extent->segment = NULL;
     list_remove(&extent->entry);
-    segment->live_bytes -= extent->size;
-    journal->live_bytes -= extent->size;
+    segment->live_bytes -= extent->weight;
+    journal->live_bytes -= extent->weight;
     segment->vacated_lsn = journal->appended;
     journal->space.untidy |= segment_is_vacant(segment);
 }

@@ -331,7 +331,7 @@ static void report_fullness(struct journal *journal) {
             "the disk under %s is full; no flowfiles are accepted until some are consumed or space is freed",
             journal->config.directory);
     else
-        RUNTIME_ALL_CLEAR(runtime, "the disk under %s has room again", journal->config.directory);
+        RUNTIME_NOTICE(runtime, "the disk under %s has room again", journal->config.directory);
 }
 
 void space_step(struct journal *journal) {

@@ -14,11 +14,10 @@ static void encode_parcels(struct rope *out, const struct list *parcels, uint64_
             out, OPERATION_PARCEL,
             .parcel = {parcel->number, transaction, parcel->shelf->number, parcel->marks, parcel->sequence});
         for (uint32_t i = 0; i < parcel->piece_count; i++) {
-            const struct extent *extent = &parcel->pieces[i]->extent;
-            ENCODE(out, OPERATION_PIECE,
-                   .piece = {parcel->number, i, extent->segment != NULL ? extent->segment->number : 0,
-                             extent->offset, extent->size, parcel->count, i == 0 ? parcel->bytes : 0,
-                             i == 0 ? parcel->content_bytes : 0});
+            struct operation piece =
+                piece_describe(parcel->pieces[i], parcel->number, i == 0 ? parcel->bytes : 0,
+                               i == 0 ? parcel->content_bytes : 0);
+            operation_encode(&out->encoder, &piece);
         }
         if (parcel->seen_count > 0)
             ENCODE(out, OPERATION_SEEN, .seen = {parcel->number, parcel->seen_count});
@@ -84,5 +83,5 @@ void checkpoint_encode(void *context, struct rope *out) {
 
 uint64_t checkpoint_estimate(const struct store *store) {
     return store->piece_count * PIECE_BYTES_ESTIMATE + store->shelf_index.count * SHELF_BYTES_ESTIMATE +
-           store->state_bytes;
+           store->amendment_bytes + store->state_bytes;
 }

@@ -16,6 +16,7 @@ static bool claim_hold(struct store *store, struct claim claim) {
 void claim_release(struct claim claim) {
     claim.parcel->held_count -= bits_assign(claim.parcel->held, claim.first, claim.count, false);
     claim.parcel->shelf->queue->held_through = NULL;
+    claim.parcel->shelf->queue->is_starved = false;
 }
 
 static void note_drained(struct store *store, struct store_queue *queue, uint64_t bytes) {
@@ -31,6 +32,19 @@ static void note_drained(struct store *store, struct store_queue *queue, uint64_
     /* Senders wait for credit only when the queue is at least half full. */
     if (!tally_is_below(tally_plus(queue->queued->tally, queue->queued->tally), queue->capacity))
         runtime_wake(store->runtime);
+}
+
+static void note_alive(struct store *store, struct store_queue *queue) {
+    if (queue->consumers != CONSUMERS_WORKING)
+        runtime_wake(store->runtime);
+    queue->consumers = CONSUMERS_WORKING;
+}
+
+void consumers_note_work(struct store *store, struct store_queue *queue) {
+    uint64_t now_ns = store->runtime->io->system->now_ns(store->runtime->io);
+    queue->slow_pace_ns = MAX(queue->slow_pace_ns / 2, now_ns - queue->unserved_ns);
+    queue->unserved_ns = now_ns;
+    note_alive(store, queue);
 }
 
 void claim_acknowledge(struct store *store, struct claim claim) {
@@ -78,6 +92,18 @@ void store_add_claim(struct store *store, uint64_t transaction, struct claim cla
                 .claim = {transaction, claim.parcel->number, claim.first, claim.count});
 }
 
+void store_claim_unheld(struct store *store, uint64_t transaction, struct parcel *parcel) {
+    if (parcel->held_count == 0) {
+        store_add_claim(store, transaction, (struct claim){parcel, 0, parcel->count});
+        return;
+    }
+    for (uint32_t first, end = 0;
+         (first = bits_find(parcel->held, end, parcel->count, false)) < parcel->count;) {
+        end = bits_find(parcel->held, first, parcel->count, true);
+        store_add_claim(store, transaction, (struct claim){parcel, first, end - first});
+    }
+}
+
 bool apply_seen(struct store *store, const struct operation *operation) {
     struct parcel *parcel = find_parcel(store, operation->seen.parcel);
     if (parcel == NULL || operation->seen.seen_count > parcel->count)
@@ -114,6 +140,8 @@ static struct parcel *claimable_parcel(struct store *store, struct store_queue *
     for (; parcel != NULL && (parcel->held_count == parcel->count || parcel->is_damaged);
          parcel = parcel_next(parcel))
         queue->held_through = parcel;
+    if ((queue->is_starved = parcel == NULL))
+        note_alive(store, queue);
     if (parcel == NULL || !parcel_is_safe(store, parcel) || !has_read_back_whole(store, parcel))
         return NULL;
     bool in_memory = store_fetch(store, parcel->pieces[0]) != NULL;

@@ -22,10 +22,6 @@ static inline struct shelf *find_shelf(const struct store *store, uint64_t numbe
     return index_find(&store->shelf_index, &number, by_number);
 }
 
-static inline struct parcel *find_parcel(const struct store *store, uint64_t number) {
-    return index_find(&store->parcel_index, &number, by_number);
-}
-
 static inline struct transaction *find_transaction(const struct store *store, uint64_t number) {
     return index_find(&store->transaction_index, &number, by_number);
 }
@@ -54,8 +50,10 @@ void streams_resume(struct store *store);
 operation_handler apply_parcel, apply_piece;
 struct tally parcel_tally(const struct parcel *parcel);
 void parcel_destroy(struct store *store, struct parcel *parcel);
-struct batch_shape parcel_shape(const struct parcel *parcel);
-bool batch_is_intact_as(struct flowring_slice batch, struct batch_shape shape);
+struct batch_shape piece_shape(const struct piece *piece);
+enum flowring_status batch_restore(struct buffer **batch, struct batch_shape shape);
+struct operation piece_describe(const struct piece *piece, uint64_t parcel_number, uint64_t bytes,
+                                uint64_t content_bytes);
 bool piece_journal(struct store *store, struct parcel *parcel, uint32_t index, struct buffer *batch);
 
 /* transaction.c */
@@ -68,6 +66,7 @@ void transactions_drop_unprepared(struct store *store);
 /* claim.c */
 operation_handler apply_claim, apply_seen;
 void claim_release(struct claim claim);
+void consumers_note_work(struct store *store, struct store_queue *queue);
 void claim_acknowledge(struct store *store, struct claim claim);
 
 /* state.c */

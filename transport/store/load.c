@@ -37,6 +37,11 @@ static int close_file(struct io_request *request) {
     return 0;
 }
 
+static int restore(struct load *load) {
+    enum flowring_status status = batch_restore(&load->batch, load->shape);
+    return status == FLOWRING_OK ? 0 : status == FLOWRING_DAMAGED ? LOAD_IS_DAMAGED : -ENOMEM;
+}
+
 /* If the batch is damaged, this leaves a file open for its copy. */
 static int check_batch(struct io_request *request) {
     struct load *load = load_of(request);
@@ -46,8 +51,9 @@ static int check_batch(struct io_request *request) {
     close_file(request);
     batch->size = MIN(load->read_bytes - MIN(load->read_bytes, lead_bytes), load->damage.size);
     memmove(batch->data, first_block(load) + lead_bytes, batch->size);
-    if (batch_is_intact_as(buffer_slice(batch), load->shape))
-        return 0;
+    int result = restore(load);
+    if (result != LOAD_IS_DAMAGED)
+        return result;
 
     load->damage.kept_as = damage_keepsake(&load->damage, buffer_slice(batch));
     if (batch->size > 0)
@@ -69,6 +75,7 @@ static void finish_load(struct io_request *request) {
     store->runtime->counters.batches_loaded++;
     journal_end_read(&store->journal, load->segment);
     buffer_release(load->batch);
+    buffer_release(load->shape.amendment);
     *load = (struct load){.store = store};
 }
 
@@ -133,7 +140,10 @@ static void on_copied(struct io_request *request) {
 
 static void on_checked(struct io_request *request) {
     struct load *load = load_of(request);
-    if (request->result != LOAD_IS_DAMAGED) {
+    if (request->result < 0) {
+        runtime_fail_no_memory(load->store->runtime);
+        finish_load(request);
+    } else if (request->result != LOAD_IS_DAMAGED) {
         if (load->piece != NULL)
             cache_insert(load->store, load->piece, buffer_retain(load->batch));
         finish_load(request);
@@ -202,8 +212,10 @@ void load_start(struct store *store, struct load *load, struct piece *piece) {
                           piece,
                           piece->extent.segment,
                           .fd = -1,
-                          .shape = parcel_shape(piece->parcel),
+                          .shape = piece_shape(piece),
                           .damage = damage_to_batch(&piece->extent)};
+    if (piece->amendment != NULL)
+        buffer_retain(piece->amendment);
     journal_begin_read(load->segment);
     io_submit_call(store->runtime->io, &load->request, open_segment, on_opened);
 }
@@ -211,15 +223,16 @@ void load_start(struct store *store, struct load *load, struct piece *piece) {
 /* ---- From a mirror ---- */
 
 static int check_mirrored_batch(struct io_request *request) {
-    const struct load *load = load_of(request);
-    return batch_is_intact_as(buffer_slice(load->batch), load->shape) ? 0 : LOAD_IS_DAMAGED;
+    return restore(load_of(request));
 }
 
 /* The batch is journaled anew, and a checkpoint then leaves the damage behind. */
 static void on_mirrored_batch_checked(struct io_request *request) {
     struct load *load = load_of(request);
     struct store *store = load->store;
-    if (request->result == LOAD_IS_DAMAGED) {
+    if (request->result < 0)
+        runtime_fail_no_memory(store->runtime);
+    if (request->result != 0) {
         give_up(load);
         return;
     }

@@ -69,7 +69,6 @@ void loss_step(struct store *store) {
 struct reckoning {
     struct store *store;
     enum store_scrutiny scrutiny;
-    struct encoder batch;
     struct flowring_error *error;
 };
 
@@ -97,15 +96,16 @@ static enum flowring_status examine(struct reckoning *reckoning, struct piece *p
                             piece->index + 1 == parcel->piece_count;
     if (damage == NULL && extent->segment != NULL &&
         (may_be_cut_short || reckoning->scrutiny == SCRUTINY_EVERY_BATCH)) {
-        enum flowring_status status =
-            journal_read_batch(&store->journal, extent, &reckoning->batch, reckoning->error);
-        if (status != FLOWRING_OK)
-            return status;
+        struct buffer *batch;
+        enum flowring_status status = store_read_piece(store, piece, &batch, reckoning->error);
+        bool continues = status == FLOWRING_OK && batch_header(batch).flags & BATCH_CONTINUES;
         struct damage bad_batch = damage_to_batch(extent);
-        if (!batch_is_intact_as(encoder_slice(&reckoning->batch), parcel_shape(piece->parcel)))
+        buffer_release(batch);
+        if (status == FLOWRING_DAMAGED)
             damage = journal_note_damage(&store->journal, &bad_batch);
-        else if (may_be_cut_short &&
-                 reckoning->batch.data[offsetof(struct batch_header, flags)] & BATCH_CONTINUES)
+        else if (status != FLOWRING_OK)
+            return status;
+        else if (may_be_cut_short && continues)
             loss_condemn(store, parcel, NULL);
     }
     if (damage != NULL)
@@ -154,6 +154,5 @@ enum flowring_status loss_reckon(struct store *store, enum store_scrutiny scruti
     LIST_EACH (transaction, &store->transactions, struct transaction, entry)
         if (status == FLOWRING_OK)
             status = sift(&reckoning, &transaction->parcels);
-    encoder_fini(&reckoning.batch);
     return status;
 }

@@ -12,7 +12,7 @@ static const struct {
     [OPERATION_RENUMBER] = {FIELDS_OF(renumber), 0, apply_renumber},
     [OPERATION_PLACE] = {FIELDS_OF(place), 0, apply_place},
     [OPERATION_PARCEL] = {FIELDS_OF(parcel), 0, apply_parcel},
-    [OPERATION_PIECE] = {FIELDS_OF(piece), 1, apply_piece},
+    [OPERATION_PIECE] = {FIELDS_OF(piece) - 1, 1, apply_piece},
     [OPERATION_CLAIM] = {FIELDS_OF(claim), 0, apply_claim},
     [OPERATION_STATE] = {FIELDS_OF(state), 2, apply_state},
     [OPERATION_PREPARE] = {FIELDS_OF(prepare), 1, apply_prepare},
@@ -24,6 +24,7 @@ static const struct {
     [OPERATION_NUMBERS] = {FIELDS_OF(numbers), 0, apply_numbers},
     [OPERATION_MARK] = {FIELDS_OF(mark), 0, apply_mark},
     [OPERATION_DISCARD] = {FIELDS_OF(discard), 0, apply_discard},
+    [OPERATION_AMENDED_PIECE] = {FIELDS_OF(piece), 2, apply_piece},
 };
 
 void operation_encode(struct encoder *encoder, const struct operation *operation) {

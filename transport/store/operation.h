@@ -28,6 +28,7 @@ enum operation_kind {
     OPERATION_NUMBERS = 15,
     OPERATION_MARK = 16, /* Of a shelf, or from the second format on of one parcel. */
     OPERATION_DISCARD = 17,
+    OPERATION_AMENDED_PIECE = 18, /* Not in the first format. Texts: the queue and the amendment. */
     OPERATION_KIND_COUNT,
 };
 
@@ -35,13 +36,13 @@ enum operation_kind {
 struct operation {
     enum operation_kind kind;
     union {
-        uint64_t fields[8];
+        uint64_t fields[9];
         struct { uint64_t shelf, kind, tag_high, tag_low, link_index; } shelf;
         struct { uint64_t shelf, last, settled; } sequence;
         struct { uint64_t shelf, stated, suspect_number_max; } renumber;
         struct { uint64_t parcel, shelf, marks; } place;
         struct { uint64_t parcel, transaction, shelf, marks, sequence; } parcel;
-        struct { uint64_t parcel, index, segment, offset, size, count, bytes, content_bytes; } piece;
+        struct { uint64_t parcel, index, segment, offset, size, count, bytes, content_bytes, weight; } piece;
         struct { uint64_t transaction, parcel, first, count; } claim;
         struct { uint64_t transaction, is_set, is_stale; } state;
         struct { uint64_t transaction, commit_number; } prepare;

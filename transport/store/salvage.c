@@ -128,6 +128,7 @@ bool salvage_apply(struct store *store, const struct operation *operation) {
     allow_for_gap(store);
     switch (operation->kind) {
     case OPERATION_PIECE:
+    case OPERATION_AMENDED_PIECE:
         salvage_piece(store, operation);
         return store->runtime->failure == FLOWRING_OK;
     case OPERATION_SEQUENCE:

@@ -151,10 +151,18 @@ uint64_t store_drain_rate(const struct store *store, const struct store_queue *q
 
 /* ---- Parcels come and go ---- */
 
+static void note_arrival(const struct store *store, struct store_queue *queue) {
+    if (queue->queued->parcel_count == 0)
+        queue->unserved_ns = queue->busy_since_ns = now_ns(store);
+    else if (queue->is_starved)
+        queue->unserved_ns = now_ns(store);
+    queue->is_starved = false;
+}
+
 void shelf_add(struct store *store, struct shelf *shelf, struct parcel *parcel) {
     struct tally *total = &shelf->queue->tallies[shelf->key.kind];
-    if (shelf->key.kind == SHELF_QUEUED && shelf->parcel_count == 0)
-        shelf->queue->busy_since_ns = now_ns(store);
+    if (shelf->key.kind == SHELF_QUEUED)
+        note_arrival(store, shelf->queue);
     if (shelf->key.kind == SHELF_WAITING)
         runtime_wake(store->runtime);
 

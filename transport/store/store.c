@@ -153,6 +153,7 @@ void store_close(struct store *store) {
     for (size_t i = 0; i < LOAD_COUNT_MAX; i++) {
         (void)io_await(store->runtime->io, &store->loads[i].request);
         buffer_release(store->loads[i].batch); /* Of one that awaits a mirror. */
+        buffer_release(store->loads[i].shape.amendment);
     }
     merge_fini(store);
     LIST_EACH_SAFE (transaction, &store->transactions, struct transaction, entry)

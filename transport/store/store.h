@@ -90,6 +90,13 @@ struct shelf {
     uint64_t detached_ns; /* Since when it has had no user. */
 };
 
+/* What is known of a queue's consumers on one node. The values are on the wire. */
+enum consumers {
+    CONSUMERS_UNKNOWN = 0,
+    CONSUMERS_WORKING = 1, /* One has finished a flowfile, or has asked when there was none. */
+    CONSUMERS_STALLED = 2, /* Since then, flowfiles have waited too long: see balancer/stall.c. */
+};
+
 struct store_queue {
     char name[NAME_SIZE];
     struct list entry;
@@ -111,11 +118,17 @@ struct store_queue {
     uint64_t drained_bytes;
     uint64_t busy_ns;
     uint64_t busy_since_ns;
+
+    enum consumers consumers;
+    bool is_starved;       /* A consumer has asked and found nothing free, and nothing has come since. */
+    uint64_t unserved_ns;  /* Since when it has had flowfiles, and no consumer has finished one. */
+    uint64_t slow_pace_ns; /* The longest that that has taken lately. */
 };
 
 /* One batch of a parcel. */
 struct piece {
     struct extent extent;
+    struct buffer *amendment; /* What makes it out of the batch that lies there, or NULL if that is itself. */
     struct parcel *parcel;
     uint32_t index;
     bool loading;
@@ -171,14 +184,16 @@ struct transaction {
     uint64_t stored_bytes;  /* Of its parcels. */
     uint64_t commit_number; /* Once it is prepared. It then outlasts a restart. */
     char *source;
-    uint32_t marks; /* For its parcels, from flowfiles that it does not claim. */
-    bool spans_gap; /* Its commit or abort may be among operations that were lost. */
+    uint32_t marks;      /* For its parcels, from flowfiles that it does not claim. */
+    bool only_transfers; /* Its parcels have their own flowfiles' marks, and inherit none from its claims. */
+    bool spans_gap;      /* Its commit or abort may be among operations that were lost. */
 };
 
 /* What readers rely on in a parcel's batch. */
 struct batch_shape {
     uint32_t count;
-    uint64_t body_bytes; /* 0 if it may be any. */
+    uint64_t body_bytes;      /* 0 if it may be any. */
+    struct buffer *amendment; /* May be NULL. */
 };
 
 /* See load.c. Its calls run without the lock, and so leave `piece` and `segment` alone. */
@@ -232,6 +247,7 @@ struct store {
     struct merge merge;
     struct index queue_index, shelf_index, parcel_index, transaction_index, state_index;
     uint64_t piece_count;
+    uint64_t amendment_bytes;
     uint64_t state_bytes;
     uint64_t state_removal_lsn; /* When a key was last removed. */
 
@@ -353,6 +369,16 @@ static inline struct parcel *parcel_next(const struct parcel *parcel) {
     return LIST_NEXT(&parcel->shelf->parcels, parcel, struct parcel, entry);
 }
 
+/* NULL if it has gone. */
+static inline struct parcel *find_parcel(const struct store *store, uint64_t number) {
+    return index_find(&store->parcel_index, &number, by_number);
+}
+
+/* Whether a consumer has that flowfile, or has acknowledged it. */
+static inline bool parcel_is_held_at(const struct parcel *parcel, uint32_t index) {
+    return parcel->held_count > 0 && bits_find(parcel->held, index, index + 1, true) == index;
+}
+
 static inline bool parcel_has_acked(const struct parcel *parcel, uint32_t index) {
     return parcel->acked_count > 0 && bits_find(parcel->acked, index, index + 1, true) == index;
 }
@@ -416,6 +442,22 @@ void store_add_claim(struct store *store, uint64_t transaction, struct claim cla
 
 /* For all of its parcels, once it is published. */
 void store_add_marks(struct store *store, uint64_t transaction, uint32_t marks);
+void store_note_only_transfers(struct store *store, uint64_t transaction);
+
+/* An amendment saves less than it costs for a smaller batch. */
+#define AMENDED_BYTES_MIN (4 * KIB)
+
+/* Like store_add_parcel(), for a batch that `step` makes of the first one of `origin`. */
+struct parcel *store_add_amended_parcel(struct store *store, uint64_t transaction, struct shelf *shelf,
+                                        uint32_t marks, struct buffer *batch, const struct parcel *origin,
+                                        struct flowring_slice step);
+
+/* A parcel with the very batches of another, which are not written again. */
+void store_add_twin(struct store *store, uint64_t transaction, struct shelf *shelf, uint32_t marks,
+                    const struct parcel *origin);
+
+/* Likewise gives a parcel all of the other's batches that lie beyond its own. */
+void store_share_pieces(struct store *store, struct parcel *parcel, const struct parcel *origin);
 
 /* A NULL `data` removes the key. */
 void store_add_state(struct store *store, uint64_t transaction, const char *key, struct flowring_slice value,
@@ -446,11 +488,19 @@ bool store_can_claim(struct store *store, struct store_queue *queue);
 bool store_claim(struct store *store, struct store_queue *queue, size_t count_max, struct claim *claim);
 void store_give_back(struct store *store, struct claim claim, bool seen);
 
+/* Claims all of a parcel's flowfiles that nobody holds, for a transaction. */
+void store_claim_unheld(struct store *store, uint64_t transaction, struct parcel *parcel);
+
 /* ---- Batches in memory ---- */
 
 /* Borrows the batch until the lock is let go. If it is not in memory, returns NULL and loads it,
  * unless its parcel is damaged. */
 struct buffer *store_fetch(struct store *store, struct piece *piece);
+
+/* For a store that is only being read. Blocks. FLOWRING_DAMAGED, with no message, if the batch is not sound.
+ */
+enum flowring_status store_read_piece(struct store *store, const struct piece *piece, struct buffer **batch,
+                                      struct flowring_error *error);
 
 /* Fetches what follows a piece on its shelf, so that a reader of a backlog does not wait for each. */
 void store_read_ahead(struct store *store, const struct piece *piece);
@@ -471,6 +521,7 @@ enum state_space {
     STATE_STREAMS = 's',
     STATE_LEDGER = 'm',   /* The latest ledger of a source that this store has seen. */
     STATE_PROGRESS = 'p', /* The store's place in its cluster. */
+    STATE_TIMES = 't',    /* When it gave out which numbers. */
 };
 
 struct state_key {

@@ -118,8 +118,20 @@ void store_commit(struct store *store, uint64_t transaction) {
     PERFORM(store, OPERATION_COMMIT, .commit = {transaction, 0, 0, 0});
 }
 
-static void count_published(const struct transaction *transaction, struct counters *counters) {
+static void count_queued(struct store *store, const struct transaction *transaction) {
+    LIST_EACH (parcel, &transaction->parcels, struct parcel, entry)
+        store->runtime->counters.flowfiles_queued +=
+            parcel->shelf->key.kind == SHELF_QUEUED ? parcel->count : 0;
+}
+
+static void count_published(struct store *store, const struct transaction *transaction) {
+    struct counters *counters = &store->runtime->counters;
+    const struct store_queue *served = NULL;
+    count_queued(store, transaction);
     ARRAY_EACH (claim, &transaction->claims) {
+        if (claim->parcel->shelf->queue != served)
+            consumers_note_work(store, claim->parcel->shelf->queue);
+        served = claim->parcel->shelf->queue;
         counters->flowfiles_acked += claim->count;
         counters->bytes_acked += claim->parcel->bytes * claim->count / claim->parcel->count;
     }
@@ -135,11 +147,17 @@ void store_add_marks(struct store *store, uint64_t transaction, uint32_t marks) 
         found->marks |= marks;
 }
 
+void store_note_only_transfers(struct store *store, uint64_t transaction) {
+    struct transaction *found = find_transaction(store, transaction);
+    if (found != NULL)
+        found->only_transfers = true;
+}
+
 /* A prepared transaction keeps its claims across a restart, and so what it inherits from them. */
 static uint32_t inherited_marks(const struct transaction *transaction) {
     uint32_t marks = transaction->marks;
     ARRAY_EACH (claim, &transaction->claims)
-        marks |= claim->parcel->marks;
+        marks |= transaction->only_transfers ? 0 : claim->parcel->marks;
     return marks & INHERITED_MARKS;
 }
 
@@ -147,13 +165,16 @@ void store_publish(struct store *store, uint64_t transaction, uint32_t marks) {
     const struct transaction *found = find_transaction(store, transaction);
     if (found == NULL)
         return;
-    count_published(found, &store->runtime->counters);
+    count_published(store, found);
     PERFORM(store, OPERATION_COMMIT, .commit = {transaction, marks | inherited_marks(found), 0, 0});
 }
 
 void store_commit_received(struct store *store, uint64_t transaction, struct shelf *shelf,
                            uint64_t sequence) {
     ASSERT(sequence > shelf->last, "a receiver stores each number of a stream once");
+    const struct transaction *found = find_transaction(store, transaction);
+    if (found != NULL)
+        count_queued(store, found);
     PERFORM(store, OPERATION_COMMIT, .commit = {transaction, 0, shelf->number, sequence});
 }
 

@@ -12,6 +12,7 @@ void ack_encode(struct encoder *fields, const struct ack *ack) {
     encode_number(fields, ack->refused);
     encode_number(fields, ack->is_closed);
     encode_number(fields, ack->suspect_last);
+    encode_number(fields, ack->consumers);
 }
 
 struct ack ack_decode(struct decoder *fields) {
@@ -27,5 +28,6 @@ struct ack ack_decode(struct decoder *fields) {
     ack.refused = decode_optional(fields);
     ack.is_closed = decode_optional(fields);
     ack.suspect_last = decode_optional(fields);
+    ack.consumers = decode_optional(fields);
     return ack;
 }

@@ -25,6 +25,7 @@ struct ack {
     uint64_t refused;      /* For lack of room it drops this number and all after it, while the link lasts. */
     uint64_t is_closed;    /* This ack answers NOTICE_CLOSE, and is the stream's last. */
     uint64_t suspect_last; /* It may have stored numbers up to this one, whatever the sequence says. */
+    uint64_t consumers;    /* An enum consumers. */
 };
 
 void ack_encode(struct encoder *fields, const struct ack *ack);

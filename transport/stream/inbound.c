@@ -311,6 +311,7 @@ static void describe_room(const struct inbound *inbound, const struct store_queu
         inbound->intake == INTAKE_OPEN && !store_queue_is_open(queue) ? INTAKE_UNOPENED : inbound->intake;
     ack->queued_bytes = queue->queued->tally.bytes;
     ack->parcel_bytes_max = store_parcel_bytes_max(store);
+    ack->consumers = queue->consumers;
 }
 
 static bool differs_much(uint64_t a, uint64_t b) {
@@ -320,7 +321,7 @@ static bool differs_much(uint64_t a, uint64_t b) {
 /* Large news goes at once. Small news waits for a review, and reviews grow rarer while nothing is stored. */
 static bool is_worth_sending(struct runtime *runtime, struct stream_in *stream, const struct ack *ack) {
     const struct ack *last = &stream->ack;
-    if (ack->intake != last->intake || ack->refused != last->refused ||
+    if (ack->intake != last->intake || ack->refused != last->refused || ack->consumers != last->consumers ||
         differs_much(ack->credit_bytes, last->credit_bytes) ||
         differs_much(ack->credit_count, last->credit_count))
         return true;

@@ -16,8 +16,9 @@ static enum flowring_status disconnect(struct cluster *cluster, struct roster_ro
     row->has_dropped_out = false;
     if (row->member.state != FLOWRING_OFFLOADED && !is_taken_over(row))
         coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "an operator disconnected it");
-    error_write(outcome, "%s is %s, and stays out until it is told to connect", row->member.id,
-                flowring_node_state_name(row->member.state));
+    error_write(outcome, "%s is %s, and stays out until it is told to connect%s", row->member.id,
+                flowring_node_state_name(row->member.state),
+                coordinator_has_other_destination(cluster, row) ? "" : "; no node is left to run the flow");
     return FLOWRING_OK;
 }
 
@@ -125,10 +126,15 @@ static enum flowring_status remove_offloaded(struct cluster *cluster, struct ros
     return force_remove(cluster, row, outcome);
 }
 
-static action *const ACTIONS[] = {
-    [FLOWRING_ACTION_DISCONNECT] = disconnect,     [FLOWRING_ACTION_CONNECT] = reconnect,
-    [FLOWRING_ACTION_OFFLOAD] = offload,           [FLOWRING_ACTION_REMOVE] = remove_offloaded,
-    [FLOWRING_ACTION_FORCE_REMOVE] = force_remove,
+static const struct {
+    action *act;
+    const char *deed;
+} ACTIONS[] = {
+    [FLOWRING_ACTION_DISCONNECT] = {disconnect, "disconnected"},
+    [FLOWRING_ACTION_CONNECT] = {reconnect, "connected"},
+    [FLOWRING_ACTION_OFFLOAD] = {offload, "ordered the offload of"},
+    [FLOWRING_ACTION_REMOVE] = {remove_offloaded, "removed"},
+    [FLOWRING_ACTION_FORCE_REMOVE] = {force_remove, "forced the removal of"},
 };
 
 void action_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body) {
@@ -146,7 +152,10 @@ void action_hear(struct cluster *cluster, struct member_link *member_link, struc
         status = REFUSE(&outcome, "the coordinator does not know that action; upgrade it");
     else if (row == NULL)
         status = REFUSE(&outcome, "there is no member \"%s\"; the status lists them", id);
-    else if ((status = ACTIONS[kind](cluster, row, &outcome)) == FLOWRING_OK)
+    else if ((status = ACTIONS[kind].act(cluster, row, &outcome)) == FLOWRING_OK) {
         coordinator_note_change(&cluster->coordinator);
+        RUNTIME_NOTICE(cluster->runtime, "an operator at %s has %s %s", member_link->link.peer.node_id,
+                       ACTIONS[kind].deed, id);
+    }
     coordinator_answer(member_link, request_number, status, &outcome);
 }

@@ -88,6 +88,22 @@ static uint64_t own_progress(const struct cluster *cluster, const struct roster 
     return own != NULL ? own->store.progress : 0;
 }
 
+/* A coordinator that has just started knows none. One of release 0.1.0 would list each member's again. */
+static void hear_bulletins(struct cluster *cluster, struct decoder *body) {
+    struct agent *agent = &cluster->agent;
+    const struct roster_row *coordinator = roster_find(&agent->roster, cluster->leader.id);
+    struct bulletins told = {.first = 0};
+    const struct bulletin *known;
+    bulletins_decode(body, &told);
+    bool is_full = bulletins_at(&told, BULLETIN_COUNT_MAX - 1) != NULL;
+    for (uint64_t i = 0; !agent->is_served && coordinator != NULL && coordinator->level > 0 &&
+                         (known = bulletins_at(&agent->bulletins, i)) != NULL;
+         i++)
+        if (!bulletins_have(&told, known) && !(is_full && known->time_ms < bulletins_at(&told, 0)->time_ms))
+            bulletins_add(&agent->outbox, known);
+    agent->bulletins = told;
+}
+
 static void hear_roster(struct cluster *cluster, struct decoder *body) {
     struct agent *agent = &cluster->agent;
     struct roster told = {0};
@@ -106,8 +122,7 @@ static void hear_roster(struct cluster *cluster, struct decoder *body) {
     agent->members_revision += !roster_has_same_members(&told, &agent->roster);
     roster_fini(&agent->roster);
     agent->roster = told;
-    agent->bulletins.first = agent->bulletins.end;
-    bulletins_decode(body, &agent->bulletins);
+    hear_bulletins(cluster, body);
     agent->quorum = decode_number(body);
     ARRAY_EACH (row, &agent->roster.rows)
         activity_decode(body, &row->activity);
@@ -193,7 +208,8 @@ static void beat(struct cluster *cluster) {
     heartbeat_encode(body, &agent->heartbeat);
     if (has_bulletins) {
         bulletins_encode(body, &agent->outbox);
-        agent->outbox.first = agent->outbox.end;
+        for (; bulletins_at(&agent->outbox, 0) != NULL; agent->outbox.first++)
+            bulletins_add(&agent->bulletins, bulletins_at(&agent->outbox, 0)); /* In case it is lost. */
     } else {
         encode_number(body, 0);
     }

@@ -37,7 +37,7 @@ static void note_out_of_touch(struct coordinator *coordinator, struct roster_row
     coordinator->revision += row->activity.priority != PRIORITY_UNKNOWN;
     row->activity.priority = PRIORITY_UNKNOWN;
     row->activity.trouble[0] = '\0';
-    row->activity.links.size = 0;
+    row->activity.lists[LIST_OF_LINKS].size = row->activity.lists[LIST_OF_PROCESSORS].size = 0;
 }
 
 void coordinator_drop(struct cluster *cluster, struct member_link *member_link) {
@@ -70,8 +70,13 @@ void coordinator_answer(struct member_link *member_link, uint64_t request_number
 void coordinator_set_state(struct cluster *cluster, struct roster_row *row, enum flowring_node_state state,
                            const char *note_format, ...) {
     FORMAT_ARGUMENTS(row->note, note_format);
-    if (row->member.state != state)
-        coordinator_note_change(&cluster->coordinator);
+    if (row->member.state == state)
+        return;
+    coordinator_note_change(&cluster->coordinator);
+    if (row->member.state == FLOWRING_DISCONNECTED && !state_is_leaving(state))
+        RUNTIME_NOTICE(cluster->runtime, "%s is back in the cluster", row->member.id);
+    if (state == FLOWRING_OFFLOADED && !is_taken_over(row))
+        RUNTIME_NOTICE(cluster->runtime, "%s is offloaded", row->member.id);
     row->member.state = state;
 }
 
@@ -124,6 +129,18 @@ static bool is_expected(const struct roster_row *row) {
            !is_taken_over(row);
 }
 
+static void report_dropout(struct cluster *cluster, const struct roster_row *row) {
+    struct debt debt = roster_debt(&cluster->coordinator.roster, row->member.id);
+    struct flowring_error held;
+    struct flowring_error owed = {""};
+    stores_describe_held(row, &held);
+    if (debt.assigned_count > 0)
+        error_write(&owed, "; %" PRIu64 " that were sent to it are in doubt, and wait for it",
+                    debt.assigned_count);
+    RUNTIME_BULLETIN(cluster->runtime, "%s is disconnected: %s, and has %s%s", row->member.id, row->note,
+                     held.message, owed.message);
+}
+
 /* Ticks are counted instead of time, so that a new or thawed coordinator evicts nobody at once. */
 static void count_misses(struct cluster *cluster) {
     struct coordinator *coordinator = &cluster->coordinator;
@@ -143,10 +160,7 @@ static void count_misses(struct cluster *cluster) {
         row->has_dropped_out = true;
         coordinator_set_state(cluster, row, FLOWRING_DISCONNECTED, "it missed %" PRIu64 " heartbeats",
                               cluster->config.heartbeat_misses);
-        struct flowring_error held;
-        stores_describe_held(row, &held);
-        RUNTIME_BULLETIN(cluster->runtime, "%s is disconnected: %s, and has %s", row->member.id, row->note,
-                         held.message);
+        report_dropout(cluster, row);
         if (was_offloading)
             takeover_go_on_with_offload(cluster, row);
     }
@@ -200,6 +214,7 @@ static void hear_condition(struct cluster *cluster, struct roster_row *row,
                               row->member.state == FLOWRING_OFFLOADING
                                   ? " during its offload; offload it again, or connect it"
                                   : "");
+        RUNTIME_NOTICE(cluster->runtime, "%s is disconnected: %s", row->member.id, row->note);
     }
 }
 
@@ -283,6 +298,8 @@ static void hear(struct cluster *cluster, struct member_link *member_link, struc
         hear_flow(cluster, &message->body);
     else if (message->kind == MESSAGE_ACTION)
         action_hear(cluster, member_link, &message->body);
+    else if (message->kind == MESSAGE_PAUSE)
+        pause_hear(cluster, member_link, &message->body);
     else if (message->kind == MESSAGE_PROPOSAL)
         proposal_hear(cluster, member_link, &message->body);
     else if (message->kind == MESSAGE_RELAY)

@@ -122,6 +122,9 @@ void stores_describe_held(const struct roster_row *row, struct flowring_error *t
 void action_remove(struct cluster *cluster, struct roster_row *row, struct flowring_error *outcome);
 void action_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body);
 
+/* pause.c */
+void pause_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body);
+
 /* proposal.c */
 void proposal_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body);
 void proposal_step(struct cluster *cluster);

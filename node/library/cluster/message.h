@@ -17,7 +17,8 @@ enum message_kind {
     MESSAGE_LAST_ROSTER = 8,
     MESSAGE_RECORD = 9,
     MESSAGE_RELAY = 10,
-    MESSAGE_KIND_MAX = MESSAGE_RELAY,
+    MESSAGE_PAUSE = 11,
+    MESSAGE_KIND_MAX = MESSAGE_PAUSE,
 };
 
 struct message {

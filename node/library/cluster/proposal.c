@@ -124,6 +124,9 @@ static void enact(struct cluster *cluster, struct flowring_error *outcome) {
         coordinator_review(cluster, row);
     error_write(outcome, "the flow is %s version %" PRIu64, is_same ? "unchanged, at" : "now at",
                 roster->flow_version);
+    if (!is_same && roster->flow_version > 1)
+        RUNTIME_NOTICE(cluster->runtime, "an operator has applied version %" PRIu64 " of the flow",
+                       roster->flow_version);
     uint64_t unchecked_count = is_same ? 0 : count_held_by_absentees(cluster);
     if (unchecked_count > 0)
         error_write(outcome,

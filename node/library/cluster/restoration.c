@@ -187,6 +187,9 @@ static void restore(struct cluster *cluster, const struct roster *remembered, co
     ARRAY_EACH (old, &remembered->rows)
         if (!restore_row(cluster, old, is_anew))
             runtime_fail_no_memory(cluster->runtime);
+    encode_raw(encoder_reset(&roster->paused), remembered->paused.data, remembered->paused.size);
+    if (roster->paused.failed)
+        runtime_fail_no_memory(cluster->runtime);
     roster->has_had_copies |= remembered->has_had_copies;
     coordinator_note_change(coordinator);
     ARRAY_EACH (row, &roster->rows) {

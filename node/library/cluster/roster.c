@@ -16,6 +16,7 @@ void roster_fini(struct roster *roster) {
     ARRAY_EACH (row, &roster->rows)
         activity_fini(&row->activity);
     ARRAY_FINI(&roster->rows);
+    encoder_fini(&roster->paused);
     *roster = (struct roster){0};
 }
 
@@ -30,6 +31,29 @@ const struct retired_store *roster_find_retired(const struct roster *roster, str
         if (id_equal(roster->retired[i].store.id, id))
             return &roster->retired[i];
     return NULL;
+}
+
+bool roster_paused_at(const struct roster *roster, size_t index, char name[NAME_SIZE]) {
+    struct decoder names = decoder_of(encoder_slice(&roster->paused));
+    for (; index > 0 && names.left > 0; index--)
+        decode_slice(&names);
+    decode_name(&names, name);
+    return !names.failed;
+}
+
+bool roster_is_paused(const struct roster *roster, const char *name) {
+    for (struct decoder names = decoder_of(encoder_slice(&roster->paused)); names.left > 0;)
+        if (slice_equal(decode_slice(&names), flowring_text(name)))
+            return true;
+    return false;
+}
+
+struct debt roster_debt(const struct roster *roster, const char *id) {
+    struct debt debt = {.assigned_count = 0};
+    name_copy(debt.peer_id, id);
+    ARRAY_EACH (row, &roster->rows)
+        activity_sum_debt(&row->activity, &debt);
+    return debt;
 }
 
 struct roster_row *roster_add(struct roster *roster, const char *id) {
@@ -220,6 +244,7 @@ void roster_encode_extension(struct encoder *out, const struct roster *roster) {
         encode_number(out, roster->retired[i].was_taken_over);
         encode_id(out, roster->retired[i].keeper);
     }
+    encode_slice(out, encoder_slice(&roster->paused));
 }
 
 void roster_decode_extension(struct decoder *decoder, struct roster *roster) {
@@ -237,6 +262,12 @@ void roster_decode_extension(struct decoder *decoder, struct roster *roster) {
         roster->retired[i].was_taken_over = decode_u32(decoder, 1);
         roster->retired[i].keeper = decode_id(decoder);
     }
+    if (decoder->left == 0)
+        return;
+    struct flowring_slice paused = decode_slice(decoder);
+    encode_raw(encoder_reset(&roster->paused), paused.data, paused.size);
+    if (roster->paused.failed)
+        decoder_fail_no_memory(decoder);
 }
 
 void roster_encode_whole(struct encoder *out, const struct roster *roster, uint64_t now_ns) {
@@ -253,9 +284,25 @@ bool roster_decode_whole(struct decoder *decoder, struct roster *roster, uint64_
 
 /* ---- Bulletins ---- */
 
+bool bulletins_have(const struct bulletins *bulletins, const struct bulletin *bulletin) {
+    const struct bulletin *known;
+    for (uint64_t i = 0; (known = bulletins_at(bulletins, i)) != NULL; i++)
+        if (known->time_ms == bulletin->time_ms && strcmp(known->node_id, bulletin->node_id) == 0 &&
+            strcmp(known->text.message, bulletin->text.message) == 0)
+            return true;
+    return false;
+}
+
 void bulletins_add(struct bulletins *bulletins, const struct bulletin *bulletin) {
+    struct bulletin *items = bulletins->items;
+    if (bulletins_have(bulletins, bulletin))
+        return;
     bulletins->first += bulletins->end - bulletins->first == BULLETIN_COUNT_MAX;
-    bulletins->items[bulletins->end++ % BULLETIN_COUNT_MAX] = *bulletin;
+    uint64_t place = bulletins->end++;
+    for (; place > bulletins->first && items[(place - 1) % BULLETIN_COUNT_MAX].time_ms > bulletin->time_ms;
+         place--)
+        items[place % BULLETIN_COUNT_MAX] = items[(place - 1) % BULLETIN_COUNT_MAX];
+    items[place % BULLETIN_COUNT_MAX] = *bulletin;
 }
 
 void bulletins_encode(struct encoder *out, const struct bulletins *bulletins) {

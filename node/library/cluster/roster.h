@@ -11,7 +11,7 @@ enum { VERSION_SIZE = 32, BULLETIN_COUNT_MAX = 64 };
  *
  *     0   0.1.0
  *     1   reports its store's progress, remembers sources' positions, relays messages as the coordinator,
- *         and keeps second copies
+ *         keeps second copies, honours pauses and runs errands
  */
 enum { FEATURE_LEVEL = 1 };
 
@@ -99,6 +99,7 @@ struct roster {
     struct restoration restoration;
     struct retired_store retired[RETIRED_COUNT_MAX]; /* Oldest first. */
     size_t retired_count;
+    struct encoder paused; /* Names. */
 };
 
 struct cluster_id {
@@ -115,6 +116,12 @@ bool roster_knows_store(const struct roster *roster, const char *node_id, struct
 void roster_fini(struct roster *roster);
 struct roster_row *roster_find(const struct roster *roster, const char *id);
 const struct retired_store *roster_find_retired(const struct roster *roster, struct flowring_id id);
+
+bool roster_paused_at(const struct roster *roster, size_t index, char name[NAME_SIZE]);
+bool roster_is_paused(const struct roster *roster, const char *name);
+
+/* What all others hold for that member, as of their last heartbeats. */
+struct debt roster_debt(const struct roster *roster, const char *id);
 
 /* Adding and removing move other rows. Adding returns NULL without memory. */
 struct roster_row *roster_add(struct roster *roster, const char *id);
@@ -154,8 +161,11 @@ static inline const struct bulletin *bulletins_at(const struct bulletins *bullet
                : NULL;
 }
 
+bool bulletins_have(const struct bulletins *bulletins, const struct bulletin *bulletin);
+
+/* In the order of their times, unless it is there already. */
 void bulletins_add(struct bulletins *bulletins, const struct bulletin *bulletin);
 void bulletins_encode(struct encoder *out, const struct bulletins *bulletins);
 
-/* Appends to the bulletins that are there. */
+/* Adds to the bulletins that are there. */
 void bulletins_decode(struct decoder *decoder, struct bulletins *bulletins);

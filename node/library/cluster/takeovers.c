@@ -120,8 +120,8 @@ static void finish(struct cluster *cluster, struct roster_row *row) {
     row->is_held_final = true;
     coordinator_set_state(cluster, row, FLOWRING_OFFLOADED, "it was taken over by %.100s",
                           row->member.plan.whole.id);
-    RUNTIME_ALL_CLEAR(cluster->runtime, "%s has been taken over, and all its flowfiles are with other nodes",
-                      row->member.id);
+    RUNTIME_NOTICE(cluster->runtime, "%s has been taken over, and all its flowfiles are with other nodes",
+                   row->member.id);
 }
 
 void takeovers_hear(struct cluster *cluster, const struct member_link *member_link) {

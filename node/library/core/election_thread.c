@@ -95,7 +95,7 @@ static void note_trouble(struct observer *observer, uint64_t now_ns) {
 static void note_contact(struct observer *observer, const struct election_news *news) {
     struct runtime *runtime = &observer->membership->runtime;
     if (observer->complaint.message[0] != '\0')
-        RUNTIME_ALL_CLEAR(runtime, "this node takes part in the election again");
+        RUNTIME_NOTICE(runtime, "this node takes part in the election again");
     observer->complaint.message[0] = '\0';
     observer->failing_ns = observer->complaint_ns = 0;
 

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 
 #define REPORT_NS (200 * MILLISECOND_NS)
 
@@ -55,12 +54,9 @@ static void pass_bulletins_up(struct flowring_node *node, struct membership *mem
         MAX(membership->exchange.events_seen + EVENT_COUNT_MAX, runtime->events_posted) - EVENT_COUNT_MAX;
     for (; membership->exchange.events_seen < runtime->events_posted; membership->exchange.events_seen++) {
         const struct event *event = &runtime->events[membership->exchange.events_seen % EVENT_COUNT_MAX];
-        struct timespec now;
         if (event->kind != FLOWRING_EVENT_BULLETIN && event->kind != FLOWRING_EVENT_FAILED)
             continue;
-        ASSERT(clock_gettime(CLOCK_REALTIME, &now) == 0);
-        struct bulletin bulletin = {"", (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / MILLISECOND_NS,
-                                    event->text};
+        struct bulletin bulletin = {"", wall_clock_ms(), event->text};
         name_copy(bulletin.node_id, node->config.id);
         bulletins_add(&membership->cluster.agent.outbox, &bulletin);
         runtime_wake(&membership->runtime);
@@ -72,7 +68,12 @@ static void pass_news_up(struct flowring_node *node) {
     struct agent *agent = &membership->cluster.agent;
     struct load_report load = {0};
     struct activity activity = node_activity(node);
-    activity_add_shares(&activity, &node->balancer);
+    LIST_EACH (queue, &node->balancer.queues, struct queue, entry) {
+        struct share share = share_of_queue(queue, queue_age_ms(&node->ages, queue->stored));
+        activity_add_share(&activity, &share);
+    }
+    activity_add_debts(&activity, &node->balancer);
+    encode_raw(&activity.lists[LIST_OF_PROCESSORS], node->processors.data, node->processors.size);
     node_add_links(node, &activity);
     fitness_describe(node, &activity);
     report_load(node, &load);
@@ -223,7 +224,8 @@ static void pass_news_down(struct flowring_node *node) {
     sources_set_cluster(&node->sources, &news.cluster);
     for (struct decoder messages = decoder_of(encoder_slice(&news.incoming));
          news.cluster.is_known && relayed_decode(&messages, &relayed);)
-        sources_hear(&node->sources, &relayed);
+        if (!errands_hear(node, &relayed))
+            sources_hear(&node->sources, &relayed);
     encoder_fini(&news.incoming);
 }
 

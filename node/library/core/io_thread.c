@@ -17,6 +17,7 @@ static void turn(void *context) {
     if (node->runtime.failure == FLOWRING_OK)
         network_send(&node->network);
     sources_step(&node->sources);
+    ages_step(&node->ages, &node->store);
     store_step(&node->store);
 }
 

@@ -23,7 +23,6 @@ struct inspection {
     struct runtime runtime;
     struct store store;
     struct io_system read_only;
-    struct encoder bytes;
 };
 
 static bool find_identity(const char *data_dir, char path[PATH_MAX], struct stat *file) {
@@ -46,20 +45,13 @@ enum flowring_status data_dir_check_format(const char *data_dir, struct flowring
 
 static enum flowring_status open_piece(struct inspection *inspection, const struct piece *piece,
                                        struct batch_view **view) {
-    struct journal *journal = &inspection->store.journal;
-    enum flowring_status status =
-        journal_read_batch(journal, &piece->extent, &inspection->bytes, inspection->error);
-    if (status != FLOWRING_OK)
-        return status;
-    if (!batch_is_intact(encoder_slice(&inspection->bytes)))
-        return FAIL(inspection->error, FLOWRING_DAMAGED, "%s changed while it was being read; check the disk",
-                    journal->config.directory);
-    struct buffer *batch = buffer_create(&inspection->runtime.buffers, inspection->bytes.size);
-    if (batch == NULL)
-        return FAIL_NO_MEMORY(inspection->error);
-    bytes_copy(batch->data, encoder_slice(&inspection->bytes));
-    batch->size = inspection->bytes.size;
-    status = view_open(batch, view, inspection->error);
+    struct buffer *batch;
+    enum flowring_status status = store_read_piece(&inspection->store, piece, &batch, inspection->error);
+    if (status == FLOWRING_OK)
+        status = view_open(batch, view, inspection->error);
+    else if (status == FLOWRING_DAMAGED)
+        error_write(inspection->error, "%s changed while it was being read; check the disk",
+                    inspection->store.journal.config.directory);
     buffer_release(batch);
     return status;
 }
@@ -231,7 +223,6 @@ static enum flowring_status inspect(const char *data_dir, const struct flowring_
         runtime->io->stop(runtime->io);
         runtime->io->destroy(runtime->io);
     }
-    encoder_fini(&inspection->bytes);
     buffer_pool_fini(&runtime->buffers);
     free(inspection);
     return status;

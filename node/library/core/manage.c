@@ -63,6 +63,48 @@ enum flowring_status flowring_member_act(struct flowring_node *node, const char 
     return ask(node, &request, timeout_ms, outcome);
 }
 
+static const struct roster *lock_roster(struct flowring_node *node) {
+    static const struct roster none;
+    if (node->membership == NULL)
+        return &none;
+    monitor_lock(&node->membership->monitor);
+    return &node->membership->cluster.agent.roster;
+}
+
+static void unlock_roster(struct flowring_node *node) {
+    if (node->membership != NULL)
+        monitor_unlock_unchanged(&node->membership->monitor);
+}
+
+enum flowring_status flowring_pause(struct flowring_node *node, const char *name, bool is_paused,
+                                    int timeout_ms, struct flowring_error *outcome) {
+    enum flowring_status status = name_check(name, "a processor's name", outcome);
+    const struct roster *roster = lock_roster(node);
+    ARRAY_EACH (row, &roster->rows)
+        if (status == FLOWRING_OK && is_paused && row->level == 0)
+            status = FAIL(outcome, FLOWRING_INVALID,
+                          "%s runs release 0.1.0, which cannot pause; upgrade it first", row->member.id);
+    unlock_roster(node);
+    if (status != FLOWRING_OK)
+        return status;
+    struct cluster_request request = {.kind = MESSAGE_PAUSE};
+    encode_number(&request.body, is_paused);
+    encode_name(&request.body, name);
+    return ask(node, &request, timeout_ms, outcome);
+}
+
+bool flowring_paused_at(struct flowring_node *node, size_t index, char name[FLOWRING_NAME_BYTES_MAX + 1]) {
+    bool exists = roster_paused_at(lock_roster(node), index, name);
+    unlock_roster(node);
+    return exists;
+}
+
+bool flowring_is_paused(struct flowring_node *node, const char *name) {
+    bool is_paused = roster_is_paused(lock_roster(node), name);
+    unlock_roster(node);
+    return is_paused;
+}
+
 static int by_pointed_name(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }

@@ -45,6 +45,7 @@ static struct flowring_node *create(enum node_kind kind) {
     monitor_init(&node->monitor, &node->runtime, &node->store.journal);
     notifier_init(&node->event_notifier);
     copies_init(&node->copies);
+    list_init(&node->errands.askers);
     return node;
 }
 
@@ -121,6 +122,7 @@ void flowring_shutdown(struct flowring_node *node) {
 void flowring_close(struct flowring_node *node) {
     if (node == NULL)
         return;
+    errands_stop(node);
     takeovers_stop(node);
     state_thread_drain(node);
     membership_take_leave(node->membership);
@@ -139,6 +141,8 @@ void flowring_close(struct flowring_node *node) {
     monitor_fini(&node->monitor);
     ASSERT(pthread_mutex_destroy(&node->state_thread.provider_lock) == 0);
     ARRAY_FINI(&node->copies.members);
+    encoder_fini(&node->processors);
+    encoder_fini(&node->errands.inbox);
     buffer_pool_fini(&node->runtime.buffers);
     keyring_wipe(&node->keyring);
     free(node);

@@ -7,11 +7,13 @@
  */
 #pragma once
 
+#include "node/library/core/ages.h"
 #include "node/library/core/copy/copies.h"
 #include "node/library/core/monitor.h"
 #include "node/library/core/options.h"
 #include "node/library/core/thread.h"
 #include "node/library/election/election.h"
+#include "node/library/errand/errand.h"
 #include "node/library/source/source.h"
 
 /* A stand-in is hosted by the buddy that takes it over. */
@@ -69,6 +71,9 @@ struct flowring_node {
     struct election_view roles;
     struct fitness fitness;
     char metadata[FLOWRING_METADATA_SIZE];
+    struct encoder processors; /* The host's, as they go into a heartbeat. */
+    struct ages ages;
+    struct errands errands;
     struct notifier event_notifier;
     struct node_thread io_thread;
     struct state_thread state_thread;
@@ -86,7 +91,15 @@ struct flowring_queue {
     struct queue balanced;
     struct key_tally keys; /* Since they were last judged. */
     uint64_t complaint_ns; /* Missing keys cause no bulletin before this. */
+
+    /* Where a put goes. A fan-out has only these and its node, and any other queue lists itself. */
+    size_t branch_count;
+    struct flowring_queue *branches[];
 };
+
+static inline bool queue_is_fan_out(const struct flowring_queue *queue) {
+    return queue->branches[0] != queue;
+}
 
 static inline void node_lock(struct flowring_node *node) {
     monitor_lock(&node->monitor);
@@ -156,6 +169,7 @@ enum flowring_status data_dir_check_format(const char *data_dir, struct flowring
 /* secret.c: the caller wipes the keyring, whatever the outcome. */
 enum flowring_status secret_load(const char *path, bool may_create, struct keyring *keyring,
                                  struct flowring_error *error);
+void keyring_describe(const struct keyring *keyring, char id[FLOWRING_SECRET_ID_SIZE]);
 
 /* queue.c */
 void node_destroy_queues(struct flowring_node *node);

@@ -332,6 +332,10 @@ static const struct option QUEUE_OPTIONS[] = {
     {{"in-doubt-timeout", "queue", "TIME", "never",
       "How long to wait before resending, as possible duplicates, what a lost peer did not acknowledge.", NULL},
      parse_duration, QUEUE(in_doubt_timeout_ns), 0, NEVER, "any time"},
+    {{"stall-timeout", "queue", "TIME", "10 s",
+      "How long a node's consumers may finish nothing while flowfiles wait, before round-robin and least-loaded "
+      "turn to nodes that work. It may be never.", NULL},
+     parse_duration, QUEUE(stall_timeout_ns), MILLISECOND_NS, NEVER, "at least 1 ms"},
     {.parse = NULL},
 };
 /* clang-format on */

@@ -60,6 +60,7 @@ void progress_hear(struct progress *progress, uint64_t lineage, struct known_sto
     if (progress->lineage != 0 && progress->lineage != lineage)
         sources_leave_cluster(progress->sources);
     bool must_step = progress->first_number == 0 || progress->lineage != lineage;
+    bool was_here_before = progress->lineage == lineage && store->opened_number > 0;
     progress->lineage = lineage;
 
     /* A coordinator of 0.1.0 knows no store, and a store in memory has no past. */
@@ -74,6 +75,9 @@ void progress_hear(struct progress *progress, uint64_t lineage, struct known_sto
     } else if (must_step) {
         advance(progress, progress->number + 1);
     }
+    if (progress->first_number == 0 && was_here_before)
+        RUNTIME_NOTICE(store->runtime, "this node has started again, after %s",
+                       store->had_crashed ? "it ended without a clean stop" : "a clean stop");
     if (progress->first_number == 0)
         progress->first_number = progress->number;
     progress->is_admitted |= known.progress >= progress->first_number;

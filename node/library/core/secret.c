@@ -221,6 +221,23 @@ const char *flowring_private_path(const struct flowring_node *node, size_t index
     return NULL;
 }
 
+void keyring_describe(const struct keyring *keyring, char id[FLOWRING_SECRET_ID_SIZE]) {
+    char mark[FLOWRING_TOKEN_SIZE] = "";
+    if (keyring->count > 0)
+        key_format(&keyring->secrets[keyring->count - 1].mark, mark);
+    (void)snprintf(id, FLOWRING_SECRET_ID_SIZE, "%.16s", mark);
+}
+
+enum flowring_status flowring_secret_id(const char *path, char id[FLOWRING_SECRET_ID_SIZE],
+                                        struct flowring_error *error) {
+    struct keyring keyring;
+    enum flowring_status status = secret_load(path, false, &keyring, error);
+    if (status == FLOWRING_OK)
+        keyring_describe(&keyring, id);
+    keyring_wipe(&keyring);
+    return status;
+}
+
 /* ---- The token ---- */
 
 static bool derive_token(const struct secret *secret, char token[FLOWRING_TOKEN_SIZE]) {

@@ -140,8 +140,15 @@ enum flowring_status flowring_node_status_get(struct flowring_node *node, struct
     return failure;
 }
 
-void flowring_queue_status_get(struct flowring_queue *queue, struct flowring_queue_status *status) {
+static uint64_t held_bytes(const struct flowring_queue *queue) {
+    return store_queue_held(queue->balanced.stored).bytes;
+}
+
+void flowring_queue_status_get(struct flowring_queue *handle, struct flowring_queue_status *status) {
+    struct flowring_queue *queue = handle->branches[0];
     node_lock(queue->node);
+    for (size_t i = 1; i < handle->branch_count; i++)
+        queue = held_bytes(handle->branches[i]) > held_bytes(queue) ? handle->branches[i] : queue;
     const struct tally *tallies = queue->balanced.stored->tallies;
     struct tally outbound = store_queue_outbound(queue->balanced.stored);
     struct flowring_queue_status now = {
@@ -162,6 +169,8 @@ struct activity node_activity(const struct flowring_node *node) {
     struct activity activity = {.uptime_ms = (linux_now_ns() - node->opened_ns) / MILLISECOND_NS,
                                 .put = {counters->flowfiles_put, counters->bytes_put},
                                 .acked = {counters->flowfiles_acked, counters->bytes_acked}};
+    activity.received_count = counters->flowfiles_queued;
+    keyring_describe(&node->keyring, activity.secret_id);
     memcpy(activity.metadata, node->metadata, sizeof activity.metadata);
     LIST_EACH (queue, &node->balancer.queues, struct queue, entry)
         activity.queue_count++;
@@ -175,7 +184,19 @@ static void describe_activity(const struct activity *activity, struct flowring_m
     status->acked_count = activity->acked.count;
     status->acked_bytes = activity->acked.bytes;
     status->queue_count = activity->queue_count;
+    status->received_count = activity->received_count;
     memcpy(status->metadata, activity->metadata, sizeof status->metadata);
+    memcpy(status->secret_id, activity->secret_id, sizeof status->secret_id);
+}
+
+/* The coordinator knows best. Between two of them, a working link and a recent heartbeat must do. */
+static bool is_in_touch(const struct cluster *cluster, const struct roster_row *row,
+                        const struct flowring_member_status *status) {
+    if (cluster->agent.is_served && row->activity.priority != PRIORITY_UNKNOWN)
+        return true;
+    return (status->reachable || (status->send_only && row->member.state != FLOWRING_DISCONNECTED)) &&
+           (!cluster->agent.is_served ||
+            status->heartbeat_age_ms < 2 * cluster->config.heartbeat_interval_ns / MILLISECOND_NS);
 }
 
 static void describe_heartbeat(struct membership *membership, struct flowring_member_status *status) {
@@ -194,6 +215,10 @@ static void describe_heartbeat(struct membership *membership, struct flowring_me
         memcpy(status->trouble, row->activity.trouble, sizeof status->trouble);
         if (row->heard_ns != 0)
             status->heartbeat_age_ms = (linux_now_ns() - row->heard_ns) / MILLISECOND_NS;
+        struct debt debt = roster_debt(&membership->cluster.agent.roster, status->id);
+        status->in_doubt_count = debt.assigned_count;
+        status->awaiting_count = debt.waiting_count;
+        status->in_touch = is_in_touch(&membership->cluster, row, status);
     }
     monitor_unlock(&membership->monitor);
 }
@@ -206,7 +231,7 @@ static void describe_self(const struct flowring_node *node, struct flowring_memb
     status->state = own_state(node, &note);
     status->held_count = held.count;
     status->held_bytes = held.bytes;
-    status->held_is_known = true;
+    status->held_is_known = status->in_touch = true;
     if (node->membership != NULL)
         return;
     status->heartbeat_age_ms = 0;
@@ -253,6 +278,7 @@ bool flowring_member_status_at(struct flowring_node *node, size_t index,
             .state = member->state,
             .heartbeat_age_ms = UINT64_MAX,
         };
+        now.in_touch = now.reachable;
         name_copy(now.id, member->id);
         if (node->kind != NODE_ALONE)
             (void)snprintf(now.address, sizeof now.address, "%s",
@@ -273,7 +299,7 @@ static bool find_own_share(struct flowring_node *node, size_t index, struct shar
     node_lock(node);
     LIST_EACH (queue, &node->balancer.queues, struct queue, entry) {
         if ((exists = index-- == 0)) {
-            *share = share_of_queue(queue);
+            *share = share_of_queue(queue, queue_age_ms(&node->ages, queue->stored));
             break;
         }
     }
@@ -313,6 +339,8 @@ bool flowring_share_status_at(struct flowring_node *node, const char *member_id,
         .max_count = share.limit.count < UINT64_MAX / 4 ? share.limit.count : UINT64_MAX,
         .max_bytes = share.limit.bytes,
         .in_doubt_count = share.in_doubt_count,
+        .oldest_age_s = share.oldest_age_s,
+        .stalled_s = share.stalled_s,
         .fullness = MAX(fullness_of(share.queued, share.limit), fullness_of(share.outbound, share.limit)),
     };
     name_copy(now.queue, share.name);
@@ -340,10 +368,15 @@ bool flowring_bulletin_at(struct flowring_node *node, size_t index, struct flowr
     return found != NULL;
 }
 
-void flowring_bulletin_post(struct flowring_node *node, const char *message) {
+void flowring_bulletin_post_as(struct flowring_node *node, enum flowring_severity severity,
+                               const char *message) {
     node_lock(node);
-    RUNTIME_BULLETIN(&node->runtime, "%s", message);
+    runtime_post_as(&node->runtime, severity, FLOWRING_EVENT_BULLETIN, "%s", message);
     node_unlock(node);
+}
+
+void flowring_bulletin_post(struct flowring_node *node, const char *message) {
+    flowring_bulletin_post_as(node, FLOWRING_SEVERITY_WARNING, message);
 }
 
 bool flowring_counter_at(struct flowring_node *node, size_t index, struct flowring_counter *counter) {

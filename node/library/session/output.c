@@ -34,11 +34,20 @@ static struct output *output_for(struct puts *puts, struct flowring_queue *queue
     return NULL;
 }
 
+static void free_drafts(struct output *output) {
+    for (size_t target = 0; target < output->draft_capacity; target++) {
+        if (output->drafts[target].transfers != NULL)
+            step_fini(&output->drafts[target].transfers->step);
+        free(output->drafts[target].transfers);
+    }
+    free(output->drafts);
+    free(output->deal.shares);
+}
+
 static bool make_drafts(struct output *output, size_t count) {
     if (count <= output->draft_capacity)
         return true;
-    free(output->drafts);
-    free(output->deal.shares);
+    free_drafts(output);
     output->drafts = calloc(count, sizeof *output->drafts);
     output->deal.shares = calloc(count, sizeof *output->deal.shares);
     output->draft_capacity = output->drafts != NULL && output->deal.shares != NULL ? count : 0;
@@ -113,22 +122,73 @@ static enum flowring_status admit(struct flowring_session *session, struct outpu
     return FLOWRING_OK;
 }
 
-enum flowring_status output_open(struct flowring_session *session, struct flowring_queue *queue,
-                                 struct timeout *timeout, struct output **output) {
-    enum flowring_status status = session_check_queue(session, queue);
-    if (status != FLOWRING_OK)
-        return status;
+static enum flowring_status output_open(struct flowring_session *session, struct flowring_queue *queue,
+                                        struct timeout *timeout, struct output **output) {
     if ((*output = output_for(&session->puts, queue)) == NULL)
         return FAIL_NO_MEMORY(&session->error);
     if ((*output)->route != NULL)
         return FLOWRING_OK;
     node_lock(session->node);
-    status = admit(session, *output, timeout);
+    enum flowring_status status = admit(session, *output, timeout);
     node_unlock(session->node);
     return status;
 }
 
+static void seal_drafts(struct flowring_session *session, struct output *output) {
+    for (size_t target = 0; target < output->route->target_count; target++)
+        output_seal_draft(session, output, target);
+}
+
+enum flowring_status outputs_open(struct flowring_session *session, struct flowring_queue *queue,
+                                  bool for_transfer, struct timeout *timeout) {
+    struct puts *puts = &session->puts;
+    enum flowring_status status = session_check_unstreamed(session);
+    puts->reservation.output = NULL;
+    if (status != FLOWRING_OK || (status = session_check_queue(session, queue)) != FLOWRING_OK)
+        return status;
+    for (puts->branches.count = 0; puts->branches.count < queue->branch_count; puts->branches.count++) {
+        struct output **output = &puts->branches.items[puts->branches.count].output;
+        if ((status = output_open(session, queue->branches[puts->branches.count], timeout, output)) !=
+            FLOWRING_OK)
+            return status;
+        if ((*output)->has_transfers != for_transfer) {
+            seal_drafts(session, *output);
+            puts->current = NULL;
+        }
+        (*output)->has_transfers = for_transfer;
+    }
+    puts->has_made |= !for_transfer;
+    return session->verdict;
+}
+
 /* ---- Sealing ---- */
+
+static void release_sealed(const struct sealed *sealed) {
+    buffer_release(sealed->batch);
+    buffer_release(sealed->step);
+}
+
+static void add_sealed(struct flowring_session *session, const struct sealed *sealed) {
+    if (ARRAY_APPEND(&session->puts.sealed, *sealed))
+        return;
+    release_sealed(sealed);
+    session_spoil(session, FAIL_NO_MEMORY(&session->error));
+}
+
+static void forget_transfers(struct transfers *transfers) {
+    step_clear(&transfers->step);
+    *transfers = (struct transfers){.step = transfers->step};
+}
+
+/* Without memory for the step, the batch is merely written. A large flowfile still needs its origin. */
+static void note_origin(struct flowring_session *session, struct transfers *transfers,
+                        struct sealed *sealed) {
+    sealed->marks = transfers->marks;
+    if (!transfers->is_mixed)
+        sealed->step = step_seal(&transfers->step, &session->node->runtime.buffers);
+    sealed->origin = transfers->origin;
+    forget_transfers(transfers);
+}
 
 void output_seal(struct flowring_session *session, struct output *output, size_t target,
                  struct batch_builder *builder, unsigned flags, size_t piece_bytes) {
@@ -138,16 +198,22 @@ void output_seal(struct flowring_session *session, struct output *output, size_t
     output->keys.count += (flags & BATCH_CONTINUED) ? 0 : builder->count;
     output->futile_count -= output->futile_count > 0;
 
-    struct sealed sealed = {builder_seal(builder, flags, piece_bytes), output, target};
+    struct sealed sealed = {builder_seal(builder, flags, piece_bytes), output, target,
+                            .marks = session->takes.kept_marks};
+    if (output->has_transfers)
+        note_origin(session, output->drafts[target].transfers, &sealed);
     if ((flags & BATCH_LZ4) && sealed.batch->size == bytes && bytes >= TELLING_BYTES_MIN)
         output->futile_count = FUTILE_BATCH_COUNT;
     session->puts.bytes += bytes;
     output->bytes += bytes;
     output->unpaced_bytes += bytes;
-    if (!ARRAY_APPEND(&session->puts.sealed, sealed)) {
-        buffer_release(sealed.batch);
-        session_spoil(session, FAIL_NO_MEMORY(&session->error));
-    }
+    add_sealed(session, &sealed);
+}
+
+void output_seal_twin(struct flowring_session *session, const struct branch *branch) {
+    branch->output->keys.count++;
+    add_sealed(session, &(struct sealed){NULL, branch->output, branch->choice.target,
+                                         .marks = session->takes.kept_marks});
 }
 
 void output_seal_draft(struct flowring_session *session, struct output *output, size_t target) {
@@ -162,11 +228,32 @@ void output_seal_draft(struct flowring_session *session, struct output *output, 
 void puts_seal_all(struct flowring_session *session) {
     session->puts.reservation.output = NULL;
     for (struct output *output = session->puts.open; output != NULL; output = output->next_open)
-        for (size_t target = 0; target < output->route->target_count; target++)
-            output_seal_draft(session, output, target);
+        seal_drafts(session, output);
 }
 
 /* ---- Handing over ---- */
+
+static size_t sealed_bytes(const struct sealed *sealed) {
+    return sealed->batch != NULL ? sealed->batch->size : 0;
+}
+
+static struct parcel *add_parcel(struct flowring_session *session, const struct sealed *sealed) {
+    struct store *store = &session->node->store;
+    struct shelf *shelf = sealed->output->route->targets[sealed->target];
+    uint64_t transaction = session_transaction(session);
+    if (sealed->batch == NULL) {
+        store_add_twin(store, transaction, shelf, sealed->marks, session->puts.parcel);
+        return session->puts.parcel;
+    }
+    struct parcel *parcel =
+        sealed->step != NULL
+            ? store_add_amended_parcel(store, transaction, shelf, sealed->marks, sealed->batch,
+                                       sealed->origin, buffer_slice(sealed->step))
+            : store_add_parcel(store, transaction, shelf, sealed->marks, sealed->batch);
+    if (sealed->origin != NULL)
+        store_share_pieces(store, parcel, sealed->origin);
+    return parcel;
+}
 
 /* Gives the store the next sealed batch. Returns false if there was none. */
 static bool hand_over_next(struct flowring_session *session) {
@@ -178,15 +265,13 @@ static bool hand_over_next(struct flowring_session *session) {
     if (puts->handed_count == puts->sealed.count)
         puts->handed_count = puts->sealed.count = 0;
 
-    unsigned flags = batch_header(sealed.batch).flags;
+    unsigned flags = sealed.batch != NULL ? batch_header(sealed.batch).flags : 0;
     store->runtime->counters.batches_compressed += (flags & BATCH_LZ4) != 0;
     if (flags & BATCH_CONTINUED)
         store_add_piece(store, puts->parcel, sealed.batch);
     else
-        puts->parcel = store_add_parcel(store, session_transaction(session),
-                                        sealed.output->route->targets[sealed.target],
-                                        session->takes.kept_marks, sealed.batch);
-    buffer_release(sealed.batch);
+        puts->parcel = add_parcel(session, &sealed);
+    release_sealed(&sealed);
     review_compression(sealed.output);
     return true;
 }
@@ -234,7 +319,7 @@ enum flowring_status puts_hand_over(struct flowring_session *session, struct tim
         return status;
     node_lock(session->node);
     while (status == FLOWRING_OK && session->puts.sealed.count > 0) {
-        puts_demand(session, session->puts.sealed.items[session->puts.handed_count].batch->size);
+        puts_demand(session, sealed_bytes(&session->puts.sealed.items[session->puts.handed_count]));
         status = session_await(session, (struct condition){has_answer_of_disk, session, 0}, timeout);
         if (status == FLOWRING_OK && disk_takes_batch(session))
             hand_over_next(session);
@@ -248,19 +333,21 @@ enum flowring_status puts_hand_over(struct flowring_session *session, struct tim
 size_t puts_sealed_bytes(const struct puts *puts) {
     size_t bytes = 0;
     for (size_t i = puts->handed_count; i < puts->sealed.count; i++)
-        bytes += puts->sealed.items[i].batch->size;
+        bytes += sealed_bytes(&puts->sealed.items[i]);
     return bytes;
 }
 
 /* ---- Ending a commit ---- */
 
-static void close_outputs(struct puts *puts) {
+void puts_close(struct puts *puts) {
     for (; puts->open != NULL; puts->open = puts->open->next_open) {
         struct output *output = puts->open;
         for (struct draft *draft = output->drafts; draft < output->drafts + output->route->target_count;
              draft++) {
             builder_discard(&draft->builder);
             draft->common_revision = 0;
+            if (draft->transfers != NULL)
+                forget_transfers(draft->transfers);
         }
         route_release(output->route);
         output->route = NULL;
@@ -270,6 +357,7 @@ static void close_outputs(struct puts *puts) {
     }
     puts->current = puts->reservation.output = NULL;
     puts->bytes = 0;
+    puts->has_made = false;
 }
 
 /* Flowfiles without a key all go to one node, which nobody wants of nearly all of them. */
@@ -302,24 +390,24 @@ void puts_commit(struct flowring_session *session) {
                        (struct tally){output->keys.count, output->bytes}, session->node->monitor.locked_ns);
         judge_keys(&session->node->runtime, output);
     }
-    close_outputs(&session->puts);
 }
 
 void puts_roll_back(struct puts *puts) {
     for (size_t i = puts->handed_count; i < puts->sealed.count; i++)
-        buffer_release(puts->sealed.items[i].batch);
+        release_sealed(&puts->sealed.items[i]);
     puts->handed_count = puts->sealed.count = 0;
     builder_discard(&puts->streamed.piece);
     puts->streamed.output = NULL;
-    close_outputs(puts);
+    puts_close(puts);
 }
 
 void puts_fini(struct puts *puts) {
     for (struct output *output; (output = index_any(&puts->outputs)) != NULL; free(output)) {
         index_remove(&puts->outputs, output, by_queue);
-        free(output->drafts);
-        free(output->deal.shares);
+        free_drafts(output);
     }
     encoder_fini(&puts->common);
+    encoder_fini(&puts->changes);
+    encoder_fini(&puts->new_changes);
     ARRAY_FINI(&puts->sealed);
 }

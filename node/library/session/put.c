@@ -3,7 +3,6 @@
  * draft, and waits for the disk. If it fails, the flowfile is not put. Content larger than a piece is
  * streamed as batches of its own, and a failure partway spoils the session. output.c takes the sealed batches
  * on. */
-#include "balancer/slot.h"
 #include "node/library/session/output.h"
 
 /* Streamed content below this joins a draft, and larger is worth a batch of its own. */
@@ -25,24 +24,15 @@ static struct choice choose_by_key(const struct puts *puts, const struct output 
     for (size_t i = 0; i < attribute_count; i++)
         if (is_key(route, attributes[i].name))
             return (struct choice){route->slots[slot_of_key(attributes[i].value)], CHOSEN_BY_KEY};
-    struct flowring_slice key = {"", 0};
-    bool has_key = attributes_find(encoder_slice(&puts->common), route->attribute, &key);
-    if (!has_key && route->keys_are_ids)
-        return (struct choice){output->deal.turn, CHOSEN_IN_TURN};
-    return (struct choice){route->slots[slot_of_key(key)], has_key ? CHOSEN_BY_KEY : CHOSEN_WITHOUT_KEY};
+    struct flowring_slice key;
+    return output_choose(output,
+                         attributes_find(encoder_slice(&puts->common), route->attribute, &key) ? &key : NULL);
 }
 
 static inline struct choice choose(const struct puts *puts, const struct output *output,
                                    const struct flowring_attribute *attributes, size_t attribute_count) {
     return output->route->slots != NULL ? choose_by_key(puts, output, attributes, attribute_count)
                                         : (struct choice){output->deal.turn, CHOSEN_IN_TURN};
-}
-
-static inline void count_choice(struct output *output, struct choice choice) {
-    if (choice.way == CHOSEN_IN_TURN)
-        deal_one(&output->deal);
-    else if (choice.way == CHOSEN_WITHOUT_KEY)
-        output->keys.keyless_count++;
 }
 
 /* Reserves as many ids as a batch can hold. */
@@ -62,9 +52,7 @@ static enum flowring_status check_attributes(struct flowring_session *session,
     return FLOWRING_OK;
 }
 
-/* Waits until the disk has taken all that was sealed, which is what bounds a session's memory. */
-static enum flowring_status make_way(struct flowring_session *session, size_t bytes,
-                                     struct timeout *timeout) {
+enum flowring_status puts_make_way(struct flowring_session *session, size_t bytes, struct timeout *timeout) {
     const struct node_config *config = &session->node->config;
     if (config->durability == DURABILITY_MEMORY &&
         bytes > config->max_session_bytes - MIN(session->puts.bytes, config->max_session_bytes))
@@ -75,21 +63,25 @@ static enum flowring_status make_way(struct flowring_session *session, size_t by
     return puts_hand_over(session, timeout);
 }
 
+/* Chooses for each branch of the queue. */
 static enum flowring_status begin_put(struct flowring_session *session, struct flowring_queue *queue,
                                       const struct flowring_attribute *attributes, size_t attribute_count,
-                                      struct timeout *timeout, struct output **output) {
+                                      struct timeout *timeout) {
     enum flowring_status status = session_check_unstreamed(session);
     session->puts.reservation.output = NULL;
     if (status == FLOWRING_OK)
         status = check_attributes(session, attributes, attribute_count);
-    return status == FLOWRING_OK ? output_open(session, queue, timeout, output) : status;
+    if (status != FLOWRING_OK || (status = outputs_open(session, queue, false, timeout)) != FLOWRING_OK)
+        return status;
+    EACH_BRANCH (branch, session)
+        branch->choice = choose(&session->puts, branch->output, attributes, attribute_count);
+    return FLOWRING_OK;
 }
 
 /* ---- Drafts ---- */
 
-/* Seals the draft if `bytes` more would take it past the route's limit. */
-static void seal_if_full(struct flowring_session *session, struct output *output, size_t target,
-                         size_t bytes) {
+void draft_seal_if_full(struct flowring_session *session, struct output *output, size_t target,
+                        size_t bytes) {
     const struct batch_builder *builder = &output->drafts[target].builder;
     const struct tally *limit = &output->route->batch_limit;
     if (builder->count == 0 ||
@@ -105,12 +97,12 @@ static size_t batch_bytes_max(const struct output *output) {
 
 /* The room is never more than the limit allows, or one flowfile needs, so the usual put need not look
  * further. */
-static void limit_room(const struct output *output, struct batch_builder *builder, size_t needed_bytes) {
+static void limit_room(const struct output *output, struct batch_builder *builder, size_t least_bytes) {
     size_t allowed_bytes = batch_bytes_max(output) - MIN(batch_bytes_max(output), builder_bytes(builder));
-    builder->room = MAX(needed_bytes, MIN(builder->room, allowed_bytes));
+    builder->room = MAX(least_bytes, MIN(builder->room, allowed_bytes));
 }
 
-static bool reserve(struct flowring_session *session, struct output *output, size_t target, size_t bytes) {
+bool draft_reserve(struct flowring_session *session, struct output *output, size_t target, size_t bytes) {
     struct draft *draft = &output->drafts[target];
     struct batch_builder *builder = &draft->builder;
     size_t usual_bytes = output->deal.run_count > 1 ? deal_run_bytes(&output->deal) : draft->usual_bytes;
@@ -129,18 +121,29 @@ static inline void add_flowfile(struct draft *draft, const struct flowring_attri
                       attribute_count);
 }
 
-/* `bytes` are those of a flowfile's attributes and content. */
-static enum flowring_status make_room(struct flowring_session *session, struct output *output, size_t target,
-                                      size_t bytes, struct timeout *timeout) {
+static struct draft *draft_of(const struct branch *branch) {
+    return &branch->output->drafts[branch->choice.target];
+}
+
+static size_t needed_bytes(const struct puts *puts, const struct branch *branch, size_t bytes) {
+    bool lacks_heading = draft_of(branch)->common_revision != puts->common_revision;
+    return bytes + ITEM_OVERHEAD_BYTES + (lacks_heading ? puts->common.size : 0);
+}
+
+/* In the drafts of all branches. `bytes` are those of a flowfile's attributes and content. */
+static enum flowring_status make_room(struct flowring_session *session, size_t bytes,
+                                      struct timeout *timeout) {
     const struct puts *puts = &session->puts;
-    const struct draft *draft = &output->drafts[target];
-    bytes += ITEM_OVERHEAD_BYTES;
-    seal_if_full(session, output, target,
-                 bytes + (draft->common_revision != puts->common_revision ? puts->common.size : 0));
-    bytes += draft->common_revision != puts->common_revision ? puts->common.size : 0;
-    enum flowring_status status = make_way(session, bytes, timeout);
-    if (status == FLOWRING_OK && !reserve(session, output, target, bytes))
-        return FAIL_NO_MEMORY(&session->error);
+    size_t all_bytes = 0;
+    EACH_BRANCH (branch, session) {
+        draft_seal_if_full(session, branch->output, branch->choice.target, needed_bytes(puts, branch, bytes));
+        all_bytes += needed_bytes(puts, branch, bytes);
+    }
+    enum flowring_status status = puts_make_way(session, all_bytes, timeout);
+    EACH_BRANCH (branch, session)
+        if (status == FLOWRING_OK &&
+            !draft_reserve(session, branch->output, branch->choice.target, needed_bytes(puts, branch, bytes)))
+            status = FAIL_NO_MEMORY(&session->error);
     return status;
 }
 
@@ -152,58 +155,79 @@ static void add_heading_if_due(struct flowring_session *session, const struct dr
     builder_add_item(builder, ITEM_COMMON, encoder_slice(&session->puts.common));
 }
 
-static enum flowring_status put_whole(struct flowring_session *session, struct output *output,
+/* Returns where the caller must encode the attributes. */
+static uint8_t *add_to_branch(struct flowring_session *session, const struct branch *branch,
+                              size_t attribute_bytes, struct flowring_slice content) {
+    struct draft *draft = draft_of(branch);
+    add_heading_if_due(session, draft, &draft->builder);
+    draft->common_revision = session->puts.common_revision;
+    output_count_choice(branch->output, branch->choice);
+    return builder_add_flowfile(&draft->builder, attribute_bytes, content);
+}
+
+static enum flowring_status put_whole(struct flowring_session *session,
                                       const struct flowring_attribute *attributes, size_t attribute_count,
                                       struct flowring_slice content, struct timeout *timeout) {
     struct puts *puts = &session->puts;
-    struct choice choice = choose(puts, output, attributes, attribute_count);
-    struct draft *draft = &output->drafts[choice.target];
     size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
-    enum flowring_status status =
-        make_room(session, output, choice.target, attribute_bytes + content.size, timeout);
+    enum flowring_status status = make_room(session, attribute_bytes + content.size, timeout);
     if (status != FLOWRING_OK)
         return status;
 
-    add_heading_if_due(session, draft, &draft->builder);
-    draft->common_revision = puts->common_revision;
-    add_flowfile(draft, attributes, attribute_count, attribute_bytes, content);
-    count_choice(output, choice);
-    puts->current = output;
-    puts->count_max = output->route->batch_limit.count;
+    EACH_BRANCH (branch, session)
+        attributes_encode(add_to_branch(session, branch, attribute_bytes, content), attributes,
+                          attribute_count);
+    puts->current = puts->branches.items[0].output;
+    puts->count_max = puts->current->route->batch_limit.count;
     return FLOWRING_OK;
 }
 
-/* ---- Room for the host to fill ---- */
+/* ---- Room for the host to fill, which lies in the first branch ---- */
 
-static enum flowring_status reserve_whole(struct flowring_session *session, struct output *output,
+static enum flowring_status reserve_whole(struct flowring_session *session,
                                           const struct flowring_attribute *attributes, size_t attribute_count,
                                           size_t size_max, struct timeout *timeout) {
     struct puts *puts = &session->puts;
-    struct choice choice = choose(puts, output, attributes, attribute_count);
-    struct draft *draft = &output->drafts[choice.target];
+    const struct branch *first = &puts->branches.items[0];
+    size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
     puts->current = NULL; /* So that no put goes by without ending the reservation. */
-    enum flowring_status status = make_room(
-        session, output, choice.target, attributes_bytes(attributes, attribute_count) + size_max, timeout);
+    enum flowring_status status = make_room(session, attribute_bytes + size_max, timeout);
     if (status != FLOWRING_OK)
         return status;
 
     struct reservation *reservation = &puts->reservation;
-    *reservation = (struct reservation){output, size_max, choice, draft->builder,
-                                        .common_revision = puts->common_revision};
-    limit_room(output, &draft->builder, 0);
-    add_heading_if_due(session, draft, &reservation->builder);
+    *reservation =
+        (struct reservation){first->output, size_max, draft_of(first)->builder,
+                             .attribute_bytes = attribute_bytes, .common_revision = puts->common_revision};
+    add_heading_if_due(session, draft_of(first), &reservation->builder);
     reservation->opened_at = builder_open_flowfile(&reservation->builder, attributes, attribute_count);
+    /* The others' headings are written now, since the common attributes may change before it is filled. */
+    EACH_BRANCH (branch, session) {
+        struct draft *draft = draft_of(branch);
+        branch->builder = draft->builder;
+        if (branch != first)
+            add_heading_if_due(session, draft, &branch->builder);
+        limit_room(branch->output, &draft->builder, 0);
+    }
     return FLOWRING_OK;
 }
 
-static void fill_whole(struct reservation *reservation, size_t size) {
-    struct draft *draft = &reservation->output->drafts[reservation->choice.target];
-    draft->builder = reservation->builder;
-    draft->common_revision = reservation->common_revision;
-    builder_advance(&draft->builder, draft->builder.at + size);
-    builder_close_flowfile(&draft->builder, reservation->opened_at, size);
-    limit_room(reservation->output, &draft->builder, 0);
-    count_choice(reservation->output, reservation->choice);
+static void fill_whole(struct flowring_session *session, size_t size) {
+    struct reservation *reservation = &session->puts.reservation;
+    struct flowring_slice content = {reservation->builder.at, size};
+    struct flowring_slice attributes = {reservation->builder.at - reservation->attribute_bytes,
+                                        reservation->attribute_bytes};
+    builder_advance(&reservation->builder, reservation->builder.at + size);
+    builder_close_flowfile(&reservation->builder, reservation->opened_at, size);
+    EACH_BRANCH (branch, session) {
+        struct draft *draft = draft_of(branch);
+        draft->builder = branch->output == reservation->output ? reservation->builder : branch->builder;
+        if (branch->output != reservation->output)
+            bytes_copy(builder_add_flowfile(&draft->builder, attributes.size, content), attributes);
+        draft->common_revision = reservation->common_revision;
+        limit_room(branch->output, &draft->builder, 0);
+        output_count_choice(branch->output, branch->choice);
+    }
 }
 
 /* ---- Streamed content ---- */
@@ -227,24 +251,24 @@ static void seal_piece(struct flowring_session *session, bool continues) {
     struct streamed_put *streamed = &session->puts.streamed;
     unsigned flags = (continues ? BATCH_CONTINUES : 0) | (streamed->is_continued ? BATCH_CONTINUED : 0);
     if (!streamed->is_continued) /* What was put before it goes before it. */
-        output_seal_draft(session, streamed->output, streamed->choice.target);
-    output_seal(session, streamed->output, streamed->choice.target, &streamed->piece, flags,
-                flags != 0 ? streamed->piece_bytes : 0);
+        EACH_BRANCH (branch, session)
+            output_seal_draft(session, branch->output, branch->choice.target);
+    output_seal(session, streamed->output, session->puts.branches.items[0].choice.target, &streamed->piece,
+                flags, flags != 0 ? streamed->piece_bytes : 0);
     streamed->is_continued = true;
 }
 
-static enum flowring_status begin_stream(struct flowring_session *session, struct output *output,
+static enum flowring_status begin_stream(struct flowring_session *session,
                                          const struct flowring_attribute *attributes, size_t attribute_count,
                                          size_t expected_bytes, struct timeout *timeout) {
     struct puts *puts = &session->puts;
-    enum flowring_status status = make_way(session, expected_bytes, timeout);
+    enum flowring_status status = puts_make_way(session, expected_bytes, timeout);
     if (status != FLOWRING_OK)
         return status;
     puts->streamed = (struct streamed_put){.id = reserve_ids(session->node)};
     if (!open_piece(session, attributes, attribute_count, MIN(expected_bytes, PIECE_CONTENT_BYTES)))
         return FAIL_NO_MEMORY(&session->error);
-    puts->streamed.output = output;
-    puts->streamed.choice = choose(puts, output, attributes, attribute_count);
+    puts->streamed.output = puts->branches.items[0].output;
     puts->current = NULL;
     return FLOWRING_OK;
 }
@@ -282,18 +306,22 @@ static enum flowring_status write_stream(struct flowring_session *session, struc
     return FLOWRING_OK;
 }
 
-static bool join_draft(struct flowring_session *session) {
+static bool join_drafts(struct flowring_session *session) {
     struct streamed_put *streamed = &session->puts.streamed;
-    struct draft *draft = &streamed->output->drafts[streamed->choice.target];
     struct flowring_slice body = builder_body(&streamed->piece);
     if (streamed->is_continued || body.size > SHARED_PIECE_BYTES_MAX)
         return false;
-    seal_if_full(session, streamed->output, streamed->choice.target, body.size);
-    if (!reserve(session, streamed->output, streamed->choice.target, body.size))
-        return false;
-    builder_add_raw(&draft->builder, body);
-    draft->builder.count++;
-    draft->common_revision = 0;
+    EACH_BRANCH (branch, session) {
+        draft_seal_if_full(session, branch->output, branch->choice.target, body.size);
+        if (!draft_reserve(session, branch->output, branch->choice.target, body.size))
+            return false;
+    }
+    EACH_BRANCH (branch, session) {
+        struct draft *draft = draft_of(branch);
+        builder_add_raw(&draft->builder, body);
+        draft->builder.count++;
+        draft->common_revision = 0;
+    }
     builder_discard(&streamed->piece);
     return true;
 }
@@ -301,11 +329,16 @@ static bool join_draft(struct flowring_session *session) {
 static enum flowring_status end_stream(struct flowring_session *session) {
     struct streamed_put *streamed = &session->puts.streamed;
     builder_close_flowfile(&streamed->piece, streamed->opened_at, streamed->piece_bytes);
-    if (!join_draft(session)) {
+    bool has_own_batches = !join_drafts(session);
+    if (has_own_batches)
         seal_piece(session, false);
-        deal_cut_run(&streamed->output->deal);
+    EACH_BRANCH (branch, session) {
+        if (has_own_batches && branch->output != streamed->output)
+            output_seal_twin(session, branch);
+        if (has_own_batches)
+            deal_cut_run(&branch->output->deal);
+        output_count_choice(branch->output, branch->choice);
     }
-    count_choice(streamed->output, streamed->choice);
     streamed->output = NULL;
     return session->verdict;
 }
@@ -325,14 +358,13 @@ put_slowly(struct flowring_session *session, struct flowring_queue *queue,
            const struct flowring_attribute *attributes, size_t attribute_count, struct flowring_slice content,
            int timeout_ms) {
     struct timeout timeout = {timeout_ms, 0};
-    struct output *output;
-    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout, &output);
+    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout);
     if (status != FLOWRING_OK)
         return status;
     if (content.size <= PIECE_CONTENT_BYTES)
-        return put_whole(session, output, attributes, attribute_count, content, &timeout);
+        return put_whole(session, attributes, attribute_count, content, &timeout);
 
-    status = begin_stream(session, output, attributes, attribute_count, content.size, &timeout);
+    status = begin_stream(session, attributes, attribute_count, content.size, &timeout);
     if (status == FLOWRING_OK)
         status = write_stream(session, content, &timeout);
     return status == FLOWRING_OK ? end_stream(session) : status;
@@ -351,7 +383,7 @@ static bool add_attributed(struct puts *puts, const struct flowring_attribute *a
     struct draft *draft = &output->drafts[choice.target];
     if (!has_room_for(puts, draft, attribute_bytes + content.size))
         return false;
-    count_choice(output, choice);
+    output_count_choice(output, choice);
     add_flowfile(draft, attributes, attribute_count, attribute_bytes, content);
     return true;
 }
@@ -390,10 +422,8 @@ enum flowring_status flowring_put_begin(struct flowring_session *session, struct
                                         const struct flowring_attribute *attributes, size_t attribute_count,
                                         int timeout_ms) {
     struct timeout timeout = {timeout_ms, 0};
-    struct output *output;
-    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout, &output);
-    return status == FLOWRING_OK ? begin_stream(session, output, attributes, attribute_count, 0, &timeout)
-                                 : status;
+    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout);
+    return status == FLOWRING_OK ? begin_stream(session, attributes, attribute_count, 0, &timeout) : status;
 }
 
 enum flowring_status flowring_put_write(struct flowring_session *session, struct flowring_slice content,
@@ -401,7 +431,7 @@ enum flowring_status flowring_put_write(struct flowring_session *session, struct
     struct timeout timeout = {timeout_ms, 0};
     enum flowring_status status = check_streaming(session);
     if (status == FLOWRING_OK)
-        status = make_way(session, content.size, &timeout);
+        status = puts_make_way(session, content.size, &timeout);
     return status == FLOWRING_OK ? write_stream(session, content, &timeout) : status;
 }
 
@@ -409,8 +439,7 @@ enum flowring_status flowring_put_reserve(struct flowring_session *session, stru
                                           const struct flowring_attribute *attributes, size_t attribute_count,
                                           size_t size_max, void **room, int timeout_ms) {
     struct timeout timeout = {timeout_ms, 0};
-    struct output *output;
-    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout, &output);
+    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout);
     if (status == FLOWRING_OK && size_max > PIECE_CONTENT_BYTES)
         return SESSION_FAIL(
             session, FLOWRING_TOO_LARGE,
@@ -418,7 +447,7 @@ enum flowring_status flowring_put_reserve(struct flowring_session *session, stru
             "flowring_put_reserve_more()",
             PIECE_CONTENT_BYTES / KIB);
     if (status == FLOWRING_OK)
-        status = reserve_whole(session, output, attributes, attribute_count, size_max, &timeout);
+        status = reserve_whole(session, attributes, attribute_count, size_max, &timeout);
     if (status == FLOWRING_OK)
         *room = session->puts.reservation.builder.at;
     return status;
@@ -430,7 +459,7 @@ enum flowring_status flowring_put_reserve_more(struct flowring_session *session,
     struct puts *puts = &session->puts;
     enum flowring_status status = check_streaming(session);
     if (status == FLOWRING_OK)
-        status = make_way(session, MIN(*size_max, PIECE_CONTENT_BYTES), &timeout);
+        status = puts_make_way(session, MIN(*size_max, PIECE_CONTENT_BYTES), &timeout);
     if (status != FLOWRING_OK || (status = make_room_in_piece(session, size_max, &timeout)) != FLOWRING_OK)
         return status;
     puts->reservation = (struct reservation){.output = puts->streamed.output, .size_max = *size_max};
@@ -449,7 +478,7 @@ enum flowring_status flowring_put_filled(struct flowring_session *session, size_
     if (size > reservation->size_max)
         return SESSION_FAIL(session, FLOWRING_INVALID, "only %zu bytes were reserved", reservation->size_max);
     if (streamed->output == NULL) {
-        fill_whole(reservation, size);
+        fill_whole(session, size);
     } else {
         builder_advance(&streamed->piece, streamed->piece.at + size);
         streamed->piece_bytes += size;

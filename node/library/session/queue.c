@@ -3,12 +3,17 @@
 
 #include <stdlib.h>
 
+static size_t handle_bytes(size_t branch_count) {
+    return sizeof(struct flowring_queue) + branch_count * sizeof(struct flowring_queue *);
+}
+
 static struct flowring_queue *handle_for(struct flowring_node *node, struct store_queue *stored) {
     struct flowring_queue *queue = index_find(&node->queues, stored->name, by_name);
-    if (queue != NULL || (queue = runtime_allocate(&node->runtime, sizeof *queue)) == NULL)
+    if (queue != NULL || (queue = runtime_allocate(&node->runtime, handle_bytes(1))) == NULL)
         return queue;
     name_copy(queue->name, stored->name);
     queue->node = node;
+    queue->branches[queue->branch_count++] = queue;
     if (!index_add(&node->queues, queue, by_name)) {
         runtime_fail_no_memory(&node->runtime);
         free(queue);
@@ -61,9 +66,35 @@ enum flowring_status flowring_queue_open(struct flowring_node *node, const char 
 
 /* The handle stays even once the store forgets the queue, since the host and its sessions point to it. */
 void flowring_queue_close(struct flowring_queue *queue) {
+    if (queue_is_fan_out(queue))
+        return;
     node_lock(queue->node);
     queue_close(&queue->balanced);
     node_unlock(queue->node);
+}
+
+enum flowring_status flowring_fan_out_create(struct flowring_queue *const *queues, size_t count,
+                                             struct flowring_queue **fan_out, struct flowring_error *error) {
+    bool is_valid = count >= 1 && count <= FLOWRING_FAN_OUT_MAX;
+    for (size_t i = 0; is_valid && i < count; i++) {
+        is_valid = queues[i] != NULL && !queue_is_fan_out(queues[i]) && queues[i]->node == queues[0]->node;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            is_valid &= queues[earlier] != queues[i];
+    }
+    if (!is_valid)
+        return FAIL(error, FLOWRING_INVALID, "a fan-out takes 1 to %d different queues of one node",
+                    FLOWRING_FAN_OUT_MAX);
+    if ((*fan_out = calloc(1, handle_bytes(count))) == NULL)
+        return FAIL_NO_MEMORY(error);
+    (*fan_out)->node = queues[0]->node;
+    (*fan_out)->branch_count = count;
+    memcpy((void *)(*fan_out)->branches, (const void *)queues, count * sizeof *queues);
+    return FLOWRING_OK;
+}
+
+void flowring_fan_out_destroy(struct flowring_queue *fan_out) {
+    if (fan_out != NULL && queue_is_fan_out(fan_out))
+        free(fan_out);
 }
 
 enum flowring_status flowring_mark_oldest(struct flowring_node *node, const char *queue_name, uint64_t reach,

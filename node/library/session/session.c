@@ -209,6 +209,7 @@ static enum flowring_status add_work(struct flowring_session *session, struct ti
         journal_begin_unawaited(&store->journal);
     puts_commit(session);
     takes_commit(session);
+    puts_close(&session->puts);
     const struct flowring_slice *cluster_value = states_commit(session);
     if (session->transaction != 0 || cluster_value != NULL)
         session->last_ticket =

@@ -6,15 +6,32 @@
 
 #include "node/library/core/flowfile.h"
 #include "node/library/core/node.h"
-#include "transport/batch/builder.h"
+#include "transport/batch/amendment.h"
 
 /* ---- Putting ---- */
 
-/* The batch that is being filled for one target. */
+/* What a draft of transferred flowfiles is made of. See transfer.c. */
+struct transfers {
+    struct parcel *origin; /* Of the last one. NULL while there is none. */
+    bool is_mixed;         /* It cannot be told as one step from the origin. */
+    uint32_t marks;
+    struct copier copier;
+    uint64_t changes_revision;
+    struct step step;
+};
+
+/* The batch that is being filled for one target, with either puts or transfers. */
 struct draft {
     struct batch_builder builder;
-    size_t usual_bytes;       /* The size of its last, as a guess at the next. */
-    uint64_t common_revision; /* When its id and common attributes were last written. 0 if they are due. */
+    size_t usual_bytes;          /* The size of its last, as a guess at the next. */
+    uint64_t common_revision;    /* When its id and common attributes were last written. 0 if they are due. */
+    struct transfers *transfers; /* NULL until it first has some. */
+};
+
+/* Where a flowfile goes. It counts only once the flowfile is put. */
+struct choice {
+    size_t target;
+    enum { CHOSEN_IN_TURN, CHOSEN_BY_KEY, CHOSEN_WITHOUT_KEY } way;
 };
 
 /* What a session keeps for each queue that it puts into. */
@@ -29,27 +46,35 @@ struct output {
     uint64_t bytes;         /* Likewise. */
     uint64_t unpaced_bytes; /* Sealed since it last looked whether the links keep up. */
 
+    bool has_transfers; /* Its drafts do. */
     bool compresses;
     bool must_compress;
     unsigned futile_count; /* Batches to leave uncompressed, since lz4 has just failed on one. */
 };
 
 struct sealed {
-    struct buffer *batch;
+    struct buffer *batch; /* NULL for the twin of the parcel before it. */
     struct output *output;
     size_t target;
+
+    uint32_t marks;
+    struct parcel *origin; /* That it was transferred from, if the store may refer to that. */
+    struct buffer *step;   /* Then how. */
 };
 
-/* Where a flowfile goes. It counts only once the flowfile is put. */
-struct choice {
-    size_t target;
-    enum { CHOSEN_IN_TURN, CHOSEN_BY_KEY, CHOSEN_WITHOUT_KEY } way;
+/* The queues that one flowfile goes to, and where in each. */
+struct branches {
+    size_t count;
+    struct branch {
+        struct output *output;
+        struct choice choice;
+        struct batch_builder builder; /* During a reservation: its draft's, with the heading that is due. */
+    } items[FLOWRING_FAN_OUT_MAX];
 };
 
 /* The flowfile between flowring_put_begin() and flowring_put_end(). */
 struct streamed_put {
-    struct output *output; /* NULL if there is none. */
-    struct choice choice;
+    struct output *output; /* Of its first branch. NULL if there is none. */
     struct flowring_id id;
     struct batch_builder piece;
     size_t opened_at;
@@ -61,9 +86,9 @@ struct streamed_put {
 struct reservation {
     struct output *output; /* NULL if there is none. */
     size_t size_max;
-    struct choice choice;         /* This and what follows are not for a streamed flowfile. */
-    struct batch_builder builder; /* The draft's, as it will be. */
+    struct batch_builder builder; /* The draft's, as it will be. From here on, not for a streamed flowfile. */
     size_t opened_at;
+    size_t attribute_bytes;
     uint64_t common_revision;
 };
 
@@ -74,6 +99,12 @@ struct puts {
     struct output *open;      /* Those with a route. */
     struct encoder common;    /* Encoded attributes. */
     uint64_t common_revision; /* Counts the changes to `common`. */
+    struct branches branches; /* Of the flowfile that is being put, unless that takes the usual way. */
+    bool has_made;            /* This commit has put more than transfers. */
+    bool has_asked_for_format;
+    struct encoder changes; /* Of the last transfer, */
+    struct encoder new_changes;
+    uint64_t changes_revision; /* and how often they have differed. */
     struct streamed_put streamed;
     struct reservation reservation;
     ARRAY(struct sealed) sealed; /* The store has taken the first `handed_count`. */
@@ -103,8 +134,10 @@ struct takes {
     uint32_t end_index;
     struct taken current;
     bool has_current;
+    bool is_transferred;           /* The current one, so the commit must acknowledge it. */
     struct batch_view *piece_view; /* Of the last read. */
     uint32_t kept_marks; /* For the whole commit: from the host, and from flowfiles that it kept or read. */
+    uint32_t host_marks;
 };
 
 /* ---- State ---- */
@@ -153,6 +186,10 @@ enum flowring_status session_await_all_commits(struct flowring_session *session,
 uint64_t session_transaction(struct flowring_session *session);
 
 /* take.c */
+static inline struct held_claim *walked_claim(const struct takes *takes) {
+    return &takes->claims.items[takes->entered_count - 1];
+}
+
 bool takes_hold_from(const struct takes *takes, const struct store_queue *queue);
 uint64_t takes_stored_bytes(const struct takes *takes);
 void takes_commit(struct flowring_session *session);

@@ -30,7 +30,7 @@ uint64_t flowring_take_reach(struct flowring_session *session, struct flowring_q
     uint64_t reach = 0;
     size_t sought_count = 0;
     node_lock(session->node);
-    const struct store_queue *stored = queue->balanced.stored;
+    const struct store_queue *stored = queue->branches[0]->balanced.stored;
     ARRAY_EACH (held, &session->takes.claims) {
         struct parcel *parcel = held->claim.parcel;
         if (held->claim.count > 0 && parcel->shelf == stored->queued && !parcel->is_sought) {
@@ -60,8 +60,7 @@ static void release_held(struct held_claim *held) {
     buffer_release(held->batch);
 }
 
-/* Gives back what was not walked. */
-static void end_walk(struct takes *takes, struct store *store) {
+static void give_back_unwalked(struct takes *takes, struct store *store) {
     struct held_claim *claims = takes->claims.items;
     if (takes->next_index < takes->end_index) {
         struct claim *claim = &claims[takes->entered_count - 1].claim;
@@ -74,6 +73,13 @@ static void end_walk(struct takes *takes, struct store *store) {
         store_give_back(store, claims[i].claim, false);
         release_held(&claims[i]);
     }
+    takes->claims.count = takes->entered_count;
+    takes->alike_end_index = takes->end_index = takes->next_index;
+}
+
+static void end_walk(struct takes *takes, struct store *store) {
+    struct held_claim *claims = takes->claims.items;
+    give_back_unwalked(takes, store);
     /* A host that keeps every flowfile need never commit. */
     while (takes->entered_count > 0 && claims[takes->entered_count - 1].claim.count == 0)
         release_held(&claims[--takes->entered_count]);
@@ -83,11 +89,18 @@ static void end_walk(struct takes *takes, struct store *store) {
 }
 
 void takes_commit(struct flowring_session *session) {
+    bool only_transfers = session->puts.open != NULL && !session->puts.has_made;
     end_walk(&session->takes, &session->node->store);
-    ARRAY_EACH (held, &session->takes.claims)
-        if (held->claim.count > 0)
-            store_add_claim(&session->node->store, session_transaction(session), held->claim);
-    store_add_marks(&session->node->store, session->transaction, session->takes.kept_marks);
+    ARRAY_EACH (held, &session->takes.claims) {
+        if (held->claim.count == 0)
+            continue;
+        store_add_claim(&session->node->store, session_transaction(session), held->claim);
+        only_transfers &= held->marks == held->claim.parcel->marks; /* Or it was marked after the take. */
+    }
+    store_add_marks(&session->node->store, session->transaction,
+                    only_transfers ? session->takes.host_marks : session->takes.kept_marks);
+    if (only_transfers)
+        store_note_only_transfers(&session->node->store, session->transaction);
 }
 
 void takes_roll_back(struct flowring_session *session) {
@@ -103,11 +116,11 @@ void takes_release(struct takes *takes) {
     ARRAY_EACH (held, &takes->claims)
         release_held(held);
     takes->claims.count = takes->entered_count = 0;
-    takes->kept_marks = 0;
+    takes->kept_marks = takes->host_marks = 0;
 }
 
 void flowring_mark_commit(struct flowring_session *session) {
-    session->takes.kept_marks |= FLOWRING_POSSIBLE_DUPLICATE;
+    session->takes.kept_marks |= session->takes.host_marks = FLOWRING_POSSIBLE_DUPLICATE;
 }
 
 /* ---- Taking ---- */
@@ -185,6 +198,8 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
     struct flowring_node *node = session->node;
     if (session_check_queue(session, queue) != FLOWRING_OK)
         return FLOWRING_INVALID;
+    if (queue_is_fan_out(queue))
+        return SESSION_FAIL(session, FLOWRING_INVALID, "a fan-out is for puts; take from one of its queues");
     if (count_max == 0)
         return SESSION_FAIL(session, FLOWRING_INVALID, "a take needs a count_max of at least 1");
 
@@ -213,11 +228,13 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
     return status;
 }
 
-/* ---- Walking ---- */
-
-static struct held_claim *walked_claim(const struct takes *takes) {
-    return &takes->claims.items[takes->entered_count - 1];
+void flowring_take_end(struct flowring_session *session) {
+    node_lock(session->node);
+    give_back_unwalked(&session->takes, &session->node->store);
+    node_unlock(session->node);
 }
+
+/* ---- Walking ---- */
 
 static inline void show(struct takes *takes, struct flowring_slice attributes,
                         struct flowring_slice content) {
@@ -228,6 +245,7 @@ static inline void show(struct takes *takes, struct flowring_slice attributes,
     current->next_piece = 0;
     current->has_uuid_text = false;
     takes->has_current = true;
+    takes->is_transferred = false;
     takes->next_index++;
 }
 
@@ -360,9 +378,10 @@ static bool cut_out_current(struct takes *takes) {
 
 enum flowring_status flowring_keep(struct flowring_session *session, struct flowring_flowfile **kept) {
     struct takes *takes = &session->takes;
-    if (!takes->has_current)
-        return SESSION_FAIL(session, FLOWRING_INVALID,
-                            "only the flowfile that flowring_next() just gave can be kept");
+    if (!takes->has_current || takes->is_transferred)
+        return SESSION_FAIL(
+            session, FLOWRING_INVALID,
+            "only the flowfile that flowring_next() just gave can be kept, and not once it is transferred");
     struct kept *copy = malloc(sizeof *copy);
     if (copy == NULL || !cut_out_current(takes)) {
         free(copy);
@@ -393,7 +412,10 @@ static struct claim join_claims(struct flowring_flowfile *const *flowfiles, size
     return joined;
 }
 
-static void settle(struct flowring_flowfile *const *flowfiles, size_t count, bool acknowledges) {
+enum settlement { ACKNOWLEDGED, SEEN, UNSEEN };
+
+static void settle(struct flowring_flowfile *const *flowfiles, size_t count, enum settlement how) {
+    bool acknowledges = how == ACKNOWLEDGED;
     if (count == 0)
         return;
     struct flowring_node *node = kept_of(flowfiles[0])->node;
@@ -406,7 +428,7 @@ static void settle(struct flowring_flowfile *const *flowfiles, size_t count, boo
         if (acknowledges)
             store_add_claim(store, transaction, claim);
         else
-            store_give_back(store, claim, true);
+            store_give_back(store, claim, how == SEEN);
         i += claim.count;
     }
     if (acknowledges)
@@ -421,17 +443,21 @@ static void settle(struct flowring_flowfile *const *flowfiles, size_t count, boo
 }
 
 void flowring_ack(struct flowring_flowfile *kept) {
-    settle(&kept, 1, true);
+    settle(&kept, 1, ACKNOWLEDGED);
 }
 
 void flowring_nack(struct flowring_flowfile *kept) {
-    settle(&kept, 1, false);
+    settle(&kept, 1, SEEN);
+}
+
+void flowring_release(struct flowring_flowfile *kept) {
+    settle(&kept, 1, UNSEEN);
 }
 
 void flowring_ack_many(struct flowring_flowfile *const *kept, size_t count) {
-    settle(kept, count, true);
+    settle(kept, count, ACKNOWLEDGED);
 }
 
 void flowring_nack_many(struct flowring_flowfile *const *kept, size_t count) {
-    settle(kept, count, false);
+    settle(kept, count, SEEN);
 }

@@ -206,6 +206,16 @@ const char *flow_listener(const struct flow *flow, size_t index, uint16_t *port)
     return NULL;
 }
 
+bool flow_outline(const struct flow *flow, size_t index, struct processor_outline *outline) {
+    if (index >= flow->spec_count)
+        return false;
+    const struct processor_spec *spec = flow->specs[index];
+    *outline =
+        (struct processor_outline){spec->name, spec->type->name, spec->run_on == RUN_ON_PRIMARY,
+                                   spec_queue_name(spec, KEY_FROM), .to = {spec_queue_name(spec, KEY_TO)}};
+    return true;
+}
+
 bool flow_has_input_port(const struct flow *flow) {
     for (size_t index = 0; index < flow->spec_count; index++)
         if (flow->specs[index]->input_port_id != NULL)

@@ -27,6 +27,21 @@ const char *const *flow_queue_names(const struct flow *flow);
 /* The name of a processor that has a port of its own, and that port. NULL past the last. */
 const char *flow_listener(const struct flow *flow, size_t index, uint16_t *port);
 
+enum { OUTLINE_QUEUES_MAX = 256 };
+
+/* How a processor is wired. It borrows from the flow. */
+struct processor_outline {
+    const char *name;
+    const char *type;
+    bool is_for_primary;
+    const char *from;                       /* NULL for a source. */
+    const char *to[OUTLINE_QUEUES_MAX + 1]; /* Each once. Ends with NULL. */
+    const char *failure;                    /* Where it sets bad flowfiles aside, or NULL. */
+};
+
+/* Returns false past the last. */
+bool flow_outline(const struct flow *flow, size_t index, struct processor_outline *outline);
+
 bool flow_has_input_port(const struct flow *flow);
 
 /* What is legal but probably not meant, as "FILE:LINE: cause; remedy". NULL past the last. */

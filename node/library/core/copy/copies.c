@@ -165,7 +165,6 @@ void copies_close(struct flowring_node *node) {
     copies->fetcher = NULL;
     LIST_EACH_SAFE (shipper, &copies->shippers, struct shipper, entry)
         shipper_destroy(shipper);
-    (void)io_await(node->runtime.io, &copies->format_change);
     if (copies->is_keeping)
         keeper_fini(&copies->keeper);
     copies->is_keeping = false;

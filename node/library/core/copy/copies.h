@@ -65,8 +65,6 @@ struct copies {
     uint64_t whole_generation; /* As last told to the host. */
     bool has_told_of_loss;
     bool has_left_unheard; /* The coordinator did not confirm its last heartbeat. */
-    struct io_request format_change;
-    uint64_t format_retry_ns;
 
     bool is_keeping;
     struct keeper keeper;

@@ -3,8 +3,6 @@
 #include "node/library/core/node.h"
 #include "transport/mirror/shipper.h"
 
-#define FORMAT_RETRY_NS SECOND_NS
-
 static struct shipper *find_shipper(const struct copies *copies, uint64_t generation) {
     LIST_EACH (shipper, &copies->shippers, struct shipper, entry)
         if (!shipper->is_abandoned && shipper->buddy_link.buddy.generation == generation)
@@ -76,27 +74,6 @@ static void follow_plan(struct flowring_node *node) {
         keep_shipper(node, &plan->filling, false);
 }
 
-/* ---- The format, which must say that there is a mirror before that counts ---- */
-
-static int store_format(struct io_request *request) {
-    const struct flowring_node *node = CONTAINER_OF(request, struct flowring_node, copies.format_change);
-    return journal_store_format(&node->store.journal, FORMAT_MIRRORED);
-}
-
-static void on_format_stored(struct io_request *request) {
-    struct flowring_node *node = CONTAINER_OF(request, struct flowring_node, copies.format_change);
-    node->copies.format_retry_ns = node->runtime.now_ns + FORMAT_RETRY_NS;
-    if (request->result == 0)
-        node->store.journal.format = FORMAT_MIRRORED;
-}
-
-static void raise_format(struct flowring_node *node) {
-    struct copies *copies = &node->copies;
-    if (node->store.journal.format != FORMAT_MIRRORED && !list_is_empty(&copies->shippers) &&
-        !copies->format_change.pending && runtime_reached(&node->runtime, copies->format_retry_ns))
-        io_submit_call(node->runtime.io, &copies->format_change, store_format, on_format_stored);
-}
-
 /* ---- The gate, and the report ---- */
 
 static bool lacks_copies(const struct flowring_node *node) {
@@ -141,7 +118,9 @@ void owner_step(struct flowring_node *node) {
     struct journal *journal = &node->store.journal;
     struct gate gate = GATE_WIDE_OPEN;
     follow_plan(node);
-    raise_format(node);
+    /* The format must say that there is a mirror before that counts. */
+    if (!list_is_empty(&node->copies.shippers))
+        journal_want_format(&node->store.journal, FORMAT_MIRRORED);
     LIST_EACH (shipper, &node->copies.shippers, struct shipper, entry) {
         if (!shipper->is_abandoned)
             shipper_step(shipper);

@@ -90,7 +90,7 @@ static void replace(struct flowring_node *node, enum replacement replacement) {
     copies->asks = (struct flowring_copy_report){.restored = was_taken_over ? copies->plan.incarnation : 0};
     node->runtime.counters.journals_restored += replacement != REPLACE_END;
     if (was_taken_over)
-        RUNTIME_ALL_CLEAR(&node->runtime, "this node has been taken over, and rejoins empty%s", aside);
+        RUNTIME_NOTICE(&node->runtime, "this node has been taken over, and rejoins empty%s", aside);
     else if (replacement == REPLACE_ALL)
         RUNTIME_BULLETIN(&node->runtime,
                          "%.200s was %s, and has got its data back from the second copy on %.100s%s",

@@ -1,0 +1,152 @@
+/*
+ * A transfer copies the flowfile into a draft, as a put does, since consumers and links need whole batches.
+ * Beside the draft it notes the step that makes that batch out of the one it was taken from, and the store
+ * journals the step instead of the batch. So a draft ends where its origin does, unless it is too small to
+ * be worth a step.
+ */
+#include "node/library/session/output.h"
+
+#include <stdlib.h>
+
+static size_t count_attributes(struct flowring_slice encoded) {
+    struct flowring_attribute attribute;
+    size_t count = 0;
+    for (struct decoder rest = decoder_of(encoded); attributes_next(&rest, &attribute);)
+        count++;
+    return count;
+}
+
+static enum flowring_status set_changes(struct flowring_session *session, struct flowring_slice common,
+                                        const struct flowring_attribute *changes, size_t count) {
+    struct puts *puts = &session->puts;
+    /* An attribute takes two bytes at least, so most need no counting. */
+    bool is_too_many = count + common.size / 2 > FLOWRING_ATTRIBUTE_COUNT_MAX &&
+                       count + count_attributes(common) > FLOWRING_ATTRIBUTE_COUNT_MAX;
+    if (is_too_many || attributes_bytes(changes, count) + common.size > FLOWRING_ATTRIBUTE_BYTES_MAX)
+        return SESSION_FAIL(
+            session, FLOWRING_TOO_LARGE,
+            "a flowfile's common attributes and its changes are at most %d, of %d KiB together; "
+            "change fewer",
+            FLOWRING_ATTRIBUTE_COUNT_MAX, FLOWRING_ATTRIBUTE_BYTES_MAX / 1024);
+    changes_encode(encoder_reset(&puts->new_changes), changes, count);
+    if (puts->new_changes.failed)
+        return FAIL_NO_MEMORY(&session->error);
+    if (slice_equal(encoder_slice(&puts->new_changes), encoder_slice(&puts->changes)))
+        return FLOWRING_OK;
+    struct encoder spare = puts->changes;
+    puts->changes = puts->new_changes;
+    puts->new_changes = spare;
+    puts->changes_revision++;
+    return FLOWRING_OK;
+}
+
+static bool has_settled_format(const struct condition *condition) {
+    return !journal_awaits_format(condition->subject);
+}
+
+/* The first amendment in a data directory needs a later format, which takes a moment to store. */
+static enum flowring_status allow_amendments(struct flowring_session *session, struct timeout *timeout) {
+    struct journal *journal = &session->node->store.journal;
+    if (session->puts.has_asked_for_format ||
+        walked_claim(&session->takes)->view->body.size < AMENDED_BYTES_MIN)
+        return FLOWRING_OK;
+    node_lock(session->node);
+    journal_want_format(journal, FORMAT_AMENDED);
+    enum flowring_status status =
+        session_await(session, (struct condition){has_settled_format, journal, 0}, timeout);
+    node_unlock(session->node);
+    session->puts.has_asked_for_format = status == FLOWRING_OK;
+    return as_back_pressure(status);
+}
+
+static bool is_large(const struct flowring_session *session) {
+    return walked_claim(&session->takes)->large_size != 0;
+}
+
+static bool must_begin_anew(const struct flowring_session *session, const struct draft *draft) {
+    const struct taken *taken = &session->takes.current;
+    const struct transfers *transfers = draft->transfers;
+    if (is_large(session) || transfers->marks != taken->shown.marks)
+        return true;
+    return session->node->config.durability != DURABILITY_MEMORY &&
+           (transfers->origin != taken->parcel || transfers->is_mixed) &&
+           MAX(builder_bytes(&draft->builder), taken->shown.size) >= AMENDED_BYTES_MIN;
+}
+
+/* Returns the bytes that the copy takes, or 0 without memory. */
+static size_t prepare_draft(struct flowring_session *session, struct branch *branch,
+                            const struct batch_item *item) {
+    struct output *output = branch->output;
+    struct flowring_slice changes = encoder_slice(&session->puts.changes);
+    struct flowring_slice key;
+    bool has_key =
+        output->route->slots != NULL && changed_item_find(item, changes, output->route->attribute, &key);
+    branch->choice = output_choose(output, has_key ? &key : NULL);
+
+    struct draft *draft = &output->drafts[branch->choice.target];
+    size_t bytes = copy_bytes(&(struct copier){.common = NULL}, item, changes);
+    if (draft->transfers == NULL && (draft->transfers = calloc(1, sizeof *draft->transfers)) == NULL)
+        return 0;
+    if (must_begin_anew(session, draft))
+        output_seal_draft(session, output, branch->choice.target);
+    draft_seal_if_full(session, output, branch->choice.target, bytes);
+    return bytes;
+}
+
+static void add_copy(struct flowring_session *session, const struct branch *branch,
+                     const struct batch_item *item) {
+    const struct taken *taken = &session->takes.current;
+    struct flowring_slice changes = encoder_slice(&session->puts.changes);
+    struct draft *draft = &branch->output->drafts[branch->choice.target];
+    struct transfers *transfers = draft->transfers;
+    uint32_t index = session->takes.next_index - 1;
+
+    transfers->is_mixed |= session->node->config.durability == DURABILITY_MEMORY ||
+                           (transfers->origin != NULL && transfers->origin != taken->parcel) ||
+                           index < transfers->step.end;
+    if (transfers->origin != taken->parcel || transfers->changes_revision != session->puts.changes_revision)
+        transfers->copier.common = NULL;
+    transfers->origin = taken->parcel;
+    transfers->marks = taken->shown.marks;
+    transfers->changes_revision = session->puts.changes_revision;
+    if (!transfers->is_mixed)
+        step_add(&transfers->step, index, changes);
+    builder_add_copy(&draft->builder, &transfers->copier, item, changes);
+
+    if (is_large(session)) {
+        output_seal(session, branch->output, branch->choice.target, &draft->builder, BATCH_CONTINUES,
+                    item->content.size);
+        deal_cut_run(&branch->output->deal);
+    }
+    output_count_choice(branch->output, branch->choice);
+}
+
+enum flowring_status flowring_transfer(struct flowring_session *session, struct flowring_queue *queue,
+                                       const struct flowring_attribute *changes, size_t change_count,
+                                       int timeout_ms) {
+    const struct taken *taken = &session->takes.current;
+    const struct batch_item item = {taken->shown.id, taken->common, taken->attributes, taken->shown.content};
+    struct timeout timeout = {timeout_ms, 0};
+    if (session->verdict == FLOWRING_OK && !session->takes.has_current)
+        return SESSION_FAIL(session, FLOWRING_INVALID,
+                            "only the flowfile that flowring_next() just gave can be transferred");
+    enum flowring_status status = outputs_open(session, queue, true, &timeout);
+    if (status != FLOWRING_OK ||
+        (status = set_changes(session, item.common, changes, change_count)) != FLOWRING_OK ||
+        (status = allow_amendments(session, &timeout)) != FLOWRING_OK)
+        return status;
+
+    size_t bytes = 0;
+    EACH_BRANCH (branch, session)
+        if ((bytes = prepare_draft(session, branch, &item)) == 0)
+            return FAIL_NO_MEMORY(&session->error);
+    if ((status = puts_make_way(session, bytes * queue->branch_count, &timeout)) != FLOWRING_OK)
+        return status;
+    EACH_BRANCH (branch, session)
+        if (!draft_reserve(session, branch->output, branch->choice.target, bytes))
+            return FAIL_NO_MEMORY(&session->error);
+    EACH_BRANCH (branch, session)
+        add_copy(session, branch, &item);
+    session->takes.is_transferred = true;
+    return session->verdict;
+}
