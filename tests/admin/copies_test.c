@@ -42,7 +42,7 @@ Test(copies, a_cluster_without_them_does_not_speak_of_them) {
     expect_field(a.command.out, "one_copy", "null");
 }
 
-Test(copies, the_first_line_says_which_data_has_one_copy_until_none_has) {
+Test(copies, the_status_says_which_data_has_one_copy_until_none_has) {
     cluster_start(1, MIRRORED("20"));
     cr_expect_str_eq(first_line(), "A cluster of one node keeps one copy: 0 flowfiles (0 B) on a");
     member_start(&b, "b", MIRRORED("20"));
@@ -61,7 +61,9 @@ Test(copies, the_first_line_says_which_data_has_one_copy_until_none_has) {
     member_kill(&b);
     EVENTUALLY(copy_is("a", "missing") && member_sees(&a, "b", "disconnected"));
     json_int_t held = count_of("a", "queued");
-    expect_text(first_line(), scratch_text("The data of a has only one copy: %lld flowfiles (", held));
+    expect_text(first_line(), "Trouble: b is out of touch; ");
+    expect_text(command(&a, 0, ARGV("status")).out,
+                scratch_text("\nThe data of a has only one copy: %lld flowfiles (", held));
     cr_expect_eq(count_of("a", "copies"), 1);
     expect_field(field(a.command.out, "one_copy"), "nodes", "[\"a\"]");
     expect_field(field(a.command.out, "one_copy"), "queued", scratch_text("%lld", held));
@@ -81,7 +83,8 @@ Test(copies, offloading_a_dead_node_follows_its_takeover_which_outlasts_ctrl_c) 
     const char *complaint = finish(&offload, 1).err;
     expect_text(complaint, "the takeover goes on");
     cr_expect_null(strstr(complaint, "disconnect"), "nothing interrupts a takeover");
-    EVENTUALLY(strstr(first_line(), "The data of a and b has only one copy: 900 flowfiles") != NULL);
+    EVENTUALLY(strstr(command(&a, 0, ARGV("status")).out,
+                      "The data of a and b has only one copy: 900 flowfiles") != NULL);
     cr_expect(copy_is("b", "taking-over"));
 
     make_room();

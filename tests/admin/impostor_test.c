@@ -111,6 +111,40 @@ Test(impostor, that_relays_cannot_change_a_reply) {
     close(fd);
 }
 
+/* Gives the node's whole reply to a command that shows the one flowfile, and the command's connection. */
+static char *relay_show(int *fd) {
+    struct answer list;
+
+    EVENTUALLY(strstr((list = api(&a, "GET /api/queues/events/flowfiles", NULL)).body, "uuid") != NULL);
+    *fd = relay_proof(ARGV("queues", "show", "events", scratch_text("%.36s", strstr(list.body, "uuid") + 7)));
+    int node = http_connect(a.web_port);
+    http_write(node, replaced(http_read(*fd), "HTTP/1.1", "HTTP/1.0"));
+    return scratch_text(OK "%s", http_finish(node).body);
+}
+
+Test(impostor, that_relays_can_neither_change_nor_shorten_content) {
+    int fd;
+
+    file_write_text(scratch_path("in.log"), "pay alice\n");
+    command(&a, 0, ARGV("flow", "apply", flow_file(tail_flow(""))));
+    const char *reply = relay_show(&fd);
+    http_write(fd, reply);
+    close(fd);
+    cr_expect_str_eq(finish(&process, 0).out, "pay alice");
+
+    reply = relay_show(&fd);
+    http_write(fd, replaced(reply, "alice", "carol"));
+    close(fd);
+    struct printed printed = finish(&process, 1);
+    cr_expect_str_empty(printed.out);
+    expect_text(printed.err, "the content was changed");
+
+    reply = relay_show(&fd);
+    http_write(fd, scratch_text("%.*s", (int)(strstr(reply, "E 00000000") - reply), reply));
+    close(fd);
+    expect_text(finish(&process, 1).err, "broke off");
+}
+
 Test(impostor, that_takes_the_port_after_the_proof_is_sent_nothing) {
     close(relay_proof(ARGV("flow", "apply", flow_file(IDLE_FLOW))));
     cr_expect_str_empty(http_read(stranger_accept(&impostor)));

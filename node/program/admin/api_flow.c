@@ -1,8 +1,20 @@
 /* GET and PUT /api/flow */
 #include "node/program/admin/reply.h"
-#include "node/program/flow/flow.h"
 
 #include <inttypes.h>
+
+struct flow *read_current_flow(struct flowring_node *node) {
+    struct flow *flow = NULL;
+    char *text;
+    size_t size;
+    uint64_t version;
+
+    if (flowring_flow_get(node, &text, &size, &version) != FLOWRING_OK)
+        return NULL;
+    bool is_read = flow_parse((struct flowring_slice){text, size}, "flow", &flow, &(struct failure){""});
+    free(text);
+    return is_read ? flow : NULL;
+}
 
 struct http_reply api_get_flow(const struct api_request *request) {
     char *flow;
@@ -35,6 +47,7 @@ static struct http_reply apply(const struct api_request *request, const struct f
     if (status != FLOWRING_OK)
         return reply_not_done(status, &outcome);
 
+    resume_departed(request->node, flow);
     json_t *warnings = json_array();
     for (size_t index = 0; flow_warning(flow, index) != NULL; index++)
         warnings = list_with(warnings, text_to_json(flow_warning(flow, index)));

@@ -13,10 +13,21 @@ static const struct action {
     {NULL, 0},
 };
 
+static bool is_spelt(const char *id, const char *spelling) {
+    json_t *text = text_to_json(id);
+    bool is_same = text != NULL && strcmp(json_string_value(text), spelling) == 0;
+
+    json_decref(text);
+    return is_same;
+}
+
 bool member_find(struct flowring_node *node, const char *id, struct flowring_member_status *member) {
     member->size = sizeof *member;
     for (size_t index = 0; flowring_member_status_at(node, index, member); index++)
         if (strcmp(member->id, id) == 0)
+            return true;
+    for (size_t index = 0; flowring_member_status_at(node, index, member); index++)
+        if (is_spelt(member->id, id))
             return true;
     *member = (struct flowring_member_status){0};
     return false;
@@ -53,7 +64,7 @@ static struct http_reply act(struct flowring_node *node, const char *id, enum fl
             id, loss.text.message);
     enum flowring_status status = flowring_member_act(node, id, action, COORDINATOR_TIMEOUT_MS, &outcome);
     if (status == FLOWRING_INVALID && !member_find(node, id, &member))
-        return reply_error(MHD_HTTP_NOT_FOUND, "%s", outcome.message);
+        return reply_unknown_member(node, id);
     if (status != FLOWRING_OK)
         return reply_not_done(status, &outcome);
 
@@ -78,6 +89,38 @@ static struct http_reply act(struct flowring_node *node, const char *id, enum fl
     /* clang-format on */
 }
 
+/* A takeover that has begun may be stuck, and a second order then gives it up. */
+static bool would_be_taken_over(struct flowring_node *node, const struct flowring_member_status *member) {
+    struct flowring_member_status other = {.size = sizeof other};
+    bool has_buddy = false, has_destination = false;
+
+    for (size_t index = 0; flowring_member_status_at(node, index, &other); index++) {
+        if (!other.in_touch || strcmp(other.id, member->id) == 0)
+            continue;
+        has_buddy |= strcmp(other.id, member->buddy) == 0;
+        has_destination |= other.state == FLOWRING_CONNECTED && !other.send_only;
+    }
+    return member->copy_state == FLOWRING_COPY_WHOLE && has_buddy && has_destination;
+}
+
+static struct http_reply check_stranding(const struct api_request *request,
+                                         const struct flowring_member_status *member) {
+    uint64_t agreed_count = UINT64_MAX;
+
+    if (!api_count_parameter(request, "strand", &agreed_count) ||
+        (!request->force && api_parameter(request, "strand") != NULL))
+        return reply_error(MHD_HTTP_BAD_REQUEST,
+                           "strand is a number of flowfiles, and only for a forced removal");
+    if (member->held_count <= agreed_count || member->state == FLOWRING_OFFLOADED ||
+        would_be_taken_over(request->node, member))
+        return HTTP_GO_ON;
+    struct long_text error =
+        text_format("removing %s would now strand %s, and not %s; offload it, or agree to that many",
+                    member->id, format_flowfiles(member->held_count).text, format_count(agreed_count).text);
+    return reply_json(MHD_HTTP_CONFLICT, json_pack("{so so}", "error", text_to_json(error.text), "stranded",
+                                                   count_to_json(member->held_count)));
+}
+
 struct http_reply api_act(const struct api_request *request) {
     const char *slash = strrchr(request->subpath, '/');
     const struct action *action = ACTIONS;
@@ -89,9 +132,15 @@ struct http_reply api_act(const struct api_request *request) {
                                                "disconnect, connect, offload or remove");
     if (request->force && action->action != FLOWRING_ACTION_REMOVE)
         return reply_error(MHD_HTTP_BAD_REQUEST, "%s cannot be forced; leave force out", action->name);
-    if (slash - request->subpath > FLOWRING_NAME_BYTES_MAX)
-        return reply_error(MHD_HTTP_NOT_FOUND, "no member has so long an id; the status lists them");
 
     struct long_text id = text_format("%.*s", (int)(slash - request->subpath), request->subpath);
-    return act(request->node, id.text, request->force ? FLOWRING_ACTION_FORCE_REMOVE : action->action);
+    struct flowring_member_status member;
+    bool is_known = member_find(request->node, id.text, &member);
+    if (!is_known && strlen(id.text) > FLOWRING_NAME_BYTES_MAX)
+        return reply_error(MHD_HTTP_NOT_FOUND, "no member has so long an id; the status lists them");
+    struct http_reply refusal = check_stranding(request, &member);
+    if (refusal.status != 0)
+        return refusal;
+    return act(request->node, is_known ? member.id : id.text,
+               request->force ? FLOWRING_ACTION_FORCE_REMOVE : action->action);
 }

@@ -1,6 +1,7 @@
 /* The cluster as this node sees it. It never waits for the coordinator, so it answers in an outage. */
 #include "node/program/admin/ensemble_monitor.h"
 #include "node/program/admin/reply.h"
+#include "node/program/net/metadata.h"
 
 #include <inttypes.h>
 
@@ -27,7 +28,7 @@ static json_t *describe_member(const struct flowring_member_status *member) {
     bool was_heard = member->heartbeat_age_ms != UINT64_MAX;
 
     /* clang-format off */
-    return json_pack("{so so ss sb sb so so so so so sb sb so so so so so so so so sb so so so so so ss so so so}",
+    return json_pack("{so so ss sb sb so so so so so sb sb so so so so so so so so sb so so so so so ss so so so sb so so so so so}",
         "id", text_to_json(member->id),
         "version", text_to_json(member->version),
         "state", flowring_node_state_name(member->state),
@@ -57,7 +58,13 @@ static json_t *describe_member(const struct flowring_member_status *member) {
         "copy_state", flowring_copy_state_name(member->copy_state),
         "buddy", optional_text_to_json(member->buddy),
         "zone", optional_text_to_json(member->zone),
-        "copy_note", optional_text_to_json(member->copy_note));
+        "copy_note", optional_text_to_json(member->copy_note),
+        "in_touch", member->in_touch,
+        "received", count_to_json(member->received_count),
+        "in_doubt", count_to_json(member->in_doubt_count),
+        "awaiting", count_to_json(member->awaiting_count),
+        "secret_id", optional_text_to_json(member->secret_id),
+        "url", optional_text_to_json(metadata_read(member, METADATA_WEB).text));
     /* clang-format on */
 }
 
@@ -83,39 +90,32 @@ static json_t *describe_bulletins(struct flowring_node *node) {
     return bulletins;
 }
 
-/* The gravest thing that keeps this node, or the cluster as it sees it, from working. */
-static json_t *describe_trouble(const struct flowring_node_status *status) {
-    if (status->state == FLOWRING_REMOVED)
-        return json_string("this node was removed from the cluster; ask another, or restart it to rejoin");
-    if (status->trouble[0] != '\0')
-        return text_to_json(status->trouble);
-    if (status->disk_full)
-        return json_string("this node's disk is full, so it accepts no flowfiles; free some space there");
-    if (status->primary_id[0] == '\0')
-        return json_string("there is no primary, so primary-only sources are paused");
-    return json_null();
-}
-
 struct http_reply api_status(const struct api_request *request) {
     struct flowring_node_status status = {.size = sizeof status};
     struct flowring_error failure;
     bool has_stopped = flowring_node_status_get(request->node, &status, &failure) != FLOWRING_OK;
+    struct flow *flow = read_current_flow(request->node);
     struct quorum quorum;
 
     ensemble_monitor_get(&quorum);
     /* clang-format off */
-    return reply_json(MHD_HTTP_OK, json_pack("{so so so so so so so so so so}",
+    json_t *view = json_pack("{so so so so so so so so so so}",
         "node", text_to_json(status.id),
         "cluster", optional_text_to_json(status.cluster_id),
         "feature_level", count_to_json(status.feature_level),
         "flow_version", count_to_json(status.flow_version),
-        "trouble", has_stopped ? text_to_json(failure.message) : describe_trouble(&status),
         "one_copy", describe_one_copy(request->node),
         "nodes", describe_members(request->node),
         "zookeeper", quorum_to_json(&quorum),
-        "queues", describe_queues(request->node),
-        "bulletins", describe_bulletins(request->node)));
+        "queues", describe_queues(request->node, flow),
+        "processors", describe_processors(request->node, flow),
+        "bulletins", describe_bulletins(request->node));
     /* clang-format on */
+    flow_destroy(flow);
+    json_t *troubles = describe_troubles(view, &status, has_stopped ? failure.message : NULL);
+    view = object_with(view, "trouble",
+                       optional_text_to_json(text_field(json_array_get(troubles, 0), "message")));
+    return reply_json(MHD_HTTP_OK, object_with(view, "troubles", troubles));
 }
 
 /* Anyone may ask, so it names no node, address or path. */

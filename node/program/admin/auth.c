@@ -136,16 +136,16 @@ const char *auth_check(struct auth *auth, const struct http_request *head, struc
     return bears_token(auth, authorization) ? NULL : "the token is wrong; " SEND_TOKEN;
 }
 
-static bool is_signed(const struct request_proof *proof) {
+bool auth_is_signed(const struct request_proof *proof) {
     return proof->signature.text[0] != '\0';
 }
 
 bool auth_covers_body(const struct request_proof *proof, struct flowring_slice body) {
-    return !is_signed(proof) || hex_is(hex_digest(body), proof->digest.text);
+    return !auth_is_signed(proof) || hex_is(hex_digest(body), proof->digest.text);
 }
 
 struct http_reply auth_sign_reply(const struct request_proof *proof, struct http_reply reply) {
-    if (!is_signed(proof) || reply.response == NULL)
+    if (!auth_is_signed(proof) || reply.response == NULL)
         return reply;
     const char *flow_version = MHD_get_response_header(reply.response, FLOW_VERSION_HEADER);
     return reply_with_header(

@@ -37,6 +37,7 @@ struct http_reply auth_prove(struct auth *auth, const struct http_request *reque
 /* Gives NULL if the head bears the token or a fresh signature. Otherwise it says what is wrong. */
 const char *auth_check(struct auth *auth, const struct http_request *head, struct request_proof *proof);
 
+bool auth_is_signed(const struct request_proof *proof);
 bool auth_covers_body(const struct request_proof *proof, struct flowring_slice body);
 
 /* Signs a reply to a signed request, and passes anything else through. */

@@ -2,10 +2,8 @@
 
 #include "node/program/admin/api.h"
 #include "node/program/base/clock.h"
+#include "node/program/net/metadata.h"
 #include "transport/base/threads.h"
-
-/* A member's metadata ends with this and HOST:PORT, if it runs a server. */
-#define TAG " zookeeper="
 
 #define PROBE_PAUSE_NS (2 * SECOND_NS)
 #define REVIEW_PAUSE_NS SECOND_NS
@@ -34,7 +32,7 @@ static struct {
     uint64_t wanted_ns; /* Probes from before this are too old. */
 
     /* The main thread's. */
-    char own_tag[sizeof TAG + HOST_SIZE + sizeof ":65535"];
+    char own_name[HOST_SIZE + sizeof ":65535"];
     uint64_t review_ns;
     unsigned lacking_count, reported_count; /* Servers that do not serve. */
     uint64_t lacking_ns;
@@ -83,7 +81,7 @@ bool ensemble_monitor_start(const struct quorum *servers, const struct host_port
                             struct failure *failure) {
     monitor.quorum = *servers;
     if (own != NULL)
-        snprintf(monitor.own_tag, sizeof monitor.own_tag, TAG "%s:%u", own->host, own->port);
+        snprintf(monitor.own_name, sizeof monitor.own_name, "%s:%u", own->host, own->port);
     for (size_t index = 0; index < servers->count; index++) {
         pthread_t thread;
         if (own == &servers->servers[index].target)
@@ -113,8 +111,8 @@ static bool is_on_host(const struct flowring_member_status *member, const struct
 
 /* Two nodes may spell a server's name differently. */
 static bool is_named_by(const struct flowring_member_status *member, const struct quorum_server *server) {
-    const char *tag = strstr(member->metadata, TAG);
-    const char *list = tag != NULL ? tag + strlen(TAG) : "";
+    struct metadata_value name = metadata_read(member, METADATA_ZOOKEEPER);
+    const char *list = name.text;
     struct host_port named;
 
     return server_list_next(&list, &named) && named.port == server->target.port &&
@@ -126,7 +124,8 @@ static void add_hints(const struct flowring_member_status *member, const struct 
                       struct owner_hints *hints) {
     if (is_named_by(member, server) && (*hints->by_tag == '\0' || member->state == FLOWRING_CONNECTED))
         memcpy(hints->by_tag, member->id, sizeof member->id);
-    if (is_on_host(member, server) && hints->neighbour_count++ == 0 && strstr(member->metadata, TAG) == NULL)
+    if (is_on_host(member, server) && hints->neighbour_count++ == 0 &&
+        *metadata_read(member, METADATA_ZOOKEEPER).text == '\0')
         memcpy(hints->by_host, member->id, sizeof member->id);
     if (strcmp(member->id, server->node) == 0) {
         hints->has_node = true;
@@ -199,18 +198,6 @@ uint64_t ensemble_monitor_own_silence_ns(uint64_t started_ns) {
     return silence_ns;
 }
 
-/* Site-to-Site replaces the metadata from this same thread, so the tag is added again when it is gone. */
-static void publish_own_server(struct flowring_node *node) {
-    struct flowring_node_status status = {.size = sizeof status};
-    struct flowring_member_status own;
-
-    if (flowring_node_status_get(node, &status, NULL) != FLOWRING_OK || !member_find(node, status.id, &own) ||
-        strstr(own.metadata, TAG) != NULL)
-        return;
-    /* Without room for it, the others go by the host. */
-    (void)flowring_set_metadata(node, text_format("%s%s", own.metadata, monitor.own_tag).text, NULL);
-}
-
 static void report_change(struct flowring_node *node) {
     struct quorum quorum;
 
@@ -231,8 +218,8 @@ void ensemble_monitor_review(struct flowring_node *node) {
     if (monitor.quorum.count == 0 || monotonic_ns() < monitor.review_ns)
         return;
     monitor.review_ns = monotonic_ns() + REVIEW_PAUSE_NS;
-    if (monitor.own != NULL)
-        publish_own_server(node);
+    /* Each time, since the node may have been opened anew. Without room for it, the others go by the host. */
+    (void)metadata_publish(node, METADATA_ZOOKEEPER, monitor.own_name);
     match_members(node);
     report_change(node);
 }

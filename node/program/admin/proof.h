@@ -35,3 +35,26 @@ struct hex proof_of_request(struct hex key, const struct signed_request *request
 /* `flow_version` is the header of that name, or NULL. */
 struct hex proof_of_reply(struct hex key, struct hex request, unsigned status, const char *flow_version,
                           struct flowring_slice body);
+
+/*
+ * With this parameter, content comes as a row of pieces, so that a client can verify each before it passes it
+ * on. A piece is "KIND SIZE SIGNATURE\n" and then its bytes. The signature covers the request and its place.
+ */
+#define PIECES_PARAMETER "pieces"
+
+enum piece_kind { PIECE_CONTENT = 'C', PIECE_END = 'E', PIECE_ERROR = 'X' /* Its bytes say why. */ };
+
+enum { PIECE_BYTES_MAX = 1024 * 1024, PIECE_HEAD_BYTES = sizeof "C 00000000 " + HEX_DIGITS };
+
+struct piece_head {
+    char text[PIECE_HEAD_BYTES + 1];
+};
+
+struct piece_head piece_head_of(struct hex key, struct hex request, uint64_t index, enum piece_kind kind,
+                                struct flowring_slice bytes);
+
+/* What a head claims, before there is any reason to believe it. */
+size_t piece_head_size(const struct piece_head *head);
+
+bool piece_is_genuine(struct hex key, struct hex request, uint64_t index, const struct piece_head *head,
+                      struct flowring_slice bytes);

@@ -1,9 +1,6 @@
 /* Members report queue by queue. An operator wants the other way round: a queue, and then its members. */
 #include "node/program/admin/api.h"
 
-#include "node/program/flow/flow.h"
-#include "transport/base/array.h"
-
 #include <stdlib.h>
 
 enum { SHOWN_QUEUES_MAX = 4096 };
@@ -17,22 +14,35 @@ typedef ARRAY(struct total) total_list;
 
 static json_t *describe_share(const char *id, const struct flowring_share_status *share) {
     /* clang-format off */
-    return json_pack("{so so so so so sf sb}",
+    return json_pack("{so so so so so sf sb so so so}",
         "id", text_to_json(id),
         "queued", count_to_json(share->queued_count + share->outbound_count),
         "queued_bytes", count_to_json(share->queued_bytes + share->outbound_bytes),
         "outbound", count_to_json(share->outbound_count),
         "outbound_bytes", count_to_json(share->outbound_bytes),
         "fullness", share->fullness,
-        "back_pressure", share->fullness >= 1);
+        "back_pressure", share->fullness >= 1,
+        "oldest_age_s", count_to_json(share->oldest_age_s),
+        "stalled_s", count_to_json(share->stalled_s),
+        "in_doubt", count_to_json(share->in_doubt_count));
     /* clang-format on */
 }
 
-static json_t *describe_total(const struct total *total) {
+json_t *describe_failure_of(const struct flow *flow, const char *queue) {
+    struct processor_outline outline;
+    json_t *names = json_array();
+
+    for (size_t index = 0; flow != NULL && flow_outline(flow, index, &outline); index++)
+        if (outline.failure != NULL && strcmp(outline.failure, queue) == 0)
+            names = list_with(names, text_to_json(outline.name));
+    return names;
+}
+
+static json_t *describe_total(const struct total *total, const struct flow *flow) {
     const struct flowring_share_status *sum = &total->sum;
 
     /* clang-format off */
-    return json_pack("{so so so so so so sf sb sO}",
+    return json_pack("{so so so so so so sf sb so so sO}",
         "name", text_to_json(sum->queue),
         "strategy", text_to_json(sum->strategy),
         "queued", count_to_json(sum->queued_count),
@@ -41,6 +51,8 @@ static json_t *describe_total(const struct total *total) {
         "max_bytes", count_to_json(sum->max_bytes),
         "fullness", sum->fullness,
         "back_pressure", sum->fullness >= 1,
+        "oldest_age_s", count_to_json(sum->oldest_age_s),
+        "failure_of", describe_failure_of(flow, sum->queue),
         "nodes", total->shares);
     /* clang-format on */
 }
@@ -67,6 +79,7 @@ static void add_share(struct total *total, const struct flowring_member_status *
     total->sum.queued_count = before.queued_count + share->queued_count + share->outbound_count;
     total->sum.queued_bytes = before.queued_bytes + share->queued_bytes + share->outbound_bytes;
     total->sum.fullness = before.fullness > share->fullness ? before.fullness : share->fullness;
+    total->sum.oldest_age_s = MAX(before.oldest_age_s, share->oldest_age_s);
     total->shares = list_with(total->shares, describe_share(member->id, share));
 }
 
@@ -90,20 +103,6 @@ static bool add_up(struct flowring_node *node, total_list *totals) {
     return true;
 }
 
-/* NULL if it has none that this release can read. */
-static struct flow *current_flow(struct flowring_node *node) {
-    struct flow *flow = NULL;
-    char *text;
-    size_t size;
-    uint64_t version;
-
-    if (flowring_flow_get(node, &text, &size, &version) != FLOWRING_OK)
-        return NULL;
-    bool is_read = flow_parse((struct flowring_slice){text, size}, "flow", &flow, &(struct failure){""});
-    free(text);
-    return is_read ? flow : NULL;
-}
-
 /* A member tells of a queue of an earlier flow until it has closed it, and one that is down never does. */
 static bool is_leftover(const struct total *total, const struct flow *flow) {
     if (flow == NULL || total->sum.queued_count > 0)
@@ -118,19 +117,17 @@ static int by_queue(const void *a, const void *b) {
     return strcmp(((const struct total *)a)->sum.queue, ((const struct total *)b)->sum.queue);
 }
 
-json_t *describe_queues(struct flowring_node *node) {
+json_t *describe_queues(struct flowring_node *node, const struct flow *flow) {
     total_list totals = {0};
-    struct flow *flow = current_flow(node);
     json_t *queues = add_up(node, &totals) ? json_array() : NULL;
 
     if (totals.count > 0)
         qsort(totals.items, totals.count, sizeof *totals.items, by_queue);
     for (size_t index = 0; index < totals.count; index++) {
         if (!is_leftover(&totals.items[index], flow))
-            queues = list_with(queues, describe_total(&totals.items[index]));
+            queues = list_with(queues, describe_total(&totals.items[index], flow));
         json_decref(totals.items[index].shares);
     }
     ARRAY_FINI(&totals);
-    flow_destroy(flow);
     return queues;
 }

@@ -31,3 +31,25 @@ struct http_reply reply_not_done(enum flowring_status status, const struct flowr
         return reply_error(MHD_HTTP_INTERNAL_SERVER_ERROR, "%s", outcome->message);
     }
 }
+
+struct http_reply reply_unknown(const char *kind, const struct suggestion *suggestion, const char *lister) {
+    if (suggestion->best != NULL)
+        return reply_error(MHD_HTTP_NOT_FOUND, "there is no %s \"%.255s\"; did you mean \"%s\"?", kind,
+                           suggestion->typed, suggestion->best);
+    return reply_error(MHD_HTTP_NOT_FOUND, "there is no %s \"%.255s\"; %s lists them", kind,
+                       suggestion->typed, lister);
+}
+
+struct http_reply reply_unknown_member(struct flowring_node *node, const char *id) {
+    struct flowring_member_status member = {.size = sizeof member}, best;
+    struct suggestion suggestion = {.typed = id};
+
+    for (size_t index = 0; flowring_member_status_at(node, index, &member); index++) {
+        suggestion_consider(&suggestion, member.id);
+        if (suggestion.best == member.id) {
+            best = member;
+            suggestion.best = best.id;
+        }
+    }
+    return reply_unknown("member", &suggestion, "the status");
+}

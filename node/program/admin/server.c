@@ -23,19 +23,25 @@ static const struct admin_route {
     api_handler *get;
     api_handler *put;
     api_handler *post;
+    const char *parameter; /* That a change may have, or NULL. */
+    bool may_be_forced;
 } ROUTES[] = {
     {"/", "GET, HEAD", .get = api_page},
     {"/page/", "GET, HEAD", .get = api_page_file},
     {"/healthz", "GET, HEAD", .get = api_health},
     {"/metrics", "GET, HEAD", .get = api_metrics},
     {"/api/status", "GET, HEAD", .get = api_status},
-    {"/api/flow", "GET, HEAD, PUT", .get = api_get_flow, .put = api_put_flow},
-    {"/api/nodes/", "POST", .post = api_act},
+    {"/api/flow", "GET, HEAD, PUT", .get = api_get_flow, .put = api_put_flow, .may_be_forced = true},
+    {"/api/nodes/", "POST", .post = api_act, .parameter = "strand", .may_be_forced = true},
+    {"/api/queues/", "GET, HEAD, POST", .get = api_read_queue, .post = api_change_queue, .parameter = "to"},
+    {"/api/processors", "GET, HEAD", .get = api_processors},
+    {"/api/processors/", "POST", .post = api_pause},
     {NULL},
 };
 
 /* A request whose head was accepted. */
 struct admin_call {
+    const struct admin_route *route;
     api_handler *handler;
     struct api_request request;
     struct encoder body;
@@ -63,22 +69,53 @@ static api_handler *find_handler(const struct admin_route *route, const char *me
     return strcmp(method, MHD_HTTP_METHOD_POST) == 0 ? route->post : NULL;
 }
 
+const char *api_parameter(const struct api_request *request, const char *name) {
+    return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+bool api_count_parameter(const struct api_request *request, const char *name, uint64_t *count) {
+    const char *text = api_parameter(request, name);
+
+    if (text != NULL)
+        *count = strtoull(text, NULL, 10);
+    return text == NULL || (*text != '\0' && text[strspn(text, "0123456789")] == '\0');
+}
+
 static enum MHD_Result read_parameter(void *context, enum MHD_ValueKind kind, const char *name,
                                       const char *value) {
     struct admin_call *call = context;
+    const struct admin_route *route = call->route;
+    bool is_understood = route->parameter != NULL && strcmp(name, route->parameter) == 0 && value != NULL;
 
     (void)kind;
-    call->request.force = value == NULL || strcmp(value, "true") == 0;
-    if (strcmp(name, "force") != 0 || (!call->request.force && strcmp(value, "false") != 0))
+    if (route->may_be_forced && strcmp(name, "force") == 0) {
+        call->request.force = value == NULL || strcmp(value, "true") == 0;
+        is_understood = call->request.force || strcmp(value, "false") == 0;
+    }
+    if (!is_understood)
         call->handler = NULL;
     return MHD_YES;
+}
+
+static struct http_reply refuse_parameters(const struct admin_route *route) {
+    if (route->may_be_forced && route->parameter != NULL)
+        return reply_error(MHD_HTTP_BAD_REQUEST,
+                           "the only parameters are force, which is true or false, and %s=N",
+                           route->parameter);
+    if (route->may_be_forced)
+        return reply_error(MHD_HTTP_BAD_REQUEST, "the only parameter is force; give it true or false");
+    if (route->parameter != NULL)
+        return reply_error(MHD_HTTP_BAD_REQUEST,
+                           "the only parameter is %s; give it a value, and leave others out",
+                           route->parameter);
+    return reply_error(MHD_HTTP_BAD_REQUEST, "this request takes no parameter; send it without one");
 }
 
 static struct http_reply refuse_size(const struct admin_call *call) {
     if (call->body_size_max == 0)
         return reply_error(MHD_HTTP_CONTENT_TOO_LARGE, "this request takes no body; send it without one");
-    return reply_error(MHD_HTTP_CONTENT_TOO_LARGE, "a flow takes at most %zu KiB; shorten it",
-                       call->body_size_max / 1024);
+    return reply_error(MHD_HTTP_CONTENT_TOO_LARGE, "a %s takes at most %zu KiB; shorten it",
+                       call->handler == api_put_flow ? "flow" : "body", call->body_size_max / 1024);
 }
 
 static bool asks_for_proof(const struct http_request *request) {
@@ -103,16 +140,21 @@ static struct http_reply check_head(const struct http_request *head) {
         return reply_error(MHD_HTTP_FORBIDDEN, "this port is on loopback, and the Host header names another "
                                                "machine; use localhost, or have the proxy send that");
 
-    const struct admin_route *route = find_route(path);
+    const struct admin_route *route = call->route = find_route(path);
     if (route == NULL)
-        return reply_error(MHD_HTTP_NOT_FOUND, "there is no such path; use /api/status, /api/flow, "
-                                               "/api/nodes/ID/ACTION, /metrics or /healthz");
+        return reply_error(
+            MHD_HTTP_NOT_FOUND,
+            "there is no such path; use /api/status, /api/flow, "
+            "/api/nodes/ID/ACTION, /api/queues/QUEUE/flowfiles, /api/processors, /metrics or /healthz");
     if ((call->handler = find_handler(route, head->method)) == NULL)
         return reply_with_header(
             reply_error(MHD_HTTP_METHOD_NOT_ALLOWED, "this path takes only %s", route->methods),
             MHD_HTTP_HEADER_ALLOW, route->methods);
-    call->request = (struct api_request){
-        .node = admin->node, .processors = admin->processors, .subpath = path + strlen(route->path)};
+    call->request = (struct api_request){.node = admin->node,
+                                         .processors = admin->processors,
+                                         .subpath = path + strlen(route->path),
+                                         .connection = head->connection,
+                                         .proof = &call->proof};
 
     /* A change must not go ahead on a parameter that was misunderstood. A read can pass them over. */
     if (call->handler != route->get) {
@@ -121,7 +163,7 @@ static struct http_reply check_head(const struct http_request *head) {
                                "another site's page may change nothing; use this node's own");
         MHD_get_connection_values(head->connection, MHD_GET_ARGUMENT_KIND, read_parameter, call);
         if (call->handler == NULL)
-            return reply_error(MHD_HTTP_BAD_REQUEST, "the only parameter is force; give it true or false");
+            return refuse_parameters(route);
         call->body_size_max = (size_t)FLOWRING_FLOW_BYTES_MAX;
     }
     if (length != NULL && strtoull(length, NULL, 10) > call->body_size_max)

@@ -34,6 +34,14 @@ struct formatted format_count(uint64_t count) {
     return result;
 }
 
+struct formatted format_flowfiles(uint64_t count) {
+    struct formatted result;
+
+    snprintf(result.text, sizeof result.text, "%.26s flowfile%s", format_count(count).text,
+             count == 1 ? "" : "s");
+    return result;
+}
+
 /* Gives three significant digits in the largest unit that fits, and none after the point in the first. */
 static struct formatted format_scaled(double value, double step, const char *const *units) {
     struct formatted result;
@@ -67,6 +75,13 @@ struct formatted format_duration(uint64_t nanoseconds) {
     return result;
 }
 
+struct formatted format_seconds(uint64_t seconds) {
+    struct formatted result;
+
+    snprintf(result.text, sizeof result.text, "%" PRIu64 " s", seconds);
+    return seconds < 60 ? result : format_duration(seconds * SECOND_NS);
+}
+
 struct formatted format_time(uint64_t nanoseconds) {
     time_t seconds = (time_t)(nanoseconds / 1000000000);
     struct formatted result;
@@ -96,14 +111,24 @@ bool ends_with(const char *text, const char *suffix) {
     return size >= suffix_size && strcmp(text + size - suffix_size, suffix) == 0;
 }
 
+/* The C library calls these printable, but they reverse the rest of a line. */
+static bool turns_text(wchar_t character) {
+    return (character >= 0x202a && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
+}
+
 void escape_unprintable(const char *text, char *out) {
+    escape_bytes((struct flowring_slice){text, strlen(text)}, out);
+}
+
+void escape_bytes(struct flowring_slice bytes, char *out) {
+    const char *text = bytes.data;
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     locale_t previous = uselocale(utf8);
 
-    for (const char *end = text + strlen(text); text < end;) {
+    for (const char *end = text + bytes.size; text < end;) {
         wchar_t character;
         size_t size = mbrtowc(&character, text, (size_t)(end - text), &(mbstate_t){0});
-        if (size <= (size_t)(end - text) && iswprint((wint_t)character)) {
+        if (size <= (size_t)(end - text) && iswprint((wint_t)character) && !turns_text(character)) {
             out = mempcpy(out, text, size);
             text += size;
         } else {

@@ -7,12 +7,14 @@
 #include <stdio.h>
 
 struct formatted {
-    char text[32];
+    char text[40];
 };
 
 struct formatted format_count(uint64_t count);          /* 1,234,567 */
+struct formatted format_flowfiles(uint64_t count);      /* 1 flowfile, 1,234 flowfiles */
 struct formatted format_bytes(uint64_t bytes);          /* 512 B, 1.50 MiB */
 struct formatted format_duration(uint64_t nanoseconds); /* 85.0 us, 1.25 s, 3 min 20 s */
+struct formatted format_seconds(uint64_t seconds);      /* 7 s, 3 min 20 s */
 struct formatted format_time(uint64_t nanoseconds);     /* 2024-05-01T12:00:00.000Z, since 1970 */
 
 /* As printf() would print it. It has room for a path and a sentence about that, and is cut beyond. */
@@ -26,9 +28,13 @@ struct long_text shell_word(const char *text);
 
 bool ends_with(const char *text, const char *suffix);
 
-/* Writes control characters and broken UTF-8 as \xNN. `out` takes ESCAPE_BYTES for each byte, and a NUL. */
+/*
+ * Writes control characters, those that turn the direction of text, and broken UTF-8 as \xNN. `out` takes
+ * ESCAPE_BYTES for each byte, and a NUL.
+ */
 enum { ESCAPE_BYTES = 4 };
 void escape_unprintable(const char *text, char *out);
+void escape_bytes(struct flowring_slice bytes, char *out);
 
 /*
  * Prints "flowring: MESSAGE" and a newline to standard error, in one write. Control characters and broken

@@ -5,14 +5,21 @@
 #include <stdlib.h>
 
 json_t *text_to_json(const char *text) {
-    json_t *string = json_string(text);
+    return bytes_to_json((struct flowring_slice){text, strlen(text)});
+}
+
+json_t *bytes_to_json(struct flowring_slice bytes) {
+    if (bytes.size == 0)
+        return json_string("");
+    json_t *string =
+        memchr(bytes.data, '\0', bytes.size) == NULL ? json_stringn(bytes.data, bytes.size) : NULL;
     if (string != NULL)
         return string;
 
-    char *escaped = malloc(strlen(text) * ESCAPE_BYTES + 1);
+    char *escaped = malloc(bytes.size * ESCAPE_BYTES + 1);
     if (escaped == NULL)
         return NULL;
-    escape_unprintable(text, escaped);
+    escape_bytes(bytes, escaped);
     string = json_string(escaped);
     free(escaped);
     return string;
@@ -48,4 +55,19 @@ const char *text_field(const json_t *object, const char *name) {
 uint64_t count_field(const json_t *object, const char *name) {
     json_int_t count = json_integer_value(json_object_get(object, name));
     return count > 0 ? (uint64_t)count : 0;
+}
+
+bool flag_field(const json_t *object, const char *name) {
+    return json_is_true(json_object_get(object, name));
+}
+
+bool field_is(const json_t *object, const char *name, const char *text) {
+    return strcmp(text_field(object, name), text) == 0;
+}
+
+const json_t *list_find(const json_t *list, const char *name, const char *text) {
+    JSON_EACH (object, list)
+        if (*text != '\0' && field_is(object, name, text))
+            return object;
+    return NULL;
 }

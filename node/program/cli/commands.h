@@ -15,7 +15,7 @@ struct subcommand {
 /* Ends with a NULL syntax. */
 extern const struct subcommand COMMANDS[];
 
-subcommand_main run_main, node_main, status_main, nodes_main, flow_main, journal_main, secret_main,
-    doctor_main;
-extern const struct command_syntax RUN_SYNTAX, NODE_SYNTAX, STATUS_SYNTAX, NODES_SYNTAX, FLOW_SYNTAX,
-    JOURNAL_SYNTAX, SECRET_SYNTAX, DOCTOR_SYNTAX;
+subcommand_main run_main, node_main, status_main, nodes_main, queues_main, processors_main, flow_main,
+    journal_main, secret_main, doctor_main;
+extern const struct command_syntax RUN_SYNTAX, NODE_SYNTAX, STATUS_SYNTAX, NODES_SYNTAX, QUEUES_SYNTAX,
+    PROCESSORS_SYNTAX, FLOW_SYNTAX, JOURNAL_SYNTAX, SECRET_SYNTAX, DOCTOR_SYNTAX;

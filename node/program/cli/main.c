@@ -16,7 +16,7 @@ static void print_usage(FILE *stream) {
           "Commands:\n",
           stream);
     for (const struct subcommand *command = COMMANDS; command->syntax != NULL; command++)
-        fprintf(stream, "  %-9s%s\n", command->syntax->name, command->summary);
+        fprintf(stream, "  %-12s%s\n", command->syntax->name, command->summary);
     fputs("\n'flowring COMMAND --help' lists a command's options, and 'flowring --version' gives the "
           "release.\n",
           stream);

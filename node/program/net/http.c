@@ -35,6 +35,7 @@ enum {
     IDLE_SECONDS_MAX = 600,
     HEAD_BYTES_MAX = 32 * 1024,
     DROPPED_BYTES_MAX = 16 * 1024 * 1024,
+    STREAM_BLOCK_BYTES = 64 * 1024,
     SUBJECT_BYTES_MAX = 1024,
     STOP_GRACE_MS = 2000,
 };
@@ -77,15 +78,29 @@ struct http_reply reply_with_header(struct http_reply reply, const char *name, c
     return reply;
 }
 
+static struct http_reply with_usual_headers(struct http_reply reply, const char *content_type) {
+    reply = reply_with_header(reply, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
+    reply = reply_with_header(reply, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    return reply_with_header(reply, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+}
+
 struct http_reply reply_bytes(unsigned status, const char *content_type, char *bytes, size_t size) {
     struct http_reply reply = {
         status, MHD_create_response_from_buffer(size, bytes, MHD_RESPMEM_MUST_FREE), {bytes, size}};
 
     if (reply.response == NULL)
         free(bytes);
-    reply = reply_with_header(reply, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
-    reply = reply_with_header(reply, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
-    return reply_with_header(reply, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+    return with_usual_headers(reply, content_type);
+}
+
+struct http_reply reply_stream(const char *content_type, uint64_t size, MHD_ContentReaderCallback read,
+                               void *context, MHD_ContentReaderFreeCallback free_context) {
+    struct http_reply reply = {MHD_HTTP_OK, .response = MHD_create_response_from_callback(
+                                                size, STREAM_BLOCK_BYTES, read, context, free_context)};
+
+    if (reply.response == NULL)
+        free_context(context);
+    return with_usual_headers(reply, content_type);
 }
 
 struct http_reply reply_copy(unsigned status, const char *content_type, struct flowring_slice body) {

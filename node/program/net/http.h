@@ -20,6 +20,10 @@ struct http_reply reply_bytes(unsigned status, const char *content_type, char *b
 
 struct http_reply reply_copy(unsigned status, const char *content_type, struct flowring_slice body);
 
+/* A success whose body is read as it is sent, on the connection's thread. It frees `context` either way. */
+struct http_reply reply_stream(const char *content_type, uint64_t size, MHD_ContentReaderCallback read,
+                               void *context, MHD_ContentReaderFreeCallback free_context);
+
 /* One line of plain text. */
 PRINTF_LIKE(2) struct http_reply reply_text(unsigned status, const char *format, ...);
 

@@ -1,6 +1,6 @@
 #include "node/program/net/web_client.h"
 
-static size_t gather(char *bytes, size_t one, size_t size, void *context) {
+size_t web_gather(char *bytes, size_t one, size_t size, void *context) {
     struct web_body *body = context;
 
     body->is_too_large = one * size > body->size_max - body->bytes.size;
@@ -12,7 +12,7 @@ static size_t gather(char *bytes, size_t one, size_t size, void *context) {
 bool web_prepare(CURL *curl, const char *method, struct curl_slist *headers, struct web_body *body) {
     return !(curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method) ||
              curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, gather) ||
+             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, web_gather) ||
              curl_easy_setopt(curl, CURLOPT_WRITEDATA, body));
 }
 

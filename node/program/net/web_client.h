@@ -14,6 +14,9 @@ struct web_body {
 /* Sets up a request whose reply is gathered in `body`. All that it is given must outlast the transfer. */
 bool web_prepare(CURL *curl, const char *method, struct curl_slist *headers, struct web_body *body);
 
+/* What that has libcurl call with each part of the body. `context` is the struct web_body. */
+size_t web_gather(char *bytes, size_t one, size_t size, void *context);
+
 /* Trusts the authorities in `pem`, and not the system's. It copies the text. */
 bool web_trust_only(CURL *curl, char *pem);
 

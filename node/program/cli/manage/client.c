@@ -2,17 +2,19 @@
 
 #include "node/program/admin/api.h"
 #include "node/program/admin/proof.h"
+#include "node/program/cli/manage/pieces.h"
 #include "node/program/net/web_client.h"
 
 #include <strings.h>
 
 enum { CONNECT_MS_MAX = 5000, READ_MS_MAX = 10000, WATCH_MS_MAX = 3000, REPLY_BYTES_MAX = 16 * 1024 * 1024 };
 
+enum { LONG_MS_MAX = 3600 * 1000, DOWNLOAD_SILENCE_SECONDS_MAX = 300 };
+
 struct api_exchange {
-    const char *method;
-    const char *path; /* Already escaped, as is the query. */
-    const char *query;
-    struct flowring_slice content;
+    struct api_call call;
+    struct piece_reader *pieces; /* Or NULL. It gets the body of a success, which has no limit. */
+    CURL *curl;
     struct web_body reply;
     long status;
     uint64_t flow_version; /* From the reply's head, or 0. */
@@ -37,7 +39,7 @@ static int heed_interrupt(void *context, curl_off_t to_get, curl_off_t got, curl
 }
 
 static bool is_change(const struct api_exchange *exchange) {
-    return strcmp(exchange->method, "GET") != 0;
+    return strcmp(exchange->call.method, "GET") != 0;
 }
 
 /* libcurl dials again if the node has hung up, and another program may have the port by then. */
@@ -49,26 +51,50 @@ static int keep_to_connection(void *context, char *peer, char *own, int peer_por
                                                                                : CURL_PREREQFUNC_ABORT;
 }
 
+static size_t receive_pieces(char *bytes, size_t one, size_t size, void *context) {
+    struct api_exchange *exchange = context;
+
+    if (curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &exchange->status) != CURLE_OK)
+        return 0;
+    if (exchange->status != MHD_HTTP_OK)
+        return web_gather(bytes, one, size, &exchange->reply);
+    return pieces_feed(exchange->pieces, (struct flowring_slice){bytes, one * size}) ? size : 0;
+}
+
+static bool prepare_download(CURL *curl, struct api_exchange *exchange) {
+    exchange->curl = curl;
+    return !(curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive_pieces) ||
+             curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange) ||
+             curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, 0L) ||
+             curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)DOWNLOAD_SILENCE_SECONDS_MAX));
+}
+
 /* libcurl follows no redirect unless it is told to. */
 static bool prepare(struct api_connection *connection, struct api_exchange *exchange,
                     struct curl_slist *headers) {
     const struct node_url *target = &connection->job->target;
-    struct long_text url = text_format("%s%s%s%s", target->base.text, exchange->path,
-                                       *exchange->query != '\0' ? "?" : "", exchange->query);
+    const char *query = exchange->call.query;
+    struct long_text url = text_format("%s%s%s%s", target->base.text, exchange->call.path,
+                                       query != NULL ? "?" : "", query != NULL ? query : "");
     CURL *curl = connection->curl;
-    long timeout_ms = (connection->job->has_short_timeout ? WATCH_MS_MAX : READ_MS_MAX) +
-                      (is_change(exchange) ? COORDINATOR_TIMEOUT_MS : 0);
+    long timeout_ms = exchange->call.takes_long
+                          ? LONG_MS_MAX
+                          : (connection->job->has_short_timeout ? WATCH_MS_MAX : READ_MS_MAX) +
+                                (is_change(exchange) ? COORDINATOR_TIMEOUT_MS : 0);
 
-    exchange->reply = (struct web_body){
-        .size_max =
-            REPLY_BYTES_MAX}; /* A proxy from the environment would see all, and its loopback is not ours. */
+    exchange->reply = (struct web_body){.size_max = REPLY_BYTES_MAX};
+
+    /* A proxy from the environment would see all, and its loopback is not ours. */
     if (target->is_this_machine && curl_easy_setopt(curl, CURLOPT_PROXY, ""))
         return false;
-    if (is_change(exchange) && (curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)exchange->content.size) ||
-                                curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->content.data)))
+    if (is_change(exchange) &&
+        (curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)exchange->call.content.size) ||
+         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->call.content.data)))
         return false;
-    return web_prepare(curl, exchange->method, headers, &exchange->reply) &&
+    return web_prepare(curl, exchange->call.method, headers, &exchange->reply) &&
            !(curl_easy_setopt(curl, CURLOPT_URL, url.text) ||
+             curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L) || /* A name may be "..". */
              curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, keep_to_connection) ||
              curl_easy_setopt(curl, CURLOPT_PREREQDATA, connection) ||
              curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, connection->detail) ||
@@ -76,7 +102,8 @@ static bool prepare(struct api_connection *connection, struct api_exchange *exch
              curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS_MAX) ||
              curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms) ||
              curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, heed_interrupt) ||
-             curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L));
+             curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L)) &&
+           (exchange->pieces == NULL || prepare_download(curl, exchange));
 }
 
 static bool choose_authorities(CURL *curl, struct command_job *job) {
@@ -107,6 +134,8 @@ static bool explain_silence(const struct api_connection *connection, const struc
 
     if (exchange->reply.is_too_large || result == CURLE_UNSUPPORTED_PROTOCOL)
         return fail_as_not_a_node(job);
+    if (exchange->pieces != NULL && exchange->status == MHD_HTTP_OK)
+        return fail(&job->failure, "the content from %s broke off: %s; try again", job->url, cause);
     if (result == CURLE_PEER_FAILED_VERIFICATION)
         return fail(&job->failure,
                     "cannot verify %s: %s; give --truststore with the authority that signed its "
@@ -193,7 +222,7 @@ static bool note_connection(struct api_connection *connection) {
 }
 
 static bool demand_proof(struct api_connection *connection, const char *token) {
-    struct api_exchange exchange = {.method = "GET", .path = PROOF_PATH, .query = ""};
+    struct api_exchange exchange = {.call = {"GET", .path = PROOF_PATH}};
     struct hex nonce = hex_draw();
     struct long_text header = text_format(NONCE_HEADER ": %s", nonce.text);
 
@@ -214,6 +243,9 @@ static bool check_reply(const struct api_connection *connection, struct api_exch
     struct hex expected = proof_of_reply(connection->key, signature, (unsigned)exchange->status, flow_version,
                                          encoder_slice(&exchange->reply.bytes));
 
+    if (exchange->pieces != NULL && exchange->status == MHD_HTTP_OK)
+        return exchange->pieces->has_ended ||
+               fail(&job->failure, "the content from %s broke off before its end; try again", job->url);
     exchange->flow_version = flow_version != NULL ? strtoull(flow_version, NULL, 10) : 0;
     if (!hex_is(expected, web_header(connection->curl, SIGNATURE_HEADER)))
         return fail(&job->failure, "%s answers with HTTP status %ld, and without the node's signature; %s",
@@ -227,24 +259,41 @@ static bool check_reply(const struct api_connection *connection, struct api_exch
     return fail_as_not_a_node(job);
 }
 
-static bool send_signed(struct api_connection *connection, struct api_exchange *exchange) {
-    char *path = curl_easy_unescape(NULL, exchange->path, 0, NULL);
-    struct hex digest = hex_digest(exchange->content);
+/* Empty without memory. */
+static struct hex sign_call(const struct api_connection *connection, const struct api_call *call,
+                            struct hex digest) {
+    char *path = curl_easy_unescape(NULL, call->path, 0, NULL);
+    char *query = curl_easy_unescape(NULL, call->query != NULL ? call->query : "", 0, NULL);
+    const struct signed_request request = {connection->challenge.text, call->method, path, query,
+                                           digest.text};
+    struct hex signature =
+        path != NULL && query != NULL ? proof_of_request(connection->key, &request) : (struct hex){""};
 
-    if (path == NULL)
-        return fail_for_memory(connection->job);
-    struct hex signature = proof_of_request(
-        connection->key, &(struct signed_request){connection->challenge.text, exchange->method, path,
-                                                  exchange->query, digest.text});
     curl_free(path);
+    curl_free(query);
+    return signature;
+}
+
+static bool send_signed(struct api_connection *connection, struct api_exchange *exchange) {
+    struct hex digest = hex_digest(exchange->call.content);
+    struct hex signature = sign_call(connection, &exchange->call, digest);
+
+    if (signature.text[0] == '\0')
+        return fail_for_memory(connection->job);
+    if (exchange->pieces != NULL) {
+        exchange->pieces->key = connection->key;
+        exchange->pieces->request = signature;
+    }
     struct long_text header =
         text_format(SIGNATURE_HEADER ": %s %s %s", connection->challenge.text, digest.text, signature.text);
 
     /* A node that refuses the head hangs up, and a body already on its way could wipe out the refusal. */
     struct curl_slist expect = {"Expect: 100-continue", NULL};
-    struct curl_slist type = {"Content-Type: application/yaml", &expect};
+    struct long_text type_header =
+        text_format("Content-Type: %s", exchange->call.content.size > 0 ? exchange->call.content_type : "");
+    struct curl_slist type = {type_header.text, &expect};
     return transfer(connection, exchange,
-                    &(struct curl_slist){header.text, exchange->content.size > 0 ? &type : NULL}) &&
+                    &(struct curl_slist){header.text, exchange->call.content.size > 0 ? &type : NULL}) &&
            check_reply(connection, exchange, signature);
 }
 
@@ -262,7 +311,10 @@ static bool perform(struct command_job *job, struct api_exchange *exchange) {
         return false;
     struct api_connection connection = {.job = job, .curl = curl_easy_init()};
 
-    exchange->query = job->force ? "force=true" : "";
+    if (job->force)
+        exchange->call.query = "force=true";
+    if (exchange->call.content.size == 0)
+        exchange->call.content = flowring_text("");
     bool is_done = connection.curl != NULL && choose_authorities(connection.curl, job)
                        ? demand_proof(&connection, token) && send_signed(&connection, exchange)
                        : fail_for_memory(job);
@@ -270,8 +322,20 @@ static bool perform(struct command_job *job, struct api_exchange *exchange) {
     return is_done;
 }
 
-/* `landmark` is a field that every such reply from a node has. */
-static json_t *ask(struct command_job *job, struct api_exchange exchange, const char *landmark) {
+/* ---- The requests ------------------------------------------------------------------------------- */
+
+struct long_text url_word(const char *text) {
+    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.~";
+    struct long_text word = {""};
+
+    for (char *out = word.text; *text != '\0' && out < word.text + sizeof word.text - sizeof "%ff"; text++)
+        out +=
+            snprintf(out, sizeof "%ff", strchr(plain, *text) != NULL ? "%c" : "%%%02X", (unsigned char)*text);
+    return word;
+}
+
+json_t *client_ask(struct command_job *job, struct api_call call, const char *landmark) {
+    struct api_exchange exchange = {.call = call};
     json_t *reply = NULL;
 
     if (perform(job, &exchange) && json_object_get(reply = parse_reply(&exchange), landmark) == NULL) {
@@ -283,39 +347,33 @@ static json_t *ask(struct command_job *job, struct api_exchange exchange, const 
     return reply;
 }
 
-/* ---- The requests ------------------------------------------------------------------------------- */
-
 json_t *client_get_status(struct command_job *job) {
-    return ask(job, (struct api_exchange){.method = "GET", .path = "/api/status"}, "flow_version");
+    return client_ask(job, (struct api_call){"GET", .path = "/api/status"}, "flow_version");
 }
 
 json_t *client_act(struct command_job *job, const char *id, const char *action) {
-    struct flowring_error error;
-
-    /* That also keeps out "..", which would lead to another path. */
-    if (flowring_settings_check(FLOWRING_NODE_OPTIONS, (struct flowring_setting[]){{"id", id}, {NULL, NULL}},
-                                &error) != FLOWRING_OK) {
-        fail(&job->failure, "there is no member \"%.255s\"; the status lists them", id);
-        return NULL;
-    }
-    char *escaped = curl_easy_escape(NULL, id, 0);
-    if (escaped == NULL) {
-        fail_for_memory(job);
-        return NULL;
-    }
-    struct long_text path = text_format("/api/nodes/%s/%s", escaped, action);
-    curl_free(escaped);
-    return ask(job, (struct api_exchange){.method = "POST", .path = path.text, .content = {"", 0}},
-               "stranded");
+    struct long_text path = text_format("/api/nodes/%s/%s", url_word(id).text, action);
+    return client_ask(job, (struct api_call){"POST", .path = path.text}, "stranded");
 }
 
 json_t *client_put_flow(struct command_job *job, struct flowring_slice flow) {
-    return ask(job, (struct api_exchange){.method = "PUT", .path = "/api/flow", .content = flow},
-               "flow_version");
+    return client_ask(
+        job, (struct api_call){"PUT", "/api/flow", .content = flow, .content_type = "application/yaml"},
+        "flow_version");
+}
+
+bool client_download(struct command_job *job, const char *path, int output) {
+    struct piece_reader pieces = {.output = output, .failure = &job->failure};
+    struct api_exchange exchange = {{"GET", path, .query = PIECES_PARAMETER "=true"}, .pieces = &pieces};
+    bool is_done = perform(job, &exchange);
+
+    encoder_fini(&exchange.reply.bytes);
+    encoder_fini(&pieces.bytes);
+    return is_done;
 }
 
 bool client_get_flow(struct command_job *job, struct encoder *flow, uint64_t *version) {
-    struct api_exchange exchange = {.method = "GET", .path = "/api/flow"};
+    struct api_exchange exchange = {.call = {"GET", .path = "/api/flow"}};
 
     if (!perform(job, &exchange) || exchange.flow_version == 0) {
         encoder_fini(&exchange.reply.bytes);
@@ -327,7 +385,7 @@ bool client_get_flow(struct command_job *job, struct encoder *flow, uint64_t *ve
 }
 
 bool client_get_flow_if_any(struct command_job *job, struct encoder *flow) {
-    struct api_exchange exchange = {.method = "GET", .path = "/api/flow"};
+    struct api_exchange exchange = {.call = {"GET", .path = "/api/flow"}};
     bool is_done = job_read_token(job, job->token) && perform(job, &exchange);
 
     *flow = exchange.reply.bytes;

@@ -65,14 +65,14 @@ static bool parse_url(const char *text, struct node_url *target) {
 /* Returns NULL after a complaint. */
 static const struct verb *find_verb(const struct command_syntax *syntax, const struct verb *verbs,
                                     text_list words) {
-    if (verbs->name == NULL)
+    if (verbs->name == NULL || (words.count == 0 && *verbs->name == '\0'))
         return verbs;
     if (words.count == 0) {
         usage_error(syntax, "say what to do: flowring %s %s", syntax->name, syntax->operands);
         return NULL;
     }
     struct suggestion suggestion = {.typed = words.items[0]};
-    for (const struct verb *verb = verbs; verb->name != NULL; verb++) {
+    for (const struct verb *verb = verbs + (*verbs->name == '\0'); verb->name != NULL; verb++) {
         if (strcmp(verb->name, suggestion.typed) == 0)
             return verb;
         suggestion_consider(&suggestion, verb->name);
@@ -85,15 +85,33 @@ static const struct verb *find_verb(const struct command_syntax *syntax, const s
     return NULL;
 }
 
+/* Returns false after a complaint. */
+static bool check_operands(const struct command_syntax *syntax, const struct verb *verb, text_list words) {
+    const char *second = verb->second_operand;
+    size_t word_count = second != NULL ? 3 : verb->operand != NULL ? 2 : 1;
+
+    if (words.count > word_count && (second == NULL || !ends_with(second, "..."))) {
+        usage_error(syntax, "unexpected argument \"%s\"", words.items[word_count]);
+        return false;
+    }
+    for (size_t index = 1; index < word_count; index++) {
+        const char *name = index == 1 ? verb->operand : second;
+        if (index < words.count && words.items[index][0] != '\0')
+            continue;
+        usage_error(syntax, "the %.*s is missing: flowring %s %s %s%s%s", (int)strcspn(name, "."), name,
+                    syntax->name, verb->name, verb->operand, second != NULL ? " " : "",
+                    second != NULL ? second : "");
+        return false;
+    }
+    return true;
+}
+
 static int run_verb(const struct command_syntax *syntax, const struct verb *verb, text_list words,
                     struct command_job *job) {
-    size_t word_count = verb->operand != NULL ? 2 : 1;
-
-    if (words.count > word_count)
-        return usage_error(syntax, "unexpected argument \"%s\"", words.items[word_count]);
-    if (verb->operand != NULL && (words.count < word_count || words.items[1][0] == '\0'))
-        return usage_error(syntax, "the %s is missing: flowring %s %s %s", verb->operand, syntax->name,
-                           verb->name, verb->operand);
+    if (!check_operands(syntax, verb, words))
+        return EXIT_USAGE;
+    if ((job->node != NULL || job->limit != 0) && !verb->lists)
+        return usage_error(syntax, "--node and --limit are only for list QUEUE; leave them out");
     if (job->force && !verb->may_be_forced)
         return usage_error(syntax, "%s cannot be forced; leave --force out", verb->name);
     if (job->queue != NULL && !verb->exports)
@@ -102,6 +120,8 @@ static int run_verb(const struct command_syntax *syntax, const struct verb *verb
         return usage_error(syntax, "--url must look like http://HOST:PORT, not \"%s\"", job->url);
     job->verb = verb->name;
     job->operand = verb->operand != NULL ? words.items[1] : NULL;
+    if (verb->second_operand != NULL)
+        job->more = (text_list){.items = words.items + 2, .count = words.count - 2};
 
     if (verb->run(job))
         return job->found_fault ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -30,10 +30,13 @@ struct command_job {
     bool has_short_timeout; /* What it shows goes stale, so a node that hangs must be noticed soon. */
     const char *queue;
     int format;
+    const char *node;
+    uint64_t limit; /* 0 unless it was given. */
     struct long_text planned_url;
     struct node_url target;
     const char *verb;
     const char *operand;
+    text_list more;                  /* The operands after the first. Borrowed. */
     char token[FLOWRING_TOKEN_SIZE]; /* If not empty, the secret is not read again: it may be a pipe. */
     struct failure failure;
     bool found_fault; /* The verb did its work and has said what is wrong, so only the exit status is left. */
@@ -48,11 +51,13 @@ struct command_job {
 extern const struct flag JOB_FLAGS[];
 
 struct verb {
-    const char *name;                     /* NULL for the only verb of a command that takes none. */
+    const char *name; /* NULL for a command that takes none, and "" for what runs without one. */
     bool (*run)(struct command_job *job); /* Sets job->failure if it returns false. */
     const char *operand;                  /* "FILE", or NULL if it takes none. */
     bool may_be_forced;
     bool exports;
+    bool lists;
+    const char *second_operand; /* Or NULL. One that ends in "..." may be repeated. */
 };
 
 /* Parses the command line, runs its verb and returns the exit status. `verbs` ends with a NULL name. */

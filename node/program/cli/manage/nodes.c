@@ -36,12 +36,21 @@ static void watch_buddy(struct offload_progress *progress, const json_t *member)
     }
 }
 
+/* The line says itself what has become of the member, and a warning holds no offload up. */
+static const char *find_hindrance(const json_t *status, const json_t *member) {
+    JSON_EACH (trouble, json_object_get(status, "troubles"))
+        if (field_is(trouble, "severity", "error") &&
+            (flag_field(member, "in_touch") || !field_is(trouble, "node", text_field(member, "id"))))
+            return text_field(trouble, "message");
+    return "";
+}
+
 static void show_progress(struct offload_progress *progress, const json_t *status, const json_t *member) {
-    const char *trouble = text_field(status, "trouble");
+    const char *trouble = find_hindrance(status, member);
     const char *note = text_field(member, "note");
     struct long_text line =
-        text_format("%s is offloading: %s flowfiles (%s) left%s%s%s%s", text_field(member, "id"),
-                    format_count(count_field(member, "queued")).text,
+        text_format("%s is %s: %s flowfiles (%s) left%s%s%s%s", text_field(member, "id"),
+                    member_label(member), format_count(count_field(member, "queued")).text,
                     format_bytes(count_field(member, "queued_bytes")).text, *note != '\0' ? "; " : "", note,
                     *trouble != '\0' ? "; " : "", trouble);
 

@@ -4,6 +4,7 @@
 #include "node/program/cli/manage/job.h"
 #include "node/program/cli/manage/screen.h"
 #include "node/program/cli/manage/status_text.h"
+#include "node/program/cli/manage/table.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -100,7 +101,6 @@ static void keep_watch(struct status_watch *watch) {
 
 static bool show(struct command_job *job) {
     struct status_watch watch = {.job = job, .status = client_get_status(job), .heard_ns = realtime_ns()};
-    struct screen_size size;
 
     if (watch.status == NULL)
         return false;
@@ -110,7 +110,7 @@ static bool show(struct command_job *job) {
     } else if (job->json) {
         job_print_json(job, json_incref(watch.status));
     } else {
-        status_print(stdout, watch.status, screen_measure(&size) ? size.columns : SIZE_MAX, false);
+        status_print(stdout, watch.status, table_width(), false);
     }
     json_decref(watch.status);
     return !has_failed(&job->failure);

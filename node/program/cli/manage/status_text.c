@@ -1,23 +1,25 @@
 #include "node/program/cli/manage/status_text.h"
 
-#include "node/program/base/format.h"
-#include "node/program/base/json.h"
-#include "node/program/cli/manage/screen.h"
+#include "node/program/cli/manage/table.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
-enum { BULLETINS_SHOWN = 10 };
+enum { BULLETINS_SHOWN = 10, TROUBLES_SHOWN = 5 };
 
 /* ---- Rates ---- */
 
 const json_t *status_member(const json_t *status, const char *id) {
-    const json_t *members = json_object_get(status, "nodes");
+    return list_find(json_object_get(status, "nodes"), "id", id);
+}
 
-    for (size_t index = 0; index < json_array_size(members); index++)
-        if (strcmp(text_field(json_array_get(members, index), "id"), id) == 0)
-            return json_array_get(members, index);
-    return NULL;
+/* A takeover is an offload that goes on without its member. */
+const char *member_label(const json_t *member) {
+    bool seems_present =
+        field_is(member, "state", "connected") ||
+        (field_is(member, "state", "offloading") && !field_is(member, "copy_state", "taking-over"));
+
+    return seems_present && json_is_false(json_object_get(member, "in_touch")) ? "out of touch"
+                                                                               : text_field(member, "state");
 }
 
 /*
@@ -40,136 +42,28 @@ void status_add_rates(json_t *status, const json_t *before) {
     for (size_t index = 0; index < json_array_size(members); index++) {
         json_t *member = json_array_get(members, index);
         const json_t *earlier = status_member(before, text_field(member, "id"));
-        if (count_field(earlier, "uptime_ms") == 0 || strcmp(text_field(member, "state"), "connected") != 0)
+        if (count_field(earlier, "uptime_ms") == 0 || strcmp(member_label(member), "connected") != 0)
             continue;
         add_rate(member, earlier, "put", "put_rate");
         add_rate(member, earlier, "acked", "acked_rate");
     }
 }
 
-/* ---- A list of JSON objects as a table that fits a width ---- */
-
-struct column {
-    const char *title;
-    const char *field;
-    struct formatted (*format)(const json_t *row, const char *field); /* NULL for a field that is text. */
-    int width;     /* At least, so that columns stay put as values change. Negative to align left. */
-    unsigned rank; /* The highest is the first to be left out, and 0 never is. */
-    bool (*applies)(const json_t *row); /* Unless it is NULL, the column needs a row that it holds for. */
-};
-
-enum { COLUMN_COUNT_MAX = 16, GAP = 2, CELL_BYTES_MAX = FLOWRING_STRATEGY_SIZE };
-
-#define CUT_MARK "~"
-
-struct cell {
-    char text[CELL_BYTES_MAX * ESCAPE_BYTES];
-};
-
-struct layout {
-    const struct column *columns;
-    size_t count;
-    size_t widths[COLUMN_COUNT_MAX]; /* 0 for one that is left out. */
-    size_t total;
-};
-
-/* Without a row it gives the title. */
-static struct cell cell_of(const struct column *column, const json_t *row) {
-    char text[CELL_BYTES_MAX];
-    struct cell cell;
-
-    if (row != NULL && column->format != NULL)
-        snprintf(text, sizeof text, "%s", column->format(row, column->field).text);
-    else
-        snprintf(text, sizeof text, "%s", row != NULL ? text_field(row, column->field) : column->title);
-    escape_unprintable(*text == '\0' && column->applies != NULL ? "-" : text, cell.text);
-    return cell;
-}
-
-static bool is_needed(const struct column *column, const json_t *rows) {
-    for (size_t index = 0; column->applies != NULL && index < json_array_size(rows); index++)
-        if (column->applies(json_array_get(rows, index)))
-            return true;
-    return column->applies == NULL;
-}
-
-static struct layout lay_out(const struct column *columns, const json_t *rows) {
-    struct layout layout = {.columns = columns};
-
-    for (const struct column *column = columns; column->title != NULL; column++) {
-        size_t width = MAX(strlen(column->title), (size_t)abs(column->width));
-        for (size_t index = 0; index < json_array_size(rows); index++) {
-            size_t needed = text_width(cell_of(column, json_array_get(rows, index)).text);
-            width = MAX(width, needed);
-        }
-        ASSERT(layout.count < COLUMN_COUNT_MAX);
-        layout.widths[layout.count++] = is_needed(column, rows) ? width : 0;
-        if (layout.widths[layout.count - 1] > 0)
-            layout.total += width + (column > columns ? GAP : 0);
-    }
-    return layout;
-}
-
-static bool leave_one_out(struct layout *layout) {
-    size_t least = 0;
-
-    for (size_t index = 1; index < layout->count; index++)
-        if (layout->widths[index] > 0 && layout->columns[index].rank > layout->columns[least].rank)
-            least = index;
-    if (least == 0)
-        return false;
-    layout->total -= layout->widths[least] + GAP;
-    layout->widths[least] = 0;
-    return true;
-}
-
-static void print_row(FILE *stream, const struct layout *layout, const json_t *row) {
-    size_t blanks = 0; /* They wait for a text, so that no line ends in any. */
-
-    for (size_t index = 0; index < layout->count; index++) {
-        size_t width = layout->widths[index];
-        if (width == 0)
-            continue;
-        struct cell cell = cell_of(&layout->columns[index], row);
-        if (text_width(cell.text) > width)
-            memcpy(cell.text + text_fit(cell.text, width - strlen(CUT_MARK)), CUT_MARK, sizeof CUT_MARK);
-        size_t padding = width - text_width(cell.text);
-        bool aligns_left = layout->columns[index].width < 0;
-        fprintf(stream, "%*s%s", (int)(blanks + (aligns_left ? 0 : padding)), "", cell.text);
-        blanks = GAP + (aligns_left ? padding : 0);
-    }
-    fputc('\n', stream);
-}
-
-/* `columns` ends with a NULL title. If those of rank 0 are too wide, the text of the first is cut. */
-static void table_print(FILE *stream, const struct column *columns, const json_t *rows, size_t width_max) {
-    struct layout layout = lay_out(columns, rows);
-
-    while (layout.total > width_max && leave_one_out(&layout))
-        continue;
-    if (layout.total > width_max)
-        layout.widths[0] -= MIN(layout.total - width_max, layout.widths[0] - strlen(columns->title));
-    print_row(stream, &layout, NULL);
-    for (size_t index = 0; index < json_array_size(rows); index++)
-        print_row(stream, &layout, json_array_get(rows, index));
-}
-
 /* ---- Cells ---- */
-
-static struct formatted count_of(const json_t *row, const char *field) {
-    return json_is_integer(json_object_get(row, field)) ? format_count(count_field(row, field))
-                                                        : (struct formatted){"-"};
-}
-
-static struct formatted bytes_of(const json_t *row, const char *field) {
-    return format_bytes(count_field(row, field));
-}
 
 /* A count that is only the last one stored is not shown as if it were right. */
 static struct formatted held_of(const json_t *member, const char *field) {
     if (json_is_false(json_object_get(member, "queued_is_known")))
         return (struct formatted){"unknown"};
     return (strcmp(field, "queued") == 0 ? count_of : bytes_of)(member, field);
+}
+
+static struct formatted label_of(const json_t *member, const char *field) {
+    struct formatted label;
+
+    (void)field;
+    snprintf(label.text, sizeof label.text, "%s", member_label(member));
+    return label;
 }
 
 static struct formatted roles_of(const json_t *member, const char *field) {
@@ -216,10 +110,14 @@ static bool has_zone(const json_t *member) {
     return keeps_copy(member) && *text_field(member, "zone") != '\0';
 }
 
+static bool holds_any(const json_t *queue) {
+    return count_field(queue, "queued") > 0;
+}
+
 /* clang-format off */
 #define MEMBER_COLUMNS                               \
     {"NODE", "id", NULL, -1, 0, NULL},               \
-    {"STATE", "state", NULL, -12, 0, NULL},          \
+    {"STATE", "state", label_of, -12, 0, NULL},      \
     {"ROLES", "primary", roles_of, -20, 3, NULL},    \
     {"QUEUED", "queued", held_of, 9, 0, NULL},       \
     {"BYTES", "queued_bytes", held_of, 9, 4, NULL},  \
@@ -251,6 +149,7 @@ static const struct column QUEUE_COLUMNS[] = {
     {"BYTES", "queued_bytes", bytes_of, 9, 2, NULL},
     {"FULLEST", "fullness", percentage_of, 1, 0, NULL},
     {"BACK PRESSURE", "back_pressure", pressure_of, -1, 1, NULL},
+    {"OLDEST", "oldest_age_s", seconds_of, 1, 4, holds_any},
     {NULL},
 };
 /* clang-format on */
@@ -283,7 +182,7 @@ static void print_remarks(FILE *stream, const json_t *members) {
             printed++ == 0)
             fputc('\n', stream);
         if (*note != '\0')
-            print_line(stream, "%s is %s: %s", id, text_field(member, "state"), note);
+            print_line(stream, "%s is %s: %s", id, member_label(member), note);
         if (*trouble != '\0')
             print_line(stream, "%s is in trouble: %s", id, trouble);
         if (*copy_note != '\0')
@@ -365,12 +264,30 @@ static void print_bulletins(FILE *stream, const json_t *bulletins) {
     }
 }
 
+/* A node of an earlier release gives only the first. */
+static void print_troubles(FILE *stream, const json_t *status) {
+    const json_t *troubles = json_object_get(status, "troubles");
+    size_t count = json_array_size(troubles);
+
+    if (*text_field(status, "trouble") != '\0')
+        print_line(stream, "Trouble: %s", text_field(status, "trouble"));
+    for (size_t index = 1; index < MIN(count, TROUBLES_SHOWN); index++)
+        print_line(stream, "Also: %s", text_field(json_array_get(troubles, index), "message"));
+    if (count > TROUBLES_SHOWN)
+        print_line(stream, "And %zu more, which --json gives.", count - TROUBLES_SHOWN);
+}
+
+void status_print_queues(FILE *stream, const json_t *status, size_t width) {
+    table_print(stream, QUEUE_COLUMNS, json_object_get(status, "queues"), width);
+}
+
 void status_print(FILE *stream, const json_t *status, size_t width, bool is_live) {
     uint64_t flow_version = count_field(status, "flow_version");
     const json_t *queues = json_object_get(status, "queues");
     const json_t *zookeeper = json_object_get(status, "zookeeper");
     const json_t *one_copy = json_object_get(status, "one_copy");
 
+    print_troubles(stream, status);
     if (json_is_object(one_copy))
         print_line(stream, "%s", text_field(one_copy, "summary"));
     if (flow_version > 0)
@@ -378,8 +295,6 @@ void status_print(FILE *stream, const json_t *status, size_t width, bool is_live
                    flow_version);
     else
         print_line(stream, "As %s sees it, with no flow yet:", text_field(status, "node"));
-    if (*text_field(status, "trouble") != '\0')
-        print_line(stream, "Trouble: %s", text_field(status, "trouble"));
     fputc('\n', stream);
     table_print(stream, is_live ? LIVE_COLUMNS : STILL_COLUMNS, json_object_get(status, "nodes"), width);
     print_remarks(stream, json_object_get(status, "nodes"));
@@ -390,7 +305,7 @@ void status_print(FILE *stream, const json_t *status, size_t width, bool is_live
     }
     if (json_array_size(queues) > 0) {
         fputc('\n', stream);
-        table_print(stream, QUEUE_COLUMNS, queues, width);
+        status_print_queues(stream, status, width);
     }
     print_bulletins(stream, json_object_get(status, "bulletins"));
 }

@@ -9,6 +9,7 @@
 #include "node/program/cli/node/offload.h"
 #include "node/program/cli/node/seed.h"
 #include "node/program/flow/snapshot.h"
+#include "node/program/net/metadata.h"
 #include "transport/base/threads.h"
 
 #include <errno.h>
@@ -228,6 +229,23 @@ static bool create_site_server(struct service *service) {
            fail(&service->failure, "out of memory");
 }
 
+/* A port on loopback is of use only to those who have the whole cluster on their machine. */
+static void publish_web_address(const struct service *service, const char *scheme) {
+    const char *host = service->plan->options.web_host;
+    const char *node_host = setting(service, "host");
+
+    if (host_is_wildcard(host))
+        host = host_is_wildcard(node_host) || host_is_loopback(node_host) ||
+                       setting(service, "advertise-host") != NULL
+                   ? plan_site_server(service->plan).machine_host
+                   : node_host;
+    if (host_is_loopback(host) && !host_is_loopback(node_host))
+        return;
+    struct long_text url =
+        text_format("%s://%s", scheme, host_port_format(host, admin_port(service->admin)).text);
+    (void)metadata_publish(service->node, METADATA_WEB, url.text); /* Then the status has no link to it. */
+}
+
 static bool start_admin(struct service *service) {
     const struct tls_identity *identity = service->plan->serves_https ? &service->network.identity : NULL;
     const struct admin_config config = {service->node, &service->processors, plan_web_address(service->plan),
@@ -236,7 +254,9 @@ static bool start_admin(struct service *service) {
     if (!admin_start(&config, &service->admin, &service->failure))
         return false;
     site_server_set_web_port(service->site_server, admin_port(service->admin));
-    log_info("administration is at %s://%s", identity != NULL ? "https" : "http",
+    const char *scheme = identity != NULL ? "https" : "http";
+    publish_web_address(service, scheme);
+    log_info("administration is at %s://%s", scheme,
              host_port_format(config.address.host, admin_port(service->admin)).text);
     return true;
 }

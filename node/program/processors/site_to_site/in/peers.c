@@ -1,38 +1,37 @@
 #include "node/program/processors/site_to_site/in/peers.h"
 
 #include "node/program/base/log.h"
+#include "node/program/net/metadata.h"
 
 #include <stdlib.h>
 
-/* Then, apart by spaces: "tls" or "clear", and a host and a port for each transport. More may follow. */
-#define TAG "site-to-site"
-
+/* Its words are "tls" or "clear", and a host and a port for each transport. More may follow. */
 void peers_publish(struct flowring_node *node, const struct endpoints *own) {
     char text[FLOWRING_METADATA_SIZE] = "";
-    struct flowring_error error;
 
     if (own != NULL)
-        snprintf(text, sizeof text, TAG " %s %s %u %s %u", own->is_secure ? "tls" : "clear",
+        snprintf(text, sizeof text, "%s %s %u %s %u", own->is_secure ? "tls" : "clear",
                  own->over[SITE_RAW].host, own->over[SITE_RAW].port, own->over[SITE_HTTP].host,
                  own->over[SITE_HTTP].port);
-    if (flowring_set_metadata(node, text, &error) != FLOWRING_OK)
-        log_warning("Site-to-Site: this node is missing from the list of peers: %s", error.message);
+    if (!metadata_publish(node, METADATA_SITE_TO_SITE, text))
+        log_warning("Site-to-Site: this node is missing from the list of peers; give it shorter host names");
 }
 
-static bool read_peer(struct flowring_member_status *member, enum site_transport transport,
+static bool read_peer(const struct flowring_member_status *member, enum site_transport transport,
                       struct listed_peer *peer) {
-    const char *words[2 + 2 * TRANSPORT_COUNT];
-    char *rest = member->metadata;
+    const char *words[1 + 2 * TRANSPORT_COUNT];
+    struct metadata_value value = metadata_read(member, METADATA_SITE_TO_SITE);
+    char *rest = value.text;
 
     for (size_t index = 0; index < COUNT_OF(words); index++)
         if ((words[index] = strsep(&rest, " ")) == NULL)
             return false;
-    unsigned long port = strtoul(words[3 + 2 * transport], NULL, 10);
+    unsigned long port = strtoul(words[2 + 2 * transport], NULL, 10);
     *peer = (struct listed_peer){.endpoint.port = (uint16_t)port,
-                                 .is_secure = strcmp(words[1], "tls") == 0,
+                                 .is_secure = strcmp(words[0], "tls") == 0,
                                  .flowfile_count = (uint32_t)MIN(member->held_count, INT32_MAX)};
-    snprintf(peer->endpoint.host, sizeof peer->endpoint.host, "%s", words[2 + 2 * transport]);
-    return strcmp(words[0], TAG) == 0 && port > 0 && port <= UINT16_MAX;
+    snprintf(peer->endpoint.host, sizeof peer->endpoint.host, "%s", words[1 + 2 * transport]);
+    return port > 0 && port <= UINT16_MAX;
 }
 
 void peers_visit(struct flowring_node *node, enum site_transport transport, peer_visitor *visit,
