@@ -29,18 +29,28 @@ static bool has_taker(const struct queue *queue) {
     return false;
 }
 
+static void set_consumers(struct queue *queue, enum consumers consumers) {
+    queue->stored->consumers = consumers;
+    runtime_wake(queue->balancer->store->runtime); /* For the acks that tell of it. */
+}
+
 void stall_step(struct queue *queue) {
     struct runtime *runtime = queue->balancer->store->runtime;
     struct store_queue *stored = queue->stored;
+    bool is_keyed = rule_is_keyed(&queue->config.rule);
+    /* Once nothing waits, it matters only for as long as the node is being passed over. */
+    if (stored->consumers == CONSUMERS_STALLED && stored->queued->parcel_count == 0 &&
+        (is_keyed || !queue_works_anywhere(queue)))
+        set_consumers(queue, CONSUMERS_UNKNOWN);
     if (stored->queued->parcel_count == 0 || stored->is_starved)
         return;
+
     uint64_t patience_ns = MAX(queue->config.stall_timeout_ns, PACE_ALLOWANCE * stored->slow_pace_ns);
     if (stored->consumers != CONSUMERS_STALLED && patience_ns < NEVER - stored->unserved_ns &&
         runtime_reached(runtime, stored->unserved_ns + patience_ns))
-        stored->consumers = CONSUMERS_STALLED;
-    if (stored->consumers == CONSUMERS_STALLED && !rule_is_keyed(&queue->config.rule) &&
-        queue->balancer->state == FLOWRING_CONNECTED && queue->lane_count > 0 &&
-        queue->unrouted->parcel_count == 0 && has_taker(queue))
+        set_consumers(queue, CONSUMERS_STALLED);
+    if (stored->consumers == CONSUMERS_STALLED && !is_keyed && queue->balancer->state == FLOWRING_CONNECTED &&
+        queue->lane_count > 0 && queue->unrouted->parcel_count == 0 && has_taker(queue))
         runtime->counters.flowfiles_handed_on += reroute_unheld(queue);
 }
 

@@ -2,8 +2,9 @@
  * Looking into any member's share of a queue, and dropping or moving what is there. The calls reach another
  * member through the coordinator, so a hosted node can ask only itself. A NULL `member_id` is this node.
  *
- * A timeout is for each answer of the member, which works for a second at a time, so allow several. They
- * answer FLOWRING_AGAIN if it is out of reach, and a change may then have been made in part.
+ * A timeout is for each answer of the member, which works for a second at a time, so allow several.
+ * FLOWRING_FOREVER is a minute. They answer FLOWRING_AGAIN if it is out of reach, and a change may then have
+ * been made in part, or yet be made by a member that was frozen.
  */
 #ifndef FLOWRING_QUEUES_H
 #define FLOWRING_QUEUES_H

@@ -8,10 +8,6 @@ TestSuite(takeover, .init = use_copies, .fini = cluster_stop);
 enum { KEYED_COUNT = 3000, LARGE_COUNT = 2, RARE_COUNT = 100 };
 enum { BACKLOG_COUNT = KEYED_COUNT + LARGE_COUNT + RARE_COUNT };
 
-static struct flowring_queue *local_queue(struct node *node, const char *name) {
-    return node_queue(node, name, SETTINGS({"strategy", "local"}));
-}
-
 /* The keyed flowfiles come last, so that some are still on their way at the end. */
 static void commit_backlog(struct node *node) {
     produce(node, (struct load){KEYED_COUNT, LARGE_COUNT, 3 * MIB, 1, local_queue(node, "large")});

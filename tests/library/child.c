@@ -58,6 +58,11 @@ void child_kill(pid_t child) {
     child_await_death(child);
 }
 
+void child_freeze(pid_t child) {
+    cr_assert_eq(kill(child, SIGSTOP), 0);
+    cr_assert_eq(waitpid(child, NULL, WUNTRACED), child);
+}
+
 void live_and_be_killed(struct node *node, void (*life)(struct node *node)) {
     child_await_death(child_start(node, life));
 }

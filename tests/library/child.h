@@ -18,6 +18,9 @@ pid_t child_start_later(struct node *node, void (*life)(struct node *node));
 void child_await_death(pid_t child);
 void child_kill(pid_t child);
 
+/* Returns once all its threads have stopped. */
+void child_freeze(pid_t child);
+
 /* Runs `life` in a child that is killed the moment it returns, and waits for that. */
 void live_and_be_killed(struct node *node, void (*life)(struct node *node));
 

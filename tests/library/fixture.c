@@ -210,6 +210,10 @@ struct flowring_queue *node_queue(struct node *node, const char *name,
     return queue;
 }
 
+struct flowring_queue *local_queue(struct node *node, const char *name) {
+    return node_queue(node, name, SETTINGS({"strategy", "local"}));
+}
+
 struct flowring_session *node_session(struct node *node) {
     struct flowring_session *session = NULL;
     struct flowring_error error;
@@ -245,6 +249,14 @@ struct flowring_member_status view_of(const struct node *node, const struct node
         if (strcmp(status.id, member->id) == 0)
             return status;
     return (struct flowring_member_status){.state = FLOWRING_REMOVED};
+}
+
+struct flowring_share_status share_of(const struct node *node, const struct node *member, const char *queue) {
+    struct flowring_share_status status = {.size = sizeof status};
+    for (size_t i = 0; flowring_share_status_at(node->handle, member->id, i, &status); i++)
+        if (strcmp(status.queue, queue) == 0)
+            return status;
+    return (struct flowring_share_status){.size = sizeof status};
 }
 
 bool node_reaches(const struct node *node, const struct node *peer) {

@@ -83,6 +83,7 @@ enum flowring_status node_try_open(struct node *node, struct flowring_error *err
 /* Another queue or session, which lasts until the node is stopped. */
 struct flowring_queue *node_queue(struct node *node, const char *name,
                                   const struct flowring_setting *settings);
+struct flowring_queue *local_queue(struct node *node, const char *name);
 struct flowring_session *node_session(struct node *node);
 
 struct flowring_node_status node_status(const struct node *node);
@@ -92,6 +93,9 @@ bool node_reaches(const struct node *node, const struct node *peer);
 
 /* What `node` knows of that member. Its id is empty if it knows of none. */
 struct flowring_member_status view_of(const struct node *node, const struct node *member);
+
+/* Likewise of its share of a queue. */
+struct flowring_share_status share_of(const struct node *node, const struct node *member, const char *queue);
 
 /* The running node that holds both the role and every running node's agreement. */
 struct node *await_leader(enum flowring_role role);

@@ -58,14 +58,14 @@ void await_state(const struct node *member, enum flowring_node_state state) {
     }
 }
 
-static bool has_bulletin(const struct node *node, const char *text) {
+size_t bulletin_count(const struct node *node, const char *text) {
+    size_t count = 0;
     struct flowring_bulletin bulletin = {.size = sizeof bulletin};
     for (size_t i = 0; flowring_bulletin_at(node->handle, i, &bulletin); i++)
-        if (strstr(bulletin.message, text) != NULL)
-            return true;
-    return false;
+        count += strstr(bulletin.message, text) != NULL;
+    return count;
 }
 
 void await_bulletin(const struct node *node, const char *text) {
-    EVENTUALLY(has_bulletin(node, text));
+    EVENTUALLY(bulletin_count(node, text) > 0);
 }

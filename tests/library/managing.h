@@ -17,4 +17,5 @@ bool runs_flow(const struct node *node, const char *text, uint64_t version);
 
 /* Waits until every running node sees that. */
 void await_state(const struct node *member, enum flowring_node_state state);
+size_t bulletin_count(const struct node *node, const char *text);
 void await_bulletin(const struct node *node, const char *text);

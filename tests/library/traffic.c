@@ -48,6 +48,13 @@ void assert_queue_holds(struct node *node, struct flowring_queue *queue, const c
     ANSWERS(FLOWRING_AGAIN, flowring_take(node->session, queue, 1, 0));
 }
 
+const char *attribute_text(const struct flowring_flowfile *flowfile, const char *name) {
+    struct flowring_slice value;
+    return flowring_attribute_find(flowfile, name, &value)
+               ? scratch_text("%.*s", (int)value.size, (const char *)value.data)
+               : "(unset)";
+}
+
 const char *state_text(struct flowring_session *session, enum flowring_state_scope scope, const char *key) {
     struct flowring_slice value;
     MUST(flowring_state_get(session, scope, key, &value, PATIENCE_MS));
@@ -142,6 +149,16 @@ uint32_t produce_until_full(struct node *node, struct load load) {
     return load.count;
 }
 
+void transfer_count(struct node *node, struct flowring_queue *from, struct flowring_queue *to, uint32_t count,
+                    const struct flowring_attribute *change) {
+    while (count > 0) {
+        MUST(flowring_take(node->session, from, count, PATIENCE_MS));
+        for (; flowring_next(node->session) != NULL; count--)
+            MUST(flowring_transfer(node->session, to, change, change != NULL, PATIENCE_MS));
+        commit(node->session);
+    }
+}
+
 uint32_t source_resume(struct node *node) {
     flowring_rollback(node->session);
     return state_number(node->session, FLOWRING_CLUSTER_STATE, "position");
@@ -215,6 +232,11 @@ uint32_t arrival_count_at(const struct node *node) {
     for (uint32_t number = 0; number < numbers_end; number++)
         count += arrivals[number].node == node;
     return count;
+}
+
+void arrivals_forget(void) {
+    memset(arrivals, 0, numbers_end * sizeof *arrivals);
+    arrivals_total = numbers_end = 0;
 }
 
 uint32_t consume_some(struct node *node, struct flowring_queue *queue, size_t count_max) {

@@ -21,6 +21,9 @@ const struct flowring_flowfile *take_one(struct flowring_session *session, struc
 /* Consumes all that is queued, and compares it with `words`. A `?` after a word means possibly seen. */
 void assert_queue_holds(struct node *node, struct flowring_queue *queue, const char *words);
 
+/* Its value, or "(unset)". */
+const char *attribute_text(const struct flowring_flowfile *flowfile, const char *name);
+
 /* The committed value, or "(unset)". */
 const char *state_text(struct flowring_session *session, enum flowring_state_scope scope, const char *key);
 uint32_t state_number(struct flowring_session *session, enum flowring_state_scope scope, const char *key);
@@ -50,6 +53,10 @@ void produce(struct node *node, struct load load);
 /* Commits the load for as long as there is room at once. Returns how many flowfiles that was. */
 uint32_t produce_until_full(struct node *node, struct load load);
 
+/* Transfers so many that are queued or will be, and commits after each take. `change` may be NULL. */
+void transfer_count(struct node *node, struct flowring_queue *from, struct flowring_queue *to, uint32_t count,
+                    const struct flowring_attribute *change);
+
 /* A source on the primary reads its position from cluster state, then puts the next numbers with it. */
 uint32_t source_resume(struct node *node);
 void source_stage(struct node *node, uint32_t first, uint32_t count);
@@ -75,6 +82,9 @@ struct arrival {
 const struct arrival *arrival_of(uint32_t number);
 uint32_t arrival_count(void);
 uint32_t arrival_count_at(const struct node *node);
+
+/* Begins the audit anew. */
+void arrivals_forget(void);
 
 /* Consumes at most so many of those that are queued now, in one commit. Returns how many. */
 uint32_t consume_some(struct node *node, struct flowring_queue *queue, size_t count_max);

@@ -20,8 +20,7 @@ bool changes_next(struct decoder *changes, struct flowring_attribute *change) {
     return !changes->failed;
 }
 
-static bool changes_find(struct flowring_slice changes, struct flowring_slice name,
-                         struct flowring_slice *value) {
+bool changes_find(struct flowring_slice changes, struct flowring_slice name, struct flowring_slice *value) {
     struct flowring_attribute change;
     for (struct decoder rest = decoder_of(changes); changes_next(&rest, &change);) {
         if (slice_equal(change.name, name)) {
@@ -71,12 +70,22 @@ static size_t encode_changed(uint8_t *at, struct flowring_slice changes) {
     return bytes;
 }
 
+size_t changed_attributes_encode(uint8_t *at, struct flowring_slice attributes,
+                                 struct flowring_slice changes) {
+    size_t bytes = encode_unchanged(at, attributes, changes);
+    return bytes + encode_changed(at != NULL ? at + bytes : NULL, changes);
+}
+
 static void add_common(struct batch_builder *builder, struct flowring_slice common,
                        struct flowring_slice changes) {
-    size_t bytes = encode_unchanged(NULL, common, changes) + encode_changed(NULL, changes);
+    size_t bytes = changed_attributes_encode(NULL, common, changes);
     uint8_t *at = number_encode(builder->at, bytes << 2 | ITEM_COMMON);
-    encode_changed(at + encode_unchanged(at, common, changes), changes);
-    builder_advance(builder, at + bytes);
+    builder_advance(builder, at + changed_attributes_encode(at, common, changes));
+}
+
+static bool has_common(const struct copier *copier, struct flowring_slice common) {
+    return copier->common.data == common.data ||
+           (copier->common.data != NULL && slice_equal(copier->common, common));
 }
 
 void builder_add_copy(struct batch_builder *builder, struct copier *copier, const struct batch_item *item,
@@ -84,12 +93,12 @@ void builder_add_copy(struct batch_builder *builder, struct copier *copier, cons
     bool is_first = builder->count == 0;
     if (is_first || !id_equal(copier->next_id, item->id))
         builder_add_id(builder, item->id);
-    if (is_first || copier->common != item->common.data)
+    if (is_first || !has_common(copier, item->common))
         add_common(builder, item->common, changes);
     encode_unchanged(
         builder_add_flowfile(builder, encode_unchanged(NULL, item->attributes, changes), item->content),
         item->attributes, changes);
-    *copier = (struct copier){{item->id.high, item->id.low + 1}, item->common.data};
+    *copier = (struct copier){{item->id.high, item->id.low + 1}, item->common};
 }
 
 /* ---- Writing a step ---- */
@@ -104,7 +113,7 @@ static void end_run(struct step *step) {
     step->count = 0;
 }
 
-void step_add(struct step *step, uint32_t index, struct flowring_slice changes) {
+bool step_add(struct step *step, uint32_t index, struct flowring_slice changes) {
     bool has_changes = !slice_equal(changes, encoder_slice(&step->changes));
     if (step->count == 0 || index != step->end || has_changes) {
         end_run(step);
@@ -117,6 +126,7 @@ void step_add(struct step *step, uint32_t index, struct flowring_slice changes) 
     }
     step->count++;
     step->end = index + 1;
+    return has_changes || step->runs.failed;
 }
 
 struct buffer *step_seal(struct step *step, struct buffer_pool *pool) {
@@ -152,7 +162,7 @@ static enum flowring_status copy_runs(struct batch_builder *builder, const struc
         uint32_t tag = decode_u32(&runs, (view->count - first) << 1 | 1);
         if (tag & 1) {
             changes = decode_slice(&runs);
-            copier.common = NULL;
+            copier.common.data = NULL;
         }
         for (struct batch_item item; index < first + (tag >> 1); index++) {
             cursor_next(&cursor, &item);

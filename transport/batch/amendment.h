@@ -14,27 +14,35 @@
 
 void changes_encode(struct encoder *out, const struct flowring_attribute *changes, size_t count);
 bool changes_next(struct decoder *changes, struct flowring_attribute *change);
+bool changes_find(struct flowring_slice changes, struct flowring_slice name, struct flowring_slice *value);
 
 /* Finds an attribute as the changes leave it. */
 bool changed_item_find(const struct batch_item *item, struct flowring_slice changes,
                        struct flowring_slice name, struct flowring_slice *value);
+
+/* Encodes attributes as the changes leave them, and returns the bytes. With a NULL `at` it only counts. */
+size_t changed_attributes_encode(uint8_t *at, struct flowring_slice attributes,
+                                 struct flowring_slice changes);
 
 /* ---- Copying ---- */
 
 /* What a builder's last copy had, which the next need not repeat. Zeroed is nothing. */
 struct copier {
     struct flowring_id next_id;
-    const void *common; /* Clear it when the changes differ, or the original's memory may be reused. */
+    struct flowring_slice common; /* Borrowed. Clear its `data` when the changes differ. */
 };
 
 /* The most that a copy takes. */
 static inline size_t copy_bytes(const struct copier *copier, const struct batch_item *item,
                                 struct flowring_slice changes) {
-    return (copier->common == item->common.data ? 0 : item->common.size + changes.size) +
+    return (copier->common.data == item->common.data ? 0 : item->common.size + changes.size) +
            item->attributes.size + item->content.size + ITEM_OVERHEAD_BYTES;
 }
 
-/* Reserve first. The flowfile keeps its id, and what the changes set joins its common attributes. */
+/*
+ * Reserve first. The flowfile keeps its id, and what the changes set joins its common attributes. What is
+ * written depends on no address, so a step makes the same bytes wherever its original lies.
+ */
 void builder_add_copy(struct batch_builder *builder, struct copier *copier, const struct batch_item *item,
                       struct flowring_slice changes);
 
@@ -52,8 +60,8 @@ struct step {
     struct encoder changes;
 };
 
-/* Indexes must grow. */
-void step_add(struct step *step, uint32_t index, struct flowring_slice changes);
+/* Returns whether the changes may differ from the last. A step whose indexes do not grow is of no use. */
+bool step_add(struct step *step, uint32_t index, struct flowring_slice changes);
 
 /* Empties the step into an amendment of one step, which is the caller's. NULL without memory. */
 struct buffer *step_seal(struct step *step, struct buffer_pool *pool);

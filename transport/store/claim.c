@@ -40,7 +40,7 @@ static void note_alive(struct store *store, struct store_queue *queue) {
     queue->consumers = CONSUMERS_WORKING;
 }
 
-void consumers_note_work(struct store *store, struct store_queue *queue) {
+void store_note_work(struct store *store, struct store_queue *queue) {
     uint64_t now_ns = store->runtime->io->system->now_ns(store->runtime->io);
     queue->slow_pace_ns = MAX(queue->slow_pace_ns / 2, now_ns - queue->unserved_ns);
     queue->unserved_ns = now_ns;
@@ -134,14 +134,22 @@ static bool has_read_back_whole(struct store *store, struct parcel *parcel) {
     return true;
 }
 
-static struct parcel *claimable_parcel(struct store *store, struct store_queue *queue) {
+static struct parcel *first_unheld_parcel(struct store_queue *queue) {
     struct parcel *parcel =
         queue->held_through != NULL ? parcel_next(queue->held_through) : shelf_first(queue->queued);
     for (; parcel != NULL && (parcel->held_count == parcel->count || parcel->is_damaged);
          parcel = parcel_next(parcel))
         queue->held_through = parcel;
-    if ((queue->is_starved = parcel == NULL))
+    return parcel;
+}
+
+void store_note_asking(struct store *store, struct store_queue *queue) {
+    if ((queue->is_starved = first_unheld_parcel(queue) == NULL))
         note_alive(store, queue);
+}
+
+static struct parcel *claimable_parcel(struct store *store, struct store_queue *queue) {
+    struct parcel *parcel = first_unheld_parcel(queue);
     if (parcel == NULL || !parcel_is_safe(store, parcel) || !has_read_back_whole(store, parcel))
         return NULL;
     bool in_memory = store_fetch(store, parcel->pieces[0]) != NULL;

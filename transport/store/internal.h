@@ -66,7 +66,6 @@ void transactions_drop_unprepared(struct store *store);
 /* claim.c */
 operation_handler apply_claim, apply_seen;
 void claim_release(struct claim claim);
-void consumers_note_work(struct store *store, struct store_queue *queue);
 void claim_acknowledge(struct store *store, struct claim claim);
 
 /* state.c */

@@ -481,6 +481,10 @@ void store_abort(struct store *store, uint64_t transaction);
 
 /* ---- Consuming ---- */
 
+/* The signs of life: a consumer wants flowfiles, or has finished some. */
+void store_note_asking(struct store *store, struct store_queue *queue);
+void store_note_work(struct store *store, struct store_queue *queue);
+
 /* Whether store_claim() would succeed. If only a load is missing, starts it. */
 bool store_can_claim(struct store *store, struct store_queue *queue);
 

@@ -126,12 +126,8 @@ static void count_queued(struct store *store, const struct transaction *transact
 
 static void count_published(struct store *store, const struct transaction *transaction) {
     struct counters *counters = &store->runtime->counters;
-    const struct store_queue *served = NULL;
     count_queued(store, transaction);
     ARRAY_EACH (claim, &transaction->claims) {
-        if (claim->parcel->shelf->queue != served)
-            consumers_note_work(store, claim->parcel->shelf->queue);
-        served = claim->parcel->shelf->queue;
         counters->flowfiles_acked += claim->count;
         counters->bytes_acked += claim->parcel->bytes * claim->count / claim->parcel->count;
     }

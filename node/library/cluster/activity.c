@@ -27,6 +27,11 @@ struct share share_of_queue(const struct queue *queue, uint64_t oldest_age_ms) {
     return share;
 }
 
+void share_grow_older(struct share *share, uint64_t seconds) {
+    share->oldest_age_s += share->queued.count + share->outbound.count > 0 ? seconds : 0;
+    share->stalled_s += share->stalled_s > 0 ? seconds : 0;
+}
+
 /* ---- Lists ---- */
 
 /* Frees the entry. */
@@ -65,8 +70,7 @@ void activity_add_share(struct activity *activity, const struct share *share) {
     add_entry(&activity->lists[LIST_OF_SHARES], &entry);
 }
 
-bool activity_share_at(const struct activity *activity, size_t index, struct share *share) {
-    struct decoder entry = entry_at(&activity->lists[LIST_OF_SHARES], index);
+static bool decode_share(struct decoder entry, struct share *share) {
     decode_name(&entry, share->name);
     decode_text(&entry, share->strategy, sizeof share->strategy);
     share->queued = decode_tally(&entry);
@@ -76,6 +80,31 @@ bool activity_share_at(const struct activity *activity, size_t index, struct sha
     share->oldest_age_s = decode_optional(&entry);
     share->stalled_s = decode_optional(&entry);
     return !entry.failed;
+}
+
+bool activity_share_at(const struct activity *activity, size_t index, struct share *share) {
+    return decode_share(entry_at(&activity->lists[LIST_OF_SHARES], index), share);
+}
+
+static bool tally_equal(struct tally a, struct tally b) {
+    return a.count == b.count && a.bytes == b.bytes;
+}
+
+static bool share_is_alike(const struct share *a, const struct share *b) {
+    return strcmp(a->name, b->name) == 0 && strcmp(a->strategy, b->strategy) == 0 &&
+           tally_equal(a->queued, b->queued) && tally_equal(a->outbound, b->outbound) &&
+           tally_equal(a->limit, b->limit) && a->in_doubt_count == b->in_doubt_count &&
+           (a->stalled_s > 0) == (b->stalled_s > 0);
+}
+
+static bool shares_are_alike(const struct encoder *a, const struct encoder *b) {
+    struct decoder left = decoder_of(encoder_slice(a));
+    struct decoder right = decoder_of(encoder_slice(b));
+    for (struct share one, other; left.left > 0;)
+        if (!decode_share(decoder_of(decode_slice(&left)), &one) ||
+            !decode_share(decoder_of(decode_slice(&right)), &other) || !share_is_alike(&one, &other))
+            return false;
+    return right.left == 0;
 }
 
 void activity_add_link(struct activity *activity, const struct link_summary *link) {
@@ -191,13 +220,14 @@ void activity_copy(struct activity *copy, const struct activity *original) {
 }
 
 bool activity_equal(const struct activity *a, const struct activity *b) {
-    for (size_t list = 0; list < ACTIVITY_LIST_COUNT; list++)
+    for (size_t list = LIST_OF_LINKS; list < ACTIVITY_LIST_COUNT; list++)
         if (!slice_equal(encoder_slice(&a->lists[list]), encoder_slice(&b->lists[list])))
             return false;
     return a->put.count == b->put.count && a->acked.count == b->acked.count &&
            a->received_count == b->received_count && a->queue_count == b->queue_count &&
            a->priority == b->priority && strcmp(a->metadata, b->metadata) == 0 &&
-           strcmp(a->trouble, b->trouble) == 0 && strcmp(a->secret_id, b->secret_id) == 0;
+           strcmp(a->trouble, b->trouble) == 0 && strcmp(a->secret_id, b->secret_id) == 0 &&
+           shares_are_alike(&a->lists[LIST_OF_SHARES], &b->lists[LIST_OF_SHARES]);
 }
 
 void activity_encode(struct encoder *out, const struct activity *activity, size_t list_bytes_max) {

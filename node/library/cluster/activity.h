@@ -28,11 +28,12 @@ struct share {
     struct tally outbound;
     struct tally limit;
     uint64_t in_doubt_count;
-    uint64_t oldest_age_s; /* Whole seconds, since each change is a heartbeat. */
+    uint64_t oldest_age_s;
     uint64_t stalled_s;
 };
 
 struct share share_of_queue(const struct queue *queue, uint64_t oldest_age_ms);
+void share_grow_older(struct share *share, uint64_t seconds);
 void encode_tally(struct encoder *out, struct tally tally);
 struct tally decode_tally(struct decoder *decoder);
 
@@ -78,7 +79,7 @@ void activity_add_link(struct activity *activity, const struct link_summary *lin
 /* Without memory the copy lacks its lists. */
 void activity_copy(struct activity *copy, const struct activity *original);
 
-/* Ignores the uptime, so that time passing is not news. */
+/* Ignores the uptime and how long things have lasted, so that time passing is not news. */
 bool activity_equal(const struct activity *a, const struct activity *b);
 
 /* These return false past the last. */

@@ -61,6 +61,10 @@ static bool holds_any_between(const struct store *store, uint64_t after, uint64_
 }
 
 static void save(struct ages *ages, struct store *store) {
+    if (journal_is_in_memory(&store->journal) ||
+        !holds_any_between(store, ages->saved_number, last_note(ages).number) ||
+        !store_has_room(store, ROOM_FOR_DELIVERY, 0))
+        return;
     uint8_t bytes[TIME_NOTE_COUNT_MAX * 2 * NUMBER_BYTES_MAX];
     uint8_t *at = bytes;
     struct time_note before = {0, 0};
@@ -93,10 +97,16 @@ void ages_step(struct ages *ages, struct store *store) {
         is_due(runtime, store->last_number > last_note(ages).number, &ages->note_ns, NOTE_PAUSE_NS);
     if (has_noted)
         note(ages, store->last_number);
-    if (is_due(runtime, has_noted && !journal_is_in_memory(&store->journal), &ages->save_ns, SAVE_PAUSE_NS) &&
-        holds_any_between(store, ages->saved_number, last_note(ages).number) &&
-        store_has_room(store, ROOM_FOR_DELIVERY, 0))
+    if (is_due(runtime, has_noted, &ages->save_ns, SAVE_PAUSE_NS))
         save(ages, store);
+}
+
+void ages_finish(struct ages *ages, struct store *store) {
+    if (ages->count == 0 || store->runtime->failure != FLOWRING_OK)
+        return;
+    if (store->last_number > last_note(ages).number)
+        note(ages, store->last_number);
+    save(ages, store);
 }
 
 uint64_t age_ms_of(const struct ages *ages, uint64_t parcel_number) {

@@ -22,6 +22,7 @@ struct ages {
 };
 
 void ages_step(struct ages *ages, struct store *store);
+void ages_finish(struct ages *ages, struct store *store); /* Before the store does. */
 
 uint64_t age_ms_of(const struct ages *ages, uint64_t parcel_number);
 

@@ -223,8 +223,8 @@ static void pass_news_down(struct flowring_node *node) {
     news.cluster.is_known = membership->progress.is_admitted;
     sources_set_cluster(&node->sources, &news.cluster);
     for (struct decoder messages = decoder_of(encoder_slice(&news.incoming));
-         news.cluster.is_known && relayed_decode(&messages, &relayed);)
-        if (!errands_hear(node, &relayed))
+         relayed_decode(&messages, &relayed);)
+        if (!errands_hear(node, &relayed) && news.cluster.is_known)
             sources_hear(&node->sources, &relayed);
     encoder_fini(&news.incoming);
 }

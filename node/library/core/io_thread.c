@@ -80,6 +80,7 @@ static enum flowring_status run_on_store(struct flowring_node *node, struct flow
         monitor_sleep_until_set(&node->monitor, &node->io_thread.must_stop);
     }
 
+    ages_finish(&node->ages, &node->store);
     copies_note_stop(node);
     store_finish(&node->store);
     copies_take_leave(node);

@@ -4,6 +4,7 @@
 #include "node/library/core/node.h"
 #include "node/library/core/sized.h"
 #include "transport/base/files.h"
+#include "transport/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,6 +40,17 @@ enum flowring_status data_dir_check_format(const char *data_dir, struct flowring
     enum flowring_status status = journal_check_format(encoder_slice(&identity), data_dir, error);
     encoder_fini(&identity);
     return status;
+}
+
+/* Release 0.1.0 took any id, and what it stored must open. Opening refuses a directory of another id. */
+enum flowring_status data_dir_check_id(const char *data_dir, const char *id, struct flowring_error *error) {
+    char path[PATH_MAX];
+    struct stat file;
+    if (text_is_utf8(id) || (data_dir[0] != '\0' && find_identity(data_dir, path, &file)))
+        return FLOWRING_OK;
+    return FAIL(
+        error, FLOWRING_INVALID,
+        "id: it is not valid UTF-8, so the status and the page could not name this node; give another");
 }
 
 /* ---- Flowfiles ---- */

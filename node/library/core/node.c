@@ -25,6 +25,8 @@ static enum flowring_status start(struct flowring_node *node, const struct flowr
     if (status == FLOWRING_OK)
         status = data_dir_check_format(node->config.data_dir, error);
     if (status == FLOWRING_OK)
+        status = data_dir_check_id(node->config.data_dir, node->config.id, error);
+    if (status == FLOWRING_OK)
         status = draw_ids(node, error);
     if (status == FLOWRING_OK)
         status = node_prepare_to_join(node, error);

@@ -165,6 +165,7 @@ enum flowring_status node_join(struct flowring_node *node, struct flowring_error
 
 /* journal.c: refuses a newer format, before a secret or a flow is written to the directory. */
 enum flowring_status data_dir_check_format(const char *data_dir, struct flowring_error *error);
+enum flowring_status data_dir_check_id(const char *data_dir, const char *id, struct flowring_error *error);
 
 /* secret.c: the caller wipes the keyring, whatever the outcome. */
 enum flowring_status secret_load(const char *path, bool may_create, struct keyring *keyring,

@@ -312,6 +312,8 @@ static bool find_heard_share(struct membership *membership, const char *id, size
     monitor_lock(&membership->monitor);
     const struct roster_row *row = roster_find(&membership->cluster.agent.roster, id);
     bool exists = row != NULL && activity_share_at(&row->activity, index, share);
+    if (exists && row->heard_ns != 0)
+        share_grow_older(share, (linux_now_ns() - row->heard_ns) / SECOND_NS);
     monitor_unlock(&membership->monitor);
     return exists;
 }

@@ -1,5 +1,6 @@
 /* The host's calls, each of which is one errand after another. */
 #include "node/library/core/flowfile.h"
+#include "node/library/core/membership.h"
 #include "node/library/core/sized.h"
 #include "node/library/errand/internal.h"
 #include "transport/batch/amendment.h"
@@ -7,6 +8,8 @@
 #include <stdlib.h>
 
 #define ARGUMENTS_BYTES_MAX MIB
+
+enum { CHECKS_PER_REPEAT = 15 };
 
 struct flowring_browser {
     struct flowring_node *node;
@@ -35,6 +38,12 @@ static enum flowring_status check_reach(struct flowring_node *node, const char *
     struct flowring_member_status member = {.size = sizeof member};
     if (node->membership == NULL)
         return FAIL(error, FLOWRING_INVALID, "this node has no coordinator, so it can ask only itself");
+    monitor_lock(&node->membership->monitor);
+    bool is_served = node->membership->cluster.agent.is_served;
+    monitor_unlock_unchanged(&node->membership->monitor);
+    if (!is_served)
+        return FAIL(error, FLOWRING_AGAIN,
+                    "this node is out of touch with the coordinator; the status says why");
     for (size_t index = 0; flowring_member_status_at(node, index, &member); index++) {
         if (strcmp(member.id, member_id) != 0)
             continue;
@@ -47,34 +56,58 @@ static enum flowring_status check_reach(struct flowring_node *node, const char *
     return FAIL(error, FLOWRING_INVALID, "there is no member \"%s\"; the status lists them", member_id);
 }
 
+/* A relayed message may be lost, so no wait is for ever, and what changes nothing is asked again. */
+static enum flowring_status await_answer(struct flowring_node *node, const char *member_id,
+                                         const struct errand *errand, struct asker *asker, int timeout_ms,
+                                         struct flowring_error *error) {
+    struct encoder body = {0};
+    enum flowring_status status;
+    int left_ms = timeout_ms < 0 ? 2 * ERRAND_PATIENCE_MS_MAX : timeout_ms;
+    errand_encode(&body, asker->number, errand);
+    for (unsigned turn = 0; (status = check_reach(node, member_id, error)) == FLOWRING_OK; turn++) {
+        struct timeout timeout = {MIN(left_ms, ERRAND_CHECK_MS), 0};
+        left_ms -= timeout.timeout_ms;
+        node_lock(node);
+        if (turn == 0 || (errand->kind <= ERRAND_READ && turn % CHECKS_PER_REPEAT == 0))
+            errand_send(node, member_id, &body);
+        status = monitor_await(&node->monitor, (struct condition){flag_is_set, &asker->is_answered, 0},
+                               &timeout, NULL, error);
+        node_unlock(node);
+        if (status == FLOWRING_AGAIN)
+            error_write(error, "it did not answer in time");
+        if (status != FLOWRING_AGAIN || left_ms == 0)
+            break;
+    }
+    encoder_fini(&body);
+    return status;
+}
+
 static void ask_other(struct flowring_node *node, const char *member_id, const struct errand *errand,
                       struct answer *answer, int timeout_ms) {
-    struct encoder body = {0};
+    struct flowring_error error;
     node_lock(node);
     /* The number differs from those of earlier runs, whose answers may still come. */
     struct asker asker = {.number = node->id_high + ++node->errands.asked_count, .answer = answer};
-    errand_encode(&body, asker.number, errand);
-    errand_send(node, member_id, &body);
     list_append(&node->errands.askers, &asker.entry);
-    enum flowring_status status =
-        monitor_await(&node->monitor, (struct condition){flag_is_set, &asker.is_answered, 0},
-                      &(struct timeout){timeout_ms, 0}, NULL, &answer->error);
+    node_unlock(node);
+    enum flowring_status status = await_answer(node, member_id, errand, &asker, timeout_ms, &error);
+    node_lock(node);
     list_remove(&asker.entry);
     node_unlock(node);
-    encoder_fini(&body);
-    if (status == FLOWRING_AGAIN)
-        error_write(&answer->error, "it did not answer in time");
-    if (status != FLOWRING_OK)
-        answer->status = status;
+    if (!asker.is_answered)
+        answer->status = FAIL(&answer->error, status, "%s", error.message);
 }
 
 /* Moves the errand on to where the answer stopped. */
 static enum flowring_status ask(struct flowring_node *node, const char *member_id, struct errand *errand,
                                 struct answer *answer, int timeout_ms, struct flowring_error *error) {
     *answer = (struct answer){.payload = *encoder_reset(&answer->payload)};
+    errand->patience_ms =
+        timeout_ms < 0 ? ERRAND_PATIENCE_MS_MAX
+                       : (uint32_t)MIN(MAX(timeout_ms / 2, ERRAND_PATIENCE_MS_MIN), ERRAND_PATIENCE_MS_MAX);
     if (member_id == NULL || strcmp(member_id, node->config.id) == 0)
         errand_run(node, errand, answer);
-    else if ((answer->status = check_reach(node, member_id, &answer->error)) == FLOWRING_OK)
+    else
         ask_other(node, member_id, errand, answer, timeout_ms);
     if (answer->status != FLOWRING_OK && answer->status != FLOWRING_END)
         return FAIL(error, answer->status, "%s", answer->error.message);

@@ -5,6 +5,9 @@
 
 #define ERRAND_NS SECOND_NS
 
+enum { ERRAND_PATIENCE_MS_MIN = 1000, ERRAND_PATIENCE_MS_MAX = 30000 };
+enum { ERRAND_CHECK_MS = 200 }; /* How often a wait asks whether it is still worth it. */
+
 /* The values are on the wire. The first two are kinds of relayed message, beside those about ledgers. */
 enum { RELAYED_ERRAND = 16, RELAYED_ANSWER = 17 };
 enum errand_kind { ERRAND_LIST, ERRAND_READ, ERRAND_DROP, ERRAND_PURGE, ERRAND_MOVE };
@@ -21,6 +24,7 @@ struct errand {
     struct position from;
     uint64_t bound; /* 0 at first. Then the last parcel, the piece to read, or how many are left to move. */
     struct flowring_slice arguments; /* Uuids, or a queue's name and changes. */
+    uint32_t patience_ms;            /* For a disk that does not keep up. */
 };
 
 struct answer {
@@ -60,5 +64,13 @@ enum flowring_status errand_purge(struct flowring_node *node, const struct erran
 enum flowring_status errand_move(struct flowring_node *node, const struct errand *errand,
                                  struct answer *answer);
 
-/* With the lock. Fails unless the store may be shown and changed now. */
+/* All that follow need the lock. The first fails unless the store may be shown and changed now. */
 enum flowring_status errand_check(struct flowring_node *node, struct flowring_error *error);
+
+/* Fails once the disk has been waited for too long since then, or the node is closing. */
+enum flowring_status errand_check_patience(struct flowring_node *node, const struct errand *errand,
+                                           uint64_t since_ns, struct flowring_error *error);
+enum flowring_status errand_await_disk(struct flowring_node *node, const struct errand *errand,
+                                       struct condition condition, struct flowring_error *error);
+enum flowring_status errand_await_safety(struct flowring_node *node, const struct errand *errand,
+                                         struct flowring_error *error);

@@ -19,6 +19,7 @@ void errand_encode(struct encoder *out, uint64_t number, const struct errand *er
     encode_name(out, errand->queue);
     encode_progress(out, errand->from, errand->bound);
     encode_slice(out, errand->arguments);
+    encode_number(out, errand->patience_ms);
 }
 
 bool errand_decode(struct decoder *body, struct errand *errand) {
@@ -26,6 +27,7 @@ bool errand_decode(struct decoder *body, struct errand *errand) {
     decode_name(body, errand->queue);
     decode_progress(body, &errand->from, &errand->bound);
     errand->arguments = decode_slice(body);
+    errand->patience_ms = decode_u32(body, ERRAND_PATIENCE_MS_MAX);
     return !body->failed;
 }
 

@@ -2,13 +2,44 @@
 #include "node/library/errand/internal.h"
 #include "transport/io/linux.h"
 
+static bool may_use_store(const struct condition *condition) {
+    const struct flowring_node *node = condition->subject;
+    bool is_admitted = node->kind != NODE_ELECTED || node->balancer.peers != NULL;
+    return is_admitted && !node->store.journal.gate.is_held &&
+           linux_now_ns() < node->store.journal.gate.lease_end_ns;
+}
+
 enum flowring_status errand_check(struct flowring_node *node, struct flowring_error *error) {
     enum flowring_status status = monitor_check(&node->monitor, error);
-    bool is_admitted = node->kind != NODE_ELECTED || node->balancer.peers != NULL;
-    if (status == FLOWRING_OK && (!is_admitted || node->store.journal.gate.is_held ||
-                                  linux_now_ns() >= node->store.journal.gate.lease_end_ns))
+    if (status == FLOWRING_OK && !may_use_store(&(struct condition){.subject = node}))
         return FAIL(error, FLOWRING_AGAIN, "it cannot use its data just now; the status says why");
     return status;
+}
+
+enum flowring_status errand_check_patience(struct flowring_node *node, const struct errand *errand,
+                                           uint64_t since_ns, struct flowring_error *error) {
+    if (node->errands.thread.must_stop)
+        return FAIL(error, FLOWRING_AGAIN, "it is stopping");
+    if (linux_now_ns() - since_ns > errand->patience_ms * MILLISECOND_NS)
+        return FAIL(error, FLOWRING_AGAIN, "its disk or its second copy does not keep up");
+    return FLOWRING_OK;
+}
+
+enum flowring_status errand_await_disk(struct flowring_node *node, const struct errand *errand,
+                                       struct condition condition, struct flowring_error *error) {
+    for (uint64_t since_ns = linux_now_ns();;) {
+        enum flowring_status status =
+            monitor_await(&node->monitor, condition, &(struct timeout){ERRAND_CHECK_MS, 0}, NULL, error);
+        if (status != FLOWRING_AGAIN ||
+            (status = errand_check_patience(node, errand, since_ns, error)) != FLOWRING_OK)
+            return status;
+    }
+}
+
+enum flowring_status errand_await_safety(struct flowring_node *node, const struct errand *errand,
+                                         struct flowring_error *error) {
+    return errand_await_disk(node, errand, condition_of_safety(&node->store, node->store.journal.appended),
+                             error);
 }
 
 void errand_run(struct flowring_node *node, const struct errand *errand, struct answer *answer) {
@@ -17,23 +48,24 @@ void errand_run(struct flowring_node *node, const struct errand *errand, struct 
         [ERRAND_LIST] = errand_walk,   [ERRAND_READ] = errand_read, [ERRAND_DROP] = errand_walk,
         [ERRAND_PURGE] = errand_purge, [ERRAND_MOVE] = errand_move,
     };
+    /* Others see a member as connected a moment before it may use its store. If it still may not, the runner
+     * says so. */
+    node_lock(node);
+    (void)errand_await_disk(node, errand, (struct condition){may_use_store, node, 0}, &answer->error);
+    node_unlock(node);
     answer->status = runners[errand->kind](node, errand, answer);
     if (answer->payload.failed)
         answer->status = FAIL_NO_MEMORY(&answer->error);
-    if (answer->change.done_count == 0)
+    if (answer->change.done_count == 0 || answer->status == FLOWRING_AGAIN)
         return;
 
     /* What is reported as done must stay so. */
-    struct store *store = &node->store;
+    struct flowring_error error;
     node_lock(node);
-    enum flowring_status status =
-        monitor_await(&node->monitor, condition_of_safety(store, store->journal.appended),
-                      &(struct timeout){1000, 0}, NULL, &answer->error);
+    enum flowring_status status = errand_await_safety(node, errand, &error);
     node_unlock(node);
-    if (status == FLOWRING_AGAIN)
-        error_write(&answer->error, "its disk or its second copy has yet to store the change");
     if (status != FLOWRING_OK)
-        answer->status = status;
+        answer->status = FAIL(&answer->error, status, "%s", error.message);
 }
 
 void errand_send(struct flowring_node *node, const char *member_id, const struct encoder *body) {

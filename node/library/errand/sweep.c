@@ -1,6 +1,6 @@
 /* Errands that take all of a share: a purge, and a move to another queue. */
 #include "node/library/errand/internal.h"
-#include "transport/batch/amendment.h"
+#include "node/library/session/session.h"
 #include "transport/io/linux.h"
 
 enum { PARCELS_PER_COMMIT = 1024, TAKE_TIMEOUT_MS = 200, PUT_TIMEOUT_MS = 1000 };
@@ -52,6 +52,8 @@ enum flowring_status errand_purge(struct flowring_node *node, const struct erran
             status = FLOWRING_END;
         if (status == FLOWRING_END && queue != NULL)
             count_left(queue, answer->bound, &answer->change);
+        if (status == FLOWRING_OK) /* Which also lets others have the lock. */
+            status = errand_await_safety(node, errand, &answer->error);
         node_unlock(node);
     }
     return status;
@@ -92,60 +94,75 @@ static enum flowring_status begin_move(struct flowring_node *node, const struct 
         (status = find_open(node, errand->queue, &move->from, &answer->error)) == FLOWRING_OK)
         status = find_open(node, to, &move->to, &answer->error);
     node_unlock(node);
-    return status == FLOWRING_OK ? flowring_session_create(node, &move->session, &answer->error) : status;
-}
-
-/* A flowfile that finds no room is released, and not rolled back, which would mark it. */
-static enum flowring_status move_some(const struct move *move, struct answer *answer) {
-    enum flowring_status status =
-        flowring_take(move->session, move->from, answer->bound - 1, TAKE_TIMEOUT_MS);
-    struct flowring_flowfile *kept;
-    uint64_t count = 0;
-    while (status == FLOWRING_OK && flowring_next(move->session) != NULL) {
-        status = flowring_transfer(move->session, move->to, move->changes.items, move->changes.count,
-                                   PUT_TIMEOUT_MS);
-        count += status == FLOWRING_OK;
-    }
-    if (status == FLOWRING_FULL && flowring_keep(move->session, &kept) == FLOWRING_OK)
-        flowring_release(kept);
-    enum flowring_status committed =
-        status < 0 ? status : flowring_commit_async(move->session, NULL, PUT_TIMEOUT_MS);
-    if (committed != FLOWRING_OK)
-        return committed;
-    answer->change.done_count += count;
-    answer->bound -= count;
+    if (status == FLOWRING_OK &&
+        (status = flowring_session_create(node, &move->session, &answer->error)) == FLOWRING_OK)
+        move->session->is_errand = true;
     return status;
 }
 
-static void count_unmoved(struct flowring_node *node, const struct errand *errand, struct answer *answer) {
-    struct flowring_queue_change *change = &answer->change;
-    node_lock(node);
+static enum flowring_status move_some(const struct move *move, struct answer *answer) {
+    enum flowring_status status =
+        flowring_take(move->session, move->from, answer->bound - 1, TAKE_TIMEOUT_MS);
+    uint64_t count = 0;
+    for (; status == FLOWRING_OK && flowring_next(move->session) != NULL; count++)
+        status = flowring_transfer(move->session, move->to, move->changes.items, move->changes.count,
+                                   PUT_TIMEOUT_MS);
+    if (status == FLOWRING_OK)
+        status = flowring_commit_async(move->session, NULL, PUT_TIMEOUT_MS);
+    if (status != FLOWRING_OK) {
+        flowring_rollback(move->session);
+        return status < 0 ? FAIL(&answer->error, status, "%s", flowring_session_error(move->session))
+                          : status;
+    }
+    answer->change.done_count += count;
+    answer->bound -= count;
+    return FLOWRING_OK;
+}
+
+/* This and the next two need the lock. */
+static struct flowring_queue_change count_unmoved(struct flowring_node *node, const struct errand *errand,
+                                                  const struct answer *answer) {
+    struct flowring_queue_change change = {.done_count = answer->change.done_count};
     const struct store_queue *stored = index_find(&node->store.queue_index, errand->queue, by_name);
     if (stored != NULL) {
-        count_left(stored, UINT64_MAX, change);
+        count_left(stored, UINT64_MAX, &change);
         uint64_t left_count = MIN(answer->bound - 1, stored->queued->tally.count);
-        change->taken_count = MIN(change->taken_count, left_count);
-        change->blocked_count = left_count - change->taken_count;
+        change.taken_count = MIN(change.taken_count, left_count);
+        change.blocked_count = left_count - change.taken_count;
     }
-    monitor_unlock_unchanged(&node->monitor);
+    return change;
+}
+
+static bool is_blocked(struct flowring_node *node, const struct move *move) {
+    return !store_queue_is_open(move->to->balanced.stored) ||
+           !queue_admits(&move->to->balanced, move->to == move->from) || store_disk_is_full(&node->store);
+}
+
+/* After a wait in vain. A queue that is being drained gets another chance, and a slow disk gets more time. */
+static enum flowring_status judge_wait(struct flowring_node *node, const struct errand *errand,
+                                       const struct move *move, struct answer *answer, uint64_t since_ns) {
+    if (count_unmoved(node, errand, answer).blocked_count == 0)
+        return FLOWRING_END;
+    if (answer->change.done_count > 0)
+        return FLOWRING_OK;
+    return is_blocked(node, move) ? FLOWRING_END
+                                  : errand_check_patience(node, errand, since_ns, &answer->error);
 }
 
 enum flowring_status errand_move(struct flowring_node *node, const struct errand *errand,
                                  struct answer *answer) {
-    uint64_t deadline_ns = linux_now_ns() + ERRAND_NS;
+    uint64_t since_ns = linux_now_ns();
     struct move move = {0};
     enum flowring_status status = begin_move(node, errand, &move, answer);
-    bool has_begun = status == FLOWRING_OK;
-    while (status == FLOWRING_OK && answer->bound > 1 && linux_now_ns() < deadline_ns)
-        status = move_some(&move, answer);
-    if (has_begun && status < 0) {
-        error_write(&answer->error, "%s", flowring_session_error(move.session));
-    } else if (has_begun &&
-               (answer->bound == 1 || (status != FLOWRING_OK && answer->change.done_count == 0))) {
-        count_unmoved(node, errand, answer);
-        status = FLOWRING_END;
-    } else if (has_begun) {
-        status = FLOWRING_OK;
+    while (status == FLOWRING_OK &&
+           (answer->change.done_count == 0 || linux_now_ns() < since_ns + ERRAND_NS)) {
+        status = answer->bound > 1 ? move_some(&move, answer) : FLOWRING_END;
+        node_lock(node);
+        if (status == FLOWRING_AGAIN || status == FLOWRING_FULL)
+            status = judge_wait(node, errand, &move, answer, since_ns);
+        if (status == FLOWRING_END)
+            answer->change = count_unmoved(node, errand, answer);
+        node_unlock(node);
     }
     flowring_session_destroy(move.session);
     ARRAY_FINI(&move.changes);

@@ -7,17 +7,15 @@
 
 #define SIGHTINGS_BYTES_MAX (64 * KIB)
 
-enum { LOAD_TIMEOUT_MS = 1000 };
-
 static bool has_loaded_more(const struct condition *condition) {
     return ((const struct counters *)condition->subject)->batches_loaded > condition->number;
 }
 
 /* Answers FLOWRING_END if the parcel has gone, or has no such piece. */
-static enum flowring_status open_piece(struct flowring_node *node, uint64_t number, uint64_t index,
-                                       struct batch_view **view, struct flowring_error *error) {
+static enum flowring_status open_piece(struct flowring_node *node, const struct errand *errand,
+                                       uint64_t number, uint64_t index, struct batch_view **view,
+                                       struct flowring_error *error) {
     struct counters *counters = &node->runtime.counters;
-    struct timeout timeout = {LOAD_TIMEOUT_MS, 0};
     struct buffer *batch = NULL;
     node_lock(node);
     enum flowring_status status = errand_check(node, error);
@@ -31,10 +29,9 @@ static enum flowring_status open_piece(struct flowring_node *node, uint64_t numb
         store_read_ahead(&node->store, parcel->pieces[index]);
         if (batch != NULL)
             buffer_retain(batch);
-        else if ((status = monitor_await(
-                      &node->monitor, (struct condition){has_loaded_more, counters, counters->batches_loaded},
-                      &timeout, NULL, error)) == FLOWRING_AGAIN)
-            error_write(error, "its disk does not answer");
+        else
+            status = errand_await_disk(
+                node, errand, (struct condition){has_loaded_more, counters, counters->batches_loaded}, error);
     }
     node_unlock(node);
     if (status == FLOWRING_OK)
@@ -47,7 +44,8 @@ enum flowring_status errand_read(struct flowring_node *node, const struct errand
                                  struct answer *answer) {
     struct batch_view *view = NULL;
     struct batch_item item;
-    enum flowring_status status = open_piece(node, errand->from.parcel, errand->bound, &view, &answer->error);
+    enum flowring_status status =
+        open_piece(node, errand, errand->from.parcel, errand->bound, &view, &answer->error);
     if (status == FLOWRING_OK && errand->from.index < view->count) {
         struct batch_cursor cursor = view_seek(view, (uint32_t)errand->from.index);
         cursor_next(&cursor, &item);
@@ -65,7 +63,7 @@ struct walk {
     struct flowring_node *node;
     const struct errand *errand;
     struct answer *answer;
-    ARRAY(struct flowring_slice) uuids; /* Sorted. With none, every flowfile is wanted. */
+    ARRAY(struct flowring_slice) uuids; /* Sorted. With none, a listing wants every flowfile. */
     ARRAY(uint64_t) numbers;
 };
 
@@ -84,12 +82,10 @@ static bool read_uuids(struct walk *walk) {
     return true;
 }
 
-static bool is_wanted(const struct walk *walk, const struct batch_item *item) {
+static bool is_sought(const struct walk *walk, const struct batch_item *item) {
     struct flowring_slice uuid;
-    if (walk->uuids.count == 0)
-        return walk->errand->kind == ERRAND_LIST;
     struct taken taken = {.shown.id = item->id, .attributes = item->attributes, .common = item->common};
-    return flowring_attribute_find(&taken.shown, "uuid", &uuid) &&
+    return walk->uuids.count > 0 && flowring_attribute_find(&taken.shown, "uuid", &uuid) &&
            bsearch(&uuid, walk->uuids.items, walk->uuids.count, sizeof uuid, by_bytes) != NULL;
 }
 
@@ -150,33 +146,50 @@ static void drop(const struct walk *walk, struct parcel *parcel, uint32_t index)
     }
 }
 
+/* With the lock. */
 static void visit(const struct walk *walk, const struct batch_item *item) {
     struct position at = walk->answer->next;
-    node_lock(walk->node);
     struct parcel *parcel = find_parcel(&walk->node->store, at.parcel);
-    if (parcel != NULL && !parcel_has_acked(parcel, (uint32_t)at.index)) {
-        if (walk->errand->kind == ERRAND_LIST)
-            add_sighting(walk, parcel, (uint32_t)at.index, item);
-        else
-            drop(walk, parcel, (uint32_t)at.index);
+    if (parcel == NULL || parcel_has_acked(parcel, (uint32_t)at.index))
+        return;
+    if (walk->errand->kind == ERRAND_LIST)
+        add_sighting(walk, parcel, (uint32_t)at.index, item);
+    else
+        drop(walk, parcel, (uint32_t)at.index);
+}
+
+/* A listing wants every flowfile, and soon fills its answer, so it keeps the lock. A search seldom needs it.
+ */
+static void walk_view(const struct walk *walk, const struct batch_view *view) {
+    struct position *at = &walk->answer->next;
+    struct batch_cursor cursor = view_seek(view, (uint32_t)MIN(at->index, view->count - 1));
+    bool wants_all = walk->uuids.count == 0 && walk->errand->kind == ERRAND_LIST;
+    if (wants_all)
+        node_lock(walk->node);
+    for (struct batch_item item; at->index < view->count && walk->answer->payload.size < SIGHTINGS_BYTES_MAX;
+         at->index++) {
+        cursor_next(&cursor, &item);
+        if (wants_all) {
+            visit(walk, &item);
+        } else if (is_sought(walk, &item)) {
+            node_lock(walk->node);
+            visit(walk, &item);
+            node_unlock(walk->node);
+        }
     }
-    node_unlock(walk->node);
+    if (wants_all)
+        monitor_unlock_unchanged(&walk->node->monitor);
 }
 
 /* Answers FLOWRING_END at the parcel's end, and FLOWRING_OK if the answer is full before that. */
 static enum flowring_status walk_parcel(const struct walk *walk) {
-    struct position *at = &walk->answer->next;
+    const struct position *at = &walk->answer->next;
     struct batch_view *view;
-    enum flowring_status status = open_piece(walk->node, at->parcel, 0, &view, &walk->answer->error);
+    enum flowring_status status =
+        open_piece(walk->node, walk->errand, at->parcel, 0, &view, &walk->answer->error);
     if (status != FLOWRING_OK)
         return status;
-    struct batch_cursor cursor = view_seek(view, (uint32_t)MIN(at->index, view->count - 1));
-    for (struct batch_item item; at->index < view->count && walk->answer->payload.size < SIGHTINGS_BYTES_MAX;
-         at->index++) {
-        cursor_next(&cursor, &item);
-        if (is_wanted(walk, &item))
-            visit(walk, &item);
-    }
+    walk_view(walk, view);
     status = at->index < view->count ? FLOWRING_OK : FLOWRING_END;
     view_release(view);
     return status;

@@ -408,6 +408,5 @@ void puts_fini(struct puts *puts) {
     }
     encoder_fini(&puts->common);
     encoder_fini(&puts->changes);
-    encoder_fini(&puts->new_changes);
     ARRAY_FINI(&puts->sealed);
 }

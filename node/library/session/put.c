@@ -495,7 +495,8 @@ enum flowring_status flowring_put_end(struct flowring_session *session) {
 enum flowring_status flowring_put_flush(struct flowring_session *session, int timeout_ms) {
     if (session->verdict != FLOWRING_OK)
         return session->verdict;
-    puts_seal_all(session);
+    if (session->puts.streamed.output == NULL) /* No other batch may come between a flowfile's pieces. */
+        puts_seal_all(session);
     return puts_hand_over(session, &(struct timeout){timeout_ms, 0});
 }
 

@@ -16,7 +16,6 @@ struct transfers {
     bool is_mixed;         /* It cannot be told as one step from the origin. */
     uint32_t marks;
     struct copier copier;
-    uint64_t changes_revision;
     struct step step;
 };
 
@@ -102,9 +101,7 @@ struct puts {
     struct branches branches; /* Of the flowfile that is being put, unless that takes the usual way. */
     bool has_made;            /* This commit has put more than transfers. */
     bool has_asked_for_format;
-    struct encoder changes; /* Of the last transfer, */
-    struct encoder new_changes;
-    uint64_t changes_revision; /* and how often they have differed. */
+    struct encoder changes; /* Of the flowfile that is being transferred. */
     struct streamed_put streamed;
     struct reservation reservation;
     ARRAY(struct sealed) sealed; /* The store has taken the first `handed_count`. */
@@ -156,6 +153,7 @@ struct flowring_session {
     struct takes takes;
     struct states states;
     struct source_writer writer;
+    bool is_errand; /* It is no consumer, so it gives no sign of life, and sees nothing that it takes. */
     uint64_t transaction; /* 0 until the store has some of this commit. */
     uint64_t last_ticket;
     uint64_t refused_ticket;      /* The last refused commit that the host has been told of. */

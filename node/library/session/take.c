@@ -88,12 +88,21 @@ static void end_walk(struct takes *takes, struct store *store) {
     takes->has_current = false;
 }
 
+/* Once for each run of claims on one queue, since each note halves what is remembered of its pace. */
+static void note_work(struct store *store, struct claim claim, struct store_queue **last) {
+    if (claim.parcel->shelf->queue != *last)
+        store_note_work(store, *last = claim.parcel->shelf->queue);
+}
+
 void takes_commit(struct flowring_session *session) {
+    struct store_queue *served = NULL;
     bool only_transfers = session->puts.open != NULL && !session->puts.has_made;
     end_walk(&session->takes, &session->node->store);
     ARRAY_EACH (held, &session->takes.claims) {
         if (held->claim.count == 0)
             continue;
+        if (!session->is_errand)
+            note_work(&session->node->store, held->claim, &served);
         store_add_claim(&session->node->store, session_transaction(session), held->claim);
         only_transfers &= held->marks == held->claim.parcel->marks; /* Or it was marked after the take. */
     }
@@ -109,7 +118,7 @@ void takes_roll_back(struct flowring_session *session) {
     for (size_t i = session->takes.claims.count;
          i-- > 0;) /* Backwards, so that one mark covers all of a parcel's. */
         if (claims[i].claim.count > 0)
-            store_give_back(&session->node->store, claims[i].claim, true);
+            store_give_back(&session->node->store, claims[i].claim, !session->is_errand);
 }
 
 void takes_release(struct takes *takes) {
@@ -125,11 +134,14 @@ void flowring_mark_commit(struct flowring_session *session) {
 
 /* ---- Taking ---- */
 
+/* The number says whether it is a consumer who asks. */
 static bool has_flowfile(const struct condition *condition) {
     const struct flowring_queue *queue = CONTAINER_OF(condition->subject, struct flowring_queue, balanced);
     struct flowring_node *node = queue->node;
     if (!store_queue_is_open(queue->balanced.stored))
         return true;
+    if (condition->number)
+        store_note_asking(&node->store, queue->balanced.stored);
     /* Until its cluster has seen the store, a node cannot know that what it holds is not an old copy's. */
     bool is_admitted = node->kind != NODE_ELECTED || node->balancer.peers != NULL;
     /* Nor, once its buddy is silent, that it has not been taken over. */
@@ -207,8 +219,9 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
     node_lock(node);
     end_walk(&session->takes, &node->store);
     session->notifier.is_taking = true;
-    enum flowring_status status = session_await_queue(
-        session, (struct condition){has_flowfile, &queue->balanced, 0}, &(struct timeout){timeout_ms, 0});
+    enum flowring_status status =
+        session_await_queue(session, (struct condition){has_flowfile, &queue->balanced, !session->is_errand},
+                            &(struct timeout){timeout_ms, 0});
     session->notifier.is_taking = false;
     if (status == FLOWRING_OK)
         status = claim_some(session, queue->balanced.stored, count_max);
@@ -420,15 +433,18 @@ static void settle(struct flowring_flowfile *const *flowfiles, size_t count, enu
         return;
     struct flowring_node *node = kept_of(flowfiles[0])->node;
     struct store *store = &node->store;
+    struct store_queue *served = NULL;
     node_lock(node);
     journal_begin_unawaited(&store->journal);
     uint64_t transaction = acknowledges ? store_next_number(store) : 0;
     for (size_t i = 0; i < count;) {
         struct claim claim = join_claims(flowfiles + i, count - i);
-        if (acknowledges)
+        if (acknowledges) {
+            note_work(store, claim, &served);
             store_add_claim(store, transaction, claim);
-        else
+        } else {
             store_give_back(store, claim, how == SEEN);
+        }
         i += claim.count;
     }
     if (acknowledges)

@@ -8,35 +8,38 @@
 
 #include <stdlib.h>
 
-static size_t count_attributes(struct flowring_slice encoded) {
+static size_t count_changed(struct flowring_slice common, struct flowring_slice changes) {
     struct flowring_attribute attribute;
+    struct flowring_slice value;
     size_t count = 0;
-    for (struct decoder rest = decoder_of(encoded); attributes_next(&rest, &attribute);)
-        count++;
+    for (struct decoder rest = decoder_of(common); attributes_next(&rest, &attribute);)
+        count += !changes_find(changes, attribute.name, &value);
+    for (struct decoder rest = decoder_of(changes); changes_next(&rest, &attribute);)
+        count += attribute.value.data != NULL;
     return count;
+}
+
+/* An attribute takes two bytes at least, so most need no counting. */
+static bool fits_in_common(struct flowring_slice common, struct flowring_slice changes) {
+    return common.size + changes.size <= 2 * (size_t)FLOWRING_ATTRIBUTE_COUNT_MAX ||
+           (count_changed(common, changes) <= FLOWRING_ATTRIBUTE_COUNT_MAX &&
+            changed_attributes_encode(NULL, common, changes) <= FLOWRING_ATTRIBUTE_BYTES_MAX);
 }
 
 static enum flowring_status set_changes(struct flowring_session *session, struct flowring_slice common,
                                         const struct flowring_attribute *changes, size_t count) {
-    struct puts *puts = &session->puts;
-    /* An attribute takes two bytes at least, so most need no counting. */
-    bool is_too_many = count + common.size / 2 > FLOWRING_ATTRIBUTE_COUNT_MAX &&
-                       count + count_attributes(common) > FLOWRING_ATTRIBUTE_COUNT_MAX;
-    if (is_too_many || attributes_bytes(changes, count) + common.size > FLOWRING_ATTRIBUTE_BYTES_MAX)
-        return SESSION_FAIL(
-            session, FLOWRING_TOO_LARGE,
-            "a flowfile's common attributes and its changes are at most %d, of %d KiB together; "
-            "change fewer",
-            FLOWRING_ATTRIBUTE_COUNT_MAX, FLOWRING_ATTRIBUTE_BYTES_MAX / 1024);
-    changes_encode(encoder_reset(&puts->new_changes), changes, count);
-    if (puts->new_changes.failed)
+    struct encoder *encoded = encoder_reset(&session->puts.changes);
+    bool are_few = count <= FLOWRING_ATTRIBUTE_COUNT_MAX &&
+                   attributes_bytes(changes, count) <= FLOWRING_ATTRIBUTE_BYTES_MAX;
+    if (are_few)
+        changes_encode(encoded, changes, count);
+    if (encoded->failed)
         return FAIL_NO_MEMORY(&session->error);
-    if (slice_equal(encoder_slice(&puts->new_changes), encoder_slice(&puts->changes)))
-        return FLOWRING_OK;
-    struct encoder spare = puts->changes;
-    puts->changes = puts->new_changes;
-    puts->new_changes = spare;
-    puts->changes_revision++;
+    if (!are_few || !fits_in_common(common, encoder_slice(encoded)))
+        return SESSION_FAIL(session, FLOWRING_TOO_LARGE,
+                            "a flowfile's common attributes and what its transfers set are at most %d, of "
+                            "%d KiB together; set fewer, or remove some",
+                            FLOWRING_ATTRIBUTE_COUNT_MAX, FLOWRING_ATTRIBUTE_BYTES_MAX / 1024);
     return FLOWRING_OK;
 }
 
@@ -84,7 +87,7 @@ static size_t prepare_draft(struct flowring_session *session, struct branch *bra
     branch->choice = output_choose(output, has_key ? &key : NULL);
 
     struct draft *draft = &output->drafts[branch->choice.target];
-    size_t bytes = copy_bytes(&(struct copier){.common = NULL}, item, changes);
+    size_t bytes = copy_bytes(&(struct copier){.common.data = NULL}, item, changes);
     if (draft->transfers == NULL && (draft->transfers = calloc(1, sizeof *draft->transfers)) == NULL)
         return 0;
     if (must_begin_anew(session, draft))
@@ -104,13 +107,10 @@ static void add_copy(struct flowring_session *session, const struct branch *bran
     transfers->is_mixed |= session->node->config.durability == DURABILITY_MEMORY ||
                            (transfers->origin != NULL && transfers->origin != taken->parcel) ||
                            index < transfers->step.end;
-    if (transfers->origin != taken->parcel || transfers->changes_revision != session->puts.changes_revision)
-        transfers->copier.common = NULL;
     transfers->origin = taken->parcel;
     transfers->marks = taken->shown.marks;
-    transfers->changes_revision = session->puts.changes_revision;
-    if (!transfers->is_mixed)
-        step_add(&transfers->step, index, changes);
+    if (step_add(&transfers->step, index, changes))
+        transfers->copier.common.data = NULL;
     builder_add_copy(&draft->builder, &transfers->copier, item, changes);
 
     if (is_large(session)) {
