@@ -116,7 +116,9 @@ Test(check, what_is_missing_is_named) {
     expect_refusal(HEAD "  - {type: discard, from: events}\n", 4, "no \"name\"");
     expect_refusal(STEP("type: tail, to: events"), 4, "no \"path\"");
     expect_refusal(STEP("type: tail, to: events, path: ~"), 4, "has no value");
-    expect_refusal(STEP("type: exec, command: [date], to: events"), 4, "needs \"every\"");
+    expect_refusal(STEP("type: route, from: events, routes: []"), 4, "no \"otherwise\"");
+    expect_refusal(STEP("type: route, from: events, otherwise: drop, routes: [{to: drop}]"), 4,
+                   "no \"matches\"");
     expect_refusal(STEP("type: exec, command: [date]"), 4, "neither");
     expect_refusal(STEP("type: exec, command: [], from: events"), 4, "names no program");
 }
@@ -207,7 +209,7 @@ Test(check, a_hash_key_that_a_processor_does_not_set_gets_a_warning) {
            "did you mean \"host\"?");
     expect("queues:\n  a:\n  b: {strategy: 'hash:host'}\nprocessors:\n  - {name: p, to: a, " TAIL_HOST "}\n"
            "  - {name: q, type: exec, command: [cat], from: a, to: b}\n",
-           0, 3, "or pass on from its input");
+           0, 3, "passes on only if all the lines of a run share it");
 }
 
 Test(check, a_hash_key_that_can_arrive_is_accepted) {
@@ -293,4 +295,39 @@ Test(check, keys_that_choose_or_move_files_must_mean_what_they_say) {
 
     for (size_t index = 0; index < sizeof cases / sizeof *cases; index++)
         expect_refusal(scratch_text(STEP("%s, to: events"), cases[index][0]), 4, cases[index][1]);
+}
+
+#define TWO_STEPS(first, second)                                                                             \
+    "queues:\n  a:\n  b:\n  c: {strategy: 'hash:host'}\nprocessors:\n"                                       \
+    "  - {name: p, to: a, " TAIL_HOST "}\n  - {name: q, from: a, " first "}\n  - {name: r, from: b, " second \
+    "}\n"
+#define CAT "type: exec, command: [cat]"
+#define SORT(attribute, to) \
+    "type: route, otherwise: drop, routes: [{attribute: " attribute ", matches: x, to: " to "}]"
+
+Test(check, a_key_is_followed_through_routes_and_commands) {
+    expect_clean(TWO_STEPS(SORT("host", "b"), CAT ", feed: files, to: c"));
+    expect_clean(TWO_STEPS(CAT ", to: b", CAT ", extract: {host: x}, feed: files, to: c"));
+    expect(TWO_STEPS(CAT ", to: b", SORT("filename", "c")), 0, 4, "which \"q\" passes on only if");
+    expect(TWO_STEPS(CAT ", to: b", SORT("host", "drop")), 0, 8, "never take that route");
+    expect_refusal(TWO_STEPS(SORT("Host", "b"), "type: discard"), 7, "did you mean \"host\"?");
+}
+
+Test(check, a_cycle_is_refused_even_through_a_failure_queue) {
+    expect_refusal(TWO_STEPS(CAT ", to: b", SORT("filename", "[c, a]")), 8, "leads back to it");
+    expect_refusal(TWO_STEPS(CAT ", failure: b", CAT ", to: a"), 8, "leads back to it");
+    expect_refusal(STEP(CAT ", from: events, failure: events"), 4, "leads back to it");
+}
+
+Test(check, queues_are_checked_wherever_they_are_named) {
+    expect_clean(
+        STEP(CAT ", from: events, retries: Forever") "  - {name: q, type: discard, from: p.failed}\n");
+    expect_refusal(STEP(CAT ", from: events, failure: rejects"), 4, "\"rejects\" is not defined");
+    expect_refusal(STEP(CAT ", from: events, retries: -1"), 4, "nor forever");
+    expect_refusal(STEP(CAT ", to: events, retries: 1"), 4, "nothing to feed");
+    expect_refusal(STEP("type: generate, to: [events, evnets]"), 4, "did you mean \"events\"?");
+    expect_refusal(STEP("type: generate, to: [events, events]"), 4, "in this list twice");
+    expect_refusal(STEP("type: generate, to: []"), 4, "names no queue");
+    expect_refusal("queues: {a: {}, drop: {}}\nprocessors:\n  - {name: p, from: a, " SORT("x", "drop") "}\n",
+                   3, "there is also a queue \"drop\"");
 }

@@ -99,7 +99,7 @@ Test(write, a_journal_from_a_backup_does_not_cut_off_what_was_delivered_since) {
      */
     force_flow(&a, HEAD LINES);
     EVENTUALLY(json_integer_value(json_object_get(member_row(&a, "a"), "open_queues")) > 0);
-    cr_assert_not_null(strstr(read_files("out/gen"), "\n10 "), "%s", read_files("out/gen"));
+    cr_assert_not_null(strstr(read_files("out/gen"), "010x"), "%s", read_files("out/gen"));
     member_stop(&a);
     member_free(&a);
 }

@@ -44,9 +44,7 @@ Test(exec, whole_files_come_one_at_a_time) {
 Test(exec, what_commands_print_is_never_mixed_within_a_line) {
     write_numbered("in.log", 100000);
     const char *printed = run_to_success(ARGV("in.log", "--exec", "cat")).out;
-    const char *table = strstr(printed, "\nnode ");
-    cr_assert_not_null(table);
-    file_write("printed", printed, (size_t)(table + 1 - printed));
+    file_write_text("printed", printed);
     expect_numbered_once("printed", 100000);
 }
 
@@ -59,7 +57,7 @@ Test(exec, json_stays_alone_on_standard_output) {
 
 Test(exec, a_command_need_not_read_its_input) {
     write_numbered("in.log", 50000);
-    expect_text(run_to_success(ARGV("in.log", "--exec", "true")).out, "50,000");
+    expect_text(run_to_success(ARGV("in.log", "--exec", "true")).err, "50,000");
 }
 
 Test(exec, a_failing_command_stops_the_run_and_a_corrected_one_resumes_it) {
@@ -105,4 +103,23 @@ Test(exec, ctrl_c_ends_a_stubborn_command_and_what_it_started) {
     EVENTUALLY(!process_is_alive((pid_t)strtol(file_read("pid", NULL), NULL, 10)));
     run_to_success(ARGV("in.log", "--exec", "cat >got"));
     cr_expect_str_eq(file_read("got", NULL), "one\n");
+}
+
+Test(exec, keep_going_sets_failures_aside_lists_them_and_exits_with_1) {
+    const char *command =
+        "cat >$FLOWRING_NODE.chunk; ! grep -q ^bad $FLOWRING_NODE.chunk && cat $FLOWRING_NODE.chunk";
+    struct process run;
+
+    file_write_text("in.log", "1\nbad one\n2\n3\n4\n5\nbad two\n");
+    file_write_text("flowring-failed/earlier", "");
+    run_start(&run, ARGV("in.log", "--nodes", "1", "--keep-going", "--exec", command), NULL);
+    cr_assert_eq(process_wait(&run), 1, "%s", run.err);
+    cr_expect_str_eq(run.out, "1\n2\n3\n4\n5\n");
+    cr_expect(strstr(run.err, "exited with status 1 on lines of in.log: bad one\n") != NULL &&
+                  strstr(run.err, "on lines of in.log: bad two\n") != NULL &&
+                  strstr(run.err, "failed on 2 lines, set aside in flowring-failed-2\n") != NULL,
+              "%s", run.err);
+    cr_expect_str_eq(file_read("flowring-failed-2/node-1/in.log", NULL), "bad one\nbad two\n");
+    cr_expect(!path_exists(".flowring"));
+    process_free(&run);
 }

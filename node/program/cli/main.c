@@ -1,5 +1,6 @@
 #include "node/program/base/spelling.h"
 #include "node/program/cli/commands.h"
+#include "node/program/processors/exec/strays.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -63,6 +64,8 @@ static bool occupy_standard_descriptors(void) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 2 && strcmp(argv[0], JANITOR_NAME) == 0)
+        janitor_main(argv[1]);
     /* A closed pipe and a file size limit become errors to report, and children stay ours to reap. */
     if (!occupy_standard_descriptors() || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
         signal(SIGXFSZ, SIG_IGN) == SIG_ERR || signal(SIGCHLD, SIG_DFL) == SIG_ERR) {

@@ -266,8 +266,10 @@ static void print_keys(const struct processor_key *keys) {
         printf("| `%s` | ", key->name);
         for (const char *const *choice = key->choices; choice != NULL && *choice != NULL; choice++)
             printf("`%s`%s", *choice, choice[1] == NULL ? "" : choice[2] == NULL ? " or " : ", ");
-        if (key->kind == KEY_FROM || key->kind == KEY_TO)
-            fputs("the name of a queue", stdout);
+        if (key_names_queues(key))
+            printf("the name of a queue%s", key->kind == KEY_TO           ? ", or a list"
+                                            : key->kind == KEY_TO_OR_DROP ? ", a list, or `drop`"
+                                                                          : "");
         else if (key->choices == NULL && key->example != NULL)
             print_escaped("such as `%s`", key->example);
         print_code_cell(key->preset);

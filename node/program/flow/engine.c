@@ -4,8 +4,9 @@
  *
  *     adopt the flow -> stop what is not wanted -> recover outputs -> open queues -> start what is wanted
  *
- * A worker is wanted while its spec is in the flow, the node is connected and has the cluster's flow, and the
- * node has the role that the spec runs on. Workers whose specs a new flow repeats keep running.
+ * A worker is wanted while its spec is in the flow and not paused, the node is connected and has the
+ * cluster's flow, and the node has the role that the spec runs on. Workers whose specs a new flow repeats
+ * keep running.
  *
  * What can fail. A processor that fails is started again by its worker, after a pause. A flow that this node
  * cannot read stops every processor, and makes the node unfit to be the primary. Anything else, such as a
@@ -39,6 +40,7 @@
 #define EXIT_GRACE_NS (5 * SECOND_NS)
 #define FIXED_EXIT_GRACE_NS SECOND_NS
 #define OPENING_GRACE_NS (5 * SECOND_NS)
+#define PAUSE_GRACE_NS (5 * SECOND_NS)
 
 struct engine {
     struct engine_config config;
@@ -241,19 +243,39 @@ static bool awaits_other_nodes(const struct inventory_queue *queue) {
     return status.opening_count > 0 && monotonic_ns() - queue->opened_ns < OPENING_GRACE_NS;
 }
 
+static struct flowring_queue *handle_of(struct engine *engine, const char *name) {
+    const struct inventory_queue *queue =
+        inventory_queue(&engine->inventory, name, &engine->inventory.failure);
+
+    return queue != NULL ? queue->handle : NULL;
+}
+
+static bool connect_field(struct engine *engine, struct named_queue *field) {
+    struct flowring_queue *handles[FLOWRING_FAN_OUT_MAX] = {handle_of(engine, field->name)};
+    struct flowring_error error;
+    size_t count = 1;
+
+    if (field->others == NULL)
+        return (field->handle = handles[0]) != NULL;
+    for (const char *const *name = field->others; *name != NULL; name++)
+        handles[count++] = handle_of(engine, *name);
+    return flowring_fan_out_create(handles, count, &field->handle, &error) == FLOWRING_OK ||
+           fail(&engine->inventory.failure, "%s", error.message);
+}
+
 /* Gives a spec the handles of its queues. Returns false while one of them is not ready. */
 static bool connect_queues(struct engine *engine, const struct processor_spec *spec) {
-    for (const struct processor_key *key = spec->type->keys; key->name != NULL; key++) {
-        struct named_queue *named = spec_queue(spec, key);
-        if (named == NULL || named->handle != NULL)
-            continue;
+    ARRAY_EACH (use, &spec->uses) {
         const struct inventory_queue *queue =
-            inventory_queue(&engine->inventory, named->name, &engine->inventory.failure);
-        if (queue == NULL || queue->handle == NULL ||
-            (key->kind == KEY_TO && !engine->is_fixed && awaits_other_nodes(queue)))
+            inventory_queue(&engine->inventory, use->name, &engine->inventory.failure);
+        if (use->field->handle == NULL &&
+            (queue == NULL || queue->handle == NULL ||
+             (use->kind == KEY_TO && !engine->is_fixed && awaits_other_nodes(queue))))
             return false;
-        named->handle = queue->handle;
     }
+    ARRAY_EACH (use, &spec->uses)
+        if (use->field->handle == NULL && !connect_field(engine, use->field))
+            return false;
     return true;
 }
 
@@ -265,8 +287,8 @@ static bool is_wanted(const struct engine *engine, const struct worker *worker,
 
     if (engine->is_fixed)
         return has_role || worker_is_running(worker);
-    return has_role && !worker->is_obsolete && status->state == FLOWRING_CONNECTED &&
-           status->flow_version == engine->flow_version;
+    return has_role && !worker->is_obsolete && worker->paused_ns == 0 &&
+           status->state == FLOWRING_CONNECTED && status->flow_version == engine->flow_version;
 }
 
 static bool is_leaving(const struct flowring_node_status *status) {
@@ -289,13 +311,37 @@ static void note_left_outputs(struct engine *engine, const struct flowring_node_
             worker->output->is_left = false;
 }
 
+/* A processor that is resumed starts afresh, even if it had finished or was waiting after a failure. */
+static void follow_pause(const struct engine *engine, struct worker *worker) {
+    if (engine->is_fixed || !flowring_is_paused(engine->config.node, worker->spec->name)) {
+        worker->paused_ns = 0;
+        return;
+    }
+    worker->paused_ns = worker->paused_ns != 0 ? worker->paused_ns : monotonic_ns();
+    worker->has_finished = false;
+    worker->next_start_ns = worker->backoff_ns = 0;
+}
+
+/* A command that is ended halfway runs again, so a pause gives it a moment to finish. */
+static bool may_wind_down(struct worker *worker) {
+    if (worker->paused_ns == 0)
+        return false;
+    worker->processor.is_winding_down = true;
+    return worker->health.busy_ns != 0 && monotonic_ns() - worker->paused_ns < PAUSE_GRACE_NS;
+}
+
 static void stop_workers(struct engine *engine, const struct flowring_node_status *status) {
     uint64_t deadline_ns = 0;
 
     /* Only the review that asks a processor to stop waits for it, so a slow one holds up no other. */
     LIST_EACH (worker, &engine->workers, struct worker, entry) {
-        if (worker_is_running(worker) && !processor_is_stopping(&worker->processor) &&
-            !is_wanted(engine, worker, status)) {
+        follow_pause(engine, worker);
+        worker->is_wanted = is_wanted(engine, worker, status);
+        /* One that was resumed as it wound down must not be left waiting for work that it would refuse. */
+        bool must_end =
+            !worker->is_wanted || (worker->processor.is_winding_down && worker->health.busy_ns == 0);
+        if (worker_is_running(worker) && !processor_is_stopping(&worker->processor) && must_end &&
+            !may_wind_down(worker)) {
             /* The next primary may want the same directory, so its files are finished before it is free. */
             atomic_store(&worker->processor.is_leaving,
                          worker->spec->run_on == RUN_ON_PRIMARY && !status->primary);
@@ -309,6 +355,7 @@ static void stop_workers(struct engine *engine, const struct flowring_node_statu
             continue;
         if (worker->output != NULL)
             worker->output->worker_count--;
+        (void)condition_review(worker, UINT64_MAX); /* For its last bulletins. */
         worker_destroy(worker);
     }
 }
@@ -323,11 +370,11 @@ static bool awaits_predecessor(const struct engine *engine, const struct worker 
     return false;
 }
 
-static void start_workers(struct engine *engine, const struct flowring_node_status *status) {
+static void start_workers(struct engine *engine) {
     LIST_EACH (worker, &engine->workers, struct worker, entry) {
         const struct processor_spec *spec = worker->spec;
-        if (worker_is_due(worker) && is_wanted(engine, worker, status) &&
-            !awaits_predecessor(engine, worker) && connect_queues(engine, spec) &&
+        if (worker_is_due(worker) && worker->is_wanted && !awaits_predecessor(engine, worker) &&
+            connect_queues(engine, spec) &&
             (worker->output == NULL ||
              inventory_grants(&engine->inventory, worker->output, spec_queue_name(spec, KEY_FROM))))
             worker_start(worker, worker->output != NULL ? worker->output->state_key : spec->state_key);
@@ -360,13 +407,27 @@ static void review(struct engine *engine) {
     inventory_tend_outputs(&engine->inventory, engine->flow != NULL, monotonic_ns() + REVIEW_WAIT_NS);
     if (engine->flow != NULL)
         tend_queues(engine);
-    start_workers(engine, &status);
+    start_workers(engine);
     if (engine->is_fixed)
         return;
     inventory_save(&engine->inventory);
     for (const struct processor_type *const *type = PROCESSOR_TYPES; *type != NULL; type++)
         if ((*type)->review != NULL)
             review_type(engine, *type);
+}
+
+/* Without memory, the others go on seeing what was published last. */
+static void publish_processors(struct engine *engine) {
+    ARRAY(struct flowring_processor_status) all = {0};
+    bool is_whole = true;
+
+    LIST_EACH (worker, &engine->workers, struct worker, entry) {
+        struct flowring_processor_status status = condition_review(worker, engine->config.hang_ns);
+        is_whole &= worker->is_obsolete || ARRAY_APPEND(&all, status);
+    }
+    if (is_whole)
+        (void)flowring_set_processors(engine->config.node, all.items, all.count, NULL);
+    ARRAY_FINI(&all);
 }
 
 void engine_review(struct engine *engine) {
@@ -379,6 +440,7 @@ void engine_review(struct engine *engine) {
     snapshot_take(engine->config.snapshot, &engine->workers);
     engine_report_fitness(engine->config.node, &engine->workers, engine->refusal.message,
                           engine->config.hang_ns);
+    publish_processors(engine);
     if (has_failed(failure) && strcmp(failure->message, engine->told.message) != 0) {
         engine->told = *failure;
         post_bulletin(engine->config.node, "part of the flow cannot start: %s", failure->message);

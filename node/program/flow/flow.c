@@ -4,6 +4,9 @@
 #include "node/program/base/spelling.h"
 #include "node/program/flow/review.h"
 
+#include <stdio.h>
+#include <strings.h>
+
 const struct flow_queue *flow_find_queue(const struct flow *flow, const char *name) {
     for (size_t index = 0; index < flow->queue_count; index++)
         if (strcmp(flow->queue_names[index], name) == 0)
@@ -102,11 +105,32 @@ static bool check_spec(const struct flow *flow, const struct processor_spec *spe
     for (struct processor_spec *const *earlier = flow->specs; *earlier != spec; earlier++)
         if (!check_against(&flow->document, spec, *earlier))
             return false;
-    for (const struct processor_key *key = spec->type->keys; key->name != NULL; key++) {
-        const struct named_queue *queue = spec_queue(spec, key);
-        if (queue != NULL && !check_queue_is_defined(flow, queue->name, spec_line(spec, key->name)))
+    return true;
+}
+
+/* A failure queue by its default name needs no entry under `queues`, and is then local. */
+static void imply_failure_queue(struct flow *flow, size_t index) {
+    const struct processor_spec *spec = flow->specs[index];
+    const char *failure = spec_queue_name(spec, KEY_FAILURE);
+    char *name = flow->implied_names[index];
+
+    snprintf(name, sizeof *flow->implied_names, "%s" FAILURE_QUEUE_SUFFIX, spec->name);
+    if (!same_text(failure, name) || flow_find_queue(flow, name) != NULL)
+        return;
+    flow->queues[flow->queue_count] =
+        (struct flow_queue){.line = spec->line, .settings = {{"strategy", "local"}}};
+    flow->queue_names[flow->queue_count++] = name;
+}
+
+static bool check_queues_of(const struct flow *flow, const struct processor_spec *spec) {
+    ARRAY_EACH (use, &spec->uses)
+        if (!check_queue_is_defined(flow, use->name, use->line))
             return false;
-    }
+    for (size_t index = 0; spec->drop_line != 0 && index < flow->queue_count; index++)
+        if (strcasecmp(flow->queue_names[index], "drop") == 0)
+            return refuse(&flow->document, spec->drop_line,
+                          "this would drop flowfiles, but there is also a queue \"%s\"; rename that queue",
+                          flow->queue_names[index]);
     return true;
 }
 
@@ -123,7 +147,11 @@ static bool read_specs(struct flow *flow, const yaml_node_t *list, const char *n
         flow->specs[flow->spec_count++] = spec;
         if (!check_spec(flow, spec))
             return false;
+        imply_failure_queue(flow, index);
     }
+    for (size_t index = 0; index < count; index++)
+        if (!check_queues_of(flow, flow->specs[index]))
+            return false;
     return true;
 }
 
@@ -210,9 +238,16 @@ bool flow_outline(const struct flow *flow, size_t index, struct processor_outlin
     if (index >= flow->spec_count)
         return false;
     const struct processor_spec *spec = flow->specs[index];
-    *outline =
-        (struct processor_outline){spec->name, spec->type->name, spec->run_on == RUN_ON_PRIMARY,
-                                   spec_queue_name(spec, KEY_FROM), .to = {spec_queue_name(spec, KEY_TO)}};
+    *outline = (struct processor_outline){spec->name, spec->type->name, spec->run_on == RUN_ON_PRIMARY,
+                                          spec_queue_name(spec, KEY_FROM),
+                                          .failure = spec_queue_name(spec, KEY_FAILURE)};
+    ARRAY_EACH (use, &spec->uses) {
+        const char **place = outline->to;
+        while (*place != NULL && strcmp(*place, use->name) != 0)
+            place++;
+        if (use->kind == KEY_TO)
+            *place = use->name;
+    }
     return true;
 }
 

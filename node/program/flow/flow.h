@@ -27,7 +27,7 @@ const char *const *flow_queue_names(const struct flow *flow);
 /* The name of a processor that has a port of its own, and that port. NULL past the last. */
 const char *flow_listener(const struct flow *flow, size_t index, uint16_t *port);
 
-enum { OUTLINE_QUEUES_MAX = 256 };
+enum { OUTLINE_QUEUES_MAX = 512 };
 
 /* How a processor is wired. It borrows from the flow. */
 struct processor_outline {

@@ -1,11 +1,7 @@
 #include "node/program/flow/review.h"
 
 #include "node/program/base/files.h"
-#include "node/program/base/spelling.h"
-#include "node/program/processors/records/extract.h"
-#include "transport/base/text.h"
 
-#include <ctype.h>
 #include <strings.h>
 
 enum { WARNINGS_MAX = 1000 };
@@ -31,8 +27,7 @@ bool same_text(const char *first, const char *second) {
 
 /* ---- Wiring ------------------------------------------------------------------------------------- */
 
-/* What follows `word` in the queue's strategy, or NULL if it has another. */
-static const char *strategy_after(const struct flow_queue *queue, const char *word) {
+const char *strategy_after(const struct flow_queue *queue, const char *word) {
     for (const struct flowring_setting *setting = queue->settings; setting->name != NULL; setting++) {
         const char *value = setting->value + strspn(setting->value, " \t");
         if (strcmp(setting->name, "strategy") == 0 && strncasecmp(value, word, strlen(word)) == 0)
@@ -68,7 +63,7 @@ static bool review_wiring(struct flow *flow, const struct processor_spec *spec) 
             return note(
                 flow, DOUBT, spec_line_of_kind(spec, KEY_FROM),
                 "\"%s\" also takes from the queue \"%s\", and each flowfile goes to only one of them; "
-                "for copies, give each a queue and a source of its own",
+                "for copies, give each a queue of its own, and list both in to",
                 other->name, from);
         if (same_path(other->output_path, spec->input_path))
             return note(flow, DOUBT, spec_line_of_kind(spec, KEY_INPUT_PATH),
@@ -78,115 +73,51 @@ static bool review_wiring(struct flow *flow, const struct processor_spec *spec) 
     return false;
 }
 
-/* ---- Keys of hash queues ------------------------------------------------------------------------ */
+/* ---- Cycles ------------------------------------------------------------------------------------- */
 
-/* What the flowfiles of one processor have. */
-struct attribute_names {
-    const char *items[EXTRACT_RULES_MAX + 4];
-    size_t count;
-    bool may_be_any; /* Besides these, whatever a sender gave them. */
+struct search {
+    struct flow *flow;
+    enum { UNSEEN, ON_PATH, DONE } states[FLOW_PROCESSORS_MAX];
 };
 
-static struct attribute_names attributes_put_by(struct flow *flow, size_t index) {
-    /* An exec processor passes on no attribute of its input but `filename` and `path`. */
-    static const char *const makers[] = {"generate", "tail", "directory", "exec", NULL};
-    struct document *document = &flow->document;
-    int maker = find_word(flow->specs[index]->type->name, makers);
-    struct attribute_names names = {{"uuid", "filename", "path"}, maker == 0 ? 2 : 3, maker < 0};
-    const yaml_node_t *mapping = sequence_item(document, flow->processors, index);
-    const yaml_node_t *split = mapping_value(document, mapping, "split");
-    const yaml_node_t *rules = mapping_value(document, mapping, "extract");
-    struct yaml_entry rule;
+/* Each processor waits for room in the queue after it, so once all queues of a cycle are full, none moves. */
+static bool find_cycle(struct search *search, size_t index) { /* NOLINT(misc-no-recursion) */
+    struct flow *flow = search->flow;
+    const struct processor_spec *spec = flow->specs[index];
 
-    names.may_be_any |= split != NULL && strcasecmp(scalar_text(split), "flowfile-v3") == 0;
-    if (split != NULL && strcasecmp(scalar_text(split), "csv") == 0)
-        names.items[names.count++] = "csv.header";
-    for (size_t place = 0; place < entry_count_of(rules) && mapping_entry(document, rules, place, &rule);
-         place++)
-        names.items[names.count++] = rule.key;
-    return names;
-}
-
-enum likeness { UNLIKE, SHORT_OR_LONG_FORM, MISSPELT, SAME };
-
-static enum likeness likeness_of(const char *typed, const char *name) {
-    struct suggestion suggestion = {.typed = typed};
-    char lower[NAME_SIZE] = "";
-
-    if (strcasecmp(typed, name) == 0)
-        return strcmp(typed, name) == 0 ? SAME : MISSPELT;
-    for (size_t index = 0; name[index] != '\0' && index + 1 < sizeof lower; index++)
-        lower[index] = (char)tolower((unsigned char)name[index]);
-    suggestion_consider(&suggestion, lower);
-    if (suggestion.best == NULL)
-        return UNLIKE;
-    return suggestion.distance <= (strlen(name) > 6 ? 2U : 1U) ? MISSPELT : SHORT_OR_LONG_FORM;
-}
-
-static bool puts_into(const struct processor_spec *spec, const char *queue) {
-    for (const struct processor_key *key = spec->type->keys; key->name != NULL; key++)
-        if (key->kind == KEY_TO && spec_queue(spec, key) != NULL &&
-            same_text(spec_queue(spec, key)->name, queue))
-            return true;
+    search->states[index] = ON_PATH;
+    ARRAY_EACH (use, &spec->uses) {
+        for (size_t next = 0; use->kind != KEY_FROM && next < flow->spec_count; next++) {
+            if (search->states[next] == DONE ||
+                !same_text(spec_queue_name(flow->specs[next], KEY_FROM), use->name))
+                continue;
+            if (search->states[next] == ON_PATH)
+                return note(
+                    flow, MISTAKE, use->line != 0 ? use->line : spec->line,
+                    "\"%s\" puts into the queue \"%s\", which leads back to it, and a cycle stops for good "
+                    "once its queues are full; end it at a queue that nothing takes from, and use flowring "
+                    "queues move to send flowfiles round again",
+                    spec->name, use->name);
+            if (find_cycle(search, next))
+                return true;
+        }
+    }
+    search->states[index] = DONE;
     return false;
 }
 
-/* A program that uses the library may put any attribute into any queue, so only a near miss is a mistake. */
-static void review_key(struct flow *flow, const char *queue, size_t line, const char *key) {
-    const struct processor_spec *suspect = NULL;
-    const char *meant = NULL;
-    enum likeness suspicion = UNLIKE;
-    bool may_be_set = false;
+static void review_cycles(struct flow *flow) {
+    struct search search = {.flow = flow};
 
-    for (size_t index = 0; index < flow->spec_count; index++) {
-        if (!puts_into(flow->specs[index], queue))
-            continue;
-        struct attribute_names names = attributes_put_by(flow, index);
-        enum likeness best = UNLIKE;
-        const char *nearest = NULL;
-        for (const char **name = names.items; name < names.items + names.count; name++) {
-            enum likeness likeness = likeness_of(key, *name);
-            nearest = likeness > best ? *name : nearest;
-            best = MAX(best, likeness);
-        }
-        may_be_set |= best == SAME || names.may_be_any;
-        if (best != SAME && (best == MISSPELT || !names.may_be_any) &&
-            (suspect == NULL || best > suspicion)) {
-            suspect = flow->specs[index];
-            suspicion = best;
-            meant = nearest;
-        }
-    }
-    if (meant != NULL)
-        note(flow, suspicion == MISSPELT && !may_be_set ? MISTAKE : DOUBT, line,
-             "the queue \"%s\" hashes by \"%s\", which \"%s\" does not set, and flowfiles without it all go "
-             "to "
-             "one node; did you mean \"%.255s\"?",
-             queue, key, suspect->name, meant);
-    else if (suspect != NULL && !may_be_set)
-        note(
-            flow, DOUBT, line,
-            "the queue \"%s\" hashes by \"%s\", which \"%s\" does not set%s, and flowfiles without it all go "
-            "to one node; set it with extract, or choose another strategy",
-            queue, key, suspect->name,
-            spec_queue_name(suspect, KEY_FROM) != NULL ? " or pass on from its input" : "");
-}
-
-static void review_queue(struct flow *flow, size_t index) {
-    const char *rest = strategy_after(&flow->queues[index], "hash");
-    char key[NAME_SIZE];
-
-    if (rest == NULL)
-        return;
-    struct flowring_slice typed = slice_trim(flowring_text(rest + strspn(rest, " \t") + strlen(":")));
-    snprintf(key, sizeof key, "%.*s", (int)typed.size, (const char *)typed.data);
-    review_key(flow, flow->queue_names[index], line_of(flow->queues[index].strategy), key);
+    for (size_t index = 0; index < flow->spec_count; index++)
+        if (search.states[index] == UNSEEN && find_cycle(&search, index))
+            return;
 }
 
 bool flow_review(struct flow *flow) {
     find_typos(flow);
-    for (size_t index = 0; index < flow->queue_count; index++)
-        review_queue(flow, index);
+    review_keys(flow);
+    review_cycles(flow);
     for (size_t index = 0; index < flow->spec_count; index++)
         review_wiring(flow, flow->specs[index]);
     return !flow->warnings.failed || fail(flow->document.failure, "out of memory");

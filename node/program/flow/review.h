@@ -18,3 +18,9 @@ void find_typos(struct flow *flow);
 
 /* False if either is NULL. */
 bool same_text(const char *first, const char *second);
+
+/* What follows `word` in the queue's strategy, or NULL if it has another. */
+const char *strategy_after(const struct flow_queue *queue, const char *word);
+
+/* keys.c: warns of attributes that a queue hashes by, or a route asks for, and that will not be there. */
+void review_keys(struct flow *flow);

@@ -9,7 +9,7 @@ void snapshot_take(struct flow_snapshot *snapshot, const struct list *workers) {
     LIST_EACH (worker, workers, struct worker, entry) {
         struct snapshot_entry entry = {.type = worker->spec->type->name,
                                        .is_running = worker_is_running(worker),
-                                       .failure_count = worker->failure_count,
+                                       .failure_count = health_read(&worker->health).failure_count,
                                        .flaw_count = worker->flaw_count + worker->processor.flaw_count};
         snprintf(entry.name, sizeof entry.name, "%s", worker->spec->name);
         if (!worker->is_obsolete && !ARRAY_APPEND(&snapshot->entries, entry))

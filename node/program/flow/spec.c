@@ -1,4 +1,4 @@
-#include "node/program/flow/spec.h"
+#include "node/program/flow/spec_reader.h"
 
 #include "node/program/base/record.h"
 #include "node/program/flow/types.h"
@@ -19,17 +19,6 @@ enum {
     SPEC_TEXT_BYTES_MAX = 128 * 1024, /* Through aliases, a spec could hold far more than the file does. */
 };
 
-struct spec_reader {
-    struct document *document;
-    const char *node_id;
-    struct processor_spec *spec;
-    size_t text_bytes;
-    size_t given_count;
-    const struct yaml_entry *entry;
-    const struct processor_key *key;
-    const char *text; /* The entry's value, if the key takes a single one. */
-};
-
 static bool refuse_value(const struct spec_reader *reader, const char *cause) {
     return refuse(reader->document, reader->entry->line, "%s: \"%.100s\" %s; write it like %s: %s",
                   reader->key->name, reader->text, cause, reader->key->name, reader->key->example);
@@ -37,8 +26,7 @@ static bool refuse_value(const struct spec_reader *reader, const char *cause) {
 
 /* ---- Texts -------------------------------------------------------------------------------------- */
 
-/* Gives the memory to the spec. Returns NULL on failure. */
-static void *own_with(const struct spec_reader *reader, void *memory, void (*release)(void *memory)) {
+void *own_with(const struct spec_reader *reader, void *memory, void (*release)(void *memory)) {
     if (memory != NULL && ARRAY_APPEND(&reader->spec->allocations, (struct allocation){memory, release}))
         return memory;
     release(memory);
@@ -46,12 +34,11 @@ static void *own_with(const struct spec_reader *reader, void *memory, void (*rel
     return NULL;
 }
 
-static void *own(const struct spec_reader *reader, void *memory) {
+void *own(const struct spec_reader *reader, void *memory) {
     return own_with(reader, memory, free);
 }
 
-/* Adds a text to the spec's digest, and counts it against the limit. */
-static bool take_in(struct spec_reader *reader, const char *text) {
+bool take_in(struct spec_reader *reader, const char *text) {
     size_t size = strlen(text) + 1;
 
     reader->spec->digest = XXH3_64bits_withSeed(text, size, reader->spec->digest);
@@ -86,10 +73,6 @@ static bool read_text(struct spec_reader *reader, void *field) {
 
 static bool read_name(struct spec_reader *reader, void *field) {
     return check_name(reader->document, reader->entry->line, reader->text) && read_text(reader, field);
-}
-
-static bool read_queue(struct spec_reader *reader, void *field) {
-    return read_name(reader, &((struct named_queue *)field)->name);
 }
 
 static bool check_path(const struct spec_reader *reader) {
@@ -296,7 +279,7 @@ static bool read_extract(struct spec_reader *reader, void *field) {
     return own_extractor(reader, field) && is_read;
 }
 
-static bool read_pattern(struct spec_reader *reader, void *field) {
+bool read_pattern(struct spec_reader *reader, void *field) {
     struct failure cause = {""};
     bool is_read = extractor_add_test(field, reader->key->name, reader->text, &cause) ||
                    refuse(reader->document, reader->entry->line, "%s: %s", reader->key->name, cause.message);
@@ -311,7 +294,10 @@ static const struct {
     bool is_compound; /* A list or a mapping, which has no `text`. */
 } KINDS[] = {
     [KEY_FROM] = {.read = read_queue},
-    [KEY_TO] = {.read = read_queue},
+    [KEY_TO] = {.read = read_destinations, .is_compound = true},
+    [KEY_TO_OR_DROP] = {.read = read_destinations, .is_compound = true},
+    [KEY_FAILURE] = {.read = read_queue},
+    [KEY_ROUTES] = {.read = read_routes, .is_compound = true},
     [KEY_NAME] = {.read = read_name},
     [KEY_TEXT] = {.read = read_text},
     [KEY_PATH] = {.read = read_path},
@@ -446,7 +432,8 @@ static bool read_spec(struct spec_reader reader, const yaml_node_t *mapping) {
     add_names(names, COUNT_OF(names), type->keys);
     reader.entry = entries;
     if (!sort_entries(reader.document, mapping, "a processor", SPEC_EXAMPLE, names, entries) ||
-        !read_keys(&reader, COMMON_KEYS, spec) || !read_keys(&reader, type->keys, spec->config))
+        !read_keys(&reader, COMMON_KEYS, spec) || !read_keys(&reader, type->keys, spec->config) ||
+        !add_default_failure_queue(&reader))
         return false;
     /* The type is part of the key, so that no other type reads this state. */
     snprintf(spec->state_key, sizeof spec->state_key, "%s:%s", type->name, spec->name);
@@ -469,6 +456,10 @@ struct processor_spec *spec_read(struct document *document, const yaml_node_t *m
 void spec_destroy(struct processor_spec *spec) {
     if (spec == NULL)
         return;
+    ARRAY_EACH (use, &spec->uses)
+        if (use->field->others != NULL && use->name == use->field->name)
+            flowring_fan_out_destroy(use->field->handle);
+    ARRAY_FINI(&spec->uses);
     ARRAY_EACH (allocation, &spec->allocations)
         allocation->release(allocation->memory);
     ARRAY_FINI(&spec->allocations);
@@ -481,18 +472,4 @@ size_t spec_line_of_kind(const struct processor_spec *spec, enum key_kind kind) 
         if (key->kind == kind && spec_line(spec, key->name) != 0)
             return spec_line(spec, key->name);
     return 0;
-}
-
-struct named_queue *spec_queue(const struct processor_spec *spec, const struct processor_key *key) {
-    if (key->kind != KEY_FROM && key->kind != KEY_TO)
-        return NULL;
-    struct named_queue *queue = (void *)((char *)spec->config + key->offset);
-    return queue->name != NULL ? queue : NULL;
-}
-
-const char *spec_queue_name(const struct processor_spec *spec, enum key_kind kind) {
-    for (const struct processor_key *key = spec->type->keys; key->name != NULL; key++)
-        if (key->kind == kind && spec_queue(spec, key) != NULL)
-            return spec_queue(spec, key)->name;
-    return NULL;
 }

@@ -19,8 +19,8 @@ void spec_destroy(struct processor_spec *spec);
 /* The line of the first key of that kind that was given, or 0. */
 size_t spec_line_of_kind(const struct processor_spec *spec, enum key_kind kind);
 
-/* The queue that one of its type's keys names. NULL if the key is of another kind, or was not given. */
-struct named_queue *spec_queue(const struct processor_spec *spec, const struct processor_key *key);
+/* Names a queue in a field of the spec's config, or adds one to the list there. False without memory. */
+bool spec_use_queue(struct processor_spec *spec, struct queue_use use);
 
-/* The name of the first queue that it takes from (KEY_FROM) or puts into (KEY_TO), or NULL. */
+/* The name of the first queue that it names in that way, or NULL. */
 const char *spec_queue_name(const struct processor_spec *spec, enum key_kind kind);

@@ -5,13 +5,14 @@
 #include "node/program/processors/exec/exec.h"
 #include "node/program/processors/generate/generate.h"
 #include "node/program/processors/listen_http/listen_http.h"
+#include "node/program/processors/route/route.h"
 #include "node/program/processors/site_to_site/types.h"
 #include "node/program/processors/tail/tail.h"
 #include "node/program/processors/write/write.h"
 
 const struct processor_type *const PROCESSOR_TYPES[PROCESSOR_TYPES_MAX] = {
-    &TAIL_TYPE, &DIRECTORY_TYPE,   &GENERATE_TYPE,        &DISCARD_TYPE,          &WRITE_TYPE,
-    &EXEC_TYPE, &LISTEN_HTTP_TYPE, &SITE_TO_SITE_IN_TYPE, &SITE_TO_SITE_OUT_TYPE,
+    &TAIL_TYPE, &DIRECTORY_TYPE, &GENERATE_TYPE,    &DISCARD_TYPE,         &WRITE_TYPE,
+    &EXEC_TYPE, &ROUTE_TYPE,     &LISTEN_HTTP_TYPE, &SITE_TO_SITE_IN_TYPE, &SITE_TO_SITE_OUT_TYPE,
 };
 
 #define FIELD(name) offsetof(struct processor_spec, name)

@@ -237,11 +237,24 @@ static void review_strategy(struct flow *flow, const yaml_node_t *node) {
         review_characters(&(struct typed_value){flow, ROLE_NAME, key, line_of(node), is_bare});
 }
 
+static void review_routes(struct flow *flow, const yaml_node_t *list) {
+    struct document *document = &flow->document;
+    size_t count = 0;
+
+    (void)open_list(document, list, "routes", "", SIZE_MAX, &count); /* It has been read. */
+    for (size_t index = 0; index < count; index++) {
+        const yaml_node_t *route = sequence_item(document, list, index);
+        review_value(flow, mapping_value(document, route, "attribute"), ROLE_NAME);
+        review_value(flow, mapping_value(document, route, "matches"), role_of(KEY_PATTERN));
+    }
+}
+
 void find_typos(struct flow *flow) {
     struct document *document = &flow->document;
 
     for (const struct flow_queue *queue = flow->queues; queue < flow->queues + flow->queue_count; queue++) {
-        review_scalar(flow, queue->name, ROLE_NAME);
+        if (queue->name != NULL)
+            review_scalar(flow, queue->name, ROLE_NAME);
         if (queue->strategy != NULL)
             review_strategy(flow, queue->strategy);
     }
@@ -249,8 +262,9 @@ void find_typos(struct flow *flow) {
         const yaml_node_t *mapping = sequence_item(document, flow->processors, index);
         review_scalar(flow, mapping_value(document, mapping, "name"), ROLE_NAME);
         for (const struct processor_key *key = flow->specs[index]->type->keys; key->name != NULL; key++)
-            if (key->kind != KEY_FROM &&
-                key->kind != KEY_TO) /* A queue's name is reviewed where it is defined. */
+            if (key->kind == KEY_ROUTES)
+                review_routes(flow, mapping_value(document, mapping, key->name));
+            else if (!key_names_queues(key)) /* A queue's name is reviewed where it is defined. */
                 review_value(flow, mapping_value(document, mapping, key->name), role_of(key->kind));
     }
 }

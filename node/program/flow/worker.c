@@ -3,11 +3,8 @@
 #include "node/program/base/clock.h"
 #include "transport/base/backoff.h"
 
-#include <xxhash.h>
-
 #define BACKOFF_NS_MIN (200 * MILLISECOND_NS)
 #define BACKOFF_NS_MAX (15 * SECOND_NS)
-#define REMINDER_NS (300 * SECOND_NS)
 
 static void hear(void *context, const struct processor *processor, enum processor_news news) {
     struct worker *worker = context;
@@ -15,6 +12,12 @@ static void hear(void *context, const struct processor *processor, enum processo
     worker->news_count += news == PROCESSOR_DELIVERED;
     if (worker->engine_host->hear != NULL)
         worker->engine_host->hear(worker->engine_host->context, processor, news);
+}
+
+static void hear_set_aside(void *context, const struct flowring_flowfile *flowfile, const char *reason) {
+    const struct processor_host *host = ((const struct worker *)context)->engine_host;
+
+    host->hear_set_aside(host->context, flowfile, reason);
 }
 
 struct worker *worker_create(struct processor_spec *spec, const struct processor_host *host) {
@@ -28,20 +31,9 @@ struct worker *worker_create(struct processor_spec *spec, const struct processor
     worker->host = *host;
     worker->host.context = worker;
     worker->host.hear = hear;
+    worker->host.hear_set_aside = host->hear_set_aside != NULL ? hear_set_aside : NULL;
+    worker->health.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     return worker;
-}
-
-/* A failure that keeps recurring would otherwise push every other bulletin out of the node's list. */
-static void tell_failure(struct worker *worker, uint64_t now_ns) {
-    const char *message = worker->processor.failure.message;
-    uint64_t digest = XXH3_64bits(message, strlen(message));
-
-    if (digest == worker->told_digest && now_ns - worker->told_ns < REMINDER_NS)
-        return;
-    worker->told_digest = digest;
-    worker->told_ns = now_ns;
-    post_bulletin(worker->host.node, "the processor \"%s\" failed%s: %s", worker->spec->name,
-                  processor_is_stopping(&worker->processor) ? "" : ", and will try again", message);
 }
 
 static void plan_next_start(struct worker *worker) {
@@ -54,13 +46,14 @@ static void plan_next_start(struct worker *worker) {
     if (has_failed(&processor->failure) && !worker->host.is_long_running) {
         worker->has_finished = true; /* The host has heard of the failure, and ends the run. */
     } else if (has_failed(&processor->failure)) {
-        worker->failure_count++;
         worker->is_flow_at_fault = processor->has_misread;
-        tell_failure(worker, now_ns);
+        worker->last_failure = processor->failure;
+        health_note_failure(&worker->health, processor->failure.message, true);
         worker->backoff_ns = backoff_next(worker->backoff_ns, BACKOFF_NS_MIN, BACKOFF_NS_MAX);
         worker->next_start_ns = now_ns + worker->backoff_ns;
     } else {
-        worker->has_finished = !processor->deposed && !processor_is_stopping(processor);
+        worker->has_finished =
+            !processor->deposed && !processor_is_stopping(processor) && !processor->is_winding_down;
     }
 }
 
@@ -78,7 +71,9 @@ void worker_start(struct worker *worker, const char *state_key) {
         .state_key = state_key,
         .scope = worker->spec->run_on == RUN_ON_PRIMARY ? FLOWRING_CLUSTER_STATE : FLOWRING_LOCAL_STATE,
         .main = worker->spec->type->main,
-        .config = worker->spec->config};
+        .config = worker->spec->config,
+        .health = &worker->health,
+        .is_source = spec_queue_name(worker->spec, KEY_FROM) == NULL};
     if (!processor_start(&worker->processor, &worker->processor.failure))
         plan_next_start(worker);
 }

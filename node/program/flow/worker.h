@@ -1,6 +1,7 @@
 /* Keeps one spec running while it is wanted: starts it, stops it, and starts it again after a failure. */
 #pragma once
 
+#include "node/program/flow/condition.h"
 #include "node/program/flow/spec.h"
 #include "transport/base/list.h"
 
@@ -15,13 +16,15 @@ struct worker {
     struct processor processor;
     bool has_finished; /* It has done all that it ever will. */
     uint64_t news_count;
-    uint64_t failure_count;
-    uint64_t flaw_count; /* Of the processor's earlier starts. */
+    bool is_wanted;     /* As of the last review. */
+    uint64_t paused_ns; /* Since when an operator has had it paused, or 0. */
+    struct health health;
+    struct worker_condition condition;
+    struct failure last_failure; /* That ended its thread. */
+    uint64_t flaw_count;         /* Of the processor's earlier starts. */
     uint64_t started_ns;
     uint64_t next_start_ns;
     uint64_t backoff_ns;
-    uint64_t told_digest; /* Of the last failure that got a bulletin. */
-    uint64_t told_ns;
     bool is_flow_at_fault; /* The flow caused the last failure, so any other node would fail too. */
 
     uint64_t reviewed_ns; /* See fitness.c. */

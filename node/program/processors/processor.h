@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "node/program/base/failure.h"
+#include "node/program/processors/health.h"
 
 #include <flowring/flowring.h>
 
@@ -48,6 +48,8 @@ struct processor_host {
     void *context;
     /* Called on the processor's thread, so it may read `totals` and `failure`. May be NULL. */
     void (*hear)(void *context, const struct processor *processor, enum processor_news news);
+    /* Likewise, before the commit that moves a flowfile to a failure queue. */
+    void (*hear_set_aside)(void *context, const struct flowring_flowfile *flowfile, const char *reason);
 };
 
 typedef void processor_main(struct processor *processor, const void *config);
@@ -60,6 +62,8 @@ struct processor {
     enum flowring_state_scope scope; /* Where a source keeps its position. */
     processor_main *main;
     const void *config;
+    struct health *health; /* NULL for one that is no part of a flow. */
+    bool is_source;
 
     /* For its own thread. */
     struct flowring_session *session;
@@ -71,6 +75,7 @@ struct processor {
     bool deposed;       /* The last call was refused because this node is not the primary. */
 
     atomic_bool stopping;
+    atomic_bool is_winding_down; /* It is to finish the work in hand, and begin no more. */
     atomic_bool is_leaving;      /* The stop is for good, so a sink finishes its files. */
     atomic_bool is_waiting;      /* In processor_wait(). */
     atomic_bool running_command; /* It waits for a program of the user's, which may take any time. */
@@ -103,6 +108,12 @@ void post_bulletin(struct flowring_node *node, const char *format, ...) __attrib
 
 static inline bool processor_is_stopping(const struct processor *processor) {
     return atomic_load_explicit(&processor->stopping, memory_order_relaxed);
+}
+
+/* Counts flowfiles that it has finished with: those that it takes, or for a source those that it puts. */
+static inline void processor_count(const struct processor *processor, uint64_t count) {
+    if (processor->health != NULL && count > 0)
+        processor->health->done_count += count;
 }
 
 /* Whether to repeat a call that was given PROCESSOR_TICK_MS. */

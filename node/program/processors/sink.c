@@ -113,7 +113,7 @@ static bool put_back(struct sink *sink) {
 
     if (!succeeded(sink, flowring_keep(sink->processor->session, &kept)))
         return false;
-    flowring_nack(kept);
+    flowring_release(kept);
     sink->chunk_is_full = true;
     return true;
 }
@@ -163,7 +163,8 @@ static bool add_taken(struct sink *sink) {
             return false;
         sink->chunk.flowfiles++;
         sink->chunk.bytes += flowfile->size;
-        if (sink->chunk.bytes + sink->chunk.flowfiles * FLOWFILE_OVERHEAD_BYTES >= type->chunk_bytes)
+        if (sink->chunk.bytes + sink->chunk.flowfiles * FLOWFILE_OVERHEAD_BYTES >= type->chunk_bytes ||
+            sink->chunk.flowfiles == sink->count_max)
             sink->chunk_is_full = true;
     }
     return true;
@@ -174,15 +175,18 @@ static bool gather_chunk(struct sink *sink) {
 
     sink->chunk = (struct totals){0};
     sink->chunk_is_full = false;
+    sink->fate = CHUNK_DELIVERED;
+    if (sink->type->plan != NULL && !sink->type->plan(sink))
+        return false;
     while (!processor_is_stopping(sink->processor) && !has_failed(&sink->processor->failure)) {
         bool has_begun = sink->chunk.flowfiles > 0;
         if (has_begun && (sink->chunk_is_full || monotonic_ns() >= due_ns))
             return true;
         int idle_ms = has_begun ? -1 : sink->is_hurrying ? 0 : idle_timeout_ms(sink);
+        size_t count_max = sink->count_max > 0 ? sink->count_max - sink->chunk.flowfiles : TAKE_COUNT_MAX;
         enum flowring_status status =
-            has_begun
-                ? flowring_take(sink->processor->session, sink->queue, TAKE_COUNT_MAX, sink->type->linger_ms)
-                : processor_take(sink->processor, sink->queue, TAKE_COUNT_MAX, idle_ms);
+            has_begun ? flowring_take(sink->processor->session, sink->queue, count_max, sink->type->linger_ms)
+                      : processor_take(sink->processor, sink->queue, count_max, idle_ms);
         if (status == FLOWRING_AGAIN && (has_begun || idle_ms == 0))
             return true;
         if (status == FLOWRING_AGAIN)
@@ -200,11 +204,12 @@ static void deliver_chunks(struct sink *sink) {
 
     processor_tell(processor, PROCESSOR_DELIVERED);
     while (gather_chunk(sink)) {
-        struct totals totals = {processor->totals.flowfiles + sink->chunk.flowfiles,
-                                processor->totals.bytes + sink->chunk.bytes};
+        struct totals totals = processor->totals;
         struct encoder own_state = {0};
         tell_of_duplicates(sink);
         bool prepared = sink->type->prepare(sink, &own_state);
+        if (sink->fate == CHUNK_DELIVERED)
+            totals_add(&totals, sink->chunk);
 
         /* Begun only now, because prepare() may commit an intent. */
         encode_raw(begin_state(sink, totals), own_state.data, own_state.size);
@@ -212,6 +217,11 @@ static void deliver_chunks(struct sink *sink) {
         encoder_fini(&own_state);
         if (!prepared)
             break;
+        if (sink->fate == CHUNK_GIVEN_BACK) {
+            flowring_rollback(processor->session);
+            continue;
+        }
+        processor_count(processor, sink->chunk.flowfiles);
         sink->notice.size = 0;
         if (!stage_state(sink, processor->session))
             break;

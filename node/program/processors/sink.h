@@ -23,6 +23,9 @@ struct sink_type {
     /* Makes the output agree with the committed state. It must read `saved` before any other sink_ call. */
     bool (*recover)(struct sink *sink, struct record_reader *saved);
 
+    /* Comes before each chunk. It may wait, and set `count_max`. May be NULL. */
+    bool (*plan)(struct sink *sink);
+
     /* Whether the flowfile may join a chunk that has begun. NULL if any may. */
     bool (*belongs)(struct sink *sink, const struct flowring_flowfile *flowfile);
 
@@ -54,6 +57,11 @@ struct sink {
     bool is_undoing;    /* recover() is being called at the end, not at the start. */
     bool is_stale;      /* Damage to the journal may have taken later state than recover() is given. */
     bool chunk_is_full; /* add() may set it to end the chunk. */
+    size_t count_max;   /* Of flowfiles in the next chunk, or 0 for any. */
+
+    /* prepare() may set it. A chunk that is set aside is no delivery, and one that is given back no commit.
+     */
+    enum { CHUNK_DELIVERED, CHUNK_SET_ASIDE, CHUNK_GIVEN_BACK } fate;
     struct totals chunk;
     bool is_hurrying; /* The last chunk's commit has not been waited for. */
     struct flowring_session *intent_session;

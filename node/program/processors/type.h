@@ -19,7 +19,10 @@
  */
 enum key_kind {
     KEY_FROM,          /* struct named_queue, which the processor takes from. */
-    KEY_TO,            /* struct named_queue, which it puts into. */
+    KEY_TO,            /* struct named_queue, which it puts into. It may be a list. */
+    KEY_TO_OR_DROP,    /* Likewise, and its name stays NULL for `drop`. */
+    KEY_FAILURE,       /* struct named_queue, where it sets bad flowfiles aside. It has a default. */
+    KEY_ROUTES,        /* struct routes */
     KEY_NAME,          /* const char * */
     KEY_TEXT,          /* const char * */
     KEY_PATH,          /* const char * */
@@ -42,9 +45,12 @@ enum key_kind {
     KEY_CUSTOM,        /* Whatever `parse` fills in. */
 };
 
+#define FAILURE_QUEUE_SUFFIX ".failed"
+
 struct named_queue {
     const char *name;              /* NULL if the key was not given. */
-    struct flowring_queue *handle; /* The engine sets it before the processor starts. */
+    const char *const *others;     /* The rest of a list, which ends with NULL. NULL for a single name. */
+    struct flowring_queue *handle; /* The engine sets it before the processor starts. A list has a fan-out. */
 };
 
 struct processor_key {
@@ -59,6 +65,10 @@ struct processor_key {
     const char *help; /* One or two sentences, for the reference. */
 };
 
+static inline bool key_names_queues(const struct processor_key *key) {
+    return key->kind <= KEY_FAILURE;
+}
+
 #define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* Rows that many types have. */
@@ -67,10 +77,17 @@ struct processor_key {
         "from", KEY_FROM, offset, .is_required = true, .example = "QUEUE",                 \
                                   .help = "The processor takes flowfiles from this queue." \
     }
-#define TO_KEY(offset)                                                                \
-    {                                                                                 \
-        "to", KEY_TO, offset, .is_required = true, .example = "QUEUE",                \
-                              .help = "The processor puts flowfiles into this queue." \
+#define TO_KEY(offset)                                                                                 \
+    {                                                                                                  \
+        "to", KEY_TO, offset,                                                                          \
+            .is_required = true, .example = "QUEUE",                                                   \
+            .help = "The processor puts each flowfile into this queue, or into every queue of a list." \
+    }
+#define FAILURE_KEY(offset)                                                                                  \
+    {                                                                                                        \
+        "failure", KEY_FAILURE, offset, .example = "QUEUE",                                                  \
+                                        .help = "Bad flowfiles are set aside in this queue. The default is " \
+                                                "a local queue with the processor's name and `.failed`."     \
     }
 
 /* ---- Specs -------------------------------------------------------------------------------------- */
@@ -84,6 +101,14 @@ struct allocation {
     void (*release)(void *memory);
 };
 
+/* One queue that a spec names. */
+struct queue_use {
+    const char *name;
+    enum key_kind kind; /* KEY_FROM, KEY_TO or KEY_FAILURE. */
+    size_t line;        /* 0 for a default. */
+    struct named_queue *field;
+};
+
 /* A spec owns all that it points to, so it can outlive its flow. */
 struct processor_spec {
     const struct processor_type *type;
@@ -92,7 +117,9 @@ struct processor_spec {
     void *config;
     char state_key[NAME_SIZE]; /* What the processor's position or totals are stored under. */
 
-    /* What the flow must know of it. The kinds of its keys fill in the first four, and `check` the others. */
+    /* What the flow must know of it. The kinds of its keys fill in the first six, and `check` the others. */
+    ARRAY(struct queue_use) uses;
+    size_t drop_line; /* Of a `drop` in place of a queue, or 0. */
     const char *input_path;
     const char *output_path;
     const char
@@ -100,6 +127,7 @@ struct processor_spec {
     uint16_t port;
     uint64_t output_format;    /* Stored with `output_path`. */
     const char *input_port_id; /* Of a Site-to-Site input port. */
+    bool joins_input;          /* What it puts has only the attributes that several inputs share. */
 
     uint64_t digest; /* The same for specs that say the same. */
     size_t line;

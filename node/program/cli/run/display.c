@@ -2,6 +2,7 @@
 
 #include "node/program/base/clock.h"
 #include "node/program/base/format.h"
+#include "node/program/cli/run/work_dir.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -72,24 +73,25 @@ void display_progress(struct progress_bar *progress, const struct run *run, stru
 
 /* ---- The outcome -------------------------------------------------------------------------------- */
 
-static void print_row(const char *name, struct totals share, struct totals all) {
-    printf("%-8s %14s %11s %6.1f%%\n", name, format_count(share.flowfiles).text,
-           format_bytes(share.bytes).text, 100.0 * (double)share.flowfiles / (double)MAX(all.flowfiles, 1));
+static void print_row(FILE *out, const char *name, struct totals share, struct totals all) {
+    fprintf(out, "%-8s %14s %11s %6.1f%%\n", name, format_count(share.flowfiles).text,
+            format_bytes(share.bytes).text, 100.0 * (double)share.flowfiles / (double)MAX(all.flowfiles, 1));
 }
 
 static void print_table(const struct run *run, const struct run_outcome *outcome, struct totals all) {
+    FILE *out = run->options.exec != NULL ? stderr : stdout; /* The command has standard output. */
     uint64_t elapsed_ns = outcome->elapsed_ns;
 
-    printf("%-8s %14s %11s %7s\n", "node", "flowfiles", "bytes", "share");
+    fprintf(out, "%-8s %14s %11s %7s\n", "node", "flowfiles", "bytes", "share");
     for (size_t index = 0; index < run->options.nodes; index++)
-        print_row(node_id_of(index).text, outcome->shares[index], all);
-    print_row("total", all, all);
-    printf("\n%s, %s flowfiles/s, %s/s", format_duration(elapsed_ns).text,
-           format_count(per_second(all.flowfiles - outcome->resumed.flowfiles, elapsed_ns)).text,
-           format_bytes(per_second(all.bytes - outcome->resumed.bytes, elapsed_ns)).text);
+        print_row(out, node_id_of(index).text, outcome->shares[index], all);
+    print_row(out, "total", all, all);
+    fprintf(out, "\n%s, %s flowfiles/s, %s/s", format_duration(elapsed_ns).text,
+            format_count(per_second(all.flowfiles - outcome->resumed.flowfiles, elapsed_ns)).text,
+            format_bytes(per_second(all.bytes - outcome->resumed.bytes, elapsed_ns)).text);
     if (outcome->resumed.flowfiles > 0)
-        printf(", after resuming at %s flowfiles", format_count(outcome->resumed.flowfiles).text);
-    putchar('\n');
+        fprintf(out, ", after resuming at %s flowfiles", format_count(outcome->resumed.flowfiles).text);
+    fputc('\n', out);
 }
 
 static bool print_json(const struct run *run, const struct run_outcome *outcome, struct totals all) {
@@ -102,9 +104,9 @@ static bool print_json(const struct run *run, const struct run_outcome *outcome,
                                  (json_int_t)share.flowfiles, "bytes", (json_int_t)share.bytes);
         is_whole &= json_array_append_new(nodes, node) == 0;
     }
-    json_t *root = json_pack("{s:I, s:I, s:f, s:o}", "flowfiles", (json_int_t)all.flowfiles, "bytes",
-                             (json_int_t)all.bytes, "seconds",
-                             (double)outcome->elapsed_ns / (double)SECOND_NS, "nodes", nodes);
+    json_t *root = json_pack("{s:I, s:I, s:I, s:f, s:o}", "flowfiles", (json_int_t)all.flowfiles, "bytes",
+                             (json_int_t)all.bytes, "failed", (json_int_t)outcome->failed.flowfiles,
+                             "seconds", (double)outcome->elapsed_ns / (double)SECOND_NS, "nodes", nodes);
     is_whole = is_whole && json_dumpf(root, stdout, JSON_REAL_PRECISION(6)) == 0 && putchar('\n') != EOF;
     json_decref(root);
     return is_whole;
@@ -117,6 +119,11 @@ bool display_outcome(struct run *run, const struct run_outcome *outcome) {
         totals_add(&all, outcome->shares[index]);
     if (!run->options.json)
         print_table(run, outcome, all);
+    if (outcome->failed.flowfiles > 0)
+        complain("the command failed on %s %s%s, set aside in %s",
+                 format_count(outcome->failed.flowfiles).text,
+                 run->options.split == RUN_FILES ? "file" : "line", outcome->failed.flowfiles > 1 ? "s" : "",
+                 run->work.failures[0] != '\0' ? run->work.failures : WORK_FAILURES_NAME);
     if ((!run->options.json || print_json(run, outcome, all)) && fflush(stdout) == 0 && !ferror(stdout))
         return true;
     fail_errno(&run->failure, "cannot write to standard output");

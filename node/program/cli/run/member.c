@@ -19,8 +19,10 @@
 #include <unistd.h>
 
 #define QUEUE_NAME "run"
+#define FAILURE_QUEUE_NAME "run.failed"
+#define FAILURE_SINK_NAME "set-aside"
 
-enum { REVIEW_INTERVAL_MS = 50 };
+enum { REVIEW_INTERVAL_MS = 50, SHOWN_BYTES_MAX = 200 };
 
 struct run_member {
     const struct run *run;
@@ -31,14 +33,14 @@ struct run_member {
     struct flowring_queue *queue;
     struct processor_host host;
     struct engine *engine;
-    char out_directory[PATH_MAX + sizeof(struct node_id)];
+    struct long_text out_directory;
     const char *command[4];
     struct failure failure;
 };
 
 /* A report fails only if the parent is gone, and then this process is about to be killed. */
 static void send_report(const struct run_member *member, struct report *report, const char *message) {
-    snprintf(report->message, sizeof report->message, "%s", message);
+    snprintf(report->message, sizeof report->message, "%.*s", FAILURE_BYTES_MAX - 1, message);
     (void)channel_send(member->channel, report, offsetof(struct report, message) + strlen(report->message));
 }
 
@@ -51,7 +53,21 @@ static void hear_processor(void *context, const struct processor *processor, enu
                             .has_misread = processor->has_misread,
                             .met_duplicate = processor->met_duplicate};
 
+    if (news == PROCESSOR_DELIVERED && strcmp(processor->name, FAILURE_SINK_NAME) == 0)
+        report.kind = REPORT_SET_ASIDE;
     send_report(context, &report, processor->failure.message);
+}
+
+/* A file has many lines, so a line is shown. */
+static void hear_set_aside(void *context, const struct flowring_flowfile *flowfile, const char *reason) {
+    const struct run_member *member = context;
+    bool is_line = member->run->options.split != RUN_FILES;
+
+    send_report(member, &(struct report){.kind = REPORT_BULLETIN},
+                text_format("set aside: %s%s%.*s", reason, is_line ? ": " : "",
+                            is_line ? (int)MIN(flowfile->content.size, SHOWN_BYTES_MAX) : 0,
+                            (const char *)flowfile->content.data)
+                    .text);
 }
 
 /* In one piece, so that the lines of different nodes' commands never run into each other. */
@@ -116,31 +132,34 @@ static void *add_processor(struct flow *flow, const struct processor_type *type,
     return spec->config;
 }
 
+static bool use_queue(struct flow *flow, struct named_queue *field, enum key_kind kind, const char *name) {
+    return spec_use_queue(flow->specs[flow->spec_count - 1], (struct queue_use){name, kind, 0, field});
+}
+
 static bool add_source(const struct run *run, struct flow *flow) {
     struct read_inputs_config *config = add_processor(flow, &READ_INPUTS_TYPE, "read");
 
     if (config == NULL)
         return false;
-    config->to.name = QUEUE_NAME;
     config->list_fd = run->inputs.list_fd;
     config->format = run->format;
-    return true;
+    return use_queue(flow, &config->to, KEY_TO, QUEUE_NAME);
 }
 
 /* The spec has no `output_path`, so the sink keeps its state under its name, and recovers by itself. */
-static bool add_write_sink(struct run_member *member, struct flow *flow) {
-    const struct run_options *options = &member->run->options;
-    struct write_config *config = add_processor(flow, &WRITE_TYPE, "deliver");
+static bool add_write_sink(struct run_member *member, struct flow *flow, const char *name,
+                           const char *queue_name, const char *directory) {
+    struct write_config *config = add_processor(flow, &WRITE_TYPE, name);
 
     if (config == NULL)
         return false;
-    snprintf(member->out_directory, sizeof member->out_directory, "%s/%s", options->out, member->id.text);
-    config->from.name = QUEUE_NAME;
-    config->directory = member->out_directory;
-    config->format = options->split == RUN_FILES ? WRITE_FILES : WRITE_LINES;
-    return true;
+    member->out_directory = text_format("%s/%s", directory, member->id.text);
+    config->directory = member->out_directory.text;
+    config->format = member->run->options.split == RUN_FILES ? WRITE_FILES : WRITE_LINES;
+    return use_queue(flow, &config->from, KEY_FROM, queue_name);
 }
 
+/* The sink for failures is there without --keep-going too, since a run that is resumed may have had it. */
 static bool add_exec_sink(struct run_member *member, struct flow *flow) {
     const struct run_options *options = &member->run->options;
     struct exec_config *config = add_processor(flow, &EXEC_TYPE, "deliver");
@@ -148,13 +167,18 @@ static bool add_exec_sink(struct run_member *member, struct flow *flow) {
     if (config == NULL)
         return false;
     memcpy(member->command, (const char *[]){"/bin/sh", "-c", options->exec, NULL}, sizeof member->command);
-    config->from.name = QUEUE_NAME;
     config->input_split = options->split == RUN_FILES ? SPLIT_FILES : SPLIT_LINES;
     config->argv = member->command;
     config->label = "the --exec command";
+    config->retries = 0;
     config->print = print_command_output;
     config->print_context = member;
-    return true;
+    flow->queues[flow->queue_count].settings[0] = (struct flowring_setting){"strategy", "local"};
+    flow->queue_names[flow->queue_count++] = FAILURE_QUEUE_NAME;
+    return use_queue(flow, &config->from, KEY_FROM, QUEUE_NAME) &&
+           (!options->keeps_going || use_queue(flow, &config->failure, KEY_FAILURE, FAILURE_QUEUE_NAME)) &&
+           add_write_sink(member, flow, FAILURE_SINK_NAME, FAILURE_QUEUE_NAME,
+                          work_path(member->run, WORK_FAILED).text);
 }
 
 /* The flow is made as structs, since a flow file cannot hold every path and command that a shell can. */
@@ -163,15 +187,17 @@ static bool start_engine(struct run_member *member) {
     const struct flowring_setting *settings = run->arguments.queue.items;
     struct flow *flow = calloc(1, sizeof *flow);
 
-    if (flow != NULL && (run->options.out != NULL ? add_write_sink : add_exec_sink)(member, flow) &&
-        add_source(run, flow)) {
-        flow->queue_names[flow->queue_count++] = QUEUE_NAME;
-        for (size_t index = 0; index < QUEUE_SETTINGS_MAX && settings[index].name != NULL; index++)
-            flow->queues[0].settings[index] = settings[index];
+    if (flow == NULL)
+        return fail(&member->failure, "out of memory");
+    flow->queue_names[flow->queue_count++] = QUEUE_NAME;
+    for (size_t index = 0; index < QUEUE_SETTINGS_MAX && settings[index].name != NULL; index++)
+        flow->queues[0].settings[index] = settings[index];
+    if ((run->options.out != NULL ? add_write_sink(member, flow, "deliver", QUEUE_NAME, run->options.out)
+                                  : add_exec_sink(member, flow)) &&
+        add_source(run, flow))
         member->engine = engine_create_fixed(&member->host, flow);
-    } else {
+    else
         flow_destroy(flow);
-    }
     return member->engine != NULL || fail(&member->failure, "out of memory");
 }
 
@@ -179,15 +205,17 @@ static bool start_engine(struct run_member *member) {
 
 static bool send_pulse(struct run_member *member) {
     struct flowring_node_status node = {.size = sizeof node};
-    struct flowring_queue_status queue = {.size = sizeof queue};
+    struct flowring_member_status own = {.size = sizeof own};
     struct flowring_error error;
 
     if (flowring_node_status_get(member->host.node, &node, &error) != FLOWRING_OK)
         return fail(&member->failure, "%s", error.message);
-    flowring_queue_status_get(member->queue, &queue);
+    for (size_t index = 0;
+         flowring_member_status_at(member->host.node, index, &own) && strcmp(own.id, node.id) != 0;)
+        index++;
     send_report(member,
                 &(struct report){.kind = REPORT_PULSE,
-                                 .holds_flowfiles = queue.queued_count + queue.outbound_count > 0,
+                                 .holds_flowfiles = own.held_count > 0,
                                  .disk_full = node.disk_full,
                                  .running_command = engine_runs_command(member->engine)},
                 "");
@@ -199,7 +227,7 @@ static bool review(struct run_member *member) {
     const struct failure *failure = engine_failure(member->engine);
 
     while (flowring_event_next(member->host.node, &event, 0) == FLOWRING_OK)
-        if (event.kind == FLOWRING_EVENT_BULLETIN)
+        if (event.kind == FLOWRING_EVENT_BULLETIN && event.severity != FLOWRING_SEVERITY_INFO)
             send_report(member, &(struct report){.kind = REPORT_BULLETIN}, event.message);
     engine_review(member->engine);
     return !has_failed(failure) || fail(&member->failure, "%s", failure->message);
@@ -240,7 +268,8 @@ int member_main(int channel, void *context) {
                                           .data_dir = member.data_dir.text,
                                           .sync = run_has_durability(member.run, "sync"),
                                           .context = &member,
-                                          .hear = hear_processor};
+                                          .hear = hear_processor,
+                                          .hear_set_aside = hear_set_aside};
     if (open_node(&member) && start_engine(&member))
         serve_until_told_to_stop(&member);
     engine_destroy(member.engine);

@@ -8,6 +8,7 @@ enum { MEMBER_PULSE_MS = 250 };
 
 enum report_kind {
     REPORT_DELIVERED, /* With the sink's totals. */
+    REPORT_SET_ASIDE, /* With those of the sink for failures. */
     REPORT_DRAINED,   /* With the source's totals. */
     REPORT_PULSE,     /* With the three flags, every MEMBER_PULSE_MS. */
     REPORT_BULLETIN,  /* With a message. */

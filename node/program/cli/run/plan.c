@@ -1,7 +1,8 @@
 /*
  * The plan is a record (see record.h) of:
  *
- *     format, obstacle, boot, terms, digest of the inputs, and each node's totals once the run is complete
+ *     format, obstacle, boot, terms, digest of the inputs, and once the run is complete each node's totals,
+ *     and the count of what was set aside
  *
  * It is written last when a run is set up, and removed last when it is over, always as a whole.
  */
@@ -177,6 +178,7 @@ bool plan_record_completion(struct run *run, const struct run_outcome *outcome) 
         record_add_number(&bytes, outcome->shares[index].flowfiles);
         record_add_number(&bytes, outcome->shares[index].bytes);
     }
+    record_add_number(&bytes, outcome->failed.flowfiles);
     recorded = recorded && (!bytes.failed || fail(&run->failure, "out of memory")) && store_plan(run, &bytes);
     encoder_fini(&bytes);
     return run->is_recorded_as_complete = recorded;
@@ -288,6 +290,7 @@ bool plan_settle(struct run *run, enum plan_verdict *verdict, struct run_outcome
         outcome->shares[index].bytes = record_number(&earlier.totals);
         totals_add(&outcome->resumed, outcome->shares[index]);
     }
+    outcome->failed.flowfiles = *verdict == PLAN_COMPLETE ? record_number(&earlier.totals) : 0;
     settled = settled && (*verdict != PLAN_NEW || set_up(run, &now));
     encoder_fini(&earlier.bytes);
     encoder_fini(&now.bytes);

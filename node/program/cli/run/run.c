@@ -24,7 +24,11 @@ static const struct flag flags[] = {
     {"exec", FLAG_TEXT, FIELD(exec), "CMD",
      .help = "Instead of --out, have each node run this shell command with a chunk of lines, or one file, on "
              "standard input. Exit status 0 acknowledges it. The command finds FLOWRING_NODE, "
-             "FLOWRING_FILENAME, FLOWRING_PATH and FLOWRING_CSV_HEADER in its environment."},
+             "FLOWRING_FILENAME, FLOWRING_PATH and more in its environment."},
+    {"keep-going", FLAG_SWITCH, FIELD(keeps_going),
+     .help = "Set the lines or files on which --exec fails aside in " WORK_FAILURES_NAME
+             ", list them, and go on. "
+             "The exit status is then 1."},
     {"nodes", FLAG_COUNT, FIELD(nodes), "N", "3", 1, RUN_NODES_MAX,
      .help = "How many node processes to start."},
     {"split", FLAG_CHOICE, FIELD(split), "lines|files|csv", "lines",
@@ -41,7 +45,7 @@ static const struct flag flags[] = {
      .help =
          "Where to keep the journals until the run succeeds. Default: .flowring under --out, or under the "
          "current directory."},
-    {"json", FLAG_SWITCH, FIELD(json), .help = "Print the closing table as JSON."},
+    {"json", FLAG_SWITCH, FIELD(json), .help = "Print the closing table as JSON, on standard output."},
     {NULL},
 };
 
@@ -137,6 +141,8 @@ static bool check_usage(struct run *run) {
         return fail(&run->failure, "say where the flowfiles go, with --out DIR or --exec CMD");
     if (run->options.out != NULL && run->options.exec != NULL)
         return fail(&run->failure, "give --out or --exec, not both");
+    if (run->options.keeps_going && run->options.exec == NULL)
+        return fail(&run->failure, "--keep-going is for the failures of --exec; leave it out");
     return read_format(run) && compile_patterns(run) && check_hash_key(run);
 }
 
@@ -212,7 +218,7 @@ static int execute(struct run *run) {
         verdict == PLAN_COMPLETE || (supervise(run, &outcome) && plan_record_completion(run, &outcome));
     outcome.elapsed_ns = monotonic_ns() - started_ns;
     if (complete && conclude(run, &outcome))
-        return EXIT_SUCCESS;
+        return outcome.failed.flowfiles > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 
     complain("%s", run->failure.message);
     if (complete)

@@ -31,6 +31,7 @@ struct run_options {
     const char *out;
     const char *exec;
     const char *work_dir;
+    bool keeps_going;
     bool json;
 };
 
@@ -47,6 +48,7 @@ struct work_dir {
     const char *name_for_user; /* Whichever of the two the user may safely remove. */
     int fd;                    /* Of `own`, locked. The nodes inherit the lock. */
     bool has_claimed_output;
+    char failures[PATH_MAX + NAME_MAX]; /* Where what was set aside has been moved to, or empty. */
 };
 
 /* The nodes inherit all of this when they are forked. */
@@ -62,6 +64,7 @@ struct run {
 
 struct run_outcome {
     struct totals shares[RUN_NODES_MAX];
+    struct totals failed;  /* Set aside, and in no share. */
     struct totals resumed; /* What had been delivered before this process started. */
     uint64_t elapsed_ns;
     bool any_node_started;

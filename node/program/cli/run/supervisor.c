@@ -34,6 +34,7 @@ struct supervised {
     struct child child;
     bool has_recovered; /* This process has reported its sink's totals. */
     bool ever_recovered;
+    struct totals failed;
 
     /*
      * Each counts from the last delivery anywhere. Pulses are counted, since a clock runs on during Ctrl-Z.
@@ -89,6 +90,19 @@ static void forget_stalls(struct supervisor *supervisor) {
         supervisor->nodes[index].disk_full_pulses = supervisor->nodes[index].empty_pulses = 0;
 }
 
+/* What was set aside counts as delivered, once that is in its file. */
+static void add_up(struct supervisor *supervisor) {
+    struct run_outcome *outcome = supervisor->outcome;
+
+    outcome->failed = (struct totals){0};
+    for (size_t index = 0; index < supervisor->node_count; index++)
+        totals_add(&outcome->failed, supervisor->nodes[index].failed);
+    supervisor->delivered = outcome->failed;
+    for (size_t index = 0; index < supervisor->node_count; index++)
+        totals_add(&supervisor->delivered, outcome->shares[index]);
+    forget_stalls(supervisor);
+}
+
 static void hear_delivered(struct supervisor *supervisor, size_t index, struct totals share) {
     struct supervised *node = &supervisor->nodes[index];
     struct run_outcome *outcome = supervisor->outcome;
@@ -98,13 +112,9 @@ static void hear_delivered(struct supervisor *supervisor, size_t index, struct t
         totals_add(&outcome->resumed, share);
     node->has_recovered = node->ever_recovered = outcome->any_node_started = true;
     outcome->shares[index] = share;
-    supervisor->delivered = (struct totals){0};
-    for (size_t other = 0; other < supervisor->node_count; other++) {
-        totals_add(&supervisor->delivered, outcome->shares[other]);
-        if (has_progressed)
-            supervisor->nodes[other].restarts = 0;
-    }
-    forget_stalls(supervisor);
+    for (size_t other = 0; has_progressed && other < supervisor->node_count; other++)
+        supervisor->nodes[other].restarts = 0;
+    add_up(supervisor);
 }
 
 static void hear_pulse(struct supervisor *supervisor, size_t index, const struct report *pulse) {
@@ -124,6 +134,10 @@ static void hear(struct supervisor *supervisor, size_t index, const struct repor
     switch (report->kind) {
     case REPORT_DELIVERED:
         hear_delivered(supervisor, index, report->totals);
+        break;
+    case REPORT_SET_ASIDE:
+        supervisor->nodes[index].failed = report->totals;
+        add_up(supervisor);
         break;
     case REPORT_DRAINED:
         supervisor->drained = true;

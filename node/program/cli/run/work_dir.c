@@ -1,6 +1,7 @@
 #include "node/program/cli/run/work_dir.h"
 
 #include "node/program/base/files.h"
+#include "node/program/base/format.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,7 +16,7 @@
 #define OWN_FOLDER "flowring-run"
 #define CLAIM_NAME ".flowring-unfinished"
 
-/* The nodes of a run that was just killed hold the lock for as long as they take to die. */
+enum { FAILURE_FOLDERS_MAX = 10000 };
 
 struct work_path work_path(const struct run *run, const char *name) {
     struct work_path path;
@@ -46,7 +47,8 @@ static bool is_own_entry(const char *name) {
         if (strcmp(name, node_id_of(index).text) == 0)
             return true;
     return strcmp(name, WORK_PLAN) == 0 || strcmp(name, WORK_PLAN_DRAFT) == 0 ||
-           strcmp(name, WORK_INPUTS) == 0 || strcmp(name, WORK_CLUSTER) == 0;
+           strcmp(name, WORK_INPUTS) == 0 || strcmp(name, WORK_CLUSTER) == 0 ||
+           strcmp(name, WORK_FAILED) == 0;
 }
 
 bool work_dir_locate(struct run *run) {
@@ -151,7 +153,31 @@ static bool remove_own(struct run *run, struct work_path path) {
     return remove_tree(path.text) || fail_errno(&run->failure, "cannot remove %s", path.text);
 }
 
+/* It stays on its filesystem, so one rename moves it. The failures of an earlier run are never replaced. */
+static bool move_failures_out(struct run *run) {
+    struct work_dir *work = &run->work;
+    struct work_path failed = work_path(run, WORK_FAILED);
+
+    for (size_t index = 0; index < RUN_NODES_MAX; index++) /* Only an empty one goes. */
+        (void)rmdir(text_format("%s/%s", failed.text, node_id_of(index).text).text);
+    if (rmdir(failed.text) == 0 || errno == ENOENT)
+        return true;
+    for (int number = 1; number <= FAILURE_FOLDERS_MAX; number++) {
+        snprintf(work->failures, sizeof work->failures, "%s%s" WORK_FAILURES_NAME "%s%.0d",
+                 run->options.work_dir != NULL ? work->path : "", run->options.work_dir != NULL ? "/" : "",
+                 number > 1 ? "-" : "", number > 1 ? number : 0);
+        if (rename(failed.text, work->failures) == 0)
+            return true;
+        if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR)
+            break;
+    }
+    return fail_errno(&run->failure, "cannot move %s, which holds what was set aside, to %s", failed.text,
+                      work->failures);
+}
+
 bool work_dir_remove_journals(struct run *run) {
+    if (!move_failures_out(run))
+        return false;
     for (size_t index = 0; index <= RUN_NODES_MAX; index++)
         if (!remove_own(run, folder_path(run, index, RUN_NODES_MAX)))
             return false;

@@ -14,8 +14,10 @@ static void discard(struct processor *processor, const void *config) {
     while (!processor_is_stopping(processor)) {
         enum flowring_status status = processor_take(processor, from, TAKE_COUNT_MAX, -1);
         if (status == FLOWRING_OK) {
-            while (flowring_next(session) != NULL) {
-            }
+            uint64_t count = 0;
+            while (flowring_next(session) != NULL)
+                count++;
+            processor_count(processor, count);
             do
                 status = flowring_commit_async(session, NULL, PROCESSOR_TICK_MS);
             while (processor_retries(processor, status));

@@ -12,9 +12,11 @@ struct exec_config {
     /* Each run is fed a chunk of one file's lines, or one file. */
     struct named_queue from;
     enum split input_split;
+    uint64_t retries;
+    struct named_queue failure; /* Only `flowring run` has none, and then the first failure is final. */
 
-    /* Without `from`, it runs on the primary, by a schedule that is kept in cluster state. */
-    uint64_t every_ns;
+    /* Without `from`, it runs on the primary, and keeps its schedule and its cursor in cluster state. */
+    uint64_t every_ns; /* 0 for one that runs for as long as it likes. */
 
     /* What a run that exits with 0 has printed goes here, in the commit that settles the run. */
     struct named_queue to;
@@ -29,4 +31,6 @@ struct exec_config {
 
 extern const struct processor_type EXEC_TYPE;
 
-processor_main exec_main;
+/* With `from`, and without. */
+void exec_consume(struct processor *processor, const struct exec_config *config);
+void exec_produce(struct processor *processor, const struct exec_config *config);

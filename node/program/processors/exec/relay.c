@@ -4,6 +4,7 @@
 #include "node/program/base/log.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum { PIPE_BYTES = 64 * 1024 };
@@ -19,8 +20,10 @@ bool relay_open(struct relay *relay) {
 }
 
 static void end_line(struct relay *relay) {
-    if (relay->size > 0)
-        log_warning("the command of \"%s\" says: %.*s", relay->name, (int)relay->size, relay->line);
+    if (relay->size == 0)
+        return;
+    log_warning("the command of \"%s\" says: %.*s", relay->name, (int)relay->size, relay->line);
+    snprintf(relay->last_line, RELAY_LINE_BYTES_MAX, "%.*s", (int)relay->size, relay->line);
     relay->size = 0;
 }
 

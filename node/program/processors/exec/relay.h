@@ -10,6 +10,7 @@ struct relay {
     const char *name; /* The processor's. */
     int reader;       /* Both are -1 unless it is open. */
     int writer;       /* For the command. */
+    char *last_line;  /* Gets each as text, in RELAY_LINE_BYTES_MAX. */
     char line[RELAY_LINE_BYTES_MAX];
     size_t size;
 };

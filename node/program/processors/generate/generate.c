@@ -104,6 +104,7 @@ static bool put_batch(struct generator *generator) {
         count = MIN(count, config->count - generator->made_count);
     if ((count = await_allowance(generator, count)) == 0)
         return false;
+    processor_count(processor, count);
     while (count-- > 0)
         if (!put_next(generator))
             return false;

@@ -75,6 +75,7 @@ static enum flowring_status put_content(struct upload *upload, struct flowring_s
 
     upload->has_put = true;
     upload->is_streaming = !is_last;
+    processor_count(upload->processor, is_last);
     if (status == FLOWRING_OK)
         status = flowring_put_write(upload->session, content, DISK_TIMEOUT_MS);
     return status == FLOWRING_OK && is_last ? flowring_put_end(upload->session) : status;

@@ -39,12 +39,18 @@ static bool reset(struct splitter *splitter, const char *name, uint64_t offset) 
     return !is_text(splitter) || lines_begin(splitter);
 }
 
+enum flowring_status splitter_lend_common(struct splitter *splitter, struct flowring_attribute *common,
+                                          size_t count) {
+    splitter->common = common;
+    splitter->common_count = count;
+    return flowring_set_common_attributes(splitter->session, common, count);
+}
+
 enum flowring_status splitter_set_common(struct splitter *splitter, const struct flowring_attribute *common,
                                          size_t count) {
     ASSERT(count < SPLITTER_COMMON_MAX, "there is room for the CSV header too");
-    memcpy(splitter->common, common, count * sizeof *common);
-    splitter->common_count = count;
-    return flowring_set_common_attributes(splitter->session, common, count);
+    memcpy(splitter->own_common, common, count * sizeof *common);
+    return splitter_lend_common(splitter, splitter->own_common, count);
 }
 
 bool splitter_begin(struct splitter *splitter, const char *name, const char *path_attribute,
@@ -164,12 +170,9 @@ static bool unpack(struct splitter *splitter) {
     return package->damage == NULL || package_fail(package, splitter->input_name, splitter->failure);
 }
 
-bool splitter_advance(struct splitter *splitter, size_t size) {
+static bool split_bytes(struct splitter *splitter) {
     bool is_package = splitter->format->split == SPLIT_PACKAGE;
 
-    splitter->filled += size;
-    if (is_text(splitter))
-        return lines_split(splitter, INPUT_GOES_ON);
     if (is_package && !unpack(splitter))
         return false;
     if (splitter->filled < sizeof splitter->window)
@@ -182,13 +185,7 @@ bool splitter_advance(struct splitter *splitter, size_t size) {
     return true;
 }
 
-bool splitter_flush(struct splitter *splitter) {
-    return !is_text(splitter) || lines_split(splitter, INPUT_PAUSED);
-}
-
-bool splitter_end(struct splitter *splitter) {
-    if (is_text(splitter))
-        return lines_split(splitter, INPUT_ENDED);
+static bool end_bytes(struct splitter *splitter) {
     if (splitter->format->split == SPLIT_PACKAGE)
         return package_end(&splitter->package) ||
                package_fail(&splitter->package, splitter->input_name, splitter->failure);
@@ -196,4 +193,28 @@ bool splitter_end(struct splitter *splitter) {
         return false;
     splitter->split_offset = fed_offset(splitter);
     return true;
+}
+
+static bool split(struct splitter *splitter, enum input_state state) {
+    uint64_t count_before = splitter->put.flowfiles;
+    bool is_split = is_text(splitter)        ? lines_split(splitter, state)
+                    : state == INPUT_GOES_ON ? split_bytes(splitter)
+                                             : state == INPUT_PAUSED || end_bytes(splitter);
+
+    if (splitter->put.flowfiles > count_before && splitter->processor->is_source)
+        processor_count(splitter->processor, splitter->put.flowfiles - count_before);
+    return is_split;
+}
+
+bool splitter_advance(struct splitter *splitter, size_t size) {
+    splitter->filled += size;
+    return split(splitter, INPUT_GOES_ON);
+}
+
+bool splitter_flush(struct splitter *splitter) {
+    return split(splitter, INPUT_PAUSED);
+}
+
+bool splitter_end(struct splitter *splitter) {
+    return split(splitter, INPUT_ENDED);
 }

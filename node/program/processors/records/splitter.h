@@ -105,7 +105,8 @@ struct splitter {
     struct flowring_session *session;
     struct failure *failure;
     int timeout_ms;
-    struct flowring_attribute common[SPLITTER_COMMON_MAX];
+    struct flowring_attribute *common;
+    struct flowring_attribute own_common[SPLITTER_COMMON_MAX];
     size_t common_count;
     struct flaw_tally flaws[FLAW_COUNT];
     struct dialect dialect;
@@ -128,6 +129,10 @@ bool splitter_begin(struct splitter *splitter, const char *name, const char *pat
 /* Replaces the two attributes that splitter_begin() has set. It borrows the names and values. */
 enum flowring_status splitter_set_common(struct splitter *splitter, const struct flowring_attribute *common,
                                          size_t count);
+
+/* Likewise for any number. It borrows the array too, which must have room for one more. */
+enum flowring_status splitter_lend_common(struct splitter *splitter, struct flowring_attribute *common,
+                                          size_t count);
 
 /*
  * Must follow splitter_begin() at an offset above 0, and may at 0. It reads the byte order mark, which

@@ -137,6 +137,7 @@ static enum packet_event feed(struct site_transaction *transaction, struct flowr
             break;
         case PACKET_END:
             transaction->flowfile_count++;
+            processor_count(transaction->port->processor, 1);
             return check(transaction, flowring_put_end(transaction->session)) ? PACKET_END : PACKET_REFUSED;
         case PACKET_REFUSED:
             goes_on = refuse(transaction, RESPONSE_ABORT, transaction->decoder.fault);

@@ -137,6 +137,7 @@ static void ship(struct site_sender *sender, struct remote_peer *remote) {
                processor_check(processor, processor->session,
                                processor_commit(processor, processor->session))) {
         totals_add(&processor->totals, sender->transfer.totals);
+        processor_count(processor, sender->transfer.totals.flowfiles);
         processor_tell(processor, PROCESSOR_DELIVERED);
     }
     note(sender, remote, delivery);
