@@ -62,6 +62,59 @@ Test(https, is_served_from_pem_and_the_commands_verify_it) {
     expect_text(command(&b, 1, ARGV("status")).err, "use http://");
 }
 
+/* The answer to a client that has the certificate of that name, and trusts that root. */
+static const char *post_as(const char *sender, const char *root, unsigned port) {
+    static const char script[] =
+        "printf 'POST /contentListener HTTP/1.0\\r\\nContent-Length: 1\\r\\n\\r\\nx' | openssl s_client "
+        "-quiet"
+        " -connect 127.0.0.1:$2 -verify_return_error -CAfile $1 -cert $0.pem -key $0.key";
+    struct process client;
+
+    process_run(&client, ARGV("sh", "-c", script, sender, root, scratch_text("%u", port)),
+                &(struct process_options){.directory = scratch_dir()});
+    const char *answer = scratch_text("%s", client.out);
+    process_free(&client);
+    return answer;
+}
+
+Test(https, renewed_certificates_are_taken_up_by_every_port_but_half_a_pair_is_not) {
+    unsigned input_port = port_reserve(), raw_port = port_reserve();
+    const char *flow = scratch_text(
+        "queues: {q: {}, arrived: {}}\nprocessors:\n- {name: in, type: listen-http, port: %u, to: q}\n"
+        "- {name: site, type: site-to-site-in, to: arrived}\n",
+        input_port);
+
+    shell("new() { name=$1; shift; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc"
+          "  -subj /CN=$name -keyout $name.key -out $name.pem \"$@\"; };"
+          "new old-sender -CA root.pem -CAkey root.key; new new-root;"
+          "new renewed -CA new-root.pem -CAkey new-root.key -addext subjectAltName=IP:127.0.0.1; cp root.pem "
+          "trust.pem");
+    start_verified(&a, "a",
+                   ARGV("--certificate", "chain.pem", "--private-key", "node.key", "--truststore",
+                        "trust.pem", "--remote-input-port", scratch_text("%u", raw_port), "--flow",
+                        flow_file(flow)));
+    EVENTUALLY(strstr(post_as("old-sender", "root.pem", input_port), " 200 OK") != NULL);
+    member_await_log(&a, "RAW Site-to-Site is on port");
+
+    shell("cp renewed.pem next.pem; mv next.pem chain.pem");
+    member_await_log(&a, "keeps the certificates that it had: the key in node.key is not that of");
+    command(&a, 0, ARGV("status", "--truststore", "root.pem"));
+
+    shell("cp new-root.pem next.pem; mv next.pem trust.pem; cp renewed.key next.key; mv next.key node.key");
+    member_await_log(&a, "the certificates have changed");
+    command(&a, 0, ARGV("status", "--truststore", "new-root.pem"));
+    expect_text(post_as("renewed", "new-root.pem", input_port), " 200 OK");
+    expect_text(post_as("old-sender", "new-root.pem", input_port), " 403 ");
+
+    /* The node sends to itself, through the web port and then RAW. */
+    flow_file(scratch_text(
+        "%s- {name: out, type: site-to-site-out, from: q, url: '%s/nifi', port-name: site}\n", flow, a.url));
+    command(&a, 0, ARGV("flow", "apply", "flow.yaml", "--truststore", "new-root.pem"));
+    EVENTUALLY(strstr(command(&a, 0, ARGV("queues", "list", "arrived", "--truststore", "new-root.pem")).out,
+                      "queued") != NULL);
+    member_stop(&a);
+}
+
 Test(https, is_served_from_pkcs12_old_and_new_and_from_an_encrypted_key) {
     shell("openssl pkcs12 -export -legacy -in chain.pem -inkey node.key -passout file:password -out old.p12;"
           "openssl pkcs12 -export -nokeys -in root.pem -passout file:password -out trust.p12;"

@@ -23,6 +23,8 @@ Test(status, any_node_describes_every_member) {
     expect_field(b.command.out, "node", "b");
     expect_field(b.command.out, "flow_version", "0");
     expect_field(b.command.out, "trouble", "null");
+    expect_field(b.command.out, "troubles", "[]");
+    EVENTUALLY(strcmp(text_of("b", "url"), b.url) == 0);
 
     const char *table = command(&b, 0, ARGV("status")).out;
     expect_text(table, "\na     connected     primary, coordinator ");

@@ -211,16 +211,8 @@ bool tls_identity_load(struct tls_identity *identity, const struct identity_file
         check_key(&contents, files) && (identity->chain = contents_to_pem(&contents, false)) != NULL &&
         (identity->key = contents_to_pem(&contents, true)) != NULL;
 
-    identity->private_paths[0] = has_key_file ? files->key_path : files->store.path;
-    identity->private_paths[1] = files->store.password_path;
     contents_free(&contents);
     return is_loaded;
-}
-
-void tls_identity_free(struct tls_identity *identity) {
-    free(identity->chain);
-    wipe_and_free(identity->key, identity->key != NULL ? strlen(identity->key) : 0);
-    *identity = (struct tls_identity){0};
 }
 
 char *authorities_load(const struct store_file *store, struct failure *failure) {

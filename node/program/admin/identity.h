@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "node/program/net/network.h"
+#include "node/program/net/certificates.h"
 
 struct store_file {
     const char *path;
@@ -20,7 +20,6 @@ struct identity_files {
 /* Takes an identity of all zeros. Call tls_identity_free() either way. */
 bool tls_identity_load(struct tls_identity *identity, const struct identity_files *files,
                        struct failure *failure);
-void tls_identity_free(struct tls_identity *identity);
 
 /* Every certificate in the store, to free(), or NULL. */
 char *authorities_load(const struct store_file *store, struct failure *failure);

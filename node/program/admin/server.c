@@ -222,10 +222,10 @@ bool admin_start(const struct admin_config *config, struct admin **admin, struct
     }
     started->node = config->node;
     started->processors = config->processors;
-    started->is_for_this_machine = config->identity == NULL && host_is_loopback(config->address.host);
+    started->is_for_this_machine = config->certificates == NULL && host_is_loopback(config->address.host);
 
     const struct http_config http = {.address = config->address,
-                                     .security = {.identity = config->identity},
+                                     .security = {.certificates = config->certificates},
                                      .serves_browsers = true,
                                      .handler = &handler,
                                      .context = started,

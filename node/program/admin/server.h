@@ -12,8 +12,8 @@ struct admin_config {
     struct flowring_node *node;
     struct flow_snapshot *processors;
     struct listen_address address;
-    const struct tls_identity *identity; /* NULL for plain HTTP. It must outlast the server. */
-    const struct http_config *guest;     /* Or NULL: see struct http_config. */
+    struct certificates *certificates; /* NULL for plain HTTP. It must outlast the server. */
+    const struct http_config *guest;   /* Or NULL: see struct http_config. */
 };
 
 bool admin_start(const struct admin_config *config, struct admin **admin, struct failure *failure);

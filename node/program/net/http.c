@@ -43,9 +43,15 @@ enum {
 struct http_server {
     struct http_config config;
     struct MHD_Daemon *daemon;
+    struct tls_edition *first_edition; /* Or NULL. The daemon was started with it. */
     struct admission admission;
     atomic_bool is_stopping;
     atomic_uint answering_count;
+};
+
+struct http_connection {
+    struct port_client *client;
+    struct tls_edition *edition; /* NULL for clear text. */
 };
 
 struct http_exchange {
@@ -124,24 +130,49 @@ static enum MHD_Result has_room(void *admission, const struct sockaddr *address,
     return admission_has_room(admission) ? MHD_YES : MHD_NO;
 }
 
+/* libmicrohttpd keeps the certificates that it started with, but its handshake has yet to begin. */
+static bool use_latest_certificates(const struct http_server *server, struct MHD_Connection *connection,
+                                    struct http_connection *own) {
+    if (server->config.security.certificates == NULL)
+        return true;
+    gnutls_session_t session =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+    own->edition = certificates_hold(server->config.security.certificates);
+    return gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, own->edition->credentials) == 0;
+}
+
+static struct http_connection *welcome(struct http_server *server, struct MHD_Connection *connection) {
+    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    const struct sockaddr *address =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    struct http_connection *own = calloc(1, sizeof *own);
+
+    if (own == NULL || !use_latest_certificates(server, connection, own) ||
+        (own->client = admission_enter(&server->admission, fd, address)) == NULL)
+        (void)shutdown(fd, SHUT_RDWR); /* It fails only if the other end has hung up first. */
+    return own;
+}
+
 /* libmicrohttpd closes the descriptor only after the notice that the connection has ended. */
-static void notice_connection(void *admission, struct MHD_Connection *connection, void **client,
+static void notice_connection(void *server, struct MHD_Connection *connection, void **context,
                               enum MHD_ConnectionNotificationCode event) {
+    struct http_connection *own = *context;
+
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-        *client = admission_enter(
-            admission, fd,
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
-        if (*client == NULL)
-            (void)shutdown(fd, SHUT_RDWR); /* It fails only if the other end has hung up first. */
-    } else if (*client != NULL) {
-        admission_leave(*client);
+        *context = welcome(server, connection);
+    } else if (own != NULL) {
+        if (own->client != NULL)
+            admission_leave(own->client);
+        tls_edition_release(own->edition);
+        free(own);
     }
 }
 
 /* NULL if there was no memory for the client, whom serve() then hangs up on. */
 static struct port_client *client_of(struct MHD_Connection *connection) {
-    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    const struct http_connection *own =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    return own != NULL ? own->client : NULL;
 }
 
 void http_admit(const struct http_request *request) {
@@ -188,7 +219,7 @@ static bool is_from_a_page(const struct http_request *request) {
 static struct http_reply read_head(const struct http_config *config, struct http_exchange *exchange) {
     struct http_request *request = &exchange->request;
 
-    if (config->security.authorities != NULL) {
+    if (config->security.needs_certificate) {
         if (!verify_client(request->connection, exchange->subject))
             return reply_text(MHD_HTTP_FORBIDDEN, "this port needs a valid client certificate; send one that "
                                                   "an authority in the node's truststore has signed");
@@ -324,15 +355,17 @@ __attribute__((format(printf, 2, 0))) static void log_for_daemon(void *context, 
 /* The daemon owns the listener once it has started. */
 static struct MHD_Daemon *start_daemon(struct http_server *server, int listener) {
     const struct port_security *security = &server->config.security;
-    const struct tls_identity *identity = security->identity;
-    const char *authorities =
-        (server->config.guest != NULL ? &server->config.guest->security : security)->authorities;
+    const struct tls_edition *edition = server->first_edition;
+    const struct tls_identity *identity = edition != NULL ? &edition->identity : NULL;
+    bool asks_for_certificate =
+        (server->config.guest != NULL ? &server->config.guest->security : security)->needs_certificate;
+    char *authorities = edition != NULL && asks_for_certificate ? edition->authorities : NULL;
     struct MHD_OptionItem https[] = {
         {identity != NULL ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0,
          identity != NULL ? identity->chain : NULL},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, identity != NULL ? identity->key : NULL},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, (char *)TLS_PRIORITIES},
-        {authorities != NULL ? MHD_OPTION_HTTPS_MEM_TRUST : MHD_OPTION_END, 0, (char *)authorities},
+        {authorities != NULL ? MHD_OPTION_HTTPS_MEM_TRUST : MHD_OPTION_END, 0, authorities},
         {MHD_OPTION_END, 0, NULL},
     };
     unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC;
@@ -348,7 +381,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server, int listener)
         MHD_OPTION_ARRAY, https,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_NOTIFY_COMPLETED, forget, server,
-        MHD_OPTION_NOTIFY_CONNECTION, notice_connection, &server->admission,
+        MHD_OPTION_NOTIFY_CONNECTION, notice_connection, server,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEAD_BYTES_MAX,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
         MHD_OPTION_END);
@@ -365,6 +398,8 @@ struct http_server *http_start(const struct http_config *config, struct failure 
         return NULL;
     }
     server->config = *config;
+    if (config->security.certificates != NULL)
+        server->first_edition = certificates_hold(config->security.certificates);
     admission_init(&server->admission, config->is_input);
 
     /* The socket is ours to make, since libmicrohttpd would not say why it could not. */
@@ -374,10 +409,10 @@ struct http_server *http_start(const struct http_config *config, struct failure 
         return server;
     }
     close_fd(&listener);
+    tls_edition_release(server->first_edition);
     free(server);
-    fail(failure, "%s cannot serve HTTP; check the limits on threads and open files (ulimit -a)%s",
-         config->address.user,
-         config->security.identity != NULL ? ", and that the key is RSA, ECDSA or Ed25519" : "");
+    fail(failure, "%s cannot serve HTTP; check the limits on threads and open files (ulimit -a)",
+         config->address.user);
     return NULL;
 }
 
@@ -393,6 +428,7 @@ void http_stop(struct http_server *server) {
     while (atomic_load(&server->answering_count) > 0 && monotonic_ns() < deadline_ns)
         (void)usleep(1000); /* The loop makes up for a short sleep. */
     MHD_stop_daemon(server->daemon);
+    tls_edition_release(server->first_edition);
     admission_count_input(-server->config.is_input);
     free(server);
 }

@@ -14,7 +14,8 @@ struct metadata_value {
 struct metadata_value metadata_read(const struct flowring_member_status *member, enum metadata_part part);
 
 /*
- * Replaces one part, or removes it if `value` is empty. Only the main thread may call it. Where room is
- * short the web address gives way. Returns false if the part could not be published.
+ * Replaces one part, or removes it if `value` is empty. Only the main thread may call it, for the one node of
+ * the process. Where room is short the web address gives way. Returns false if the part could not be
+ * published.
  */
 bool metadata_publish(struct flowring_node *node, enum metadata_part part, const char *value);

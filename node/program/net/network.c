@@ -6,13 +6,13 @@
 
 bool port_security_choose(const struct network_config *network, const char *host, enum tls_mode tls_mode,
                           struct port_security *security, struct failure *failure) {
-    *security = (struct port_security){NULL, NULL};
-    if (tls_mode != TLS_OFF && network->identity.key != NULL) {
-        security->identity = &network->identity;
-        if (tls_mode == TLS_MUTUAL || !network->allows_anonymous_senders)
-            security->authorities = network->authorities;
+    *security = (struct port_security){0};
+    if (tls_mode != TLS_OFF && network->has_identity) {
+        security->certificates = network->certificates;
+        security->needs_certificate =
+            network->has_authorities && (tls_mode == TLS_MUTUAL || !network->allows_anonymous_senders);
     }
-    if (security->authorities != NULL)
+    if (security->needs_certificate)
         return true;
     if (tls_mode == TLS_MUTUAL)
         return fail(failure, "a secure input needs certificates; give the node " MUTUAL_TLS_OPTIONS);

@@ -1,32 +1,24 @@
 /* What a node knows of the network beyond its cluster, and the one rule on who may send to its inputs. */
 #pragma once
 
-#include "node/program/base/failure.h"
-
-/* For GnuTLS. */
-#define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
+#include "node/program/net/certificates.h"
 
 enum { IDENTITY_FILES_MAX = 2 };
 
-/* In PEM. */
-struct tls_identity {
-    char *chain; /* The holder's own certificate comes first. */
-    char *key;   /* Not encrypted. */
-    const char
-        *private_paths[IDENTITY_FILES_MAX]; /* Borrowed: where the key and its password are, or NULLs. */
-};
-
 struct network_config {
     const char *input_host;
-    struct tls_identity identity; /* NULLs if the node has no certificate. */
-    char *authorities;            /* In PEM, or NULL. */
+    struct certificates *certificates; /* NULL unless it has one of the next two. */
+    bool has_identity;
+    bool has_authorities;
+    const char
+        *private_paths[IDENTITY_FILES_MAX]; /* Borrowed: where the key and its password are, or NULLs. */
     bool allows_anonymous_senders;
 };
 
 /* What a port asks of those who connect. It borrows from the network. */
 struct port_security {
-    const struct tls_identity *identity; /* NULL for clear text. */
-    const char *authorities; /* One must have signed the client's certificate. NULL lets anyone in. */
+    struct certificates *certificates; /* NULL for clear text. */
+    bool needs_certificate;            /* One of the authorities must have signed the client's. */
 };
 
 enum tls_mode {

@@ -27,7 +27,7 @@ bool tree_open(struct tree *tree, const struct processor_host *host, const char 
     for (size_t index = 0; flowring_private_path(host->node, index) != NULL; index++)
         keep_private(tree, flowring_private_path(host->node, index));
     for (size_t index = 0; host->network != NULL && index < IDENTITY_FILES_MAX; index++)
-        keep_private(tree, host->network->identity.private_paths[index]);
+        keep_private(tree, host->network->private_paths[index]);
     if (realpath(path, real) == NULL)
         return false;
     if (snprintf(tree->path, sizeof tree->path, "%s%s", real, real[1] != '\0' ? "/" : "") >= PATH_MAX) {

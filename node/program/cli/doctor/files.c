@@ -191,9 +191,9 @@ void check_secret(struct doctor *doctor) {
 void check_certificate(struct doctor *doctor) {
     if (has_failed(&doctor->network_failure))
         report(doctor, VERDICT_FAILURE, "%s", doctor->network_failure.message);
-    else if (doctor->network.identity.key != NULL)
+    else if (doctor->network.has_identity)
         report(doctor, VERDICT_OK, "the certificate and its key can be loaded");
-    if (doctor->network.authorities != NULL)
+    if (doctor->network.has_authorities)
         report(doctor, VERDICT_OK, "the trusted authorities can be loaded");
 }
 

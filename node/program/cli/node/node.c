@@ -7,6 +7,7 @@
 #include "node/program/base/files.h"
 #include "node/program/cli/node/embedded.h"
 #include "node/program/cli/node/offload.h"
+#include "node/program/cli/node/renewal.h"
 #include "node/program/cli/node/seed.h"
 #include "node/program/flow/snapshot.h"
 #include "node/program/net/metadata.h"
@@ -57,6 +58,7 @@ struct service {
     struct flowring_node *node;
     char id[FLOWRING_NAME_BYTES_MAX + 1];
     struct network_config network;
+    struct renewal renewal;
     struct site_server *site_server;
     struct admin *admin;
     unsigned secret_fault_count; /* Of reviews in a row that could not read it. */
@@ -247,14 +249,14 @@ static void publish_web_address(const struct service *service, const char *schem
 }
 
 static bool start_admin(struct service *service) {
-    const struct tls_identity *identity = service->plan->serves_https ? &service->network.identity : NULL;
+    struct certificates *certificates = service->plan->serves_https ? service->network.certificates : NULL;
     const struct admin_config config = {service->node, &service->processors, plan_web_address(service->plan),
-                                        identity, site_server_web_guest(service->site_server)};
+                                        certificates, site_server_web_guest(service->site_server)};
 
     if (!admin_start(&config, &service->admin, &service->failure))
         return false;
     site_server_set_web_port(service->site_server, admin_port(service->admin));
-    const char *scheme = identity != NULL ? "https" : "http";
+    const char *scheme = certificates != NULL ? "https" : "http";
     publish_web_address(service, scheme);
     log_info("administration is at %s://%s", scheme,
              host_port_format(config.address.host, admin_port(service->admin)).text);
@@ -353,6 +355,7 @@ static bool review(struct service *service) {
         return false;
     }
     review_secret(service);
+    renewal_review(&service->renewal, service->plan, &service->network, service->node);
     engine_review(service->engine);
     if (!offloads)
         review_joining(service, &status);

@@ -264,14 +264,35 @@ struct listen_address plan_web_address(const struct node_plan *plan) {
                                    "web-host and web-port"};
 }
 
+struct tls_edition *plan_load_certificates(const struct node_plan *plan, struct failure *failure) {
+    struct tls_identity identity = {0};
+    char *authorities = NULL;
+
+    if ((plan->identity.store.path == NULL || tls_identity_load(&identity, &plan->identity, failure)) &&
+        (plan->truststore.path == NULL ||
+         (authorities = authorities_load(&plan->truststore, failure)) != NULL))
+        return tls_edition_create(identity, authorities, failure);
+    tls_identity_free(&identity);
+    return NULL;
+}
+
 bool plan_load_network(const struct node_plan *plan, struct network_config *network,
                        struct failure *failure) {
-    *network = (struct network_config){.input_host = plan->options.input_host,
-                                       .allows_anonymous_senders = plan->options.allow_anonymous_senders};
-    return (plan->identity.store.path == NULL ||
-            tls_identity_load(&network->identity, &plan->identity, failure)) &&
-           (plan->truststore.path == NULL ||
-            (network->authorities = authorities_load(&plan->truststore, failure)) != NULL);
+    const struct identity_files *files = &plan->identity;
+
+    *network = (struct network_config){
+        .input_host = plan->options.input_host,
+        .private_paths = {files->key_path != NULL ? files->key_path : files->store.path,
+                          files->store.password_path},
+        .allows_anonymous_senders = plan->options.allow_anonymous_senders};
+    if (files->store.path == NULL && plan->truststore.path == NULL)
+        return true;
+    struct tls_edition *edition = plan_load_certificates(plan, failure);
+    if (edition == NULL || (network->certificates = certificates_create(edition)) == NULL)
+        return fail(failure, "out of memory");
+    network->has_identity = files->store.path != NULL;
+    network->has_authorities = plan->truststore.path != NULL;
+    return true;
 }
 
 static int port_if_set(const struct node_plan *plan, const char *option, uint64_t port) {
@@ -302,8 +323,7 @@ struct site_server_config plan_site_server(const struct node_plan *plan) {
 }
 
 void plan_unload_network(struct network_config *network) {
-    tls_identity_free(&network->identity);
-    free(network->authorities);
+    certificates_destroy(network->certificates);
 }
 
 void plan_free(struct node_plan *plan) {

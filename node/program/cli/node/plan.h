@@ -29,6 +29,9 @@ const char *plan_cluster_port(const struct node_plan *plan);
 
 struct listen_address plan_web_address(const struct node_plan *plan);
 
+/* As their files are now. NULL on failure. */
+struct tls_edition *plan_load_certificates(const struct node_plan *plan, struct failure *failure);
+
 /* Reads the certificates. The network borrows from the plan. Call plan_unload_network() either way. */
 bool plan_load_network(const struct node_plan *plan, struct network_config *network, struct failure *failure);
 void plan_unload_network(struct network_config *network);

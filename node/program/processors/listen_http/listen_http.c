@@ -125,9 +125,9 @@ void listen_http_main(struct processor *processor, const void *own_config) {
         (server = http_start(&http, &processor->failure)) == NULL)
         return;
     log_info("%s takes %s on %s port %u, at /%.*s, from %s", processor->name,
-             http.security.identity != NULL ? "HTTPS" : "HTTP", http.address.host, config->port,
+             http.security.certificates != NULL ? "HTTPS" : "HTTP", http.address.host, config->port,
              (int)listener.path.size, (const char *)listener.path.data,
-             http.security.authorities != NULL ? "senders with a certificate" : "anyone");
+             http.security.needs_certificate ? "senders with a certificate" : "anyone");
     processor_wait(processor, -1, -1);
     http_stop(server);
 }

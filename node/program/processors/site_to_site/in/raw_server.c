@@ -34,8 +34,7 @@ struct raw_connection {
 
 struct raw_server {
     struct ports *ports;
-    gnutls_certificate_credentials_t credentials; /* NULL for clear text. */
-    bool needs_certificate;
+    struct port_security security;
     int listener;
     int stop_fd;
     atomic_bool is_stopping;
@@ -102,7 +101,7 @@ static void greet(void *context) {
     admission_classify(connection->client, CLIENT_SENDER);
 }
 
-static bool start_tls(struct raw_connection *connection) {
+static bool start_tls(struct raw_connection *connection, const struct tls_edition *edition) {
     static gnutls_typed_vdata_st purpose = {GNUTLS_DT_KEY_PURPOSE_OID,
                                             (unsigned char *)GNUTLS_KP_TLS_WWW_CLIENT, 0};
     const struct raw_server *server = connection->server;
@@ -114,9 +113,9 @@ static bool start_tls(struct raw_connection *connection) {
     }
     gnutls_session_t tls = connection->tls;
     if (gnutls_priority_set_direct(tls, TLS_PRIORITIES, NULL) < 0 ||
-        gnutls_credentials_set(tls, GNUTLS_CRD_CERTIFICATE, server->credentials) < 0)
+        gnutls_credentials_set(tls, GNUTLS_CRD_CERTIFICATE, edition->credentials) < 0)
         return false;
-    if (server->needs_certificate) {
+    if (server->security.needs_certificate) {
         gnutls_certificate_server_set_request(tls, GNUTLS_CERT_REQUIRE);
         gnutls_session_set_verify_cert2(tls, &purpose, 1, 0);
     }
@@ -125,26 +124,30 @@ static bool start_tls(struct raw_connection *connection) {
         result = gnutls_handshake(tls);
     while (must_wait(connection, result) && await_socket(connection, POLLIN, 0));
     if (result == 0) {
-        if (server->needs_certificate)
+        if (server->security.needs_certificate)
             greet(connection);
         return true;
     }
     gnutls_alert_send_appropriate(tls, result); /* A courtesy. */
     log_warning("Site-to-Site: no TLS with %s: %s Senders need TLS%s", connection->sender.host,
                 gnutls_strerror(result),
-                server->needs_certificate ? ", and a certificate that the truststore vouches for" : "");
+                server->security.needs_certificate ? ", and a certificate that the truststore vouches for"
+                                                   : "");
     return false;
 }
 
 static void *serve(void *argument) {
     struct raw_connection *connection = argument;
     const struct raw_stream stream = {receive, transmit, greet, connection, connection->sender};
+    struct certificates *certificates = connection->server->security.certificates;
+    struct tls_edition *edition = certificates != NULL ? certificates_hold(certificates) : NULL;
 
-    if ((connection->server->credentials == NULL || start_tls(connection)) &&
+    if ((edition == NULL || start_tls(connection, edition)) &&
         raw_converse(connection->server->ports, &stream) && connection->tls != NULL)
         gnutls_bye(connection->tls, GNUTLS_SHUT_WR); /* Only a courtesy. */
     if (connection->tls != NULL)
         gnutls_deinit(connection->tls);
+    tls_edition_release(edition);
     (void)shutdown(connection->fd, SHUT_RDWR); /* It fails only if the sender has gone already. */
     return NULL;
 }
@@ -221,31 +224,9 @@ static void *accept_all(void *argument) {
 
 /* ---- Starting and stopping ---------------------------------------------------------------------- */
 
-static gnutls_datum_t datum_of(const char *text) {
-    return (gnutls_datum_t){(unsigned char *)text, (unsigned)strlen(text)};
-}
-
-static bool load_credentials(struct raw_server *server, const struct port_security *security,
-                             struct failure *failure) {
-    gnutls_datum_t chain = datum_of(security->identity->chain), key = datum_of(security->identity->key);
-    int result = gnutls_certificate_allocate_credentials(&server->credentials);
-
-    if (result >= 0)
-        result = gnutls_certificate_set_x509_key_mem(server->credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
-    if (result >= 0 && (server->needs_certificate = security->authorities != NULL)) {
-        gnutls_datum_t authorities = datum_of(security->authorities);
-        result =
-            gnutls_certificate_set_x509_trust_mem(server->credentials, &authorities, GNUTLS_X509_FMT_PEM);
-    }
-    return result >= 0 ||
-           fail(failure, "Site-to-Site cannot use the node's certificates: %s", gnutls_strerror(result));
-}
-
 static void release(struct raw_server *server) {
     close_fd(&server->listener);
     close_fd(&server->stop_fd);
-    if (server->credentials != NULL)
-        gnutls_certificate_free_credentials(server->credentials);
     free(server);
 }
 
@@ -257,11 +238,10 @@ struct raw_server *raw_server_start(struct ports *ports, struct listen_address *
         fail(failure, "out of memory");
         return NULL;
     }
-    *server = (struct raw_server){.ports = ports, .listener = -1, .stop_fd = -1};
+    *server = (struct raw_server){.ports = ports, .security = *security, .listener = -1, .stop_fd = -1};
     list_init(&server->connections);
     admission_init(&server->admission, true);
-    if ((security->identity == NULL || load_credentials(server, security, failure)) &&
-        (server->listener = address_listen(address, failure)) >= 0 &&
+    if ((server->listener = address_listen(address, failure)) >= 0 &&
         (server->stop_fd = eventfd(0, EFD_CLOEXEC)) >= 0 &&
         (errno = pthread_create(&server->acceptor, NULL, accept_all, server)) == 0) {
         admission_count_input(1);

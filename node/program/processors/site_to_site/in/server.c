@@ -74,7 +74,7 @@ static bool choose_security(struct site_server *server, struct failure *failure)
         (config->raw_port != NO_PORT &&
          !port_security_choose(config->network, input_host, tls_mode, &server->raw_security, failure)))
         return false;
-    if (uses_web_port(config) && config->web_is_https != (server->http.security.identity != NULL))
+    if (uses_web_port(config) && config->web_is_https != (server->http.security.certificates != NULL))
         return fail(failure,
                     "the web port is %s, but remote-input-secure is %s; change either, or give "
                     "senders a port of their own with --remote-input-http-port",
@@ -106,8 +106,7 @@ struct site_server *site_server_create(const struct site_server_config *config) 
         .handler = &REST_API_HANDLER,
         .context = &server->api};
     if (!choose_security(server, &server->misconfiguration))
-        server->http.security =
-            (struct port_security){NULL, NULL}; /* It never opens, so there is nothing to guard. */
+        server->http.security = (struct port_security){0}; /* It never opens, so there is nothing to guard. */
     return server;
 }
 
@@ -146,7 +145,7 @@ static void announce(struct site_server *server, const struct listen_address *ra
         .over = {[SITE_RAW] = endpoint_of(server, raw->host, server->raw_server != NULL ? raw->port : 0),
                  [SITE_HTTP] = endpoint_of(server, server->http.address.host,
                                            server->config.has_http_transport ? port : 0)},
-        .is_secure = server->http.security.identity != NULL};
+        .is_secure = server->http.security.certificates != NULL};
 
     peers_publish(server->config.node, &own);
     rest_api_set_endpoints(&server->api, &own);
@@ -159,6 +158,7 @@ static void announce(struct site_server *server, const struct listen_address *ra
 }
 
 static void stop_listening(struct site_server *server) {
+    peers_publish(server->config.node, NULL);
     rest_api_set_endpoints(&server->api, NULL);
     raw_server_stop(server->raw_server);
     if (server->http_server != NULL)
@@ -196,7 +196,6 @@ void site_server_review(struct site_server *server, const struct port_label *lab
     if (count > 0 && !server->is_listening) {
         start_listening(server, failure);
     } else if (!is_needed && server->is_listening) {
-        peers_publish(server->config.node, NULL);
         stop_listening(server);
         log_info("Site-to-Site is off, as the flow has no site-to-site-in");
     }

@@ -94,14 +94,19 @@ static bool perform(struct site_client *client, CURL *curl) {
 /* ---- Handles ------------------------------------------------------------------------------------ */
 
 static CURLcode set_pem(CURL *curl, CURLoption option, char *pem) {
-    return curl_easy_setopt(curl, option, (&(struct curl_blob){pem, strlen(pem), CURL_BLOB_NOCOPY}));
+    return curl_easy_setopt(curl, option, (&(struct curl_blob){pem, strlen(pem), CURL_BLOB_COPY}));
 }
 
 static bool set_certificates(CURL *curl, const struct network_config *network) {
-    if (network->identity.key != NULL && (set_pem(curl, CURLOPT_SSLCERT_BLOB, network->identity.chain) ||
-                                          set_pem(curl, CURLOPT_SSLKEY_BLOB, network->identity.key)))
-        return false;
-    return network->authorities == NULL || web_trust_only(curl, network->authorities);
+    if (network->certificates == NULL)
+        return true;
+    struct tls_edition *edition = certificates_hold(network->certificates);
+    const struct tls_identity *identity = &edition->identity;
+    bool is_set = (identity->key == NULL || !(set_pem(curl, CURLOPT_SSLCERT_BLOB, identity->chain) ||
+                                              set_pem(curl, CURLOPT_SSLKEY_BLOB, identity->key))) &&
+                  (edition->authorities == NULL || web_trust_only(curl, edition->authorities));
+    tls_edition_release(edition);
+    return is_set;
 }
 
 /* No proxy is taken from the environment, and QUICK_EXIT keeps a slow name server from holding up a stop. */
