@@ -15,8 +15,8 @@ static const char *copy_secret(const char *name) {
     return scratch_path("%s", name);
 }
 
-static void change_secret(const char *action, int status) {
-    run(status, ARGV("secret", action, "--secret-file", member_secret_path()));
+static struct printed change_secret(const char *action, int status) {
+    return command(&a, status, ARGV("secret", action));
 }
 
 static const char *status_with(const char *secret_path, const struct member *member) {
@@ -49,7 +49,9 @@ Test(trust, a_node_with_another_secret_gets_nothing_and_stands_for_nothing_until
 Test(trust, a_retired_secret_keeps_no_link_opens_none_and_gives_no_token) {
     cluster_start(2, PATIENT);
     const char *old_header = authorization();
-    member_start(&c, "c", ARGV("--secret-file", copy_secret("left-behind")));
+    member_start(&c, "c",
+                 ARGV("--secret-file", copy_secret("left-behind"), "--heartbeat-interval", "100ms",
+                      "--heartbeat-misses", "1000"));
     EVENTUALLY(json_is_true(json_object_get(member_row(&a, "c"), "reachable")));
 
     change_secret("retire", 1);
@@ -59,7 +61,12 @@ Test(trust, a_retired_secret_keeps_no_link_opens_none_and_gives_no_token) {
     member_await_log(&b, "accepts both");
     cr_expect_eq(http_ask(&a, "GET /api/status", old_header, NULL).status, 200);
 
-    change_secret("retire", 0);
+    EVENTUALLY(strcmp(text_of("b", "secret_id"), text_of("a", "secret_id")) == 0 &&
+               *text_of("c", "secret_id") != '\0' &&
+               strcmp(text_of("a", "secret_id"), text_of("c", "secret_id")) != 0);
+    const char *warnings = change_secret("retire", 0).err;
+    expect_text(warnings, "warning: c lacks the new secret");
+    cr_expect_null(strstr(warnings, "b lacks"), "%s", warnings);
     member_await_log(&a, "the secret that opened it has been retired");
     member_await_log(&a, "refused a link from c");
     member_await_log(&c, "cannot link to the coordinator a");
@@ -72,7 +79,8 @@ Test(trust, both_steps_of_a_rotation_at_once_shut_nobody_out) {
     cluster_start(2, PATIENT);
     member_freeze(&a);
     change_secret("rotate", 0);
-    change_secret("retire", 0);
+    const struct member absent = {.url = scratch_text("http://127.0.0.1:%u", port_reserve())};
+    expect_text(command(&absent, 0, ARGV("secret", "retire")).err, "warning: could not check");
     member_thaw(&a);
     member_await_log(&a, "accepts only");
     EVENTUALLY(member_command(&b, ARGV("flow", "apply", flow_file(IDLE_FLOW))) == 0);

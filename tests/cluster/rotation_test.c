@@ -7,10 +7,13 @@ TestSuite(rotation, .fini = ingest_stop);
 
 static void change_secret(const char *action) {
     struct process process;
-    cr_assert_eq(
-        process_run(&process,
-                    ARGV((FLOWRING_PROGRAM), "secret", action, "--secret-file", member_secret_path()), NULL),
-        0, "%s", process.err);
+    const char *url = scratch_text("http://127.0.0.1:%u", nodes[0].web_port);
+
+    cr_assert_eq(process_run(&process,
+                             ARGV((FLOWRING_PROGRAM), "secret", action, "--secret-file", member_secret_path(),
+                                  "--url", url),
+                             NULL),
+                 0, "%s", process.err);
     process_free(&process);
 }
 
