@@ -1,7 +1,11 @@
 #include "tests/admin/cluster.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 enum { WORDS_MAX = 16 };
 
@@ -22,6 +26,13 @@ void cluster_free(void) {
     for (struct member *const *member = MEMBERS; *member != NULL; member++)
         if ((*member)->id != NULL)
             member_free(*member);
+}
+
+void data_dir_forge(const char *id) {
+    const char *text = scratch_text("flowring store\nformat 1\nid %016d-%016d\nnode %s\n", 1, 1, id);
+
+    file_write_text(scratch_path("data-%s/store", id),
+                    scratch_text("%schecksum %016" PRIx64 "\n", text, XXH3_64bits(text, strlen(text))));
 }
 
 const char *tail_flow(const char *settings) {

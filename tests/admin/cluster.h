@@ -25,6 +25,9 @@ extern struct member a, b, c;
 void cluster_start(size_t count, const char *const *options);
 void cluster_free(void);
 
+/* Gives a member a data directory as release 0.1.0 began it, which took any id. */
+void data_dir_forge(const char *id);
+
 /* A flow that tails in.log into the queue "events", which has those settings and no consumer. */
 const char *tail_flow(const char *settings);
 

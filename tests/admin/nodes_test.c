@@ -1,4 +1,5 @@
 #include "tests/admin/cluster.h"
+#include "tests/admin/http.h"
 
 #include <signal.h>
 
@@ -147,4 +148,33 @@ Test(nodes, an_awkward_id_stays_text_in_a_url_in_json_and_on_a_terminal) {
                strstr(a.command.err, "--id") != NULL);
     expect_text(a.command.err, "--id 'it'\\''s ?#");
     expect_text(command(&a, 1, ARGV("nodes", "remove", "..")).err, "there is no member");
+}
+
+Test(nodes, a_forced_removal_is_refused_if_it_would_strand_more_than_was_agreed) {
+    cluster_start(2, PATIENT);
+    cluster_fill("strategy: round-robin");
+    member_stop(&b);
+    EVENTUALLY(member_sees(&a, "b", "disconnected"));
+    json_int_t held = count_of("b", "queued");
+
+    struct answer refusal =
+        api(&a, scratch_text("POST /api/nodes/b/remove?force=true&strand=%lld", held - 1), NULL);
+    expect_error(refusal, 409, "would now strand");
+    expect_field(refusal.body, "stranded", scratch_text("%lld", held));
+    expect_error(api(&a, "POST /api/nodes/b/remove?force=true&strand=few", NULL), 400, "a number");
+    cr_expect_not_null(member_row(&a, "b"));
+    expect_field(api(&a, scratch_text("POST /api/nodes/b/remove?force=true&strand=%lld", held), NULL).body,
+                 "state", "removed");
+}
+
+Test(nodes, one_whose_id_is_not_utf8_answers_to_its_bytes_and_to_their_spelling) {
+    cluster_start(1, PATIENT);
+    data_dir_forge("b\xff");
+    member_start(&b, "b\xff", PATIENT);
+    EVENTUALLY(member_sees(&a, "b\\xff", "connected"));
+
+    command(&a, 0, ARGV("nodes", "disconnect", "b\\xff"));
+    EVENTUALLY(member_sees(&a, "b\\xff", "disconnected"));
+    command(&a, 0, ARGV("nodes", "connect", "b\xff"));
+    EVENTUALLY(member_sees(&a, "b\\xff", "connected"));
 }

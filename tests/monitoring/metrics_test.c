@@ -44,6 +44,7 @@ static const char *scrape_awkward_node(void) {
     static struct zookeeper zookeeper;
 
     zookeeper_start(&zookeeper, 1);
+    data_dir_forge("\"\\\xff");
     member_start(&a, "\"\\\xff",
                  ARGV("--zookeeper", zookeeper.address, "--flow",
                       flow_file("queues:\n  " AWKWARD_NAME ": {max-count: 50}\nprocessors:\n"

@@ -45,6 +45,10 @@ json_t *describe_failure_of(const struct flow *flow, const char *queue);
 
 json_t *describe_processors(struct flowring_node *node, const struct flow *flow);
 
+/* Members mostly list their processors in the flow's order, so the index `guess` is tried first. */
+bool processor_status_find(struct flowring_node *node, const char *id, const char *name, size_t guess,
+                           struct flowring_processor_status *status);
+
 /* Resumes the paused names that a new flow lacks, so that a later processor of such a name runs. */
 void resume_departed(struct flowring_node *node, const struct flow *flow);
 

@@ -56,9 +56,8 @@ static void add_to_total(struct total *total, const char *id,
     }
 }
 
-/* Members mostly list their processors in the flow's order, so `guess` is tried first. */
-static bool find_status(struct flowring_node *node, const char *id, const char *name, size_t guess,
-                        struct flowring_processor_status *status) {
+bool processor_status_find(struct flowring_node *node, const char *id, const char *name, size_t guess,
+                           struct flowring_processor_status *status) {
     status->size = sizeof *status;
     if (flowring_processor_status_at(node, id, guess, status) && strcmp(status->name, name) == 0)
         return true;
@@ -75,7 +74,7 @@ static struct total add_up(struct flowring_node *node, const char *name, size_t 
     struct flowring_processor_status status;
 
     for (size_t row = 0; flowring_member_status_at(node, row, &member); row++)
-        if (member.in_touch && find_status(node, member.id, name, guess, &status))
+        if (member.in_touch && processor_status_find(node, member.id, name, guess, &status))
             add_to_total(&total, member.id, &status);
     return total;
 }
@@ -130,7 +129,7 @@ static bool find_laggard(struct flowring_node *node, const char *name, bool is_p
     struct flowring_processor_status status;
 
     for (size_t row = 0; flowring_member_status_at(node, row, member); row++)
-        if (member->in_touch && find_status(node, member->id, name, 0, &status) &&
+        if (member->in_touch && processor_status_find(node, member->id, name, 0, &status) &&
             (is_paused ? gravity_of(status.state) > gravity_of(FLOWRING_PROCESSOR_PAUSED)
                        : status.state == FLOWRING_PROCESSOR_PAUSED))
             return true;

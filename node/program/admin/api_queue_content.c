@@ -34,13 +34,6 @@ static void download_free(void *argument) {
     free(download);
 }
 
-static struct flowring_slice cut_front(struct flowring_slice *rest, uint64_t size_max) {
-    struct flowring_slice front = {rest->data, (size_t)MIN(rest->size, size_max)};
-
-    *rest = (struct flowring_slice){(const char *)rest->data + front.size, rest->size - front.size};
-    return front;
-}
-
 /* Gives some bytes, or FLOWRING_END once there are none left. */
 static enum flowring_status read_some(struct download *download, struct flowring_slice *bytes) {
     if (download->left_size == 0)
@@ -51,7 +44,7 @@ static enum flowring_status read_some(struct download *download, struct flowring
         if (status != FLOWRING_OK)
             return status;
     }
-    *bytes = cut_front(&download->unread, MIN(download->left_size, PIECE_BYTES_MAX));
+    *bytes = slice_take(&download->unread, MIN(download->left_size, PIECE_BYTES_MAX));
     download->left_size -= bytes->size;
     return FLOWRING_OK;
 }
@@ -84,7 +77,7 @@ static ssize_t send_some(void *argument, uint64_t position, char *room, size_t r
         !(download->is_in_pieces ? sign_next_piece(download)
                                  : read_some(download, &download->unsent) == FLOWRING_OK))
         return MHD_CONTENT_READER_END_WITH_ERROR;
-    struct flowring_slice bytes = cut_front(&download->unsent, room_size);
+    struct flowring_slice bytes = slice_take(&download->unsent, room_size);
     memcpy(room, bytes.data, bytes.size);
     return (ssize_t)bytes.size;
 }

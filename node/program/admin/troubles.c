@@ -4,7 +4,7 @@
  */
 #include "node/program/admin/api.h"
 
-enum { TROUBLES_MAX = 64 };
+enum { TROUBLES_MAX = 64, JOINING_MS_MAX = 30000 };
 
 struct diagnosis {
     const json_t *members;
@@ -126,6 +126,25 @@ static void check_kept_out(struct diagnosis *diagnosis, const json_t *member) {
                 .text);
 }
 
+static void check_joining(struct diagnosis *diagnosis, const json_t *member) {
+    const char *id = text_field(member, "id");
+
+    if (field_is(member, "state", "connecting") && *text_field(member, "note") != '\0' &&
+        count_field(member, "uptime_ms") > JOINING_MS_MAX)
+        add(diagnosis, WARNING, (struct place){.node = id},
+            text_format("%s is still connecting: %s", id, text_field(member, "note")).text);
+}
+
+/* Servers start one after another, so a node that is young says nothing of them. */
+static void check_zookeeper(struct diagnosis *diagnosis, const json_t *view) {
+    const json_t *own = list_find(diagnosis->members, "id", text_field(view, "node"));
+    const json_t *zookeeper = json_object_get(view, "zookeeper");
+
+    if ((field_is(zookeeper, "state", "degraded") || field_is(zookeeper, "state", "halted")) &&
+        count_field(own, "uptime_ms") > JOINING_MS_MAX)
+        add(diagnosis, WARNING, (struct place){0}, text_field(zookeeper, "summary"));
+}
+
 static struct long_text quote_trouble(const json_t *member) {
     return text_format("%s: %s", text_field(member, "id"), text_field(member, "trouble"));
 }
@@ -157,8 +176,10 @@ static void check_cluster(struct diagnosis *diagnosis, const struct flowring_nod
             "this node's disk is full, so it accepts no flowfiles; free some space there");
     if (status->primary_id[0] == '\0')
         add(diagnosis, ERROR, (struct place){0}, "there is no primary, so primary-only sources are paused");
-    JSON_EACH (member, diagnosis->members)
+    JSON_EACH (member, diagnosis->members) {
         check_kept_out(diagnosis, member);
+        check_joining(diagnosis, member);
+    }
 }
 
 /* ---- Processors ---- */
@@ -283,6 +304,7 @@ json_t *describe_troubles(const json_t *view, const struct flowring_node_status 
     } else {
         check_cluster(&diagnosis, status);
         check_flow(&diagnosis);
+        check_zookeeper(&diagnosis, view);
     }
     if (json_array_extend(diagnosis.errors, diagnosis.warnings) != 0) {
         json_decref(diagnosis.errors);
