@@ -17,10 +17,10 @@ set(patterns
     node/library/election/local_files.c node/program/cli/node/ensemble.c node/program/base/spelling.c
     node/program/nifi/conf.c node/program/nifi/properties.c node/program/nifi/state_management.c)
 foreach(name base/failure base/files base/format base/json base/record base/sockets net/address net/http admin/probe flow/document flow/flow
-        flow/lookalikes flow/review flow/spec flow/types flow/typos)
+        flow/keys flow/lookalikes flow/review flow/spec flow/types flow/typos flow/wiring)
     list(APPEND patterns node/program/${name}.c)
 endforeach()
-foreach(name type */type discard/discard generate/generate records/* reader/catalog* tail/migration directory/migration package/reader
+foreach(name type */type discard/discard generate/generate route/route records/* reader/catalog* tail/migration directory/migration package/reader
         site_to_site/protocol site_to_site/packet_decode site_to_site/packet_encode
         site_to_site/in/raw_dialogue site_to_site/in/rest_api site_to_site/uuid site_to_site/out/site)
     list(APPEND patterns node/program/processors/${name}.c)

@@ -49,6 +49,7 @@ static void review_failures(struct worker *worker, const struct health_notes *no
         if (condition->failing_ns == 0) {
             condition->failing_ns = notes->failed_ns;
             condition->failure_count_before = condition->failure_count;
+            condition->set_aside_count_before = notes->set_aside_count;
         }
         condition->failure_count = notes->failure_count;
         tell_failure(worker, notes, now_ns);
@@ -63,8 +64,8 @@ static void review_failures(struct worker *worker, const struct health_notes *no
                    : is_busy || quiet_ns < (notes->has_ended && worker->processor.is_source ? RESTARTED_NS
                                                                                             : IDLE_NS))
         return;
-    uint64_t failed_for_ns = notes->failed_ns - condition->failing_ns;
-    if (failed_for_ns >= FAILING_NS && notes->set_aside_count == condition->told_set_aside_count) {
+    uint64_t failed_for_ns = now_ns - condition->failing_ns;
+    if (failed_for_ns >= FAILING_NS && notes->set_aside_count == condition->set_aside_count_before) {
         tell_recovery(worker, text_format("%s, after %" PRIu64 " failures in %s",
                                           has_worked ? "works again" : "has stopped failing",
                                           notes->failure_count - condition->failure_count_before,

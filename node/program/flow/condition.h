@@ -9,7 +9,8 @@ enum { RATE_SAMPLE_COUNT = 6 };
 struct worker_condition {
     uint64_t failure_count;        /* That it has seen. */
     uint64_t failing_ns;           /* Since when it has not succeeded, or 0, */
-    uint64_t failure_count_before; /* and how many failures came before that. */
+    uint64_t failure_count_before; /* and the counts until then. */
+    uint64_t set_aside_count_before;
     bool is_hung;
 
     uint64_t told_digest; /* Of the last failure that got a bulletin. */
