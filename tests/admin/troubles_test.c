@@ -2,6 +2,9 @@
 #include "tests/admin/cluster.h"
 #include "tests/admin/http.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 TestSuite(troubles, .init = home_isolate, .fini = cluster_free);
 
 static bool first_line_has(const char *part) {
@@ -46,4 +49,103 @@ Test(troubles, a_node_that_is_killed_amid_its_offload_is_gone_before_its_state_s
     cr_expect_null(strstr(text, "is offloading"), "%s", text);
     cr_expect(member_sees(&a, "b", "offloading"));
     cr_expect_str_eq(json_string_value(json_object_get(json_array_get(troubles(), 0), "node")), "b");
+}
+
+/* ---- Processors ---- */
+
+/* Its sink hangs or fails on a node while there is a file such as hang-b, and refuses the line "bad". */
+static void apply_load(const char *failure_settings) {
+    const char *flow = scratch_text(
+        "%s  - {name: load, type: exec, from: events, retries: 0, failure: rejects, command: [sh, -c, "
+        "'cd \"$0\"; while [ -e hang-$1 ]; do sleep 0.2; done; [ ! -e fail-$1 ] && ! grep -q bad', '%s', "
+        "'${node}']}\n",
+        tail_flow(scratch_text("strategy: 'hash:uuid', max-count: 60}\n  rejects: {strategy: local, %s",
+                               failure_settings)),
+        scratch_dir());
+
+    command(&a, 0, ARGV("flow", "apply", flow_file(flow)));
+}
+
+static void append_lines(const char *line, size_t count) {
+    FILE *log = fopen(scratch_path("in.log"), "ae");
+
+    cr_assert_not_null(log);
+    while (count-- > 0)
+        cr_assert_geq(fprintf(log, "%s\n", line), 0);
+    cr_assert_eq(fclose(log), 0);
+}
+
+/* As JSON, or empty while the flow lacks it. */
+static const char *load_field(const char *name) {
+    json_t *load = json_array_get(json_object_get(member_status(&a), "processors"), 1);
+    char *dumped = json_dumps(json_object_get(load, name), JSON_ENCODE_ANY);
+    const char *value = scratch_text("%s", dumped != NULL ? dumped : "");
+
+    free(dumped);
+    return value;
+}
+
+static bool has_metric(const char *sample) {
+    const char *line = scratch_text("\nflowring_%s\n", sample);
+    return strstr(http_ask(&a, "GET /metrics", "", NULL).body, line) != NULL;
+}
+
+static size_t count_blaming(const char *id) {
+    json_t *all = troubles();
+    size_t count = 0;
+
+    for (size_t index = 0; index < json_array_size(all); index++) {
+        const char *node = json_string_value(json_object_get(json_array_get(all, index), "node"));
+        count += node != NULL && strcmp(node, id) == 0;
+    }
+    return count;
+}
+
+Test(troubles, a_sink_that_fails_and_then_hangs_on_one_node_is_named_and_its_sender_is_not) {
+    cluster_start(2, PATIENT);
+    file_write_text(scratch_path("fail-b"), "");
+    append_lines("good", 1000);
+    EVENTUALLY(json_is_true(json_object_get(member_row(&a, "b"), "reachable")));
+    apply_load("max-count: 100");
+    EVENTUALLY(first_line_has("Trouble: the processor load has been failing on b for "));
+
+    file_write_text(scratch_path("hang-b"), "");
+    EVENTUALLY(first_line_has("Trouble: the processor load has hung on b for ") && count_blaming("a") == 0);
+    expect_text(command(&a, 0, ARGV("processors")).out, "b     hung for ");
+
+    tree_remove(scratch_path("fail-b"));
+    tree_remove(scratch_path("hang-b"));
+    EVENTUALLY(strcmp(load_field("count"), "1000") == 0 && is_calm());
+}
+
+Test(troubles, failures_are_named_until_they_are_moved_back_and_so_is_a_pause_that_fills_a_queue) {
+    cluster_start(1, PATIENT);
+    append_lines("good", 2);
+    append_lines("bad", 1);
+    append_lines("good", 2);
+    apply_load("max-count: 100");
+    EVENTUALLY(first_line_has("Trouble: 1 flowfile is in the failure queue rejects; ") &&
+               has_metric("processor_set_aside_total{processor=\"load\",type=\"exec\"} 1"));
+    cr_expect(first_line_has("flowring queues move rejects events"));
+    cr_expect(has_metric("queue_failed_flowfiles{queue=\"rejects\"} 1"));
+    expect_text(command(&a, 0, ARGV("queues", "list", "rejects")).out, "failure.processor=load");
+    apply_load("max-count: 1");
+    EVENTUALLY(first_line_has("Trouble: the failure queue rejects is full on a, so load can"));
+
+    expect_field(command(&a, 0, ARGV("processors", "pause", "load", "--json")).out, "paused", "true");
+    EVENTUALLY(strcmp(load_field("state"), "\"paused\"") == 0 &&
+               has_metric("processor_state{processor=\"load\",type=\"exec\",state=\"paused\"} 1"));
+    expect_text(command(&a, 0, ARGV("queues", "move", "rejects", "events")).out,
+                "moved 1 flowfile from rejects");
+    const char *list = command(&a, 0, ARGV("queues", "list", "events")).out;
+    cr_expect(strstr(list, "filename=in.log") != NULL && strstr(list, "failure.") == NULL, "%s", list);
+    EVENTUALLY(is_calm());
+    append_lines("good", 100);
+    EVENTUALLY(first_line_has("Trouble: the processor load is paused, and its queue events is full; "));
+
+    /* A full queue that nothing takes from is no trouble, and a pause does not outlive its processor. */
+    command(&a, 0, ARGV("flow", "apply", flow_file(tail_flow("max-count: 60"))));
+    EVENTUALLY(is_calm());
+    apply_load("max-count: 100");
+    EVENTUALLY(strcmp(load_field("paused"), "false") == 0);
 }

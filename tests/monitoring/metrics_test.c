@@ -47,11 +47,14 @@ static const char *scrape_awkward_node(void) {
     data_dir_forge("\"\\\xff");
     member_start(&a, "\"\\\xff",
                  ARGV("--zookeeper", zookeeper.address, "--flow",
-                      flow_file("queues:\n  " AWKWARD_NAME ": {max-count: 50}\nprocessors:\n"
+                      flow_file("queues:\n  " AWKWARD_NAME ": {max-count: 50}\n  idle: {}\nprocessors:\n"
+                                "  - {name: load, type: exec, from: idle, command: [cat]}\n"
                                 "  - {name: " AWKWARD_NAME
                                 ", type: generate, size: 10, count: 7, to: " AWKWARD_NAME "}\n")));
     EVENTUALLY(value(&a, "queue_queued_flowfiles{queue=" AWKWARD_LABEL "}") == 7 &&
                strstr(scrape(&a), "flowring_processor_running{") != NULL &&
+               value(&a, "queue_stalled_seconds{queue=\"idle\"}") == 0 &&
+               value(&a, "queue_failed_flowfiles{queue=\"load.failed\"}") == 0 &&
                value(&a, "zookeeper_voters_serving") == 1 &&
                strstr(scrape(&a), "flowring_member_heartbeat_age_seconds{") != NULL);
     return scrape(&a);
@@ -119,6 +122,29 @@ Test(metrics, one_copy_and_a_long_takeover_raise_alerts_but_a_lone_node_does_not
     require_ci_package(PROMTOOL);
     file_write_text(scratch_path("flowring.rules.yml"), manual_block("groups:"));
     file_write_text(scratch_path("test.yml"), COPY_ALERT_TEST);
+    expect_promtool_to_pass(PROMTOOL " test rules test.yml");
+}
+
+/* Both queues have held a flowfile for two hours. */
+static const char QUEUE_ALERT_TEST[] =
+    "rule_files: [flowring.rules.yml]\n"
+    "tests:\n"
+    "  - interval: 1m\n"
+    "    input_series:\n"
+    "      - {series: 'flowring_queue_oldest_age_seconds{queue=\"events\"}', values: 7200+60x10}\n"
+    "      - {series: 'flowring_queue_oldest_age_seconds{queue=\"load.failed\"}', values: 7200+60x10}\n"
+    "      - {series: 'flowring_queue_failed_flowfiles{queue=\"load.failed\"}', values: 1x10}\n"
+    "    promql_expr_test:\n"
+    "      - eval_time: 6m\n"
+    "        expr: count by (alertname, queue) (ALERTS{alertstate=\"firing\"})\n"
+    "        exp_samples:\n"
+    "          - {labels: '{alertname=\"FlowringOldFlowfiles\",queue=\"events\"}', value: 1}\n"
+    "          - {labels: '{alertname=\"FlowringFailedFlowfiles\",queue=\"load.failed\"}', value: 1}\n";
+
+Test(metrics, an_old_flowfile_and_a_failed_one_raise_one_alert_each) {
+    require_ci_package(PROMTOOL);
+    file_write_text(scratch_path("flowring.rules.yml"), manual_block("groups:"));
+    file_write_text(scratch_path("test.yml"), QUEUE_ALERT_TEST);
     expect_promtool_to_pass(PROMTOOL " test rules test.yml");
 }
 

@@ -45,6 +45,7 @@ static void expose_member(struct exposition *out, const struct flowring_member_s
                member->state == state);
     if (!member->send_only)
         expose(out, "member_reachable", labels, member->reachable);
+    expose(out, "member_in_touch", labels, member->in_touch);
     if (member->heartbeat_age_ms != UINT64_MAX)
         expose(out, "member_heartbeat_age_seconds", labels, (double)member->heartbeat_age_ms / 1000);
     expose(out, "member_trouble", labels, member->trouble[0] != '\0');
@@ -81,6 +82,51 @@ static void expose_queue(struct exposition *out, const struct flowring_share_sta
     expose(out, "queue_limit_bytes", labels, (double)share->max_bytes);
     expose(out, "queue_fullness_ratio", labels, share->fullness);
     expose(out, "queue_back_pressure", labels, share->fullness >= 1);
+    expose(out, "queue_oldest_age_seconds", labels, (double)share->oldest_age_s);
+}
+
+static bool is_to_work(struct flowring_node *node, const char *id, const char *name, size_t index) {
+    struct flowring_processor_status status;
+
+    return processor_status_find(node, id, name, index, &status) &&
+           status.state != FLOWRING_PROCESSOR_STANDBY && !flowring_is_paused(node, name);
+}
+
+/* What only the flow can say of a queue. One that nobody is meant to take from has not stalled. */
+static void expose_queue_use(struct exposition *out, struct flowring_node *node, const char *id,
+                             const struct flow *flow, const struct flowring_share_status *share) {
+    struct processor_outline outline;
+    bool is_for_failures = false, has_consumer = false;
+
+    for (size_t index = 0; flow != NULL && flow_outline(flow, index, &outline); index++) {
+        is_for_failures |= outline.failure != NULL && strcmp(outline.failure, share->queue) == 0;
+        has_consumer |= outline.from != NULL && strcmp(outline.from, share->queue) == 0 &&
+                        is_to_work(node, id, outline.name, index);
+    }
+    if (has_consumer)
+        expose(out, "queue_stalled_seconds", LABELS(share->queue), (double)share->stalled_s);
+    if (is_for_failures)
+        expose(out, "queue_failed_flowfiles", LABELS(share->queue),
+               (double)(share->queued_count + share->outbound_count));
+}
+
+static void expose_states(struct exposition *out, struct flowring_node *node, const char *id,
+                          const struct flow *flow) {
+    struct flowring_processor_status status;
+    struct processor_outline outline;
+
+    for (size_t index = 0; flow != NULL && flow_outline(flow, index, &outline); index++) {
+        const char *const *labels = LABELS(outline.name, outline.type);
+        if (!processor_status_find(node, id, outline.name, index, &status))
+            continue;
+        for (enum flowring_processor_state state = FLOWRING_PROCESSOR_STANDBY;
+             state <= FLOWRING_PROCESSOR_HUNG; state++)
+            expose(out, "processor_state",
+                   LABELS(outline.name, outline.type, flowring_processor_state_name(state)),
+                   status.state == state);
+        expose(out, "processor_flowfiles_total", labels, (double)status.count);
+        expose(out, "processor_set_aside_total", labels, (double)status.set_aside_count);
+    }
 }
 
 static void expose_processor(void *out, const struct snapshot_entry *entry) {
@@ -95,6 +141,7 @@ struct http_reply api_metrics(const struct api_request *request) {
     struct flowring_node_status status = {.size = sizeof status};
     struct flowring_member_status member = {.size = sizeof member};
     struct flowring_share_status share = {.size = sizeof share};
+    struct flow *flow = read_current_flow(request->node);
     struct exposition out = {0};
 
     if (flowring_node_status_get(request->node, &status, NULL) != FLOWRING_OK)
@@ -103,8 +150,12 @@ struct http_reply api_metrics(const struct api_request *request) {
     expose_zookeeper(&out);
     for (size_t index = 0; flowring_member_status_at(request->node, index, &member); index++)
         expose_member(&out, &member);
-    for (size_t index = 0; flowring_share_status_at(request->node, status.id, index, &share); index++)
+    for (size_t index = 0; flowring_share_status_at(request->node, status.id, index, &share); index++) {
         expose_queue(&out, &share);
+        expose_queue_use(&out, request->node, status.id, flow, &share);
+    }
+    expose_states(&out, request->node, status.id, flow);
+    flow_destroy(flow);
     snapshot_visit(request->processors, expose_processor, &out);
     struct encoder text = exposition_finish(&out, request->node);
     if (!text.failed)
