@@ -24,6 +24,7 @@ target_link_libraries(test-support PUBLIC PkgConfig::CRITERION PkgConfig::TEST_J
 
 flowring_test_folder(internal flowring-objects)
 flowring_test_folder(library flowring::flowring)
+target_compile_definitions(test-library PRIVATE RELEASED_PROGRAM="${PROJECT_SOURCE_DIR}/build/released/bin/flowring")
 flowring_test_folder(limits flowring-objects)
 flowring_test_folder(damage flowring::flowring)
 target_sources(test-damage PRIVATE library/child.c library/fixture.c library/proxy.c library/traffic.c)

@@ -74,6 +74,17 @@ Test(node, a_damaged_batch_is_set_aside_and_reported_once) {
     cr_assert_eq(arrival_of(10)->times, 0);
 }
 
+Test(node, damage_to_a_batch_also_loses_what_was_transferred_from_it_and_nothing_else) {
+    struct flowring_queue *input = local_queue(node, "input");
+    for (uint32_t number = 0; number < 40; number += 10)
+        produce(node, (struct load){number, 10, CONTENT_BYTES, .queue = input});
+    transfer_count(node, input, node->queue, 40, NULL);
+    stop_and_survey();
+    spoil_batch(home_of(10));
+    node_start(node);
+    assert_all_but(40, 10, 10);
+}
+
 Test(node, after_a_clean_stop_in_buffered_mode_damage_is_not_taken_for_a_torn_tail) {
     node_set(node, "durability", "buffered");
     node_restart(node);

@@ -14,7 +14,7 @@ endif()
 set(patterns
     transport/*.c balancer/*.c node/library/cluster/*.c
     node/library/core/options.c node/library/core/quantity.c node/library/election/election.c node/library/source/ledger.c node/library/source/relay_queue.c
-    node/library/election/local_files.c node/program/cli/node/ensemble.c node/program/base/spelling.c
+    node/library/errand/message.c node/library/election/local_files.c node/program/cli/node/ensemble.c node/program/base/spelling.c
     node/program/nifi/conf.c node/program/nifi/properties.c node/program/nifi/state_management.c)
 foreach(name base/failure base/files base/format base/json base/record base/sockets net/address net/http admin/probe flow/document flow/flow
         flow/keys flow/lookalikes flow/review flow/spec flow/types flow/typos flow/wiring)

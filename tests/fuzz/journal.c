@@ -8,6 +8,7 @@
 #include "balancer/balancer.h"
 #include "tests/fuzz/specimen.h"
 #include "tests/fuzz/world.h"
+#include "transport/batch/amendment.h"
 #include "transport/journal/internal.h"
 #include "transport/store/operation.h"
 
@@ -255,6 +256,34 @@ static void act_as_source(void) {
     specimen_put(&store, shelf_of(SHELF_WAITING), 8, BATCH_LZ4);
 }
 
+static void act_as_router(void) {
+    const struct flowring_attribute changes[] = {{flowring_text("key"), {NULL, 0}},
+                                                 {flowring_text("stage"), flowring_text("done")}};
+    struct shelf *queued = store_queue(&store, "events")->queued;
+    struct parcel *origin = specimen_put(&store, queued, 100, 0);
+    struct encoder encoded = {0};
+    struct step step = {0};
+    changes_encode(&encoded, changes, COUNT_OF(changes));
+    for (uint32_t index = 2; index < origin->count; index += 1 + (index == 50))
+        step_add(&step, index, index < 90 ? encoder_slice(&encoded) : flowring_text(""));
+    struct buffer *amendment = step_seal(&step, &store.runtime->buffers);
+    struct buffer *batch = buffer_retain(origin->pieces[0]->batch);
+    REQUIRE(batch_amend(&batch, buffer_slice(amendment)) == FLOWRING_OK);
+
+    uint64_t transaction = store_next_number(&store);
+    store.journal.format = FORMAT_AMENDED;
+    struct parcel *amended =
+        store_add_amended_parcel(&store, transaction, queued, 0, batch, origin, buffer_slice(amendment));
+    REQUIRE(amended->pieces[0]->amendment != NULL);
+    store_add_twin(&store, transaction, shelf_of(SHELF_WAITING), 0, amended);
+    store_claim_unheld(&store, transaction, origin);
+    store_commit(&store, transaction);
+    buffer_release(batch);
+    buffer_release(amendment);
+    step_fini(&step);
+    encoder_fini(&encoded);
+}
+
 static void transcribe(struct encoder *seed, uint64_t segment_number) {
     struct record_place place = {store.journal.directory_id, segment_number, 0};
     struct encoder bytes = {0};
@@ -288,7 +317,8 @@ static void plant(void (*first)(void), bool has_checkpoint, void (*second)(void)
 }
 
 void fuzz_make_seeds(void) {
-    void (*const acts[])(void) = {act_as_consumer, act_as_sender, act_as_receiver, act_as_source};
+    void (*const acts[])(void) = {act_as_consumer, act_as_sender, act_as_receiver, act_as_source,
+                                  act_as_router};
     for (size_t i = 0; i < 2 * COUNT_OF(acts); i++)
         plant(acts[i / 2], i % 2, acts[(i / 2 + 1) % COUNT_OF(acts)]);
 }

@@ -1,5 +1,6 @@
 /* The messages of the cluster port, as the coordinator and a member's agent hear them. */
 #include "node/library/cluster/cluster.h"
+#include "node/library/errand/internal.h"
 #include "tests/fuzz/dialogue.h"
 
 enum { CALLER = 1 };
@@ -17,12 +18,38 @@ static void require_readable(const struct encoder *stored) {
     roster_fini(&roster);
 }
 
-/* Shares are decoded only when the host asks. */
-static void read_shares(const struct roster *roster) {
+/* These are decoded only when the host asks. */
+static void read_lists(const struct roster *roster) {
     struct share share;
-    for (size_t row = 0; row < roster->rows.count; row++)
-        for (size_t index = 0; activity_share_at(&roster->rows.items[row].activity, index, &share); index++)
+    struct flowring_processor_status processor;
+    char name[NAME_SIZE];
+    ARRAY_EACH (row, &roster->rows) {
+        for (size_t index = 0; activity_share_at(&row->activity, index, &share); index++)
             REQUIRE(strlen(share.strategy) < sizeof share.strategy);
+        for (size_t index = 0;
+             processor_decode_at(&row->activity.lists[LIST_OF_PROCESSORS], index, &processor); index++)
+            REQUIRE(strlen(processor.last_error) < sizeof processor.last_error);
+        (void)roster_debt(roster, row->member.id);
+    }
+    for (size_t index = 0; roster_paused_at(roster, index, name); index++)
+        REQUIRE(roster_is_paused(roster, name));
+}
+
+static void read_errands(const struct encoder *relay_queue) {
+    struct relayed_message relayed;
+    for (struct decoder rest = decoder_of(encoder_slice(relay_queue)); relayed_decode(&rest, &relayed);) {
+        struct decoder body = decoder_of(relayed.body);
+        struct answer answer = {.status = FLOWRING_OK};
+        struct errand errand;
+        uint64_t kind = decode_number(&body);
+        decode_number(&body);
+        if (kind == RELAYED_ERRAND && errand_decode(&body, &errand))
+            fuzz_touch(errand.arguments);
+        if (kind == RELAYED_ANSWER)
+            answer_decode(&body, &answer);
+        REQUIRE(strlen(answer.error.message) < sizeof answer.error.message);
+        encoder_fini(&answer.payload);
+    }
 }
 
 /* Every task succeeds at once, and the provider starts out empty. */
@@ -51,8 +78,9 @@ bool fuzz_try(struct flowring_slice input) {
 
     bool is_taken = dialogue_play(input, turn);
     REQUIRE(runtime->failure == FLOWRING_OK || strstr(runtime->failure_text.message, "move-from") != NULL);
-    read_shares(&cluster.agent.roster);
-    read_shares(&cluster.coordinator.roster);
+    read_lists(&cluster.agent.roster);
+    read_lists(&cluster.coordinator.roster);
+    read_errands(&cluster.agent.relay_in);
     cluster_close(&cluster);
     cluster_fini(&cluster);
     world_end();
@@ -97,7 +125,10 @@ static void encode_bulletins(struct encoder *out) {
 
 static void encode_activity(struct encoder *out) {
     struct activity activity = {.uptime_ms = 9, .put = {3, 300}, .acked = {1, 100}, .queue_count = 1};
-    encode_name(&activity.shares, "\6events\5local\1\2\3\4\5\6");
+    activity_add_share(&activity, &(struct share){"events", "local", {1, 2}, .stalled_s = 3});
+    encode_name(&activity.lists[LIST_OF_DEBTS], "\5other\1\2");
+    processor_encode(&activity.lists[LIST_OF_PROCESSORS],
+                     &(struct flowring_processor_status){.name = "load", .last_error = "it refused"});
     activity_encode(out, &activity, HEARTBEAT_SHARES_BYTES_MAX);
     activity_fini(&activity);
 }
@@ -138,6 +169,10 @@ static void plant_members(bool remember) {
     add_proposal(&seed);
     relayed_encode(begin_message(MESSAGE_RELAY), &(struct relayed_message){"other", flowring_text("news")});
     add_message(&seed, CALLER);
+    encode_number(begin_message(MESSAGE_PAUSE), 3);
+    encode_number(&message, true);
+    encode_name(&message, "load");
+    add_message(&seed, CALLER);
     for (uint64_t action = FLOWRING_ACTION_DISCONNECT; action <= FLOWRING_ACTION_FORCE_REMOVE; action++) {
         encode_number(begin_message(MESSAGE_ACTION), 2);
         encode_number(&message, action);
@@ -146,6 +181,19 @@ static void plant_members(bool remember) {
     }
     fuzz_plant(encoder_slice(&seed));
     encoder_fini(&seed);
+}
+
+static void add_errands(struct encoder *seed) {
+    struct encoder bodies[2] = {0};
+    errand_encode(&bodies[0], 1,
+                  &(struct errand){ERRAND_DROP, "events", .arguments = flowring_text("\4uuid")});
+    answer_encode(&bodies[1], 1, &(struct answer){.status = FLOWRING_END, .change.done_count = 1});
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        relayed_encode(begin_message(MESSAGE_RELAY),
+                       &(struct relayed_message){"other", encoder_slice(&bodies[i])});
+        add_message(seed, DIALLED_SOCKET);
+        encoder_fini(&bodies[i]);
+    }
 }
 
 static void plant_coordinator(void) {
@@ -166,6 +214,7 @@ static void plant_coordinator(void) {
     encode_number(&message, false);
     encode_name(&message, "it is done");
     add_message(&seed, DIALLED_SOCKET);
+    add_errands(&seed);
     fuzz_plant(encoder_slice(&seed));
     encoder_fini(&seed);
 }

@@ -1,6 +1,10 @@
 /* What members tell each other for operators: pauses, processors, ages, debts and bulletins. */
+#include "tests/library/child.h"
 #include "tests/library/managing.h"
 #include "tests/support/zookeeper.h"
+
+#include <signal.h>
+#include <sys/wait.h>
 
 static struct zookeeper zookeeper;
 
@@ -19,11 +23,10 @@ static void set_paused(struct node *via, const char *name, bool is_paused) {
     CHECK(status == FLOWRING_OK, "%s", outcome.message);
 }
 
-static void assert_only_load_is_paused(const struct node *node) {
+static bool only_load_is_paused(const struct node *node) {
     char name[FLOWRING_NAME_BYTES_MAX + 1];
-    cr_assert(flowring_is_paused(node->handle, "load"), "at %s", node->id);
-    cr_assert(flowring_paused_at(node->handle, 0, name));
-    cr_assert_not(flowring_paused_at(node->handle, 1, name), "%s is paused at %s", name, node->id);
+    return flowring_is_paused(node->handle, "load") && flowring_paused_at(node->handle, 0, name) &&
+           strcmp(name, "load") == 0 && !flowring_paused_at(node->handle, 1, name);
 }
 
 Test(operating, a_pause_outlasts_absence_the_coordinator_and_the_election_data) {
@@ -36,12 +39,12 @@ Test(operating, a_pause_outlasts_absence_the_coordinator_and_the_election_data) 
     node_stop(absent);
     set_paused(second, "load", true);
     set_paused(second, "read", false);
-    assert_only_load_is_paused(second);
+    cr_assert(only_load_is_paused(second));
 
     node_stop(first);
     node_start(absent);
     cluster_form();
-    assert_only_load_is_paused(absent);
+    cr_assert(only_load_is_paused(absent));
 
     node_stop(absent);
     node_stop(second);
@@ -49,10 +52,8 @@ Test(operating, a_pause_outlasts_absence_the_coordinator_and_the_election_data) 
     for (size_t i = 0; cluster_node(i) != NULL; i++)
         node_start(cluster_node(i));
     cluster_form();
-    for (size_t i = 0; cluster_node(i) != NULL; i++) {
-        EVENTUALLY(flowring_is_paused(cluster_node(i)->handle, "load"));
-        assert_only_load_is_paused(cluster_node(i));
-    }
+    for (size_t i = 0; cluster_node(i) != NULL; i++)
+        EVENTUALLY(only_load_is_paused(cluster_node(i)));
 }
 
 Test(operating, members_see_each_others_processors_and_what_waits_for_whom) {
@@ -106,27 +107,36 @@ Test(operating, an_age_grows_without_heartbeats_and_outlasts_a_restart) {
     cr_assert_eq(share_of(node, node, "events").oldest_age_s, 0);
 }
 
-Test(operating, bulletins_reach_a_coordinator_that_has_just_started_and_are_not_repeated) {
-    struct node *first = start_local("first", NULL);
-    await_leader(FLOWRING_COORDINATOR);
-    start_local("heir", NULL);
-    struct node *witness = start_local("witness", NULL);
-    struct node *other = start_local("other", NULL);
-    cluster_form();
-    flowring_bulletin_post(first->handle, "remember this");
-    await_bulletin(witness, "remember this");
-    await_bulletin(other, "remember this");
+/* It is frozen while the coordinator restarts, so that it cannot take the role. */
+static void witness(struct node *node) {
+    await_bulletin(node, "remember this");
+    raise(SIGSTOP);
+    flowring_bulletin_post(node->handle, scratch_text("%s is awake", node->id));
+    for (;;)
+        pause_before(UINT64_MAX);
+}
 
-    for (size_t i = 0; i < 2; i++) {
-        node_restart(await_leader(FLOWRING_COORDINATOR));
-        cluster_form();
+Test(operating, bulletins_reach_a_coordinator_that_has_just_started_and_are_not_repeated) {
+    struct node *witnesses[] = {node_define("one", LOCAL, NULL), node_define("other", LOCAL, NULL)};
+    pid_t children[] = {child_start_later(witnesses[0], witness), child_start_later(witnesses[1], witness)};
+    struct node *coordinator = start_local("coordinator", NULL);
+    await_leader(FLOWRING_COORDINATOR);
+    flowring_bulletin_post(coordinator->handle, "remember this");
+    for (size_t i = 0; i < COUNT_OF(children); i++) {
+        cr_assert_eq(kill(children[i], SIGCONT), 0);
+        cr_assert_eq(waitpid(children[i], NULL, WUNTRACED), children[i]);
     }
-    flowring_bulletin_post(witness->handle, "from the witness");
-    flowring_bulletin_post(other->handle, "from the other");
-    await_bulletin(first, "from the witness");
-    await_bulletin(first, "from the other");
-    await_bulletin(first, "remember this");
-    cr_assert_eq(bulletin_count(first, "remember this"), 1);
+
+    node_restart(coordinator);
+    EVENTUALLY(node_status(coordinator).coordinator);
+    for (size_t i = 0; i < COUNT_OF(children); i++) {
+        cr_assert_eq(kill(children[i], SIGCONT), 0);
+        await_bulletin(coordinator, scratch_text("%s is awake", witnesses[i]->id));
+    }
+    await_bulletin(coordinator, "remember this");
+    cr_assert_eq(bulletin_count(coordinator, "remember this"), 1);
+    for (size_t i = 0; i < COUNT_OF(children); i++)
+        child_kill(children[i]);
 }
 
 static void assert_start_is_quiet(enum membership membership) {
@@ -155,7 +165,7 @@ Test(operating, a_healthy_start_under_zookeeper_warns_of_nothing) {
     assert_start_is_quiet(REMOTE);
 }
 
-Test(operating, an_id_that_is_not_utf8_is_refused_unless_the_data_directory_has_it) {
+Test(operating, an_id_that_is_not_utf8_is_refused) {
     const char *const refused[] = {"caf\xe9",          "\x80",    "\xc0\xaf", "\xed\xa0\x80",
                                    "\xf4\x90\x80\x80", "\xe2\x82"};
     struct node *node = node_define("a", ALONE, NULL);

@@ -1,7 +1,7 @@
 /*
  * Usage: race-host DIRECTORY [SETTING VALUE]...
  * A host that calls the library from as many threads as its header allows. Three nodes spread numbered
- * flowfiles while they are watched, reconfigured and offloaded; then each number must have arrived once.
+ * flowfiles while they are watched, moved, reconfigured and offloaded; then each must have arrived once.
  */
 #include <flowring/flowring.h>
 #include <poll.h>
@@ -216,6 +216,30 @@ static void *watch(void *argument) {
     return NULL;
 }
 
+/* Any of it may find the other member out of reach, or the flowfile gone. */
+static void *run_errands(void *argument) {
+    struct host *host = argument;
+    const struct flowring_processor_status processor = {.size = sizeof processor, .name = "consume"};
+    struct flowring_queue_change change = {.size = sizeof change};
+    struct flowring_browser *browser;
+    const struct flowring_sighting *sighting;
+    struct flowring_slice piece;
+
+    for (size_t turn = 0; !LOAD(is_ending); turn++, rest()) {
+        const char *id = hosts[turn % NODE_COUNT].id;
+        MUST(flowring_set_processors(host->node, &processor, 1, NULL));
+        MUST(flowring_browse(host->node, id, "numbers", NULL, &browser, NULL));
+        if (flowring_browser_next(browser, &sighting, 100, NULL) == FLOWRING_OK) {
+            REQUIRE(number_of(sighting->flowfile) < NUMBER_COUNT_MAX);
+            (void)flowring_browser_read(browser, &piece, 100, NULL);
+            REQUIRE(flowring_queue_move(host->node, id, "numbers", "numbers", NULL, 0, &change, 100, NULL) >=
+                    0);
+        }
+        flowring_browser_destroy(browser);
+    }
+    return NULL;
+}
+
 static void open_queue(struct host *host, const char *strategy, struct flowring_queue **queue) {
     const struct flowring_setting settings[] = {{"strategy", strategy}, {"compress", "lz4"}, {NULL, NULL}};
     MUST(flowring_queue_open(host->node, "numbers", settings, queue, NULL));
@@ -267,7 +291,6 @@ static void open_host(struct host *host, char **extra) {
     struct flowring_setting *next = settings;
     struct flowring_error error;
 
-    snprintf(host->id, sizeof host->id, "node-%d", (int)(host - hosts) + 1);
     while (next->name != NULL)
         next++;
     for (; extra[0] != NULL; extra += 2) {
@@ -286,13 +309,16 @@ static void join_each(const pthread_t threads[NODE_COUNT]) {
 }
 
 int main(int argc, char **argv) {
-    static void *(*const jobs[])(void *) = {produce, produce, lead, consume, consume, keep, settle, watch};
-    enum { JOB_COUNT = sizeof jobs / sizeof *jobs, PUTTING_JOB_COUNT = 3 };
+    static void *(*const jobs[])(void *) = {produce, produce, lead,   run_errands, consume,
+                                            consume, keep,    settle, watch};
+    enum { JOB_COUNT = sizeof jobs / sizeof *jobs, PUTTING_JOB_COUNT = 4 };
     pthread_t threads[JOB_COUNT][NODE_COUNT];
     char home[] = "nodes-XXXXXX";
 
     alarm(PATIENCE_S);
     REQUIRE(argc >= 2 && chdir(argv[1]) == 0 && mkdtemp(home) != NULL && chdir(home) == 0);
+    for (size_t i = 0; i < NODE_COUNT; i++)
+        snprintf(hosts[i].id, sizeof hosts[i].id, "node-%zu", i + 1);
     for (size_t i = 0; i < NODE_COUNT; i++) {
         open_host(&hosts[i], argv + 2);
         for (size_t job = 0; job < JOB_COUNT; job++)

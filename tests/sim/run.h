@@ -28,7 +28,8 @@
     ROW(flowfiles_in_pieces) ROW(taken_possibly_seen) ROW(taken_possible_duplicate) \
     ROW(taken_in_key_order) ROW(machines_lost) ROW(machines_lost_for_good) ROW(backups_made_good) \
     ROW(pairs_restarted) ROW(stand_ins_opened) ROW(zombies_woken) ROW(deaths_amid_takeover) \
-    ROW(deaths_amid_filling) ROW(journal_ends_fetched) ROW(rejoined_without_mirror)
+    ROW(deaths_amid_filling) ROW(journal_ends_fetched) ROW(rejoined_without_mirror) \
+    ROW(transfers) ROW(flowfiles_moved)
 /* clang-format on */
 
 struct feats {

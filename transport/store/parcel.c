@@ -190,7 +190,7 @@ bool piece_journal(struct store *store, struct parcel *parcel, uint32_t index, s
     struct journal_location location = journal_append_batch(&store->journal, batch);
     return PERFORM(store, OPERATION_PIECE,
                    .piece = {parcel->number, index, location.segment_number, location.offset, batch->size,
-                             header.count, header.body_bytes, header.piece_bytes},
+                             header.count, header.body_bytes, header.piece_bytes, batch->size},
                    .texts = {flowring_text(parcel->shelf->queue->name)});
 }
 

@@ -101,7 +101,9 @@ static void hear_bulletins(struct cluster *cluster, struct decoder *body) {
          i++)
         if (!bulletins_have(&told, known) && !(is_full && known->time_ms < bulletins_at(&told, 0)->time_ms))
             bulletins_add(&agent->outbox, known);
-    agent->bulletins = told;
+    /* Those that were just sent stay, since this roster may be the last before the link ends. */
+    for (uint64_t i = 0; (known = bulletins_at(&told, i)) != NULL; i++)
+        bulletins_add(&agent->bulletins, known);
 }
 
 static void hear_roster(struct cluster *cluster, struct decoder *body) {

@@ -13,11 +13,19 @@
 #include "node/library/core/options.h"
 #include "node/library/core/thread.h"
 #include "node/library/election/election.h"
-#include "node/library/errand/errand.h"
+#include "node/library/source/relay_queue.h"
 #include "node/library/source/source.h"
 
 /* A stand-in is hosted by the buddy that takes it over. */
 enum node_kind { NODE_ALONE, NODE_ELECTED, NODE_HOSTED, NODE_STAND_IN };
+
+/* See errand/internal.h. */
+struct errands {
+    struct list askers;
+    uint64_t asked_count;
+    struct encoder inbox;      /* A relay queue. */
+    struct node_thread thread; /* Started by the first errand that comes. */
+};
 
 /* See fitness.c. */
 struct fitness {
@@ -171,6 +179,10 @@ enum flowring_status data_dir_check_id(const char *data_dir, const char *id, str
 enum flowring_status secret_load(const char *path, bool may_create, struct keyring *keyring,
                                  struct flowring_error *error);
 void keyring_describe(const struct keyring *keyring, char id[FLOWRING_SECRET_ID_SIZE]);
+
+/* errand/serve.c: the first with the lock. It returns false for a message that is not about errands. */
+bool errands_hear(struct flowring_node *node, const struct relayed_message *relayed);
+void errands_stop(struct flowring_node *node);
 
 /* queue.c */
 void node_destroy_queues(struct flowring_node *node);

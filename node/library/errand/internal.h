@@ -1,4 +1,12 @@
-/* What the files of errands share. */
+/*
+ * An errand is a second's work on one member's share of a queue, which any member may ask for.
+ *
+ *     the host --> ask.c -- the coordinator's relay --> serve.c --> walk.c (list, read, drop), sweep.c
+ *
+ * The member keeps nothing between errands. Its answer says where it stopped, and the next goes on from
+ * there. A relayed message may be lost, which the asker sees as a timeout. An errand for this node needs no
+ * relay, and runs on the asker's thread. docs/reference/formats.md lists the fields.
+ */
 #pragma once
 
 #include "node/library/core/node.h"

@@ -100,8 +100,8 @@ __attribute__((constructor)) static void make_patterns(void) {
 /* The period is odd, so no two pieces of a large flowfile are alike. */
 struct flowring_slice item_content(const struct item *item, size_t offset) {
     const size_t period = PATTERN_BYTES - 1;
-    return (struct flowring_slice){patterns[item->serial / 8 % 2] + item->serial * 61 % period +
-                                       offset % period,
+    uint64_t serial = (item->origin != NULL ? item->origin : item)->serial;
+    return (struct flowring_slice){patterns[serial / 8 % 2] + serial * 61 % period + offset % period,
                                    MIN(item->size - offset, period - offset % period)};
 }
 
@@ -154,7 +154,7 @@ static bool is_acknowledged(const struct item *item) {
     for (const struct sighting *sighting = item->sightings; sighting != NULL; sighting = sighting->earlier)
         if (sighting->commit->outcome == DONE || sighting->commit->outcome == UNKNOWN)
             return true;
-    return false;
+    return item->may_be_dropped;
 }
 
 /* A line is put once by each primary that reads it, but only one of those commits may happen. */
@@ -235,7 +235,7 @@ static struct item *identify(const struct flowring_flowfile *flowfile, size_t qu
              QUEUE_NAMES[queue], flowfile->size);
     if (!flowring_attribute_find(flowfile, "key", &value) ||
         !slice_equal(value, (struct flowring_slice){&item->key, 1}) ||
-        (item->sightings != NULL && !id_equal(item->id, flowfile->id)))
+        ((item->sightings != NULL || item->origin != NULL) && !id_equal(item->id, flowfile->id)))
         fail("flowfile %" PRIu64 " has changed its attributes or its id", serial);
     return item;
 }
@@ -265,6 +265,15 @@ const struct item *audit_take(const struct flowring_flowfile *flowfile, size_t q
     return item;
 }
 
+/* Each transfer of a repeated flowfile has made an item with its id. */
+void audit_drop(const struct flowring_flowfile *flowfile, size_t queue) {
+    struct item *seen = identify(flowfile, queue);
+    trace("is about to drop %" PRIu64, seen->serial);
+    seen->may_be_dropped = true;
+    for (uint64_t serial = 1; seen->origin != NULL && serial < audit_next_serial(); serial++)
+        item_at(serial)->may_be_dropped |= item_at(serial)->origin == seen->origin;
+}
+
 /* ---- Limits and flows ---- */
 
 /*
@@ -279,7 +288,9 @@ static void check_limit(const char *unit, uint64_t limit, uint64_t flowfile, uin
     uint64_t returned = plan.is_steady ? 0 : limit + commits;
     if (queued > limit + commits + streams + returned)
         fail("a queue holds %" PRIu64 " %s, and its limit is %" PRIu64, queued, unit, limit);
-    if (plan.is_steady && outbound > limit + commits)
+    /* What a stalled node gives up was queued there. */
+    uint64_t handed_on = strcmp(plan.stall_timeout, "never") != 0 ? limit + commits + streams : 0;
+    if (plan.is_steady && outbound > limit + commits + handed_on)
         fail("a queue has %" PRIu64 " %s outbound, and its limit is %" PRIu64, outbound, unit, limit);
 }
 

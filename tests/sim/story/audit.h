@@ -33,6 +33,8 @@ struct item {
     size_t queue;
     char key;
     size_t size;
+    const struct item *origin; /* That it was transferred from, or NULL. */
+    bool may_be_dropped;
     uint64_t line; /* Of the input that primaries read. */
 
     struct commit *commit;
@@ -49,6 +51,7 @@ uint64_t audit_next_serial(void);
 struct flowring_slice item_content(const struct item *item, size_t offset);
 
 const struct item *audit_take(const struct flowring_flowfile *flowfile, size_t queue, struct commit *commit);
+void audit_drop(const struct flowring_flowfile *flowfile, size_t queue);
 void audit_content(const struct item *item, size_t offset, struct flowring_slice piece);
 void audit_limits(size_t queue, const struct flowring_queue_status *status);
 void audit_flow(uint64_t version, const struct flow_text *flow);

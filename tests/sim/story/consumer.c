@@ -28,6 +28,12 @@ static void settle_alone(struct worker *worker, const struct flowring_flowfile *
     (alone->outcome == UNDONE ? flowring_nack : flowring_ack)(kept);
 }
 
+/* A zombie's take is not audited, so its item may lack an id. It could not commit anyway. */
+static bool relay(struct worker *worker, const struct item *item) {
+    return plan.transfers && !worker->commit->is_doomed && !roll_one_in(8) ? worker_transfer(worker, 1, item)
+                                                                           : worker_put(worker, 1, NO_LINE);
+}
+
 static bool walk(struct worker *worker) {
     const struct flowring_flowfile *flowfile;
     while (!worker->is_over && (flowfile = flowring_next(worker->session)) != NULL) {
@@ -37,7 +43,7 @@ static bool walk(struct worker *worker) {
         }
         const struct item *item = audit_take(flowfile, worker->kind, worker->commit);
         if (!read_content(worker, flowfile, item) ||
-            (plan.relays && worker->kind == 0 && !worker_put(worker, 1, NO_LINE)))
+            (plan.relays && worker->kind == 0 && !relay(worker, item)))
             return false;
         if (roll_one_in(32))
             break;

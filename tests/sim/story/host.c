@@ -74,6 +74,7 @@ static bool open_queues(struct host *host, const struct flow_text *flow) {
             {"compress", rules->compress},
             {"when-down", rules->when_down},
             {"in-doubt-timeout", rules->in_doubt_timeout},
+            {"stall-timeout", plan.stall_timeout},
             {"max-count", count.text},
             {"max-bytes", bytes.text},
             {NULL, NULL},

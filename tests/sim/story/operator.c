@@ -1,4 +1,4 @@
-/* Somebody at each node who offloads, removes and reconnects members and changes the flow, all at once. */
+/* Somebody at each node who offloads, removes and reconnects members, changes the flow and touches queues. */
 #include "tests/sim/story/copies.h"
 #include "tests/sim/story/worker.h"
 
@@ -39,6 +39,34 @@ static void force_out(struct worker *worker, struct host *host) {
     copies_note_second_loss();
     host->was_forced_out = true;
     feats.removals_forced += act(worker, host->machine->id, FLOWRING_ACTION_FORCE_REMOVE);
+}
+
+static void drop_oldest(struct flowring_node *node, const char *id, size_t queue) {
+    struct flowring_queue_change change = {.size = sizeof change};
+    struct flowring_browser *browser;
+    const struct flowring_sighting *sighting;
+    struct flowring_slice uuid;
+    ASSERT(flowring_browse(node, id, QUEUE_NAMES[queue], NULL, &browser, NULL) == FLOWRING_OK);
+    if (flowring_browser_next(browser, &sighting, TIMEOUT_MS, NULL) == FLOWRING_OK &&
+        flowring_attribute_find(sighting->flowfile, "uuid", &uuid)) {
+        const char *text = memcpy(allocate(uuid.size + 1), uuid.data, uuid.size);
+        audit_drop(sighting->flowfile, queue);
+        (void)flowring_queue_drop(node, id, QUEUE_NAMES[queue], &text, 1, &change, TIMEOUT_MS, NULL);
+    }
+    flowring_browser_destroy(browser);
+}
+
+/* A move into the same queue changes nothing that the audit looks at, since members change anyway. */
+static void run_errand(struct worker *worker, const char *id) {
+    struct flowring_queue_change change = {.size = sizeof change};
+    size_t queue = roll_between(0, QUEUE_COUNT - 1);
+    trace("sends %s on an errand", id);
+    if (roll_one_in(2))
+        drop_oldest(worker->host->node, id, queue);
+    else
+        (void)flowring_queue_move(worker->host->node, id, QUEUE_NAMES[queue], QUEUE_NAMES[queue], NULL, 0,
+                                  &change, TIMEOUT_MS, NULL);
+    feats.flowfiles_moved += change.done_count;
 }
 
 static void meddle(struct worker *worker, struct host *host, enum flowring_node_state state) {
@@ -124,6 +152,8 @@ void operate(struct worker *worker) {
         else
             meddle(worker, host, member->state);
     }
+    if (!is_calm() && count > 0 && roll_one_in(4 * plan.machine_count))
+        run_errand(worker, members[roll_between(0, count - 1)].id);
     if (!is_calm() && roll_one_in(12 * plan.machine_count))
         change_flow(worker, roll_one_in(2));
 }

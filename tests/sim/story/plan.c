@@ -65,7 +65,9 @@ static void roll_work(void) {
         limit->count = roll_one_in(2) ? roll_magnitude(1, 64) : 100000;
         limit->bytes = roll_magnitude(KIB, 4 * MIB);
     }
-    plan.relays = roll_one_in(4);
+    plan.relays = roll_one_in(3);
+    plan.transfers = plan.relays && !roll_one_in(3);
+    plan.stall_timeout = roll_one_in(3) ? "10ms" : "never";
     plan.content_bytes_max = roll_one_in(24) ? 5 * MIB / 2 : roll_magnitude(256, 64 * KIB);
     plan.commit_size_max = roll_magnitude(1, 24);
     plan.work_pause_ns = roll_magnitude(MS(8), MS(32)) * plan.machine_count;
@@ -83,6 +85,8 @@ void plan_roll(void) {
     roll_world();
     trace("%zu of %zu nodes, %s, %" PRIu64 " links%s%s", plan.founder_count, plan.machine_count,
           durability_name(plan.durability), plan.links_per_peer, plan.is_steady ? ", steady" : "",
-          plan.relays ? ", relaying" : "");
+          plan.transfers ? ", transferring"
+          : plan.relays  ? ", relaying"
+                         : "");
     plan.first_flow = flow_roll();
 }

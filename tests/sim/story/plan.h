@@ -43,7 +43,9 @@ struct plan {
 
     struct flow_text first_flow;
     struct limit limits[QUEUE_COUNT];
-    bool relays; /* Consumers of the first queue put into the second, in the same commit. */
+    bool relays;    /* Consumers of the first queue put into the second, in the same commit. */
+    bool transfers; /* They mostly do that by a transfer. */
+    const char *stall_timeout;
     uint64_t content_bytes_max;
     uint64_t commit_size_max;
     uint64_t work_pause_ns;

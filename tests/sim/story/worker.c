@@ -62,6 +62,26 @@ bool worker_put(struct worker *worker, size_t queue, uint64_t line) {
     return worker_succeeds(worker, status) && (!streams || stream_in(worker, item));
 }
 
+/* To the audit it is a new item, so the transfer changes its serial. */
+bool worker_transfer(struct worker *worker, size_t queue, const struct item *taken) {
+    struct item *item = allocate(sizeof *item);
+    *item = (struct item){audit_next_serial(),
+                          queue,
+                          taken->key,
+                          taken->size,
+                          .origin = taken,
+                          .line = NO_LINE,
+                          .commit = worker->commit,
+                          .taken_serials = worker->taken_serials,
+                          .id = taken->id};
+    audit_put(item);
+    trace("transfers %" PRIu64 " into %s as %" PRIu64, taken->serial, QUEUE_NAMES[queue], item->serial);
+    const struct flowring_attribute change = {flowring_text("serial"), {&item->serial, sizeof item->serial}};
+    feats.transfers++;
+    return worker_succeeds(
+        worker, flowring_transfer(worker->session, worker->host->queues[queue], &change, 1, TIMEOUT_MS));
+}
+
 /* ---- Commits ---- */
 
 static void open_commit(struct worker *worker) {

@@ -22,6 +22,7 @@ bool worker_succeeds(struct worker *worker, enum flowring_status status);
 
 /* After false, the worker must roll back. */
 bool worker_put(struct worker *worker, size_t queue, uint64_t line);
+bool worker_transfer(struct worker *worker, size_t queue, const struct item *taken);
 
 /* Commits, and sometimes waits. Returns false if it rolled back instead, or an earlier commit was refused. */
 bool worker_commit(struct worker *worker);
