@@ -327,6 +327,9 @@ Test(check, queues_are_checked_wherever_they_are_named) {
     expect_refusal(STEP(CAT ", to: events, retries: 1"), 4, "nothing to feed");
     expect_refusal(STEP("type: generate, to: [events, evnets]"), 4, "did you mean \"events\"?");
     expect_refusal(STEP("type: generate, to: [events, events]"), 4, "in this list twice");
+    expect_refusal(STEP("type: generate, to: 'events, more'"), 4, "for several, write [events, more]");
+    expect_refusal(STEP("from: events, " SORT("x", "dorp")), 4, "did you mean \"drop\"?");
+    expect_refusal(STEP("from: events, " SORT("x", "[drop]")), 4, "stands alone");
     expect_refusal(STEP("type: generate, to: []"), 4, "names no queue");
     expect_refusal("queues: {a: {}, drop: {}}\nprocessors:\n  - {name: p, from: a, " SORT("x", "drop") "}\n",
                    3, "there is also a queue \"drop\"");

@@ -42,38 +42,50 @@ static void tell_recovery(const struct worker *worker, const char *how) {
                               text_format("the processor \"%s\" %s", worker->spec->name, how).text);
 }
 
+/* A processor whose thread goes on has shown that it works by any success, even one between two failures. */
+static bool has_recovered(const struct worker *worker, const struct health_notes *notes, uint64_t now_ns) {
+    uint64_t quiet_ns = now_ns - MIN(now_ns, MAX(notes->failed_ns, worker->started_ns));
+
+    if (!worker_is_running(worker) && !worker->has_finished)
+        return false;
+    if (worker->health.done_count > worker->condition.done_at_failure)
+        return !notes->has_ended || quiet_ns >= PROVEN_NS;
+    return worker->health.busy_ns == 0 &&
+           quiet_ns >= (notes->has_ended && worker->processor.is_source ? RESTARTED_NS : IDLE_NS);
+}
+
+static void end_failing(struct worker *worker, const struct health_notes *notes, uint64_t now_ns) {
+    struct worker_condition *condition = &worker->condition;
+    uint64_t failed_for_ns = now_ns - condition->failing_ns;
+    bool has_worked = worker->health.done_count > condition->done_at_failure;
+
+    condition->failing_ns = 0;
+    /* One that has only been busy with a bad flowfile tells of that instead. */
+    if (failed_for_ns < FAILING_NS || notes->set_aside_count != condition->set_aside_count_before)
+        return;
+    tell_recovery(worker, text_format("%s, after %" PRIu64 " failures in %s",
+                                      has_worked ? "works again" : "has stopped failing",
+                                      condition->failure_count - condition->failure_count_before,
+                                      format_duration(failed_for_ns).text)
+                              .text);
+    condition->told_ns = 0;
+}
+
 static void review_failures(struct worker *worker, const struct health_notes *notes, uint64_t now_ns) {
     struct worker_condition *condition = &worker->condition;
 
-    if (notes->failure_count > condition->failure_count) {
-        if (condition->failing_ns == 0) {
-            condition->failing_ns = notes->failed_ns;
-            condition->failure_count_before = condition->failure_count;
-            condition->set_aside_count_before = notes->set_aside_count;
-        }
-        condition->failure_count = notes->failure_count;
-        tell_failure(worker, notes, now_ns);
-    }
-    if (condition->failing_ns == 0 || !(worker_is_running(worker) || worker->has_finished))
+    if (condition->failing_ns != 0 && has_recovered(worker, notes, now_ns))
+        end_failing(worker, notes, now_ns);
+    if (notes->failure_count == condition->failure_count)
         return;
-
-    uint64_t quiet_ns = now_ns - MIN(now_ns, MAX(notes->failed_ns, worker->started_ns));
-    bool is_busy = worker->health.busy_ns != 0;
-    bool has_worked = worker->health.done_count > notes->done_at_failure;
-    if (has_worked ? notes->has_ended && quiet_ns < PROVEN_NS
-                   : is_busy || quiet_ns < (notes->has_ended && worker->processor.is_source ? RESTARTED_NS
-                                                                                            : IDLE_NS))
-        return;
-    uint64_t failed_for_ns = now_ns - condition->failing_ns;
-    if (failed_for_ns >= FAILING_NS && notes->set_aside_count == condition->set_aside_count_before) {
-        tell_recovery(worker, text_format("%s, after %" PRIu64 " failures in %s",
-                                          has_worked ? "works again" : "has stopped failing",
-                                          notes->failure_count - condition->failure_count_before,
-                                          format_duration(failed_for_ns).text)
-                                  .text);
-        condition->told_ns = 0;
+    if (condition->failing_ns == 0) {
+        condition->failing_ns = notes->failed_ns;
+        condition->failure_count_before = condition->failure_count;
+        condition->set_aside_count_before = notes->set_aside_count;
     }
-    condition->failing_ns = 0;
+    condition->failure_count = notes->failure_count;
+    condition->done_at_failure = notes->done_at_failure;
+    tell_failure(worker, notes, now_ns);
 }
 
 static void review_set_aside(struct worker *worker, const struct health_notes *notes, uint64_t now_ns) {

@@ -3,6 +3,7 @@
 #include "node/program/base/files.h"
 #include "node/program/base/spelling.h"
 #include "node/program/flow/review.h"
+#include "node/program/processors/route/route.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -67,11 +68,19 @@ static bool read_queues(struct flow *flow, const yaml_node_t *mapping) {
 
 /* ---- Processors --------------------------------------------------------------------------------- */
 
-static bool check_queue_is_defined(const struct flow *flow, const char *name, size_t line) {
+static bool check_queue_is_defined(const struct flow *flow, const char *name, size_t line, bool may_drop) {
     if (flow_find_queue(flow, name) != NULL)
         return true;
 
+    if (strchr(name, ',') != NULL)
+        return refuse(&flow->document, line, "the queue \"%s\" is not defined; for several, write [%s]", name,
+                      name);
+    if (may_drop && strcasecmp(name, "drop") == 0)
+        return refuse(&flow->document, line, "drop is no queue, and stands alone; take it out of the list");
+
     struct suggestion suggestion = {.typed = name};
+    if (may_drop)
+        suggestion_consider(&suggestion, "drop");
     for (size_t index = 0; index < flow->queue_count; index++)
         suggestion_consider(&suggestion, flow->queue_names[index]);
     if (suggestion.best != NULL)
@@ -124,7 +133,8 @@ static void imply_failure_queue(struct flow *flow, size_t index) {
 
 static bool check_queues_of(const struct flow *flow, const struct processor_spec *spec) {
     ARRAY_EACH (use, &spec->uses)
-        if (!check_queue_is_defined(flow, use->name, use->line))
+        if (!check_queue_is_defined(flow, use->name, use->line,
+                                    spec->type == &ROUTE_TYPE && use->kind == KEY_TO))
             return false;
     for (size_t index = 0; spec->drop_line != 0 && index < flow->queue_count; index++)
         if (strcasecmp(flow->queue_names[index], "drop") == 0)

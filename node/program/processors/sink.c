@@ -123,7 +123,7 @@ static bool admit_duplicate(struct sink *sink) {
     struct processor *processor = sink->processor;
 
     if (processor->host->is_long_running) {
-        sink->untold_count += sink->mark_advice != NULL;
+        sink->marked_count += sink->mark_advice != NULL;
         return true;
     }
     processor->met_duplicate = true;
@@ -176,6 +176,7 @@ static bool gather_chunk(struct sink *sink) {
     sink->chunk = (struct totals){0};
     sink->chunk_is_full = false;
     sink->fate = CHUNK_DELIVERED;
+    sink->marked_count = 0;
     if (sink->type->plan != NULL && !sink->type->plan(sink))
         return false;
     while (!processor_is_stopping(sink->processor) && !has_failed(&sink->processor->failure)) {
@@ -206,10 +207,12 @@ static void deliver_chunks(struct sink *sink) {
     while (gather_chunk(sink)) {
         struct totals totals = processor->totals;
         struct encoder own_state = {0};
-        tell_of_duplicates(sink);
         bool prepared = sink->type->prepare(sink, &own_state);
-        if (sink->fate == CHUNK_DELIVERED)
+        if (sink->fate == CHUNK_DELIVERED) {
             totals_add(&totals, sink->chunk);
+            sink->untold_count += sink->marked_count;
+        }
+        tell_of_duplicates(sink);
 
         /* Begun only now, because prepare() may commit an intent. */
         encode_raw(begin_state(sink, totals), own_state.data, own_state.size);

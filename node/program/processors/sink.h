@@ -71,7 +71,8 @@ struct sink {
     struct encoder notice;
     bool has_notice; /* A notice is stored, even if an empty one. Release 0.1.0 stored none. */
 
-    uint64_t untold_count; /* Of possible duplicates. */
+    uint64_t marked_count; /* Possible duplicates in the chunk, */
+    uint64_t untold_count; /* and in those that were delivered since the last bulletin. */
     uint64_t next_telling_ns;
 };
 

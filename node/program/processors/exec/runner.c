@@ -193,6 +193,8 @@ bool runner_run_with(struct runner *runner, struct command command) {
     command.timeout_ns = runner->config->timeout_ns;
     command.janitor = &runner->janitor;
     command.input = input.fd;
+    command.feed = feed;
+    command.context = runner;
     bool ended = is_spooled && start_with(runner, &command, &variables);
     spool_close(&input);
     encoder_fini(&variables);
@@ -208,10 +210,8 @@ bool runner_run(struct runner *runner) {
         started_ns + MAX(MAX(HANG_NS_MIN, runner->config->every_ns), PACE_ALLOWANCE * runner->slow_pace_ns);
     health->busy_ns = started_ns;
     bool ended =
-        runner_run_with(runner, (struct command){.feed = feed,
-                                                 .feed_side = runner->chunk.count > 0 ? feed_side : NULL,
-                                                 .collect = collect,
-                                                 .context = runner});
+        runner_run_with(runner, (struct command){.feed_side = runner->chunk.count > 0 ? feed_side : NULL,
+                                                 .collect = collect});
     health->overdue_ns = 0;
     runner->took_ns = monotonic_ns() - started_ns;
 

@@ -224,10 +224,9 @@ static bool run_on(struct source *source) {
     source->printed = source->printed_at_look = source->printed_at_tick = source->committed = source->due_ns =
         0;
     source->cursor.after = source->next.bytes.size = 0;
-    bool ended = runner_run_with(runner, (struct command){.collect = collect,
-                                                          .before_collecting = look_at_cursor,
-                                                          .after_collecting = tick,
-                                                          .context = runner});
+    bool ended = runner_run_with(
+        runner,
+        (struct command){.collect = collect, .before_collecting = look_at_cursor, .after_collecting = tick});
     processor->has_misread = runner->is_putting && runner->splitter->is_misread;
     if (ended && ending_is_success(&runner->ending)) {
         if ((runner->is_putting && !splitter_end(runner->splitter)) || !end_run(source))
