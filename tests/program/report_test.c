@@ -84,8 +84,9 @@ Test(report, a_terminal_shows_a_bar_that_fits_and_is_erased) {
     file_write_text("go", "");
     cr_expect_null(strchr(run_finish(&run, 0).out, '\r'));
 
-    EVENTUALLY(has_shown(&terminal, "\r\033[K"));
-    cr_expect_str_eq(strrchr(terminal.shown, '\r'), "\r\033[K");
+    /* The closing table follows, since the command has standard output. */
+    EVENTUALLY(has_shown(&terminal, "\r\033[Knode "));
+    strstr(terminal.shown, "\r\033[Knode ")[strlen("\r\033[K")] = '\0';
     for (const char *line = terminal.shown; line != NULL; line = strchr(line + 1, '\r'))
         cr_expect_lt(strcspn(line + 1, "\033"), COLUMNS);
 }

@@ -38,8 +38,7 @@ bool runner_run(struct runner *runner);
 /* Says that the run is settled. Returns whether another may begin. */
 bool runner_rest(struct runner *runner);
 
-/* For a caller that takes the output itself: the last three fields of `command`, and its `collect`, are set.
- */
+/* For a caller that takes the output itself. It sets those callbacks, whose context is the runner. */
 bool runner_run_with(struct runner *runner, struct command command);
 bool runner_put(struct runner *runner, struct flowring_slice bytes);
 
