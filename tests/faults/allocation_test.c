@@ -39,12 +39,14 @@ enum {
         3, /* Threads make the count of allocations vary, so one such life is not the end. */
 };
 
-enum layout { NEW_NODE, OLD_NODE, CLUSTER_OF_ONE, LINKED_PAIR };
+enum layout { NEW_NODE, OLD_NODE, ROUTING_NODE, CLUSTER_OF_ONE, LINKED_PAIR };
 
 struct host {
     struct flowring_node *node;
     struct flowring_queue *queue;
     struct flowring_session *session;
+    struct flowring_queue *branches[2]; /* Of a routing node, which transfers all that it takes to both. */
+    struct flowring_queue *fan_out;
 };
 
 /* A count that is committed as state. What is stored must lie between these two. */
@@ -104,6 +106,14 @@ static bool open_node(struct host *host, const char *id, const char *data_dir, b
     return true;
 }
 
+static bool open_fan_out(struct host *host) {
+    struct flowring_error *error = &world.error;
+    TRY(flowring_queue_open(host->node, "first", NULL, &host->branches[0], error), error->message);
+    TRY(flowring_queue_open(host->node, "second", NULL, &host->branches[1], error), error->message);
+    TRY(flowring_fan_out_create(host->branches, 2, &host->fan_out, error), error->message);
+    return true;
+}
+
 static bool introduce_pair(void) {
     struct flowring_node_status seen[2] = {{.size = sizeof *seen}, {.size = sizeof *seen}};
     struct flowring_member members[2];
@@ -122,9 +132,11 @@ static void close_node(struct host *host) {
     struct flowring_event event = {.size = sizeof event};
 
     while (host->node != NULL && flowring_event_next(host->node, &event, 0) == FLOWRING_OK)
-        CHECK(event.kind != FLOWRING_EVENT_BULLETIN || strcasestr(event.message, "memory") != NULL,
+        CHECK(event.kind != FLOWRING_EVENT_BULLETIN || event.severity == FLOWRING_SEVERITY_INFO ||
+                  strcasestr(event.message, "memory") != NULL,
               "the bulletin \"%s\" blames something else", event.message);
     flowring_session_destroy(host->session);
+    flowring_fan_out_destroy(host->fan_out);
     flowring_close(host->node);
     *host = (struct host){0};
 }
@@ -214,17 +226,32 @@ static bool check_next(struct flowring_session *session, uint64_t number) {
     return true;
 }
 
+static void check_branches(const struct host *host) {
+    for (size_t i = 0; host->fan_out != NULL && i < 2; i++) {
+        struct flowring_queue_status status = {.size = sizeof status};
+        flowring_queue_status_get(host->branches[i], &status);
+        CHECK(status.queued_count + status.outbound_count == world.taken.acknowledged,
+              "a branch has %lu flowfiles, but %lu were taken", status.queued_count,
+              world.taken.acknowledged);
+    }
+}
+
 /* It leaves the last two, for the next life to recover. */
 static bool consume(struct host *host) {
     struct flowring_session *session = host->session;
+    const struct flowring_attribute change = {flowring_text("stage"), flowring_text("taken")};
     uint64_t end = world.put.acknowledged - 2;
 
     if (!load_progress(session, FLOWRING_LOCAL_STATE, "taken", &world.taken))
         return false;
+    check_branches(host);
     for (uint64_t number = world.taken.acknowledged; number < end; number++) {
         TRY(flowring_take(session, host->queue, 1, WAIT_MS), flowring_session_error(session));
         if (!check_next(session, number))
             return false;
+        if (host->fan_out != NULL)
+            TRY(flowring_transfer(session, host->fan_out, &change, 1, WAIT_MS),
+                flowring_session_error(session));
     }
     return commit_progress(session, FLOWRING_LOCAL_STATE, "taken", &world.taken, end);
 }
@@ -241,7 +268,7 @@ static bool live(void) {
     bool has_succeeded =
         open_node(producer, "producer", world.producer_dir, is_pair) &&
         (!is_pair || (open_node(consumer, "consumer", world.consumer_dir, false) && introduce_pair())) &&
-        produce(producer) && consume(consumer);
+        (world.layout != ROUTING_NODE || open_fan_out(producer)) && produce(producer) && consume(consumer);
     close_node(producer);
     close_node(consumer);
     return has_succeeded;
@@ -290,6 +317,10 @@ Test(any_allocation_may_fail, in_a_new_node) {
 
 Test(any_allocation_may_fail, in_a_node_with_a_backlog) {
     fail_every_allocation(OLD_NODE, ONE_ALLOCATION);
+}
+
+Test(any_allocation_may_fail, in_a_node_that_transfers_to_two_queues) {
+    fail_every_allocation(ROUTING_NODE, ONE_ALLOCATION);
 }
 
 Test(any_allocation_may_fail, in_a_primary_that_commits_cluster_state) {

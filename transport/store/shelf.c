@@ -37,6 +37,8 @@ bool apply_shelf(struct store *store, const struct operation *operation) {
     if (queue == NULL || (key.kind == SHELF_QUEUED) != (queue->queued == NULL))
         return false;
     struct shelf *shelf = numbered_create(store, &store->shelf_index, operation->shelf.shelf, sizeof *shelf);
+    if (shelf == NULL && queue->queued == NULL)
+        queue_destroy(store, queue);
     if (shelf == NULL)
         return false;
 
