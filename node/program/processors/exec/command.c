@@ -96,6 +96,7 @@ static void signal_session(pid_t leader, int number) {
 static bool feed_some(const struct command *command, command_feed *feed, struct inlet *inlet) {
     struct flowring_slice *unsent = &inlet->unsent;
 
+    ASSERT(feed != NULL, "an inlet is opened only for a feed");
     if (unsent->size == 0 && !feed(command->context, unsent))
         return false;
     if (unsent->size == 0) {
