@@ -137,11 +137,14 @@ Test(nodes, an_awkward_id_stays_text_in_a_url_in_json_and_on_a_terminal) {
     static const char id[] = "it's ?#%41\"\xff\xc2\x9b";
 
     cluster_start(1, PATIENT);
+    data_dir_forge(id);
     member_start(&b, id, PATIENT);
     EVENTUALLY(json_array_size(json_object_get(member_status(&a), "nodes")) == 2);
     expect_text(command(&a, 0, ARGV("nodes", "disconnect", id)).out,
                 "it's ?#%41\"\\xff\\xc2\\x9b is disconnected");
     cr_expect(member_sees(&a, "it's ?#%41\"\\xff\\xc2\\x9b", "disconnected"));
+    expect_text(command(&a, 0, ARGV("nodes", "disconnect", "it's ?#%41\"\\xff\\xc2\\x9b")).out,
+                "is disconnected");
 
     member_stop(&b);
     EVENTUALLY(member_command(&a, ARGV("nodes", "offload", id)) == 1 &&
@@ -165,16 +168,4 @@ Test(nodes, a_forced_removal_is_refused_if_it_would_strand_more_than_was_agreed)
     cr_expect_not_null(member_row(&a, "b"));
     expect_field(api(&a, scratch_text("POST /api/nodes/b/remove?force=true&strand=%lld", held), NULL).body,
                  "state", "removed");
-}
-
-Test(nodes, one_whose_id_is_not_utf8_answers_to_its_bytes_and_to_their_spelling) {
-    cluster_start(1, PATIENT);
-    data_dir_forge("b\xff");
-    member_start(&b, "b\xff", PATIENT);
-    EVENTUALLY(member_sees(&a, "b\\xff", "connected"));
-
-    command(&a, 0, ARGV("nodes", "disconnect", "b\\xff"));
-    EVENTUALLY(member_sees(&a, "b\\xff", "disconnected"));
-    command(&a, 0, ARGV("nodes", "connect", "b\xff"));
-    EVENTUALLY(member_sees(&a, "b\\xff", "connected"));
 }

@@ -35,4 +35,4 @@ const json_t *list_find(const json_t *list, const char *name, const char *text);
 /* Anything but a list counts as an empty one. A break ends only one turn. */
 #define JSON_EACH(item, list)                                                           \
     for (size_t item##_index = 0; item##_index < json_array_size(list); item##_index++) \
-        for (const json_t *item = json_array_get(list, item##_index); item != NULL; item = NULL)
+        for (const json_t *(item) = json_array_get(list, item##_index); (item) != NULL; (item) = NULL)
