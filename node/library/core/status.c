@@ -144,11 +144,16 @@ static uint64_t held_bytes(const struct flowring_queue *queue) {
     return store_queue_held(queue->balanced.stored).bytes;
 }
 
-void flowring_queue_status_get(struct flowring_queue *handle, struct flowring_queue_status *status) {
-    struct flowring_queue *queue = handle->branches[0];
+static struct flowring_queue *fullest_branch(const struct flowring_queue *queue) {
+    struct flowring_queue *fullest = queue->branches[0];
+    for (size_t i = 1; i < queue->branch_count; i++)
+        fullest = held_bytes(queue->branches[i]) > held_bytes(fullest) ? queue->branches[i] : fullest;
+    return fullest;
+}
+
+void flowring_queue_status_get(struct flowring_queue *queue, struct flowring_queue_status *status) {
     node_lock(queue->node);
-    for (size_t i = 1; i < handle->branch_count; i++)
-        queue = held_bytes(handle->branches[i]) > held_bytes(queue) ? handle->branches[i] : queue;
+    queue = fullest_branch(queue);
     const struct tally *tallies = queue->balanced.stored->tallies;
     struct tally outbound = store_queue_outbound(queue->balanced.stored);
     struct flowring_queue_status now = {
