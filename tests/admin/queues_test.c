@@ -129,6 +129,8 @@ Test(queues, mistakes_are_refused_and_change_nothing) {
 }
 
 Test(queues, large_content_on_another_node_comes_byte_for_byte_and_its_name_stays_text) {
+    static const char script[] =
+        "\"$0\" queues show files $1 --url $2 --secret-file \"$3\" >shown && cmp shown in/*";
     enum { SIZE = 3 * 1024 * 1024 + 5 };
     char *bytes = malloc(SIZE);
     size_t size;
@@ -155,12 +157,9 @@ Test(queues, large_content_on_another_node_comes_byte_for_byte_and_its_name_stay
                json_array_size(json_object_get(other->status, "queues")) == 1);
     expect_text(command(other, 0, ARGV("queues", "list", "files")).out,
                 "filename=\\x1b[2J\\xe2\\x80\\xae\\xff");
-    process_start(
-        &process,
-        ARGV("sh", "-c",
-             "\"$0\" queues show files \"$1\" --url \"$2\" --secret-file \"$3\" >shown && cmp shown in/*",
-             FLOWRING_PROGRAM, uuid, other->url, member_secret_path()),
-        &(struct process_options){.directory = scratch_dir()});
+    process_start(&process,
+                  ARGV("sh", "-c", script, (FLOWRING_PROGRAM), uuid, other->url, member_secret_path()),
+                  &(struct process_options){.directory = scratch_dir()});
     finish(&process, 0);
     const char *shown = file_read(scratch_path("shown"), &size);
     cr_assert_eq(size, SIZE);

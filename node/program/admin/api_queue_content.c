@@ -78,6 +78,7 @@ static ssize_t send_some(void *argument, uint64_t position, char *room, size_t r
                                  : read_some(download, &download->unsent) == FLOWRING_OK))
         return MHD_CONTENT_READER_END_WITH_ERROR;
     struct flowring_slice bytes = slice_take(&download->unsent, room_size);
+    ASSERT(bytes.data != NULL);
     memcpy(room, bytes.data, bytes.size);
     return (ssize_t)bytes.size;
 }

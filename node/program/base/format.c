@@ -3,7 +3,7 @@
 #include "transport/base/error.h"
 
 #include <inttypes.h>
-#include <locale.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -111,6 +111,19 @@ bool ends_with(const char *text, const char *suffix) {
     return size >= suffix_size && strcmp(text + size - suffix_size, suffix) == 0;
 }
 
+static locale_t utf8;
+
+static void load_utf8(void) {
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
+locale_t utf8_locale(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    ASSERT(pthread_once(&once, load_utf8) == 0);
+    return utf8;
+}
+
 /* The C library calls these printable, but they reverse the rest of a line. */
 static bool turns_text(wchar_t character) {
     return (character >= 0x202a && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
@@ -122,8 +135,7 @@ void escape_unprintable(const char *text, char *out) {
 
 void escape_bytes(struct flowring_slice bytes, char *out) {
     const char *text = bytes.data;
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-    locale_t previous = uselocale(utf8);
+    locale_t previous = uselocale(utf8_locale());
 
     for (const char *end = text + bytes.size; text < end;) {
         wchar_t character;
@@ -137,8 +149,6 @@ void escape_bytes(struct flowring_slice bytes, char *out) {
     }
     *out = '\0';
     uselocale(previous);
-    if (utf8 != (locale_t)0)
-        freelocale(utf8);
 }
 
 /* The variable is inherited by processes whose standard error is something else. */

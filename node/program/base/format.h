@@ -4,6 +4,7 @@
 #include "transport/base/basics.h"
 
 #include <limits.h>
+#include <locale.h>
 #include <stdio.h>
 
 struct formatted {
@@ -27,6 +28,9 @@ PRINTF_LIKE(1) struct long_text text_format(const char *format, ...);
 struct long_text shell_word(const char *text);
 
 bool ends_with(const char *text, const char *suffix);
+
+/* For uselocale(), and 0 if the system has none. It is loaded once, which is slow, and never freed. */
+locale_t utf8_locale(void);
 
 /*
  * Writes control characters, those that turn the direction of text, and broken UTF-8 as \xNN. `out` takes

@@ -1,8 +1,7 @@
 #include "node/program/cli/manage/screen.h"
 
-#include "transport/base/basics.h"
+#include "node/program/base/format.h"
 
-#include <locale.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,8 +30,7 @@ bool screen_measure(struct screen_size *size) {
 
 /* Goes along the first line for as long as it fits, and returns the bytes that it has passed. */
 static size_t measure(const char *text, size_t columns_max, size_t *columns) {
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-    locale_t previous = uselocale(utf8);
+    locale_t previous = uselocale(utf8_locale());
     size_t line_size = strcspn(text, "\n");
     size_t passed = 0;
 
@@ -47,8 +45,6 @@ static size_t measure(const char *text, size_t columns_max, size_t *columns) {
         passed += is_valid ? size : 1;
     }
     uselocale(previous);
-    if (utf8 != (locale_t)0)
-        freelocale(utf8);
     return passed;
 }
 
