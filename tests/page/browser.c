@@ -11,7 +11,7 @@
 
 #define DRIVER "/usr/bin/chromedriver"
 
-enum { TAB_STOPS_MAX = 40 };
+enum { TAB_STOPS_MAX = 80 };
 
 static struct process driver;
 static const char *base_url; /* The driver's, and then the session's. */
@@ -47,6 +47,10 @@ static json_t *call(const char *method, const char *path, json_t *body) {
     return value;
 }
 
+static void emulate(const char *command, json_t *parameters) {
+    call("POST", "/goog/cdp/execute", json_pack("{ss so}", "cmd", command, "params", parameters));
+}
+
 static const char *text_of(const json_t *object, const char *name) {
     return scratch_text("%s", json_string_value(json_object_get(object, name)));
 }
@@ -76,12 +80,16 @@ void browser_start(void) {
         ARGV("env", scratch_text("TMPDIR=%s", scratch_dir()), DRIVER, scratch_text("--port=%u", port)), NULL);
     process_await_output(&driver, "started successfully");
     base_url = scratch_text("http://127.0.0.1:%u/session", port);
-    json_t *session =
-        call("POST", "",
-             json_pack("{s{s{s{so} s{ss}}}}", "capabilities", "alwaysMatch", "goog:chromeOptions", "args",
-                       chromium_arguments(), "goog:loggingPrefs", "browser", "SEVERE"));
+    json_t *session = call("POST", "",
+                           json_pack("{s{s{sb s{so} s{ss}}}}", "capabilities", "alwaysMatch",
+                                     "acceptInsecureCerts", true, "goog:chromeOptions", "args",
+                                     chromium_arguments(), "goog:loggingPrefs", "browser", "SEVERE"));
     base_url = scratch_text("%s/%s", base_url, text_of(session, "sessionId"));
     browser_resize(1200, 900);
+    if (browser_takes_screenshots())
+        emulate("Emulation.setScrollbarsHidden", json_pack("{sb}", "hidden", true));
+    emulate("Browser.setDownloadBehavior",
+            json_pack("{ss ss}", "behavior", "allow", "downloadPath", scratch_path("downloads")));
 }
 
 void browser_stop(void) {
@@ -101,10 +109,6 @@ void browser_open_tab(void) {
     call("POST", "/window", json_pack("{ss}", "handle", handle));
 }
 
-static void emulate(const char *command, json_t *parameters) {
-    call("POST", "/goog/cdp/execute", json_pack("{ss so}", "cmd", command, "params", parameters));
-}
-
 /* A window has a least width, which is more than a phone's. */
 void browser_resize(int width, int height) {
     emulate("Emulation.setDeviceMetricsOverride", json_pack("{si si si sb}", "width", width, "height", height,
@@ -116,13 +120,17 @@ void browser_prefer(const char *colour_scheme) {
             json_pack("{s[{ss ss}]}", "features", "name", "prefers-color-scheme", "value", colour_scheme));
 }
 
-const char *browser_evaluate(const char *expression) {
+static const char *evaluate(const char *expression) {
     const char *script = scratch_text(
         "const $ = (selector) => document.querySelector(selector); return String(%s);", expression);
     json_t *value = call("POST", "/execute/sync", json_pack("{ss s[]}", "script", script, "args"));
 
-    usleep(20000); /* Callers poll, and the browser needs the processor more than they do. */
     return scratch_text("%s", json_string_value(value));
+}
+
+const char *browser_evaluate(const char *expression) {
+    usleep(20000); /* Callers poll, and the browser needs the processor more than they do. */
+    return evaluate(expression);
 }
 
 bool browser_finds(const char *condition) {
@@ -146,14 +154,26 @@ void browser_type(const char *keys) {
          json_pack("{s[{ss ss so}]}", "actions", "type", "key", "id", "keys", "actions", strokes));
 }
 
+void browser_touch(const char *selector) {
+    const char *script = scratch_text(
+        "const found = document.querySelector(`%s`); found.scrollIntoView({block: 'center'}); return found;",
+        selector);
+    json_t *element = call("POST", "/execute/sync", json_pack("{ss s[]}", "script", script, "args"));
+
+    call("POST", "/actions",
+         json_pack("{s[{ss ss s{ss} s[{ss sO si si} {ss si} {ss si}]}]}", "actions", "type", "pointer", "id",
+                   "finger", "parameters", "pointerType", "touch", "actions", "type", "pointerMove", "origin",
+                   element, "x", 0, "y", 0, "type", "pointerDown", "button", 0, "type", "pointerUp", "button",
+                   0));
+}
+
 const char *browser_focus(void) {
-    return browser_evaluate(
-        "document.activeElement.ariaLabel ?? "
-        "(document.activeElement.labels?.[0] ?? document.activeElement).innerText.trim()");
+    return evaluate("document.activeElement.ariaLabel ?? "
+                    "(document.activeElement.labels?.[0] ?? document.activeElement).innerText.trim()");
 }
 
 void browser_tab_to(const char *label) {
-    for (int count = 0; strcmp(browser_focus(), label) != 0; count++) {
+    for (int count = 0; strncmp(browser_focus(), label, strlen(label)) != 0; count++) {
         cr_assert_lt(count, TAB_STOPS_MAX, "the Tab key does not reach \"%s\"", label);
         browser_type(KEY_TAB);
     }

@@ -9,7 +9,7 @@
 #define KEY_ESCAPE "\xee\x80\x8c"
 #define KEY_RIGHT "\xee\x80\x94"
 
-/* Skips the test if Chromium is not installed. */
+/* Skips the test if Chromium is not installed. It takes any certificate, and saves into downloads/. */
 void browser_start(void);
 void browser_stop(void);
 
@@ -28,9 +28,12 @@ const char *browser_text(const char *selector);
 /* Presses real keys, wherever the focus is. */
 void browser_type(const char *keys);
 
+/* Taps the middle of an element with a finger. */
+void browser_touch(const char *selector);
+
 /* The label, or else the text, of what has the focus. */
 const char *browser_focus(void);
-void browser_tab_to(const char *label);
+void browser_tab_to(const char *label); /* Or to one that starts so. */
 
 /* The errors in the console since the last call, those of the Content-Security-Policy included. */
 const char *browser_errors(void);

@@ -1,67 +1,16 @@
-/* The cluster page, in a real browser, on a real cluster. Everything is done by keyboard. */
-#include "tests/admin/cluster.h"
-#include "tests/admin/http.h"
-#include "tests/page/browser.h"
+/* The cluster page, in a real browser, on a real cluster. */
+#include "tests/page/operator.h"
 
-#define NODE_A "#nodes tr:nth-child(1) "
-#define NODE_B "#nodes tr:nth-child(2) "
-#define NODE_C "#nodes tr:nth-child(3) "
+#include <stdlib.h>
 
 /* Death is noticed soon, but not so soon that a browser at work on the same cores could feign it. */
 #define WATCHFUL ARGV("--heartbeat-interval", "100ms", "--heartbeat-misses", "30")
 
 #define HOSTILE "<img src=x onerror=document.title=1>&amp;'?#%2F"
+#define LONG_HOST "ip-10-120-33-247.eu-central-1.example.org"
+#define REVERSER "\xe2\x80\xae" /* U+202E */
 
-static void stop(void) {
-    browser_stop();
-    cluster_free();
-}
-
-TestSuite(page, .init = home_isolate, .fini = stop);
-
-static void await_text(const char *selector, const char *part) {
-    uint64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
-
-    while (strstr(browser_text(selector), part) == NULL)
-        if (!pause_before(deadline_ms))
-            cr_assert_fail("no \"%s\" in %s of:\n%s\n%s", part, selector, browser_text("body"),
-                           browser_errors());
-}
-
-static void enter_token(const char *text) {
-    await_text("#sign-in", "flowring secret token");
-    cr_assert_str_eq(browser_focus(), "Token");
-    browser_type(scratch_text("%s" KEY_ENTER, text));
-}
-
-static void sign_in(const struct member *member) {
-    browser_visit(member->url);
-    enter_token(token());
-    await_text("#viewpoint", scratch_text("As %s sees it", member->id));
-}
-
-static void press(const char *label) {
-    browser_tab_to(label);
-    browser_type(KEY_ENTER);
-}
-
-/* Goes through the dialog, and leaves it open. */
-static void act(const char *action, const char *id) {
-    press(scratch_text("%s %s", action, id));
-    await_text("dialog h2", scratch_text("%s %s?", action, id));
-    cr_assert_str_eq(browser_focus(), "Cancel");
-    press(action);
-}
-
-static void await_outcome(const char *text) {
-    await_text("#action-outcome", text);
-    press("Close");
-}
-
-static bool fits_the_window(void) {
-    return browser_finds(
-        "[document.documentElement, $('dialog')].every((box) => box.scrollWidth <= box.clientWidth)");
-}
+TestSuite(page, .init = home_isolate, .fini = page_test_fini);
 
 Test(page, reports_a_killed_node_and_offloads_another) {
     browser_start();
@@ -75,14 +24,15 @@ Test(page, reports_a_killed_node_and_offloads_another) {
     cr_expect_null(strstr(browser_text("main"), "copy"), "this cluster keeps no second copies");
     await_text("#queues .count", "900");
     expect_text(browser_text("#queues .strategy"), "round-robin");
-    expect_text(browser_text("#queues .pressure"), "none");
+    cr_expect_str_empty(browser_text("#queues .condition"));
+    press_in_vain("Remove b", "Offload or disconnect b");
 
     browser_tab_to("Offload b");
     member_kill(&c);
     await_text(NODE_C ".state", "disconnected");
     await_text(NODE_C ".note", "300 flowfiles stranded");
     await_text(NODE_C ".heartbeat", " s ago");
-    await_text("#health", "c is disconnected");
+    await_text("#first-line", "c is out of touch");
     await_text("#bulletins", "c is disconnected: it missed 30 heartbeats");
     cr_expect_str_eq(browser_focus(), "Offload b");
 
@@ -90,7 +40,7 @@ Test(page, reports_a_killed_node_and_offloads_another) {
     await_outcome("c is not running");
     act("Offload", "b");
     await_text("#action-outcome", "b is offloading, with ");
-    await_text("#queues .pressure", "applied");
+    await_text("#queues .condition", "full");
     EVENTUALLY(browser_finds("$('#action-progress').value > 0 && $('#action-progress').value < 1"));
     browser_screenshot("offload");
     member_restart(&c);
@@ -103,6 +53,84 @@ Test(page, reports_a_killed_node_and_offloads_another) {
     await_outcome("b is removed");
     await_text("#connected", "2 of 2");
     cr_expect_null(member_row(&a, "b"));
+}
+
+/* Every node reads the whole log into its own share. */
+static const char LOCAL_FLOW[] = "queues:\n  events: {strategy: local, max-count: 900}\nprocessors:\n"
+                                 "  - {name: read, type: tail, run-on: all, path: \"%s\", to: events}\n";
+
+static void fill_b_to(int total) {
+    for (json_int_t count = count_of("b", "queued"); count < total; count++)
+        append_to_log("line\n");
+    if (!member_sees(&a, "b", "connected"))
+        command(&a, 0, ARGV("nodes", "connect", "b"));
+    EVENTUALLY(count_of("b", "queued") == total);
+    command(&a, 0, ARGV("nodes", "disconnect", "b"));
+}
+
+static void agree_to_strand(const char *count) {
+    await_text("#action-waiver", scratch_text("strand the %s flowfiles", count));
+    await_page("$('#action-confirm').ariaDisabled === 'false'");
+    cr_expect(browser_finds("!$('#action-waiver input').checked"));
+    browser_tab_to("Give up on it");
+    browser_type(" ");
+}
+
+/* First the page sees b fill up. Then it is kept from asking, so that only the node can know. */
+static void leave_removal_open_while_b_fills(void) {
+    fill_b_to(41);
+    ask_to("Remove", "b");
+    agree_to_strand("41");
+    fill_b_to(100);
+    await_text("#action-outcome", "grown from 41 flowfiles");
+    agree_to_strand("100");
+
+    stop_refreshing();
+    fill_b_to(900);
+    press("Remove");
+    await_text("#action-outcome", "grown from 100 flowfiles to 900");
+    agree_to_strand("900");
+    cr_expect(member_sees(&a, "b", "disconnected"));
+    resume_refreshing();
+    press("Cancel");
+}
+
+Test(page, dialogs_follow_their_node_and_a_page_without_its_node_links_to_the_others) {
+    browser_start();
+    cluster_start(2, PATIENT);
+    command(&a, 0, ARGV("flow", "apply", flow_file(scratch_text(LOCAL_FLOW, scratch_path("in.log")))));
+    sign_in(&a);
+    leave_removal_open_while_b_fills();
+
+    ask_to("Disconnect", "a");
+    await_text("#action-warning", "a is the last working node");
+    press("Disconnect");
+    expect_text(browser_focus(), "Stop the whole flow");
+    press("Cancel");
+
+    act("Connect", "b");
+    await_outcome("b is connected");
+    EVENTUALLY(count_of("a", "queued") == 900); /* It is full, so the offload cannot end. */
+    act("Offload", "b");
+    await_text("#action-outcome", "b is offloading");
+    member_kill(&b);
+    await_text("#action-outcome", "b is out of touch");
+    await_text(NODE_B ".state", "out of touch");
+    await_text("#connected", "1 of 2");
+    cr_expect(member_sees(&a, "b", "offloading"), "its state has yet to follow");
+    press("Close");
+
+    ask_to("Purge", "events");
+    member_kill(&a);
+    await_text("#action-warning", "Lost contact with a");
+    press_in_vain("Purge", "Lost contact with a");
+    press("Cancel");
+    cr_expect_str_eq(browser_evaluate("$('#lost a').getAttribute('href')"), b.url);
+    cr_expect(browser_finds(
+        "[...$('main').querySelectorAll('tbody button')].every((button) => button.ariaDisabled === 'true')"));
+    browser_touch(NODE_A "button");
+    await_text("#notice", "Lost contact with a");
+    browser_screenshot("lost");
 }
 
 Test(page, shows_second_copies_and_has_dead_nodes_taken_over) {
@@ -119,8 +147,9 @@ Test(page, shows_second_copies_and_has_dead_nodes_taken_over) {
 
     member_kill(&c);
     await_text(NODE_C ".state", "disconnected");
-    act("Offload", "c");
+    ask_to("Offload", "c");
     expect_text(browser_text("#action-effect"), "takes its second copy over");
+    press("Offload");
     await_outcome("c is offloaded");
     await_text(NODE_C ".copy-state", "taken-over");
 
@@ -132,12 +161,12 @@ Test(page, shows_second_copies_and_has_dead_nodes_taken_over) {
     await_text(NODE_A ".copy-note", "no other member");
     browser_screenshot("one-copy");
     act("Remove", "b"); /* It stops at the box that has not been ticked. */
-    expect_text(browser_text("dialog"), "First a takes its second copy over");
-    cr_expect_null(strstr(browser_text("dialog"), "strand"));
+    expect_text(browser_text("#action"), "First a takes its second copy over");
+    cr_expect_null(strstr(browser_text("#action"), "strand"));
     browser_type(" ");
     press("Remove");
     await_text("#action-outcome", "b has been removed");
-    await_text("#health", "no queue is full. A cluster of one node keeps one copy: 900 flowfiles");
+    await_text("#remarks", "A cluster of one node keeps one copy: 900 flowfiles");
     cr_expect(browser_finds(
         "$('#health').dataset.tone === 'good' && $('#action-outcome').dataset.tone === 'good'"));
     cr_expect_str_empty(browser_errors());
@@ -156,7 +185,6 @@ Test(page, keeps_the_token_for_its_tab_and_says_when_contact_is_lost) {
 
     member_freeze(&a);
     await_text("#lost", "Lost contact with a");
-    browser_screenshot("lost");
     member_thaw(&a);
     EVENTUALLY(*browser_text("#lost") == '\0');
 
@@ -174,44 +202,89 @@ Test(page, keeps_the_token_for_its_tab_and_says_when_contact_is_lost) {
     await_text("#lost", "Lost contact with a");
 }
 
-Test(page, hostile_names_stay_text_and_fit_a_narrow_window) {
-    const char *id = scratch_text("%s%050d", HOSTILE, 0);
+/* Within each line of each element under those, Latin letters and digits stand from left to right. */
+static bool reads_forwards(const char *selector) {
+    return browser_finds(scratch_text(
+        "[...document.querySelectorAll(`:is(%s) *`)].every((element) => {"
+        "  const places = [...element.childNodes].flatMap((text) => [...text.data?.matchAll(/\\w/g) ?? "
+        "[]].flatMap("
+        "    ({index}) => {"
+        "      const range = new Range(); range.setStart(text, index); range.setEnd(text, index + 1);"
+        "      return [...range.getClientRects()].filter(({width}) => width > 0).slice(0, 1);"
+        "    }));"
+        "  return places.every((place, at) => place.top !== places[at - 1]?.top || place.left > places[at - "
+        "1].left);"
+        "})",
+        selector));
+}
+
+static long line_count(const char *selector) {
+    return strtol(browser_evaluate(
+                      scratch_text("Math.max(...[...document.querySelectorAll(`%s`)].map((element) => {"
+                                   "  const range = new Range(); range.selectNodeContents(element);"
+                                   "  return new Set([...range.getClientRects()].map(({top}) => top)).size;"
+                                   "}))",
+                                   selector)),
+                  NULL, 10);
+}
+
+Test(page, hostile_names_stay_text_reverse_nothing_and_fit_a_narrow_window) {
+    const char *id = scratch_text("%s" REVERSER "%050d", HOSTILE, 0);
+    const char *label = scratch_text("%s<U+202E>%050d", HOSTILE, 0);
 
     browser_start();
-    cluster_start(1, PATIENT);
-    member_start(&b, id, ARGV("--data-dir", scratch_path("hostile")));
-    EVENTUALLY(member_sees(&a, id, "connected"));
+    member_start(&a, LONG_HOST, PATIENT);
+    EVENTUALLY(strcmp(member_leader(&a, "coordinator"), a.id) == 0);
     command(&a, 0,
             ARGV("flow", "apply",
-                 flow_file(scratch_text("queues:\n  \"%s\": {strategy: \"hash:%s\"}\n", id, id))));
+                 flow_file(scratch_text("queues:\n  \"%s\": {strategy: \"hash:%s\"}\nprocessors:\n"
+                                        "  - {name: \"%s\", type: discard, from: \"%s\"}\n",
+                                        id, id, id, id))));
     browser_resize(360, 740);
     sign_in(&a);
-    await_text("#nodes", id);
-    await_text("#legend", id);
-    await_text("#queues .name", id);
-    await_text("#queues .strategy", id);
-    await_text("#queues .shares", id);
-    cr_expect(fits_the_window());
+    await_text("#queues .member", LONG_HOST);
+    await_text("#processors .member", LONG_HOST);
+    cr_expect_leq(line_count("#nodes .name, #legend .name, .member"), 2);
 
-    press(scratch_text("Disconnect %s", id));
+    member_start(&b, id,
+                 ARGV("--data-dir", scratch_path("hostile"), "--heartbeat-interval", "100ms",
+                      "--heartbeat-misses", "1000"));
+    await_text("#connected", "2 of 2");
+    for (const char *const *part = ARGV("#nodes", "#legend", "#flow", "#processors .name", "#queues .name",
+                                        "#queues .strategy", "#queues .shares");
+         *part != NULL; part++)
+        await_text(*part, id);
+    cr_expect(fits_the_window());
+    press(scratch_text("List %s", label));
+    await_text("#listing-notes", "Found 0 flowfiles");
+    cr_expect(fits_the_window());
+    press("Close");
+    press(scratch_text("Pause %s", label));
+    await_text("#first-line", scratch_text("%s is paused", id));
+
+    press(scratch_text("Disconnect %s", label));
     cr_expect(fits_the_window());
     browser_type(KEY_ESCAPE);
     cr_expect(member_sees(&a, id, "connected"));
-    act("Disconnect", id);
+    act("Disconnect", label);
     await_outcome(scratch_text("%s is disconnected", id));
-    await_text("#health", id);
-    act("Connect", id);
+    await_text("#first-line", scratch_text("%s is disconnected", id));
+    act("Connect", label);
     await_outcome(scratch_text("%s is connected", id));
 
     member_stop(&b);
     await_text("#nodes", "it was stopped");
-    act("Remove", id); /* It stops at the box that has not been ticked. */
+    act("Remove", label); /* It stops at the box that has not been ticked. */
     expect_text(browser_focus(), "Give up on it");
     cr_expect(member_sees(&a, id, "disconnected"));
     browser_type(" ");
     press("Remove");
     await_text("#bulletins", scratch_text("%s is removed", id));
-    await_outcome("is removed");
+    await_text("#action-outcome", "is removed");
+    cr_expect(reads_forwards("main, #action"));
+    browser_evaluate("$('#action-outcome').textContent += ''");
+    cr_expect_not(reads_forwards("#action"), "as plain text, the name turns the rest of its line round");
+    press("Close");
     EVENTUALLY(strcmp(browser_focus(), "Nodes") == 0);
     cr_expect(fits_the_window());
     cr_expect(browser_finds("$('main img, dialog img') === null"));
@@ -219,26 +292,36 @@ Test(page, hostile_names_stay_text_and_fit_a_narrow_window) {
 }
 
 static const char BUSY_FLOW[] =
-    "queues:\n"
-    "  events: {strategy: round-robin}\n"
-    "  archive: {strategy: \"hash:uuid\", max-count: 2000}\n"
-    "processors:\n"
+    "queues:\n  events: {strategy: round-robin}\nprocessors:\n"
     "  - {name: make, type: generate, run-on: primary, size: 1K, rate: 3000, to: events}\n"
-    "  - {name: use, type: discard, from: events}\n"
-    "  - {name: keep, type: generate, run-on: primary, size: 2K, count: 3600, to: archive}\n";
+    "  - {name: use, type: discard, from: events}\n";
+
+static const char POSED_FLOW[] =
+    "queues: {events: {}, archive: {}, orders: {}, clicks: {}}\n"
+    "processors:\n"
+    "  - {name: make, type: generate, run-on: primary, size: 500, rate: 1000, to: [archive, events]}\n"
+    "  - {name: keep, type: discard, from: archive}\n"
+    "  - {name: sort, type: route, from: events, routes: [{matches: '[0-2]x', to: orders}], otherwise: "
+    "clicks}\n"
+    "  - {name: load, type: exec, from: orders, retries: 0, command: [sh, -c, '! grep -q 0[234]0000x']}\n"
+    "  - {name: count, type: discard, from: clicks}\n";
 
 static void await_chart_width(int thousandths) {
     EVENTUALLY(browser_finds(scratch_text("$('#bands').getBBox().width >= %d", thousandths)));
 }
 
-/* Fills the chart with a restart in it, for the README. */
+/* Shows a fuller flow, and fills the chart with a restart in it, for the README. */
 static void pose(void) {
+    command(&a, 0, ARGV("flow", "apply", flow_file(POSED_FLOW)));
+    await_text("#flow", "clicks");
+    browser_prefer("light");
+    browser_visit(b.url);
     await_chart_width(300);
     member_kill(&c);
     await_chart_width(620);
     member_restart(&c);
     await_chart_width(1000);
-    browser_resize(1200, 985);
+    browser_resize(1200, (int)strtol(browser_evaluate("$('#processors-card').offsetTop"), NULL, 10));
     browser_screenshot("page");
     browser_prefer("dark");
     browser_resize(360, 1700);
@@ -258,13 +341,14 @@ Test(page, charts_every_nodes_throughput_and_loads_nothing_from_outside) {
     EVENTUALLY(
         browser_finds("[...$('#bands').children].filter((band) => band.getBBox().height > 0).length === 3 && "
                       "[...$('#legend').querySelectorAll('b')].every((rate) => rate.innerText !== '0/s')"));
-    if (browser_takes_screenshots())
-        pose();
 
     browser_tab_to("Acknowledged");
     browser_type(KEY_RIGHT KEY_TAB KEY_RIGHT);
     cr_expect_str_eq(browser_text("#legend li:nth-child(2) b"), "0 B/s", "only the primary puts");
     EVENTUALLY(strcmp(browser_text("#legend li:nth-child(1) b"), "0 B/s") != 0);
+    browser_tab_to("Put");
+    browser_type(KEY_RIGHT);
+    await_page("/^[1-9][\\d,.]*\\/s$/.test($('#legend li:nth-child(2) b').innerText)");
 
     browser_prefer("light");
     const char *light = browser_evaluate("getComputedStyle(document.body).backgroundColor");
@@ -273,4 +357,6 @@ Test(page, charts_every_nodes_throughput_and_loads_nothing_from_outside) {
     cr_expect(
         browser_finds("performance.getEntriesByType('resource').every(({name}) => name.startsWith(origin))"));
     cr_expect_str_empty(browser_errors());
+    if (browser_takes_screenshots())
+        pose();
 }

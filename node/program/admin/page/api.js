@@ -30,6 +30,11 @@
  * @property {?string} zone
  * @property {?string} copy_note
  * @property {Link[]} links
+ * @property {boolean} in_touch
+ * @property {number} received
+ * @property {number} in_doubt
+ * @property {number} awaiting
+ * @property {?string} url
  */
 
 /**
@@ -41,32 +46,68 @@
  * @property {?string} refusal
  */
 
-/** @typedef {{queued: number, queued_bytes: number, fullness: number, back_pressure: boolean}} Depth */
-/** @typedef {Depth & {id: string, outbound: number}} Share */
-/** @typedef {Depth & {name: string, strategy: string, max_count: ?number, max_bytes: number, nodes: Share[]}} Queue */
+/** @typedef {{queued: number, queued_bytes: number, fullness: number, back_pressure: boolean, oldest_age_s: number}} Depth */
+/** @typedef {Depth & {id: string, outbound: number, in_doubt: number, stalled_s: number}} Share */
+/** @typedef {{name: string, strategy: string, max_count: ?number, max_bytes: number, failure_of: string[]}} QueueSettings */
+/** @typedef {Depth & QueueSettings & {nodes: Share[]}} Queue */
+
+/**
+ * @typedef {object} Work
+ * @property {"standby" | "running" | "paused" | "finished" | "failing" | "hung"} state
+ * @property {number} rate
+ * @property {number} count
+ * @property {number} set_aside
+ * @property {?string} last_error
+ */
+
+/** @typedef {Work & {id: string, trouble_s: number, failures: number, last_error_time: ?string}} Instance */
+/** @typedef {{name: string, type: string, run_on: string, from: ?string, to: string[], failure: ?string}} ProcessorSettings */
+/** @typedef {Work & ProcessorSettings & {paused: boolean, nodes: Instance[]}} Processor */
+
 /** @typedef {{time: string, node: string, message: string}} Bulletin */
+/** @typedef {{severity: "error" | "warning", message: string, node: ?string, queue: ?string, processor: ?string}} Trouble */
 
 /**
  * @typedef {object} Status
  * @property {string} node
  * @property {number} flow_version
- * @property {?string} trouble
+ * @property {Trouble[]} troubles
  * @property {?{summary: string}} one_copy
  * @property {Member[]} nodes
+ * @property {?import("./zookeeper.js").Ensemble} zookeeper
  * @property {Queue[]} queues
+ * @property {Processor[]} processors
  * @property {Bulletin[]} bulletins
  */
+
+/**
+ * @typedef {object} Flowfile
+ * @property {string} uuid
+ * @property {string} node
+ * @property {number} bytes
+ * @property {Record<string, string>} attributes
+ * @property {string} stage
+ * @property {?string} destination
+ * @property {number} age_s
+ * @property {boolean} possibly_seen
+ * @property {boolean} possible_duplicate
+ */
+
+/** @typedef {{node: string, reason: string}} Unreached */
+/** @typedef {{done: number, missing?: number, left: (Unreached & {count: number})[], unreached: Unreached[], message: string}} Change */
 
 const STORED_KEY = "flowring-key";
 const READ_TIMEOUT_MS = 4000;
 const CHANGE_TIMEOUT_MS = 20000;
+const QUEUE_TIMEOUT_MS = 300000; // Every node is asked, and a queue or a flowfile may be large.
 
 /** The node has answered, and the answer is no. */
 export class Refusal extends Error {
-  /** @param {number} status @param {string} message */
-  constructor(status, message) {
-    super(message);
+  /** @param {number} status @param {{error: string, stranded?: number}} body */
+  constructor(status, body) {
+    super(body.error);
     this.status = status;
+    this.stranded = body.stranded;
   }
 }
 
@@ -113,7 +154,7 @@ function hex(bytes) {
   return Array.from(new Uint8Array(bytes), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-/** @param {ArrayBuffer} bytes @returns {Promise<string>} */
+/** @param {BufferSource} bytes @returns {Promise<string>} */
 async function digest(bytes) {
   return hex(await crypto.subtle.digest("SHA-256", bytes));
 }
@@ -126,13 +167,13 @@ async function sign(secret, ...texts) {
   return hex(await crypto.subtle.sign("HMAC", signer, encoder.encode(texts.map((text) => `${text}\0`).join(""))));
 }
 
-/** @typedef {{method: string, redirect: "error", signal: AbortSignal}} Options */
+/** @typedef {{method: string, redirect: "error", signal: AbortSignal, body?: string}} Options */
 
 /** @param {Options} options @returns {Promise<{provenKey: string, challenge: string}>} */
 async function demandProof(options) {
   const held = token;
   const nonce = hex(crypto.getRandomValues(new Uint8Array(32)).buffer);
-  const response = await fetch("api/proof", { ...options, method: "GET", headers: { "Flowring-Nonce": nonce } });
+  const response = await fetch("api/proof", { ...options, method: "GET", body: null, headers: { "Flowring-Nonce": nonce } });
   const { instance, challenge, proofs } = await response.json();
   if (!Array.isArray(proofs) || `${instance}${challenge}`.includes("\0")) throw new Error("no proof");
 
@@ -147,9 +188,9 @@ async function demandProof(options) {
 async function fetchSigned(url, options) {
   const { provenKey, challenge } = await demandProof(options);
   const [path, query = ""] = url.split("?").map(decodeURIComponent);
-  const empty = await digest(new ArrayBuffer(0));
-  const signature = await sign(provenKey, "request", challenge, options.method, `/${path}`, query, empty);
-  const headers = { "Flowring-Signature": `${challenge} ${empty} ${signature}` };
+  const sent = await digest(new TextEncoder().encode(options.body));
+  const signature = await sign(provenKey, "request", challenge, options.method, `/${path}`, query, sent);
+  const headers = { "Flowring-Signature": `${challenge} ${sent} ${signature}` };
   const response = await fetch(url, { ...options, headers });
 
   const version = response.headers.get("Flowring-Flow-Version") ?? "";
@@ -159,17 +200,36 @@ async function fetchSigned(url, options) {
   return response;
 }
 
-/** @param {string} method @param {string} url @param {number} timeoutMs @returns {Promise<any>} */
-async function ask(method, url, timeoutMs) {
+/** @param {string} method @param {string} url @param {number} timeoutMs @param {string} [body] @returns {Promise<Response>} */
+async function send(method, url, timeoutMs, body) {
   /** @type {Options} */
-  const options = { method, redirect: "error", signal: AbortSignal.timeout(timeoutMs) };
+  const options = { method, body, redirect: "error", signal: AbortSignal.timeout(timeoutMs) };
   // A browser gives no cryptography to a page that came over plain HTTP from another machine.
   const response = await (isSecureContext
     ? fetchSigned(url, options)
     : fetch(url, { ...options, headers: { Authorization: `Bearer ${token}` } }));
-  const body = await response.json();
-  if (!response.ok) throw new Refusal(response.status, body.error);
-  return body;
+  if (!response.ok) throw new Refusal(response.status, await response.json());
+  return response;
+}
+
+/** @param {Parameters<typeof send>} request @returns {Promise<any>} */
+async function ask(...request) {
+  return (await send(...request)).json();
+}
+
+/**
+ * The slashes are escaped with the names, or the browser would take one that is ".." for a step up.
+ * @param {string} collection @param {string[]} steps @param {Record<string, string | number | undefined>} [parameters]
+ */
+function urlOf(collection, steps, parameters = {}) {
+  const given = Object.entries(parameters).filter(([, value]) => value !== undefined);
+  const query = given.map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`).join("&");
+  return `api/${collection}/${encodeURIComponent(steps.join("/"))}${query && "?"}${query}`;
+}
+
+/** @param {unknown} error @returns {string} */
+export function reasonOf(error) {
+  return error instanceof Refusal ? error.message : "the node has not answered";
 }
 
 /** @returns {Promise<Status>} */
@@ -177,8 +237,43 @@ export function getStatus() {
   return ask("GET", "api/status", READ_TIMEOUT_MS);
 }
 
-/** @param {string} id @param {string} action @param {boolean} force @returns {Promise<{message: string, state: string}>} */
-export function act(id, action, force) {
-  // The slash is escaped with the id, or the browser would take a node named ".." for a step up.
-  return ask("POST", `api/nodes/${encodeURIComponent(`${id}/${action}`)}?force=${force}`, CHANGE_TIMEOUT_MS);
+/**
+ * @param {string} id @param {string} action @param {{force?: "true", strand?: number}} [parameters]
+ * @returns {Promise<{message: string, state: string}>}
+ */
+export function actOnNode(id, action, parameters) {
+  return ask("POST", urlOf("nodes", [id, action], parameters), CHANGE_TIMEOUT_MS);
+}
+
+/** @param {string} name @param {"pause" | "resume"} action @returns {Promise<{message: string}>} */
+export function actOnProcessor(name, action) {
+  return ask("POST", urlOf("processors", [name, action]), CHANGE_TIMEOUT_MS);
+}
+
+/**
+ * @param {string} queue @param {string | undefined} node @param {number} limit
+ * @returns {Promise<{flowfiles: Flowfile[], more: boolean, unreached: Unreached[]}>}
+ */
+export function listFlowfiles(queue, node, limit) {
+  return ask("GET", urlOf("queues", [queue, "flowfiles"], { node, limit }), QUEUE_TIMEOUT_MS);
+}
+
+/** @param {string} queue @param {string} uuid @param {number} [limit] In bytes. @returns {Promise<ArrayBuffer>} */
+export async function getContent(queue, uuid, limit) {
+  return (await send("GET", urlOf("queues", [queue, "flowfiles", uuid], { limit }), QUEUE_TIMEOUT_MS)).arrayBuffer();
+}
+
+/** @param {string} queue @param {string[]} uuids @returns {Promise<Change>} */
+export function dropFlowfiles(queue, uuids) {
+  return ask("POST", urlOf("queues", [queue, "drop"]), QUEUE_TIMEOUT_MS, JSON.stringify({ uuids }));
+}
+
+/** @param {string} queue @returns {Promise<Change>} */
+export function purgeQueue(queue) {
+  return ask("POST", urlOf("queues", [queue, "purge"]), QUEUE_TIMEOUT_MS);
+}
+
+/** @param {string} queue @param {string} to @returns {Promise<Change>} */
+export function moveQueue(queue, to) {
+  return ask("POST", urlOf("queues", [queue, "move"], { to }), QUEUE_TIMEOUT_MS);
 }

@@ -33,12 +33,16 @@ export function byteRate(number) {
   return `${bytes(number)}/s`;
 }
 
+/** @param {number} seconds @returns {string} */
+export function duration(seconds) {
+  if (seconds < 120) return `${Math.floor(seconds)} s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 172800 ? `${Math.floor(seconds / 3600)} h` : `${count(Math.floor(seconds / 86400))} days`;
+}
+
 /** @param {number} ms @returns {string} */
 export function age(ms) {
-  const seconds = Math.floor(ms / 1000);
-  if (seconds < 1) return "just now";
-  if (seconds < 120) return `${seconds} s ago`;
-  return seconds < 7200 ? `${Math.floor(seconds / 60)} min ago` : `${count(Math.floor(seconds / 3600))} h ago`;
+  return ms < 1000 ? "just now" : `${duration(ms / 1000)} ago`;
 }
 
 /** @param {Date} date @returns {string} In the reader's zone, with the day unless it is today. */
@@ -49,4 +53,27 @@ export function time(date) {
 /** @param {string[]} all @returns {string} The first few. */
 export function names(all) {
   return LIST.format(all.length > 4 ? [...all.slice(0, 3), `${all.length - 3} more`] : all);
+}
+
+/** @param {string} text From a node. It may begin with a name, which must get no capital. @returns {string} */
+export function sentence(text) {
+  const begun = text.replace(/^t(?=(he|his|here) )/, "T");
+  return /[.!?]$/.test(text) ? begun : `${begun}.`;
+}
+
+/** @param {string} separator @param {unknown[]} parts @returns {string} Those that are there. */
+export function join(separator, ...parts) {
+  return parts.filter(Boolean).join(separator);
+}
+
+/** @param {Uint8Array} content @param {number} width @returns {string} Lines of an offset, `width` bytes, and those as ASCII. */
+export function hexdump(content, width) {
+  const lines = [];
+  for (let offset = 0; offset < content.length; offset += width) {
+    const row = [...content.subarray(offset, offset + width)];
+    const digits = row.map((byte) => byte.toString(16).padStart(2, "0")).join(" ");
+    const letters = row.map((byte) => (byte >= 32 && byte < 127 ? String.fromCharCode(byte) : ".")).join("");
+    lines.push(`${offset.toString(16).padStart(4, "0")}  ${digits.padEnd(3 * width)} ${letters}`);
+  }
+  return lines.join("\n");
 }

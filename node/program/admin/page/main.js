@@ -1,13 +1,19 @@
 // @ts-check
 /** Asks for the token, and then shows the status every second, or says that it cannot. */
-import { dismissAction, followAction, stallAction } from "./actions.js";
 import { Refusal, Unproven, getStatus, hasToken, setToken } from "./api.js";
-import { find, setText } from "./dom.js";
+import { isLong, latest } from "./cluster.js";
+import { updateConfirmation } from "./confirm.js";
+import { copier, find, setText, showList } from "./dom.js";
+import { updateFlowfile } from "./flowfile.js";
 import * as format from "./format.js";
+import { showFlow } from "./graph.js";
+import { updateListing } from "./listing.js";
 import { showNodes } from "./nodes.js";
+import { showProcessors } from "./processors.js";
 import { showQueues } from "./queues.js";
 import { showBulletins, showSummary } from "./summary.js";
 import { showThroughput } from "./throughput.js";
+import { showEnsemble } from "./zookeeper.js";
 
 const REFRESH_MS = 1000;
 
@@ -16,22 +22,72 @@ const tokenInput = find("#token");
 const cluster = find("#cluster");
 const signIn = find("#sign-in");
 const signOut = find("#sign-out");
+const createLink = copier("#link-row");
 
-/** @type {?{node: string, time: Date}} */
+/** @type {?Date} */
 let lastContact = null;
 let generation = 0; // Of the token. What was asked with an earlier one is dropped.
+/** @type {?HTMLElement} The heading of the part in which the focus last was. */
+let landmark = null;
+
+/** @type {Map<string, string>} The other nodes' pages, by id. */
+let pages = new Map();
+
+/**
+ * An address is kept when its node is out of touch, since it may be this one that is cut off. Each node states its own,
+ * so only one of the web will do for a link.
+ * @param {import("./api.js").Status} status
+ */
+function notePages({ node, nodes }) {
+  const all = nodes.map(({ id, url }) => /** @type {const} */ ([id, url ?? pages.get(id) ?? ""]));
+  pages = new Map(all.filter(([id, url]) => id !== node && /^https?:\/\//.test(url)));
+}
 
 /** @param {string} text Empty while there is contact. */
 function showLoss(text) {
-  setText(find("#lost"), text, "bad");
+  const others = text === "" ? [] : [...pages];
+  const advice =
+    others.length > 0 ? "Still trying. These nodes serve this page too:" : "Still trying. Any other node serves this page too.";
+
+  find("#lost").hidden = text === "";
+  setText(find("#lost p"), text && `${text} ${advice}`);
+  showList(
+    find("#lost ul"),
+    others,
+    ([id]) => id,
+    createLink,
+    (item, [id, url]) => {
+      setText(find("a", item), id);
+      find("a", item).setAttribute("href", url);
+    },
+  );
   cluster.classList.toggle("stale", text !== "");
+}
+
+/** What had the focus may go with its node or its queue. The keyboard then goes on from that part's heading. */
+function keepFocus() {
+  const isAdrift = document.activeElement === document.body || document.activeElement?.closest("dialog:not([open])");
+  if (isAdrift && !cluster.hidden && find("dialog[open]") === null) landmark?.focus({ preventScroll: true });
+}
+
+/** All that has buttons, which change when contact is lost too. */
+function showControls() {
+  const focused = document.activeElement;
+  showFlow();
+  showNodes();
+  showProcessors();
+  showQueues();
+  updateListing();
+  updateFlowfile();
+  updateConfirmation();
+  if (focused?.isConnected === false) keepFocus();
 }
 
 /** @param {string} reason */
 function askForToken(reason) {
   generation++;
   setToken(null);
-  dismissAction();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   showLoss("");
   setText(find("#viewpoint"), "");
   setText(find("#token-error"), reason, "bad");
@@ -43,16 +99,21 @@ function askForToken(reason) {
 
 /** @param {import("./api.js").Status} status @param {number} askedMs */
 function show(status, askedMs) {
-  lastContact = { node: status.node, time: new Date() };
+  Object.assign(latest, { status, askedMs, loss: undefined });
+  lastContact = new Date();
+  notePages(status);
   showLoss("");
   signIn.hidden = true;
   cluster.hidden = signOut.hidden = false;
+  cluster.classList.toggle(
+    "long-ids",
+    status.nodes.some(({ id }) => isLong(id)),
+  );
   showThroughput(status.nodes);
-  showSummary(status);
-  showNodes(status.nodes);
-  showQueues(status);
-  showBulletins(status.bulletins);
-  followAction(status.nodes, askedMs);
+  showSummary();
+  showEnsemble(status.zookeeper);
+  showBulletins();
+  showControls();
 }
 
 /** @param {unknown} error */
@@ -60,13 +121,11 @@ function showFailure(error) {
   if (error instanceof Unproven) return askForToken(error.message);
   if (error instanceof Refusal && error.status === 401) return askForToken("That is not this cluster's token.");
   const cause = error instanceof Refusal ? `: ${error.message}` : "";
-  const loss =
-    lastContact === null
-      ? `No contact with this node${cause}.`
-      : `Lost contact with ${lastContact.node}${cause}. This is how things stood at ${format.time(lastContact.time)}.`;
-  showLoss(`${loss} Still trying; any other node serves this page too.`);
-  stallAction(loss);
   document.title = "(!) flowring · no contact";
+  if (lastContact === null) return showLoss(`No contact with this node${cause}.`);
+  latest.loss = `Lost contact with ${latest.status.node}${cause}. Nothing can be done from this page until it is back.`;
+  showLoss(`Lost contact with ${latest.status.node}${cause}. This is how things stood at ${format.time(lastContact)}.`);
+  showControls();
 }
 
 async function watch() {
@@ -90,6 +149,11 @@ signIn.addEventListener("submit", (event) => {
   watch();
 });
 signOut.addEventListener("click", () => askForToken(""));
+cluster.addEventListener(
+  "focusin",
+  ({ target }) => (landmark = /** @type {Element} */ (target).closest("section")?.querySelector("h2") ?? null),
+);
+addEventListener("close", keepFocus, { capture: true });
 
 if (hasToken()) watch();
 else askForToken("");

@@ -1,8 +1,10 @@
 // @ts-check
 /** The table of members. */
-import { actionsFor, confirmAction, noteOffloads, showOffload } from "./actions.js";
+import { showButtons } from "./buttons.js";
+import { isGone, isWorking, latest, toneOf, troublesOf } from "./cluster.js";
 import { copier, find, setColour, setText, showList } from "./dom.js";
 import * as format from "./format.js";
+import { noteOffloads, offersFor, offloadProgress } from "./node-actions.js";
 
 /** @typedef {import("./api.js").Member} Member */
 /** @typedef {import("./dom.js").Tone} Tone */
@@ -14,14 +16,6 @@ const TONES = { connecting: "warn", connected: "good", disconnected: "bad", offl
 const COPY_TONES = { off: "idle", missing: "warn", filling: "busy", whole: "good", "taking-over": "busy", "taken-over": "idle" };
 
 const createRow = copier("#node-row");
-
-/**
- * A link breaks as soon as a node dies, but the coordinator waits out its heartbeats.
- * @param {Member} member @returns {boolean}
- */
-export function isOutOfReach(member) {
-  return member.state === "connected" && !member.reachable && !member.send_only;
-}
 
 /** @param {Member} member @returns {string} Such as "shm to b, c · tcp with TLS to d". */
 function linksOf(member) {
@@ -37,16 +31,50 @@ function linksOf(member) {
 /** @param {Member} member @returns {string} */
 function noteOn(member) {
   const refused = member.links.find((link) => link.refusal !== null);
-  if (refused !== undefined) return `it cannot link to ${refused.peer}: ${refused.refusal}`;
-  if (isOutOfReach(member)) return "the node that serves this page has no link to it";
-  const stranded = member.stranded > 0 ? `${format.flowfiles(member.stranded)} stranded` : null;
-  return [member.note, member.trouble, member.queued_is_known ? stranded : "what it holds is unknown"].filter(Boolean).join("; ");
+  const stranded = member.stranded > 0 && `${format.flowfiles(member.stranded)} stranded`;
+  return format.join(
+    "; ",
+    isGone(member) && `it stopped answering while ${member.state}`,
+    member.state === "connecting" && !member.in_touch && "it has yet to answer",
+    refused !== undefined && `it cannot link to ${refused.peer}: ${refused.refusal}`,
+    member.note,
+    member.trouble,
+    member.queued_is_known ? stranded : "what it holds is unknown",
+  );
+}
+
+/**
+ * Some are always on their way to a node that works, so they are told only of one that does not.
+ * @param {Member} member @returns {string}
+ */
+function heldFor(member) {
+  if (isWorking(member) && troublesOf({ node: member.id }).length === 0) return "";
+  return format.join(
+    "; ",
+    member.in_doubt > 0 && `${format.flowfiles(member.in_doubt)} in doubt: sent to it, and not acknowledged`,
+    member.awaiting > 0 && `${format.flowfiles(member.awaiting)} waiting for it on other nodes`,
+  );
+}
+
+/** @param {HTMLElement} row @param {Member} member */
+function showState(row, member) {
+  const troubles = isWorking(member) ? troublesOf({ node: member.id }) : [];
+  const fraction = offloadProgress(member);
+  /** @type {HTMLProgressElement} */
+  const progress = find("progress", row);
+
+  if (isGone(member)) setText(find(".state", row), "out of touch", "bad");
+  else setText(find(".state", row), member.state, toneOf(troubles) ?? TONES[member.state]);
+  setText(find(".fault", row), troubles[0]?.message ?? "", toneOf(troubles));
+  setText(find(".note", row), noteOn(member));
+  setText(find(".doubt", row), heldFor(member), "warn");
+  progress.hidden = fraction === undefined;
+  progress.value = fraction ?? 0;
 }
 
 /** @param {Member} member @returns {string} */
 function rolesOf(member) {
-  const roles = [member.primary && "primary", member.coordinator && "coordinator", member.send_only && "send-only"];
-  return roles.filter(Boolean).join(", ") || "–";
+  return format.join(", ", member.primary && "primary", member.coordinator && "coordinator", member.send_only && "send-only") || "–";
 }
 
 /** @param {Member[]} members @returns {boolean} */
@@ -62,50 +90,33 @@ function showCopy(row, member, members) {
   setText(find(".copy-note", row), member.copy_note ?? "");
 }
 
-/**
- * A button that does not apply stays focusable, so that a change of state never takes the focus away.
- * @param {HTMLElement} row @param {Member} member @param {Member[]} members
- */
-function showButtons(row, member, members) {
-  const buttons = row.querySelectorAll("button");
-  actionsFor(member, members).forEach((action, index) => {
-    const button = buttons[index];
-    setText(button, action.label);
-    button.setAttribute("aria-label", `${action.label} ${member.id}`);
-    button.setAttribute("aria-disabled", String(action.obstacle !== undefined));
-    button.title = action.obstacle ?? "";
-    button.onclick = () => action.obstacle === undefined && confirmAction(action, member);
-  });
-}
-
 /** @param {HTMLElement} row @param {Member} member @param {number} index @param {Member[]} members */
 function showMember(row, member, index, members) {
   const zone = member.zone !== null && hasCopies(members) && `zone ${member.zone}`;
   const ageMs = member.heartbeat_age_ms;
-  /** @type {HTMLProgressElement} */
-  const progress = find("progress", row);
 
   setColour(row, index);
   setText(find(".name", row), member.id);
-  setText(find(".address", row), [member.address, member.version, zone].filter(Boolean).join(" · "));
+  setText(find(".address", row), format.join(" · ", member.address, member.version, zone));
   setText(find(".links", row), linksOf(member));
-  setText(find(".state", row), member.state, isOutOfReach(member) ? "warn" : TONES[member.state]);
-  setText(find(".note", row), noteOn(member));
   setText(find(".roles", row), rolesOf(member));
   setText(find(".heartbeat", row), ageMs === null ? "not heard" : format.age(ageMs));
   setText(find(".count", row), member.queued_is_known ? format.count(member.queued) : "?");
   setText(find(".bytes", row), member.queued_is_known ? format.bytes(member.queued_bytes) : "?");
-  progress.hidden = member.state !== "offloading";
-  showOffload(progress, member);
+  showState(row, member);
   showCopy(row, member, members);
-  showButtons(row, member, members);
+  showButtons(row, offersFor(member));
 }
 
-/** @param {Member[]} members */
-export function showNodes(members) {
-  const focused = document.activeElement;
+export function showNodes() {
+  const members = latest.status.nodes;
   noteOffloads(members);
-  showList(find("#nodes"), members, (member) => member.id, createRow, (row, member, index) => showMember(row, member, index, members));
+  showList(
+    find("#nodes"),
+    members,
+    (member) => member.id,
+    createRow,
+    (row, member, index) => showMember(row, member, index, members),
+  );
   find("#copy-heading").hidden = !hasCopies(members);
-  if (focused?.isConnected === false) find("#nodes-heading").focus();
 }

@@ -1,59 +1,66 @@
 // @ts-check
-/** What is read at a glance: one sentence on the cluster's health, the totals, ZooKeeper, and the bulletins. */
-import { copier, find, setText, showList } from "./dom.js";
+/** What is read at a glance: what is wrong, the totals, and the bulletins. */
+import { isWorking, latest, toneOf, troublesOf } from "./cluster.js";
+import { copier, find, plain, setText, setTone, showLines, showList } from "./dom.js";
 import * as format from "./format.js";
-import { isOutOfReach } from "./nodes.js";
 import { presentRates, sum } from "./throughput.js";
-import { showEnsemble } from "./zookeeper.js";
 
-/** @typedef {import("./api.js").Bulletin} Bulletin */
-/** @typedef {import("./api.js").Member} Member */
-/** @typedef {import("./api.js").Status & {zookeeper?: ?import("./zookeeper.js").Ensemble}} Status */
-/** @typedef {{text: string, tone: import("./dom.js").Tone}} Finding */
+/** @typedef {import("./api.js").Status} Status */
+/** @typedef {import("./dom.js").Tone} Tone */
+
+/** @type {{text: string, tone: Tone}} */
+const ALL_WELL = { text: "Every node is connected, and nothing is wrong.", tone: "good" };
 
 const createBulletin = copier("#bulletin-row");
 
-/** @param {Status} status @returns {Finding[]} The gravest first, and never none. */
-function findingsOn({ trouble, one_copy, nodes, queues, zookeeper }) {
-  /** @type {(state: Member["state"]) => string[]} */
-  const idsIn = (state) => nodes.filter((member) => member.state === state).map((member) => member.id);
-  /** @type {(names: string[], what: string, tone: Finding["tone"]) => Finding[]} */
-  const finding = (names, what, tone) =>
+/**
+ * What is no fault, since it occurs in a healthy cluster or was ordered, but is not to be overlooked.
+ * @param {Status} status @returns {{text: string, tone: Tone}[]}
+ */
+function factsOf({ nodes, queues, processors, one_copy }) {
+  /** @type {(names: string[], what: string, tone: Tone) => {text: string, tone: Tone}[]} */
+  const fact = (names, what, tone) =>
     names.length === 0 ? [] : [{ text: `${format.names(names)} ${names.length === 1 ? "is" : "are"} ${what}.`, tone }];
-
-  /** @type {Finding[]} */
-  const troubles = trouble === null ? [] : [{ text: `Trouble: ${trouble}.`, tone: "bad" }];
-  /** @type {(state: string, tone: Finding["tone"]) => Finding[]} */
-  const ensemble = (state, tone) => (zookeeper?.state === state ? [{ text: `${zookeeper.summary}.`, tone }] : []);
-  /** @type {Finding[]} */
-  const oneCopy = one_copy === null ? [] : [{ text: `${one_copy.summary}.`, tone: "warn" }];
-  const isAlone = nodes.length === 1; // Then one copy is no fault.
-  const findings = [
-    ...troubles,
-    ...ensemble("halted", "bad"),
-    ...finding(idsIn("disconnected"), "disconnected", "bad"),
-    ...(isAlone ? [] : oneCopy),
-    ...ensemble("degraded", "warn"),
-    ...finding(nodes.filter(isOutOfReach).map((member) => member.id), "out of reach", "warn"),
-    ...finding(queues.filter((queue) => queue.back_pressure).map((queue) => queue.name), "applying back pressure", "warn"),
-    ...finding(idsIn("connecting"), "connecting", "warn"),
-    ...finding(idsIn("offloading"), "offloading", "busy"),
-    ...finding(idsIn("offloaded"), "offloaded", "busy"),
+  /** @type {(state: string) => string[]} */
+  const idsIn = (state) =>
+    nodes.filter((member) => member.state === state && troublesOf({ node: member.id }).length === 0).map(({ id }) => id);
+  const full = queues.filter((queue) => queue.back_pressure && troublesOf({ queue: queue.name }).length === 0).map(({ name }) => name);
+  const paused = processors.filter((processor) => processor.paused).map(({ name }) => name);
+  return [
+    ...fact(idsIn("disconnected"), "disconnected", "warn"),
+    ...(one_copy === null || nodes.length === 1 ? [] : [{ text: `${one_copy.summary}.`, tone: /** @type {Tone} */ ("warn") }]),
+    ...fact(full, "full", "warn"),
+    ...fact(paused, "paused", "busy"),
+    ...["connecting", "offloading", "offloaded"].flatMap((state) => fact(idsIn(state), state, "busy")),
   ];
-  if (findings.length === 0) findings.push({ text: "Every node is connected, and no queue is full.", tone: "good" });
-  return isAlone ? [...findings, ...oneCopy] : findings;
 }
 
 /** @param {Status} status */
-export function showSummary(status) {
-  const { nodes } = status;
-  const findings = findingsOn(status);
+function showHealth(status) {
+  const troubles = status.troubles.map((trouble) => ({ text: format.sentence(trouble.message), tone: toneOf([trouble]) }));
+  const facts = factsOf(status);
+  const { text: line, tone } = troubles.shift() ?? facts.shift() ?? ALL_WELL;
+  const spoken = find("#health-spoken");
 
-  document.title = `${findings[0].tone === "bad" ? "(!) " : ""}flowring · ${status.node}`;
+  setTone(find("#health"), tone);
+  setText(find("#first-line"), line);
+  showLines(find("#troubles"), troubles);
+  setText(
+    find("#remarks"),
+    format.join(" ", ...facts.map(({ text }) => text), status.nodes.length === 1 && status.one_copy && `${status.one_copy.summary}.`),
+  );
+  // A screen reader is told of a new cause, and not of every second that it lasts.
+  if (spoken.textContent?.replace(/ [\d,.]+ /g, "") !== line.replace(/ [\d,.]+ /g, "")) setText(spoken, line);
+}
+
+export function showSummary() {
+  const { status } = latest;
+  const { nodes } = status;
+
+  document.title = plain(`${toneOf(status.troubles) === "bad" ? "(!) " : ""}flowring · ${status.node}`);
   setText(find("#viewpoint"), `As ${status.node} sees it, with flow version ${status.flow_version}`);
-  setText(find("#health"), findings.map(({ text }) => text).join(" "), findings[0].tone);
-  showEnsemble(status.zookeeper ?? null);
-  setText(find("#connected"), `${nodes.filter((member) => member.state === "connected").length} of ${nodes.length}`);
+  showHealth(status);
+  setText(find("#connected"), `${nodes.filter(isWorking).length} of ${nodes.length}`);
   setText(find("#put"), format.rate(sum(presentRates("put"))));
   setText(find("#put-bytes"), format.byteRate(sum(presentRates("put_bytes"))));
   setText(find("#acked"), format.rate(sum(presentRates("acked"))));
@@ -62,8 +69,8 @@ export function showSummary(status) {
   setText(find("#queued-bytes"), format.bytes(sum(nodes.map((member) => member.queued_bytes))));
 }
 
-/** @param {Bulletin[]} bulletins Oldest first. */
-export function showBulletins(bulletins) {
+export function showBulletins() {
+  const { bulletins } = latest.status;
   showList(find("#bulletins"), [...bulletins].reverse(), JSON.stringify, createBulletin, (row, bulletin) => {
     setText(find("time", row), format.time(new Date(bulletin.time)));
     setText(find(".name", row), bulletin.node);

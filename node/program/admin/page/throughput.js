@@ -1,10 +1,10 @@
 // @ts-check
 /** Turns the members' counts into rates, and draws them stacked: a band is a node, and the top is the cluster. */
-import { copier, find, setColour, setText, showList } from "./dom.js";
+import { copier, find, setColour, setText, showList, svgMaker } from "./dom.js";
 import * as format from "./format.js";
 
 /** @typedef {import("./api.js").Member} Member */
-/** @typedef {"put" | "put_bytes" | "acked" | "acked_bytes"} Measure */
+/** @typedef {"put" | "put_bytes" | "acked" | "acked_bytes" | "received"} Measure */
 /** @typedef {{timeMs: number, members: Map<string, Member>}} Reading */
 
 const SPAN_MS = 60000;
@@ -71,7 +71,8 @@ function draw() {
   const latest = runs[runs.length - 1].slice(-1)[0];
   const ids = [...latest.members.keys()];
   const chosen = new FormData(choice);
-  const measure = /** @type {Measure} */ (`${chosen.get("event")}${chosen.get("unit")}`);
+  const hasBytes = chosen.get("event") !== "received";
+  const measure = /** @type {Measure} */ (`${chosen.get("event")}${hasBytes ? chosen.get("unit") : ""}`);
   const isBytes = measure.endsWith("_bytes");
   const spell = isBytes ? format.byteRate : format.rate;
   const stacks = runs.map((run) => stack(run, ids, measure)).filter((columns) => columns.length > 0);
@@ -80,12 +81,12 @@ function draw() {
   /** @type {(edge: number) => (column: {timeMs: number, edges: number[]}) => string} */
   const pointOn = (edge) => (column) =>
     `${WIDTH * (1 - (latest.timeMs - column.timeMs) / SPAN_MS)} ${HEIGHT * (1 - column.edges[edge] / top)}`;
-  const createBand = () => document.createElementNS("http://www.w3.org/2000/svg", "path");
-  showList(find("#bands"), ids, String, createBand, (band, _, index) => {
+  showList(find("#bands"), ids, String, svgMaker("path"), (band, _, index) => {
     const outlines = stacks.map((columns) => [...columns.map(pointOn(index + 1)), ...columns.map(pointOn(index)).reverse()]);
     band.setAttribute("d", outlines.map((points) => `M${points.join("L")}Z`).join(""));
     setColour(band, index);
   });
+  find("#unit").classList.toggle("absent", !hasBytes);
   setText(find("#scale-top"), spell(top));
   setText(find("#scale-middle"), spell(top / 2));
 

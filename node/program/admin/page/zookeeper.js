@@ -15,30 +15,35 @@ import { copier, find, setText, showList } from "./dom.js";
 
 const createRow = copier("#server-row");
 
-/** @type {?Ensemble} The one on show. */
-let shown = null;
-
 /** @param {?Ensemble} ensemble */
 export function showEnsemble(ensemble) {
-  shown = ensemble;
   find("#zookeeper").hidden = ensemble === null;
   if (ensemble === null) return;
-  showList(find("#servers"), ensemble.servers, (server) => server.address, createRow, (row, server) => {
-    setText(find(".name", row), server.address);
-    setText(find(".state", row), server.mode, server.serving ? "good" : server.mode === "unknown" ? "idle" : "bad");
-    setText(find(".note", row), server.note === null ? "" : `It ${server.note}.`);
-    setText(find(".node", row), server.node ?? "–");
-  });
+  showList(
+    find("#servers"),
+    ensemble.servers,
+    (server) => server.address,
+    createRow,
+    (row, server) => {
+      setText(find(".name", row), server.address);
+      setText(find(".state", row), server.mode, server.serving ? "good" : server.mode === "unknown" ? "idle" : "bad");
+      setText(find(".note", row), server.note === null ? "" : `It ${server.note}.`);
+      setText(find(".node", row), server.node ?? "–");
+    },
+  );
   setText(find("#zookeeper-note"), `${ensemble.summary}.`);
 }
 
-/** @param {string} id @returns {{text: string, halts: boolean}} The text is empty if that member runs no server. */
-export function lossOf(id) {
-  const server = shown?.servers.find((each) => each.node === id);
-  if (shown === null || server === undefined) return { text: "", halts: false };
-  const left = shown.serving - Number(server.serving && server.votes);
+/**
+ * @param {?Ensemble} ensemble @param {string} id
+ * @returns {{text: string, halts: boolean}} The text is empty if that member runs no server.
+ */
+export function lossOf(ensemble, id) {
+  const server = ensemble?.servers.find((each) => each.node === id);
+  if (ensemble === null || server === undefined) return { text: "", halts: false };
+  const left = ensemble.serving - Number(server.serving && server.votes);
   return {
-    text: ` Without its server, ZooKeeper has ${left} of ${shown.voters} serving, and needs ${shown.needed}.`,
-    halts: left < shown.serving && left < shown.needed,
+    text: ` Without its server, ZooKeeper has ${left} of ${ensemble.voters} serving, and needs ${ensemble.needed}.`,
+    halts: left < ensemble.serving && left < ensemble.needed,
   };
 }
