@@ -203,10 +203,14 @@ struct node *start_sender(const char *id, const struct flowring_setting *setting
 
 struct flowring_queue *node_queue(struct node *node, const char *name,
                                   const struct flowring_setting *settings) {
+    /* Tests take from one node after another, and however slowly they do, the others have not stalled. */
+    struct flowring_setting all[SETTINGS_MAX] = {{"stall-timeout", "never"}};
+    for (; settings && settings->name; settings++)
+        settings_add(all, settings->name, settings->value);
+
     struct flowring_queue *queue = NULL;
     struct flowring_error error;
-    CHECK(flowring_queue_open(node->handle, name, settings, &queue, &error) == FLOWRING_OK, "%s",
-          error.message);
+    CHECK(flowring_queue_open(node->handle, name, all, &queue, &error) == FLOWRING_OK, "%s", error.message);
     return queue;
 }
 
