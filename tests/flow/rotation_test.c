@@ -35,6 +35,12 @@ static bool goes_on_to(int last) {
     return count_distinct() >= last;
 }
 
+/* The trap springs once in each thread, so a restarted sink may stop the node just after its last line. */
+static bool goes_on_to_log(const char *text) {
+    cr_assert_eq(kill(a.process.pid, SIGCONT), 0);
+    return has_logged(text);
+}
+
 /* The call lseek follows the write at once, and fdatasync comes when the sink has seen that all is well. */
 static void meddle_at(const char *call, const char *meddling) {
     deliver_ten("format: lines");
@@ -66,18 +72,18 @@ Test(rotation, a_directory_that_is_renamed_during_a_write_is_made_again) {
 Test(rotation, compressing_a_file_during_its_sync_repeats_nothing) {
     meddle_at("fdatasync", "gzip " LOG);
     expect_no_repeat_and_a_new_file();
-    member_await_log(&a, LOG " was removed after 91 bytes");
+    EVENTUALLY(goes_on_to_log(LOG " was removed after 91 bytes"));
 }
 
 Test(rotation, copying_and_emptying_a_file_during_its_sync_repeats_nothing) {
     meddle_at("fdatasync", "cp " LOG " out/old; truncate -s 0 " LOG);
     expect_no_repeat_and_a_new_file();
-    member_await_log(&a, LOG " was shortened after 91 bytes");
+    EVENTUALLY(goes_on_to_log(LOG " was shortened after 91 bytes"));
 }
 
 Test(rotation, a_chunk_whose_file_is_removed_during_the_write_comes_again_marked) {
     meddle_at("lseek", "head -10 " LOG " >out/old; rm " LOG);
-    member_await_log(&a, "flowfiles that it delivers are possible duplicates");
+    EVENTUALLY(goes_on_to_log("flowfiles that it delivers are possible duplicates"));
     cr_assert_eq(count_delivered(), 30);
 }
 
