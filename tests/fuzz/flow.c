@@ -33,6 +33,7 @@ void fuzz_make_seeds(void) {
         "  - {name: d, type: directory, path: /in, split: lines, settle: 1s, after: delete, to: a}\n"
         "  - {name: g, type: generate, size: 1K, rate: 0.5, count: 9, to: a}\n"
         "  - {name: e, type: exec, from: a, to: b, command: [gzip, -d], timeout: 1s, retries: 1}\n"
-        "  - {name: r, type: route, from: e.failed, otherwise: drop, routes: [{attribute: k, matches: x, to: [b]}]}\n"
+        "  - {name: r, type: route, from: e.failed, otherwise: drop,\n"
+        "     routes: [{attribute: k, matches: x, to: [b]}]}\n"
         "  - {name: x, type: discard, from: b}\n"));
 }
