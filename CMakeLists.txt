@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
-project(flowring VERSION 0.2.0 LANGUAGES C
+file(STRINGS include/flowring/base.h version REGEX "^#define FLOWRING_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(flowring VERSION ${version} LANGUAGES C
         DESCRIPTION "Exactly-once load balancing of flowfiles across a cluster, over io_uring")
 
 option(FLOWRING_PROGRAM "Build the flowring program and the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -13,6 +15,9 @@ set(FLOWRING_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+if(NOT CMAKE_C_FLAGS MATCHES "(^| )-O")
+    add_compile_options($<$<CONFIG:>:-O2>) # For a parent project that has no build type.
 endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)

@@ -56,6 +56,7 @@ struct queue_config {
     enum when_down when_down;
     uint64_t in_doubt_timeout_ns;
     uint64_t stall_timeout_ns;
+    bool abstains;
 };
 
 /* Where commits have left round robin. See spread.c. */
@@ -80,6 +81,9 @@ struct queue {
     struct route *route; /* NULL until it is next needed. */
 
     struct tally aside; /* Too large for its destination, as of the last turn. It holds nothing else back. */
+
+    uint64_t ruled_ns;     /* Since when it has had its rule. */
+    bool has_told_mistake; /* One that still stands. */
 
     struct rotation rotation;
     size_t adopt_turn;
@@ -161,6 +165,13 @@ bool queue_wants_compression(const struct queue *queue);
 
 /* For how long its consumers here have finished nothing, once that is too long. Otherwise 0. */
 uint64_t queue_stalled_ns(const struct queue *queue);
+
+/* Whether its flowfiles wait for a member, and if so for which and why. */
+bool queue_describe_wait(const struct queue *queue, struct flowring_error *text);
+
+/* Whether a member has for long left a queue unopened that it is needed for, or opened it with another rule.
+ */
+bool balancer_describe_mistake(const struct balancer *balancer, struct flowring_error *text);
 
 uint64_t queue_in_doubt_count(const struct queue *queue);
 uint64_t queue_opening_count(const struct queue *queue);

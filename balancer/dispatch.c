@@ -67,6 +67,7 @@ static void dispatch(struct queue *queue) {
 static void step_queues(struct balancer *balancer) {
     balancer->under_way_bytes = 0;
     LIST_EACH (queue, &balancer->queues, struct queue, entry) {
+        terms_step(queue);
         queue_seek_quorum(queue);
         queue->aside = (struct tally){0, 0};
         stall_step(queue);

@@ -8,7 +8,7 @@ enum lane_state { LANE_DOWN, LANE_FULL, LANE_OPEN };
 
 const struct stream_out *lane_stream(const struct queue *queue, const struct lane *lane);
 enum lane_state lane_state(const struct queue *queue, const struct lane *lane);
-bool lane_is_lost(const struct lane *lane);
+bool lane_is_lost(const struct queue *queue, const struct lane *lane);
 bool lane_has_credit(const struct queue *queue, const struct lane *lane);
 bool lane_fits(const struct queue *queue, const struct lane *lane, const struct parcel *parcel);
 bool lane_takes(const struct queue *queue, const struct lane *lane, const struct parcel *parcel); /* Both. */
@@ -57,8 +57,14 @@ void stall_step(struct queue *queue);
 enum consumers lane_consumers(const struct queue *queue, const struct lane *lane);
 bool queue_works_anywhere(const struct queue *queue);
 
+/* terms.c */
+void terms_step(struct queue *queue);
+bool queue_is_consumed_by(const struct queue *queue, const struct peer *peer);
+bool lane_stays_unopened(const struct queue *queue, const struct lane *lane);
+
 /* keyed.c */
 bool lay_out_by_hash(const struct queue *queue, struct route *route);
+bool lay_out_by_node(const struct queue *queue, struct route *route);
 bool lay_out_single(const struct queue *queue, struct route *route);
 
 /* compression.c */

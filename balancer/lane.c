@@ -28,11 +28,11 @@ enum lane_state lane_state(const struct queue *queue, const struct lane *lane) {
     return stream->ack.credit_bytes == 0 || is_clogged(queue, lane, stream) ? LANE_FULL : LANE_OPEN;
 }
 
-/* A lane is also down while it first connects, but lost only once its link fails or its member leaves. */
-bool lane_is_lost(const struct lane *lane) {
+/* A lane is also down while it first connects, which is no reason to give up on it. */
+bool lane_is_lost(const struct queue *queue, const struct lane *lane) {
     const struct outbound *outbound = lane->peer->links[lane->link_index];
     return lane->peer->member.state == FLOWRING_DISCONNECTED ||
-           (outbound != NULL && outbound_has_failed(outbound));
+           (outbound != NULL && outbound_has_failed(outbound)) || lane_stays_unopened(queue, lane);
 }
 
 bool lane_has_credit(const struct queue *queue, const struct lane *lane) {

@@ -5,13 +5,18 @@
 #define AHEAD_BYTES (8 * MIB)
 #define HOT_AHEAD_BYTES MIB /* With no disk and no distance, what matters is staying in the cache. */
 
+static void route_free(struct route *route) {
+    free(route->slots);
+    free(route->addressees);
+    free(route);
+}
+
 void route_release(struct route *route) {
     if (route == NULL || --route->references > 0)
         return;
     for (size_t i = 0; i < route->target_count; i++)
         route->targets[i]->pin_count--;
-    free(route->slots);
-    free(route);
+    route_free(route);
 }
 
 static void forget_route(struct queue *queue) {
@@ -55,10 +60,16 @@ void queue_close(struct queue *queue) {
 
 void queue_configure(struct queue *queue, const struct queue_config *config) {
     struct io *io = queue->balancer->store->runtime->io;
-    if (!store_queue_is_open(queue->stored)) /* No consumer could have served it. */
+    struct terms terms = {rule_code(&config->rule), config->abstains};
+    if (!store_queue_is_open(queue->stored) ||
+        queue->stored->terms.abstains) /* No consumer could have served it. */
         queue->stored->unserved_ns = io->system->now_ns(io);
+    if (terms.rule != queue->stored->terms.rule)
+        queue->ruled_ns = io->system->now_ns(io);
     queue->config = *config;
     store_queue_open(queue->stored, config->limit);
+    queue->stored->terms = terms;
+    queue->stored->has_peer_news = true;
     queue_lay_lanes(queue);
 }
 
@@ -78,7 +89,7 @@ static bool stays_here(const struct queue *queue) {
 
 static bool is_destination(const struct queue *queue, const struct peer *peer) {
     return stays_here(queue) ? peer->is_self
-                             : !peer->member.send_only && !state_is_leaving(peer->member.state);
+                             : queue_is_consumed_by(queue, peer) && !state_is_leaving(peer->member.state);
 }
 
 void queue_lay_lanes(struct queue *queue) {
@@ -114,21 +125,21 @@ void queue_lay_lanes(struct queue *queue) {
 
 /* With no other node to choose, a commit goes straight to the consumers, within the queue's own limit. */
 static bool is_direct(const struct queue *queue) {
-    return stays_here(queue) ||
-           (queue->lanes != NULL && queue->node_count == 1 && queue->lanes[0].peer->is_self);
+    return stays_here(queue) || (queue->lanes != NULL && queue->node_count == 1 &&
+                                 queue->lanes[0].peer->is_self && !queue->config.rule.strategy->names_nodes);
 }
 
 static bool would_be_eligible(const struct queue *queue, const struct lane *lane) {
     if (!rule_is_keyed(&queue->config.rule))
         return lane_state(queue, lane) == LANE_OPEN &&
                (lane_consumers(queue, lane) != CONSUMERS_STALLED || !queue_works_anywhere(queue));
-    if (queue->config.when_down == WHEN_DOWN_WAIT || !lane_is_lost(lane))
+    if (queue->config.when_down == WHEN_DOWN_WAIT || !lane_is_lost(queue, lane))
         return true;
 
     /* If all are lost, keys might as well wait for their owners. */
     const struct lane *rivals = &queue->lanes[lane->link_index * queue->node_count];
     for (size_t i = 0; i < queue->node_count; i++)
-        if (!lane_is_lost(&rivals[i]))
+        if (!lane_is_lost(queue, &rivals[i]))
             return false;
     return true;
 }
@@ -142,11 +153,13 @@ static struct route *route_create(const struct queue *queue, bool any_eligible) 
     route->references = 1;
     route->batch_limit = store_batch_limit(store, queue->stored);
 
+    const struct strategy *strategy = queue->config.rule.strategy;
     if (is_direct(queue)) {
         route->targets[route->target_count++] = queue->stored->queued;
-    } else if (!(any_eligible ? queue->config.rule.strategy->lay_out : lay_out_unrouted)(queue, route)) {
+    } else if (!(any_eligible || strategy->names_nodes ? strategy->lay_out : lay_out_unrouted)(queue,
+                                                                                               route)) {
         runtime_fail_no_memory(store->runtime);
-        free(route);
+        route_free(route);
         return NULL;
     }
     for (size_t i = 0; i < route->target_count; i++)
@@ -179,7 +192,7 @@ static bool is_ready(const struct queue *queue, const struct peer *peer) {
         return true;
     for (uint32_t i = 0; i < queue->balancer->config.links_per_peer; i++) {
         const struct stream_out *stream = outbound_stream(peer->links[i], queue->stored);
-        if (stream == NULL || stream->ack.intake != INTAKE_OPEN)
+        if (stream == NULL || (stream->ack.intake != INTAKE_OPEN && !stream->ack.terms.abstains))
             return false;
     }
     return true;

@@ -1,7 +1,5 @@
 #include "balancer/sorter.h"
 
-#include "balancer/slot.h"
-
 /* ---- Without the lock ---- */
 
 static size_t target_of(const struct route *route, const struct batch_item *item) {
@@ -10,7 +8,7 @@ static size_t target_of(const struct route *route, const struct batch_item *item
         return 0;
     if (!item_find(item, route->attribute, &key) && route->keys_are_ids)
         key = (struct flowring_slice){&item->id, sizeof item->id};
-    return route->slots[slot_of_key(key)];
+    return route_target(route, key);
 }
 
 static bool part_add(struct sorted_part *part, struct buffer_pool *pool, const struct batch_item *item) {

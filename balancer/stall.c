@@ -42,7 +42,7 @@ void stall_step(struct queue *queue) {
     if (stored->consumers == CONSUMERS_STALLED && stored->queued->parcel_count == 0 &&
         (is_keyed || !queue_works_anywhere(queue)))
         set_consumers(queue, CONSUMERS_UNKNOWN);
-    if (stored->queued->parcel_count == 0 || stored->is_starved)
+    if (stored->queued->parcel_count == 0 || stored->is_starved || queue->config.abstains)
         return;
 
     uint64_t patience_ns = MAX(queue->config.stall_timeout_ns, PACE_ALLOWANCE * stored->slow_pace_ns);

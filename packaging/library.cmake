@@ -35,7 +35,6 @@ endif()
 add_library(flowring-objects OBJECT ${library_sources})
 set_target_properties(flowring-objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(flowring-objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(flowring-objects PRIVATE FLOWRING_VERSION="${PROJECT_VERSION}")
 target_compile_options(flowring-objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(flowring-objects PUBLIC PkgConfig::FLOWRING_NEEDS Threads::Threads PRIVATE flowring-warnings)
 

@@ -34,6 +34,9 @@ target_sources(test-copies PRIVATE library/child.c library/fixture.c library/man
 flowring_test_folder(channels flowring::flowring)
 target_sources(test-channels PRIVATE copies/pairs.c library/child.c library/fixture.c library/managing.c
                                      library/proxy.c library/traffic.c)
+flowring_test_folder(engines flowring::flowring)
+target_sources(test-engines PRIVATE library/child.c library/fixture.c library/managing.c library/proxy.c
+                                    library/registry.c library/traffic.c)
 flowring_test_folder(lock flowring-objects)
 target_sources(test-lock PRIVATE copies/plans.c library/child.c library/fixture.c library/proxy.c library/traffic.c)
 foreach(name openat close renameat unlinkat posix_fallocate flock fstat fstatvfs statx io_await fsync io_read_all

@@ -26,7 +26,7 @@ enum flowring_status {
     FLOWRING_DAMAGED = -5,     /* Stored bytes are not what was written. */
     FLOWRING_IN_USE = -6,      /* Another node has the data directory, the id or the port. */
     FLOWRING_NOT_PRIMARY = -7, /* This node does not hold the role, or its state has moved on. */
-    FLOWRING_CLOSED = -8,      /* flowring_shutdown() was called, or the queue is closed. */
+    FLOWRING_CLOSED = -8,      /* The node is shut down or is the parent process's, or the queue is closed. */
     FLOWRING_TAKEN_OVER = -9,  /* A buddy has taken this node over. Close it and open it again, to rejoin. */
 };
 
@@ -35,9 +35,18 @@ struct flowring_error {
     char message[512];
 };
 
+/* Of these headers. flowring_version() gives that of the library which is loaded. */
+#define FLOWRING_VERSION "0.2.0"
+#define FLOWRING_VERSION_MAJOR 0
+#define FLOWRING_VERSION_MINOR 2
+#define FLOWRING_VERSION_PATCH 0
+
 /* Both return static text. */
 const char *flowring_status_name(enum flowring_status status);
 const char *flowring_version(void);
+
+/* Frees what the library has allocated for the caller, whatever allocator the host has. NULL is allowed. */
+void flowring_free(void *memory);
 
 #define FLOWRING_FOREVER (-1) /* As a timeout. */
 

@@ -24,12 +24,21 @@ enum flowring_action {
      * Any that is not connected. One with a whole copy goes once that is taken over. Any other is stranded.
      */
     FLOWRING_ACTION_FORCE_REMOVE = 4,
+    FLOWRING_ACTION_FORCE_OFFLOAD = 5, /* Even if no other node could take what it holds. */
 };
 
 /* Returns once the coordinator has made the change. */
 enum flowring_status flowring_member_act(struct flowring_node *node, const char *id,
                                          enum flowring_action action, int timeout_ms,
                                          struct flowring_error *outcome);
+
+/*
+ * Takes this node out of its cluster, for a host that has finished: it offloads what the open queues hold,
+ * and is then removed, so that nothing waits for it. End every session's work first, and close the node
+ * after. FLOWRING_AGAIN comes with what it waits for. Call it again then, since an offload that has begun
+ * goes on, even across a restart. A node that is alone has nothing to leave, and a hosted one is refused.
+ */
+enum flowring_status flowring_leave(struct flowring_node *node, int timeout_ms, struct flowring_error *error);
 
 #define FLOWRING_FLOW_BYTES_MAX (1024 * 1024)
 #define FLOWRING_ANY_VERSION UINT64_MAX
@@ -49,7 +58,7 @@ enum flowring_status flowring_flow_apply(struct flowring_node *node,
                                          struct flowring_error *outcome);
 
 /*
- * Gives the cluster's flow as this node last had it, followed by a NUL, for the caller to free(). Answers
+ * Gives the cluster's flow as this node last had it, followed by a NUL, for flowring_free(). Answers
  * FLOWRING_AGAIN while it has none.
  */
 enum flowring_status flowring_flow_get(struct flowring_node *node, char **flow, size_t *size,

@@ -62,7 +62,8 @@ struct flowring_copy_report {
     uint64_t restored;     /* The takeover of this incarnation has been taken back. */
 };
 
-void flowring_copy_report_get(struct flowring_node *node, struct flowring_copy_report *report);
+enum flowring_status flowring_copy_report_get(struct flowring_node *node,
+                                              struct flowring_copy_report *report);
 
 /* A takeover that this node is carrying out. */
 struct flowring_takeover_status {

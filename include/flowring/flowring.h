@@ -9,10 +9,12 @@
  *   - It blocks only if it has a timeout: 0 never waits, and FLOWRING_FOREVER waits without limit.
  *   - It copies what it keeps, so every argument is still the caller's afterwards.
  *   - `error` may be NULL. A session keeps its own message: see flowring_session_error().
+ *   - In a child of fork(), it does nothing with the parent's nodes, and answers FLOWRING_CLOSED if it can.
  *
  * A program goes on working with later releases, which only add:
  *   - Where a struct starts with `size`, the caller sets that to its sizeof and zeroes the rest. The library
- *     touches only the fields that both know, and takes zero for any that the caller lacks.
+ *     touches only the fields that both know, and takes zero for any that the caller lacks. A size that
+ *     was not set gets FLOWRING_INVALID, or from a call that returns a bool, false and an event.
  *   - An enum may gain values. Treat a negative status that you do not know as an error.
  */
 #ifndef FLOWRING_FLOWRING_H

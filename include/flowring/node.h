@@ -35,8 +35,8 @@ void flowring_close(struct flowring_node *node);
 
 /*
  * Opens this node's share of a cluster-wide queue, with whatever the data directory held for it.
- * Every node should give the same settings. Opening it again returns the same handle under the new
- * settings. The handle lasts until the node is closed.
+ * Every node should give the same settings but for `consume`, and a strategy that differs is reported.
+ * Opening it again returns the same handle under the new settings. The handle lasts until the node is closed.
  */
 enum flowring_status flowring_queue_open(struct flowring_node *node, const char *name,
                                          const struct flowring_setting *settings,
@@ -49,6 +49,13 @@ enum flowring_status flowring_queue_open(struct flowring_node *node, const char 
  * handle is still the node's, good for flowring_queue_status_get(), and flowring_queue_open() revives it.
  */
 void flowring_queue_close(struct flowring_queue *queue);
+
+/*
+ * Gives the id of the node that a flowfile with that key would go to now, under `hash`, `node` or
+ * `single-node`. It answers FLOWRING_AGAIN while no member is known to consume the queue.
+ */
+enum flowring_status flowring_key_owner(struct flowring_queue *queue, struct flowring_slice key,
+                                        char id[FLOWRING_NAME_BYTES_MAX + 1], struct flowring_error *error);
 
 #define FLOWRING_FAN_OUT_MAX 16
 

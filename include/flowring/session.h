@@ -49,6 +49,20 @@ enum flowring_status flowring_put(struct flowring_session *session, struct flowr
                                   const struct flowring_attribute *attributes, size_t attribute_count,
                                   struct flowring_slice content, int timeout_ms);
 
+struct flowring_item {
+    const struct flowring_attribute *attributes;
+    size_t attribute_count;
+    struct flowring_slice content;
+};
+
+/*
+ * Puts each item in turn, and stops at the first that is not put, with its answer. `*put_count` says how many
+ * were. The timeout is for each wait.
+ */
+enum flowring_status flowring_put_many(struct flowring_session *session, struct flowring_queue *queue,
+                                       const struct flowring_item *items, size_t count, size_t *put_count,
+                                       int timeout_ms);
+
 /*
  * Roughly how many more bytes the node's disk can hold, or UINT64_MAX in memory mode. It does not block: a
  * call has the disk measured again, for the next. Size commits by it, and retry a refused one when it has
@@ -109,14 +123,22 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
  */
 const struct flowring_flowfile *flowring_next(struct flowring_session *session);
 
+/*
+ * Takes and walks in one call, so the commit acknowledges all `*count` that it gives. Their structs last
+ * until the next take, and their content as that of flowring_next() does. They can be read, but not kept or
+ * transferred.
+ */
+enum flowring_status flowring_take_many(struct flowring_session *session, struct flowring_queue *queue,
+                                        const struct flowring_flowfile **flowfiles, size_t count_max,
+                                        size_t *count, int timeout_ms);
+
 /* Gives back the flowfiles of the last take that were not walked, for a consumer that is about to be busy. */
 void flowring_take_end(struct flowring_session *session);
 
 /*
  * Puts the flowfile that flowring_next() last returned into a queue, as part of the commit that acknowledges
- * it. It keeps its id, its marks and its attributes, but for `changes`, whose names must differ. A change
- * with a NULL `data` removes that attribute. It waits as flowring_put() does, and may be repeated for other
- * queues.
+ * it. It keeps its id, its marks and its attributes, but for `changes`. A change with a NULL `data`
+ * removes that attribute. It waits as flowring_put() does, and may be repeated for other queues.
  *
  * The journal refers to the content where it already lies, unless that is so little that a copy costs less.
  * Flowfiles with the same changes share them, like common attributes, within the same limits.
@@ -126,9 +148,8 @@ enum flowring_status flowring_transfer(struct flowring_session *session, struct 
                                        int timeout_ms);
 
 /*
- * Streams out the content of the flowfile that flowring_next() last returned, or of a kept one: each
- * call gives the next piece, starting with `content` itself, then FLOWRING_END. A piece lasts until
- * the next read.
+ * Streams out the content of a flowfile that was just taken, or is kept or adopted: each call gives the next
+ * piece, starting with `content` itself, then FLOWRING_END. A piece lasts until the next read.
  *
  * FLOWRING_DAMAGED means that the journal has lost the rest. Roll back, and nack it if it is kept: it is
  * then counted as lost, and not offered again.
@@ -137,8 +158,17 @@ enum flowring_status flowring_read(struct flowring_session *session, const struc
                                    struct flowring_slice *piece, int timeout_ms);
 
 /*
+ * Likewise gives the piece that begins at `offset`, in any order and as often as wanted, or FLOWRING_END from
+ * `size` on. It does not move flowring_read() on.
+ */
+enum flowring_status flowring_read_at(struct flowring_session *session,
+                                      const struct flowring_flowfile *flowfile, uint64_t offset,
+                                      struct flowring_slice *piece, int timeout_ms);
+
+/*
  * Moves the flowfile that flowring_next() last returned out of the session, to be settled alone, in any
- * order and from any thread. Exactly one of the three calls below frees it.
+ * order and from any thread. From here on use only `*kept`, which has its own content and attributes. Exactly
+ * one of the calls below frees it.
  */
 enum flowring_status flowring_keep(struct flowring_session *session, struct flowring_flowfile **kept);
 
@@ -158,6 +188,25 @@ void flowring_release(struct flowring_flowfile *kept);
 void flowring_ack_many(struct flowring_flowfile *const *kept, size_t count);
 void flowring_nack_many(struct flowring_flowfile *const *kept, size_t count);
 
+/*
+ * A nack after which they are not offered for so long, and later ones go first. A restart, an offload or an
+ * operator's change to the queue ends the delay.
+ */
+void flowring_nack_later(struct flowring_flowfile *const *kept, size_t count, uint32_t delay_ms);
+
+/*
+ * Moves a kept flowfile into any session of its node, as if that had taken it: the commit acknowledges it,
+ * together with all else, and a rollback gives it back. Either frees it. After an error it is still kept.
+ */
+enum flowring_status flowring_adopt(struct flowring_session *session, struct flowring_flowfile *kept);
+
+/* Like flowring_transfer(), for a flowfile that the session has adopted since its last commit. */
+enum flowring_status flowring_transfer_adopted(struct flowring_session *session,
+                                               const struct flowring_flowfile *adopted,
+                                               struct flowring_queue *queue,
+                                               const struct flowring_attribute *changes, size_t change_count,
+                                               int timeout_ms);
+
 #define FLOWRING_STATE_BYTES_MAX (512 * 1024) /* One state value. */
 
 enum flowring_state_scope {
@@ -174,6 +223,14 @@ enum flowring_state_scope {
  */
 enum flowring_status flowring_state_get(struct flowring_session *session, enum flowring_state_scope scope,
                                         const char *key, struct flowring_slice *value, int timeout_ms);
+
+/*
+ * Reads committed cluster state on any node, and takes nothing over, so its source goes on undisturbed. The
+ * value lasts as that of flowring_state_get(). After FLOWRING_AGAIN the provider is still being asked, and
+ * the session's next call for that key gets the answer.
+ */
+enum flowring_status flowring_state_peek(struct flowring_session *session, const char *key,
+                                         struct flowring_slice *value, int timeout_ms);
 
 /*
  * Whether damage to the journal may have taken a later value of a local key than the one that it has. It

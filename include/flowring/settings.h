@@ -20,7 +20,7 @@ enum flowring_option_scope { FLOWRING_NODE_OPTIONS = 0, FLOWRING_QUEUE_OPTIONS =
 /* A row of the option table, for help text and flags. Only the library makes one. */
 struct flowring_option {
     const char *name;
-    const char *group;    /* "identity", "election", "cluster", "network", "tuning" or "queue". */
+    const char *group;    /* "identity", "election", "cluster", "network", "tuning", "queue" or "library". */
     const char *argument; /* How help shows the value. NULL for a switch, which takes true or false. */
     const char *preset;   /* NULL where the help says what happens without it. */
     const char *help;

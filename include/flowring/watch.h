@@ -97,9 +97,11 @@ struct flowring_queue_status {
     uint64_t outbound_bytes;
     uint64_t in_doubt_count; /* Of the outbound: assigned to a peer that is now out of reach. */
     uint64_t opening_count;  /* Destinations that seem to be up, but take nothing from this queue yet. */
+    char note[FLOWRING_TROUBLE_SIZE]; /* Which member its flowfiles wait for, and why. Or empty. */
 };
 
-void flowring_queue_status_get(struct flowring_queue *queue, struct flowring_queue_status *status);
+enum flowring_status flowring_queue_status_get(struct flowring_queue *queue,
+                                               struct flowring_queue_status *status);
 
 #define FLOWRING_METADATA_SIZE 512
 

@@ -2,6 +2,7 @@
 
 #include "transport/base/bits.h"
 #include "transport/base/error.h"
+#include "transport/base/forks.h"
 #include "transport/base/threads.h"
 
 #include <errno.h>
@@ -18,7 +19,7 @@ int memory_file_create(size_t bytes, struct flowring_error *error) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes) /* Trying would raise a signal. */
         return (error_write_system(error, EFBIG, "cannot make shared memory"), -1);
-    int fd = memfd_create("flowring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = keep_from_children(memfd_create("flowring", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (fd >= 0 && ftruncate(fd, (off_t)bytes) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         return fd;

@@ -48,6 +48,12 @@ static inline bool slice_equal(struct flowring_slice a, struct flowring_slice b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+/* Orders as strcmp() does. */
+static inline int slice_compare(struct flowring_slice a, struct flowring_slice b) {
+    int order = a.size > 0 && b.size > 0 ? memcmp(a.data, b.data, MIN(a.size, b.size)) : 0;
+    return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 /* Cuts up to `size_max` bytes off the front of `rest`, and returns them. */
 static inline struct flowring_slice slice_take(struct flowring_slice *rest, uint64_t size_max) {
     struct flowring_slice front = {rest->data, MIN(rest->size, size_max)};

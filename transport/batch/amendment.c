@@ -1,5 +1,7 @@
 #include "transport/batch/amendment.h"
 
+#include "transport/base/bits.h"
+
 /* ---- Changes: a name behind its length, then 0 to remove it, or a value behind its length plus 1 ---- */
 
 void changes_encode(struct encoder *out, const struct flowring_attribute *changes, size_t count) {
@@ -99,6 +101,29 @@ void builder_add_copy(struct batch_builder *builder, struct copier *copier, cons
         builder_add_flowfile(builder, encode_unchanged(NULL, item->attributes, changes), item->content),
         item->attributes, changes);
     *copier = (struct copier){{item->id.high, item->id.low + 1}, item->common};
+}
+
+struct buffer *batch_thin(struct buffer *batch, const uint64_t *unwanted) {
+    const struct flowring_slice nothing = {"", 0};
+    struct batch_builder builder = {0};
+    struct copier copier = {.common = nothing};
+    struct batch_view *view;
+    if (view_open(batch, &view, NULL) != FLOWRING_OK)
+        return NULL;
+    struct batch_cursor cursor = view_seek(view, 0);
+    for (struct batch_item item; builder.count < view->count;) {
+        cursor_next(&cursor, &item);
+        if (bits_find(unwanted, builder.count, builder.count + 1, true) == builder.count)
+            item = (struct batch_item){copier.next_id, copier.common, nothing, nothing};
+        if (!builder_reserve(&builder, batch->pool, copy_bytes(&copier, &item, nothing),
+                             2 * builder_bytes(&builder)))
+            break;
+        builder_add_copy(&builder, &copier, &item, nothing);
+    }
+    struct buffer *thinned = builder.count == view->count ? builder_seal(&builder, BATCH_LZ4, 0) : NULL;
+    builder_discard(&builder);
+    view_release(view);
+    return thinned;
 }
 
 /* ---- Writing a step ---- */

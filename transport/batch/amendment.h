@@ -46,6 +46,12 @@ static inline size_t copy_bytes(const struct copier *copier, const struct batch_
 void builder_add_copy(struct batch_builder *builder, struct copier *copier, const struct batch_item *item,
                       struct flowring_slice changes);
 
+/*
+ * Copies an intact batch with the flowfiles that the bits name left empty, so that the others keep their
+ * indexes. NULL without memory.
+ */
+struct buffer *batch_thin(struct buffer *batch, const uint64_t *unwanted);
+
 /* ---- Steps ---- */
 
 /* Zeroed is empty. */

@@ -14,6 +14,7 @@
 #include "transport/io/back_end.h"
 
 #include "transport/base/error.h"
+#include "transport/base/forks.h"
 #include "transport/io/linux.h"
 #include "transport/io/thread_pool.h"
 
@@ -92,7 +93,8 @@ static ssize_t call(struct io_request *request) {
         return -1;
     if (request->kind == IO_CONNECT) /* A second connect() tells how the first went. */
         return connect(request->fd, &request->address->any, address_size(request->address));
-    return accept4(request->fd, &request->address->any, &(socklen_t){sizeof *request->address}, SOCK_CLOEXEC);
+    return keep_from_children(
+        accept4(request->fd, &request->address->any, &(socklen_t){sizeof *request->address}, SOCK_CLOEXEC));
 }
 
 static int park(struct epoll_io *epoll, struct io_request *request) {
@@ -222,7 +224,7 @@ enum flowring_status epoll_io_create(struct io **io, struct flowring_error *erro
 
     int code = 0;
     for (size_t source = 0; source < SOURCE_COUNT; source++) {
-        int fd = source == WAKES ? eventfd(0, EFD_CLOEXEC) : epoll_create1(EPOLL_CLOEXEC);
+        int fd = keep_from_children(source == WAKES ? eventfd(0, EFD_CLOEXEC) : epoll_create1(EPOLL_CLOEXEC));
         epoll->sources[source] = (struct pollfd){.fd = fd, .events = POLLIN};
         code = fd < 0 ? errno : code;
     }

@@ -1,6 +1,7 @@
 #include "transport/io/linux.h"
 
 #include "transport/base/files.h"
+#include "transport/base/forks.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -39,17 +40,18 @@ static int lock_or_close(int fd, int operation) {
 static int lock_directory(struct io *io, const char *path) {
     (void)io;
     int result = file_make_directory(path);
-    return result < 0 ? result
-                      : lock_or_close(or_errno(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)), LOCK_EX);
+    return result < 0
+               ? result
+               : lock_or_close(or_errno(open_privately(AT_FDCWD, path, O_RDONLY | O_DIRECTORY)), LOCK_EX);
 }
 
 /* NFS gives an exclusive lock only to a writer. A shared one still keeps any writer out. */
 static int lock_file(struct io *io, int directory, const char *name, bool create) {
     (void)io;
-    int fd = or_errno(openat(directory, name, O_RDWR | O_CLOEXEC | (create ? O_CREAT : 0), 0600));
+    int fd = or_errno(open_privately(directory, name, O_RDWR | (create ? O_CREAT : 0)));
     if (create || (fd != -EROFS && fd != -EACCES))
         return lock_or_close(fd, LOCK_EX);
-    return lock_or_close(or_errno(openat(directory, name, O_RDONLY | O_CLOEXEC)), LOCK_SH);
+    return lock_or_close(or_errno(open_privately(directory, name, O_RDONLY)), LOCK_SH);
 }
 
 /* Links stay as they are, since the next start would follow them anew. */
@@ -92,7 +94,7 @@ static int list_names(struct io *io, int directory, const char *inner,
 
 static int open_file(struct io *io, int directory, const char *name, bool create) {
     (void)io;
-    return or_errno(openat(directory, name, O_RDWR | O_CLOEXEC | (create ? O_CREAT | O_TRUNC : 0), 0600));
+    return or_errno(open_privately(directory, name, O_RDWR | (create ? O_CREAT | O_TRUNC : 0)));
 }
 
 static bool takes_blocks_directly(int fd) {
@@ -112,7 +114,7 @@ static void bypass_cache(struct io *io, int fd) {
 static int await_writes(struct io *io, int directory, const char *name) {
     int fd = open_file(io, directory, name, false);
     if (fd == -EROFS || fd == -EACCES)
-        fd = or_errno(openat(directory, name, O_RDONLY | O_CLOEXEC));
+        fd = or_errno(open_privately(directory, name, O_RDONLY));
     if (fd < 0)
         return fd;
     (void)TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)); /* Where there are no locks, nothing bypassed the cache. */
@@ -175,7 +177,7 @@ static int remove_file(struct io *io, int directory, const char *name) {
 static int open_socket(struct io *io, const struct address *peer) {
     (void)io;
     const int on = 1;
-    int fd = socket(peer->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = keep_from_children(socket(peer->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     if (fd < 0)
         return -errno;
     if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0 ||

@@ -13,6 +13,7 @@
 
 #include "transport/base/buffer.h"
 #include "transport/base/error.h"
+#include "transport/base/forks.h"
 #include "transport/io/linux.h"
 
 #include <errno.h>
@@ -173,6 +174,8 @@ static void start(struct uring *uring, struct io_request *request) {
 }
 
 static void finish(struct uring *uring, struct io_request *request, int result) {
+    if (request->kind == IO_ACCEPT)
+        (void)keep_from_children(result);
     list_remove(&request->entry);
     uring->disk_request_count -= is_on_disk(uring, request);
     io_finish(request, request->outcome == -ESTALE ? -ESTALE : result);
@@ -422,7 +425,7 @@ static enum flowring_status explain_refusal(int code, struct flowring_error *err
 static void register_eventfd(struct uring *uring) {
     struct io_uring *ring = &uring->ring;
     bool is_needed = !(ring->features & FEATURE_NO_IOWAIT) && !(ring->flags & IORING_SETUP_SQPOLL);
-    uring->completion_fd = is_needed ? eventfd(0, EFD_CLOEXEC) : -1;
+    uring->completion_fd = is_needed ? keep_from_children(eventfd(0, EFD_CLOEXEC)) : -1;
     if (uring->completion_fd >= 0 && (io_uring_register_eventfd(ring, uring->completion_fd) < 0 ||
                                       io_uring_cq_eventfd_toggle(ring, false) < 0))
         io_close(&uring->io, &uring->completion_fd);
@@ -449,7 +452,10 @@ enum flowring_status uring_create(const struct io_config *config, struct io **io
         free(uring);
         return explain_refusal(-result, error);
     }
-    int wake_fd = eventfd(0, EFD_CLOEXEC);
+    (void)keep_from_children(uring->ring.ring_fd);
+    (void)io_uring_ring_dontfork(
+        &uring->ring); /* Or else a child keeps the ring, but none of its requests. */
+    int wake_fd = keep_from_children(eventfd(0, EFD_CLOEXEC));
     if (wake_fd < 0) {
         int code = errno;
         io_uring_queue_exit(&uring->ring);

@@ -1,6 +1,7 @@
 #include "transport/io/workers.h"
 
 #include "transport/base/error.h"
+#include "transport/base/forks.h"
 #include "transport/base/threads.h"
 #include "transport/io/linux.h"
 #include "transport/io/thread_pool.h"
@@ -413,7 +414,7 @@ int workers_lookout_fd(struct io *io) {
 int job_lookout_fd(struct job *job) {
     struct workers *workers = job->worker->workers;
     if (workers->lookout_fd < 0)
-        workers->lookout_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        workers->lookout_fd = keep_from_children(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     return workers->lookout_fd >= 0 ? workers->lookout_fd : -errno;
 }
 

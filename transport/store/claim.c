@@ -58,6 +58,8 @@ void claim_acknowledge(struct store *store, struct claim claim) {
     shelf_shrink(parcel->shelf, gone);
     if (parcel->acked_count == parcel->count)
         parcel_destroy(store, parcel);
+    else
+        cache_review(store, parcel);
 }
 
 /* A running consumer holds its flowfiles before it journals that. In replay, nobody else can. */
@@ -112,9 +114,15 @@ bool apply_seen(struct store *store, const struct operation *operation) {
     return true;
 }
 
-void store_give_back(struct store *store, struct claim claim, bool seen) {
-    if (seen && claim.first + claim.count > claim.parcel->seen_count)
+void claim_note_seen(struct store *store, struct claim claim) {
+    if (claim.first + claim.count > claim.parcel->seen_count)
         PERFORM(store, OPERATION_SEEN, .seen = {claim.parcel->number, claim.first + claim.count});
+    claim_count_return(claim);
+}
+
+void store_give_back(struct store *store, struct claim claim, bool seen) {
+    if (seen)
+        claim_note_seen(store, claim);
     claim_release(claim);
     if (claim.parcel->is_damaged)
         runtime_wake(store->runtime);
@@ -166,9 +174,12 @@ bool store_claim(struct store *store, struct store_queue *queue, size_t count_ma
     if (parcel == NULL)
         return false;
     uint32_t first = parcel->held_count == 0 ? 0 : bits_find(parcel->held, 0, parcel->count, false);
-    uint32_t end = first + (uint32_t)MIN(count_max, parcel->count - first);
+    uint32_t end = first + (uint32_t)MIN(count_max, parcel_run_end(parcel, first) - first);
     if (parcel->held_count > 0)
         end = bits_find(parcel->held, first, end, true);
     *claim = (struct claim){parcel, first, end - first};
-    return claim_hold(store, *claim);
+    if (!claim_hold(store, *claim))
+        return false;
+    cache_review(store, parcel);
+    return true;
 }

@@ -137,8 +137,14 @@ static void drop_what_is_over(struct store *store, struct store_queue *queue) {
     LIST_EACH_SAFE (shelf, &queue->shelves, struct shelf, entry)
         if (shelf != queue->queued && is_over(store, shelf))
             shelf_destroy(store, shelf);
-    if (is_over(store, queue->queued))
-        queue_destroy(store, queue);
+    if (!is_over(store, queue->queued))
+        return;
+    /* What the host has not closed may merely be waiting to be opened after a start. */
+    struct state_key abstainers = state_key_of(STATE_ABSTAINERS, queue->name);
+    bool forgets_peers = queue->holder != NULL && store_state(store, abstainers.text).data != NULL;
+    queue_destroy(store, queue);
+    if (forgets_peers)
+        store_set_state(store, abstainers.text, (struct flowring_slice){NULL, 0});
 }
 
 /* Returns whether it has had to leave something for later. */

@@ -66,7 +66,15 @@ void transactions_drop_unprepared(struct store *store);
 /* claim.c */
 operation_handler apply_claim, apply_seen;
 void claim_release(struct claim claim);
+void claim_note_seen(struct store *store, struct claim claim);
 void claim_acknowledge(struct store *store, struct claim claim);
+
+/* returns.c */
+void claim_count_return(struct claim claim);
+uint32_t parcel_run_end(const struct parcel *parcel, uint32_t index);
+
+/* delay.c */
+void delays_step(struct store *store);
 
 /* state.c */
 operation_handler apply_state;
@@ -77,6 +85,7 @@ void state_destroy(struct store *store, struct state *state);
 /* cache.c */
 void cache_insert(struct store *store, struct piece *piece, struct buffer *batch);
 void cache_forget(struct store *store, struct piece *piece);
+void cache_review(struct store *store, struct parcel *parcel); /* Once it may have become sparse. */
 void cache_step(struct store *store);
 
 /* load.c */

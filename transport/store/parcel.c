@@ -55,6 +55,7 @@ void parcel_destroy(struct store *store, struct parcel *parcel) {
     index_remove(&store->parcel_index, parcel, by_number);
     free(parcel->pieces);
     free(parcel->held);
+    ARRAY_FINI(&parcel->returns);
     free(parcel);
 }
 

@@ -101,6 +101,7 @@ void store_queue_close(struct store_queue **holder) {
     struct store_queue *queue = *holder;
     queue->is_open = false;
     queue->capacity = (struct tally){0, 0};
+    queue->terms = (struct terms){0, 0};
     queue->holder = holder;
 }
 
@@ -204,6 +205,7 @@ bool apply_place(struct store *store, const struct operation *operation) {
     shelf_remove(parcel);
     parcel->marks |= (uint32_t)operation->place.marks | parcel_marks_to_carry(parcel);
     parcel->seen_count = 0;
+    ARRAY_FINI(&parcel->returns);
     parcel->sequence = shelf->key.kind == SHELF_ASSIGNED ? ++shelf->last : 0;
     shelf_add(store, shelf, parcel);
     return true;

@@ -60,6 +60,7 @@ enum flowring_status store_read(struct store *store, struct runtime *runtime,
     list_init(&store->no_queue.shelves);
     store->no_queue.stream_number = NO_STREAM;
     list_init(&store->cached);
+    list_init(&store->sparse);
     list_init(&store->wanted);
     for (size_t i = 0; i < LOAD_COUNT_MAX; i++)
         store->loads[i].store = store;
@@ -134,6 +135,7 @@ enum flowring_status store_repair(struct store *store, struct flowring_error *er
 void store_step(struct store *store) {
     if (store->runtime->failure != FLOWRING_OK)
         return;
+    delays_step(store);
     merge_step(store);
     compact_segments(store);
     cache_step(store);
@@ -167,4 +169,5 @@ void store_close(struct store *store) {
     journal_close(&store->journal);
     encoder_fini(&store->scratch);
     ARRAY_FINI(&store->condemned);
+    ARRAY_FINI(&store->delays);
 }

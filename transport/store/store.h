@@ -97,6 +97,12 @@ enum consumers {
     CONSUMERS_STALLED = 2, /* Since then, flowfiles have waited too long: see balancer/stall.c. */
 };
 
+/* How a node has opened a queue. The values are on the wire, and zero is not known. */
+struct terms {
+    uint64_t rule;     /* See rule_code(). */
+    uint64_t abstains; /* It puts into the queue, and is never a destination. */
+};
+
 struct store_queue {
     char name[NAME_SIZE];
     struct list entry;
@@ -113,6 +119,8 @@ struct store_queue {
 
     bool is_open;
     struct tally capacity; /* Of its queued shelf. Zero while it is closed. */
+    struct terms terms;    /* Likewise. */
+    bool has_peer_news;    /* A peer's intake or terms have changed. */
 
     /* What consumers have recently acknowledged, and how long they had work meanwhile. */
     uint64_t drained_bytes;
@@ -123,6 +131,7 @@ struct store_queue {
     bool is_starved;       /* A consumer has asked and found nothing free, and nothing has come since. */
     uint64_t unserved_ns;  /* Since when it has had flowfiles, and no consumer has finished one. */
     uint64_t slow_pace_ns; /* The longest that that has taken lately. */
+    size_t delay_count;
 };
 
 /* One batch of a parcel. */
@@ -133,10 +142,17 @@ struct piece {
     uint32_t index;
     bool loading;
     bool is_ahead;           /* It was read ahead, and nobody has fetched it yet. */
+    bool is_sparse;          /* Most of its batch is acknowledged, and consumers hold the rest. */
     uint64_t lsn;            /* From which it can be read back. */
     struct buffer *batch;    /* While it is in memory. */
     struct batch_view *view; /* While consumers are taking it a part at a time. */
     struct list cache_entry;
+};
+
+/* Flowfiles from that index on, up to the next run, have been given back so often in this run. */
+struct return_run {
+    uint32_t first;
+    uint32_t return_count;
 };
 
 struct parcel {
@@ -163,8 +179,10 @@ struct parcel {
     uint32_t seen_count; /* Those below this are possibly seen. */
     uint32_t held_count;
     uint32_t acked_count;
+    uint32_t shed_count; /* Those that were acknowledged when its batch was last found sparse. */
     uint64_t *held;
     uint64_t *acked;
+    ARRAY(struct return_run) returns;
 };
 
 /* Neighbouring flowfiles of a queued parcel, which one consumer holds. */
@@ -172,6 +190,11 @@ struct claim {
     struct parcel *parcel;
     uint32_t first;
     uint32_t count;
+};
+
+struct delay {
+    uint64_t end_ns;
+    struct claim claim;
 };
 
 /* Exists from the first operation that names its number until its commit or abort. */
@@ -245,6 +268,7 @@ struct store {
     struct list states;
     struct list grown_shelves;
     struct merge merge;
+    ARRAY(struct delay) delays; /* A heap, with the soonest first. */
     struct index queue_index, shelf_index, parcel_index, transaction_index, state_index;
     uint64_t piece_count;
     uint64_t amendment_bytes;
@@ -263,7 +287,9 @@ struct store {
     uint64_t sweep_ns;           /* The next time is not before this. */
 
     struct list cached; /* Pieces, oldest first. */
+    struct list sparse; /* Likewise, of those that are not among the first. */
     struct list wanted;
+    size_t sparse_count;
     size_t cached_bytes;
     size_t ahead_bytes;
     struct load loads[LOAD_COUNT_MAX];
@@ -343,7 +369,7 @@ void store_queue_close(struct store_queue **holder);
 
 /* What more its consumers may be given. */
 static inline struct tally store_queue_room(const struct store_queue *queue) {
-    return tally_minus(queue->capacity, queue->queued->tally);
+    return queue->terms.abstains ? (struct tally){0, 0} : tally_minus(queue->capacity, queue->queued->tally);
 }
 
 /* A capacity is overshot by up to a batch, so a batch must be small beside it. */
@@ -488,9 +514,15 @@ void store_note_work(struct store *store, struct store_queue *queue);
 /* Whether store_claim() would succeed. If only a load is missing, starts it. */
 bool store_can_claim(struct store *store, struct store_queue *queue);
 
-/* Holds the oldest free flowfiles that lie side by side. Their first batch is in memory. */
+/* Holds the oldest free flowfiles that lie side by side and have one return count. Their batch is in memory.
+ */
 bool store_claim(struct store *store, struct store_queue *queue, size_t count_max, struct claim *claim);
 void store_give_back(struct store *store, struct claim claim, bool seen);
+uint32_t claim_return_count(struct claim claim);
+
+/* Gives them back as seen, but holds them for so long first. */
+void store_delay(struct store *store, struct claim claim, uint64_t delay_ns);
+void store_end_delays(struct store *store, struct store_queue *queue);
 
 /* Claims all of a parcel's flowfiles that nobody holds, for a transaction. */
 void store_claim_unheld(struct store *store, uint64_t transaction, struct parcel *parcel);
@@ -500,6 +532,13 @@ void store_claim_unheld(struct store *store, uint64_t transaction, struct parcel
 /* Borrows the batch until the lock is let go. If it is not in memory, returns NULL and loads it,
  * unless its parcel is damaged. */
 struct buffer *store_fetch(struct store *store, struct piece *piece);
+
+/*
+ * In memory mode, a parcel whose batch should give way to one with only what is not acknowledged, or NULL.
+ * The second call borrows that batch, and does nothing if the parcel has gone.
+ */
+struct parcel *store_next_to_thin(struct store *store);
+void store_thin(struct store *store, uint64_t parcel_number, struct buffer *batch);
 
 /* For a store that is only being read. Blocks. FLOWRING_DAMAGED, with no message, if the batch is not sound.
  */
@@ -520,6 +559,7 @@ void store_mend(struct store *store, struct journal_location location, struct bu
 /* The first character of a key says whose it is. */
 enum state_space {
     STATE_LOCAL = 'l',
+    STATE_ABSTAINERS = 'a', /* The peers that have said that they do not consume a queue. */
     STATE_CLUSTER = 'c',
     STATE_RECEIPT = 'r',
     STATE_STREAMS = 's',

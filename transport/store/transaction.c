@@ -24,6 +24,7 @@ static void count_prepared(const struct transaction *transaction,
 void transaction_release_claims(struct transaction *transaction) {
     ARRAY_EACH (claim, &transaction->claims) {
         claim->parcel->seen_count = MAX(claim->parcel->seen_count, claim->first + claim->count);
+        claim_count_return(*claim);
         claim_release(*claim);
     }
     transaction->claims.count = 0;

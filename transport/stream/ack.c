@@ -13,6 +13,8 @@ void ack_encode(struct encoder *fields, const struct ack *ack) {
     encode_number(fields, ack->is_closed);
     encode_number(fields, ack->suspect_last);
     encode_number(fields, ack->consumers);
+    encode_number(fields, ack->terms.rule);
+    encode_number(fields, ack->terms.abstains);
 }
 
 struct ack ack_decode(struct decoder *fields) {
@@ -29,5 +31,7 @@ struct ack ack_decode(struct decoder *fields) {
     ack.is_closed = decode_optional(fields);
     ack.suspect_last = decode_optional(fields);
     ack.consumers = decode_optional(fields);
+    ack.terms.rule = decode_optional(fields);
+    ack.terms.abstains = decode_optional(fields);
     return ack;
 }

@@ -1,11 +1,11 @@
 /* What a receiver says of a stream, and a sender of its streams as a whole. */
 #pragma once
 
-#include "transport/base/codec.h"
+#include "transport/store/store.h"
 
 /* Whether a receiver takes batches. The values are on the wire. */
 enum intake {
-    INTAKE_UNOPENED = 0, /* Its host has not opened the queue, so it takes only what is already assigned. */
+    INTAKE_UNOPENED = 0, /* Its host does not consume the queue, so it takes only what is already assigned. */
     INTAKE_OPEN = 1,
     INTAKE_PAUSED = 2,
     INTAKE_FINAL = 3, /* It is offloading: whatever lies beyond its sequence is free to go elsewhere. */
@@ -26,7 +26,13 @@ struct ack {
     uint64_t is_closed;    /* This ack answers NOTICE_CLOSE, and is the stream's last. */
     uint64_t suspect_last; /* It may have stored numbers up to this one, whatever the sequence says. */
     uint64_t consumers;    /* An enum consumers. */
+    struct terms terms;
 };
+
+/* Whether the two say the same of how the receiver has opened the queue. */
+static inline bool ack_has_same_terms(const struct ack *a, const struct ack *b) {
+    return a->intake == b->intake && a->terms.rule == b->terms.rule && a->terms.abstains == b->terms.abstains;
+}
 
 void ack_encode(struct encoder *fields, const struct ack *ack);
 struct ack ack_decode(struct decoder *fields);

@@ -307,8 +307,9 @@ static void describe_room(const struct inbound *inbound, const struct store_queu
         room = (struct tally){0, 0};
     ack->credit_count = share_of(room.count, WINDOW_COUNT, stream_count);
     ack->credit_bytes = share_of(room.bytes, is_hot ? HOT_WINDOW_BYTES : WINDOW_BYTES, stream_count);
-    ack->intake =
-        inbound->intake == INTAKE_OPEN && !store_queue_is_open(queue) ? INTAKE_UNOPENED : inbound->intake;
+    bool consumes = store_queue_is_open(queue) && !queue->terms.abstains;
+    ack->intake = inbound->intake == INTAKE_OPEN && !consumes ? INTAKE_UNOPENED : inbound->intake;
+    ack->terms = queue->terms;
     ack->queued_bytes = queue->queued->tally.bytes;
     ack->parcel_bytes_max = store_parcel_bytes_max(store);
     ack->consumers = queue->consumers;
@@ -321,8 +322,8 @@ static bool differs_much(uint64_t a, uint64_t b) {
 /* Large news goes at once. Small news waits for a review, and reviews grow rarer while nothing is stored. */
 static bool is_worth_sending(struct runtime *runtime, struct stream_in *stream, const struct ack *ack) {
     const struct ack *last = &stream->ack;
-    if (ack->intake != last->intake || ack->refused != last->refused || ack->consumers != last->consumers ||
-        differs_much(ack->credit_bytes, last->credit_bytes) ||
+    if (!ack_has_same_terms(ack, last) || ack->refused != last->refused ||
+        ack->consumers != last->consumers || differs_much(ack->credit_bytes, last->credit_bytes) ||
         differs_much(ack->credit_count, last->credit_count))
         return true;
     bool changed = memcmp(ack, last, sizeof *ack) != 0;

@@ -21,6 +21,7 @@ struct stream_out {
     struct shelf *shelf; /* NULL while it is vacant or closing. */
     enum stream_state state;
     struct ack ack;      /* The latest. */
+    uint64_t terms_ns;   /* Since when acks have had its intake and terms. */
     struct parcel *sent; /* The last whose every piece was sent, until that is acknowledged. */
     uint32_t piece_index;
     uint64_t expected; /* The number that the peer takes next. */

@@ -35,6 +35,17 @@ static enum flowring_status reconnect(struct cluster *cluster, struct roster_row
     return FLOWRING_OK;
 }
 
+static enum flowring_status begin_offload(struct cluster *cluster, struct roster_row *row,
+                                          struct flowring_error *outcome) {
+    if (!state_is_leaving(row->member.state)) {
+        row->is_kept_out = true;
+        coordinator_set_state(cluster, row, FLOWRING_OFFLOADING, "%s", "");
+        row->since_serial = cluster->coordinator.roster.serial;
+    }
+    error_write(outcome, "%s is %s", row->member.id, flowring_node_state_name(row->member.state));
+    return FLOWRING_OK;
+}
+
 static enum flowring_status offload(struct cluster *cluster, struct roster_row *row,
                                     struct flowring_error *outcome) {
     struct flowring_error why_not;
@@ -50,16 +61,15 @@ static enum flowring_status offload(struct cluster *cluster, struct roster_row *
                 row->member.id);
         takeover_begin(cluster, row);
     }
-    if (!state_is_leaving(row->member.state)) {
-        if (!coordinator_has_other_destination(cluster, row))
-            return REFUSE(outcome, "no other node could take the flowfiles of %s; connect one first",
-                          row->member.id);
-        row->is_kept_out = true;
-        coordinator_set_state(cluster, row, FLOWRING_OFFLOADING, "%s", "");
-        row->since_serial = cluster->coordinator.roster.serial;
-    }
-    error_write(outcome, "%s is %s", row->member.id, flowring_node_state_name(row->member.state));
-    return FLOWRING_OK;
+    if (!state_is_leaving(row->member.state) && !coordinator_has_other_destination(cluster, row))
+        return REFUSE(outcome, "no other node could take the flowfiles of %s; connect one first",
+                      row->member.id);
+    return begin_offload(cluster, row, outcome);
+}
+
+static enum flowring_status force_offload(struct cluster *cluster, struct roster_row *row,
+                                          struct flowring_error *outcome) {
+    return (is_in_touch(cluster, row) ? begin_offload : offload)(cluster, row, outcome);
 }
 
 static bool is_at_work(const struct cluster *cluster, const struct roster_row *row) {
@@ -135,6 +145,7 @@ static const struct {
     [FLOWRING_ACTION_OFFLOAD] = {offload, "ordered the offload of"},
     [FLOWRING_ACTION_REMOVE] = {remove_offloaded, "removed"},
     [FLOWRING_ACTION_FORCE_REMOVE] = {force_remove, "forced the removal of"},
+    [FLOWRING_ACTION_FORCE_OFFLOAD] = {force_offload, "ordered the offload of"},
 };
 
 void action_hear(struct cluster *cluster, struct member_link *member_link, struct decoder *body) {

@@ -1,6 +1,5 @@
 #include "node/library/cluster/activity.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 void encode_tally(struct encoder *out, struct tally tally) {
@@ -14,7 +13,6 @@ struct tally decode_tally(struct decoder *decoder) {
 }
 
 struct share share_of_queue(const struct queue *queue, uint64_t oldest_age_ms) {
-    const struct rule *rule = &queue->config.rule;
     struct share share = {.queued = queue->stored->tallies[SHELF_QUEUED],
                           .outbound = store_queue_outbound(queue->stored),
                           .limit = queue->config.limit,
@@ -22,8 +20,7 @@ struct share share_of_queue(const struct queue *queue, uint64_t oldest_age_ms) {
                           .oldest_age_s = oldest_age_ms / 1000,
                           .stalled_s = (queue_stalled_ns(queue) + SECOND_NS - 1) / SECOND_NS};
     name_copy(share.name, queue->stored->name);
-    (void)snprintf(share.strategy, sizeof share.strategy, "%s%s%s", rule->strategy->name,
-                   rule->strategy->takes_attribute ? ":" : "", rule->attribute);
+    memcpy(share.strategy, rule_format(&queue->config.rule).text, sizeof share.strategy);
     return share;
 }
 

@@ -103,6 +103,8 @@ static bool find_link(struct flowring_node *node, const char *id, size_t index, 
 
 bool flowring_link_status_at(struct flowring_node *node, const char *member_id, size_t index,
                              struct flowring_link_status *status) {
+    if (!node_can_fill(node, status, "flowring_link_status"))
+        return false;
     struct link_summary link;
     if (!find_link(node, member_id, index, &link))
         return false;

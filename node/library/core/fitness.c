@@ -21,6 +21,8 @@ enum { HANG_CHECK_COUNT = 4 };
 /* ---- With the node's lock ---- */
 
 void flowring_set_fitness(struct flowring_node *node, enum flowring_fitness fitness, const char *trouble) {
+    if (node_is_inherited(node))
+        return;
     node_lock(node);
     node->fitness.of_host = fitness;
     (void)snprintf(node->fitness.trouble, sizeof node->fitness.trouble, "%s", trouble != NULL ? trouble : "");
@@ -49,7 +51,8 @@ static enum priority priority_of(struct flowring_node *node, struct activity *ac
     enum priority priority = fitness->of_host == FLOWRING_NEEDED                      ? PRIORITY_NEEDED
                              : node->config.send_only && !fitness->uses_cluster_state ? PRIORITY_IDLE
                                                                                       : PRIORITY_FIT;
-    bool waits = copies_describe_wait(node, &wait) || sources_describe_wait(&node->sources, &wait);
+    bool waits = copies_describe_wait(node, &wait) || sources_describe_wait(&node->sources, &wait) ||
+                 (fitness->trouble[0] == '\0' && balancer_describe_mistake(&node->balancer, &wait));
     return report(activity, priority, waits ? wait.message : fitness->trouble);
 }
 
@@ -141,6 +144,8 @@ void fitness_review(struct membership *membership) {
 }
 
 enum flowring_status flowring_health_check(struct flowring_node *node, struct flowring_error *error) {
+    if (node_is_inherited(node))
+        return refuse_inherited(error);
     struct monitor *monitor = node->membership != NULL ? &node->membership->monitor : &node->monitor;
     struct activity alone = {0};
     monitor_lock(monitor);

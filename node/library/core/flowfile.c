@@ -48,18 +48,35 @@ static bool next_in(struct flowring_slice encoded, size_t start, size_t *cursor,
 }
 
 /* The cursor counts the bytes of its own attributes, then of the common ones, then one for the uuid. */
+static bool next_stored(const struct taken *taken, size_t *cursor, struct flowring_attribute *attribute) {
+    struct flowring_slice own;
+    if (next_in(taken->attributes, 0, cursor, attribute))
+        return true;
+    while (next_in(taken->common, taken->attributes.size, cursor, attribute))
+        if (!attributes_find(taken->attributes, attribute->name, &own))
+            return true;
+    return false;
+}
+
 bool flowring_attribute_next(const struct flowring_flowfile *flowfile, size_t *cursor,
                              struct flowring_attribute *attribute) {
     struct taken *taken = taken_of(flowfile);
     struct flowring_slice stored;
-    if (next_in(taken->attributes, 0, cursor, attribute))
+    if (next_stored(taken, cursor, attribute))
         return true;
-    while (next_in(taken->common, taken->attributes.size, cursor, attribute))
-        if (!attributes_find(taken->attributes, attribute->name, &stored))
-            return true;
     if (*cursor != taken->attributes.size + taken->common.size || find_stored(taken, UUID_NAME, &stored))
         return false;
     ++*cursor;
     *attribute = (struct flowring_attribute){UUID_NAME, taken_uuid(taken)};
     return true;
+}
+
+size_t flowring_attributes_get(const struct flowring_flowfile *flowfile,
+                               struct flowring_attribute *attributes, size_t count_max) {
+    struct flowring_attribute attribute;
+    size_t count = 0;
+    for (size_t cursor = 0; next_stored(taken_of(flowfile), &cursor, &attribute); count++)
+        if (count < count_max)
+            attributes[count] = attribute;
+    return count;
 }

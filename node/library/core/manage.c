@@ -55,6 +55,8 @@ static enum flowring_status ask(struct flowring_node *node, struct cluster_reque
 enum flowring_status flowring_member_act(struct flowring_node *node, const char *id,
                                          enum flowring_action action, int timeout_ms,
                                          struct flowring_error *outcome) {
+    if (node_is_inherited(node))
+        return refuse_inherited(outcome);
     if (id == NULL || !name_is_valid(id))
         return FAIL(outcome, FLOWRING_INVALID, "that is not the id of a member; the status lists them");
     struct cluster_request request = {.kind = MESSAGE_ACTION};
@@ -78,6 +80,8 @@ static void unlock_roster(struct flowring_node *node) {
 
 enum flowring_status flowring_pause(struct flowring_node *node, const char *name, bool is_paused,
                                     int timeout_ms, struct flowring_error *outcome) {
+    if (node_is_inherited(node))
+        return refuse_inherited(outcome);
     enum flowring_status status = name_check(name, "a processor's name", outcome);
     const struct roster *roster = lock_roster(node);
     ARRAY_EACH (row, &roster->rows)
@@ -94,12 +98,16 @@ enum flowring_status flowring_pause(struct flowring_node *node, const char *name
 }
 
 bool flowring_paused_at(struct flowring_node *node, size_t index, char name[FLOWRING_NAME_BYTES_MAX + 1]) {
+    if (node_is_inherited(node))
+        return false;
     bool exists = roster_paused_at(lock_roster(node), index, name);
     unlock_roster(node);
     return exists;
 }
 
 bool flowring_is_paused(struct flowring_node *node, const char *name) {
+    if (node_is_inherited(node))
+        return false;
     bool is_paused = roster_is_paused(lock_roster(node), name);
     unlock_roster(node);
     return is_paused;
@@ -130,6 +138,8 @@ static enum flowring_status encode_sorted(struct encoder *out, const char *const
 enum flowring_status flowring_flow_apply(struct flowring_node *node,
                                          const struct flowring_flow_change *change, int timeout_ms,
                                          struct flowring_error *outcome) {
+    if (node_is_inherited(node))
+        return refuse_inherited(outcome);
     struct flowring_flow_change wanted = {.size = sizeof wanted};
     sized_copy(&wanted, change);
     if (change->size < SIZE_THROUGH(struct flowring_flow_change, replaces_version))
@@ -155,6 +165,8 @@ enum flowring_status flowring_flow_apply(struct flowring_node *node,
 
 enum flowring_status flowring_flow_get(struct flowring_node *node, char **flow, size_t *size,
                                        uint64_t *version) {
+    if (node_is_inherited(node))
+        return FLOWRING_CLOSED;
     if (node->membership == NULL)
         return FLOWRING_AGAIN;
     const struct agent *agent = &node->membership->cluster.agent;

@@ -56,6 +56,8 @@ void node_hear_leader(struct flowring_node *node, enum flowring_role role, const
 /* ---- From the host ---- */
 
 static enum flowring_status check_hosted(const struct flowring_node *node, struct flowring_error *error) {
+    if (node_is_inherited(node))
+        return refuse_inherited(error);
     if (node->kind != NODE_HOSTED)
         return FAIL(
             error, FLOWRING_INVALID,
@@ -122,15 +124,16 @@ static enum flowring_status resolve_members(const struct flowring_member *given,
 
 enum flowring_status flowring_set_members(struct flowring_node *node, const struct flowring_member *members,
                                           size_t member_count, struct flowring_error *error) {
-    if (check_hosted(node, error) != FLOWRING_OK)
-        return FLOWRING_INVALID;
+    enum flowring_status status = check_hosted(node, error);
+    if (status != FLOWRING_OK)
+        return status;
     if (member_count > MEMBER_COUNT_MAX)
         return FAIL(error, FLOWRING_TOO_LARGE, "a cluster has at most %d members", MEMBER_COUNT_MAX);
     struct member *resolved = calloc(member_count + 1, sizeof *resolved);
     if (resolved == NULL)
         return FAIL_NO_MEMORY(error);
 
-    enum flowring_status status = resolve_members(members, resolved, member_count, error);
+    status = resolve_members(members, resolved, member_count, error);
     if (status == FLOWRING_OK) {
         const struct member *self =
             bsearch(node->config.id, resolved, member_count, sizeof *resolved, by_name);
@@ -146,9 +149,10 @@ enum flowring_status flowring_set_members(struct flowring_node *node, const stru
 
 enum flowring_status flowring_set_leader(struct flowring_node *node, enum flowring_role role, const char *id,
                                          uint64_t epoch, struct flowring_error *error) {
-    if (check_hosted(node, error) != FLOWRING_OK ||
-        (id != NULL && name_check(id, "a node's id", error) != FLOWRING_OK))
-        return FLOWRING_INVALID;
+    enum flowring_status status = check_hosted(node, error);
+    if (status != FLOWRING_OK ||
+        (id != NULL && (status = name_check(id, "a node's id", error)) != FLOWRING_OK))
+        return status;
     if (role != FLOWRING_PRIMARY && role != FLOWRING_COORDINATOR)
         return FAIL(error, FLOWRING_INVALID, "the role is FLOWRING_PRIMARY or FLOWRING_COORDINATOR");
     struct leader leader = {.epoch = epoch};

@@ -36,9 +36,10 @@ static enum flowring_status start(struct flowring_node *node, const struct flowr
 }
 
 static struct flowring_node *create(enum node_kind kind) {
-    struct flowring_node *node = calloc(1, sizeof *node);
+    struct flowring_node *node = forks_watch() ? calloc(1, sizeof *node) : NULL;
     if (node == NULL)
         return NULL;
+    node->fork_depth = fork_depth;
     node->kind = kind;
     node->roles.lease_end_ns = node->roles.observed_ns = NEVER;
     node->state_thread.provider_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -48,6 +49,7 @@ static struct flowring_node *create(enum node_kind kind) {
     notifier_init(&node->event_notifier);
     copies_init(&node->copies);
     list_init(&node->errands.askers);
+    list_init(&node->state_thread.peeks);
     return node;
 }
 
@@ -110,7 +112,28 @@ enum flowring_status node_open_stand_in(const struct node_config *config, const 
     return hand_out(node, status == FLOWRING_OK ? io_thread_start(node, error) : status, opened);
 }
 
+enum flowring_status refuse_inherited(struct flowring_error *error) {
+    return FAIL(error, FLOWRING_CLOSED,
+                "that node belongs to the process which this one was forked from; open another here");
+}
+
+bool node_can_fill(struct flowring_node *node, const void *sized, const char *name) {
+    struct flowring_error error;
+    if (node_is_inherited(node))
+        return false;
+    if (sized_check(sized, name, &error) == FLOWRING_OK)
+        return true;
+    node_lock(node);
+    if (!node->has_told_of_size)
+        RUNTIME_ALARM(&node->runtime, "%s", error.message);
+    node->has_told_of_size = true;
+    node_unlock(node);
+    return false;
+}
+
 void flowring_shutdown(struct flowring_node *node) {
+    if (node_is_inherited(node))
+        return;
     node_lock(node);
     node->monitor.is_shut_down = true;
     node_unlock(node);
@@ -122,7 +145,7 @@ void flowring_shutdown(struct flowring_node *node) {
 }
 
 void flowring_close(struct flowring_node *node) {
-    if (node == NULL)
+    if (node == NULL || node_is_inherited(node))
         return;
     errands_stop(node);
     takeovers_stop(node);

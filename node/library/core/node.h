@@ -11,10 +11,12 @@
 #include "node/library/core/copy/copies.h"
 #include "node/library/core/monitor.h"
 #include "node/library/core/options.h"
+#include "node/library/core/peek.h"
 #include "node/library/core/thread.h"
 #include "node/library/election/election.h"
 #include "node/library/source/relay_queue.h"
 #include "node/library/source/source.h"
+#include "transport/base/forks.h"
 
 /* A stand-in is hosted by the buddy that takes it over. */
 enum node_kind { NODE_ALONE, NODE_ELECTED, NODE_HOSTED, NODE_STAND_IN };
@@ -48,8 +50,9 @@ struct election_view {
 
 struct state_thread {
     struct node_thread thread;
-    bool has_task;    /* The cluster has a file to write. */
-    bool call_failed; /* The last provider call settled nothing. */
+    bool has_task;     /* The cluster has a file to write. */
+    bool call_failed;  /* The last provider call settled nothing. */
+    struct list peeks; /* That are yet to be made. */
     pthread_mutex_t
         provider_lock; /* A host's provider takes one call at a time, and takeovers make some too. */
 };
@@ -58,6 +61,7 @@ struct flowring_node {
     /* Fixed once the node is open. */
     struct node_config config;
     enum node_kind kind;
+    unsigned fork_depth;
     struct address address;        /* Of the load-balance port. */
     struct address advertised;     /* The same, as others dial it. */
     struct membership *membership; /* NULL unless it is elected. */
@@ -83,6 +87,7 @@ struct flowring_node {
     struct ages ages;
     struct errands errands;
     struct notifier event_notifier;
+    bool has_told_of_size;
     struct node_thread io_thread;
     struct state_thread state_thread;
 };
@@ -108,6 +113,17 @@ struct flowring_queue {
 static inline bool queue_is_fan_out(const struct flowring_queue *queue) {
     return queue->branches[0] != queue;
 }
+
+/* A forked child has a node's memory, but not its threads or descriptors. Every public call asks this first.
+ */
+static inline bool node_is_inherited(const struct flowring_node *node) {
+    return node->fork_depth != fork_depth;
+}
+
+enum flowring_status refuse_inherited(struct flowring_error *error);
+
+/* Both that and the struct's size, for a call that cannot say why it refuses. Without the lock. */
+bool node_can_fill(struct flowring_node *node, const void *sized, const char *name);
 
 static inline void node_lock(struct flowring_node *node) {
     monitor_lock(&node->monitor);

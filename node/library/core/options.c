@@ -60,6 +60,13 @@ static bool parse_switch(const struct option *option, const char *text, void *fi
     return index >= 0 || REFUSE(why_not, "\"%.200s\" is neither true nor false", text);
 }
 
+static bool parse_opposite(const struct option *option, const char *text, void *field,
+                           struct flowring_error *why_not) {
+    bool is_valid = parse_switch(option, text, field, why_not);
+    *(bool *)field = !*(bool *)field;
+    return is_valid;
+}
+
 static bool refuse_choice(const struct option *option, const char *text, struct flowring_error *why_not) {
     return REFUSE(why_not, "\"%.200s\" is not one of %s", text, option->shown.argument);
 }
@@ -314,7 +321,8 @@ static const struct option NODE_OPTIONS[] = {
 };
 
 static const struct option QUEUE_OPTIONS[] = {
-    {{"strategy", "queue", RULE_SPELLINGS, "round-robin", "How flowfiles are spread over the nodes.", NULL},
+    {{"strategy", "queue", RULE_SPELLINGS, "round-robin",
+      "How flowfiles are spread over the nodes. node:ATTR is only for the library.", NULL},
      parse_rule, QUEUE(rule)},
     {{"compress", "queue", "auto|lz4|none", "auto",
       "How batches are compressed in the journal and on links. auto uses lz4 while a disk or a link limits the "
@@ -336,6 +344,10 @@ static const struct option QUEUE_OPTIONS[] = {
       "How long a node's consumers may finish nothing while flowfiles wait, before round-robin and least-loaded "
       "turn to nodes that work. It may be never.", NULL},
      parse_duration, QUEUE(stall_timeout_ns), MILLISECOND_NS, NEVER, "at least 1 ms"},
+    {{"consume", "library", NULL, "true",
+      "Whether this node takes from the queue. One that does not can put into it, and is never its destination.",
+      NULL},
+     parse_opposite, QUEUE(abstains)},
     {.parse = NULL},
 };
 /* clang-format on */
@@ -385,7 +397,11 @@ enum flowring_status queue_config_parse(const struct flowring_setting *settings,
                                         struct queue_config *config, struct flowring_error *error) {
     *config =
         (struct queue_config){.limit = {UINT64_MAX / 4, (durability == DURABILITY_MEMORY ? 64 : 1024) * MIB}};
-    return apply_all(QUEUE_OPTIONS, settings, config, error);
+    enum flowring_status status = apply_all(QUEUE_OPTIONS, settings, config, error);
+    if (status == FLOWRING_OK && config->abstains && config->rule.strategy->stays_here)
+        return FAIL(error, FLOWRING_INVALID,
+                    "consume: only this node can consume a local queue; choose another strategy");
+    return status;
 }
 
 enum flowring_status flowring_settings_check(enum flowring_option_scope scope,

@@ -10,6 +10,8 @@ const char *flowring_processor_state_name(enum flowring_processor_state state) {
 enum flowring_status flowring_set_processors(struct flowring_node *node,
                                              const struct flowring_processor_status *processors, size_t count,
                                              struct flowring_error *error) {
+    if (node_is_inherited(node))
+        return refuse_inherited(error);
     struct encoder list = {0};
     if (count > 0 && processors->size < SIZE_THROUGH(struct flowring_processor_status, last_error_time_ms))
         return FAIL(error, FLOWRING_INVALID, "set each size to sizeof(struct flowring_processor_status)");
@@ -29,6 +31,8 @@ enum flowring_status flowring_set_processors(struct flowring_node *node,
 
 bool flowring_processor_status_at(struct flowring_node *node, const char *member_id, size_t index,
                                   struct flowring_processor_status *status) {
+    if (!node_can_fill(node, status, "flowring_processor_status"))
+        return false;
     struct flowring_processor_status now = {.size = sizeof now};
     bool exists = false;
     if (strcmp(member_id, node->config.id) == 0) {

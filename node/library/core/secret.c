@@ -201,6 +201,8 @@ static void adopt(struct flowring_node *node, const struct keyring *keyring) {
 }
 
 enum flowring_status flowring_secret_reload(struct flowring_node *node, struct flowring_error *error) {
+    if (node_is_inherited(node))
+        return refuse_inherited(error);
     if (node->kind == NODE_ALONE)
         return FAIL(error, FLOWRING_INVALID, "a node without a cluster has no secret");
     struct keyring keyring;
@@ -259,6 +261,8 @@ enum flowring_status flowring_secret_token(const char *path, char token[FLOWRING
 }
 
 bool flowring_token_at(struct flowring_node *node, size_t index, char token[FLOWRING_TOKEN_SIZE]) {
+    if (node_is_inherited(node))
+        return false;
     node_lock(node);
     bool exists = index < node->keyring.count && derive_token(&node->keyring.secrets[index], token);
     node_unlock(node);
@@ -266,6 +270,8 @@ bool flowring_token_at(struct flowring_node *node, size_t index, char token[FLOW
 }
 
 bool flowring_token_is_valid(struct flowring_node *node, struct flowring_slice token) {
+    if (node_is_inherited(node))
+        return false;
     char expected[FLOWRING_TOKEN_SIZE];
     bool is_valid = false;
     if (token.size != sizeof expected - 1)

@@ -53,10 +53,13 @@ static bool is_over(const struct flowring_node *node) {
     return node->state_thread.thread.must_stop || node->runtime.failure != FLOWRING_OK;
 }
 
+static uint64_t next_call_ns(const struct flowring_node *node) {
+    return MIN(provider_call_due_ns(&node->sources), peeks_due_ns(node));
+}
+
 static bool has_work_before(const struct condition *condition) {
     const struct flowring_node *node = condition->subject;
-    return is_over(node) || node->state_thread.has_task ||
-           provider_call_due_ns(&node->sources) < condition->number;
+    return is_over(node) || node->state_thread.has_task || next_call_ns(node) < condition->number;
 }
 
 static void *run(void *argument) {
@@ -65,9 +68,10 @@ static void *run(void *argument) {
     while (!is_over(node)) {
         if (node->state_thread.has_task)
             run_task(node);
-        if (run_call(node))
+        bool has_peeked = peeks_run_next(node);
+        if (run_call(node) || has_peeked)
             continue;
-        uint64_t deadline_ns = provider_call_due_ns(&node->sources);
+        uint64_t deadline_ns = next_call_ns(node);
         monitor_sleep(&node->monitor, (struct condition){has_work_before, node, deadline_ns}, deadline_ns);
     }
     /* A failed node reports that, so that its roles go to others. Any other writes its last file. */

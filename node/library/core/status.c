@@ -20,6 +20,10 @@ const char *flowring_version(void) {
     return FLOWRING_VERSION;
 }
 
+void flowring_free(void *memory) {
+    free(memory);
+}
+
 const char *flowring_status_name(enum flowring_status status) {
     switch (status) {
     case FLOWRING_OK:
@@ -101,6 +105,8 @@ static void describe_io(const struct io_config *config, char name[FLOWRING_IO_NA
 
 enum flowring_status flowring_io_choose(const struct flowring_setting *settings,
                                         struct flowring_io_choice *choice, struct flowring_error *error) {
+    if (sized_check(choice, "flowring_io_choice", error) != FLOWRING_OK)
+        return FLOWRING_INVALID;
     struct node_config config;
     struct io *io;
     enum flowring_status status = node_config_parse(settings, &config, error);
@@ -117,6 +123,10 @@ enum flowring_status flowring_io_choose(const struct flowring_setting *settings,
 
 enum flowring_status flowring_node_status_get(struct flowring_node *node, struct flowring_node_status *status,
                                               struct flowring_error *error) {
+    if (node_is_inherited(node))
+        return refuse_inherited(error);
+    if (sized_check(status, "flowring_node_status", error) != FLOWRING_OK)
+        return FLOWRING_INVALID;
     struct flowring_node_status now = {.size = sizeof now, .balance_port = address_port(&node->address)};
     name_copy(now.id, node->config.id);
     describe_io(&node->config.io, now.io, now.io_note);
@@ -133,6 +143,9 @@ enum flowring_status flowring_node_status_get(struct flowring_node *node, struct
     copies_describe_node(node, &now);
     if (node->membership != NULL)
         describe_membership(node, &now);
+    struct flowring_error mistake;
+    if (now.trouble[0] == '\0' && balancer_describe_mistake(&node->balancer, &mistake))
+        memcpy(now.trouble, mistake.message, sizeof now.trouble);
     enum flowring_status failure = runtime_check(&node->runtime, error);
     node_unlock(node);
 
@@ -151,7 +164,13 @@ static struct flowring_queue *fullest_branch(const struct flowring_queue *queue)
     return fullest;
 }
 
-void flowring_queue_status_get(struct flowring_queue *queue, struct flowring_queue_status *status) {
+enum flowring_status flowring_queue_status_get(struct flowring_queue *queue,
+                                               struct flowring_queue_status *status) {
+    struct flowring_error wait;
+    if (node_is_inherited(queue->node))
+        return FLOWRING_CLOSED;
+    if (!node_can_fill(queue->node, status, "flowring_queue_status"))
+        return FLOWRING_INVALID;
     node_lock(queue->node);
     queue = fullest_branch(queue);
     const struct tally *tallies = queue->balanced.stored->tallies;
@@ -165,8 +184,11 @@ void flowring_queue_status_get(struct flowring_queue *queue, struct flowring_que
         .in_doubt_count = queue_in_doubt_count(&queue->balanced),
         .opening_count = queue_opening_count(&queue->balanced),
     };
+    if (queue_describe_wait(&queue->balanced, &wait))
+        (void)snprintf(now.note, sizeof now.note, "%.255s", wait.message);
     node_unlock(queue->node);
     sized_copy(status, &now);
+    return FLOWRING_OK;
 }
 
 struct activity node_activity(const struct flowring_node *node) {
@@ -246,6 +268,8 @@ static void describe_self(const struct flowring_node *node, struct flowring_memb
 
 enum flowring_status flowring_set_metadata(struct flowring_node *node, const char *text,
                                            struct flowring_error *error) {
+    if (node_is_inherited(node))
+        return refuse_inherited(error);
     size_t size = strlen(text) + 1;
     if (size > sizeof node->metadata)
         return FAIL(error, FLOWRING_TOO_LARGE, "metadata takes at most %d bytes; shorten it",
@@ -268,6 +292,8 @@ static const struct member *member_at(const struct flowring_node *node, size_t i
 
 bool flowring_member_status_at(struct flowring_node *node, size_t index,
                                struct flowring_member_status *status) {
+    if (!node_can_fill(node, status, "flowring_member_status"))
+        return false;
     node_lock(node);
     const struct member *member = member_at(node, index);
     bool exists = member != NULL;
@@ -330,6 +356,8 @@ static double fullness_of(struct tally tally, struct tally limit) {
 
 bool flowring_share_status_at(struct flowring_node *node, const char *member_id, size_t index,
                               struct flowring_share_status *status) {
+    if (!node_can_fill(node, status, "flowring_share_status"))
+        return false;
     struct share share;
     bool exists =
         strcmp(member_id, node->config.id) == 0
@@ -358,6 +386,8 @@ bool flowring_share_status_at(struct flowring_node *node, const char *member_id,
 
 /* Bulletins that have yet to reach the coordinator come last. */
 bool flowring_bulletin_at(struct flowring_node *node, size_t index, struct flowring_bulletin *bulletin) {
+    if (!node_can_fill(node, bulletin, "flowring_bulletin"))
+        return false;
     if (node->membership == NULL)
         return false;
     const struct agent *agent = &node->membership->cluster.agent;
@@ -377,6 +407,8 @@ bool flowring_bulletin_at(struct flowring_node *node, size_t index, struct flowr
 
 void flowring_bulletin_post_as(struct flowring_node *node, enum flowring_severity severity,
                                const char *message) {
+    if (node_is_inherited(node))
+        return;
     node_lock(node);
     runtime_post_as(&node->runtime, severity, FLOWRING_EVENT_BULLETIN, "%s", message);
     node_unlock(node);
@@ -387,6 +419,8 @@ void flowring_bulletin_post(struct flowring_node *node, const char *message) {
 }
 
 bool flowring_counter_at(struct flowring_node *node, size_t index, struct flowring_counter *counter) {
+    if (!node_can_fill(node, counter, "flowring_counter"))
+        return false;
     if (index >= COUNT_OF(COUNTERS))
         return false;
     struct flowring_counter now = {sizeof now, COUNTERS[index].name, COUNTERS[index].help, 0};
@@ -404,6 +438,10 @@ static bool has_event(const struct condition *condition) {
 
 enum flowring_status flowring_event_next(struct flowring_node *node, struct flowring_event *event,
                                          int timeout_ms) {
+    if (node_is_inherited(node))
+        return FLOWRING_CLOSED;
+    if (sized_check(event, "flowring_event", NULL) != FLOWRING_OK)
+        return FLOWRING_INVALID;
     struct runtime *runtime = &node->runtime;
     node_lock(node);
     enum flowring_status status =
@@ -420,6 +458,8 @@ enum flowring_status flowring_event_next(struct flowring_node *node, struct flow
 }
 
 int flowring_event_fd(struct flowring_node *node) {
+    if (node_is_inherited(node))
+        return -1;
     node_lock(node);
     int fd = notifier_fd(&node->event_notifier);
     node_unlock(node);

@@ -2,6 +2,7 @@
 #include "node/library/election/election.h"
 #include "node/library/election/local_files.h"
 #include "transport/base/files.h"
+#include "transport/base/forks.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -52,7 +53,7 @@ static enum flowring_status read_file(struct local *local, const char *name, str
 
 static enum flowring_status lock_open(const struct local_directory *directory, const char *name, int *fd,
                                       struct flowring_error *error) {
-    *fd = openat(directory->fd, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    *fd = open_privately(directory->fd, name, O_RDWR | O_CREAT);
     return *fd < 0 ? FAIL_SYSTEM(error, errno, "cannot open %s/%s", directory->path, name) : FLOWRING_OK;
 }
 
@@ -65,7 +66,7 @@ static enum flowring_status lock_try(const struct local_directory *directory, in
                                 : FAIL_SYSTEM(error, errno, "cannot lock a file in %s", directory->path);
 }
 
-/* Closing alone would leave the lock with any child that the host has forked. */
+/* Closing alone would leave the lock with a child that was made without fork(), until its exec. */
 static void lock_close(int fd) {
     if (fd < 0)
         return;
@@ -76,7 +77,7 @@ static void lock_close(int fd) {
 static enum flowring_status open_locks(struct local *local, struct flowring_error *error) {
     struct local_directory *directory = &local->directory;
     int result = file_make_directory(directory->path);
-    if (result < 0 || (directory->fd = open(directory->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+    if (result < 0 || (directory->fd = open_privately(AT_FDCWD, directory->path, O_RDONLY | O_DIRECTORY)) < 0)
         return FAIL_SYSTEM(error, result < 0 ? -result : errno, "cannot open the cluster directory %s",
                            directory->path);
 

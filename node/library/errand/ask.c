@@ -135,6 +135,8 @@ static enum flowring_status errand_init(struct errand *errand, enum errand_kind 
 enum flowring_status flowring_browse(struct flowring_node *node, const char *member_id,
                                      const char *queue_name, const char *uuid,
                                      struct flowring_browser **browser, struct flowring_error *error) {
+    if (node_is_inherited(node))
+        return refuse_inherited(error);
     member_id = member_id != NULL ? member_id : node->config.id;
     if (name_check(member_id, "a node's id", error) != FLOWRING_OK)
         return FLOWRING_INVALID;
@@ -183,6 +185,8 @@ static bool decode_sighting(struct flowring_browser *browser) {
 enum flowring_status flowring_browser_next(struct flowring_browser *browser,
                                            const struct flowring_sighting **sighting, int timeout_ms,
                                            struct flowring_error *error) {
+    if (node_is_inherited(browser->node))
+        return refuse_inherited(error);
     browser->sighting.flowfile = NULL;
     while (browser->unseen.left == 0) {
         if (browser->answer.status == FLOWRING_END)
@@ -202,6 +206,8 @@ enum flowring_status flowring_browser_next(struct flowring_browser *browser,
 
 enum flowring_status flowring_browser_read(struct flowring_browser *browser, struct flowring_slice *piece,
                                            int timeout_ms, struct flowring_error *error) {
+    if (node_is_inherited(browser->node))
+        return refuse_inherited(error);
     if (browser->sighting.flowfile == NULL)
         return FAIL(error, FLOWRING_INVALID, "only what flowring_browser_next() just gave can be read");
     if (browser->read_bytes >= browser->taken.shown.size)
@@ -227,7 +233,11 @@ static enum flowring_status change_share(struct flowring_node *node, const char 
     struct flowring_queue_change sum = {.size = sizeof sum};
     struct answer answer = {.status = FLOWRING_OK};
     struct errand errand;
-    enum flowring_status status = errand_init(&errand, kind, queue_name, arguments, error);
+    enum flowring_status status = node_is_inherited(node)
+                                      ? refuse_inherited(error)
+                                      : sized_check(change, "flowring_queue_change", error);
+    if (status == FLOWRING_OK)
+        status = errand_init(&errand, kind, queue_name, arguments, error);
     while (status == FLOWRING_OK) {
         status = ask(node, member_id, &errand, &answer, timeout_ms, error);
         sum.done_count += answer.change.done_count;

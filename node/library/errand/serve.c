@@ -52,6 +52,9 @@ void errand_run(struct flowring_node *node, const struct errand *errand, struct 
      * says so. */
     node_lock(node);
     (void)errand_await_disk(node, errand, (struct condition){may_use_store, node, 0}, &answer->error);
+    struct store_queue *queue = index_find(&node->store.queue_index, errand->queue, by_name);
+    if (queue != NULL && errand->kind > ERRAND_READ) /* No consumer holds those, so they are not left. */
+        store_end_delays(&node->store, queue);
     node_unlock(node);
     answer->status = runners[errand->kind](node, errand, answer);
     if (answer->payload.failed)

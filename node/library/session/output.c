@@ -161,6 +161,16 @@ enum flowring_status outputs_open(struct flowring_session *session, struct flowr
     return session->verdict;
 }
 
+enum flowring_status branches_check(struct flowring_session *session) {
+    EACH_BRANCH (branch, session)
+        if (branch->choice.way == CHOSEN_NOBODY)
+            return SESSION_FAIL(session, FLOWRING_INVALID,
+                                "the attribute \"%.100s\" names no member that consumed the queue \"%.100s\" "
+                                "when this commit began; set it to the id of one",
+                                branch->output->route->attribute_text, branch->output->queue->name);
+    return FLOWRING_OK;
+}
+
 /* ---- Sealing ---- */
 
 static void release_sealed(const struct sealed *sealed) {
@@ -408,5 +418,6 @@ void puts_fini(struct puts *puts) {
     }
     encoder_fini(&puts->common);
     encoder_fini(&puts->changes);
+    distinct_attributes_fini(&puts->distinct);
     ARRAY_FINI(&puts->sealed);
 }

@@ -24,9 +24,17 @@ static inline struct choice output_choose(const struct output *output, const str
     const struct route *route = output->route;
     if (route->slots == NULL || (key == NULL && route->keys_are_ids))
         return (struct choice){output->deal.turn, CHOSEN_IN_TURN};
+    if (route->addressees != NULL) {
+        const struct addressee *named = key != NULL ? route_find_addressee(route, *key) : NULL;
+        return named != NULL ? (struct choice){named->target, CHOSEN_BY_KEY}
+                             : (struct choice){0, CHOSEN_NOBODY};
+    }
     return (struct choice){route->slots[slot_of_key(key != NULL ? *key : flowring_text(""))],
                            key != NULL ? CHOSEN_BY_KEY : CHOSEN_WITHOUT_KEY};
 }
+
+/* Refuses a flowfile for which any branch has chosen nobody. */
+enum flowring_status branches_check(struct flowring_session *session);
 
 static inline void output_count_choice(struct output *output, struct choice choice) {
     if (choice.way == CHOSEN_IN_TURN)

@@ -23,7 +23,7 @@ static struct choice choose_by_key(const struct puts *puts, const struct output 
     const struct route *route = output->route;
     for (size_t i = 0; i < attribute_count; i++)
         if (is_key(route, attributes[i].name))
-            return (struct choice){route->slots[slot_of_key(attributes[i].value)], CHOSEN_BY_KEY};
+            return output_choose(output, &attributes[i].value);
     struct flowring_slice key;
     return output_choose(output,
                          attributes_find(encoder_slice(&puts->common), route->attribute, &key) ? &key : NULL);
@@ -41,15 +41,15 @@ static struct flowring_id reserve_ids(struct flowring_node *node) {
         node->id_high, atomic_fetch_add_explicit(&node->id_low, BATCH_COUNT_MAX, memory_order_relaxed)};
 }
 
-static enum flowring_status check_attributes(struct flowring_session *session,
-                                             const struct flowring_attribute *attributes, size_t count) {
-    if (count > FLOWRING_ATTRIBUTE_COUNT_MAX ||
-        attributes_bytes(attributes, count) > FLOWRING_ATTRIBUTE_BYTES_MAX)
+static enum flowring_status accept_attributes(struct flowring_session *session, struct attribute_list *list) {
+    if (list->count > FLOWRING_ATTRIBUTE_COUNT_MAX ||
+        attributes_bytes(list->items, list->count) > FLOWRING_ATTRIBUTE_BYTES_MAX)
         return SESSION_FAIL(
             session, FLOWRING_TOO_LARGE,
             "a flowfile takes at most %d attributes, of %d KiB together; move the rest to its content",
             FLOWRING_ATTRIBUTE_COUNT_MAX, FLOWRING_ATTRIBUTE_BYTES_MAX / 1024);
-    return FLOWRING_OK;
+    return attributes_make_distinct(list, &session->puts.distinct) ? FLOWRING_OK
+                                                                   : FAIL_NO_MEMORY(&session->error);
 }
 
 enum flowring_status puts_make_way(struct flowring_session *session, size_t bytes, struct timeout *timeout) {
@@ -65,17 +65,16 @@ enum flowring_status puts_make_way(struct flowring_session *session, size_t byte
 
 /* Chooses for each branch of the queue. */
 static enum flowring_status begin_put(struct flowring_session *session, struct flowring_queue *queue,
-                                      const struct flowring_attribute *attributes, size_t attribute_count,
-                                      struct timeout *timeout) {
+                                      struct attribute_list *list, struct timeout *timeout) {
     enum flowring_status status = session_check_unstreamed(session);
     session->puts.reservation.output = NULL;
     if (status == FLOWRING_OK)
-        status = check_attributes(session, attributes, attribute_count);
+        status = accept_attributes(session, list);
     if (status != FLOWRING_OK || (status = outputs_open(session, queue, false, timeout)) != FLOWRING_OK)
         return status;
     EACH_BRANCH (branch, session)
-        branch->choice = choose(&session->puts, branch->output, attributes, attribute_count);
-    return FLOWRING_OK;
+        branch->choice = choose(&session->puts, branch->output, list->items, list->count);
+    return branches_check(session);
 }
 
 /* ---- Drafts ---- */
@@ -345,7 +344,7 @@ static enum flowring_status end_stream(struct flowring_session *session) {
 
 static enum flowring_status check_streaming(struct flowring_session *session) {
     session->puts.reservation.output = NULL;
-    if (session->verdict == FLOWRING_OK && session->puts.streamed.output == NULL)
+    if (session_verdict(session) == FLOWRING_OK && session->puts.streamed.output == NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "no flowfile is being streamed; call flowring_put_begin() first");
     return session->verdict;
@@ -358,13 +357,14 @@ put_slowly(struct flowring_session *session, struct flowring_queue *queue,
            const struct flowring_attribute *attributes, size_t attribute_count, struct flowring_slice content,
            int timeout_ms) {
     struct timeout timeout = {timeout_ms, 0};
-    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout);
+    struct attribute_list list = {attributes, attribute_count};
+    enum flowring_status status = begin_put(session, queue, &list, &timeout);
     if (status != FLOWRING_OK)
         return status;
     if (content.size <= PIECE_CONTENT_BYTES)
-        return put_whole(session, attributes, attribute_count, content, &timeout);
+        return put_whole(session, list.items, list.count, content, &timeout);
 
-    status = begin_stream(session, attributes, attribute_count, content.size, &timeout);
+    status = begin_stream(session, list.items, list.count, content.size, &timeout);
     if (status == FLOWRING_OK)
         status = write_stream(session, content, &timeout);
     return status == FLOWRING_OK ? end_stream(session) : status;
@@ -381,7 +381,8 @@ static bool add_attributed(struct puts *puts, const struct flowring_attribute *a
     size_t attribute_bytes = attributes_bytes(attributes, attribute_count);
     struct choice choice = choose(puts, output, attributes, attribute_count);
     struct draft *draft = &output->drafts[choice.target];
-    if (!has_room_for(puts, draft, attribute_bytes + content.size))
+    if (!has_room_for(puts, draft, attribute_bytes + content.size) || choice.way == CHOSEN_NOBODY ||
+        names_may_repeat((struct attribute_list){attributes, attribute_count}))
         return false;
     output_count_choice(output, choice);
     add_flowfile(draft, attributes, attribute_count, attribute_bytes, content);
@@ -405,7 +406,8 @@ enum flowring_status flowring_put(struct flowring_session *session, struct flowr
                                   struct flowring_slice content, int timeout_ms) {
     struct puts *puts = &session->puts;
     struct output *output = puts->current;
-    if (output == NULL || output->queue != queue || content.size > PIECE_CONTENT_BYTES)
+    if (output == NULL || output->queue != queue || content.size > PIECE_CONTENT_BYTES ||
+        node_is_inherited(session->node))
         return put_slowly(session, queue, attributes, attribute_count, content, timeout_ms);
     if (attribute_count > 0 || output->route->slots != NULL)
         return put_attributed(session, queue, attributes, attribute_count, content, timeout_ms);
@@ -418,12 +420,26 @@ enum flowring_status flowring_put(struct flowring_session *session, struct flowr
     return FLOWRING_OK;
 }
 
+enum flowring_status flowring_put_many(struct flowring_session *session, struct flowring_queue *queue,
+                                       const struct flowring_item *items, size_t count, size_t *put_count,
+                                       int timeout_ms) {
+    enum flowring_status status = FLOWRING_OK;
+    const struct flowring_item *item = items;
+    for (size_t left = count; left > 0; left--, item++)
+        if ((status = flowring_put(session, queue, item->attributes, item->attribute_count, item->content,
+                                   timeout_ms)) != FLOWRING_OK)
+            break;
+    *put_count = (size_t)(item - items);
+    return status;
+}
+
 enum flowring_status flowring_put_begin(struct flowring_session *session, struct flowring_queue *queue,
                                         const struct flowring_attribute *attributes, size_t attribute_count,
                                         int timeout_ms) {
     struct timeout timeout = {timeout_ms, 0};
-    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout);
-    return status == FLOWRING_OK ? begin_stream(session, attributes, attribute_count, 0, &timeout) : status;
+    struct attribute_list list = {attributes, attribute_count};
+    enum flowring_status status = begin_put(session, queue, &list, &timeout);
+    return status == FLOWRING_OK ? begin_stream(session, list.items, list.count, 0, &timeout) : status;
 }
 
 enum flowring_status flowring_put_write(struct flowring_session *session, struct flowring_slice content,
@@ -439,7 +455,8 @@ enum flowring_status flowring_put_reserve(struct flowring_session *session, stru
                                           const struct flowring_attribute *attributes, size_t attribute_count,
                                           size_t size_max, void **room, int timeout_ms) {
     struct timeout timeout = {timeout_ms, 0};
-    enum flowring_status status = begin_put(session, queue, attributes, attribute_count, &timeout);
+    struct attribute_list list = {attributes, attribute_count};
+    enum flowring_status status = begin_put(session, queue, &list, &timeout);
     if (status == FLOWRING_OK && size_max > PIECE_CONTENT_BYTES)
         return SESSION_FAIL(
             session, FLOWRING_TOO_LARGE,
@@ -447,7 +464,7 @@ enum flowring_status flowring_put_reserve(struct flowring_session *session, stru
             "flowring_put_reserve_more()",
             PIECE_CONTENT_BYTES / KIB);
     if (status == FLOWRING_OK)
-        status = reserve_whole(session, attributes, attribute_count, size_max, &timeout);
+        status = reserve_whole(session, list.items, list.count, size_max, &timeout);
     if (status == FLOWRING_OK)
         *room = session->puts.reservation.builder.at;
     return status;
@@ -470,7 +487,7 @@ enum flowring_status flowring_put_reserve_more(struct flowring_session *session,
 enum flowring_status flowring_put_filled(struct flowring_session *session, size_t size) {
     struct reservation *reservation = &session->puts.reservation;
     struct streamed_put *streamed = &session->puts.streamed;
-    if (session->verdict != FLOWRING_OK)
+    if (session_verdict(session) != FLOWRING_OK)
         return session->verdict;
     if (reservation->output == NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
@@ -493,7 +510,7 @@ enum flowring_status flowring_put_end(struct flowring_session *session) {
 }
 
 enum flowring_status flowring_put_flush(struct flowring_session *session, int timeout_ms) {
-    if (session->verdict != FLOWRING_OK)
+    if (session_verdict(session) != FLOWRING_OK)
         return session->verdict;
     if (session->puts.streamed.output == NULL) /* No other batch may come between a flowfile's pieces. */
         puts_seal_all(session);
@@ -504,16 +521,15 @@ enum flowring_status flowring_set_common_attributes(struct flowring_session *ses
                                                     const struct flowring_attribute *attributes,
                                                     size_t attribute_count) {
     struct puts *puts = &session->puts;
-    enum flowring_status status = session->verdict != FLOWRING_OK
-                                      ? session->verdict
-                                      : check_attributes(session, attributes, attribute_count);
-    if (status != FLOWRING_OK)
+    struct attribute_list list = {attributes, attribute_count};
+    enum flowring_status status = session_verdict(session);
+    if (status != FLOWRING_OK || (status = accept_attributes(session, &list)) != FLOWRING_OK)
         return status;
     struct encoder common = {0};
-    uint8_t *at = encoder_extend(&common, attributes_bytes(attributes, attribute_count));
+    uint8_t *at = encoder_extend(&common, attributes_bytes(list.items, list.count));
     if (at == NULL)
         return FAIL_NO_MEMORY(&session->error);
-    attributes_encode(at, attributes, attribute_count);
+    attributes_encode(at, list.items, list.count);
     encoder_fini(&puts->common);
     puts->common = common;
     puts->common_revision++;

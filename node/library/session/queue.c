@@ -43,6 +43,8 @@ struct flowring_queue *node_open_queue(struct flowring_node *node, const char *n
 enum flowring_status flowring_queue_open(struct flowring_node *node, const char *name,
                                          const struct flowring_setting *settings,
                                          struct flowring_queue **queue, struct flowring_error *error) {
+    if (node_is_inherited(node))
+        return refuse_inherited(error);
     struct queue_config config;
     if (name_check(name, "a queue's name", error) != FLOWRING_OK)
         return FLOWRING_INVALID;
@@ -66,11 +68,44 @@ enum flowring_status flowring_queue_open(struct flowring_node *node, const char 
 
 /* The handle stays even once the store forgets the queue, since the host and its sessions point to it. */
 void flowring_queue_close(struct flowring_queue *queue) {
-    if (queue_is_fan_out(queue))
+    if (queue_is_fan_out(queue) || node_is_inherited(queue->node))
         return;
     node_lock(queue->node);
     queue_close(&queue->balanced);
     node_unlock(queue->node);
+}
+
+static enum flowring_status find_owner(struct flowring_queue *queue, struct flowring_slice key, char *id,
+                                       struct flowring_error *error) {
+    struct queue *balanced = &queue->balanced;
+    if (!store_queue_is_open(balanced->stored))
+        return FAIL(error, FLOWRING_CLOSED, "the queue \"%s\" is closed on this node; open it again",
+                    queue->name);
+    if (!rule_is_keyed(&balanced->config.rule))
+        return FAIL(error, FLOWRING_INVALID, "under %s no node owns a key; ask of a queue under hash",
+                    balanced->config.rule.strategy->name);
+    if (balanced->lane_count == 0)
+        return FAIL(error, FLOWRING_AGAIN, "no member is known to consume the queue \"%s\" yet", queue->name);
+    const struct route *route = queue_route(balanced);
+    if (route == NULL)
+        return runtime_check(&queue->node->runtime, error);
+    if (route->addressees != NULL && route_find_addressee(route, key) == NULL)
+        return FAIL(error, FLOWRING_INVALID, "no member with that id consumes the queue \"%s\"", queue->name);
+    const struct shelf *target = route->targets[route->slots != NULL ? route_target(route, key) : 0];
+    name_copy(id, target->key.kind == SHELF_QUEUED ? queue->node->config.id : target->key.node);
+    return FLOWRING_OK;
+}
+
+enum flowring_status flowring_key_owner(struct flowring_queue *queue, struct flowring_slice key,
+                                        char id[FLOWRING_NAME_BYTES_MAX + 1], struct flowring_error *error) {
+    if (node_is_inherited(queue->node))
+        return refuse_inherited(error);
+    if (queue_is_fan_out(queue))
+        return FAIL(error, FLOWRING_INVALID, "a fan-out is for puts; ask of one of its queues");
+    node_lock(queue->node);
+    enum flowring_status status = find_owner(queue, key, id, error);
+    node_unlock(queue->node);
+    return status;
 }
 
 enum flowring_status flowring_fan_out_create(struct flowring_queue *const *queues, size_t count,
@@ -84,6 +119,8 @@ enum flowring_status flowring_fan_out_create(struct flowring_queue *const *queue
     if (!is_valid)
         return FAIL(error, FLOWRING_INVALID, "a fan-out takes 1 to %d different queues of one node",
                     FLOWRING_FAN_OUT_MAX);
+    if (node_is_inherited(queues[0]->node))
+        return refuse_inherited(error);
     if ((*fan_out = calloc(1, handle_bytes(count))) == NULL)
         return FAIL_NO_MEMORY(error);
     (*fan_out)->node = queues[0]->node;
@@ -99,6 +136,8 @@ void flowring_fan_out_destroy(struct flowring_queue *fan_out) {
 
 enum flowring_status flowring_mark_oldest(struct flowring_node *node, const char *queue_name, uint64_t reach,
                                           uint64_t *count, struct flowring_error *error) {
+    if (node_is_inherited(node))
+        return refuse_inherited(error);
     struct store *store = &node->store;
     node_lock(node);
     /* Until anything is safe, the store may yet be replaced. If the wait fails, so does the next. */

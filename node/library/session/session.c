@@ -18,6 +18,8 @@
 
 enum flowring_status flowring_session_create(struct flowring_node *node, struct flowring_session **session,
                                              struct flowring_error *error) {
+    if (node_is_inherited(node))
+        return refuse_inherited(error);
     struct flowring_session *created = *session = calloc(1, sizeof *created);
     if (created == NULL)
         return FAIL_NO_MEMORY(error);
@@ -29,17 +31,17 @@ enum flowring_status flowring_session_create(struct flowring_node *node, struct 
 }
 
 void flowring_session_destroy(struct flowring_session *session) {
-    if (session == NULL)
+    if (session == NULL || node_is_inherited(session->node))
         return;
     flowring_rollback(session);
     node_lock(session->node);
     writer_leave(&session->writer);
+    peek_abandon(session->states.peek);
     notifier_fini(&session->notifier);
     node_unlock(session->node);
 
     puts_fini(&session->puts);
-    view_release(session->takes.piece_view);
-    ARRAY_FINI(&session->takes.claims);
+    takes_fini(&session->takes);
     encoder_fini(&session->states.value);
     free(session);
 }
@@ -49,16 +51,22 @@ const char *flowring_session_error(const struct flowring_session *session) {
 }
 
 int flowring_session_fd(struct flowring_session *session) {
+    if (node_is_inherited(session->node))
+        return -1;
     return notifier_fd(&session->notifier);
 }
 
 void flowring_session_interrupt(struct flowring_session *session) {
+    if (node_is_inherited(session->node))
+        return;
     node_lock(session->node);
     session->notifier.is_interrupted = true;
     node_unlock(session->node);
 }
 
 uint64_t flowring_room_bytes(struct flowring_node *node) {
+    if (node_is_inherited(node))
+        return 0;
     node_lock(node);
     store_watch_room(&node->store);
     uint64_t bytes = store_room_bytes(&node->store);
@@ -90,7 +98,7 @@ enum flowring_status session_check_queue(struct flowring_session *session,
 }
 
 enum flowring_status session_check_unstreamed(struct flowring_session *session) {
-    if (session->verdict == FLOWRING_OK && session->puts.streamed.output != NULL)
+    if (session_verdict(session) == FLOWRING_OK && session->puts.streamed.output != NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "a flowfile is being streamed; call flowring_put_end() first");
     return session->verdict;
@@ -149,6 +157,8 @@ enum flowring_status session_await_all_commits(struct flowring_session *session,
 }
 
 enum flowring_status flowring_await(struct flowring_session *session, uint64_t ticket, int timeout_ms) {
+    if (node_is_inherited(session->node))
+        return refuse_inherited(&session->error);
     const struct source_writer *writer = &session->writer;
     if (ticket > session->last_ticket)
         return SESSION_FAIL(session, FLOWRING_INVALID, "this session gave no such ticket");
@@ -259,6 +269,8 @@ enum flowring_status flowring_commit_async(struct flowring_session *session, uin
 }
 
 void flowring_rollback(struct flowring_session *session) {
+    if (node_is_inherited(session->node))
+        return;
     node_lock(session->node);
     if (session->transaction != 0)
         store_abort(&session->node->store, session->transaction);

@@ -6,6 +6,7 @@
 
 #include "node/library/core/flowfile.h"
 #include "node/library/core/node.h"
+#include "node/library/session/attributes.h"
 #include "transport/batch/amendment.h"
 
 /* ---- Putting ---- */
@@ -30,7 +31,7 @@ struct draft {
 /* Where a flowfile goes. It counts only once the flowfile is put. */
 struct choice {
     size_t target;
-    enum { CHOSEN_IN_TURN, CHOSEN_BY_KEY, CHOSEN_WITHOUT_KEY } way;
+    enum { CHOSEN_IN_TURN, CHOSEN_BY_KEY, CHOSEN_WITHOUT_KEY, CHOSEN_NOBODY } way;
 };
 
 /* What a session keeps for each queue that it puts into. */
@@ -102,6 +103,7 @@ struct puts {
     bool has_made;            /* This commit has put more than transfers. */
     bool has_asked_for_format;
     struct encoder changes; /* Of the flowfile that is being transferred. */
+    struct distinct_attributes distinct;
     struct streamed_put streamed;
     struct reservation reservation;
     ARRAY(struct sealed) sealed; /* The store has taken the first `handed_count`. */
@@ -113,12 +115,29 @@ struct puts {
 
 /* ---- Taking ---- */
 
+/* See keep.c. */
+struct kept {
+    struct taken taken;
+    struct flowring_node *node;
+    struct flowring_session *adopter;
+    struct buffer *shared; /* What it does not have a copy of: its common attributes, or all of it. */
+    uint32_t index;
+    uint32_t parcel_marks; /* As of the take. */
+    uint8_t bytes[];
+};
+
+static inline struct kept *kept_of(const struct flowring_flowfile *flowfile) {
+    return CONTAINER_OF(flowfile, struct kept, taken.shown);
+}
+
 struct held_claim {
     struct claim claim; /* Keeping may leave it empty, and then its parcel may be gone. */
+    struct kept *adopted;
     struct batch_view *view;
     struct buffer *batch; /* Until the view is open. */
     uint32_t marks;
     uint32_t seen_count;
+    uint32_t return_count;
     uint64_t large_size; /* 0 unless its one flowfile has several pieces. */
 };
 
@@ -131,8 +150,14 @@ struct takes {
     uint32_t end_index;
     struct taken current;
     bool has_current;
-    bool is_transferred;           /* The current one, so the commit must acknowledge it. */
-    struct batch_view *piece_view; /* Of the last read. */
+    bool is_transferred;        /* The current one, so the commit must acknowledge it. */
+    ARRAY(struct taken) many;   /* Of flowring_take_many(). Counted only until they are settled. */
+    struct buffer *kept_common; /* Of the last that was kept, for the next to share. */
+    struct {
+        struct batch_view *view;
+        uint64_t parcel_number;
+        uint32_t index;
+    } piece;             /* Of the last read. */
     uint32_t kept_marks; /* For the whole commit: from the host, and from flowfiles that it kept or read. */
     uint32_t host_marks;
 };
@@ -145,6 +170,7 @@ struct states {
     size_t staged_bytes;
     struct staged_state *cluster; /* Not among the others, as it goes to the provider. */
     struct encoder value;         /* Of the last get. */
+    struct peek *peek;            /* While it is under way. */
 };
 
 struct flowring_session {
@@ -163,6 +189,12 @@ struct flowring_session {
 };
 
 #define SESSION_FAIL(session, status, ...) FAIL(&(session)->error, status, __VA_ARGS__)
+
+static inline enum flowring_status session_verdict(struct flowring_session *session) {
+    if (node_is_inherited(session->node))
+        session->verdict = refuse_inherited(&session->error);
+    return session->verdict;
+}
 
 /* Makes `status`, whose message is written, the answer to every call until the rollback. */
 enum flowring_status session_spoil(struct flowring_session *session, enum flowring_status status);
@@ -193,6 +225,17 @@ uint64_t takes_stored_bytes(const struct takes *takes);
 void takes_commit(struct flowring_session *session);
 void takes_roll_back(struct flowring_session *session);
 void takes_release(struct takes *takes); /* After either of those. */
+void takes_fini(struct takes *takes);
+
+/* Once for each run of claims on one queue, since each note halves what is remembered of its pace. */
+static inline void note_work(struct store *store, struct claim claim, struct store_queue **last) {
+    if (claim.parcel->shelf->queue != *last)
+        store_note_work(store, *last = claim.parcel->shelf->queue);
+}
+
+/* keep.c: the second lets go of the lock meanwhile. */
+void kept_free(struct kept *kept);
+void thin_sparse_batches(struct flowring_node *node);
 
 /* state.c */
 enum flowring_status states_check(struct flowring_session *session);

@@ -1,7 +1,10 @@
 /* State that a session reads, or sets as part of its commit. */
 #include "node/library/session/session.h"
+#include "transport/io/linux.h"
 
 #include <stdlib.h>
+
+#define PEEK_RETRY_NS (100 * MILLISECOND_NS)
 
 struct staged_state {
     struct state_key key;
@@ -13,7 +16,7 @@ struct staged_state {
 
 static enum flowring_status check_key(struct flowring_session *session, enum flowring_state_scope scope,
                                       const char *key) {
-    if (session->verdict != FLOWRING_OK)
+    if (session_verdict(session) != FLOWRING_OK)
         return session->verdict;
     if (scope != FLOWRING_LOCAL_STATE && scope != FLOWRING_CLUSTER_STATE)
         return SESSION_FAIL(session, FLOWRING_INVALID,
@@ -38,10 +41,9 @@ static enum flowring_status keep_value(struct flowring_session *session, struct 
 }
 
 /* Nobody may act on a value that a crash could take back. */
-static enum flowring_status get_local(struct flowring_session *session, const char *key,
-                                      struct flowring_slice *value, struct timeout *timeout) {
+static enum flowring_status get_stored(struct flowring_session *session, struct state_key name,
+                                       struct flowring_slice *value, struct timeout *timeout) {
     struct store *store = &session->node->store;
-    struct state_key name = state_key_of(STATE_LOCAL, key);
     enum flowring_status status = FLOWRING_OK;
     while (status == FLOWRING_OK && !store_is_safe(store, store_state_lsn(store, name.text)))
         status =
@@ -59,13 +61,21 @@ static enum flowring_status not_primary(struct flowring_session *session) {
                         "this node is not the primary; read cluster state once it is");
 }
 
+static bool has_provider(const struct flowring_node *node) {
+    return node->election.state[FLOWRING_PRIMARY].read_state != NULL;
+}
+
+static enum flowring_status no_provider(struct flowring_session *session) {
+    return SESSION_FAIL(session, FLOWRING_INVALID,
+                        "cluster state needs a provider; give one to flowring_open_hosted()");
+}
+
 static enum flowring_status get_cluster(struct flowring_session *session, const char *key,
                                         struct flowring_slice *value, struct timeout *timeout) {
     struct flowring_node *node = session->node;
     struct source_writer *writer = &session->writer;
-    if (node->kind == NODE_HOSTED && node->election.state[FLOWRING_PRIMARY].read_state == NULL)
-        return SESSION_FAIL(session, FLOWRING_INVALID,
-                            "cluster state needs a provider; give one to flowring_open_hosted()");
+    if (node->kind == NODE_HOSTED && !has_provider(node))
+        return no_provider(session);
     if (session->states.cluster != NULL && !writes_key(session, key))
         return SESSION_FAIL(session, FLOWRING_INVALID,
                             "a session writes one cluster key at a time; commit first");
@@ -108,12 +118,64 @@ enum flowring_status flowring_state_get(struct flowring_session *session, enum f
     node_lock(session->node);
     if ((status = session_await_all_commits(session, &timeout)) == FLOWRING_OK &&
         (status = session_check(session)) == FLOWRING_OK)
-        status = (scope == FLOWRING_LOCAL_STATE ? get_local : get_cluster)(session, key, value, &timeout);
+        status = scope == FLOWRING_LOCAL_STATE
+                     ? get_stored(session, state_key_of(STATE_LOCAL, key), value, &timeout)
+                     : get_cluster(session, key, value, &timeout);
     node_unlock(session->node);
     return status;
 }
 
+static bool has_peeked(const struct condition *condition) {
+    const struct peek *peek = ((const struct flowring_session *)condition->subject)->states.peek;
+    return peek == NULL || peek->stage == PEEK_ANSWERED;
+}
+
+/* A provider that is out of reach is asked again, for as long as the host waits. */
+static enum flowring_status peek_at_provider(struct flowring_session *session, const char *key,
+                                             struct flowring_slice *value, struct timeout *timeout) {
+    struct peek **peek = &session->states.peek;
+    if (*peek != NULL && strcmp((*peek)->key, key) != 0) {
+        peek_abandon(*peek);
+        *peek = NULL;
+    }
+    for (uint64_t due_ns = 0;; due_ns = linux_now_ns() + PEEK_RETRY_NS) {
+        if (*peek == NULL && (*peek = peek_ask(session->node, key, due_ns)) == NULL)
+            return FAIL_NO_MEMORY(&session->error);
+        enum flowring_status status =
+            session_await(session, (struct condition){has_peeked, session, 0}, timeout);
+        if (status != FLOWRING_OK)
+            return status;
+        if ((status = peek_value(session->node, *peek, value, &session->error)) == FLOWRING_OK)
+            status = keep_value(session, *value, value);
+        peek_abandon(*peek);
+        *peek = NULL;
+        if (status != FLOWRING_SYSTEM && status <= FLOWRING_OK)
+            return status;
+    }
+}
+
+enum flowring_status flowring_state_peek(struct flowring_session *session, const char *key,
+                                         struct flowring_slice *value, int timeout_ms) {
+    struct flowring_node *node = session->node;
+    struct timeout timeout = {timeout_ms, 0};
+    enum flowring_status status = check_key(session, FLOWRING_CLUSTER_STATE, key);
+    if (status != FLOWRING_OK)
+        return status;
+    if (node->kind != NODE_ALONE && !has_provider(node))
+        return no_provider(session);
+    node_lock(node);
+    if ((status = session_await_all_commits(session, &timeout)) == FLOWRING_OK &&
+        (status = session_check(session)) == FLOWRING_OK)
+        status = node->kind == NODE_ALONE
+                     ? get_stored(session, state_key_of(STATE_CLUSTER, key), value, &timeout)
+                     : peek_at_provider(session, key, value, &timeout);
+    node_unlock(node);
+    return status;
+}
+
 bool flowring_state_is_stale(struct flowring_session *session, const char *key) {
+    if (node_is_inherited(session->node))
+        return true;
     node_lock(session->node);
     bool is_stale = store_state_is_stale(&session->node->store, state_key_of(STATE_LOCAL, key).text);
     node_unlock(session->node);

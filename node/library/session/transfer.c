@@ -8,6 +8,13 @@
 
 #include <stdlib.h>
 
+/* A flowfile that the session holds. */
+struct original {
+    const struct taken *taken;
+    uint32_t index; /* In its parcel. */
+    struct batch_item item;
+};
+
 static size_t count_changed(struct flowring_slice common, struct flowring_slice changes) {
     struct flowring_attribute attribute;
     struct flowring_slice value;
@@ -31,8 +38,10 @@ static enum flowring_status set_changes(struct flowring_session *session, struct
     struct encoder *encoded = encoder_reset(&session->puts.changes);
     bool are_few = count <= FLOWRING_ATTRIBUTE_COUNT_MAX &&
                    attributes_bytes(changes, count) <= FLOWRING_ATTRIBUTE_BYTES_MAX;
-    if (are_few)
-        changes_encode(encoded, changes, count);
+    struct attribute_list list = {changes, are_few ? count : 0};
+    if (!attributes_make_distinct(&list, &session->puts.distinct))
+        return FAIL_NO_MEMORY(&session->error);
+    changes_encode(encoded, list.items, list.count);
     if (encoded->failed)
         return FAIL_NO_MEMORY(&session->error);
     if (!are_few || !fits_in_common(common, encoder_slice(encoded)))
@@ -48,10 +57,10 @@ static bool has_settled_format(const struct condition *condition) {
 }
 
 /* The first amendment in a data directory needs a later format, which takes a moment to store. */
-static enum flowring_status allow_amendments(struct flowring_session *session, struct timeout *timeout) {
+static enum flowring_status allow_amendments(struct flowring_session *session, const struct parcel *origin,
+                                             struct timeout *timeout) {
     struct journal *journal = &session->node->store.journal;
-    if (session->puts.has_asked_for_format ||
-        walked_claim(&session->takes)->view->body.size < AMENDED_BYTES_MIN)
+    if (session->puts.has_asked_for_format || origin->bytes < AMENDED_BYTES_MIN)
         return FLOWRING_OK;
     node_lock(session->node);
     journal_want_format(journal, FORMAT_AMENDED);
@@ -62,47 +71,52 @@ static enum flowring_status allow_amendments(struct flowring_session *session, s
     return as_back_pressure(status);
 }
 
-static bool is_large(const struct flowring_session *session) {
-    return walked_claim(&session->takes)->large_size != 0;
+static bool is_large(const struct taken *taken) {
+    return taken->parcel->piece_count > 1;
 }
 
-static bool must_begin_anew(const struct flowring_session *session, const struct draft *draft) {
-    const struct taken *taken = &session->takes.current;
+static bool must_begin_anew(const struct flowring_session *session, const struct taken *taken,
+                            const struct draft *draft) {
     const struct transfers *transfers = draft->transfers;
-    if (is_large(session) || transfers->marks != taken->shown.marks)
+    if (is_large(taken) || transfers->marks != taken->shown.marks)
         return true;
     return session->node->config.durability != DURABILITY_MEMORY &&
            (transfers->origin != taken->parcel || transfers->is_mixed) &&
            MAX(builder_bytes(&draft->builder), taken->shown.size) >= AMENDED_BYTES_MIN;
 }
 
-/* Returns the bytes that the copy takes, or 0 without memory. */
-static size_t prepare_draft(struct flowring_session *session, struct branch *branch,
+static struct choice choose(const struct flowring_session *session, const struct output *output,
                             const struct batch_item *item) {
-    struct output *output = branch->output;
-    struct flowring_slice changes = encoder_slice(&session->puts.changes);
     struct flowring_slice key;
     bool has_key =
-        output->route->slots != NULL && changed_item_find(item, changes, output->route->attribute, &key);
-    branch->choice = output_choose(output, has_key ? &key : NULL);
+        output->route->slots != NULL &&
+        changed_item_find(item, encoder_slice(&session->puts.changes), output->route->attribute, &key);
+    return output_choose(output, has_key ? &key : NULL);
+}
 
+/* Returns the bytes that the copy takes, or 0 without memory. */
+static size_t prepare_draft(struct flowring_session *session, const struct branch *branch,
+                            const struct original *original) {
+    struct output *output = branch->output;
+    struct flowring_slice changes = encoder_slice(&session->puts.changes);
     struct draft *draft = &output->drafts[branch->choice.target];
-    size_t bytes = copy_bytes(&(struct copier){.common.data = NULL}, item, changes);
+    size_t bytes = copy_bytes(&(struct copier){.common.data = NULL}, &original->item, changes);
     if (draft->transfers == NULL && (draft->transfers = calloc(1, sizeof *draft->transfers)) == NULL)
         return 0;
-    if (must_begin_anew(session, draft))
+    if (must_begin_anew(session, original->taken, draft))
         output_seal_draft(session, output, branch->choice.target);
     draft_seal_if_full(session, output, branch->choice.target, bytes);
     return bytes;
 }
 
 static void add_copy(struct flowring_session *session, const struct branch *branch,
-                     const struct batch_item *item) {
-    const struct taken *taken = &session->takes.current;
+                     const struct original *original) {
+    const struct taken *taken = original->taken;
+    const struct batch_item *item = &original->item;
     struct flowring_slice changes = encoder_slice(&session->puts.changes);
     struct draft *draft = &branch->output->drafts[branch->choice.target];
     struct transfers *transfers = draft->transfers;
-    uint32_t index = session->takes.next_index - 1;
+    uint32_t index = original->index;
 
     transfers->is_mixed |= session->node->config.durability == DURABILITY_MEMORY ||
                            (transfers->origin != NULL && transfers->origin != taken->parcel) ||
@@ -113,7 +127,7 @@ static void add_copy(struct flowring_session *session, const struct branch *bran
         transfers->copier.common.data = NULL;
     builder_add_copy(&draft->builder, &transfers->copier, item, changes);
 
-    if (is_large(session)) {
+    if (is_large(taken)) {
         output_seal(session, branch->output, branch->choice.target, &draft->builder, BATCH_CONTINUES,
                     item->content.size);
         deal_cut_run(&branch->output->deal);
@@ -121,24 +135,25 @@ static void add_copy(struct flowring_session *session, const struct branch *bran
     output_count_choice(branch->output, branch->choice);
 }
 
-enum flowring_status flowring_transfer(struct flowring_session *session, struct flowring_queue *queue,
-                                       const struct flowring_attribute *changes, size_t change_count,
-                                       int timeout_ms) {
-    const struct taken *taken = &session->takes.current;
-    const struct batch_item item = {taken->shown.id, taken->common, taken->attributes, taken->shown.content};
+static enum flowring_status transfer(struct flowring_session *session, const struct taken *taken,
+                                     uint32_t index, struct flowring_queue *queue,
+                                     struct attribute_list changes, int timeout_ms) {
+    const struct original original = {
+        taken, index, {taken->shown.id, taken->common, taken->attributes, taken->shown.content}};
     struct timeout timeout = {timeout_ms, 0};
-    if (session->verdict == FLOWRING_OK && !session->takes.has_current)
-        return SESSION_FAIL(session, FLOWRING_INVALID,
-                            "only the flowfile that flowring_next() just gave can be transferred");
     enum flowring_status status = outputs_open(session, queue, true, &timeout);
     if (status != FLOWRING_OK ||
-        (status = set_changes(session, item.common, changes, change_count)) != FLOWRING_OK ||
-        (status = allow_amendments(session, &timeout)) != FLOWRING_OK)
+        (status = set_changes(session, taken->common, changes.items, changes.count)) != FLOWRING_OK ||
+        (status = allow_amendments(session, taken->parcel, &timeout)) != FLOWRING_OK)
+        return status;
+    EACH_BRANCH (branch, session)
+        branch->choice = choose(session, branch->output, &original.item);
+    if ((status = branches_check(session)) != FLOWRING_OK)
         return status;
 
     size_t bytes = 0;
     EACH_BRANCH (branch, session)
-        if ((bytes = prepare_draft(session, branch, &item)) == 0)
+        if ((bytes = prepare_draft(session, branch, &original)) == 0)
             return FAIL_NO_MEMORY(&session->error);
     if ((status = puts_make_way(session, bytes * queue->branch_count, &timeout)) != FLOWRING_OK)
         return status;
@@ -146,7 +161,31 @@ enum flowring_status flowring_transfer(struct flowring_session *session, struct 
         if (!draft_reserve(session, branch->output, branch->choice.target, bytes))
             return FAIL_NO_MEMORY(&session->error);
     EACH_BRANCH (branch, session)
-        add_copy(session, branch, &item);
-    session->takes.is_transferred = true;
+        add_copy(session, branch, &original);
+    session->takes.is_transferred |= taken == &session->takes.current;
     return session->verdict;
+}
+
+enum flowring_status flowring_transfer(struct flowring_session *session, struct flowring_queue *queue,
+                                       const struct flowring_attribute *changes, size_t change_count,
+                                       int timeout_ms) {
+    const struct takes *takes = &session->takes;
+    if (session_verdict(session) == FLOWRING_OK && !takes->has_current)
+        return SESSION_FAIL(session, FLOWRING_INVALID,
+                            "only the flowfile that flowring_next() just gave can be transferred");
+    return transfer(session, &takes->current, takes->next_index - 1, queue,
+                    (struct attribute_list){changes, change_count}, timeout_ms);
+}
+
+enum flowring_status flowring_transfer_adopted(struct flowring_session *session,
+                                               const struct flowring_flowfile *adopted,
+                                               struct flowring_queue *queue,
+                                               const struct flowring_attribute *changes, size_t change_count,
+                                               int timeout_ms) {
+    const struct kept *kept = kept_of(adopted);
+    if (session_verdict(session) == FLOWRING_OK && kept->adopter != session)
+        return SESSION_FAIL(session, FLOWRING_INVALID,
+                            "this session has not adopted that flowfile; call flowring_adopt() first");
+    return transfer(session, &kept->taken, kept->index, queue, (struct attribute_list){changes, change_count},
+                    timeout_ms);
 }

@@ -86,7 +86,8 @@ bool provider_call_start(struct sources *sources, uint64_t now_ns, struct provid
     struct source *source = next_source(sources);
     if (source == NULL || source->retry_ns > now_ns)
         return false;
-    *call = (struct provider_call){.source = source,
+    *call = (struct provider_call){.key = source->key,
+                                   .source = source,
                                    .kind = query_is_open(source)      ? CALL_RESTORE
                                            : source_is_loaded(source) ? CALL_WRITE
                                                                       : CALL_READ,
@@ -109,7 +110,7 @@ bool provider_call_start(struct sources *sources, uint64_t now_ns, struct provid
 /* ---- Asking ---- */
 
 void provider_call_run(struct provider_call *call, const struct flowring_provider *provider) {
-    const char *key = call->source->key;
+    const char *key = call->key;
     struct flowring_slice value = encoder_slice(&call->bytes);
     if (call->status != FLOWRING_OK)
         return;

@@ -170,7 +170,8 @@ bool writer_is_behind(const struct source_writer *writer, uint64_t ticket);
 enum provider_call_kind { CALL_READ, CALL_WRITE, CALL_RESTORE };
 
 struct provider_call {
-    struct source *source; /* Its key stays meanwhile, so it may be read without the lock. */
+    const char *key;       /* It stays meanwhile, so it may be read without the lock. */
+    struct source *source; /* NULL for a read that decides nothing. */
     enum provider_call_kind kind;
     uint64_t serial_min;
     uint64_t term;

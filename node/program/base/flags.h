@@ -68,6 +68,10 @@ const char *settings_find(const struct flowring_setting *settings, const char *n
 /* Returns the value in effect: the list's, or else the library's preset, which may be NULL. */
 const char *settings_get(const struct setting_list *list, const char *name);
 
+/* Only a host can do something about a put that names no member. */
+bool strategy_names_nodes(const struct flowring_setting *setting);
+#define NAMING_NODES_REFUSAL "the strategy node:ATTR is only for the library; use hash:ATTR"
+
 /*
  * For a command that starts several nodes. Chooses their I/O back end, so that a fallback is explained once,
  * and leaves in `node` what is in effect. On failure it has said why.

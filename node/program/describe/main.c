@@ -137,13 +137,15 @@ static void begin_group(const char *group) {
     printf("\n### %c%s\n" SETTINGS_HEAD, toupper(group[0]), group + 1);
 }
 
-static void print_library_settings(enum flowring_option_scope scope) {
+static void print_library_settings(enum flowring_option_scope scope, bool is_for_flows) {
     const struct flowring_option *option;
-    const char *group = "queue"; /* That is the only group of its scope, and needs no heading. */
+    const char *group = "queue"; /* That is the first group of its scope, and needs no heading. */
     char help[1024];
 
     for (size_t index = 0; (option = flowring_option_at(scope, index)) != NULL; index++) {
         const char *reworded = settings_find(NODE_SETTINGS.rewordings, option->name);
+        if (strcmp(option->group, group) != 0 && is_for_flows)
+            continue;
         if (strcmp(option->group, group) != 0)
             begin_group(group = option->group);
         if (reworded != NULL)
@@ -156,7 +158,7 @@ static void print_library_settings(enum flowring_option_scope scope) {
 
 static void markdown_settings(void) {
     puts("\n## Node settings\n\n`flowring node` and the library both take these.");
-    print_library_settings(FLOWRING_NODE_OPTIONS);
+    print_library_settings(FLOWRING_NODE_OPTIONS, false);
     puts("\n## Settings of the program\n\nOnly `flowring node` takes these. The library has no flow engine, "
          "log or web port.");
     for (const struct flag *flag = NODE_SETTINGS.flags; flag->name != NULL; flag++) {
@@ -167,7 +169,7 @@ static void markdown_settings(void) {
     fputs(
         "\n## Queue settings\n\nA flow file and the library both take these, for each queue.\n" SETTINGS_HEAD,
         stdout);
-    print_library_settings(FLOWRING_QUEUE_OPTIONS);
+    print_library_settings(FLOWRING_QUEUE_OPTIONS, false);
 }
 
 /* ---- Commands ---- */
@@ -283,7 +285,7 @@ static void markdown_flow_keys(void) {
     fputs("\n## Queue keys\n\nEach entry under `queues` is a name with these keys, all of which may be left "
           "out.\n" SETTINGS_HEAD,
           stdout);
-    print_library_settings(FLOWRING_QUEUE_OPTIONS);
+    print_library_settings(FLOWRING_QUEUE_OPTIONS, true);
     puts("\n## Common processor keys\n\nEach entry under `processors` takes these keys, and those of its "
          "type.");
     print_keys(COMMON_KEYS);

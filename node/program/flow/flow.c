@@ -1,6 +1,7 @@
 #include "node/program/flow/contents.h"
 
 #include "node/program/base/files.h"
+#include "node/program/base/flags.h"
 #include "node/program/base/spelling.h"
 #include "node/program/flow/review.h"
 #include "node/program/processors/route/route.h"
@@ -25,8 +26,11 @@ static bool read_settings(struct document *document, const yaml_node_t *mapping,
     struct flowring_error error;
     size_t count = 0;
 
-    while (count < QUEUE_SETTINGS_MAX && (option = flowring_option_at(FLOWRING_QUEUE_OPTIONS, count)) != NULL)
-        keys[count++] = option->name;
+    for (size_t index = 0;
+         count < QUEUE_SETTINGS_MAX && (option = flowring_option_at(FLOWRING_QUEUE_OPTIONS, index)) != NULL;
+         index++)
+        if (strcmp(option->group, "queue") == 0)
+            keys[count++] = option->name;
     if (!sort_entries(document, mapping, "a queue", "events: {strategy: round-robin}", keys, entries))
         return false;
     for (const struct yaml_entry *entry = entries; entry < entries + count; entry++) {
@@ -37,6 +41,8 @@ static bool read_settings(struct document *document, const yaml_node_t *mapping,
             return false;
         if (flowring_settings_check(FLOWRING_QUEUE_OPTIONS, settings++, &error) != FLOWRING_OK)
             return refuse(document, entry->line, "%s", error.message);
+        if (strategy_names_nodes(&settings[-1]))
+            return refuse(document, entry->line, NAMING_NODES_REFUSAL);
     }
     return true;
 }

@@ -1,5 +1,6 @@
 #include "transport/link/rdma/card.h"
 
+#include "transport/base/forks.h"
 #include "transport/base/threads.h"
 
 #include <dlfcn.h>
@@ -126,6 +127,8 @@ static bool find_device(struct card *card, struct flowring_error *error) {
             refusal = errno;
             continue;
         }
+        (void)keep_from_children(device->cmd_fd);
+        (void)keep_from_children(device->async_fd);
         int merit = choose_outlet(card, device, &(struct outlet){0});
         struct ibv_context *unwanted = merit > best_merit ? card->device : device;
         if (merit > best_merit)

@@ -1,5 +1,7 @@
 #include "transport/link/rdma/queues.h"
 
+#include "transport/base/forks.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -40,7 +42,7 @@ bool queues_create(struct queues *queues, const struct card *card, struct flowri
         return false;
     if (getentropy(&queues->first_packet_number, sizeof queues->first_packet_number) < 0 ||
         (queues->events = card->ibv_create_comp_channel(card->device)) == NULL ||
-        fcntl(queues->events->fd, F_SETFL, O_NONBLOCK) < 0 ||
+        fcntl(keep_from_children(queues->events->fd), F_SETFL, O_NONBLOCK) < 0 ||
         (queues->completions = card->ibv_create_cq(card->device, LANE_COUNT * DIRECTION_COUNT * QUEUE_DEPTH,
                                                    NULL, queues->events, 0)) == NULL)
         return card_fail(error, errno, "make a completion queue");

@@ -1,6 +1,7 @@
 #include "transport/link/shm/commons.h"
 
 #include "transport/base/error.h"
+#include "transport/base/forks.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,6 +32,10 @@ static bool derive(const struct commons *commons, const char *purpose, struct ke
 
 /* ---- The socket ---- */
 
+static int create_socket(void) {
+    return keep_from_children(socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0));
+}
+
 static bool find_address(const struct commons *commons, struct sockaddr_un *address, socklen_t *size,
                          struct flowring_error *error) {
     struct key name;
@@ -58,7 +63,7 @@ static bool listen_for_dialler(struct commons *commons, struct flowring_error *e
     socklen_t size;
     if (!find_address(commons, &address, &size, error))
         return false;
-    return ((commons->listener = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0)) >= 0 &&
+    return ((commons->listener = create_socket()) >= 0 &&
             bind(commons->listener, (struct sockaddr *)&address, size) == 0 &&
             listen(commons->listener, 1) == 0) ||
            REFUSE_SYSTEM(error, "cannot listen on a Unix socket");
@@ -69,7 +74,7 @@ static bool dial(struct commons *commons, struct flowring_error *error) {
     socklen_t size;
     if (!find_address(commons, &address, &size, error))
         return false;
-    if ((commons->socket = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0)) >= 0 &&
+    if ((commons->socket = create_socket()) >= 0 &&
         connect(commons->socket, (struct sockaddr *)&address, size) == 0)
         return check_user(commons, error);
     return errno == ECONNREFUSED
@@ -79,7 +84,7 @@ static bool dial(struct commons *commons, struct flowring_error *error) {
 }
 
 static bool answer(struct commons *commons, struct flowring_error *error) {
-    if ((commons->socket = accept4(commons->listener, NULL, NULL, SOCKET_FLAGS)) < 0)
+    if ((commons->socket = keep_from_children(accept4(commons->listener, NULL, NULL, SOCKET_FLAGS))) < 0)
         return REFUSE_SYSTEM(error, "cannot accept on a Unix socket");
     close_if_open(&commons->listener);
     return check_user(commons, error);
@@ -150,7 +155,7 @@ static bool map_sides(struct commons *commons, int fd, struct flowring_error *er
 }
 
 static bool adopt(struct commons *commons, int files[FILE_COUNT], struct flowring_error *error) {
-    commons->peer_lookout = files[LOOKOUT_FILE];
+    commons->peer_lookout = keep_from_children(files[LOOKOUT_FILE]);
     files[LOOKOUT_FILE] = -1;
     return (commons->peer_arena = memory_file_map(files[ARENA_FILE], ARENA_BYTES, PROT_READ, error)) != NULL;
 }

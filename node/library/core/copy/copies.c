@@ -170,10 +170,16 @@ void copies_close(struct flowring_node *node) {
     copies->is_keeping = false;
 }
 
-void flowring_copy_report_get(struct flowring_node *node, struct flowring_copy_report *report) {
+enum flowring_status flowring_copy_report_get(struct flowring_node *node,
+                                              struct flowring_copy_report *report) {
+    if (node_is_inherited(node))
+        return FLOWRING_CLOSED;
+    if (!node_can_fill(node, report, "flowring_copy_report"))
+        return FLOWRING_INVALID;
     node_lock(node);
     struct flowring_copy_report now = node->copies.asks;
     monitor_unlock_unchanged(&node->monitor);
     now.size = sizeof now;
     sized_copy(report, &now);
+    return FLOWRING_OK;
 }

@@ -417,6 +417,8 @@ void takeovers_stop(struct flowring_node *node) {
 }
 
 bool flowring_takeover_at(struct flowring_node *node, size_t index, struct flowring_takeover_status *status) {
+    if (!node_can_fill(node, status, "flowring_takeover_status"))
+        return false;
     bool exists = false;
     node_lock(node);
     LIST_EACH (takeover, &node->copies.takeovers, struct takeover, entry) {

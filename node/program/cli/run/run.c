@@ -124,6 +124,8 @@ static bool read_format(struct run *run) {
 static bool check_hash_key(struct run *run) {
     const char *strategy = settings_get(&run->arguments.queue, "strategy");
 
+    if (strategy_names_nodes(&(struct flowring_setting){"strategy", strategy}))
+        return fail(&run->failure, NAMING_NODES_REFUSAL);
     if (strncmp(strategy, "hash:", strlen("hash:")) != 0)
         return true;
     const char *key = strategy + strlen("hash:");

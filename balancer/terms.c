@@ -1,0 +1,174 @@
+/*
+ * How the other members have opened a queue, as their acks say. One that does not consume it gets no lane,
+ * and that is remembered, so that no key waits for it while it is down. One that has not opened it, or has
+ * another rule, is reported, once that has lasted longer than a start or a reload does.
+ */
+#include "balancer/internal.h"
+
+#include <inttypes.h>
+
+#define GRACE_NS_MAX (5 * SECOND_NS)
+
+static const struct stream_out *first_stream(const struct queue *queue, const struct peer *peer) {
+    return peer->links[0] != NULL ? outbound_stream(peer->links[0], queue->stored) : NULL;
+}
+
+/* ---- Who consumes ---- */
+
+static struct state_key abstainers_key(const struct queue *queue) {
+    return state_key_of(STATE_ABSTAINERS, queue->stored->name);
+}
+
+static bool has_abstained(const struct queue *queue, const struct peer *peer) {
+    struct decoder ids = decoder_of(store_state(queue->balancer->store, abstainers_key(queue).text));
+    while (ids.left > 0)
+        if (slice_equal(decode_slice(&ids), flowring_text(peer->member.id)))
+            return true;
+    return false;
+}
+
+bool queue_is_consumed_by(const struct queue *queue, const struct peer *peer) {
+    return !peer->member.send_only && !(peer->is_self ? queue->config.abstains : has_abstained(queue, peer));
+}
+
+/* A peer that has yet to open the queue says nothing, and is taken to be as it last was. */
+static bool abstains(const struct queue *queue, const struct peer *peer) {
+    const struct stream_out *stream = first_stream(queue, peer);
+    if (stream != NULL && (stream->ack.terms.rule != 0 || stream->ack.intake == INTAKE_OPEN))
+        return stream->ack.terms.abstains;
+    return has_abstained(queue, peer);
+}
+
+static void review_abstainers(struct queue *queue) {
+    const struct balancer *balancer = queue->balancer;
+    struct state_key key = abstainers_key(queue);
+    struct encoder ids = {0};
+    for (const struct peer *peer = balancer->peers; peer < balancer->peers + balancer->peer_count; peer++)
+        if (!peer->is_self && abstains(queue, peer))
+            encode_name(&ids, peer->member.id);
+    if (ids.failed) {
+        runtime_fail_no_memory(balancer->store->runtime);
+    } else if (!slice_equal(encoder_slice(&ids), store_state(balancer->store, key.text))) {
+        store_set_state(balancer->store, key.text, (struct flowring_slice){ids.data, ids.size});
+        queue_lay_lanes(queue);
+    }
+    encoder_fini(&ids);
+}
+
+/* ---- Mistakes ---- */
+
+static bool has_lasted(const struct queue *queue, uint64_t since_ns) {
+    uint64_t grace_ns = MIN(queue->config.stall_timeout_ns, GRACE_NS_MAX);
+    return runtime_reached(queue->balancer->store->runtime, since_ns + grace_ns);
+}
+
+static bool is_unopened(const struct stream_out *stream) {
+    return stream != NULL && stream->ack.intake == INTAKE_UNOPENED;
+}
+
+bool lane_stays_unopened(const struct queue *queue, const struct lane *lane) {
+    const struct stream_out *stream = lane_stream(queue, lane);
+    return is_unopened(stream) && has_lasted(queue, stream->terms_ns);
+}
+
+/* Where any node will do, flowfiles wait for one only if they wait for all. */
+static uint64_t count_waiting_for(const struct queue *queue, const struct lane *lane, bool any_is_up) {
+    if (rule_is_keyed(&queue->config.rule))
+        return lane->eligible ? lane->waiting->tally.count : 0;
+    return any_is_up ? 0 : queue->stored->tallies[SHELF_WAITING].count;
+}
+
+static bool has_lane_in(const struct queue *queue, enum lane_state state) {
+    for (size_t i = 0; i < queue->lane_count; i++)
+        if (lane_state(queue, &queue->lanes[i]) == state)
+            return true;
+    return false;
+}
+
+static bool describe_lane(const struct queue *queue, const struct lane *lane, uint64_t count,
+                          struct flowring_error *text) {
+    const char *why = is_unopened(lane_stream(queue, lane))
+                          ? "has not opened it; open it there, with consume set to false if it is to get none"
+                      : lane_state(queue, lane) == LANE_DOWN ? "is not connected"
+                                                             : "has no room for more";
+    return FAIL(text, true, "queue \"%s\": %" PRIu64 " flowfiles wait for %s, which %s", queue->stored->name,
+                count, lane->peer->member.id, why);
+}
+
+static bool describe_unopened(const struct queue *queue, struct flowring_error *text) {
+    if (queue->stored->tallies[SHELF_WAITING].count == 0)
+        return false;
+    bool any_is_up = has_lane_in(queue, LANE_OPEN) || has_lane_in(queue, LANE_FULL);
+    for (const struct lane *lane = queue->lanes; lane < queue->lanes + queue->lane_count; lane++) {
+        uint64_t count = count_waiting_for(queue, lane, any_is_up);
+        if (count > 0 && lane_stays_unopened(queue, lane))
+            return describe_lane(queue, lane, count, text);
+    }
+    return false;
+}
+
+static bool describe_other_rule(const struct queue *queue, struct flowring_error *text) {
+    const struct balancer *balancer = queue->balancer;
+    const struct rule *rule = &queue->config.rule;
+    for (const struct peer *peer = balancer->peers; peer < balancer->peers + balancer->peer_count; peer++) {
+        const struct stream_out *stream = first_stream(queue, peer);
+        uint64_t code = stream != NULL && stream->ack.intake < INTAKE_PAUSED ? stream->ack.terms.rule : 0;
+        if (code == 0 || code == queue->stored->terms.rule ||
+            !has_lasted(queue, MAX(stream->terms_ns, queue->ruled_ns)))
+            continue;
+        const char *other = rule_code_strategy(code);
+        return FAIL(text, true,
+                    "queue \"%s\": this node has opened it with the strategy %s, but %s with %s%s, so they "
+                    "disagree on where a flowfile belongs; give every node the same",
+                    queue->stored->name, rule_format(rule).text, peer->member.id, other,
+                    strcmp(other, rule->strategy->name) == 0 ? " by another attribute" : "");
+    }
+    return false;
+}
+
+static bool describe_mistake(const struct queue *queue, struct flowring_error *text) {
+    return queue->balancer->state == FLOWRING_CONNECTED &&
+           (describe_other_rule(queue, text) || describe_unopened(queue, text));
+}
+
+bool balancer_describe_mistake(const struct balancer *balancer, struct flowring_error *text) {
+    LIST_EACH (queue, &balancer->queues, struct queue, entry)
+        if (queue->has_told_mistake && describe_mistake(queue, text))
+            return true;
+    return false;
+}
+
+bool queue_describe_wait(const struct queue *queue, struct flowring_error *text) {
+    uint64_t waiting_count = queue->stored->tallies[SHELF_WAITING].count;
+    const struct lane *worst = NULL;
+    uint64_t worst_count = 0;
+    bool any_is_open = has_lane_in(queue, LANE_OPEN);
+    if (waiting_count == 0 || !store_queue_is_open(queue->stored))
+        return false;
+    if (queue->lane_count == 0)
+        return FAIL(text, true, "queue \"%s\": %" PRIu64 " flowfiles wait for a member that consumes it",
+                    queue->stored->name, waiting_count);
+    for (const struct lane *lane = queue->lanes; lane < queue->lanes + queue->lane_count; lane++) {
+        uint64_t count =
+            lane_state(queue, lane) != LANE_OPEN ? count_waiting_for(queue, lane, any_is_open) : 0;
+        worst = count > worst_count ? lane : worst;
+        worst_count = MAX(count, worst_count);
+    }
+    return worst != NULL && describe_lane(queue, worst, worst_count, text);
+}
+
+void terms_step(struct queue *queue) {
+    struct runtime *runtime = queue->balancer->store->runtime;
+    struct flowring_error mistake;
+    if (queue->stored->has_peer_news && runtime->failure == FLOWRING_OK)
+        review_abstainers(queue);
+    queue->stored->has_peer_news = false;
+    /* It may hold some from before, or that were on their way. */
+    if (queue->config.abstains && queue->stored->queued->parcel_count > 0)
+        runtime->counters.flowfiles_handed_on += reroute_unheld(queue);
+
+    bool has_mistake = describe_mistake(queue, queue->has_told_mistake ? NULL : &mistake);
+    if (has_mistake && !queue->has_told_mistake)
+        RUNTIME_BULLETIN(runtime, "%s", mistake.message);
+    queue->has_told_mistake = has_mistake;
+}
