@@ -7,6 +7,8 @@ project(flowring VERSION ${version} LANGUAGES C
 option(FLOWRING_PROGRAM "Build the flowring program and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(FLOWRING_INSTALL "Have cmake --install install flowring" ${PROJECT_IS_TOP_LEVEL})
 option(FLOWRING_ZOOKEEPER "Build the ZooKeeper election provider" ON)
+option(FLOWRING_PYTHON "Build the Python package, if there is Python 3.11 with its headers" ${PROJECT_IS_TOP_LEVEL})
+option(FLOWRING_JAVA "Build the jar, if there is a JDK 17" ${PROJECT_IS_TOP_LEVEL})
 option(FLOWRING_TESTS "Build the tests, which need Criterion" OFF)
 option(FLOWRING_FUZZ "Build the fuzz targets, which need clang" OFF)
 option(FLOWRING_COMPARE "Build the comparison with other transports, which needs ZeroMQ and NATS" OFF)
@@ -55,6 +57,8 @@ function(flowring_require symbol header libraries advice)
 endfunction()
 
 include(packaging/library.cmake)
+include(bindings/languages.cmake)
+add_subdirectory(bindings)
 
 if(FLOWRING_PROGRAM)
     add_subdirectory(node/program)

@@ -123,6 +123,9 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
  */
 const struct flowring_flowfile *flowring_next(struct flowring_session *session);
 
+/* Whether flowring_next() would return one. It is for iterators that must say so first. */
+bool flowring_has_next(const struct flowring_session *session);
+
 /*
  * Takes and walks in one call, so the commit acknowledges all `*count` that it gives. Their structs last
  * until the next take, and their content as that of flowring_next() does. They can be read, but not kept or

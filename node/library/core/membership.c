@@ -69,7 +69,8 @@ static enum flowring_status open_directory(const struct node_config *config, int
         return journal_explain_lock(*fd = linux_system.lock_directory(NULL, config->data_dir),
                                     config->data_dir, error);
     int result = file_make_directory(config->data_dir);
-    if (result == 0 && (*fd = open_privately(AT_FDCWD, config->data_dir, O_RDONLY | O_DIRECTORY)) < 0)
+    if (result == 0 &&
+        (*fd = keep_from_children(open(config->data_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC))) < 0)
         result = -errno;
     return journal_explain_lock(result, config->data_dir, error);
 }

@@ -77,7 +77,8 @@ static void lock_close(int fd) {
 static enum flowring_status open_locks(struct local *local, struct flowring_error *error) {
     struct local_directory *directory = &local->directory;
     int result = file_make_directory(directory->path);
-    if (result < 0 || (directory->fd = open_privately(AT_FDCWD, directory->path, O_RDONLY | O_DIRECTORY)) < 0)
+    if (result < 0 ||
+        (directory->fd = keep_from_children(open(directory->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC))) < 0)
         return FAIL_SYSTEM(error, result < 0 ? -result : errno, "cannot open the cluster directory %s",
                            directory->path);
 

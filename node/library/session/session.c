@@ -100,7 +100,7 @@ enum flowring_status session_check_queue(struct flowring_session *session,
 enum flowring_status session_check_unstreamed(struct flowring_session *session) {
     if (session_verdict(session) == FLOWRING_OK && session->puts.streamed.output != NULL)
         return SESSION_FAIL(session, FLOWRING_INVALID,
-                            "a flowfile is being streamed; call flowring_put_end() first");
+                            "a flowfile is being streamed; call flowring_put_end() first, or roll back");
     return session->verdict;
 }
 

@@ -323,6 +323,12 @@ const struct flowring_flowfile *flowring_next(struct flowring_session *session) 
     return node_is_inherited(session->node) ? NULL : walk(&session->takes);
 }
 
+bool flowring_has_next(const struct flowring_session *session) {
+    const struct takes *takes = &session->takes;
+    return !node_is_inherited(session->node) &&
+           (takes->next_index < takes->end_index || takes->entered_count < takes->claims.count);
+}
+
 enum flowring_status flowring_take_many(struct flowring_session *session, struct flowring_queue *queue,
                                         const struct flowring_flowfile **flowfiles, size_t count_max,
                                         size_t *count, int timeout_ms) {

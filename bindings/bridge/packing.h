@@ -1,0 +1,44 @@
+/* How lists cross between C and a language. Numbers are in the machine's byte order, and are not aligned. */
+#pragma once
+
+#include "transport/base/codec.h"
+
+/* A list of texts is each behind its length. Settings, attributes and statuses are names and values in turn.
+ */
+#define NO_TEXT UINT32_MAX /* As a length. */
+
+/* A list of flowfiles is each as this, its attributes and its content. A put reads only the lengths. */
+struct record {
+    uint32_t attribute_bytes;
+    uint32_t content_bytes; /* 0 for one that is too large to be taken whole. */
+    uint32_t marks;
+    uint32_t delivery_count;
+    struct flowring_id id;
+    uint64_t size;
+    uint64_t serial; /* What its session knows it by. */
+};
+static_assert(sizeof(struct record) == 48, "Batch.java has the same layout");
+
+static inline void pack_text(struct encoder *out, struct flowring_slice text) {
+    uint32_t size = text.data != NULL ? (uint32_t)text.size : NO_TEXT;
+    out->failed |= text.size >= NO_TEXT;
+    encode_raw(out, &size, sizeof size);
+    encode_raw(out, text.data, text.size);
+}
+
+/* Another thread may be changing the bytes, so these two read each length once. */
+static inline struct flowring_slice unpack_text(struct decoder *from) {
+    uint32_t size = 0;
+    bytes_copy((uint8_t *)&size, decode_raw(from, sizeof size));
+    return size != NO_TEXT ? decode_raw(from, size) : (struct flowring_slice){NULL, 0};
+}
+
+static inline bool unpack_record(struct decoder *from, struct record *record,
+                                 struct flowring_slice *attributes, struct flowring_slice *content) {
+    if (from->left < sizeof *record)
+        return false;
+    memcpy(record, decode_raw(from, sizeof *record).data, sizeof *record);
+    *attributes = decode_raw(from, record->attribute_bytes);
+    *content = decode_raw(from, record->content_bytes);
+    return !from->failed;
+}

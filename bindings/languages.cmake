@@ -1,0 +1,25 @@
+# Turns off a binding whose language is missing. The tests cover both, so for them that is an error.
+if(FLOWRING_TESTS)
+    set(needed REQUIRED)
+else()
+    set(needed QUIET)
+endif()
+
+if(FLOWRING_PYTHON)
+    if(NOT Python3_EXECUTABLE AND EXISTS /usr/bin/python3) # Not whichever a user's shell has chosen.
+        set(Python3_EXECUTABLE /usr/bin/python3)
+    endif()
+    find_package(Python3 3.11 ${needed} COMPONENTS Interpreter Development.Module)
+    if(NOT Python3_FOUND)
+        message(WARNING "The Python package is left out. For it, install Python 3.11 or later with its headers.")
+        set(FLOWRING_PYTHON OFF)
+    endif()
+endif()
+
+if(FLOWRING_JAVA)
+    find_package(Java 17 ${needed} COMPONENTS Development)
+    if(NOT Java_FOUND)
+        message(STATUS "The jar is left out. For it, install a JDK 17 or later.")
+        set(FLOWRING_JAVA OFF)
+    endif()
+endif()
