@@ -107,7 +107,7 @@ add_test(NAME reference COMMAND ${PROJECT_SOURCE_DIR}/scripts/write-reference --
 set(jobs 8) # The sweeps of allocations are long, and mostly wait for retries.
 flowring_test_folder(faults flowring::static)
 target_sources(test-faults PRIVATE flow/flow_support.c)
-foreach(name malloc calloc aligned_alloc realloc reallocarray strdup free mmap munmap tsearch tdelete
+foreach(name malloc calloc aligned_alloc realloc reallocarray strdup free mmap mremap munmap tsearch tdelete
              pthread_create pthread_join fdopendir getaddrinfo io_uring_queue_init_params)
     target_link_options(test-faults PRIVATE LINKER:--wrap=${name})
 endforeach()
@@ -116,6 +116,7 @@ flowring_test_folder(sender flowring-processors)
 target_sources(test-sender PRIVATE flow/flow_support.c)
 target_compile_definitions(test-sender PRIVATE RECORDINGS="${CMAKE_CURRENT_SOURCE_DIR}/site_to_site/recordings")
 
+include(bindings.cmake)
 add_subdirectory(epoll)
 add_subdirectory(release)
 add_subdirectory(races)

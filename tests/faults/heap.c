@@ -6,6 +6,7 @@
 #include <netdb.h>
 #include <pthread.h>
 #include <search.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,6 +99,16 @@ WRAP(void *, mmap, void *address, size_t size, int protection, int flags, int fd
 WRAP(int, munmap, void *pages, size_t size) {
     heap.live_count--;
     return real_munmap(pages, size);
+}
+
+/* The library only ever moves one mapping over another, which leaves one. */
+WRAP(void *, mremap, void *pages, size_t size, size_t new_size, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    void *moved = real_mremap(pages, size, new_size, flags, va_arg(arguments, void *));
+    va_end(arguments);
+    heap.live_count -= moved != MAP_FAILED;
+    return moved;
 }
 
 WRAP(void *, tsearch, const void *key, void **root, comparison_fn_t order) {
