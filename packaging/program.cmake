@@ -3,7 +3,8 @@ install(TARGETS flowring-program)
 install(PROGRAMS packaging/flowring-seccomp TYPE BIN)
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
-install(DIRECTORY examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN CMakeLists.txt EXCLUDE PATTERN syslog-ng EXCLUDE)
+install(DIRECTORY examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN CMakeLists.txt EXCLUDE PATTERN syslog-ng EXCLUDE
+                                                       PATTERN __pycache__ EXCLUDE)
 
 # The program describes itself, so this needs a build that can run here.
 if(CMAKE_CROSSCOMPILING OR FLOWRING_SANITIZE)

@@ -1,4 +1,4 @@
-"""Usage: carry.py flowring|zeromq send|receive LINK WORK_DIR WARMUP_SECONDS SECONDS
+"""Usage: carry.py flowring|zeromq send|receive LINK WORK_DIR WARMUP_SECONDS SECONDS MAX_BYTES
 
 One end of a trial of scripts/compare-bindings. A sender goes on until it is killed. A receiver prints its rate.
 """
@@ -18,18 +18,18 @@ CONTENTS = [random.randbytes(SIZE) for _ in range(10_000)]  # A commit of about 
 HIGH_WATER_MARK = 100_000
 
 
-def run_flowring(is_sender: bool, link: str, work: Path) -> Iterator[int]:
+def run_flowring(is_sender: bool, link: str, work: Path, max_bytes: str) -> Iterator[int]:
     name = "sender" if is_sender else "receiver"
     node = flowring.open(
         id=name, data_dir=work / name, cluster_dir=work / "cluster", balance_port=0, durability="memory", link=link,
         send_only=is_sender, min_nodes=2,
     )
-    queue, session = node.queue("trial"), node.session()
+    queue, session = node.queue("trial", max_bytes=max_bytes), node.session()
     while True:
         if is_sender:
             session.put_many(queue, CONTENTS)
         else:
-            yield sum(len(flowfile.content) for flowfile in session.take_many(queue))
+            yield sum(map(len, session.take_many(queue).contents()))
         session.begin_commit()
 
 
@@ -62,8 +62,9 @@ def count_for(seconds: float, sizes: Iterator[int]) -> float:
 
 
 def main() -> None:
-    transport, role, link, work, warmup, seconds = sys.argv[1:]
-    sizes = {"flowring": run_flowring, "zeromq": run_zeromq}[transport](role == "send", link, Path(work))
+    transport, role, link, work, warmup, seconds, max_bytes = sys.argv[1:]
+    ends = role == "send", link, Path(work)
+    sizes = run_flowring(*ends, max_bytes) if transport == "flowring" else run_zeromq(*ends)
     next(sizes)
     count_for(float(warmup), sizes)
     print(round(count_for(float(seconds), sizes)))

@@ -8,12 +8,13 @@
 #define NO_TEXT UINT32_MAX /* As a length. */
 
 /* A list of flowfiles is each as this, its attributes and its content. A put reads only the lengths. */
-struct record {
+struct __attribute__((packed)) record {
     uint32_t attribute_bytes;
     uint32_t content_bytes; /* 0 for one that is too large to be taken whole. */
     uint32_t marks;
     uint32_t delivery_count;
-    struct flowring_id id;
+    uint64_t id_high;
+    uint64_t id_low;
     uint64_t size;
     uint64_t serial; /* What its session knows it by. */
 };

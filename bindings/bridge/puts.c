@@ -69,6 +69,27 @@ static enum flowring_status put_many(struct call *call) {
     return FLOWRING_OK;
 }
 
+/*
+ * `data` is contents that lie end to end, and `text` their sizes. Whatever the answer, the result's high half
+ * counts those that were put, and its low half their bytes.
+ */
+static enum flowring_status put_parts(struct call *call) {
+    struct flowring_session *session = session_of(call);
+    struct flowring_slice rest = call->data;
+    enum flowring_status status = FLOWRING_OK;
+    for (struct flowring_slice sizes = call->text; sizes.size >= sizeof(uint32_t);) {
+        uint32_t size;
+        memcpy(&size, slice_take(&sizes, sizeof size).data, sizeof size);
+        if (size > rest.size)
+            return FAIL(&call->error, FLOWRING_INVALID, "the sizes add up to more than the contents");
+        if ((status = flowring_put(session, call->second.object, NULL, 0, slice_take(&rest, size),
+                                   call->timeout_ms)) != FLOWRING_OK)
+            break;
+        call->result += (UINT64_C(1) << 32) + size;
+    }
+    return put_answer(call, status);
+}
+
 static enum flowring_status put_begin(struct call *call) {
     struct session *session = call->self.object;
     enum flowring_status status = session_unpack_attributes(call, session, call->text);
@@ -99,6 +120,7 @@ static enum flowring_status set_common_attributes(struct call *call) {
 const struct operation PUT_OPERATIONS[] = {
     {"put", put, KIND_SESSION, .other = KIND_QUEUE},
     {"put_many", put_many, KIND_SESSION, .other = KIND_QUEUE},
+    {"put_parts", put_parts, KIND_SESSION, .other = KIND_QUEUE},
     {"put_begin", put_begin, KIND_SESSION, .other = KIND_QUEUE},
     {"put_write", put_write, .self = KIND_SESSION},
     {"put_end", put_end, .self = KIND_SESSION},

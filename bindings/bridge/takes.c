@@ -66,39 +66,42 @@ static enum flowring_status has_more(struct call *call) {
     return FLOWRING_OK;
 }
 
-/* Leaves its attributes in the session's. Returns false without memory. */
-static bool describe(struct session *session, const struct flowring_flowfile *flowfile,
-                     struct record *record) {
+/* Into the session's. Returns the bytes that they take in a list, or SIZE_MAX without memory. */
+static size_t gather_attributes(struct session *session, const struct flowring_flowfile *flowfile) {
     size_t count = flowring_attributes_get(flowfile, session->attributes.items, session->attributes.capacity);
     if (count > session->attributes.capacity) {
         if (!ARRAY_RESERVE(&session->attributes, count))
-            return false;
+            return SIZE_MAX;
         (void)flowring_attributes_get(flowfile, session->attributes.items, count);
     }
     session->attributes.count = count;
-    *record = (struct record){0,
-                              is_large(flowfile) ? 0 : (uint32_t)flowfile->size,
-                              flowfile->marks,
-                              flowfile->delivery_count,
-                              flowfile->id,
-                              flowfile->size,
-                              ++session->last_serial};
+    size_t bytes = 0;
     ARRAY_EACH (attribute, &session->attributes)
-        record->attribute_bytes +=
-            (uint32_t)(2 * sizeof(uint32_t) + attribute->name.size + attribute->value.size);
-    return true;
+        bytes += 2 * sizeof(uint32_t) + attribute->name.size + attribute->value.size;
+    return bytes;
 }
 
 static uint8_t *write_text(uint8_t *at, struct flowring_slice text) {
     return bytes_copy(mempcpy(at, &(uint32_t){(uint32_t)text.size}, sizeof(uint32_t)), text);
 }
 
-static void write_record(uint8_t *at, const struct session *session, const struct record *record,
-                         const struct flowring_flowfile *flowfile) {
-    at = mempcpy(at, record, sizeof *record);
+/* A field at a time, since loading several at once just after one was stored stalls for longer than the rest
+ * takes. */
+static void write_record(uint8_t *at, const struct session *session, const struct flowring_flowfile *flowfile,
+                         size_t attribute_bytes, size_t content_bytes) {
+    volatile struct record *record = (void *)at;
+    record->attribute_bytes = (uint32_t)attribute_bytes;
+    record->content_bytes = (uint32_t)content_bytes;
+    record->marks = flowfile->marks;
+    record->delivery_count = flowfile->delivery_count;
+    record->id_high = flowfile->id.high;
+    record->id_low = flowfile->id.low;
+    record->size = flowfile->size;
+    record->serial = session->last_serial;
+    at += sizeof *record;
     ARRAY_EACH (attribute, &session->attributes)
         at = write_text(write_text(at, attribute->name), attribute->value);
-    bytes_copy(at, (struct flowring_slice){flowfile->content.data, record->content_bytes});
+    bytes_copy(at, (struct flowring_slice){flowfile->content.data, content_bytes});
 }
 
 /* The commit would acknowledge one that was walked, though the language never had it. */
@@ -118,11 +121,12 @@ static enum flowring_status walk(struct call *call) {
     uint8_t *room = (uint8_t *)call->data.data;
     size_t room_bytes = room != NULL ? call->data.size : LIST_BYTES_MAX;
     for (int64_t left = call->number; left > 0 && flowring_has_next(session->handle); left--) {
-        struct record record = {0};
         pass_current(session);
         const struct flowring_flowfile *flowfile = flowring_next(session->handle);
-        call->out.failed |= !describe(session, flowfile, &record);
-        size_t bytes = sizeof record + record.attribute_bytes + record.content_bytes;
+        size_t attribute_bytes = gather_attributes(session, flowfile);
+        size_t content_bytes = is_large(flowfile) ? 0 : flowfile->content.size;
+        size_t bytes = sizeof(struct record) + attribute_bytes + content_bytes;
+        call->out.failed |= attribute_bytes == SIZE_MAX;
         uint8_t *at = call->out.failed || bytes > room_bytes - call->result ? NULL
                       : room != NULL                                        ? room + call->result
                                      : encoder_extend(&call->out, bytes);
@@ -133,9 +137,9 @@ static enum flowring_status walk(struct call *call) {
                        : FAIL(&call->error, FLOWRING_TOO_LARGE,
                               "the next flowfile needs a batch of %zu bytes", bytes);
         }
-        write_record(at, session, &record, flowfile);
+        session->current = (struct named_flowfile){++session->last_serial, flowfile};
+        write_record(at, session, flowfile, attribute_bytes, content_bytes);
         call->result += bytes;
-        session->current = (struct named_flowfile){record.serial, flowfile};
     }
     return FLOWRING_OK;
 }

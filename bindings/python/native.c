@@ -212,6 +212,25 @@ static PyObject *unpack_texts(PyObject *Py_UNUSED(module), PyObject *arguments) 
     return texts;
 }
 
+/* Gives None if any is too large to be in the list. */
+static PyObject *unpack_contents(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *packed;
+    struct record record;
+    struct flowring_slice attributes, content;
+    if (!PyArg_ParseTuple(arguments, "S", &packed))
+        return NULL;
+    PyObject *contents = PyList_New(0);
+    for (struct decoder from = decoder_of_bytes(packed);
+         contents != NULL && unpack_record(&from, &record, &attributes, &content);) {
+        if (content.size < record.size) {
+            Py_DECREF(contents);
+            Py_RETURN_NONE;
+        }
+        contents = append(contents, bytes_of(content));
+    }
+    return contents;
+}
+
 /* The fields of a flowfile, which the class in flowfile.py adds its methods to. */
 struct fields {
     PyObject base;
@@ -238,6 +257,9 @@ static PyObject *flowfile_of(PyTypeObject *type, PyObject *holder, const struct 
     struct fields *fields = (struct fields *)PyType_GenericAlloc(type, 0);
     if (fields == NULL)
         return NULL;
+    if (PyObject_GC_IsTracked(
+            &fields->base)) /* It shows the collector no references, so that would only cost. */
+        PyObject_GC_UnTrack(fields);
     fields->record = *record;
     fields->holder = Py_NewRef(holder);
     if ((fields->content = bytes_of(content)) != NULL && (fields->attributes = bytes_of(attributes)) != NULL)
@@ -270,8 +292,8 @@ static PyMemberDef FIELDS[] = {
     {"_holder", T_OBJECT_EX, offsetof(struct fields, holder), 0, NULL},
     {"_serial", T_ULONGLONG, offsetof(struct fields, record.serial), 0, NULL},
     {"_marks", T_UINT, offsetof(struct fields, record.marks), READONLY, NULL},
-    {"_id_high", T_ULONGLONG, offsetof(struct fields, record.id.high), READONLY, NULL},
-    {"_id_low", T_ULONGLONG, offsetof(struct fields, record.id.low), READONLY, NULL},
+    {"_id_high", T_ULONGLONG, offsetof(struct fields, record.id_high), READONLY, NULL},
+    {"_id_low", T_ULONGLONG, offsetof(struct fields, record.id_low), READONLY, NULL},
     {"size", T_ULONGLONG, offsetof(struct fields, record.size), READONLY, "The length of its content."},
     {"delivery_count", T_UINT, offsetof(struct fields, record.delivery_count), READONLY,
      "1 at first, and one more after each nack or rollback. A restart or a move to another node resets it."},
@@ -291,6 +313,7 @@ static PyMethodDef FUNCTIONS[] = {
     {"pack_texts", pack_texts, METH_VARARGS, NULL},
     {"pack_items", pack_items, METH_VARARGS, NULL},
     {"unpack_texts", unpack_texts, METH_VARARGS, NULL},
+    {"unpack_contents", unpack_contents, METH_VARARGS, NULL},
     {"unpack_flowfiles", unpack_flowfiles, METH_VARARGS, NULL},
     {.ml_name = NULL},
 };

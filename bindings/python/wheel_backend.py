@@ -31,8 +31,9 @@ def _metadata() -> str:
 def _build_package(build: Path) -> dict[str, bytes]:
     options = ["PROGRAM=OFF", "INSTALL=OFF", "JAVA=OFF", "PYTHON=ON"]
     subprocess.run(
-        ["cmake", "-S", ".", "-B", build, "-DCMAKE_BUILD_TYPE=Release", f"-DPython3_EXECUTABLE={sys.executable}"]
+        ["cmake", "-S", ".", "-B", str(build), f"-DPython3_EXECUTABLE={sys.executable}"]
         + [f"-DFLOWRING_{option}" for option in options],
+        env={"CMAKE_BUILD_TYPE": "Release", **os.environ},
         check=True,
     )
     subprocess.run(["cmake", "--build", build, "--target", "flowring-python", f"-j{os.cpu_count() or 1}"], check=True)

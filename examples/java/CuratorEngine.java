@@ -8,6 +8,7 @@ import flowring.Session;
 import flowring.Session.Scope;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.IntBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
@@ -136,13 +137,15 @@ public final class CuratorEngine implements Provider {
 
     /** The lines and the position are one commit, so the next leader goes on from just there. */
     private static boolean readSome(Session session, Queue queue, FileChannel input) throws Exception {
-        long position = session.getState(Scope.CLUSTER, "position", Node.FOREVER).map(CuratorEngine::numberOf).orElse(0L);
+        long position =
+            session.getState(Scope.CLUSTER, "position", Node.FOREVER).map(CuratorEngine::numberOf).orElse(0L);
         ByteBuffer chunk = ByteBuffer.allocate(CHUNK_BYTES);
         int size = input.read(chunk, position);
+        IntBuffer sizes = IntBuffer.allocate(CHUNK_BYTES);
         int start = 0;
         for (int end = 1; end <= size; end++) {
             if (chunk.get(end - 1) == '\n') {
-                session.put(queue, chunk.slice(start, end - start), Map.of(), Node.FOREVER);
+                sizes.put(end - start);
                 start = end;
             }
         }
@@ -150,6 +153,7 @@ public final class CuratorEngine implements Provider {
             throw new IOException("a line is longer than " + CHUNK_BYTES + " bytes");
         }
         if (start > 0) {
+            session.put(queue, chunk.flip(), sizes.flip(), Node.FOREVER);
             session.setState(Scope.CLUSTER, "position", bytesOf(position + start), size == CHUNK_BYTES);
             session.commit();
         }
@@ -194,8 +198,9 @@ public final class CuratorEngine implements Provider {
 
     private void run(Path secretFile, Path input, Path workDir) throws Exception {
         awaitEndOfLastRun();
-        try (HostedNode node = HostedNode.open(
-                 Map.of("id", id, "data-dir", workDir.resolve(id), "secret-file", secretFile, "balance-port", 0), this)) {
+        Map<String, ?> settings =
+            Map.of("id", id, "data-dir", workDir.resolve(id), "secret-file", secretFile, "balance-port", 0);
+        try (HostedNode node = HostedNode.open(settings, this)) {
             Queue queue = node.queue("lines", Map.of("max-bytes", "1M"));
             ExecutorCompletionService<Void> tasks = new ExecutorCompletionService<>(Executors.newCachedThreadPool());
             List.<Callable<Void>>of(() -> coordinate(node), () -> runSource(node, queue, input),

@@ -54,7 +54,9 @@ def run_source(node: flowring.Node, queue: flowring.Queue, path: Path) -> None:
 
 def is_all_loaded(session: flowring.Session, database: sqlite3.Connection) -> bool:
     position = json.loads(session.peek_state("position") or START)
-    return bool(position["is_done"] and database.execute("SELECT count(*) FROM lines").fetchone()[0] >= position["count"])
+    if not position["is_done"]:
+        return False
+    return bool(database.execute("SELECT count(*) FROM lines").fetchone()[0] >= position["count"])
 
 
 def run_sink(node: flowring.Node, queue: flowring.Queue, database: sqlite3.Connection) -> None:

@@ -21,7 +21,7 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "exactly-once load balancing of flowfiles 
 set(CPACK_PACKAGE_DESCRIPTION [[
 flowring carries lines and files from sources on an elected primary node to
 every node of a cluster, journaled at both ends and encrypted between them.
-This package has the program, its service, and the C library with its headers.]])
+This package has the program, its service, and the library for C, Python and Java.]])
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
@@ -33,7 +33,7 @@ set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libzookeeper-java, default-jre-headless | j
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # Links load it if it is there, so no tool finds the need.
     string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", libipsec-mb1")
 endif()
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, jq")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, jq, python3 (>= 3.11)")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm triggers)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${debian}/)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

@@ -36,7 +36,7 @@ class LifetimeTest extends Support {
             Queue queue = node.queue("events");
             Session session = node.session();
             Flowfile kept = takeOne(session, queue).keep();
-            assertEquals("kept taken", new String(kept.content()) + " " + new String(takeOne(session, queue).content()));
+            assertEquals("kepttaken", new String(kept.content()) + new String(takeOne(session, queue).content()));
             List<Runnable> ends = new ArrayList<>(List.of(node::close, queue::close, session::close, kept::release));
             Collections.shuffle(ends, random);
             for (Runnable end : ends) {

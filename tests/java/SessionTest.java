@@ -15,6 +15,7 @@ import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
+import java.nio.IntBuffer;
 import java.time.Duration;
 import java.util.Collections;
 import java.util.Iterator;
@@ -51,7 +52,8 @@ class SessionTest extends Support {
         assertEquals("ab ab ab cd ", drain(session, queue));
         node.close();
         assertArrayEquals(new byte[] {0, -1}, first.content());
-        assertEquals(Map.of("name", "Zo\u00eb\0\ud83d\ude00", "shared", "1", "uuid", "" + first.id()), first.attributes());
+        assertEquals(Map.of("name", "Zo\u00eb\0\ud83d\ude00", "shared", "1", "uuid", "" + first.id()),
+            first.attributes());
     }
 
     @Test
@@ -92,6 +94,18 @@ class SessionTest extends Support {
         session.commit();
         assertFalse(session.take(queue, in, Duration.ofMillis(150)));
         assertThrows(IllegalStateException.class, in::content);
+    }
+
+    @Test
+    void aBufferIsCutByItsSizesAndBothMovePastWhatWasPut() throws Exception {
+        ByteBuffer contents = ByteBuffer.allocateDirect(9).put(bytes("-abcdefgh")).position(1);
+        IntBuffer sizes = IntBuffer.wrap(new int[] {9, 2, 0, 3, 4}).position(1);
+        assertRefused(Reason.INVALID, "more than the contents", () -> session.put(queue, contents, sizes, PATIENCE));
+        assertEquals("6 4", contents.position() + " " + sizes.position());
+        assertRefused(Reason.INVALID, "more", () -> session.put(queue, contents, sizes.put(4, -1), PATIENCE));
+        session.put(queue, contents, sizes.put(4, 3), PATIENCE);
+        session.commit();
+        assertEquals("ab  cde fgh", drain(session, queue));
     }
 
     @Test

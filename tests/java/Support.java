@@ -59,7 +59,8 @@ abstract class Support {
         Path path = home.resolve("secret");
         if (!Files.exists(path)) {
             String program = System.getenv("FLOWRING_PROGRAM");
-            assertEquals(0, new ProcessBuilder(program, "secret", "create", "--secret-file", "" + path).start().waitFor());
+            Process create = new ProcessBuilder(program, "secret", "create", "--secret-file", "" + path).start();
+            assertEquals(0, create.waitFor());
         }
         return path;
     }

@@ -52,7 +52,7 @@ class Asyncio(Case, unittest.IsolatedAsyncioTestCase):
         queue = node.queue("events")
         for closes_node in (False, True):
             session = node.async_session()
-            self.assertEqual(await session.take_many(queue, timeout=0.02), [])
+            self.assertFalse(await session.take_many(queue, timeout=0.02))
             with self.assertRaises(TimeoutError):
                 await asyncio.wait_for(session.take(queue), 0.02)
             waiter = asyncio.create_task(session.take(queue))

@@ -102,7 +102,7 @@ class Lifetimes(Case):
         queue, sessions = node.queue("events"), [node.session()]
         sessions[0].put(queue, b"first")
         sessions[0].commit()
-        flowfiles = sessions[0].take_many(queue)
+        flowfiles = list(sessions[0].take(queue))
         with ThreadPoolExecutor(4) as pool:
             self.assertEqual(list(pool.map(meddle, range(4))), [None] * 4)
 

@@ -42,7 +42,7 @@ class Sessions(Case):
 
     def test_timeouts_end_a_take_quietly_and_a_put_with_an_exception(self):
         _, queue, session = self.filled(max_count=1, stall_timeout=timedelta(seconds=1.5))
-        self.assertEqual((list(session.take(queue, timeout=0.15)), session.take_many(queue, timeout=0)), ([], []))
+        self.assertFalse(list(session.take(queue, timeout=0.15)) or session.take_many(queue, timeout=0))
         session.put(queue, b"fills it")
         session.await_commit(session.begin_commit())
         with self.assertRaisesRegex(TimeoutError, "no room") as caught:
@@ -68,9 +68,10 @@ class Sessions(Case):
         session.put_many(queue, [b"%d" % number for number in range(100)])
         session.commit()
         first = session.take_many(queue)
+        self.assertEqual(first.contents(), contents(first))
         session.commit()
         self.assertLess(len(first), 50)
-        self.assertEqual([(int(f.content), f.possibly_seen) for f in first + self.take_all(session, queue)],
+        self.assertEqual([(int(f.content), f.possibly_seen) for f in [*first, *self.take_all(session, queue)]],
                          [(number, False) for number in range(100)])
 
     def test_large_content_streams_in_and_can_be_read_again_until_the_commit(self):
@@ -93,6 +94,10 @@ class Sessions(Case):
         self.assertTrue(flowfiles[1].content == content)
         with self.assertRaisesRegex(flowring.InvalidError, "only until its session commits"):
             flowfiles[2].content
+
+    def test_the_contents_of_a_batch_include_large_ones(self):
+        _, queue, session = self.filled(b"small", bytes(MIB + 1))
+        self.assertEqual(list(map(len, session.take_many(queue).contents())), [5, MIB + 1])
 
     def test_a_stream_that_fails_partway_cannot_be_committed(self):
         def pieces():

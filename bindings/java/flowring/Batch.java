@@ -38,6 +38,7 @@ public final class Batch {
     private int start;
     private int end;
     private int current = NOWHERE;
+    private int contentBytes;
     private int following;
 
     /** Makes one of the default capacity. */
@@ -106,7 +107,8 @@ public final class Batch {
     public boolean next() {
         current = following < end ? following : NOWHERE;
         if (current != NOWHERE) {
-            following += RECORD_BYTES + records.getInt(current + ATTRIBUTE_BYTES) + contentBytes();
+            contentBytes = records.getInt(current + CONTENT_BYTES);
+            following += RECORD_BYTES + records.getInt(current + ATTRIBUTE_BYTES) + contentBytes;
         }
         return current != NOWHERE;
     }
@@ -117,12 +119,11 @@ public final class Batch {
      * that it throws {@link Reason#TOO_LARGE}: use {@link #flowfile}.
      */
     public ByteBuffer content() {
-        int size = contentBytes();
-        if (size != size()) {
+        if (contentBytes != size()) {
             throw new FlowringException(
                 Reason.TOO_LARGE, "content of over 1 MiB is not in the batch; read it through flowfile()");
         }
-        return view.limit(following).position(following - size);
+        return view.limit(following).position(following - contentBytes);
     }
 
     /** {@return the length of the current flowfile's content} */
@@ -143,10 +144,6 @@ public final class Batch {
             throw new IllegalStateException("there is no current flowfile; call next() first");
         }
         return current;
-    }
-
-    private int contentBytes() {
-        return records.getInt(at() + CONTENT_BYTES);
     }
 
     int countMax() {

@@ -10,7 +10,7 @@ import java.util.Map;
 import java.util.Optional;
 
 /** A member of a cluster, with a data directory and ports of its own. Any thread may use it. */
-public sealed class Node implements AutoCloseable permits HostedNode {
+public class Node implements AutoCloseable {
     /** As a timeout, waits for as long as it takes. */
     public static final Duration FOREVER = ChronoUnit.FOREVER.getDuration();
 

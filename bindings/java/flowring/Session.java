@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.IntBuffer;
 import java.time.Duration;
 import java.util.Iterator;
 import java.util.Map;
@@ -49,6 +50,24 @@ public final class Session implements AutoCloseable {
         Call.repeat(timeoutMs -> {
             int status = call.data(batch.bytes()).attempt(timeoutMs);
             batch.drop((int) call.result());
+            return status;
+        }, timeout);
+        call.check();
+    }
+
+    /**
+     * Cuts the remaining contents into flowfiles of the remaining sizes, and puts those, with only the common
+     * attributes. A direct buffer is read where it lies, so this is the fastest way. Both buffers move past what was
+     * put, also if it throws.
+     */
+    public void put(Queue queue, ByteBuffer contents, IntBuffer sizes, Duration timeout) throws InterruptedException {
+        Call call = call(Operation.PUT_PARTS, queue);
+        Call.repeat(timeoutMs -> {
+            ByteBuffer packed = ByteBuffer.allocate(Math.multiplyExact(sizes.remaining(), Integer.BYTES));
+            packed.order(ByteOrder.nativeOrder()).asIntBuffer().put(sizes.slice());
+            int status = call.text(packed.array()).data(contents).attempt(timeoutMs);
+            sizes.position(sizes.position() + (int) (call.result() >>> Integer.SIZE));
+            contents.position(contents.position() + (int) call.result());
             return status;
         }, timeout);
         call.check();

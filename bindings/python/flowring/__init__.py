@@ -4,6 +4,7 @@ Start with `open`. A timeout is in seconds, and None waits for as long as it tak
 """
 
 from . import _native
+from ._batch import Batch
 from ._errors import (
     ClosedError,
     DamagedError,
@@ -28,6 +29,7 @@ __version__ = _native.VERSION
 
 __all__ = [
     "AsyncSession",
+    "Batch",
     "ClosedError",
     "DamagedError",
     "Error",

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import os
+import sys
 import time
 import weakref
 
@@ -20,7 +21,7 @@ class Bell:
 
     def ring(self) -> None:
         if os.getpid() == self._pid:
-            os.eventfd_write(self._fd, 1)
+            os.write(self._fd, (1).to_bytes(8, sys.byteorder))
 
     async def wait(self, attempt: Attempt, timeout: float | None) -> tuple[int, bytes]:
         deadline = deadline_of(timeout)
@@ -43,7 +44,7 @@ class Bell:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(None if seconds == math.inf else seconds):
                     await rung.wait()
-                os.eventfd_read(self._fd)
+                os.read(self._fd, 8)
         finally:
             self._is_awaited = False
             loop.remove_reader(self._fd)

@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+from ._batch import Batch
 from ._calls import Content, call, encode, prepare, wait
 from ._errors import Timeout
 from ._flowfile import Flowfile
@@ -57,10 +58,10 @@ class Session(Work):
             pass
         return self._iterate(self._take_count)
 
-    def take_many(self, queue: Queue, count: int = 10_000, *, timeout: float | None = None) -> list[Flowfile]:
+    def take_many(self, queue: Queue, count: int = 2000, *, timeout: float | None = None) -> Batch:
         """Likewise gives them all at once, which is the fast way. They cannot be kept or transferred."""
         self.take(queue, count, timeout=timeout)
-        return self._walk(count)
+        return Batch(self, self._walk(count))
 
     def transfer(
         self, flowfile: Flowfile, queue: Queue, changes: Changes | None = None, *, timeout: float | None = None

@@ -2,6 +2,7 @@ import asyncio
 from collections.abc import AsyncIterable, Iterable, Iterator
 from typing import Self
 
+from ._batch import Batch
 from ._bell import Bell
 from ._calls import Content, Handle, call, encode, prepare
 from ._errors import Timeout
@@ -58,9 +59,9 @@ class AsyncSession(Work):
             pass
         return self._iterate(self._take_count)
 
-    async def take_many(self, queue: Queue, count: int = 10_000, *, timeout: float | None = None) -> list[Flowfile]:
+    async def take_many(self, queue: Queue, count: int = 2000, *, timeout: float | None = None) -> Batch:
         await self.take(queue, count, timeout=timeout)
-        return self._walk(count)
+        return Batch(self, self._walk(count))
 
     async def transfer(
         self, flowfile: Flowfile, queue: Queue, changes: Changes | None = None, *, timeout: float | None = None

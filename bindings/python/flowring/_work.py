@@ -120,9 +120,9 @@ class Work(OwnedHandle):
         self._take_count += 1
         return prepare("take", self._handle, handle_of(queue), min(count, 2**62))
 
-    def _walk(self, count: int) -> list[Flowfile]:
-        return _native.unpack_flowfiles(Flowfile, self, call("walk", self._handle, 0, min(count, 2**62))[1])
+    def _walk(self, count: int) -> bytes:
+        return call("walk", self._handle, 0, min(count, 2**62))[1]
 
     def _iterate(self, take_count: int) -> Iterator[Flowfile]:
         while take_count == self._take_count and (walked := self._walk(1)):
-            yield walked[0]
+            yield _native.unpack_flowfiles(Flowfile, self, walked)[0]

@@ -74,8 +74,10 @@ bool flowring_attribute_next(const struct flowring_flowfile *flowfile, size_t *c
 size_t flowring_attributes_get(const struct flowring_flowfile *flowfile,
                                struct flowring_attribute *attributes, size_t count_max) {
     struct flowring_attribute attribute;
+    const struct taken *taken = taken_of(flowfile);
+    size_t end = taken->attributes.size + taken->common.size;
     size_t count = 0;
-    for (size_t cursor = 0; next_stored(taken_of(flowfile), &cursor, &attribute); count++)
+    for (size_t cursor = 0; cursor < end && next_stored(taken, &cursor, &attribute); count++)
         if (count < count_max)
             attributes[count] = attribute;
     return count;

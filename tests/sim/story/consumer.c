@@ -25,7 +25,21 @@ static void settle_alone(struct worker *worker, const struct flowring_flowfile *
     if (!worker_succeeds(worker, flowring_keep(worker->session, &kept)))
         return;
     alone->outcome = roll_one_in(3) ? UNDONE : UNKNOWN;
-    (alone->outcome == UNDONE ? flowring_nack : flowring_ack)(kept);
+    if (alone->outcome == UNDONE)
+        flowring_nack_later(&kept, 1, (uint32_t)roll_between(0, 3) * 5);
+    else
+        flowring_ack(kept);
+}
+
+/* To the commit that makes no difference. */
+static bool keep_and_adopt(struct worker *worker) {
+    struct flowring_flowfile *kept;
+    if (!worker_succeeds(worker, flowring_keep(worker->session, &kept)))
+        return false;
+    enum flowring_status status = flowring_adopt(worker->session, kept);
+    if (status != FLOWRING_OK)
+        flowring_nack(kept);
+    return worker_succeeds(worker, status);
 }
 
 /* A zombie's take is not audited, so its item may lack an id. It could not commit anyway. */
@@ -42,8 +56,9 @@ static bool walk(struct worker *worker) {
             continue;
         }
         const struct item *item = audit_take(flowfile, worker->kind, worker->commit);
+        bool relays = plan.relays && worker->kind == 0;
         if (!read_content(worker, flowfile, item) ||
-            (plan.relays && worker->kind == 0 && !relay(worker, item)))
+            !(relays ? relay(worker, item) : !roll_one_in(8) || keep_and_adopt(worker)))
             return false;
         if (roll_one_in(32))
             break;
