@@ -2,6 +2,8 @@
 #include "bindings/bridge/operations.h"
 #include "transport/base/threads.h"
 
+#include <openssl/crypto.h>
+
 /* A kept flowfile that is dropped was probably dropped by a failure, which would repeat at once. */
 enum { DROPPED_DELAY_MS = 1000 };
 
@@ -91,7 +93,8 @@ static void node_free(struct node *node) {
 static enum flowring_status open_node(struct call *call) {
     struct strings strings = {0};
     struct flowring_setting *settings = NULL;
-    struct node *node = calloc(1, sizeof *node);
+    /* A JVM exits with its nodes open, and OpenSSL would free what their threads are using. */
+    struct node *node = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL) ? calloc(1, sizeof *node) : NULL;
     if (node == NULL)
         return FAIL_NO_MEMORY(&call->error);
     const struct flowring_provider provider = {sizeof provider, node, read_state, write_state};

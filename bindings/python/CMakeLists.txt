@@ -16,10 +16,11 @@ if(FLOWRING_INSTALL)
     # The prefix is known only then. Under one that Python does not search, the place is Debian's.
     set(find_site [=[
 import os, site, sys
-prefix = os.path.abspath(sys.argv[1]) + "/lib/"
-print(next((p for p in site.getsitepackages() if p.startswith(prefix)), prefix + "python3/dist-packages"))]=])
-    install(CODE "
-        execute_process(COMMAND [[${Python3_EXECUTABLE}]] -c [=[${find_site}]=] \"\${CMAKE_INSTALL_PREFIX}\"
-                        OUTPUT_VARIABLE python_site OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-        file(INSTALL [[${package}]] DESTINATION \"\${python_site}\" PATTERN __pycache__ EXCLUDE)")
+prefix = os.path.abspath(sys.argv[1])
+paths = (os.path.relpath(path, prefix) for path in site.getsitepackages())
+print(next((path for path in paths if path.startswith("lib")), "lib/python3/dist-packages"))]=])
+    install(CODE "execute_process(COMMAND [[${Python3_EXECUTABLE}]] -c [=[${find_site}]=] \"\${CMAKE_INSTALL_PREFIX}\"
+                  OUTPUT_VARIABLE python_site OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)")
+    install(TARGETS flowring-python DESTINATION "\${python_site}/flowring")
+    install(FILES ${modules} DESTINATION "\${python_site}/flowring")
 endif()

@@ -42,6 +42,7 @@ Test(calls, many_are_put_and_taken_in_one_call_each) {
     commit(node->session);
     ANSWERS(FLOWRING_INVALID, flowring_read(node->session, taken[1], &piece, 0));
     assert_queue_holds(node, node->queue, "c");
+    cr_assert_not(flowring_has_next(node->session));
     ANSWERS(FLOWRING_AGAIN, flowring_take_many(node->session, node->queue, taken, 2, &count, 0));
     cr_assert_eq(count, 0);
 }
@@ -150,6 +151,19 @@ Test(calls, a_struct_without_its_size_is_refused_and_loses_no_event) {
         ANSWERS(FLOWRING_INVALID, flowring_event_next(handle, &(struct flowring_event){0}, 0));
     assert_mentions(await_event(node, FLOWRING_EVENT_BULLETIN), "struct flowring_member_status has no size");
     assert_queue_holds(node, node->queue, "stays");
+}
+
+Test(calls, a_new_id_is_utf_8_as_json_takes_it) {
+    const char *wrong[] = {"\xff",     "\xc0\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xf8\x88\x80\x80\x80",
+                           "a\xe2\x82"};
+    struct flowring_error error;
+    for (size_t i = 0; i < COUNT_OF(wrong); i++) {
+        ANSWERS(FLOWRING_INVALID,
+                flowring_open(SETTINGS({"id", wrong[i]}, {"data-dir", scratch_path("data")}),
+                              &(struct flowring_node *){NULL}, &error));
+        assert_mentions(error.message, "not valid UTF-8");
+    }
+    start_alone(SETTINGS({"id", "\xc3\xab\xe2\x82\xac\xf4\x8f\xbf\xbf"}));
 }
 
 Test(calls, the_version_macros_agree_with_each_other_and_with_the_library) {

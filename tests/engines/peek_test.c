@@ -1,6 +1,7 @@
 /* Reading cluster state beside its source. */
 #include "tests/library/registry.h"
 #include "tests/library/traffic.h"
+#include "tests/support/zookeeper.h"
 
 #include <poll.h>
 
@@ -40,6 +41,28 @@ Test(peek, any_member_sees_what_is_committed_and_the_source_goes_on) {
     struct node *b = start_local("b", NULL);
     cluster_form();
     peek_beside(a, b);
+}
+
+Test(peek, so_it_does_under_zookeeper_where_a_node_can_also_leave) {
+    struct zookeeper zookeeper;
+    zookeeper_start(&zookeeper, 1);
+    every_node_has("zookeeper", zookeeper.address);
+    every_node_has("session-timeout", "60s"); /* So that no load ends a role. */
+    MUST(flowring_secret_create(scratch_path("secret"), NULL));
+    struct node *a = node_define("a", REMOTE, NULL);
+    struct node *b = node_define("b", REMOTE, NULL);
+    node_start(a);
+    EVENTUALLY(node_status(a).primary);
+    node_start(b);
+    cr_assert_str_eq(peeked(b->session, "position"), "(unset)");
+    cluster_form();
+    peek_beside(a, b);
+    MUST(flowring_leave(a->handle, PATIENCE_MS, NULL));
+    node_stop(a);
+    cr_assert_str_eq(peeked(b->session, "position"), "4");
+    cr_assert_eq(queue_status(b->queue).queued_count, 5);
+    cluster_stop();
+    zookeeper_stop(&zookeeper);
 }
 
 Test(peek, so_does_a_node_that_is_alone) {

@@ -1,6 +1,8 @@
 /* Members that open a queue in different ways, or not at all. */
 #include "tests/library/managing.h"
 
+#include <unistd.h>
+
 #define BY_KEY \
     { "strategy", "hash:key" }
 #define SOON \
@@ -78,6 +80,22 @@ Test(terms, no_key_waits_for_such_a_node_while_it_is_down_even_after_the_sender_
 
     node_start(script); /* This time it consumes. */
     EVENTUALLY(owns_a_key(a, script));
+}
+
+Test(terms, that_is_forgotten_with_a_queue_that_was_closed_for_long) {
+    every_queue_has("strategy", "hash:key");
+    every_node_has("link-timeout", "1s");
+    struct node *a = start_hosted("a", NULL);
+    struct node *script = start_abstainer("script", "hash:key");
+    cluster_form();
+    EVENTUALLY(!owns_a_key(a, script));
+    node_stop(script);
+    for (useconds_t pause_us = 0; !owns_a_key(a, script); pause_us += 1500000) {
+        CHECK(pause_us < 10000000, "it is never forgotten");
+        flowring_queue_close(a->queue);
+        usleep(pause_us);
+        node_queue(a, "events", SETTINGS(BY_KEY));
+    }
 }
 
 Test(terms, what_a_node_holds_moves_on_when_it_stops_consuming) {

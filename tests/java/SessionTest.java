@@ -87,7 +87,8 @@ class SessionTest extends Support {
         for (int number = 0; number < 5000;) {
             assertTrue(session.take(queue, in, PATIENCE));
             for (; in.next(); number++) {
-                assertTrue(in.content().isDirect() && in.size() == 4 + number % 90 && !in.flowfile().isPossiblySeen());
+                assertTrue(in.content().isDirect() && !in.flowfile().isPossiblySeen());
+                assertEquals(4 + number % 90, in.contentSize());
                 assertEquals(number + " " + number, in.content().getInt() + " " + in.flowfile().attributes().get("n"));
             }
         }

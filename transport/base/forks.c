@@ -13,6 +13,8 @@
  */
 #define MARK SIGKILL
 
+enum { OPEN_TRIES = 16 };
+
 unsigned fork_depth;
 
 static atomic_int highest_marked = -1;
@@ -58,12 +60,15 @@ int keep_from_children(int fd) {
     return fd;
 }
 
-/* A lock against forks would have them wait for a disk that hangs. So after one, the file is opened anew. */
+/*
+ * A lock against forks would have them wait for a disk that hangs. So after one, the file is opened anew. A
+ * host that never stops forking is left with the moment between the opening and the mark.
+ */
 int open_privately(int directory, const char *name, int flags) {
-    for (;;) {
+    for (int tries = 1;; tries++) {
         unsigned ended_count = forks_ended;
         int fd = keep_from_children(openat(directory, name, flags | O_CLOEXEC, 0600));
-        if (fd < 0 || forks_begun == ended_count)
+        if (fd < 0 || forks_begun == ended_count || tries == OPEN_TRIES)
             return fd;
         (void)close(fd);
     }

@@ -15,5 +15,5 @@ bool forks_watch(void);
 /* Marks a descriptor, and returns it. A negative one is passed on, with errno. */
 int keep_from_children(int fd);
 
-/* Like openat() and then that, for a file to be locked: no fork can come between the two. */
+/* Like openat() and then that, for a file to be locked, with care that no fork came between the two. */
 int open_privately(int directory, const char *name, int flags);

@@ -17,27 +17,6 @@ static inline struct flowring_slice slice_trim(struct flowring_slice text) {
     return (struct flowring_slice){first, (size_t)(end - first)};
 }
 
-/* As JSON takes it: in the shortest form, without surrogates, and up to U+10FFFF. */
-static inline bool text_is_utf8(const char *text) {
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    for (const uint8_t *at = (const uint8_t *)text; *at != 0;) {
-        uint8_t lead = *at++;
-        if (lead < 0x80)
-            continue;
-        unsigned follower_count = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
-        uint32_t code = lead & 0x3fU >> follower_count;
-        for (unsigned i = 0; i < follower_count; i++) {
-            if ((*at & 0xc0) != 0x80)
-                return false;
-            code = code << 6 | (*at++ & 0x3fU);
-        }
-        if (lead < 0xc0 || lead > 0xf4 || code < least[follower_count] || code > 0x10ffff ||
-            (code >= 0xd800 && code <= 0xdfff))
-            return false;
-    }
-    return true;
-}
-
 /* In any letter case. `word` is in lower case, and ends at a NUL or a '|'. */
 static inline bool slice_is_word(struct flowring_slice text, const char *word) {
     const char *letters = text.data;

@@ -28,6 +28,13 @@ static bool needs_stream(const struct store_queue *queue) {
     return store_queue_is_open(queue);
 }
 
+/* One that the host has not closed may merely be waiting to be opened after a start. */
+static void forget_abstainers(struct store *store, const struct store_queue *queue) {
+    struct state_key key = state_key_of(STATE_ABSTAINERS, queue->name);
+    if (queue->holder != NULL && store_state(store, key.text).data != NULL)
+        store_set_state(store, key.text, (struct flowring_slice){NULL, 0});
+}
+
 /* Returns whether any other is idle too, but not yet for so long. */
 static bool retire_idle(struct store *store, uint64_t timeout_ns) {
     uint64_t now_ns = store->runtime->now_ns;
@@ -45,6 +52,7 @@ static bool retire_idle(struct store *store, uint64_t timeout_ns) {
         }
         queue->stream_number = NO_STREAM;
         store->streamed[i] = NULL;
+        forget_abstainers(store, queue);
         runtime_wake(store->runtime);
     }
     while (store->stream_count > 0 && store->streamed[store->stream_count - 1] == NULL)
@@ -137,14 +145,8 @@ static void drop_what_is_over(struct store *store, struct store_queue *queue) {
     LIST_EACH_SAFE (shelf, &queue->shelves, struct shelf, entry)
         if (shelf != queue->queued && is_over(store, shelf))
             shelf_destroy(store, shelf);
-    if (!is_over(store, queue->queued))
-        return;
-    /* What the host has not closed may merely be waiting to be opened after a start. */
-    struct state_key abstainers = state_key_of(STATE_ABSTAINERS, queue->name);
-    bool forgets_peers = queue->holder != NULL && store_state(store, abstainers.text).data != NULL;
-    queue_destroy(store, queue);
-    if (forgets_peers)
-        store_set_state(store, abstainers.text, (struct flowring_slice){NULL, 0});
+    if (is_over(store, queue->queued))
+        queue_destroy(store, queue);
 }
 
 /* Returns whether it has had to leave something for later. */

@@ -119,7 +119,7 @@ public final class Batch {
      * that it throws {@link Reason#TOO_LARGE}: use {@link #flowfile}.
      */
     public ByteBuffer content() {
-        if (contentBytes != size()) {
+        if (contentBytes != contentSize()) {
             throw new FlowringException(
                 Reason.TOO_LARGE, "content of over 1 MiB is not in the batch; read it through flowfile()");
         }
@@ -127,7 +127,7 @@ public final class Batch {
     }
 
     /** {@return the length of the current flowfile's content} */
-    public long size() {
+    public long contentSize() {
         return records.getLong(at() + SIZE);
     }
 

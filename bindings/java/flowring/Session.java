@@ -144,7 +144,10 @@ public final class Session implements AutoCloseable {
         call(Operation.TRANSFER, queue).number(flowfile.serialIn(this)).text(Texts.pack(changes, true)).await(timeout);
     }
 
-    /** Takes a kept flowfile in: the commit acknowledges it with all else, and a rollback gives it back. */
+    /**
+     * Takes a kept flowfile in: the commit acknowledges it with all else, and a rollback gives it back. A session that
+     * needs a rollback throws its error again, and gives the flowfile back at once.
+     */
     public void adopt(Flowfile flowfile) {
         Handle kept = flowfile.kept();
         flowfile.moveTo(this, handle.call(Operation.ADOPT).other(kept.number()).make().result());

@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from typing import NoReturn
+from typing import NoReturn, Self
 
 from . import _native
 from ._errors import AGAIN, FULL, OK, InvalidError, error_for
@@ -94,6 +94,15 @@ class OwnedHandle(Handle):
     def __init__(self, handle: int, node: Handle | None, after: Callable[[], object] = lambda: None) -> None:
         super().__init__(handle, node)
         self._close = weakref.finalize(self, self._finalize, handle, after)
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     @staticmethod
     def _finalize(handle: int, after: Callable[[], object]) -> None:

@@ -2,7 +2,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Literal, Self
+from typing import Literal
 
 from ._bell import Bell
 from ._calls import OwnedHandle, Setting, call, encode, pack_settings, prepare, unpack_pairs, wait
@@ -82,13 +82,7 @@ class Node(OwnedHandle):
 
     def close(self) -> None:
         """Ends every wait and session, and nacks what is kept. The node stays a member, and its flowfiles wait."""
-        self._close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+        super().close()
 
 
 def open(**settings: Setting | None) -> Node:

@@ -75,7 +75,10 @@ class Work(OwnedHandle):
         call("set_common_attributes", self._handle, text=pack(attributes))
 
     def adopt(self, flowfile: Flowfile) -> None:
-        """Takes a kept flowfile in: the commit acknowledges it with all else, and a rollback gives it back."""
+        """Takes a kept flowfile in: the commit acknowledges it with all else, and a rollback gives it back.
+
+        A session that needs a rollback raises its error again, and gives the flowfile back at once.
+        """
         flowfile._serial = call("adopt", self._handle, flowfile._kept_handle())[0]
         flowfile._holder = self
 
@@ -97,13 +100,7 @@ class Work(OwnedHandle):
 
     def close(self) -> None:
         """Rolls back what is not committed. Commits under way still complete."""
-        self._close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+        super().close()
 
     def _put(self, queue: Queue, content: Content, attributes: Attributes | None) -> Attempt:
         if content is None:

@@ -4,11 +4,12 @@
 #include "node/library/core/node.h"
 #include "node/library/core/sized.h"
 #include "transport/base/files.h"
-#include "transport/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <openssl/asn1.h>
+#include <openssl/err.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -42,11 +43,18 @@ enum flowring_status data_dir_check_format(const char *data_dir, struct flowring
     return status;
 }
 
+/* The host's locale has no say in this. Without a string to copy into, the call only checks. */
+static bool is_utf8(const char *text) {
+    bool is_valid = ASN1_mbstring_copy(NULL, (const uint8_t *)text, -1, MBSTRING_UTF8, B_ASN1_UTF8STRING) > 0;
+    ERR_clear_error();
+    return is_valid;
+}
+
 /* Release 0.1.0 took any id, and what it stored must open. Opening refuses a directory of another id. */
 enum flowring_status data_dir_check_id(const char *data_dir, const char *id, struct flowring_error *error) {
     char path[PATH_MAX];
     struct stat file;
-    if (text_is_utf8(id) || (data_dir[0] != '\0' && find_identity(data_dir, path, &file)))
+    if (is_utf8(id) || (data_dir[0] != '\0' && find_identity(data_dir, path, &file)))
         return FLOWRING_OK;
     return FAIL(
         error, FLOWRING_INVALID,
