@@ -98,7 +98,9 @@ enum flowring_status flowring_read_at(struct flowring_session *session,
 
 enum flowring_status flowring_read(struct flowring_session *session, const struct flowring_flowfile *flowfile,
                                    struct flowring_slice *piece, int timeout_ms) {
-    uint32_t index = flowfile != NULL ? taken_of(flowfile)->next_piece : 0;
+    if (flowfile == NULL)
+        return flowring_read_at(session, NULL, 0, piece, timeout_ms); /* Which refuses it. */
+    uint32_t index = taken_of(flowfile)->next_piece;
     enum flowring_status status =
         flowring_read_at(session, flowfile, (uint64_t)index * PIECE_CONTENT_BYTES, piece, timeout_ms);
     if (status == FLOWRING_END && index == 0) { /* Even no content is a piece. */

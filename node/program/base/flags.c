@@ -50,11 +50,6 @@ const char *settings_get(const struct setting_list *list, const char *name) {
     return NULL;
 }
 
-bool strategy_names_nodes(const struct flowring_setting *setting) {
-    const char *value = setting->value + strspn(setting->value, " \t");
-    return strcmp(setting->name, "strategy") == 0 && strncasecmp(value, "node", strlen("node")) == 0;
-}
-
 bool io_choice_settle(struct setting_list *node) {
     struct flowring_io_choice choice = {.size = sizeof choice};
     struct flowring_error error;

@@ -69,7 +69,11 @@ const char *settings_find(const struct flowring_setting *settings, const char *n
 const char *settings_get(const struct setting_list *list, const char *name);
 
 /* Only a host can do something about a put that names no member. */
-bool strategy_names_nodes(const struct flowring_setting *setting);
+static inline bool strategy_names_nodes(const struct flowring_setting *setting) {
+    const char *value = setting->value + strspn(setting->value, " \t");
+    return strcmp(setting->name, "strategy") == 0 && strncasecmp(value, "node", strlen("node")) == 0;
+}
+
 #define NAMING_NODES_REFUSAL "the strategy node:ATTR is only for the library; use hash:ATTR"
 
 /*
