@@ -5,7 +5,7 @@ target_link_libraries(without-uring PRIVATE flowring-warnings)
 
 function(test_on_epoll folder)
     add_test(NAME ${folder}-on-epoll COMMAND without-uring $<TARGET_FILE:test-${folder}> --jobs 3 ${ARGN})
-    set_tests_properties(${folder}-on-epoll PROPERTIES TIMEOUT 600)
+    set_tests_properties(${folder}-on-epoll PROPERTIES TIMEOUT 600 COST 1) # The longest, so they start first.
 endfunction()
 
 # What leans hardest on the back end. The sanitizers have only the tests that name epoll.

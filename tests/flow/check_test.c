@@ -71,6 +71,8 @@ Test(check, a_file_is_read_as_people_type_it) {
 Test(check, a_misspelling_gets_a_suggestion) {
     expect_refusal("queus:\n", 1, "did you mean \"queues\"");
     expect_refusal("queues:\n  a:\n    stratgy: local\n", 3, "did you mean \"strategy\"");
+    expect_refusal("queues:\n  a:\n    strategy: node:to\n", 3, "only for the library");
+    expect_refusal("queues:\n  a:\n    consume: false\n", 3, "consume");
     expect_refusal(STEP("type: tial"), 4, "did you mean \"tail\"");
     expect_refusal(STEP("typ: tail"), 4, "did you mean \"type\"");
     expect_refusal(STEP("type: discard, from: events,\n     run_on: all"), 5, "did you mean \"run-on\"");

@@ -46,7 +46,9 @@ static void survive_one_run(struct ordeal *ordeal) {
     struct process run;
 
     run_start(&run, ordeal->words, NULL);
-    for (int strikes = 0; strikes < STRIKES_MAX && !process_poll(&run); strikes++) {
+    uint64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
+    for (int end = ordeal->kill_count + STRIKES_MAX;
+         ordeal->kill_count < end && !process_poll(&run) && monotonic_ms() < deadline_ms;) {
         usleep((useconds_t)generator_below(&ordeal->generator, PAUSE_US_MAX));
         strike(ordeal, &run);
     }

@@ -66,6 +66,7 @@ Test(usage, a_wrong_value_is_told_what_would_be_right) {
     expect_option_refusal("--nodes", "-1", "whole number");
     expect_option_refusal("--nodes", NULL, "needs a value");
     expect_option_refusal("--split", "words", "lines|files");
+    expect_option_refusal("--strategy", " Node:to", "only for the library");
     expect_option_refusal("--strategy", "random", "--strategy: \"random\" is not one of round-robin");
     expect_option_refusal("--segment-bytes", "1", "--segment-bytes: \"1\" is out of range; give 64K");
     expect_refusal(ARGV("in.log", "--out", "out", "--max-bytes", "lots", "--max-bytes", "1M"), "not a size");

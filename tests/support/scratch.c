@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <time.h>
@@ -22,7 +23,8 @@
             cr_assert_fail("%s %s: %s", action, path, strerror(errno)); \
     } while (0)
 
-enum { SMALL_DISKS_MAX = 8, OPEN_DIRECTORIES_MAX = 32, POLL_PAUSE_US = 2000 };
+enum { SMALL_DISKS_MAX = 8, OPEN_DIRECTORIES_MAX = 32 };
+enum { POLL_PAUSE_US = 2000, POLL_PAUSE_US_MAX = 200000, POLL_COST_FACTOR = 4 };
 
 struct allocation {
     struct allocation *next;
@@ -204,8 +206,31 @@ uint64_t monotonic_ms(void) {
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
+static uint64_t processor_us_of_children(void) {
+    struct rusage usage;
+    REQUIRE(getrusage(RUSAGE_CHILDREN, &usage) == 0, "measure", "the children");
+    return (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec +
+                      usage.ru_stime.tv_usec);
+}
+
+/*
+ * A poll that runs a command would take a whole processor from what it waits for. So as a wait goes on, it
+ * pauses for up to several times what its commands have cost.
+ */
+static useconds_t pause_us_before(uint64_t deadline_ms) {
+    static _Thread_local struct { uint64_t deadline_ms, start_ms, used_us; } wait;
+    uint64_t used_us = processor_us_of_children();
+    uint64_t pause_us = POLL_COST_FACTOR * (used_us - wait.used_us);
+    wait.start_ms = wait.deadline_ms == deadline_ms ? wait.start_ms : monotonic_ms();
+    wait.deadline_ms = deadline_ms;
+    wait.used_us = used_us;
+    uint64_t most_us = (monotonic_ms() - wait.start_ms) * 1000 / 2;
+    most_us = most_us < POLL_PAUSE_US_MAX ? most_us : POLL_PAUSE_US_MAX;
+    return (useconds_t)(POLL_PAUSE_US + (pause_us < most_us ? pause_us : most_us));
+}
+
 bool pause_before(uint64_t deadline_ms) {
-    REQUIRE(usleep(POLL_PAUSE_US) == 0 || errno == EINTR, "pause", "between polls");
+    REQUIRE(usleep(pause_us_before(deadline_ms)) == 0 || errno == EINTR, "pause", "between polls");
     return monotonic_ms() < deadline_ms;
 }
 
