@@ -169,7 +169,8 @@ uint64_t queue_stalled_ns(const struct queue *queue);
 /* Whether its flowfiles wait for a member, and if so for which and why. */
 bool queue_describe_wait(const struct queue *queue, struct flowring_error *text);
 
-/* Whether a member has for long left a queue unopened that it is needed for, or opened it with another rule.
+/*
+ * Whether a member has for long left a queue unopened that it is needed for, or opened it with another rule.
  */
 bool balancer_describe_mistake(const struct balancer *balancer, struct flowring_error *text);
 

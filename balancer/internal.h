@@ -60,6 +60,8 @@ bool queue_works_anywhere(const struct queue *queue);
 /* terms.c */
 void terms_step(struct queue *queue);
 bool queue_is_consumed_by(const struct queue *queue, const struct peer *peer);
+/* Whether flowfiles that were meant for a peer which does not consume have yet to go ahead of later ones. */
+bool queue_is_regaining_order(const struct queue *queue);
 bool lane_stays_unopened(const struct queue *queue, const struct lane *lane);
 
 /* keyed.c */

@@ -61,8 +61,8 @@ void queue_close(struct queue *queue) {
 void queue_configure(struct queue *queue, const struct queue_config *config) {
     struct io *io = queue->balancer->store->runtime->io;
     struct terms terms = {rule_code(&config->rule), config->abstains};
-    if (!store_queue_is_open(queue->stored) ||
-        queue->stored->terms.abstains) /* No consumer could have served it. */
+    /* No consumer could have served it. */
+    if (!store_queue_is_open(queue->stored) || queue->stored->terms.abstains)
         queue->stored->unserved_ns = io->system->now_ns(io);
     if (terms.rule != queue->stored->terms.rule)
         queue->ruled_ns = io->system->now_ns(io);
@@ -154,10 +154,10 @@ static struct route *route_create(const struct queue *queue, bool any_eligible) 
     route->batch_limit = store_batch_limit(store, queue->stored);
 
     const struct strategy *strategy = queue->config.rule.strategy;
+    bool has_choice = any_eligible || strategy->names_nodes;
     if (is_direct(queue)) {
         route->targets[route->target_count++] = queue->stored->queued;
-    } else if (!(any_eligible || strategy->names_nodes ? strategy->lay_out : lay_out_unrouted)(queue,
-                                                                                               route)) {
+    } else if (!(has_choice ? strategy->lay_out : lay_out_unrouted)(queue, route)) {
         runtime_fail_no_memory(store->runtime);
         route_free(route);
         return NULL;
@@ -230,7 +230,7 @@ bool queue_seek_quorum(struct queue *queue) {
 bool queue_admits(struct queue *queue, bool also_takes) {
     struct tally held = is_direct(queue) ? queue->stored->queued->tally : queue_outbound(queue);
     return queue->balancer->state == FLOWRING_CONNECTED && queue_seek_quorum(queue) &&
-           (queue->balancer->peer_count > 0 || is_direct(queue)) &&
+           (queue->balancer->peer_count > 0 || is_direct(queue)) && !queue_is_regaining_order(queue) &&
            (also_takes || tally_is_below(tally_plus(held, queue->stored->prepared), queue->config.limit));
 }
 

@@ -72,8 +72,8 @@ uint64_t reroute_unheld(struct queue *queue) {
     struct store *store = queue->balancer->store;
     uint64_t count = 0;
     size_t moved_count = 0;
-    if (state_is_leaving(queue->balancer->state) ||
-        queue->config.abstains) /* No consumer here will get them. */
+    /* No consumer here will get those. */
+    if (state_is_leaving(queue->balancer->state) || queue->config.abstains)
         store_end_delays(store, queue->stored);
     LIST_EACH_SAFE (parcel, &queue->stored->queued->parcels, struct parcel, entry) {
         uint32_t unheld_count = parcel->count - parcel->held_count;

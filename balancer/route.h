@@ -22,7 +22,8 @@ struct route {
     char attribute_text[NAME_SIZE];
     bool keys_are_ids; /* So a flowfile without the attribute has a key of its own. */
 
-    /* If the attribute names a node: those that it may, by id. Slots then serve only for one that has gone.
+    /*
+     * If the attribute names a node: those that it may, by id. Slots then serve only for one that has gone.
      */
     struct addressee *addressees;
     size_t addressee_count;

@@ -55,6 +55,21 @@ static void review_abstainers(struct queue *queue) {
     encoder_fini(&ids);
 }
 
+/* Sorting needs room on the disk, which a commit that is held back might be the one to free. */
+bool queue_is_regaining_order(const struct queue *queue) {
+    if (!rule_is_keyed(&queue->config.rule) || queue->lane_count == 0)
+        return false;
+    LIST_EACH (shelf, &queue->stored->shelves, struct shelf, entry) {
+        const struct peer *peer =
+            shelf->key.kind == SHELF_WAITING && shelf->user == NULL && shelf->parcel_count > 0
+                ? balancer_find_peer(queue->balancer, shelf->key.node)
+                : NULL;
+        if (peer != NULL && has_abstained(queue, peer))
+            return store_has_room(queue->balancer->store, ROOM_FOR_COPY, shelf_first(shelf)->stored_bytes);
+    }
+    return false;
+}
+
 /* ---- Mistakes ---- */
 
 static bool has_lasted(const struct queue *queue, uint64_t since_ns) {

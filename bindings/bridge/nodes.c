@@ -113,7 +113,8 @@ static enum flowring_status open_node(struct call *call) {
     return status;
 }
 
-/* `text` is its name and `data` its settings. The result is `other` again, if that is a handle that it has.
+/*
+ * `text` is its name and `data` its settings. The result is `other` again, if that is a handle that it has.
  */
 static enum flowring_status open_queue(struct call *call) {
     struct strings strings = {0};

@@ -3,7 +3,8 @@
 
 #include "transport/base/codec.h"
 
-/* A list of texts is each behind its length. Settings, attributes and statuses are names and values in turn.
+/*
+ * A list of texts is each behind its length. Settings, attributes and statuses are names and values in turn.
  */
 #define NO_TEXT UINT32_MAX /* As a length. */
 

@@ -85,8 +85,10 @@ static uint8_t *write_text(uint8_t *at, struct flowring_slice text) {
     return bytes_copy(mempcpy(at, &(uint32_t){(uint32_t)text.size}, sizeof(uint32_t)), text);
 }
 
-/* A field at a time, since loading several at once just after one was stored stalls for longer than the rest
- * takes. */
+/*
+ * A field at a time, since loading several at once just after one was stored stalls for longer than the rest
+ * takes.
+ */
 static void write_record(uint8_t *at, const struct session *session, const struct flowring_flowfile *flowfile,
                          size_t attribute_bytes, size_t content_bytes) {
     volatile struct record *record = (void *)at;
@@ -114,7 +116,8 @@ static enum flowring_status put_back(struct call *call, struct session *session)
     return session_answer(call, session->handle, status);
 }
 
-/* Lists up to `number` more flowfiles of the take, in `data` if there is that. The result is the list's size.
+/*
+ * Lists up to `number` more flowfiles of the take, in `data` if there is that. The result is the list's size.
  */
 static enum flowring_status walk(struct call *call) {
     struct session *session = call->self.object;
@@ -223,8 +226,10 @@ static enum flowring_status remove_kept(struct call *call, uint64_t handle, stru
     return status;
 }
 
-/* `other` is the kept flowfile, and the result its serial. If the session refuses it, it goes back to its
- * queue. */
+/*
+ * `other` is the kept flowfile, and the result its serial. If the session refuses it, it goes back to its
+ * queue.
+ */
 static enum flowring_status adopt(struct call *call) {
     struct session *session = call->self.object;
     if (!ARRAY_RESERVE(&session->adopted, session->adopted.count + 1))

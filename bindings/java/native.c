@@ -18,7 +18,8 @@ static jbyteArray array_of(JNIEnv *env, struct flowring_slice bytes) {
     return array;
 }
 
-/* A copy, since the collector may move an array, and must not wait for a call. Returns false after a failure.
+/*
+ * A copy, since the collector may move an array, and must not wait for a call. Returns false after a failure.
  */
 static bool copy_array(JNIEnv *env, jbyteArray array, jint offset, jint size, struct encoder *copy) {
     uint8_t *at = array != NULL ? encoder_extend(copy, (size_t)size) : NULL;

@@ -98,6 +98,22 @@ Test(terms, that_is_forgotten_with_a_queue_that_was_closed_for_long) {
     }
 }
 
+Test(terms, keys_keep_their_order_when_a_member_says_so_only_after_they_have_waited_for_it) {
+    enum { BACKLOG = 100 * KEYS };
+    every_queue_has("strategy", "hash:key");
+    struct node *a = start_hosted("a", NULL);
+    start_hosted("b", NULL);
+    struct node *late = start_hosted("late", NULL);
+    flowring_queue_close(late->queue);
+    cluster_form();
+    produce(a, (struct load){0, BACKLOG, .content_bytes = KIB / 2, .per_commit = KEYS});
+    node_queue(late, "events", SETTINGS(BY_KEY, {"consume", "false"}));
+    EVENTUALLY(!owns_a_key(a, late));
+    produce(a, (struct load){BACKLOG, 10 * KEYS});
+    node_stop(late);
+    assert_exactly_once_in_key_order(BACKLOG + 10 * KEYS);
+}
+
 Test(terms, what_a_node_holds_moves_on_when_it_stops_consuming) {
     every_queue_has("strategy", "hash:key");
     struct node *a = start_hosted("a", NULL);

@@ -514,7 +514,8 @@ void store_note_work(struct store *store, struct store_queue *queue);
 /* Whether store_claim() would succeed. If only a load is missing, starts it. */
 bool store_can_claim(struct store *store, struct store_queue *queue);
 
-/* Holds the oldest free flowfiles that lie side by side and have one return count. Their batch is in memory.
+/*
+ * Holds the oldest free flowfiles that lie side by side and have one return count. Their batch is in memory.
  */
 bool store_claim(struct store *store, struct store_queue *queue, size_t count_max, struct claim *claim);
 void store_give_back(struct store *store, struct claim claim, bool seen);

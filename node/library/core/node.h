@@ -114,7 +114,8 @@ static inline bool queue_is_fan_out(const struct flowring_queue *queue) {
     return queue->branches[0] != queue;
 }
 
-/* A forked child has a node's memory, but not its threads or descriptors. Every public call asks this first.
+/*
+ * A forked child has a node's memory, but not its threads or descriptors. Every public call asks this first.
  */
 static inline bool node_is_inherited(const struct flowring_node *node) {
     return node->fork_depth != fork_depth;
