@@ -170,7 +170,42 @@ void handle_remove_node(struct use *use, void (*dispose)(enum kind kind, void *o
         dispose(child.kind, child.object);
         lock();
     }
+    unlock();
+    dispose(KIND_NODE, use->object);
+    lock();
     vacate(entry_of(use->handle));
+    ASSERT(pthread_cond_broadcast(&table.less_used) == 0);
     unlock();
     use->handle = 0;
+}
+
+static bool is_closing_node(uint64_t handle) {
+    const struct entry *entry = (uint32_t)handle < table.entries.count ? entry_of(handle) : NULL;
+    return entry != NULL && handle_of(entry) == handle && entry->state == CONDEMNED &&
+           entry->kind == KIND_NODE;
+}
+
+bool handle_await_closed(uint64_t handle, int timeout_ms) {
+    struct timespec deadline;
+    ASSERT(clock_gettime(CLOCK_MONOTONIC, &deadline) == 0);
+    uint64_t later_ns = (uint64_t)deadline.tv_nsec + (uint64_t)MAX(timeout_ms, 0) * MILLISECOND_NS;
+    deadline =
+        (struct timespec){deadline.tv_sec + (time_t)(later_ns / SECOND_NS), (long)(later_ns % SECOND_NS)};
+    lock();
+    while (is_closing_node(handle) &&
+           pthread_cond_clockwait(&table.less_used, &table.lock, CLOCK_MONOTONIC, &deadline) == 0)
+        continue;
+    bool is_closed = !is_closing_node(handle);
+    unlock();
+    return is_closed;
+}
+
+uint64_t handle_find_node(void) {
+    uint64_t handle = 0;
+    lock();
+    ARRAY_EACH (entry, &table.entries)
+        if (entry->kind == KIND_NODE && entry->state != INHERITED)
+            handle = handle_of(entry);
+    unlock();
+    return handle;
 }

@@ -31,5 +31,11 @@ enum flowring_status handle_condemn(uint64_t handle, enum kind kind, struct use 
                                     struct flowring_error *error);
 void handle_remove(const struct use *use);
 
-/* For a node that is condemned: waits until it is idle, and removes all that it has, and then itself. */
+/* For a node that is condemned: waits until it is idle, disposes of all that it has, and then of itself. */
 void handle_remove_node(struct use *use, void (*dispose)(enum kind kind, void *object));
+
+/* Returns false if it is a node that is still being closed after the timeout. */
+bool handle_await_closed(uint64_t handle, int timeout_ms);
+
+/* One that is open or being closed, or 0. */
+uint64_t handle_find_node(void);

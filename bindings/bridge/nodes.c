@@ -134,7 +134,9 @@ static enum flowring_status open_queue(struct call *call) {
 }
 
 static void dispose(enum kind kind, void *object) {
-    if (kind == KIND_KEPT) {
+    if (kind == KIND_NODE) {
+        node_free(object);
+    } else if (kind == KIND_KEPT) {
         flowring_nack_later(&(struct flowring_flowfile *){object}, 1, DROPPED_DELAY_MS);
     } else if (kind == KIND_SESSION) {
         struct session *session = object;
@@ -160,43 +162,58 @@ static enum flowring_status create_session(struct call *call) {
 
 /* ---- Closing ---- */
 
-static void close_now(uint64_t handle) {
-    struct use use = {0};
-    if (handle_condemn(handle, KIND_NONE, &use, NULL) != FLOWRING_OK)
-        return;
-    if (use.kind == KIND_NODE) {
-        flowring_shutdown(((const struct node *)use.object)->handle);
-        handle_remove_node(&use, dispose);
-        node_free(use.object);
+static void finish_closing(struct use *use) {
+    if (use->kind == KIND_NODE) {
+        flowring_shutdown(((const struct node *)use->object)->handle);
+        handle_remove_node(use, dispose);
     } else {
-        handle_remove(&use);
-        dispose(use.kind, use.object);
-        handle_end_use(&use);
+        handle_remove(use);
+        dispose(use->kind, use->object);
+        handle_end_use(use);
     }
 }
 
-static void *close_apart(void *handle) {
-    close_now(*(const uint64_t *)handle);
-    free(handle);
+static void *finish_closing_apart(void *use) {
+    finish_closing(use);
+    free(use);
     return NULL;
 }
 
-/* Of any handle, however often. A node waits for its provider, whose thread may also run finalizers. */
-static enum flowring_status close_handle(struct call *call) {
-    if (!is_in_provider) {
-        close_now(call->handle);
-        return FLOWRING_OK;
-    }
+/* A node waits for its provider, which may hang, and whose thread may itself close handles. */
+static bool hand_over_closing(const struct use *use) {
+    if (!is_in_provider &&
+        (use->kind != KIND_NODE || ((const struct node *)use->object)->provider_number == 0))
+        return false;
     pthread_t thread;
-    uint64_t *handle = malloc(sizeof *handle);
-    if (handle == NULL)
-        return FAIL_NO_MEMORY(&call->error);
-    *handle = call->handle;
-    int code = thread_spawn(&thread, close_apart, handle, "flowring-close");
-    if (code == 0)
-        return pthread_detach(thread) == 0 ? FLOWRING_OK : FLOWRING_SYSTEM;
-    free(handle);
-    return FAIL_SYSTEM(&call->error, code, "cannot start a thread");
+    struct use *copy = malloc(sizeof *copy);
+    if (copy != NULL)
+        *copy = *use;
+    if (copy == NULL || thread_spawn(&thread, finish_closing_apart, copy, "flowring-close") != 0) {
+        free(copy);
+        return false;
+    }
+    ASSERT(pthread_detach(thread) == 0);
+    return true;
+}
+
+/* Of any handle, however often. For a node, each call waits until it is closed, whoever began that. */
+static enum flowring_status close_handle(struct call *call) {
+    struct use use = {0};
+    if (handle_condemn(call->handle, KIND_NONE, &use, NULL) == FLOWRING_OK && !hand_over_closing(&use)) {
+        if (is_in_provider)
+            return FAIL(&call->error, FLOWRING_SYSTEM,
+                        "cannot start a thread to close that; free some memory");
+        finish_closing(&use);
+    }
+    return is_in_provider || handle_await_closed(call->handle, call->timeout_ms) ? FLOWRING_OK
+                                                                                 : FLOWRING_AGAIN;
+}
+
+static enum flowring_status close_nodes(struct call *call) {
+    enum flowring_status status = FLOWRING_OK;
+    while (status == FLOWRING_OK && (call->handle = handle_find_node()) != 0)
+        status = close_handle(call);
+    return status;
 }
 
 static enum flowring_status close_queue(struct call *call) {
@@ -266,6 +283,7 @@ const struct operation NODE_OPERATIONS[] = {
     {"open_queue", open_queue, .self = KIND_NODE},
     {"create_session", create_session, .self = KIND_NODE},
     {"close", close_handle, .self = KIND_NONE},
+    {"close_nodes", close_nodes, .self = KIND_NONE},
     {"close_queue", close_queue, .self = KIND_QUEUE},
     {"leave", leave, .self = KIND_NODE},
     {"set_members", set_members, .self = KIND_NODE},

@@ -71,7 +71,7 @@ static enum flowring_status put_many(struct call *call) {
 
 /*
  * `data` is contents that lie end to end, and `text` their sizes. Whatever the answer, the result's high half
- * counts those that were put, and its low half their bytes.
+ * counts those that were put, and its low half their bytes. It stops at one that is cut short.
  */
 static enum flowring_status put_parts(struct call *call) {
     struct flowring_session *session = session_of(call);
@@ -80,9 +80,8 @@ static enum flowring_status put_parts(struct call *call) {
     for (struct flowring_slice sizes = call->text; sizes.size >= sizeof(uint32_t);) {
         uint32_t size;
         memcpy(&size, slice_take(&sizes, sizeof size).data, sizeof size);
-        if (size > rest.size)
-            return FAIL(&call->error, FLOWRING_INVALID, "the sizes add up to more than the contents");
-        if ((status = flowring_put(session, call->second.object, NULL, 0, slice_take(&rest, size),
+        if (size > rest.size ||
+            (status = flowring_put(session, call->second.object, NULL, 0, slice_take(&rest, size),
                                    call->timeout_ms)) != FLOWRING_OK)
             break;
         call->result += (UINT64_C(1) << 32) + size;

@@ -22,7 +22,7 @@ static void name_adopted(struct session *session, struct named_flowfile named) {
     *at = named;
 }
 
-/* A large one has not been copied, so it is adopted, to stay readable. One that was transferred cannot be. */
+/* A large one has not been copied, so it is adopted, to stay readable. */
 static void pass_current(struct session *session) {
     const struct flowring_flowfile *current = session->current.flowfile;
     struct flowring_flowfile *kept;
@@ -182,6 +182,8 @@ static enum flowring_status read_kept(struct call *call) {
 /* `other` is the queue, and `text` the changes. */
 static enum flowring_status transfer(struct call *call) {
     struct session *session = call->self.object;
+    if (is_current(session, call) && is_large(session->current.flowfile))
+        pass_current(session); /* Once it is transferred, it could not be. */
     const struct flowring_flowfile *flowfile = find(session, call);
     if (flowfile == NULL)
         return FAIL(

@@ -21,21 +21,18 @@ static jbyteArray array_of(JNIEnv *env, struct flowring_slice bytes) {
 /*
  * A copy, since the collector may move an array, and must not wait for a call. Returns false after a failure.
  */
-static bool copy_array(JNIEnv *env, jbyteArray array, jint offset, jint size, struct encoder *copy) {
+static bool copy_array(JNIEnv *env, jbyteArray array, struct encoder *copy) {
+    jsize size = array != NULL ? (*env)->GetArrayLength(env, array) : 0;
     uint8_t *at = array != NULL ? encoder_extend(copy, (size_t)size) : NULL;
     if (at != NULL)
-        (*env)->GetByteArrayRegion(env, array, offset, size, (jbyte *)at);
+        (*env)->GetByteArrayRegion(env, array, 0, size, (jbyte *)at);
     return !copy->failed && !(*env)->ExceptionCheck(env);
-}
-
-static bool copy_whole_array(JNIEnv *env, jbyteArray array, struct encoder *copy) {
-    return array == NULL || copy_array(env, array, 0, (*env)->GetArrayLength(env, array), copy);
 }
 
 static jint find(JNIEnv *env, jclass class, jbyteArray name) {
     struct encoder text = {0};
     (void)class;
-    bool is_copied = copy_whole_array(env, name, &text);
+    bool is_copied = copy_array(env, name, &text);
     encode_raw(&text, "", 1);
     int operation = is_copied && !text.failed ? bridge_find(encoder_text(&text)) : -1;
     encoder_fini(&text);
@@ -44,24 +41,21 @@ static jint find(JNIEnv *env, jclass class, jbyteArray name) {
 
 /* The data lies in the direct buffer, or else in the array, or there is none. */
 static jbyteArray call(JNIEnv *env, jclass class, jint operation, jlong handle, jlong other, jlong number,
-                       jbyteArray text, jobject buffer, jbyteArray array, jint offset, jint size,
-                       jint timeout_ms, jlongArray numbers) {
+                       jbyteArray text, jobject buffer, jbyteArray array, jint timeout_ms,
+                       jlongArray numbers) {
     struct encoder text_copy = {0};
     struct encoder data_copy = {0};
     struct call made = {(uint64_t)handle, (uint64_t)other, number, .timeout_ms = timeout_ms};
     enum flowring_status status;
     (void)class;
-    if (!copy_whole_array(env, text, &text_copy) || !copy_array(env, array, offset, size, &data_copy)) {
+    if (!copy_array(env, text, &text_copy) || !copy_array(env, array, &data_copy)) {
         status = FAIL_NO_MEMORY(&made.error);
-    } else if (buffer != NULL && (offset < 0 || size < 0 ||
-                                  (jlong)offset + size > (*env)->GetDirectBufferCapacity(env, buffer))) {
-        status = FAIL(&made.error, FLOWRING_INVALID, "another thread has changed the buffer");
     } else {
-        const char *direct = buffer != NULL && size > 0 ? (*env)->GetDirectBufferAddress(env, buffer) : NULL;
         made.text = (struct flowring_slice){text_copy.data, text_copy.size};
-        made.data = direct != NULL   ? (struct flowring_slice){direct + offset, (size_t)size}
-                    : buffer != NULL ? flowring_text("")
-                                     : (struct flowring_slice){data_copy.data, data_copy.size};
+        made.data = buffer != NULL
+                        ? (struct flowring_slice){(*env)->GetDirectBufferAddress(env, buffer),
+                                                  (size_t)(*env)->GetDirectBufferCapacity(env, buffer)}
+                        : (struct flowring_slice){data_copy.data, data_copy.size};
         status = bridge_call(operation, &made);
     }
 
@@ -88,7 +82,7 @@ static enum flowring_status ask(JNIEnv *env, struct call *call) {
             ? NULL
             : (*env)->CallStaticObjectMethod(env, native_class, ask_method, (jlong)call->handle, key, value,
                                              (jlong)call->other, (jlong)call->result, numbers);
-    if ((*env)->ExceptionCheck(env) || !copy_whole_array(env, out, &call->out)) {
+    if ((*env)->ExceptionCheck(env) || !copy_array(env, out, &call->out)) {
         (*env)->ExceptionDescribe(env);
         return FAIL(&call->error, FLOWRING_SYSTEM, "the provider has failed with an error");
     }
@@ -113,7 +107,7 @@ enum flowring_status bridge_ask_provider(struct call *call) {
 JNIEXPORT jint JNI_OnLoad(JavaVM *vm, void *reserved) {
     static const JNINativeMethod methods[] = {
         {"find", "([B)I", (void *)find},
-        {"call", "(IJJJ[BLjava/nio/ByteBuffer;[BIII[J)[B", (void *)call},
+        {"call", "(IJJJ[BLjava/nio/ByteBuffer;[BI[J)[B", (void *)call},
     };
     JNIEnv *env;
     jclass class;

@@ -5,6 +5,8 @@
 
 #include "bindings/bridge/bridge.h"
 
+#include <pthread.h>
+
 #define PACKED_BYTES_MAX (256 * KIB) /* At a time, so that it stays in the cache. */
 
 /* Text that is not UTF-8 survives the round trip, as a file's name does. */
@@ -73,7 +75,7 @@ static PyObject *set_provider_hook(PyObject *Py_UNUSED(module), PyObject *hook) 
     Py_RETURN_NONE;
 }
 
-enum flowring_status bridge_ask_provider(struct call *call) {
+static enum flowring_status ask_provider(struct call *call) {
     PyGILState_STATE state = PyGILState_Ensure();
     int status = FLOWRING_SYSTEM;
     unsigned long long version = 0;
@@ -93,6 +95,20 @@ enum flowring_status bridge_ask_provider(struct call *call) {
     call->result = version;
     Py_XDECREF(reply);
     PyGILState_Release(state);
+    return status;
+}
+
+static void hang(void *Py_UNUSED(nothing)) {
+    for (;;)
+        (void)pause(); /* The thread takes no signals. */
+}
+
+/* An interpreter that is exiting ends any thread that calls it, and the node's must not end halfway. */
+enum flowring_status bridge_ask_provider(struct call *call) {
+    volatile enum flowring_status status;
+    pthread_cleanup_push(hang, NULL);
+    status = ask_provider(call);
+    pthread_cleanup_pop(false);
     return status;
 }
 

@@ -9,6 +9,10 @@ import flowring.Node;
 import flowring.Queue;
 import flowring.Reason;
 import flowring.Session;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -25,6 +29,21 @@ import org.junit.jupiter.api.function.Executable;
 
 /** Closing, collecting and interrupting, in any order. */
 class LifetimeTest extends Support {
+    @Test
+    void aBufferWhoseFileHasBeenTruncatedThrows() throws Exception {
+        Node node = alone("a");
+        Queue queue = node.queue("events", Map.of());
+        Path log = Files.write(home.resolve("app.log"), new byte[100_000]);
+        try (FileChannel channel = FileChannel.open(log); Session session = node.session()) {
+            ByteBuffer mapped = channel.map(FileChannel.MapMode.READ_ONLY, 0, channel.size());
+            Files.write(log, new byte[0]);
+            assertThrows(InternalError.class, () -> {
+                session.put(queue, mapped, Map.of(), PATIENCE);
+                Thread.sleep(1); // The virtual machine may throw a little later.
+            });
+        }
+    }
+
     @Test
     void handlesMayBeClosedInAnyOrderAndNothingIsLost() throws Exception {
         Random random = new Random(3);

@@ -17,6 +17,7 @@ import java.io.InputStream;
 import java.nio.ByteBuffer;
 import java.nio.IntBuffer;
 import java.time.Duration;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.Iterator;
 import java.util.Map;
@@ -107,6 +108,25 @@ class SessionTest extends Support {
         session.put(queue, contents, sizes.put(4, 3), PATIENCE);
         session.commit();
         assertEquals("ab  cde fgh", drain(session, queue));
+    }
+
+    @Test
+    void partsOfAnySizeComeOutWhole() throws Exception {
+        Random random = new Random(1);
+        int[] sizes = random.ints(3000, 0, 200).toArray();
+        sizes[5] = 70_000;
+        sizes[2000] = 600_000;
+        byte[] all = new byte[Arrays.stream(sizes).sum()];
+        random.nextBytes(all);
+        session.put(queue, ByteBuffer.allocateDirect(all.length).put(all).flip(), IntBuffer.wrap(sizes), PATIENCE);
+        session.commit();
+        int start = 0;
+        for (int index = 0; index < sizes.length;) {
+            for (Flowfile flowfile : session.take(queue, sizes.length, PATIENCE)) {
+                assertArrayEquals(Arrays.copyOfRange(all, start, start + sizes[index]), flowfile.content());
+                start += sizes[index++];
+            }
+        }
     }
 
     @Test

@@ -63,3 +63,28 @@ class Asyncio(Case, unittest.IsolatedAsyncioTestCase):
             (node if closes_node else session).close()
             with self.assertRaises(flowring.ClosedError):
                 await asyncio.wait_for(waiter, PATIENCE)
+
+    async def test_a_producer_that_never_waits_lets_other_tasks_run(self):
+        node = self.alone(durability="memory")
+        async with node.async_session() as session:
+            for commit in session.commit, session.begin_commit:
+                other = asyncio.create_task(asyncio.sleep(0))
+                for _ in range(3):
+                    await session.put(node.queue("events"), b"a")
+                    await commit()
+                self.assertTrue(other.done())
+
+    async def test_a_timeout_works_while_a_cancelled_task_cleans_up(self):
+        node = self.alone()
+        queue, session = node.queue("events"), node.async_session()
+
+        async def consume():
+            try:
+                await session.take(queue)
+            except asyncio.CancelledError:
+                return list(await session.take(queue, timeout=0.01))
+
+        task = asyncio.create_task(consume())
+        await asyncio.sleep(0.01)
+        task.cancel()
+        self.assertEqual(await task, [])

@@ -95,6 +95,18 @@ class Sessions(Case):
         with self.assertRaisesRegex(flowring.InvalidError, "only until its session commits"):
             flowfiles[2].content
 
+    def test_large_content_can_be_read_after_its_transfer(self):
+        large = bytes(2 * MIB)
+        node, queue, session = self.filled(large, b"small")
+        flowfiles = []
+        while len(flowfiles) < 2:
+            for flowfile in session.take(queue, timeout=PATIENCE):
+                session.transfer(flowfile, node.queue("next"))
+                flowfiles.append(flowfile)
+        self.assertTrue(contents(flowfiles) == [large, b"small"])
+        session.commit()
+        self.assertTrue(session.take_many(node.queue("next"), timeout=PATIENCE).contents() == [large, b"small"])
+
     def test_the_contents_of_a_batch_include_large_ones(self):
         _, queue, session = self.filled(b"small", bytes(MIB + 1))
         self.assertEqual(list(map(len, session.take_many(queue).contents())), [5, MIB + 1])

@@ -7,10 +7,14 @@ import java.util.concurrent.TimeUnit;
 
 /** One call to the bridge: its arguments, and then its answer. */
 final class Call {
+    static final int COPY_BYTES_MAX = 256 << 10;
+
     /** The library cannot see an interrupt, so a long wait is made of short ones. */
     private static final long SLICE_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
 
     private static final byte[] NOTHING = {};
+    private static final ThreadLocal<ByteBuffer> STAGE =
+        ThreadLocal.withInitial(() -> ByteBuffer.allocateDirect(COPY_BYTES_MAX));
 
     private final Operation operation;
     private final Handle handle;
@@ -20,8 +24,6 @@ final class Call {
     private byte[] text;
     private ByteBuffer buffer;
     private byte[] array;
-    private int offset;
-    private int size;
     private byte[] out;
 
     Call(Operation operation, Handle handle) {
@@ -45,30 +47,28 @@ final class Call {
     }
 
     Call data(byte[] value) {
-        return value != null ? data(ByteBuffer.wrap(value)) : this;
+        array = value;
+        return this;
     }
 
-    /** Its remaining bytes. Its position stays. */
+    /** The whole of a direct buffer that this package has made, so that its memory cannot go away. */
     Call data(ByteBuffer value) {
-        ByteBuffer view = value.slice();
-        size = view.remaining();
-        offset = view.hasArray() ? view.arrayOffset() : 0;
-        if (view.isDirect()) {
-            buffer = view;
-        } else if (view.hasArray()) {
-            array = view.array();
-        } else {
-            array = new byte[size];
-            view.get(array);
-        }
+        buffer = value;
         return this;
+    }
+
+    /**
+     * A copy of so many bytes from the buffer's position, which lasts until this thread's next. The memory of a caller's
+     * buffer may have been freed or unmapped, which only the virtual machine's own reads survive.
+     */
+    Call copy(ByteBuffer value, int count) {
+        return data(STAGE.get().slice(0, count).put(0, value, value.position(), count));
     }
 
     /** Returns the status. */
     int attempt(int timeoutMs) {
         try {
-            out = Native.call(operation.number, handle.number(), other, number, text, buffer, array, offset, size,
-                timeoutMs, numbers);
+            out = Native.call(operation.number, handle.number(), other, number, text, buffer, array, timeoutMs, numbers);
             return (int) numbers[Native.STATUS];
         } finally {
             Reference.reachabilityFence(handle);

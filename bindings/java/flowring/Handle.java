@@ -21,7 +21,7 @@ final class Handle {
     static Handle owned(long number, Handle node, Runnable after) {
         Handle handle = new Handle(number, node);
         handle.cleanable = CLEANER.register(handle, () -> {
-            new Handle(number, null).call(Operation.CLOSE).make();
+            close(number);
             after.run();
         });
         return handle;
@@ -42,5 +42,18 @@ final class Handle {
 
     void close() {
         cleanable.clean();
+        if (node == null) {
+            close(number); // Another thread may have begun that, and still be at it.
+        }
+    }
+
+    /** An interrupt does not end it, since that is often the very reason for closing. */
+    private static void close(long number) {
+        Call call = new Handle(number, null).call(Operation.CLOSE);
+        int status;
+        do {
+            status = call.attempt(Integer.MAX_VALUE);
+        } while (status == Reason.AGAIN.status);
+        call.check();
     }
 }

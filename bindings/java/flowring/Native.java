@@ -40,7 +40,7 @@ final class Native {
 
     /** Returns what came out, or the message of any other status. Either may be null for nothing. */
     static native byte[] call(int operation, long handle, long other, long number, byte[] text, ByteBuffer buffer,
-        byte[] array, int offset, int size, int timeoutMs, long[] numbers);
+        byte[] array, int timeoutMs, long[] numbers);
 
     /** A thread of the node calls this, and it answers as that does. */
     static byte[] askProvider(long number, byte[] key, byte[] value, long epoch, long version, long[] numbers) {

@@ -15,7 +15,6 @@ public class Node implements AutoCloseable {
     public static final Duration FOREVER = ChronoUnit.FOREVER.getDuration();
 
     /** Enough for the coordinator to answer, however little of the timeout is left. */
-    private static final int LEAVING_STEP_MS = 200;
 
     private static final int END = 3;
 
@@ -120,9 +119,7 @@ public class Node implements AutoCloseable {
      * After {@link Reason#AGAIN}, which says what it waits for, the node is still open, to try again.
      */
     public void leave(Duration timeout) throws InterruptedException {
-        Call call = handle.call(Operation.LEAVE);
-        Call.repeat(ignored -> call.attempt(LEAVING_STEP_MS), timeout);
-        call.check();
+        handle.call(Operation.LEAVE).await(timeout);
         close();
     }
 

@@ -17,7 +17,8 @@ import java.util.Optional;
  * <p>It belongs to one thread at a time. Closing it commits nothing. A call without a timeout waits without limit.
  */
 public final class Session implements AutoCloseable {
-    private static final int PIECE_BYTES = 256 << 10;
+    private static final int RUN_BYTES = 64 << 10;
+    private static final int RUN_COUNT = 1 << 10;
 
     /** Where state is kept: in this node's journal, or where the next primary can read it. */
     public enum Scope { LOCAL, CLUSTER }
@@ -38,10 +39,24 @@ public final class Session implements AutoCloseable {
         put(queue, ByteBuffer.wrap(content), attributes, Node.FOREVER);
     }
 
-    /** Likewise with the buffer's remaining bytes, and leaves its position. A direct one is read where it lies. */
+    /**
+     * Likewise with the buffer's remaining bytes, and leaves its position. Over 256 KiB go in as those of a stream do,
+     * so after an exception roll back.
+     */
     public void put(Queue queue, ByteBuffer content, Map<String, String> attributes, Duration timeout)
         throws InterruptedException {
-        call(Operation.PUT, queue).text(Texts.pack(attributes, false)).data(content).await(timeout);
+        byte[] packed = Texts.pack(attributes, false);
+        if (content.remaining() <= Call.COPY_BYTES_MAX) {
+            call(Operation.PUT, queue).text(packed).copy(content, content.remaining()).await(timeout);
+            return;
+        }
+        call(Operation.PUT_BEGIN, queue).text(packed).await(timeout);
+        for (ByteBuffer rest = content.slice(); rest.hasRemaining();) {
+            int size = Math.min(rest.remaining(), Call.COPY_BYTES_MAX);
+            handle.call(Operation.PUT_WRITE).copy(rest, size).await(timeout);
+            rest.position(rest.position() + size);
+        }
+        handle.call(Operation.PUT_END).make();
     }
 
     /** Puts all that the batch holds, and empties it. After an exception it holds those that were not put. */
@@ -57,15 +72,33 @@ public final class Session implements AutoCloseable {
 
     /**
      * Cuts the remaining contents into flowfiles of the remaining sizes, and puts those, with only the common
-     * attributes. A direct buffer is read where it lies, so this is the fastest way. Both buffers move past what was
-     * put, also if it throws.
+     * attributes. This is the fastest way. Both buffers move past what was put, also if it throws.
      */
     public void put(Queue queue, ByteBuffer contents, IntBuffer sizes, Duration timeout) throws InterruptedException {
+        while (sizes.hasRemaining()) {
+            int size = sizes.get(sizes.position());
+            if (size < 0 || size > contents.remaining()) {
+                throw new FlowringException(Reason.INVALID, "the sizes add up to more than the contents");
+            }
+            if (size <= RUN_BYTES) {
+                putRun(queue, contents, sizes, timeout);
+            } else {
+                put(queue, contents.slice(contents.position(), size), Map.of(), timeout);
+                contents.position(contents.position() + sizes.get());
+            }
+        }
+    }
+
+    /** As many as lie within the next few contents. */
+    private void putRun(Queue queue, ByteBuffer contents, IntBuffer sizes, Duration timeout)
+        throws InterruptedException {
         Call call = call(Operation.PUT_PARTS, queue);
         Call.repeat(timeoutMs -> {
-            ByteBuffer packed = ByteBuffer.allocate(Math.multiplyExact(sizes.remaining(), Integer.BYTES));
-            packed.order(ByteOrder.nativeOrder()).asIntBuffer().put(sizes.slice());
-            int status = call.text(packed.array()).data(contents).attempt(timeoutMs);
+            IntBuffer some = sizes.slice(sizes.position(), Math.min(sizes.remaining(), RUN_COUNT));
+            ByteBuffer packed = ByteBuffer.allocate(some.remaining() * Integer.BYTES).order(ByteOrder.nativeOrder());
+            packed.asIntBuffer().put(some);
+            call.text(packed.array()).copy(contents, Math.min(contents.remaining(), RUN_BYTES));
+            int status = call.attempt(timeoutMs);
             sizes.position(sizes.position() + (int) (call.result() >>> Integer.SIZE));
             contents.position(contents.position() + (int) call.result());
             return status;
@@ -79,10 +112,10 @@ public final class Session implements AutoCloseable {
      */
     public void put(Queue queue, InputStream content, Map<String, String> attributes, Duration timeout)
         throws InterruptedException, IOException {
-        byte[] piece = new byte[PIECE_BYTES];
+        byte[] piece = new byte[Call.COPY_BYTES_MAX];
         call(Operation.PUT_BEGIN, queue).text(Texts.pack(attributes, false)).await(timeout);
         for (int size = content.read(piece); size >= 0; size = content.read(piece)) {
-            handle.call(Operation.PUT_WRITE).data(ByteBuffer.wrap(piece, 0, size)).await(timeout);
+            handle.call(Operation.PUT_WRITE).copy(ByteBuffer.wrap(piece), size).await(timeout);
         }
         handle.call(Operation.PUT_END).make();
     }

@@ -1,8 +1,6 @@
 """Waiting under asyncio, on the descriptor that says when a call is worth repeating."""
 
 import asyncio
-import contextlib
-import math
 import os
 import sys
 import time
@@ -37,14 +35,19 @@ class Bell:
 
     async def _sleep(self, seconds: float) -> None:
         loop = asyncio.get_running_loop()
-        rung = asyncio.Event()
-        loop.add_reader(self._fd, rung.set)
+        is_over = asyncio.Event()
+
+        def hear() -> None:
+            os.read(self._fd, 8)
+            is_over.set()
+
+        loop.add_reader(self._fd, hear)
+        # Not asyncio.timeout, which in Python 3.11.2 cancels a task that is cleaning up after a cancellation.
+        timer = loop.call_later(seconds, is_over.set)
         self._is_awaited = True
         try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(None if seconds == math.inf else seconds):
-                    await rung.wait()
-                os.read(self._fd, 8)
+            await is_over.wait()
         finally:
             self._is_awaited = False
+            timer.cancel()
             loop.remove_reader(self._fd)

@@ -1,5 +1,6 @@
 """Handles, and making calls on them. bindings/bridge says what each operation's arguments mean."""
 
+import atexit
 import functools
 import math
 import os
@@ -91,12 +92,24 @@ class Handle:
 class OwnedHandle(Handle):
     """One that is closed at the latest when it is collected, or when Python exits."""
 
-    def __init__(self, handle: int, node: Handle | None, after: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, create: Attempt, node: Handle | None, after: Callable[[], object] = lambda: None) -> None:
+        answers: list[Answer] = []
+        self._close = functools.partial(_close, answers, after)
+        self._finalizer = weakref.finalize(self, self._close)
+        self._finalizer.atexit = False
+        try:
+            answers.extend(map(create, [0]))  # No signal handler runs between the call and the append.
+            status, handle, out = answers[0]
+            if status != OK:
+                raise error_for(status, out)
+        except BaseException:
+            self._close()
+            raise
         super().__init__(handle, node)
-        self._close = weakref.finalize(self, self._finalize, handle, after)
 
     def close(self) -> None:
         self._close()
+        self._finalizer.detach()
 
     def __enter__(self) -> Self:
         return self
@@ -104,7 +117,15 @@ class OwnedHandle(Handle):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @staticmethod
-    def _finalize(handle: int, after: Callable[[], object]) -> None:
-        call("close", handle)
-        after()
+
+def _close(answers: list[Answer], after: Callable[[], object]) -> None:
+    for status, handle, _ in answers:
+        if status == OK:
+            wait(prepare("close", handle), None)
+    after()
+
+
+@atexit.register
+def _close_nodes() -> None:
+    """It runs after the handlers that were registered since the import, so those find their nodes open."""
+    wait(prepare("close_nodes", 0), None)

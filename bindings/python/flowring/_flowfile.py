@@ -66,7 +66,7 @@ class Flowfile(_native.Fields):
         """
         if isinstance(self._holder, _Kept):
             raise InvalidError("the flowfile has been kept already")
-        self._holder = _Kept(call("keep", self._holder._handle, number=self._serial)[0], self._holder._node)
+        self._holder = _Kept(prepare("keep", self._holder._handle, number=self._serial), self._holder._node)
         return self
 
     def ack(self) -> None:

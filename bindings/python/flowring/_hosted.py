@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from . import _native
-from ._calls import Answer, Setting, call, encode, pack_settings
+from ._calls import Answer, Setting, call, encode, pack_settings, prepare
 from ._errors import NOT_PRIMARY, OK, SYSTEM, InvalidError, NotPrimaryError
 from ._node import Node
 from ._status import State
@@ -78,12 +78,8 @@ _native.set_provider_hook(_ask_provider)
 
 def open_hosted(provider: Provider | None = None, **settings: Setting | None) -> HostedNode:
     """Like `open`, and needs `secret_file`. Nothing is balanced before the first `set_members`."""
-    number = 0
+    number = 0 if provider is None else next(_provider_numbers)
+    create = prepare("open", 0, number, True, data=pack_settings(settings))
     if provider is not None:
-        _providers[number := next(_provider_numbers)] = provider
-    try:
-        handle = call("open", 0, number, True, data=pack_settings(settings))[0]
-    except BaseException:
-        _providers.pop(number, None)
-        raise
-    return HostedNode(handle, lambda: _providers.pop(number, None))
+        _providers[number] = provider
+    return HostedNode(create, lambda: _providers.pop(number, None))

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Literal
 
 from ._bell import Bell
-from ._calls import OwnedHandle, Setting, call, encode, pack_settings, prepare, unpack_pairs, wait
+from ._calls import Attempt, OwnedHandle, Setting, call, encode, pack_settings, prepare, unpack_pairs, wait
 from ._errors import ClosedError, InvalidError, Timeout
 from ._queue import Queue
 from ._session import Session
@@ -13,14 +13,13 @@ from ._session_async import AsyncSession
 from ._status import Event, MemberStatus, NodeStatus
 
 _FITNESSES = ("fit", "needed", "unfit")
-_LEAVING_STEP_MS = 200  # Enough for the coordinator to answer, however little of the timeout is left.
 
 
 class Node(OwnedHandle):
     """A member of a cluster, from `open`. Any thread may use it."""
 
-    def __init__(self, handle: int, after: Callable[[], object] = lambda: None) -> None:
-        super().__init__(handle, None, after)
+    def __init__(self, create: Attempt, after: Callable[[], object] = lambda: None) -> None:
+        super().__init__(create, None, after)
         self._queue_handles: dict[bytes, int] = {}
 
     def queue(self, name: str, **settings: Setting | None) -> Queue:
@@ -31,10 +30,10 @@ class Node(OwnedHandle):
         return Queue(handle, self)
 
     def session(self) -> Session:
-        return Session(call("create_session", self._handle)[0], self)
+        return Session(self)
 
     def async_session(self) -> AsyncSession:
-        return AsyncSession(call("create_session", self._handle)[0], self)
+        return AsyncSession(self)
 
     def status(self) -> NodeStatus:
         """Raises the error that has stopped the node, if one has."""
@@ -76,8 +75,7 @@ class Node(OwnedHandle):
 
         End the sessions' work first. A Timeout says what it waits for, and leaves the node open, to try again.
         """
-        attempt = prepare("leave", self._handle)
-        wait(lambda _: attempt(_LEAVING_STEP_MS), timeout)
+        wait(prepare("leave", self._handle), timeout)
         self.close()
 
     def close(self) -> None:
@@ -90,4 +88,4 @@ def open(**settings: Setting | None) -> Node:
 
     The settings are the library's, with `_` for `-`. One that is None is left out.
     """
-    return Node(call("open", 0, data=pack_settings(settings))[0])
+    return Node(prepare("open", 0, data=pack_settings(settings)))

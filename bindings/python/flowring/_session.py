@@ -61,7 +61,7 @@ class Session(Work):
     def take_many(self, queue: Queue, count: int = 2000, *, timeout: float | None = None) -> Batch:
         """Likewise gives them all at once, which is the fast way. They cannot be kept or transferred."""
         self.take(queue, count, timeout=timeout)
-        return Batch(self, self._walk(count))
+        return self._batch(count)
 
     def transfer(
         self, flowfile: Flowfile, queue: Queue, changes: Changes | None = None, *, timeout: float | None = None
@@ -91,11 +91,11 @@ class Session(Work):
         After a FullError it has not begun. After any other Timeout, or Ctrl-C, it may be under way, and a rollback
         does not undo it: commit again to go on waiting.
         """
-        wait(prepare("commit", self._handle), timeout)
+        wait(self._commit("commit"), timeout)
 
     def begin_commit(self, *, timeout: float | None = None) -> int:
         """Starts a commit, leaves the session ready for more, and returns a ticket. Commits complete in order."""
-        return wait(prepare("begin_commit", self._handle), timeout)[0]
+        return wait(self._commit("begin_commit"), timeout)[0]
 
     def await_commit(self, ticket: int, *, timeout: float | None = None) -> None:
         wait(prepare("await_commit", self._handle, ticket), timeout)

@@ -14,9 +14,9 @@ from ._work import Attributes, Changes, Item, Items, Scope, Work, handle_of, pac
 class AsyncSession(Work):
     """A Session whose waits are coroutines, with the same meanings. It belongs to one task at a time."""
 
-    def __init__(self, handle: int, node: Handle) -> None:
-        super().__init__(handle, node)
-        self._bell = Bell(call("session_descriptor", handle)[0])
+    def __init__(self, node: Handle) -> None:
+        super().__init__(node)
+        self._bell = Bell(call("session_descriptor", self._handle)[0])
 
     def close(self) -> None:
         super().close()
@@ -61,7 +61,7 @@ class AsyncSession(Work):
 
     async def take_many(self, queue: Queue, count: int = 2000, *, timeout: float | None = None) -> Batch:
         await self.take(queue, count, timeout=timeout)
-        return Batch(self, self._walk(count))
+        return self._batch(count)
 
     async def transfer(
         self, flowfile: Flowfile, queue: Queue, changes: Changes | None = None, *, timeout: float | None = None
@@ -78,10 +78,12 @@ class AsyncSession(Work):
         return value if is_set else None
 
     async def commit(self, *, timeout: float | None = None) -> None:
-        await self._bell.wait(prepare("commit", self._handle), timeout)
+        await asyncio.sleep(0)  # Nor would a producer that never has to wait.
+        await self._bell.wait(self._commit("commit"), timeout)
 
     async def begin_commit(self, *, timeout: float | None = None) -> int:
-        return (await self._bell.wait(prepare("begin_commit", self._handle), timeout))[0]
+        await asyncio.sleep(0)
+        return (await self._bell.wait(self._commit("begin_commit"), timeout))[0]
 
     async def await_commit(self, ticket: int, *, timeout: float | None = None) -> None:
         await self._bell.wait(prepare("await_commit", self._handle, ticket), timeout)

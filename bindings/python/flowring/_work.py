@@ -1,12 +1,13 @@
 """What Session and AsyncSession share: the calls that never wait, and the attempts of those that do."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import BinaryIO, Literal, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import BinaryIO, Literal, Self, TypeVar
 
 from . import _native
+from ._batch import Batch
 from ._calls import Answer, Attempt, Content, Handle, OwnedHandle, call, encode, prepare
-from ._errors import OK, FullError, InvalidError
+from ._errors import OK, Error, FullError, InvalidError
 from ._flowfile import Flowfile
 from ._queue import Queue
 
@@ -16,6 +17,7 @@ Item = Content | tuple[Content, Attributes | None]
 Scope = Literal["local", "cluster"]
 
 _PIECE_BYTES = 1 << 20
+_Walked = TypeVar("_Walked")
 
 
 def pack(attributes: Attributes | None) -> bytes | None:
@@ -66,9 +68,10 @@ class Items:
 
 
 class Work(OwnedHandle):
-    def __init__(self, handle: int, node: Handle) -> None:
-        super().__init__(handle, node)
+    def __init__(self, node: Handle) -> None:
+        super().__init__(prepare("create_session", node._handle), node)
         self._take_count = 0
+        self._has_mislaid = False  # It has taken flowfiles that an exception kept from the caller.
 
     def set_common_attributes(self, attributes: Attributes) -> None:
         """Gives these to all later puts, stored once for each batch. They outlast commits."""
@@ -97,6 +100,7 @@ class Work(OwnedHandle):
     def rollback(self) -> None:
         """Drops the puts and state since the last commit, and gives back what was taken, possibly seen."""
         call("rollback", self._handle)
+        self._has_mislaid = False
 
     def close(self) -> None:
         """Rolls back what is not committed. Commits under way still complete."""
@@ -117,9 +121,24 @@ class Work(OwnedHandle):
         self._take_count += 1
         return prepare("take", self._handle, handle_of(queue), min(count, 2**62))
 
-    def _walk(self, count: int) -> bytes:
-        return call("walk", self._handle, 0, min(count, 2**62))[1]
+    def _commit(self, operation: str) -> Attempt:
+        if self._has_mislaid:
+            raise InvalidError("a take was interrupted, so a commit would acknowledge what it never gave; roll back")
+        return prepare(operation, self._handle)
+
+    def _walk(self, count: int, unpack: Callable[[bytes], _Walked]) -> _Walked:
+        try:
+            return unpack(call("walk", self._handle, 0, min(count, 2**62))[1])
+        except Error:
+            raise
+        except BaseException:
+            self._has_mislaid = True
+            raise
 
     def _iterate(self, take_count: int) -> Iterator[Flowfile]:
-        while take_count == self._take_count and (walked := self._walk(1)):
-            yield _native.unpack_flowfiles(Flowfile, self, walked)[0]
+        unpack = functools.partial(_native.unpack_flowfiles, Flowfile, self)
+        while take_count == self._take_count and (walked := self._walk(1, unpack)):
+            yield walked[0]
+
+    def _batch(self, count: int) -> Batch:
+        return self._walk(count, functools.partial(Batch, self))
