@@ -1,5 +1,6 @@
 #include "tests/admin/cluster.h"
 #include "tests/admin/http.h"
+#include "tests/support/zookeeper.h"
 
 #define PASSWORD "correct horse"
 

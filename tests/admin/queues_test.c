@@ -96,6 +96,7 @@ Test(queues, a_change_names_the_node_that_it_could_not_reach_and_fails) {
 
     cr_expect_eq(json_array_size(list_all("events")), LINE_COUNT - held_count);
     expect_text(command(&a, 0, ARGV("queues", "list", "events")).err, "warning: b was not reached");
+    expect_text(command(&a, 0, ARGV("processors")).err, "warning: b was not reached");
     const char *message = command(&a, 1, ARGV("queues", "purge", "events")).out;
     expect_text(message,
                 scratch_text("purged %zu flowfiles from events; b was not reached", LINE_COUNT - held_count));

@@ -149,3 +149,20 @@ Test(troubles, failures_are_named_until_they_are_moved_back_and_so_is_a_pause_th
     apply_load("max-count: 100");
     EVENTUALLY(strcmp(load_field("paused"), "false") == 0);
 }
+
+Test(troubles, a_shared_failure_queue_is_not_to_be_moved_to_one_origin_and_a_disconnected_node_is_named) {
+    cluster_start(1, PATIENT);
+    append_lines("bad", 1);
+    const char *flow =
+        scratch_text("%s  - {name: load, type: exec, from: events, retries: 0, failure: rejects, command: "
+                     "[sh, -c, exit 65]}\n"
+                     "  - {name: other, type: exec, from: more, failure: rejects, command: [cat]}\n",
+                     tail_flow("}\n  more: {}\n  rejects: {strategy: local"));
+    command(&a, 0, ARGV("flow", "apply", flow_file(flow)));
+    EVENTUALLY(first_line_has("route each back by its failure.processor"));
+
+    command(&a, 0, ARGV("nodes", "disconnect", "a"));
+    EVENTUALLY(first_line_has("no node is connected, so nothing flows; run flowring nodes connect a"));
+    expect_text(command(&a, 1, ARGV("queues", "move", "rejects", "events")).out,
+                "that node is not connected");
+}

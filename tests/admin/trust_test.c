@@ -1,6 +1,7 @@
 /* Who is kept out: a node with another secret, an old token, and another site's page. */
 #include "tests/admin/cluster.h"
 #include "tests/admin/http.h"
+#include "tests/support/zookeeper.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

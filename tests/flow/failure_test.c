@@ -84,6 +84,58 @@ Test(failure, an_outage_is_shown_and_waited_out_and_sets_nothing_aside) {
     member_free(&a);
 }
 
+Test(failure, a_line_whose_output_cannot_be_split_is_set_aside_too) {
+    struct member a;
+
+    file_write_text(scratch_path("in.log"), "bad\n1\n2\n3\n");
+    start_node(&a, "a",
+               FLOW(TAIL, "retries: 0, feed: files, split: lines, ",
+                    "read line; if [ $line = bad ]; then echo | gzip; else echo $line; fi"));
+    await_numbers("out/a/in.log", 3);
+    EVENTUALLY(count_lines("rejects") == 1);
+    cr_assert_not_null(strstr(read_files("rejects"), "bad load 1 what the command printed is compressed"));
+    member_stop(&a);
+    member_free(&a);
+}
+
+Test(failure, a_line_that_begins_like_a_byte_order_mark_garbles_no_other) {
+    struct member a;
+
+    file_write_text(scratch_path("in.log"), "first\n\xff\xfe odd\nlast\n");
+    start_node(&a, "a", FLOW(TAIL, "", "LC_ALL=C sed /first/d"));
+    EVENTUALLY(count_lines("out/a/in.log") > 0 &&
+               strcmp(read_files("out/a/in.log"), "\xff\xfe odd\nlast\n") == 0);
+    member_stop(&a);
+    member_free(&a);
+}
+
+Test(failure, a_sink_that_sets_everything_aside_is_failing) {
+    struct member a;
+
+    write_input(1, 1000, NULL);
+    start_node(&a, "a", FLOW(TAIL, "retries: 0, feed: files, ", "sleep 0.2; exit 65"));
+    EVENTUALLY(count_lines("rejects") >= 3 && strcmp(load_state(&a, "a"), "failing") == 0);
+    member_stop(&a);
+    member_free(&a);
+}
+
+Test(failure, an_outage_on_one_node_sets_nothing_aside_once_its_backlog_has_moved_on) {
+    struct member a, b;
+
+    start_node(&a, "a", NULL);
+    start_node(&b, "b", NULL);
+    apply_flow(&a, "queues: {q: {stall-timeout: 1s}}\nprocessors:\n- {name: read, to: q, " TAIL "}\n"
+                   "- {name: load, type: exec, from: q, feed: files, retries: 5, command: [sh, -c, "
+                   "'[ ${node} = a ] && echo $(cat) >>a.txt']}\n");
+    EVENTUALLY(strcmp(load_state(&a, "a"), "running") == 0 && strcmp(load_state(&a, "b"), "running") == 0);
+    write_input(1, 40, NULL);
+    await_numbers("a.txt", 40);
+    member_stop(&a);
+    member_stop(&b);
+    member_free(&a);
+    member_free(&b);
+}
+
 Test(failure, attempts_count_across_crashes) {
     struct member a;
 

@@ -1,4 +1,5 @@
 /* GET /api/processors, and POST /api/processors/NAME/pause and resume */
+#include "node/program/admin/canvass.h"
 #include "node/program/admin/reply.h"
 #include "node/program/base/clock.h"
 
@@ -118,7 +119,8 @@ struct http_reply api_processors(const struct api_request *request) {
     json_t *processors = describe_processors(request->node, flow);
 
     flow_destroy(flow);
-    return reply_json(MHD_HTTP_OK, json_pack("{so}", "processors", processors));
+    return reply_json(MHD_HTTP_OK, json_pack("{so so}", "processors", processors, "unreached",
+                                             describe_out_of_touch(request->node)));
 }
 
 /* ---- Pausing ---- */
@@ -156,7 +158,12 @@ static struct http_reply set_paused(struct flowring_node *node, const char *name
 
     if (status != FLOWRING_OK)
         return reply_not_done(status, &outcome);
-    struct long_text message = text_format("%s%s", outcome.message, await_effect(node, name, is_paused).text);
+    struct long_text lag = await_effect(node, name, is_paused);
+    json_t *unreached = describe_out_of_touch(node);
+    struct long_text message =
+        text_format("%s%s%s%s", outcome.message, lag.text, unreached_to_text(unreached).text,
+                    json_array_size(unreached) > 0 ? ", and will follow once it is back" : "");
+    json_decref(unreached);
     return reply_json(MHD_HTTP_OK, json_pack("{so sb so}", "name", text_to_json(name), "paused", is_paused,
                                              "message", text_to_json(message.text)));
 }

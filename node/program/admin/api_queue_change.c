@@ -48,6 +48,15 @@ static struct long_text explain_taken(const struct queue_request *request) {
     return text_format("held by a consumer; pause it, and try again");
 }
 
+static const char *explain_blocked(const struct canvass *canvass, const char *id) {
+    struct flowring_member_status member = {.size = sizeof member};
+
+    for (size_t index = 0; flowring_member_status_at(canvass->node, index, &member); index++)
+        if (strcmp(member.id, id) == 0 && member.state != FLOWRING_CONNECTED)
+            return "that node is not connected; connect it, and try again";
+    return "the other queue takes no more; try again once it has room";
+}
+
 static json_t *with_left(json_t *left, const char *id, uint64_t count, const char *reason) {
     return count == 0 ? left
                       : list_with(left, json_pack("{so so so}", "node", text_to_json(id), "count",
@@ -62,8 +71,8 @@ static json_t *describe_left(const struct canvass *canvass, const struct order *
         left = with_left(left, member->id, member->change.taken_count, taken.text);
         left = with_left(left, member->id, member->change.outbound_count,
                          "on the way to another node; try again once that has taken delivery");
-        left = with_left(left, member->id, member->change.blocked_count,
-                         "the other queue takes no more; try again once it has room");
+        left =
+            with_left(left, member->id, member->change.blocked_count, explain_blocked(canvass, member->id));
     }
     return left;
 }

@@ -100,6 +100,17 @@ json_t *canvass_describe_unreached(const struct canvass *canvass) {
     return unreached;
 }
 
+json_t *describe_out_of_touch(struct flowring_node *node) {
+    struct flowring_member_status member = {.size = sizeof member};
+    json_t *unreached = json_array();
+
+    for (size_t index = 0; flowring_member_status_at(node, index, &member); index++)
+        if (!member.in_touch && !has_handed_all_on(&member))
+            unreached = list_with(unreached, json_pack("{so ss}", "node", text_to_json(member.id), "reason",
+                                                       "it is not running, or does not answer"));
+    return unreached;
+}
+
 struct long_text unreached_to_text(const json_t *unreached) {
     size_t count = json_array_size(unreached);
     struct long_text clauses = {""};

@@ -47,5 +47,8 @@ void canvassed_advance(struct canvassed *member);
 /* The "unreached" of a reply, with what each last held. NULL without memory. */
 json_t *canvass_describe_unreached(const struct canvass *canvass);
 
+/* Likewise for the members that are out of touch, without asking any. */
+json_t *describe_out_of_touch(struct flowring_node *node);
+
 /* The first few of those as clauses, each after a semicolon. */
 struct long_text unreached_to_text(const json_t *unreached);

@@ -174,7 +174,12 @@ static void check_cluster(struct diagnosis *diagnosis, const struct flowring_nod
     if (status->disk_full)
         add(diagnosis, ERROR, here,
             "this node's disk is full, so it accepts no flowfiles; free some space there");
-    if (status->primary_id[0] == '\0')
+    if (status->state == FLOWRING_DISCONNECTED && list_find(diagnosis->members, "state", "connected") == NULL)
+        add(diagnosis, ERROR, here,
+            text_format("no node is connected, so nothing flows; run flowring nodes connect %s",
+                        shell_word(status->id).text)
+                .text);
+    else if (status->primary_id[0] == '\0')
         add(diagnosis, ERROR, (struct place){0}, "there is no primary, so primary-only sources are paused");
     JSON_EACH (member, diagnosis->members) {
         check_kept_out(diagnosis, member);
@@ -252,6 +257,20 @@ static const char *find_full_node(const json_t *queue) {
     return NULL;
 }
 
+/* The queue that its flowfiles came from, or NULL if they come from several. */
+static const char *find_origin(const struct diagnosis *diagnosis, const json_t *queue) {
+    const char *origin = NULL;
+
+    JSON_EACH (name, json_object_get(queue, "failure_of")) {
+        const char *from =
+            text_field(list_find(diagnosis->processors, "name", json_string_value(name)), "from");
+        if (origin != NULL && strcmp(origin, from) != 0)
+            return NULL;
+        origin = from;
+    }
+    return origin;
+}
+
 /* What a processor of the flow takes from one is being dealt with, until it fills up. */
 static void check_failure_queue(struct diagnosis *diagnosis, const json_t *queue) {
     const struct place place = {find_full_node(queue), text_field(queue, "name"),
@@ -262,11 +281,14 @@ static void check_failure_queue(struct diagnosis *diagnosis, const json_t *queue
         (place.node == NULL && list_find(diagnosis->processors, "from", place.queue) != NULL))
         return;
     struct long_text name = shell_word(place.queue);
-    const char *origin = text_field(list_find(diagnosis->processors, "name", place.processor), "from");
-    struct long_text remedy = text_format(
-        "see why with flowring queues list %s, then try again with flowring queues move %s %s, or "
-        "give up with flowring queues purge %s",
-        name.text, name.text, shell_word(origin).text, name.text);
+    const char *origin = find_origin(diagnosis, queue);
+    struct long_text retry =
+        origin != NULL
+            ? text_format("try again with flowring queues move %s %s", name.text, shell_word(origin).text)
+            : text_format("route each back by its failure.processor, since several processors share it");
+    struct long_text remedy =
+        text_format("see why with flowring queues list %s, then %s, or give up with flowring queues purge %s",
+                    name.text, retry.text, name.text);
     if (place.node != NULL)
         add(diagnosis, ERROR, place,
             text_format("the failure queue %s is full on %s, so %s can set no more aside; %s", place.queue,

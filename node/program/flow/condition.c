@@ -42,22 +42,31 @@ static void tell_recovery(const struct worker *worker, const char *how) {
                               text_format("the processor \"%s\" %s", worker->spec->name, how).text);
 }
 
+static bool has_progressed(const struct worker *worker, const struct health_notes *notes) {
+    return health_progress(&worker->health, notes) > worker->condition.progress_at_failure;
+}
+
+/* A source that takes a while to fail, as by a timeout, must outlast the run that failed. */
+static uint64_t probation_ns(const struct worker *worker) {
+    return RESTARTED_NS + (worker->failed_run_ns < REMINDER_NS ? worker->failed_run_ns : 0);
+}
+
 /* A processor whose thread goes on has shown that it works by any success, even one between two failures. */
 static bool has_recovered(const struct worker *worker, const struct health_notes *notes, uint64_t now_ns) {
     uint64_t quiet_ns = now_ns - MIN(now_ns, MAX(notes->failed_ns, worker->started_ns));
 
     if (!worker_is_running(worker) && !worker->has_finished)
         return false;
-    if (worker->health.done_count > worker->condition.done_at_failure)
+    if (has_progressed(worker, notes))
         return !notes->has_ended || quiet_ns >= PROVEN_NS;
     return worker->health.busy_ns == 0 &&
-           quiet_ns >= (notes->has_ended && worker->processor.is_source ? RESTARTED_NS : IDLE_NS);
+           quiet_ns >= (notes->has_ended && worker->processor.is_source ? probation_ns(worker) : IDLE_NS);
 }
 
 static void end_failing(struct worker *worker, const struct health_notes *notes, uint64_t now_ns) {
     struct worker_condition *condition = &worker->condition;
     uint64_t failed_for_ns = now_ns - condition->failing_ns;
-    bool has_worked = worker->health.done_count > condition->done_at_failure;
+    bool has_worked = has_progressed(worker, notes);
 
     condition->failing_ns = 0;
     /* One that has only been busy with a bad flowfile tells of that instead. */
@@ -84,7 +93,7 @@ static void review_failures(struct worker *worker, const struct health_notes *no
         condition->set_aside_count_before = notes->set_aside_count;
     }
     condition->failure_count = notes->failure_count;
-    condition->done_at_failure = notes->done_at_failure;
+    condition->progress_at_failure = notes->progress_at_failure;
     tell_failure(worker, notes, now_ns);
 }
 

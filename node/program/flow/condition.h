@@ -8,7 +8,7 @@ enum { RATE_SAMPLE_COUNT = 6 };
 /* Zeroed is well. */
 struct worker_condition {
     uint64_t failure_count; /* That it has seen. */
-    uint64_t done_at_failure;
+    int64_t progress_at_failure;
     uint64_t failing_ns;           /* Since when it has not succeeded, or 0, */
     uint64_t failure_count_before; /* and the counts until then. */
     uint64_t set_aside_count_before;

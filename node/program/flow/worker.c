@@ -47,6 +47,7 @@ static void plan_next_start(struct worker *worker) {
         worker->has_finished = true; /* The host has heard of the failure, and ends the run. */
     } else if (has_failed(&processor->failure)) {
         worker->is_flow_at_fault = processor->has_misread;
+        worker->failed_run_ns = now_ns - worker->started_ns;
         worker->last_failure = processor->failure;
         health_note_failure(&worker->health, processor->failure.message, true);
         worker->backoff_ns = backoff_next(worker->backoff_ns, BACKOFF_NS_MIN, BACKOFF_NS_MAX);

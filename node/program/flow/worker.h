@@ -25,7 +25,8 @@ struct worker {
     uint64_t started_ns;
     uint64_t next_start_ns;
     uint64_t backoff_ns;
-    bool is_flow_at_fault; /* The flow caused the last failure, so any other node would fail too. */
+    uint64_t failed_run_ns; /* How long the last run that failed had lasted. */
+    bool is_flow_at_fault;  /* The flow caused the last failure, so any other node would fail too. */
 
     uint64_t reviewed_ns; /* See fitness.c. */
     uint64_t used_ns;

@@ -16,7 +16,7 @@ void health_note_failure(struct health *health, const char *message, bool has_en
     notes->failure_count++;
     notes->failed_ns = monotonic_ns();
     notes->failed_time_ms = realtime_ns() / MILLISECOND_NS;
-    notes->done_at_failure = health->done_count;
+    notes->progress_at_failure = health_progress(health, notes);
     notes->has_ended = has_ended;
     keep_text(&notes->last_error, message);
     mutex_unlock(&health->lock);
@@ -24,6 +24,9 @@ void health_note_failure(struct health *health, const char *message, bool has_en
 
 void health_note_set_aside(struct health *health, const char *queue_name, const char *reason) {
     mutex_lock(&health->lock);
+    health->notes.vain_count +=
+        health->notes.set_aside_count > 0 && health->done_count == health->notes.done_at_set_aside;
+    health->notes.done_at_set_aside = health->done_count + 1;
     health->notes.set_aside_count++;
     health->notes.failure_queue = queue_name;
     keep_text(&health->notes.last_reason, reason);

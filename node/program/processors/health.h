@@ -12,12 +12,14 @@ struct health_notes {
     uint64_t failure_count;
     uint64_t failed_ns;      /* Of the last, */
     uint64_t failed_time_ms; /* and by the wall clock. */
-    uint64_t done_at_failure;
+    int64_t progress_at_failure;
     bool has_ended; /* The last failure ended the processor's thread. */
     struct flowring_error last_error;
 
     uint64_t set_aside_count;
-    const char *failure_queue; /* The spec's. */
+    uint64_t done_at_set_aside; /* With the last one itself. */
+    uint64_t vain_count;        /* Those set aside with no success since the one before. */
+    const char *failure_queue;  /* The spec's. */
     struct flowring_error last_reason;
 };
 
@@ -34,3 +36,8 @@ struct health {
 void health_note_failure(struct health *health, const char *message, bool has_ended);
 void health_note_set_aside(struct health *health, const char *queue_name, const char *reason);
 struct health_notes health_read(struct health *health);
+
+/* It grows with each success. Getting past a bad flowfile is one, but setting each aside in turn is not. */
+static inline int64_t health_progress(const struct health *health, const struct health_notes *notes) {
+    return (int64_t)(health->done_count - notes->vain_count);
+}

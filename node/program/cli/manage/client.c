@@ -393,3 +393,8 @@ bool client_get_flow_if_any(struct command_job *job, struct encoder *flow) {
         job->failure.message[0] = '\0';
     return is_done;
 }
+
+void client_warn_of_unreached(const json_t *reply) {
+    JSON_EACH (member, json_object_get(reply, "unreached"))
+        complain("warning: %s was not reached: %s", text_field(member, "node"), text_field(member, "reason"));
+}

@@ -31,3 +31,5 @@ bool client_get_flow(struct command_job *job, struct encoder *flow, uint64_t *ve
 
 /* Returns false, without a failure, if the node has none. The caller frees `flow` either way. */
 bool client_get_flow_if_any(struct command_job *job, struct encoder *flow);
+
+void client_warn_of_unreached(const json_t *reply);

@@ -118,6 +118,11 @@ static bool end_offload(struct command_job *job, const json_t *reply, const json
     if (was_takeover && strcmp(state, "disconnected") != 0)
         return fail(&job->failure, "%s has returned, and is %s; offload it again to keep it out",
                     job->operand, state);
+    if (was_takeover)
+        return fail(&job->failure,
+                    "the takeover of %s was called off; flowring status has the bulletin that says why, "
+                    "and only that node's own data directory has its flowfiles now",
+                    job->operand);
     return fail(
         &job->failure,
         "%s dropped out of the offload with %s flowfiles left, and is %s%s%s; offload it again to go on",

@@ -53,6 +53,7 @@ static bool list(struct command_job *job) {
     json_t *rows = json_array();
     JSON_EACH (processor, json_object_get(reply, "processors"))
         rows = with_rows_of(rows, processor);
+    client_warn_of_unreached(reply);
     json_decref(reply);
     if (rows == NULL)
         return fail(&job->failure, "out of memory");

@@ -85,8 +85,7 @@ static bool list(struct command_job *job) {
     if (reply == NULL)
         return false;
     bool is_printed = job->json ? job_print_json(job, json_incref(reply)) : print_flowfiles(job, reply);
-    JSON_EACH (member, json_object_get(reply, "unreached"))
-        complain("warning: %s was not reached: %s", text_field(member, "node"), text_field(member, "reason"));
+    client_warn_of_unreached(reply);
     json_decref(reply);
     return is_printed;
 }

@@ -25,7 +25,8 @@ struct consumer {
     const struct flowring_flowfile *last; /* Of the chunk. */
 
     struct verdict verdict;
-    struct failure reason; /* Why the suspect last failed. */
+    struct failure reason;     /* Why the suspect last failed. */
+    struct failure misreading; /* Of the last run's output. */
     uint64_t failed_ns;
     uint64_t fatal_count; /* Of the suspect's attempts in a row that the node did not survive. */
     bool has_run;
@@ -189,6 +190,18 @@ static bool put_aside(struct consumer *consumer) {
     return true;
 }
 
+/* Output that cannot be split fails the run, as an exit status does, since one flowfile may be the cause. */
+static bool excuse_misreading(struct consumer *consumer) {
+    struct processor *processor = consumer->sink.processor;
+
+    if (!processor->has_misread || consumer->runner.config->failure.name == NULL)
+        return false;
+    consumer->misreading = processor->failure;
+    processor->failure = (struct failure){""};
+    processor->has_misread = false;
+    return true;
+}
+
 /*
  * A run may end the node, as by using all of its memory. So where there is cause to think so, it is stored as
  * a failure before it begins. A node that stops cleanly takes that back.
@@ -204,7 +217,8 @@ static bool run_warily(struct consumer *consumer) {
                                     chunk->count == 1 ? consumer->fatal_count + 1 : 0))
         return false;
     consumer->has_run = true;
-    if (runner_run(&consumer->runner))
+    consumer->misreading = (struct failure){""};
+    if (runner_run(&consumer->runner) || excuse_misreading(consumer))
         return true;
     if (is_wary)
         (void)store_suspicion(consumer, verdict->suspicion, consumer->fatal_count); /* It fails anyway. */
@@ -214,9 +228,10 @@ static bool run_warily(struct consumer *consumer) {
 /* A run of `flowring run` that may set nothing aside ends with the first failure. */
 static bool note_failure(struct consumer *consumer, enum outcome outcome, bool is_witness) {
     struct processor *processor = consumer->sink.processor;
-    struct failure reason;
+    struct failure reason = consumer->misreading;
 
-    runner_explain(&consumer->runner, &reason);
+    if (!has_failed(&reason))
+        runner_explain(&consumer->runner, &reason);
     if (consumer->runner.config->failure.name == NULL ||
         (consumer->verdict.is_hasty && outcome == OUTCOME_OUTAGE))
         return fail(&processor->failure, "%s; that input is kept until it exits with 0", reason.message);
@@ -236,7 +251,8 @@ static bool try_chunk(struct consumer *consumer) {
 
     if (!run_warily(consumer))
         return false;
-    trial.outcome = outcome_of(&consumer->runner.ending);
+    trial.outcome =
+        has_failed(&consumer->misreading) ? OUTCOME_FAILURE : outcome_of(&consumer->runner.ending);
     trial.ended_ns = monotonic_ns();
     trial.waiting_count = trial.outcome != OUTCOME_SUCCESS ? count_waiting(consumer) : 0;
     verdict_hear(&consumer->verdict, &trial);

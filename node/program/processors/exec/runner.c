@@ -10,6 +10,7 @@
 
 /* A run counts as hung once it has taken this long, and so many times as long as any good one lately. */
 #define HANG_NS_MIN (10 * SECOND_NS)
+#define POLL_NS_MAX (60 * SECOND_NS) /* A poll gets its period, up to this. */
 enum { PACE_ALLOWANCE = 4, CUT_NAME_BYTES = 32 * 1024 };
 
 void runner_init(struct runner *runner, struct processor *processor, const struct exec_config *config) {
@@ -87,6 +88,8 @@ static bool begin_putting(struct runner *runner) {
     runner->is_putting = true;
     if (!splitter_begin(runner->splitter, "what the command printed", "", "", 0))
         return false;
+    if (runner->chunk.count > 0 && config->input_split == SPLIT_LINES)
+        splitter_ignore_mark(runner->splitter); /* Any line may come first in a chunk. */
     enum flowring_status status =
         splitter_lend_common(runner->splitter, shared, count_inherited(&runner->chunk, config->format.split));
     if (status == FLOWRING_TOO_LARGE) {
@@ -206,8 +209,8 @@ bool runner_run(struct runner *runner) {
     struct health *health = runner->processor->health;
     uint64_t started_ns = monotonic_ns();
 
-    health->overdue_ns =
-        started_ns + MAX(MAX(HANG_NS_MIN, runner->config->every_ns), PACE_ALLOWANCE * runner->slow_pace_ns);
+    health->overdue_ns = started_ns + MAX(MAX(HANG_NS_MIN, MIN(runner->config->every_ns, POLL_NS_MAX)),
+                                          PACE_ALLOWANCE * runner->slow_pace_ns);
     health->busy_ns = started_ns;
     bool ended =
         runner_run_with(runner, (struct command){.feed_side = runner->chunk.count > 0 ? feed_side : NULL,

@@ -68,7 +68,7 @@ struct suspicion verdict_if_fatal(const struct verdict *verdict, struct flowring
 static bool has_weaker_evidence(const struct verdict *verdict, const struct trial *trial) {
     uint64_t allowed_count = UNPROVEN_COUNT_MAX - MIN(verdict->suspicion.unproven_count, UNPROVEN_COUNT_MAX);
 
-    return trial->waiting_count <= MIN(allowed_count, verdict->was_working ? UNPROVEN_COUNT_MAX : 1) &&
+    return verdict->backlog_count <= MIN(allowed_count, verdict->was_working ? UNPROVEN_COUNT_MAX : 1) &&
            verdict->witness_count + 1 >= trial->waiting_count &&
            (verdict->retries == 0 || trial->ended_ns - verdict->failing_ns >= UNPROVEN_NS);
 }
@@ -90,7 +90,7 @@ static void hear_success(struct verdict *verdict, const struct trial *trial) {
         verdict->witness_place = 0;
     }
     verdict->succeeded_ns = trial->ended_ns;
-    verdict->failing_ns = verdict->witness_count = 0;
+    verdict->failing_ns = verdict->witness_count = verdict->backlog_count = 0;
 }
 
 static void hear_witness_fail(struct verdict *verdict, const struct trial *trial) {
@@ -114,6 +114,7 @@ void verdict_hear(struct verdict *verdict, const struct trial *trial) {
             trial->was_seen ||
             (verdict->succeeded_ns != 0 && trial->started_ns - verdict->succeeded_ns < JUST_BEFORE_NS);
     }
+    verdict->backlog_count = MAX(verdict->backlog_count, trial->waiting_count);
     verdict->is_down = trial->outcome == OUTCOME_OUTAGE;
     if (verdict->step == STEP_WITNESS) {
         hear_witness_fail(verdict, trial);
@@ -146,6 +147,7 @@ uint64_t verdict_place_witness(struct verdict *verdict, uint64_t available_count
 void verdict_note_set_aside(struct verdict *verdict, uint64_t now_ns) {
     verdict->recent_count = now_ns - verdict->set_aside_ns < COMMON_GAP_NS ? verdict->recent_count + 1 : 1;
     verdict->set_aside_ns = now_ns;
+    verdict->backlog_count -= verdict->backlog_count > 0;
     forget_suspect(verdict);
 }
 

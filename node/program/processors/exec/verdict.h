@@ -1,8 +1,8 @@
 /*
  * Tells a bad flowfile from a sink that is down. It only decides: consumer.c runs, waits and stores.
  *
- *     a chunk fails -> halve it -> one fails alone -> retry it -> try a witness -+-> it succeeds: set the one
- * aside ^                       |
+ *     a chunk fails -> halve it -> one fails alone -> retry it -> try a witness -+-> it succeeds: set aside
+ *                                                        ^                       |
  *                                                        '--- a longer pause ----'-- it fails too: an outage
  *
  * The witness is a later flowfile, and nothing overtakes the suspect but that. Witnesses are sought further
@@ -53,8 +53,10 @@ struct verdict {
     uint64_t witness_count; /* That have failed since the last success. */
 
     uint64_t succeeded_ns;
-    uint64_t failing_ns;   /* Since when nothing has succeeded, or 0. */
-    bool was_working;      /* Just before that, or these flowfiles have failed before. */
+    uint64_t failing_ns; /* Since when nothing has succeeded, or 0. */
+    bool was_working;    /* Just before that, or these flowfiles have failed before. */
+    uint64_t
+        backlog_count; /* The most that have waited since, less those set aside. Some may have moved on. */
     uint64_t recent_count; /* Set aside, with no long gap between. */
     uint64_t set_aside_ns;
 };

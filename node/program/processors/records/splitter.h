@@ -126,6 +126,11 @@ struct splitter {
 bool splitter_begin(struct splitter *splitter, const char *name, const char *path_attribute,
                     const char *filename_attribute, uint64_t offset);
 
+/* May follow that, for an input that begins amid other text, where a byte order mark means nothing. */
+static inline void splitter_ignore_mark(struct splitter *splitter) {
+    splitter->scan.awaits_mark &= splitter->format->encoding.unit_size > 1;
+}
+
 /* Replaces the two attributes that splitter_begin() has set. It borrows the names and values. */
 enum flowring_status splitter_set_common(struct splitter *splitter, const struct flowring_attribute *common,
                                          size_t count);
