@@ -82,7 +82,8 @@ struct queue {
 
     struct tally aside; /* Too large for its destination, as of the last turn. It holds nothing else back. */
 
-    uint64_t ruled_ns;     /* Since when it has had its rule. */
+    uint64_t reruled_ns;   /* When it last went from one rule to another, or 0. */
+    uint64_t laid_ns;      /* Since when it has had its lanes. */
     bool has_told_mistake; /* One that still stands. */
 
     struct rotation rotation;

@@ -62,6 +62,8 @@ void terms_step(struct queue *queue);
 bool queue_is_consumed_by(const struct queue *queue, const struct peer *peer);
 /* Whether flowfiles that were meant for a peer which does not consume have yet to go ahead of later ones. */
 bool queue_is_regaining_order(const struct queue *queue);
+/* Whether its flowfiles wait because no member takes the queue at all, and if so why. */
+bool queue_describe_no_taker(const struct queue *queue, struct flowring_error *text);
 bool lane_stays_unopened(const struct queue *queue, const struct lane *lane);
 
 /* keyed.c */

@@ -74,6 +74,14 @@ static bool has_destination_up(const struct balancer *balancer) {
     return false;
 }
 
+static bool explain_no_taker(const struct balancer *balancer, const struct shelf *shelf,
+                             struct flowring_error *what) {
+    LIST_EACH (queue, &balancer->queues, struct queue, entry)
+        if (queue->stored == shelf->queue)
+            return has_destination_up(balancer) && queue_describe_no_taker(queue, what);
+    return false;
+}
+
 static void explain_shelf(const struct balancer *balancer, const struct shelf *shelf,
                           struct flowring_error *what) {
     const char *name = shelf->queue->name;
@@ -87,7 +95,7 @@ static void explain_shelf(const struct balancer *balancer, const struct shelf *s
     else if (peer != NULL)
         error_write(what, "queue \"%s\" has %" PRIu64 " flowfiles waiting for %s%s", name, count,
                     peer->member.id, peer_is_reachable(peer) ? "" : ", which is out of reach");
-    else
+    else if (!explain_no_taker(balancer, shelf, what))
         error_write(what, "queue \"%s\" has %" PRIu64 " flowfiles waiting for %s", name, count,
                     has_destination_up(balancer) ? "room on another node" : "another node to connect");
 }

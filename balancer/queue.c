@@ -64,8 +64,8 @@ void queue_configure(struct queue *queue, const struct queue_config *config) {
     /* No consumer could have served it. */
     if (!store_queue_is_open(queue->stored) || queue->stored->terms.abstains)
         queue->stored->unserved_ns = io->system->now_ns(io);
-    if (terms.rule != queue->stored->terms.rule)
-        queue->ruled_ns = io->system->now_ns(io);
+    if (queue->stored->terms.rule != 0 && terms.rule != queue->stored->terms.rule)
+        queue->reruled_ns = io->system->now_ns(io);
     queue->config = *config;
     store_queue_open(queue->stored, config->limit);
     queue->stored->terms = terms;
@@ -96,6 +96,7 @@ void queue_lay_lanes(struct queue *queue) {
     const struct balancer *balancer = queue->balancer;
     uint32_t link_count = balancer->config.links_per_peer;
     forget_lanes(queue);
+    queue->laid_ns = balancer->store->runtime->io->system->now_ns(balancer->store->runtime->io);
     runtime_wake(balancer->store->runtime);
     if (balancer->peer_count == 0 ||
         (queue->lanes = runtime_allocate(balancer->store->runtime,

@@ -1,7 +1,7 @@
 /*
  * How the other members have opened a queue, as their acks say. One that does not consume it gets no lane,
- * and that is remembered, so that no key waits for it while it is down. One that has not opened it, or has
- * another rule, is reported, once that has lasted longer than a start or a reload does.
+ * and that is remembered, so that no key waits for it while it is down. One that has another rule is
+ * reported, and so is one that has not opened it, but not for as long as a reload or a start takes.
  */
 #include "balancer/internal.h"
 
@@ -100,10 +100,11 @@ static bool has_lane_in(const struct queue *queue, enum lane_state state) {
     return false;
 }
 
+#define UNOPENED "has not opened it; open it there, with consume set to false if it is to get none"
+
 static bool describe_lane(const struct queue *queue, const struct lane *lane, uint64_t count,
                           struct flowring_error *text) {
-    const char *why = is_unopened(lane_stream(queue, lane))
-                          ? "has not opened it; open it there, with consume set to false if it is to get none"
+    const char *why = is_unopened(lane_stream(queue, lane))  ? UNOPENED
                       : lane_state(queue, lane) == LANE_DOWN ? "is not connected"
                                                              : "has no room for more";
     return FAIL(text, true, "queue \"%s\": %" PRIu64 " flowfiles wait for %s, which %s", queue->stored->name,
@@ -122,14 +123,49 @@ static bool describe_unopened(const struct queue *queue, struct flowring_error *
     return false;
 }
 
+static bool describe_unready(const struct queue *queue, struct flowring_error *text) {
+    for (size_t i = 0; !queue->balancer->has_quorum && i < queue->lane_count; i++)
+        if (queue->balancer->config.min_nodes > 1 && lane_stays_unopened(queue, &queue->lanes[i]))
+            return FAIL(text, true, "queue \"%s\": puts wait until %zu members are ready, and %s " UNOPENED,
+                        queue->stored->name, (size_t)queue->balancer->config.min_nodes,
+                        queue->lanes[i].peer->member.id);
+    return false;
+}
+
+static bool describe_unconsumed(const struct queue *queue, struct flowring_error *text) {
+    uint64_t waiting_count = queue->stored->tallies[SHELF_WAITING].count;
+    return queue->lane_count == 0 && waiting_count > 0 &&
+           FAIL(text, true, "queue \"%s\": %" PRIu64 " flowfiles wait for a member that consumes it",
+                queue->stored->name, waiting_count);
+}
+
+/* A node that only sends may well start before the others, but one that a member abstains from is a mistake.
+ */
+static bool stays_unconsumed(const struct queue *queue) {
+    return queue->lane_count == 0 && has_lasted(queue, queue->laid_ns) &&
+           (queue->config.abstains ||
+            store_state(queue->balancer->store, abstainers_key(queue).text).size > 0);
+}
+
+bool queue_describe_no_taker(const struct queue *queue, struct flowring_error *text) {
+    if (has_lane_in(queue, LANE_OPEN) || has_lane_in(queue, LANE_FULL))
+        return false;
+    for (const struct lane *lane = queue->lanes; lane < queue->lanes + queue->lane_count; lane++)
+        if (is_unopened(lane_stream(queue, lane)))
+            return describe_lane(queue, lane, queue->stored->tallies[SHELF_WAITING].count, text);
+    return describe_unconsumed(queue, text);
+}
+
 static bool describe_other_rule(const struct queue *queue, struct flowring_error *text) {
     const struct balancer *balancer = queue->balancer;
     const struct rule *rule = &queue->config.rule;
     for (const struct peer *peer = balancer->peers; peer < balancer->peers + balancer->peer_count; peer++) {
         const struct stream_out *stream = first_stream(queue, peer);
         uint64_t code = stream != NULL && stream->ack.intake < INTAKE_PAUSED ? stream->ack.terms.rule : 0;
-        if (code == 0 || code == queue->stored->terms.rule ||
-            !has_lasted(queue, MAX(stream->terms_ns, queue->ruled_ns)))
+        if (code == 0 || code == queue->stored->terms.rule)
+            continue;
+        uint64_t reruled_ns = MAX(stream->reruled_ns, queue->reruled_ns);
+        if (reruled_ns != 0 && !has_lasted(queue, reruled_ns))
             continue;
         const char *other = rule_code_strategy(code);
         return FAIL(text, true,
@@ -143,7 +179,8 @@ static bool describe_other_rule(const struct queue *queue, struct flowring_error
 
 static bool describe_mistake(const struct queue *queue, struct flowring_error *text) {
     return queue->balancer->state == FLOWRING_CONNECTED &&
-           (describe_other_rule(queue, text) || describe_unopened(queue, text));
+           (describe_other_rule(queue, text) || describe_unopened(queue, text) ||
+            describe_unready(queue, text) || (stays_unconsumed(queue) && describe_unconsumed(queue, text)));
 }
 
 bool balancer_describe_mistake(const struct balancer *balancer, struct flowring_error *text) {
@@ -154,15 +191,13 @@ bool balancer_describe_mistake(const struct balancer *balancer, struct flowring_
 }
 
 bool queue_describe_wait(const struct queue *queue, struct flowring_error *text) {
-    uint64_t waiting_count = queue->stored->tallies[SHELF_WAITING].count;
     const struct lane *worst = NULL;
     uint64_t worst_count = 0;
     bool any_is_open = has_lane_in(queue, LANE_OPEN);
-    if (waiting_count == 0 || !store_queue_is_open(queue->stored))
+    if (!store_queue_is_open(queue->stored))
         return false;
-    if (queue->lane_count == 0)
-        return FAIL(text, true, "queue \"%s\": %" PRIu64 " flowfiles wait for a member that consumes it",
-                    queue->stored->name, waiting_count);
+    if (describe_unready(queue, text) || describe_unconsumed(queue, text))
+        return true;
     for (const struct lane *lane = queue->lanes; lane < queue->lanes + queue->lane_count; lane++) {
         uint64_t count =
             lane_state(queue, lane) != LANE_OPEN ? count_waiting_for(queue, lane, any_is_open) : 0;

@@ -36,7 +36,8 @@ enum flowring_status flowring_member_act(struct flowring_node *node, const char 
  * Takes this node out of its cluster, for a host that has finished: it offloads what the open queues hold,
  * and is then removed, so that nothing waits for it. End every session's work first, and close the node
  * after. FLOWRING_AGAIN comes with what it waits for. Call it again then, since an offload that has begun
- * goes on, even across a restart. A node that is alone has nothing to leave, and a hosted one is refused.
+ * goes on, even across a restart. However short the timeout, the coordinator gets 0.2 s to answer. A node
+ * that is alone has nothing to leave, and a hosted one is refused.
  */
 enum flowring_status flowring_leave(struct flowring_node *node, int timeout_ms, struct flowring_error *error);
 

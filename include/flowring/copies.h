@@ -72,6 +72,7 @@ struct flowring_takeover_status {
     uint64_t incarnation;
     bool is_done;
     bool is_impossible;  /* This node does not have that mirror. */
+    bool falls_short;    /* The mirror is damaged, or older than the cluster knows the member. */
     uint64_t held_count; /* What is left, or UINT64_MAX until the mirror is open. */
     uint64_t held_bytes;
     char note[256]; /* What it waits for, or empty. */

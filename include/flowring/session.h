@@ -119,7 +119,8 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
 /*
  * Returns the next flowfile of the last take, or NULL. The commit acknowledges exactly those that this
  * returned. The struct lasts until the next flowring_next() or flowring_take(). Its content is not
- * copied, and stays in memory until the commit or rollback, so commit every few megabytes.
+ * copied, and stays in memory until the commit or rollback, so commit every few megabytes. A host that
+ * never commits, since it keeps them all, must use the kept flowfile's content.
  */
 const struct flowring_flowfile *flowring_next(struct flowring_session *session);
 
@@ -230,7 +231,7 @@ enum flowring_status flowring_state_get(struct flowring_session *session, enum f
 /*
  * Reads committed cluster state on any node, and takes nothing over, so its source goes on undisturbed. The
  * value lasts as that of flowring_state_get(). After FLOWRING_AGAIN the provider is still being asked, and
- * the session's next call for that key gets the answer.
+ * the session's next call for that key gets the answer. That holds for its last 1,024 keys.
  */
 enum flowring_status flowring_state_peek(struct flowring_session *session, const char *key,
                                          struct flowring_slice *value, int timeout_ms);

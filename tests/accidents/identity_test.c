@@ -53,7 +53,7 @@ Test(a_data_directory, refuses_to_found_a_second_cluster_in_another_place_of_the
 
 Test(a_data_directory, follows_its_cluster_directory_when_that_is_renamed) {
     deliver_and_stop();
-    copy_tree(scratch_path("cluster"), scratch_path("renamed"));
+    tree_copy(scratch_path("cluster"), scratch_path("renamed"));
     relaunch(&a, ARGV("--cluster-dir", "renamed"));
     cr_assert_eq(await_every_line().marked, 0);
 }

@@ -73,7 +73,7 @@ Test(a_provider, that_is_wiped_while_all_are_down_keeps_the_applied_flow_against
 Test(a_provider, that_goes_back_to_a_backup_is_brought_forward_again) {
     deliver_some();
     stop_all();
-    copy_tree(scratch_path("cluster"), scratch_path("backup"));
+    tree_copy(scratch_path("cluster"), scratch_path("backup"));
     member_restart(&a);
     member_restart(&b);
     member_restart(&c);
@@ -83,7 +83,7 @@ Test(a_provider, that_goes_back_to_a_backup_is_brought_forward_again) {
     await_every_line();
     stop_all();
 
-    copy_tree(scratch_path("backup"), scratch_path("cluster"));
+    tree_copy(scratch_path("backup"), scratch_path("cluster"));
     member_restart(&c);
     member_restart(&b);
     member_restart(&a);

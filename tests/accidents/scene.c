@@ -163,10 +163,3 @@ bool has_bulletin(struct member *member, const char *text) {
             return true;
     return false;
 }
-
-void copy_tree(const char *from, const char *to) {
-    struct process copy;
-    tree_remove(to);
-    cr_assert_eq(process_run(&copy, ARGV("cp", "-a", "--sparse=always", from, to), NULL), 0, "%s", copy.err);
-    process_free(&copy);
-}

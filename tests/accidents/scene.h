@@ -58,5 +58,3 @@ int health_of(struct member *member);
 
 /* Whether the member's status has a bulletin that holds `text`. */
 bool has_bulletin(struct member *member, const char *text);
-
-void copy_tree(const char *from, const char *to);

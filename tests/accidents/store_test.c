@@ -15,13 +15,13 @@ static long long hold_backlog(void) {
 }
 
 static void put_back(const char *copy, struct member *member) {
-    copy_tree(scratch_path("%s", copy), member->data_dir);
+    tree_copy(scratch_path("%s", copy), member->data_dir);
 }
 
 Test(a_store, from_an_older_copy_marks_its_backlog_each_time) {
     size_t held = (size_t)hold_backlog();
     member_stop(&c);
-    copy_tree(c.data_dir, scratch_path("copy"));
+    tree_copy(c.data_dir, scratch_path("copy"));
     member_restart(&c);
     await_connection(&c);
     apply_flow(&a, WHOLE_FLOW);
@@ -46,7 +46,7 @@ Test(a_store, from_an_older_copy_is_noticed_even_if_every_node_was_killed_at_onc
     apply_flow(&a, FLOW_WITHOUT_SINK);
     EVENTUALLY(queued_on(&a, "a") == 500);
     member_stop(&a);
-    copy_tree(a.data_dir, scratch_path("copy"));
+    tree_copy(a.data_dir, scratch_path("copy"));
     member_restart(&a);
     await_connection(&a);
     member_kill(&a);
@@ -60,7 +60,7 @@ Test(a_store, whose_image_was_offloaded_and_removed_marks_its_backlog_when_its_m
     size_t held = (size_t)hold_backlog();
     struct process offload;
     member_kill(&c);
-    copy_tree(c.data_dir, scratch_path("image"));
+    tree_copy(c.data_dir, scratch_path("image"));
     cr_assert_eq(process_run(&offload,
                              ARGV((FLOWRING_PROGRAM), "node", "--offload", "--id", "c", "--data-dir", "image",
                                   "--cluster-dir", "cluster", "--secret-file", member_secret_path()),
@@ -136,7 +136,7 @@ Test(a_store, from_an_older_copy_marks_what_a_source_of_its_own_reads_again) {
                "processors:\n  - {name: read, type: tail, path: app.log, to: events, run-on: all}\n" SINK);
     await_every_line();
     member_stop(&a);
-    copy_tree(a.data_dir, scratch_path("copy"));
+    tree_copy(a.data_dir, scratch_path("copy"));
     member_restart(&a);
     log_lines(5000);
     await_every_line();

@@ -1,8 +1,12 @@
 /* A node comes back without its data, or with data that has been taken over. */
 #include "tests/copies/pairs.h"
+#include "tests/support/process.h"
 
+#include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <unistd.h>
 
 TestSuite(returning, .init = use_copies, .fini = cluster_stop);
@@ -156,4 +160,94 @@ Test(returning, alone_after_a_stop_that_the_coordinator_missed_marks_what_may_ha
     node_stop(trio.bystander);
     cr_assert_eq(unmarked_count_when_alone("bystander"), 0);
     child_kill(trio.child);
+}
+
+/* ---- Mirrors that are not what they were ---- */
+
+/* Its backlog lies in a local queue, and it is stopped. */
+static struct node *stop_owner_of(uint32_t count, struct node **buddy) {
+    every_queue_has("strategy", "local");
+    struct node *owner = start_local("owner", NULL);
+    *buddy = start_local("buddy", NULL);
+    await_copy_on(owner, "buddy");
+    produce(owner, (struct load){.count = count, .content_bytes = KIB, .per_commit = 10});
+    node_stop(owner);
+    return owner;
+}
+
+static void assert_all_arrive_once_it_returns(struct node *owner, struct node *buddy, uint32_t count) {
+    order_takeover(buddy, owner);
+    await_bulletin(buddy, "flowfiles may be missing");
+    node_start(owner);
+    await_state(owner, FLOWRING_CONNECTED);
+    EVENTUALLY(queue_status(owner->queue).queued_count == count);
+    consume_everything();
+    for (uint32_t number = 0; number < count; number++)
+        cr_assert(arrival_of(number)->times >= 1 && arrival_of(number)->unmarked_times <= 1, "%u", number);
+}
+
+Test(returning, after_the_takeover_of_an_old_mirror_brings_what_that_lacked) {
+    struct node *buddy;
+    struct node *owner = stop_owner_of(100, &buddy);
+    const char *mirrors = path_join(buddy->data_dir, "mirrors");
+    tree_copy(mirrors, scratch_path("backup"));
+    node_start(owner);
+    produce(owner, (struct load){100, 100});
+    await_copy_on(owner, "buddy");
+    node_stop(owner);
+    node_stop(buddy);
+    tree_copy(scratch_path("backup"), mirrors);
+    node_start(buddy);
+    assert_all_arrive_once_it_returns(owner, buddy, 200);
+}
+
+Test(returning, after_the_takeover_of_a_damaged_mirror_brings_what_that_lost) {
+    struct node *buddy;
+    struct node *owner = stop_owner_of(100, &buddy);
+    glob_t segments;
+    cr_assert_eq(glob(path_join(buddy->data_dir, "mirrors/owner/segment-*"), 0, NULL, &segments), 0);
+    int fd = open(segments.gl_pathv[0], O_WRONLY | O_CLOEXEC);
+    cr_assert(pwrite(fd, "rot", 3, 9000) == 3 && close(fd) == 0);
+    globfree(&segments);
+    assert_all_arrive_once_it_returns(owner, buddy, 100);
+}
+
+Test(returning, after_its_buddy_has_lost_the_mirror_was_not_offered_for_takeover_and_marks_nothing) {
+    struct node *buddy;
+    struct node *owner = stop_owner_of(100, &buddy);
+    node_stop(buddy);
+    tree_remove(path_join(buddy->data_dir, "mirrors"));
+    node_start(buddy);
+    await_bulletin(buddy, "no longer has the second copy of owner");
+    act(buddy, owner, FLOWRING_ACTION_OFFLOAD, FLOWRING_INVALID);
+    node_start(owner);
+    assert_exactly_once(100);
+}
+
+Test(returning, a_mirror_that_is_deleted_while_its_owner_is_idle_is_filled_again) {
+    struct node *owner = start_local("owner", NULL);
+    struct node *buddy = start_local("buddy", NULL);
+    await_copy_on(owner, "buddy");
+    await_copy_on(buddy, "owner");
+    cr_assert_eq(rename(path_join(buddy->data_dir, "mirrors"), scratch_path("gone")), 0);
+    EVENTUALLY(path_exists(path_join(buddy->data_dir, "mirrors/owner/mirror")));
+}
+
+Test(returning, empty_after_its_takeover_to_a_mirror_that_is_gone_doubts_its_local_state) {
+    struct node *buddy;
+    struct node *owner = stop_owner_of(10, &buddy);
+    struct flowring_slice value;
+    order_takeover(buddy, owner);
+    await_state(owner, FLOWRING_OFFLOADED);
+    node_stop(buddy);
+    tree_remove(path_join(buddy->data_dir, "mirrors"));
+    tree_remove(owner->data_dir);
+    node_start(buddy);
+    node_start(owner);
+    await_bulletin(owner, "local state is lost");
+    MUST(flowring_state_get(owner->session, FLOWRING_LOCAL_STATE, "position", &value, PATIENCE_MS));
+    cr_assert(value.data == NULL && flowring_state_is_stale(owner->session, "position"));
+    state_set_number(owner->session, FLOWRING_LOCAL_STATE, "position", 1);
+    MUST(flowring_commit(owner->session, PATIENCE_MS));
+    cr_assert_not(flowring_state_is_stale(owner->session, "position"));
 }

@@ -16,11 +16,6 @@ static int run(const char *const *argv) {
     return process_run(&command, argv, NULL);
 }
 
-static void copy_tree(const char *from, const char *to) {
-    tree_remove(to);
-    cr_assert_eq(run(ARGV("cp", "-a", from, to)), 0, "%s", command.err);
-}
-
 static void start_with(const char *segment_bytes, const char *durability) {
     every_queue_has("compress", "none");
     node = start_alone(SETTINGS({"segment-bytes", segment_bytes}, {"durability", durability}));
@@ -94,9 +89,9 @@ static void lose_each_end(void (*harm)(const char *path, size_t offset), const c
         uint32_t left_count;
     } ends[] = {
         {0, 0}, {10, 0}, {middle.offset, 100}, {middle.offset + 10, 100}, {middle.offset + 5000, 100}};
-    copy_tree(node->data_dir, scratch_path("whole"));
+    tree_copy(node->data_dir, scratch_path("whole"));
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
-        copy_tree(scratch_path("whole"), node->data_dir);
+        tree_copy(scratch_path("whole"), node->data_dir);
         harm(middle.path, ends[i].offset);
         assert_reported(text, ends[i].left_count);
     }
@@ -154,9 +149,9 @@ Test(end, zeroed_after_a_crash_is_reported) {
     start_with("1M", "buffered");
     survey_take(&survey, node->data_dir);
     EVENTUALLY(watermark_has_reached(record_with(NUMBER_COUNT - 1)));
-    copy_tree(node->data_dir, scratch_path("crashed"));
+    tree_copy(node->data_dir, scratch_path("crashed"));
     node_stop(node);
-    copy_tree(scratch_path("crashed"), node->data_dir);
+    tree_copy(scratch_path("crashed"), node->data_dir);
     zero_from(last_record().path, record_with(190).offset);
     assert_reported("segment-0000000001 is damaged", 190);
 }
@@ -171,11 +166,11 @@ Test(end, a_file_that_is_shorter_than_it_was_made_is_reported_whatever_the_water
     produce(node, (struct load){NUMBER_COUNT, 20, CONTENT_BYTES, .per_commit = 10});
     stop_and_survey();
     cut(last_record().path, record_with(NUMBER_COUNT + 10).offset + 100);
-    copy_tree(node->data_dir, scratch_path("cut"));
+    tree_copy(node->data_dir, scratch_path("cut"));
 
     file_write(watermark_path(), early, size);
     assert_reported("is cut short", NUMBER_COUNT + 10);
-    copy_tree(scratch_path("cut"), node->data_dir);
+    tree_copy(scratch_path("cut"), node->data_dir);
     tree_remove(watermark_path());
     assert_reported("is cut short", NUMBER_COUNT + 10);
 }

@@ -77,3 +77,16 @@ Test(leaving, a_node_that_is_alone_has_nothing_to_leave_and_a_hosted_one_is_told
     ANSWERS(FLOWRING_INVALID, flowring_leave(start_hosted("a", NULL)->handle, 0, &error));
     assert_mentions(error.message, "offloading");
 }
+
+Test(leaving, calls_that_never_wait_get_there_too_and_name_a_member_that_lacks_the_queue) {
+    struct flowring_error error;
+    struct node *script = start_local("script", NULL);
+    struct node *worker = start_local("worker", NULL);
+    cluster_form();
+    produce(script, (struct load){0, 10, .queue = node_queue(script, "own", NULL)});
+    EVENTUALLY(flowring_leave(script->handle, 0, &error) == FLOWRING_AGAIN &&
+               strstr(error.message, "wait for worker, which has not opened it") != NULL);
+    struct flowring_queue *own = node_queue(worker, "own", NULL);
+    EVENTUALLY(flowring_leave(script->handle, 0, &error) == FLOWRING_OK);
+    cr_assert_eq(queue_status(own).queued_count, 10);
+}

@@ -99,3 +99,12 @@ Test(peek, it_needs_a_provider) {
     ANSWERS(FLOWRING_INVALID,
             flowring_state_peek(node->session, "k", &(struct flowring_slice){0}, PATIENCE_MS));
 }
+
+Test(peek, a_loop_that_never_waits_gets_the_answers_for_several_keys) {
+    struct node *a = start_local("a", NULL);
+    struct flowring_slice value;
+    unsigned answered = 0;
+    EVENTUALLY((answered |= (flowring_state_peek(a->session, "one", &value, 0) == FLOWRING_OK ? 1U : 0),
+                answered |= (flowring_state_peek(a->session, "two", &value, 0) == FLOWRING_OK ? 2U : 0)) ==
+               3);
+}

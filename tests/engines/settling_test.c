@@ -274,3 +274,45 @@ Test(settling, kept_flowfiles_have_their_own_common_attributes_after_their_batch
         cr_assert_str_eq(attribute_text(take_one(node->session, node->queue), "tag"), tag);
     }
 }
+
+Test(settling, what_is_left_of_a_batch_weighs_its_own_size) {
+    static const char large[50 * KIB];
+    struct node *node = start_alone(NULL);
+    struct flowring_flowfile *kept[100];
+    for (int is_all_kept = 0; is_all_kept < 2; is_all_kept++) {
+        for (size_t i = 0; i < COUNT_OF(kept); i++)
+            MUST(flowring_put(node->session, node->queue, NULL, 0,
+                              (struct flowring_slice){large, i == 40 ? sizeof large : 10}, PATIENCE_MS));
+        MUST(flowring_commit(node->session, PATIENCE_MS));
+        MUST(flowring_take(node->session, node->queue, COUNT_OF(kept), PATIENCE_MS));
+        for (size_t i = 0; i < COUNT_OF(kept); i++) {
+            cr_assert_not_null(flowring_next(node->session));
+            if (i == 40 || is_all_kept)
+                MUST(flowring_keep(node->session, &kept[i]));
+            if (i != 40 && is_all_kept)
+                flowring_ack(kept[i]);
+        }
+        MUST(flowring_commit(node->session, PATIENCE_MS));
+        uint64_t bytes = queue_status(node->queue).queued_bytes;
+        cr_assert(bytes >= sizeof large && bytes < sizeof large + 200, "%zu", (size_t)bytes);
+        flowring_ack(kept[40]);
+        cr_assert_eq(queue_status(node->queue).queued_bytes, 0);
+    }
+}
+
+Test(settling, walked_content_lasts_until_the_commit_even_if_it_is_kept) {
+    enum { COUNT = 3000, PER_COMMIT = 100 };
+    static struct flowring_flowfile *kept[COUNT];
+    static struct flowring_slice contents[COUNT];
+    struct node *node = start_alone(NULL);
+    struct flowring_session *taker = node_session(node);
+    for (uint32_t i = 0; i < COUNT; i++) {
+        if (i % PER_COMMIT == 0)
+            produce(node, (struct load){i, PER_COMMIT, .content_bytes = 4 * KIB, .per_commit = PER_COMMIT});
+        contents[i] = take_one(taker, node->queue)->content;
+        MUST(flowring_keep(taker, &kept[i]));
+    }
+    for (uint32_t i = 0; i < COUNT; i++)
+        cr_assert_eq(memcmp(contents[i].data, kept[i]->content.data, contents[i].size), 0, "%u", i);
+    flowring_ack_many(kept, COUNT);
+}

@@ -194,3 +194,42 @@ Test(terms, strategies_that_differ_are_reported_for_as_long_as_they_do) {
     node_queue(b, "events", SETTINGS({"strategy", " HASH : key "}, SOON));
     EVENTUALLY(is_untroubled(a) && is_untroubled(b));
 }
+
+Test(terms, a_member_that_comes_with_another_strategy_is_reported_however_soon_it_goes) {
+    every_queue_has("strategy", "hash:key");
+    struct node *a = start_local("a", NULL);
+    struct node *script = node_define("script", LOCAL, NULL);
+    struct flowring_queue *keyed = node_queue(a, "keyed", SETTINGS(BY_KEY));
+    node_start(script);
+    cluster_form();
+    produce(script,
+            (struct load){0, KEYS, .queue = node_queue(script, "keyed", SETTINGS({"consume", "false"}))});
+    EVENTUALLY(queue_status(keyed).queued_count == KEYS);
+    node_stop(script);
+    await_bulletin(a, "give every node the same");
+}
+
+Test(terms, a_wait_for_enough_members_names_the_one_that_has_not_opened_the_queue) {
+    struct node *a = node_define("a", LOCAL, SETTINGS({"min-nodes", "2"}));
+    struct node *b = node_define("b", LOCAL, SETTINGS({"min-nodes", "2"}));
+    node_start(b);
+    flowring_queue_close(b->queue);
+    node_start(a);
+    struct flowring_queue *keyed = node_queue(a, "keyed", SETTINGS(BY_KEY, SOON));
+    flowring_queue_close(a->queue);
+    const char *cause = "puts wait until 2 members are ready, and b has not opened it";
+    EVENTUALLY(troubled_by(a, cause));
+    assert_mentions(queue_status(keyed).note, cause);
+    node_queue(b, "keyed", SETTINGS(BY_KEY));
+    produce(a, (struct load){0, KEYS, .queue = keyed});
+    EVENTUALLY(is_untroubled(a));
+}
+
+Test(terms, flowfiles_that_nobody_consumes_are_a_trouble) {
+    struct node *a = start_local("a", NULL);
+    node_queue(a, "events", SETTINGS({"consume", "false"}, SOON));
+    commit_words(a, "x y");
+    await_bulletin(a, "2 flowfiles wait for a member that consumes it");
+    node_queue(a, "events", NULL);
+    EVENTUALLY(is_untroubled(a));
+}

@@ -42,22 +42,15 @@ static void assert_came_again_marked(uint32_t first, uint32_t count) {
               arrival_of(number)->marks);
 }
 
-static void copy_tree(const char *from, const char *to) {
-    struct process copy;
-    tree_remove(to);
-    cr_assert_eq(process_run(&copy, ARGV("cp", "-a", from, to), NULL), 0, "%s", copy.err);
-    process_free(&copy);
-}
-
 static void back_up(struct node *node) {
     node_stop(node);
-    copy_tree(node->data_dir, scratch_path("backup"));
+    tree_copy(node->data_dir, scratch_path("backup"));
     node_start(node);
 }
 
 static void restore(struct node *node) {
     node_stop(node);
-    copy_tree(scratch_path("backup"), node->data_dir);
+    tree_copy(scratch_path("backup"), node->data_dir);
 }
 
 static void assert_conflict_is_reported(void) {

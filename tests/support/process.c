@@ -1,5 +1,7 @@
 #include "tests/support/process.h"
 
+#include "tests/support/scratch.h"
+
 #include <criterion/criterion.h>
 
 #include <dirent.h>
@@ -189,4 +191,11 @@ void process_free(struct process *process) {
     close(process->err_fd);
     free(process->out);
     free(process->err);
+}
+
+void tree_copy(const char *from, const char *to) {
+    struct process copy;
+    tree_remove(to);
+    cr_assert_eq(process_run(&copy, ARGV("cp", "-a", "--sparse=always", from, to), NULL), 0, "%s", copy.err);
+    process_free(&copy);
 }

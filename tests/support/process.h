@@ -52,3 +52,6 @@ bool process_is_alive(pid_t pid);
 
 /* Kills its group if it still runs, and frees it. */
 void process_free(struct process *process);
+
+/* Whatever is at `to` is removed first. */
+void tree_copy(const char *from, const char *to);

@@ -43,7 +43,7 @@ Test(a_lost_machine, whose_output_is_out_of_reach_has_every_repeated_line_marked
     freeze_at_write(&b, "after");
     destroy(&b);
     directory_create(scratch_path("out-of-reach"));
-    copy_tree(scratch_path("out/b"), scratch_path("out-of-reach/b"));
+    tree_copy(scratch_path("out/b"), scratch_path("out-of-reach/b"));
     tree_remove(scratch_path("out/b"));
 
     EVENTUALLY(member_sees(&a, "b", "disconnected"));

@@ -150,7 +150,7 @@ Test(a_node_that_returns_in_time, with_an_older_directory_neither_repeats_nor_lo
     pairs_start(NEVER, BACKLOG_FLOW);
     backlog_add(600);
     member_freeze(&b);
-    copy_tree(b.data_dir, scratch_path("backup"));
+    tree_copy(b.data_dir, scratch_path("backup"));
     member_thaw(&b);
     apply_flow(&a, WHOLE_FLOW);
     await_every_line();
@@ -161,7 +161,7 @@ Test(a_node_that_returns_in_time, with_an_older_directory_neither_repeats_nor_lo
     await_pairs();
 
     member_kill(&b);
-    copy_tree(scratch_path("backup"), b.data_dir);
+    tree_copy(scratch_path("backup"), b.data_dir);
     expect_b_to_get_all_back("was older than the cluster knows it, and has got its data back");
 }
 

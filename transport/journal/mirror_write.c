@@ -35,6 +35,11 @@ static uint64_t pad(struct mirror *mirror, struct mirror_file *file, uint64_t st
     return padded_end;
 }
 
+static void name_written(struct mirror *mirror, const struct mirror_file *file) {
+    (void)snprintf(mirror->written_path, sizeof mirror->written_path, "%s/%s", mirror->path,
+                   segment_name(file->number).text);
+}
+
 /* Makes what is staged into a write, and returns its offset. */
 static uint64_t end_stage(struct mirror *mirror) {
     struct mirror_file *file = mirror->staged_file;
@@ -45,8 +50,7 @@ static uint64_t end_stage(struct mirror *mirror) {
            file->end % IO_BLOCK_BYTES);
     uint64_t end = mirror->is_synced ? pad(mirror, file, floor) : file->end;
     mirror->unwritten = (struct iovec){mirror->blocks + (start - floor), end - start};
-    (void)snprintf(mirror->written_path, sizeof mirror->written_path, "%s/%s", mirror->path,
-                   segment_name(file->number).text);
+    name_written(mirror, file);
     return start;
 }
 
@@ -212,9 +216,15 @@ static int carry_out_all(struct mirror *mirror, struct chunks *chunks) {
 }
 
 int mirror_store(struct mirror *mirror, struct chunks *chunks) {
+    bool is_idle = chunks_are_empty(chunks);
     int result = carry_out_all(mirror, chunks);
     if (result < 0 || (result = flush(mirror)) < 0)
         return result;
+    if (is_idle && mirror->head.fd >= 0) {
+        name_written(mirror, &mirror->head);
+        if (!mirror->io->system->is_at(mirror->io, mirror->head.fd, AT_FDCWD, mirror->written_path))
+            return -ESTALE;
+    }
     raise_watermark(mirror);
     if (mirror->is_tight)
         (void)measure(mirror);

@@ -269,8 +269,10 @@ void keeper_init(struct keeper *keeper, struct network *network,
     *keeper = (struct keeper){.network = network, .look_up = look_up};
     list_init(&keeper->mirrors);
     /* If they cannot be listed, the only harm is that some may stay for too long. */
-    if (!journal_is_in_memory(journal))
-        (void)io->system->list(io, journal->directory, MIRRORS_NAME, note_mirror, keeper);
+    int result = journal_is_in_memory(journal)
+                     ? 0
+                     : io->system->list(io, journal->directory, MIRRORS_NAME, note_mirror, keeper);
+    keeper->has_listed = (result >= 0 || result == -ENOENT) && journal->runtime->failure == FLOWRING_OK;
 }
 
 void keeper_step(struct keeper *keeper) {
@@ -283,6 +285,10 @@ void keeper_step(struct keeper *keeper) {
 bool keeper_has_let_go(const struct keeper *keeper, const char *node_id) {
     const struct kept_mirror *kept = find(keeper, node_id);
     return kept == NULL || (kept->link == NULL && !is_busy(kept) && !kept->receiver.is_open);
+}
+
+bool keeper_lacks(const struct keeper *keeper, const char *node_id) {
+    return keeper->has_listed && find(keeper, node_id) == NULL;
 }
 
 void keeper_fini(struct keeper *keeper) {

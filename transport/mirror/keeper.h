@@ -20,6 +20,7 @@ struct keeper {
     struct network *network;
     struct keeping (*look_up)(const struct keeper *keeper, const char *node_id);
     struct list mirrors; /* Of struct kept_mirror. */
+    bool has_listed;     /* So those are all. */
 };
 
 /* Blocks, to find the mirrors that earlier runs have left. */
@@ -29,6 +30,8 @@ void keeper_step(struct keeper *keeper);
 
 /* Whether it has closed that node's mirror, which it is told not to touch. */
 bool keeper_has_let_go(const struct keeper *keeper, const char *node_id);
+
+bool keeper_lacks(const struct keeper *keeper, const char *node_id);
 
 /* Ends every link, and blocks. It may be repeated. */
 void keeper_fini(struct keeper *keeper);

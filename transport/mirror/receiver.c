@@ -5,6 +5,7 @@
 #define QUEUED_BYTES_MAX (8 * MIB)
 #define GROUP_BYTES_MAX (2 * MIB) /* So much is worth a write, although more of its group is to come. */
 #define MEASURE_NS (200 * MILLISECOND_NS)
+#define LOOK_NS (5 * SECOND_NS)
 
 static struct receiver *receiver_of(struct io_request *request) {
     return CONTAINER_OF(request, struct receiver, request);
@@ -86,10 +87,12 @@ bool receiver_add(struct receiver *receiver, const struct mirror_message *messag
     return true;
 }
 
-/* Nothing tells us when a tight disk has room again, so it is measured now and then. */
+/* Nothing tells us when a tight disk has room again, or when an idle mirror is deleted, so we look. */
 void receiver_step(struct receiver *receiver) {
-    if (!receiver->is_due && !(receiver->mirror.is_tight &&
-                               runtime_reached(receiver->runtime, receiver->measured_ns + MEASURE_NS)))
+    const struct mirror *mirror = &receiver->mirror;
+    uint64_t look_ns = receiver->measured_ns + (mirror->is_tight ? MEASURE_NS : LOOK_NS);
+    if (!receiver->is_due &&
+        !((mirror->is_tight || mirror->is_whole) && runtime_reached(receiver->runtime, look_ns)))
         return;
     if (!receiver_has_room(receiver)) /* The link has been left unread. */
         runtime_wake(receiver->runtime);

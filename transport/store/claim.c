@@ -47,9 +47,17 @@ void store_note_work(struct store *store, struct store_queue *queue) {
     note_alive(store, queue);
 }
 
+/* Only a walk tells which bytes are whose, and the journal does not. Any other claim weighs its share. */
+static uint64_t weigh(struct claim claim, struct tally left) {
+    return claim.bytes > 0 && claim.count < left.count
+               ? MIN(claim.bytes, left.bytes)
+               : left.bytes * MIN(claim.count, left.count) / left.count;
+}
+
 void claim_acknowledge(struct store *store, struct claim claim) {
     struct parcel *parcel = claim.parcel;
     struct tally before = parcel_tally(parcel);
+    parcel->acked_bytes += weigh(claim, before);
     parcel->acked_count += bits_assign(parcel->acked, claim.first, claim.count, true);
     struct tally gone = tally_minus(before, parcel_tally(parcel));
 
@@ -76,7 +84,8 @@ bool apply_claim(struct store *store, const struct operation *operation) {
     if (parcel == NULL || !parcel->committed || operation->claim.first >= parcel->count ||
         operation->claim.count > parcel->count - operation->claim.first)
         return false;
-    struct claim claim = {parcel, (uint32_t)operation->claim.first, (uint32_t)operation->claim.count};
+    struct claim claim = {parcel, (uint32_t)operation->claim.first,
+                          .count = (uint32_t)operation->claim.count};
     if (!may_be_claimed(store, claim))
         return false;
     struct transaction *transaction = transaction_named(store, operation->claim.transaction);
@@ -89,20 +98,21 @@ bool apply_claim(struct store *store, const struct operation *operation) {
 }
 
 void store_add_claim(struct store *store, uint64_t transaction, struct claim claim) {
-    if (store->runtime->failure == FLOWRING_OK)
+    if (store->runtime->failure == FLOWRING_OK &&
         PERFORM(store, OPERATION_CLAIM,
-                .claim = {transaction, claim.parcel->number, claim.first, claim.count});
+                .claim = {transaction, claim.parcel->number, claim.first, claim.count}))
+        ARRAY_LAST(&transaction_named(store, transaction)->claims)->bytes = claim.bytes;
 }
 
 void store_claim_unheld(struct store *store, uint64_t transaction, struct parcel *parcel) {
     if (parcel->held_count == 0) {
-        store_add_claim(store, transaction, (struct claim){parcel, 0, parcel->count});
+        store_add_claim(store, transaction, (struct claim){parcel, 0, .count = parcel->count});
         return;
     }
     for (uint32_t first, end = 0;
          (first = bits_find(parcel->held, end, parcel->count, false)) < parcel->count;) {
         end = bits_find(parcel->held, first, parcel->count, true);
-        store_add_claim(store, transaction, (struct claim){parcel, first, end - first});
+        store_add_claim(store, transaction, (struct claim){parcel, first, .count = end - first});
     }
 }
 
@@ -177,7 +187,7 @@ bool store_claim(struct store *store, struct store_queue *queue, size_t count_ma
     uint32_t end = first + (uint32_t)MIN(count_max, parcel_run_end(parcel, first) - first);
     if (parcel->held_count > 0)
         end = bits_find(parcel->held, first, end, true);
-    *claim = (struct claim){parcel, first, end - first};
+    *claim = (struct claim){parcel, first, .count = end - first};
     if (!claim_hold(store, *claim))
         return false;
     cache_review(store, parcel);

@@ -146,7 +146,7 @@ static void replace(struct store *store) {
     uint64_t drained_bytes = shelf->queue->drained_bytes; /* Merging is not consuming. */
     uint64_t transaction = store_next_number(store);
     for (size_t i = 0; i < merge->parts.count; i++, parcel = parcel_next(parcel))
-        store_add_claim(store, transaction, (struct claim){parcel, 0, parcel->count});
+        store_add_claim(store, transaction, (struct claim){parcel, 0, .count = parcel->count});
     store->runtime->counters.batches_merged += merge->parts.count;
     store_add_parcel(store, transaction, shelf, marks, merge->joined);
     store_commit(store, transaction);

@@ -6,11 +6,8 @@
 #define AMENDMENT_BYTES_MAX (8 * MIB) /* Of all together. */
 enum { AMENDMENT_SAVING_MIN = 16 };   /* A batch is at least so many times the size of its own. */
 
-/* A batch does not say which bytes are whose, so a part of it weighs its share. */
 struct tally parcel_tally(const struct parcel *parcel) {
-    uint32_t left = parcel->count - parcel->acked_count;
-    return (struct tally){left,
-                          parcel->acked_count == 0 ? parcel->bytes : parcel->bytes * left / parcel->count};
+    return (struct tally){parcel->count - parcel->acked_count, parcel->bytes - parcel->acked_bytes};
 }
 
 bool apply_parcel(struct store *store, const struct operation *operation) {

@@ -180,6 +180,7 @@ struct parcel {
     uint32_t held_count;
     uint32_t acked_count;
     uint32_t shed_count; /* Those that were acknowledged when its batch was last found sparse. */
+    uint64_t acked_bytes;
     uint64_t *held;
     uint64_t *acked;
     ARRAY(struct return_run) returns;
@@ -190,6 +191,7 @@ struct claim {
     struct parcel *parcel;
     uint32_t first;
     uint32_t count;
+    uint32_t bytes; /* 0 unless a consumer has walked them. */
 };
 
 struct delay {
@@ -274,6 +276,7 @@ struct store {
     uint64_t amendment_bytes;
     uint64_t state_bytes;
     uint64_t state_removal_lsn; /* When a key was last removed. */
+    uint64_t absent_state_doubted_until_ns;
 
     struct {
         uint64_t bytes;    /* Of the smallest parcel that the disk has turned out not to hold, or 0, */
@@ -593,6 +596,7 @@ void store_set_state(struct store *store, const char *key, struct flowring_slice
 
 /* Makes every key of the host's state stale. */
 void store_doubt_state(struct store *store);
+void store_doubt_absent_state(struct store *store);
 
 /* Walks the keys of one space, in the order of their last change. Start from the space's letter alone. */
 bool store_state_next(const struct store *store, struct state_key *key);

@@ -195,6 +195,8 @@ static void on_ack(struct outbound *outbound, struct decoder *fields) {
         store_mark(outbound->store, shelf, FLOWRING_POSSIBLE_DUPLICATE);
     if (stream->state == STREAM_ANNOUNCED)
         outbound->context->runtime->counters.batches_resent += shelf->parcel_count;
+    if (stream->ack.terms.rule != 0 && ack.terms.rule != stream->ack.terms.rule)
+        stream->reruled_ns = outbound->context->runtime->now_ns;
     if (stream->state == STREAM_ANNOUNCED || !ack_has_same_terms(&ack, &stream->ack)) {
         stream->terms_ns = outbound->context->runtime->now_ns;
         shelf->queue->has_peer_news = true;

@@ -22,6 +22,7 @@ struct stream_out {
     enum stream_state state;
     struct ack ack;      /* The latest. */
     uint64_t terms_ns;   /* Since when acks have had its intake and terms. */
+    uint64_t reruled_ns; /* When they last went from one rule to another, or 0. */
     struct parcel *sent; /* The last whose every piece was sent, until that is acknowledged. */
     uint32_t piece_index;
     uint64_t expected; /* The number that the peer takes next. */

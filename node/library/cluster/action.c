@@ -123,6 +123,10 @@ static enum flowring_status remove_offloaded(struct cluster *cluster, struct ros
                                              struct flowring_error *outcome) {
     struct flowring_error held;
     stores_describe_held(row, &held);
+    if (row->member.state == FLOWRING_OFFLOADING)
+        return REFUSE(outcome, "%.100s is still offloading%s%.200s; remove it once that has ended%s",
+                      row->member.id, row->note[0] != '\0' ? ": " : "", row->note,
+                      is_at_work(cluster, row) ? "" : ", or force the removal");
     if (row->member.state != FLOWRING_OFFLOADED)
         return REFUSE(outcome, "%s is %s, and has %s; offload it first%s", row->member.id,
                       flowring_node_state_name(row->member.state), held.message,

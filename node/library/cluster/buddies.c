@@ -44,10 +44,30 @@ static void hear_of_return(struct cluster *cluster, struct roster_row *row) {
     coordinator_note_change(&cluster->coordinator);
 }
 
+/* An owner that is running finds that out for itself. */
+static void hear_of_lacked(struct cluster *cluster, const struct member_link *member_link) {
+    struct decoder lacked = decoder_of(encoder_slice(&member_link->heartbeat.load.copies.lacked));
+    for (char id[NAME_SIZE]; lacked.left > 0;) {
+        decode_name(&lacked, id);
+        uint64_t generation = decode_number(&lacked);
+        struct roster_row *owner = roster_find(&cluster->coordinator.roster, id);
+        if (owner == NULL || generation == 0 || owner->member.plan.whole.generation != generation ||
+            is_taken_over(owner) || owner->is_plan_unsure || coordinator_in_touch(cluster, owner) != NULL)
+            continue;
+        RUNTIME_BULLETIN(
+            cluster->runtime,
+            "%.100s no longer has the second copy of %.100s, whose data so has one copy until it is "
+            "started again",
+            owner->member.plan.whole.id, id);
+        clear(cluster, &owner->member.plan.whole);
+    }
+}
+
 void buddies_hear(struct cluster *cluster, const struct member_link *member_link, struct roster_row *row) {
     const struct flowring_copy_report *asks = &member_link->heartbeat.load.copies.asks;
     struct flowring_copy_plan *plan = &row->member.plan;
 
+    hear_of_lacked(cluster, member_link);
     /* Nothing else says that a member has become fit to have a buddy, or to be one. */
     cluster->coordinator.must_review_plans |=
         row->is_plan_unsure || (row->wants_copy && plan->whole.generation == 0);

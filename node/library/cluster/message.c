@@ -98,6 +98,7 @@ void takeover_status_encode(struct encoder *out, const struct flowring_takeover_
     encode_number(out, status->incarnation);
     encode_number(out, status->is_done);
     encode_number(out, status->is_impossible);
+    encode_number(out, status->falls_short);
     encode_tally(out, (struct tally){status->held_count, status->held_bytes});
     encode_name(out, status->note);
 }
@@ -107,6 +108,7 @@ bool takeover_status_decode(struct decoder *decoder, struct flowring_takeover_st
     status->incarnation = decode_number(decoder);
     status->is_done = decode_u32(decoder, 1);
     status->is_impossible = decode_u32(decoder, 1);
+    status->falls_short = decode_u32(decoder, 1);
     status->held_count = decode_number(decoder);
     status->held_bytes = decode_number(decoder);
     decode_text(decoder, status->note, sizeof status->note);
@@ -123,7 +125,8 @@ static void encode_copies(struct encoder *out, const struct copies_report *copie
     encode_number(out, copies->journal_bytes);
     encode_number(out, copies->room_bytes);
     encode_slice(out, encoder_slice(&copies->takeovers));
-    out->failed |= copies->takeovers.failed;
+    encode_slice(out, encoder_slice(&copies->lacked));
+    out->failed |= copies->takeovers.failed || copies->lacked.failed;
 }
 
 static void decode_copies(struct decoder *decoder, struct copies_report *copies) {
@@ -136,6 +139,7 @@ static void decode_copies(struct decoder *decoder, struct copies_report *copies)
     copies->journal_bytes = decode_number(decoder);
     copies->room_bytes = decode_number(decoder);
     decode_bytes(decoder, &copies->takeovers);
+    decode_bytes(decoder, &copies->lacked);
 }
 
 void heartbeat_encode_extension(struct encoder *out, const struct heartbeat *heartbeat) {

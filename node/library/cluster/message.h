@@ -46,6 +46,8 @@ struct copies_report {
     uint64_t journal_bytes;
     uint64_t room_bytes;      /* For others' mirrors. */
     struct encoder takeovers; /* See takeover_status_encode(). */
+    struct encoder
+        lacked; /* The owner's id and the generation of each whole mirror that it should have, and has not. */
 };
 
 void takeover_status_encode(struct encoder *out, const struct flowring_takeover_status *status);
@@ -68,6 +70,7 @@ struct load_report {
 static inline void load_report_fini(struct load_report *load) {
     encoder_fini(&load->occupied);
     encoder_fini(&load->copies.takeovers);
+    encoder_fini(&load->copies.lacked);
 }
 
 /* Mere changes of size can wait for the next heartbeat. */

@@ -161,6 +161,7 @@ static void encode_row(struct encoder *out, const struct roster_row *row, uint64
     encode_number(out, row->is_plan_unsure);
     encode_number(out, row->wants_copy);
     encode_name(out, row->zone);
+    encode_number(out, row->fell_short);
 }
 
 static bool decode_row(struct decoder decoder, struct roster_row *row, uint64_t now_ns) {
@@ -188,6 +189,7 @@ static bool decode_row(struct decoder decoder, struct roster_row *row, uint64_t 
         row->wants_copy = decode_u32(&decoder, 1);
         decode_name(&decoder, row->zone);
     }
+    row->fell_short = decoder.left > 0 && decode_u32(&decoder, 1);
     return !decoder.failed && row->member.id[0] != '\0';
 }
 

@@ -62,6 +62,7 @@ struct roster_row {
 
     bool has_dropped_out;  /* It is disconnected, and nobody asked for that. */
     bool is_to_be_removed; /* Once its takeover is done. */
+    bool fell_short;       /* Its takeover had a mirror that may lack flowfiles. */
     bool is_plan_unsure;   /* It is from a member's memory. */
     bool wants_copy;       /* And keeps others'. */
     char zone[NAME_SIZE];

@@ -38,7 +38,8 @@ void stores_retire(struct roster *roster, const struct roster_row *row, bool may
     const struct flowring_copy_plan *plan = &row->member.plan;
     const struct roster_row *keeper = roster_find(roster, plan->whole.id);
     struct retired_store retired = {row->store, may_repeat || plan->incarnation != 0, plan->incarnation,
-                                    .was_taken_over = plan->takeover == FLOWRING_TAKEOVER_DONE};
+                                    .was_taken_over =
+                                        plan->takeover == FLOWRING_TAKEOVER_DONE && !row->fell_short};
     if (retired.was_taken_over && keeper != NULL)
         retired.keeper = keeper->store.id;
     roster->restoration.has_lost_member |= row->is_awaited;

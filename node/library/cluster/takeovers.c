@@ -36,7 +36,7 @@ void takeover_begin(struct cluster *cluster, struct roster_row *row) {
     plan->filling = (struct flowring_buddy){0};
     /* The owner may have gone on without a mirror that is only remembered, so the stand-in is to mark it. */
     row->store.progress += row->is_plan_unsure ? PROGRESS_LEAP : 0;
-    row->has_dropped_out = row->is_awaited = row->is_plan_unsure = false;
+    row->has_dropped_out = row->is_awaited = row->is_plan_unsure = row->fell_short = false;
     raise_incarnation(cluster, row);
     coordinator_set_state(cluster, row, FLOWRING_OFFLOADING, "%.100s is taking it over", plan->whole.id);
     RUNTIME_BULLETIN(cluster->runtime, "%s is being taken over by %s, which has its second copy",
@@ -120,8 +120,16 @@ static void finish(struct cluster *cluster, struct roster_row *row) {
     row->is_held_final = true;
     coordinator_set_state(cluster, row, FLOWRING_OFFLOADED, "it was taken over by %.100s",
                           row->member.plan.whole.id);
-    RUNTIME_NOTICE(cluster->runtime, "%s has been taken over, and all its flowfiles are with other nodes",
-                   row->member.id);
+    if (row->fell_short)
+        RUNTIME_ALARM(
+            cluster->runtime,
+            "%.100s has been taken over, but its second copy was damaged or old, so flowfiles may be "
+            "missing; if its own data directory still exists, start it, and all that it holds goes "
+            "on as possible duplicates",
+            row->member.id);
+    else
+        RUNTIME_NOTICE(cluster->runtime, "%s has been taken over, and all its flowfiles are with other nodes",
+                       row->member.id);
 }
 
 void takeovers_hear(struct cluster *cluster, const struct member_link *member_link) {
@@ -135,6 +143,9 @@ void takeovers_hear(struct cluster *cluster, const struct member_link *member_li
             takeover_call_off(cluster, row, "its buddy no longer has the second copy");
             continue;
         }
+        if (status.falls_short && !row->fell_short)
+            coordinator_note_change(&cluster->coordinator);
+        row->fell_short |= status.falls_short;
         if (status.held_count != row->held.count)
             row->stuck_count = 0;
         if (status.held_count != UINT64_MAX)
@@ -170,7 +181,7 @@ void takeover_recall(struct cluster *cluster, struct roster_row *row, struct flo
     *plan = (struct flowring_copy_plan){.takeover = FLOWRING_TAKEOVER_DONE};
     raise_incarnation(cluster, row);
     row->member.state = FLOWRING_OFFLOADED;
-    row->is_plan_unsure = row->is_awaited = false;
+    row->is_plan_unsure = row->is_awaited = row->fell_short = false;
     row->store = retired->store;
     ARRAY_EACH (keeper, &roster->rows) {
         if (keeper != row && !id_is_zero(retired->keeper) && id_equal(keeper->store.id, retired->keeper)) {

@@ -31,6 +31,13 @@ static void report_copies(struct flowring_node *node, struct copies_report *repo
         store_watch_room(&node->store);
     LIST_EACH (takeover, &copies->takeovers, struct takeover, entry)
         takeover_status_encode(&report->takeovers, &takeover->status);
+    ARRAY_EACH (member, &copies->members) {
+        if (strcmp(member->plan.whole.id, node->config.id) == 0 && copies->is_keeping &&
+            keeper_lacks(&copies->keeper, member->id)) {
+            encode_name(&report->lacked, member->id);
+            encode_number(&report->lacked, member->plan.whole.generation);
+        }
+    }
 }
 
 static void report_load(struct flowring_node *node, struct load_report *load) {
@@ -165,6 +172,7 @@ static struct copies_view view_copies(const struct flowring_node *node, const st
                                             own->store.progress > node->membership->progress.number),
         .is_store_apart = own != NULL && !id_equal(own->store.id, store_id) &&
                           roster_find_retired(roster, store_id) != NULL,
+        .is_store_needed = own != NULL && own->fell_short && id_equal(own->store.id, store_id),
         .is_plan_unsure = own != NULL && own->is_plan_unsure,
         .is_to_be_removed = own != NULL && own->is_to_be_removed,
         .keeps_strays = roster->restoration.number != 0 || own == NULL,

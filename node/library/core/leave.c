@@ -2,7 +2,7 @@
 #include "node/library/core/membership.h"
 #include "transport/io/linux.h"
 
-enum { PAUSE_MS = 20, ORDER_TIMEOUT_MS = 5000 };
+enum { PAUSE_MS = 20, ORDER_TIMEOUT_MS_MIN = 200, ORDER_TIMEOUT_MS_MAX = 5000 };
 
 static bool holds_nothing(struct flowring_node *node) {
     node_lock(node);
@@ -51,14 +51,14 @@ enum flowring_status flowring_leave(struct flowring_node *node, int timeout_ms,
             "once it is offloaded");
     while ((status = flowring_node_status_get(node, &now, error)) == FLOWRING_OK &&
            node->kind != NODE_ALONE && now.state != FLOWRING_REMOVED) {
-        take_step(node, &now, milliseconds_until(deadline_ns, ORDER_TIMEOUT_MS), error);
+        take_step(node, &now,
+                  MAX(milliseconds_until(deadline_ns, ORDER_TIMEOUT_MS_MAX), ORDER_TIMEOUT_MS_MIN), error);
         node_lock(node);
         status =
             monitor_await(&node->monitor, (struct condition){has_other_state, &node->balancer, now.state},
                           &(struct timeout){milliseconds_until(deadline_ns, PAUSE_MS), 0}, NULL, error);
         node_unlock(node);
-        /* An order with no time for its answer would only hide why the last was refused. */
-        if (status < 0 || (status == FLOWRING_AGAIN && milliseconds_until(deadline_ns, PAUSE_MS) < PAUSE_MS))
+        if (status < 0 || (status == FLOWRING_AGAIN && milliseconds_until(deadline_ns, PAUSE_MS) == 0))
             break;
     }
     return status;

@@ -83,10 +83,12 @@ void progress_hear(struct progress *progress, uint64_t lineage, struct known_sto
     progress->is_admitted |= known.progress >= progress->first_number;
 }
 
-void progress_take_over(struct sources *sources, struct known_store known) {
+bool progress_take_over(struct sources *sources, struct known_store known) {
     struct progress progress;
     progress_init(&progress, sources, false);
-    if (known.progress > progress.number)
+    bool is_older = known.progress > progress.number;
+    if (is_older)
         progress_doubt(sources, true);
     advance(&progress, MAX(progress.number, known.progress) + 2 * PROGRESS_LEAP);
+    return is_older;
 }

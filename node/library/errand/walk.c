@@ -137,7 +137,7 @@ static void drop(const struct walk *walk, struct parcel *parcel, uint32_t index)
     enum flowring_stage stage = stage_of(parcel, index);
     if (stage == FLOWRING_STAGE_QUEUED || (stage == FLOWRING_STAGE_OUTBOUND && parcel->count == 1)) {
         uint64_t transaction = store_next_number(store);
-        store_add_claim(store, transaction, (struct claim){parcel, index, 1});
+        store_add_claim(store, transaction, (struct claim){parcel, index, .count = 1});
         store_commit(store, transaction);
         store->runtime->counters.flowfiles_dropped++;
         change->done_count++;

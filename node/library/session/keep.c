@@ -19,6 +19,10 @@ static struct held_claim *insert_walked(struct takes *takes) {
     return inserted;
 }
 
+static uint32_t weight_of(const struct taken *taken) {
+    return (uint32_t)(1 + taken->attributes.size + taken->shown.content.size);
+}
+
 /* Cuts the last walked flowfile out of its claim. Those before it become a claim of their own. */
 static bool cut_out_current(struct takes *takes) {
     uint32_t before_count = takes->next_index - 1 - walked_claim(takes)->claim.first;
@@ -27,10 +31,12 @@ static bool cut_out_current(struct takes *takes) {
         if (before == NULL)
             return false;
         before->claim.count = before_count;
+        before->claim.bytes = (uint32_t)(takes->cursor.at - takes->claim_start) - weight_of(&takes->current);
         view_retain(before->view);
     }
     struct claim *after = &walked_claim(takes)->claim;
-    *after = (struct claim){after->parcel, takes->next_index, takes->end_index - takes->next_index};
+    *after = (struct claim){after->parcel, takes->next_index, .count = takes->end_index - takes->next_index};
+    takes->claim_start = takes->cursor.at;
     takes->has_current = false;
     return true;
 }
@@ -121,7 +127,7 @@ void thin_sparse_batches(struct flowring_node *node) {
 static struct claim claim_of(const struct flowring_flowfile *flowfile) {
     const struct kept *kept = kept_of(flowfile);
     ASSERT(kept->adopter == NULL, "only its session settles a flowfile that is adopted");
-    return (struct claim){kept->taken.parcel, kept->index, 1};
+    return (struct claim){kept->taken.parcel, kept->index, 1, weight_of(&kept->taken)};
 }
 
 enum flowring_status flowring_adopt(struct flowring_session *session, struct flowring_flowfile *kept) {
@@ -134,7 +140,7 @@ enum flowring_status flowring_adopt(struct flowring_session *session, struct flo
     struct held_claim *held = insert_walked(&session->takes);
     if (held == NULL)
         return FAIL_NO_MEMORY(&session->error);
-    *held = (struct held_claim){claim_of(kept), own, .marks = own->parcel_marks};
+    *held = (struct held_claim){claim_of(kept), .adopted = own, .marks = own->parcel_marks};
     own->adopter = session;
     return FLOWRING_OK;
 }
@@ -146,6 +152,7 @@ static struct claim join_claims(struct flowring_flowfile *const *flowfiles, size
         struct claim next = claim_of(flowfiles[joined.count]);
         if (next.parcel != joined.parcel || next.first != joined.first + joined.count)
             break;
+        joined.bytes += next.bytes;
     }
     return joined;
 }

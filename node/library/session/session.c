@@ -36,7 +36,9 @@ void flowring_session_destroy(struct flowring_session *session) {
     flowring_rollback(session);
     node_lock(session->node);
     writer_leave(&session->writer);
-    peek_abandon(session->states.peek);
+    ARRAY_EACH (peek, &session->states.peeks)
+        peek_abandon(*peek);
+    ARRAY_FINI(&session->states.peeks);
     notifier_fini(&session->notifier);
     node_unlock(session->node);
 

@@ -132,6 +132,7 @@ static inline struct kept *kept_of(const struct flowring_flowfile *flowfile) {
 
 struct held_claim {
     struct claim claim; /* Keeping may leave it empty, and then its parcel may be gone. */
+    uint64_t parcel_number;
     struct kept *adopted;
     struct batch_view *view;
     struct buffer *batch; /* Until the view is open. */
@@ -141,10 +142,17 @@ struct held_claim {
     uint64_t large_size; /* 0 unless its one flowfile has several pieces. */
 };
 
+/* A batch whose walked flowfiles have all been kept. The host may still point into it. */
+struct lent_view {
+    struct batch_view *view;
+    uint64_t parcel_number;
+};
+
 struct takes {
     ARRAY(struct held_claim) claims; /* The walk is in the last of the first `entered_count`. */
     size_t entered_count;
     struct batch_cursor cursor;
+    const uint8_t *claim_start; /* Where the cursor entered that claim. */
     uint32_t next_index;
     uint32_t alike_end_index; /* Up to here, flowfiles have the parcel and the marks of the current one. */
     uint32_t end_index;
@@ -153,6 +161,8 @@ struct takes {
     bool is_transferred;        /* The current one, so the commit must acknowledge it. */
     ARRAY(struct taken) many;   /* Of flowring_take_many(). Counted only until they are settled. */
     struct buffer *kept_common; /* Of the last that was kept, for the next to share. */
+    ARRAY(struct lent_view) lent;
+    size_t lent_bytes; /* That were added since those were last reviewed. */
     struct {
         struct batch_view *view;
         uint64_t parcel_number;
@@ -170,7 +180,8 @@ struct states {
     size_t staged_bytes;
     struct staged_state *cluster; /* Not among the others, as it goes to the provider. */
     struct encoder value;         /* Of the last get. */
-    struct peek *peek;            /* While it is under way. */
+    ARRAY(struct peek *) peeks;   /* Under way, the oldest first. */
+    const struct peek *awaited_peek;
 };
 
 struct flowring_session {

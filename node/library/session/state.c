@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define PEEK_RETRY_NS (100 * MILLISECOND_NS)
+#define PEEK_COUNT_MAX 1024
 
 struct staged_state {
     struct state_key key;
@@ -126,29 +127,47 @@ enum flowring_status flowring_state_get(struct flowring_session *session, enum f
 }
 
 static bool has_peeked(const struct condition *condition) {
-    const struct peek *peek = ((const struct flowring_session *)condition->subject)->states.peek;
+    const struct peek *peek = ((const struct flowring_session *)condition->subject)->states.awaited_peek;
     return peek == NULL || peek->stage == PEEK_ANSWERED;
+}
+
+static void drop_peek(struct states *states, size_t index) {
+    struct peek **at = &states->peeks.items[index];
+    states->awaited_peek = NULL;
+    peek_abandon(*at);
+    memmove(at, at + 1, (--states->peeks.count - index) * sizeof(struct peek *));
+}
+
+/* Returns the index of the one for that key, or SIZE_MAX without memory. */
+static size_t find_or_ask(struct flowring_session *session, const char *key, uint64_t due_ns) {
+    struct states *states = &session->states;
+    for (size_t i = 0; i < states->peeks.count; i++)
+        if (strcmp(states->peeks.items[i]->key, key) == 0)
+            return i;
+    if (states->peeks.count == PEEK_COUNT_MAX)
+        drop_peek(states, 0);
+    if (!ARRAY_RESERVE(&states->peeks, states->peeks.count + 1) ||
+        (states->peeks.items[states->peeks.count] = peek_ask(session->node, key, due_ns)) == NULL)
+        return SIZE_MAX;
+    return states->peeks.count++;
 }
 
 /* A provider that is out of reach is asked again, for as long as the host waits. */
 static enum flowring_status peek_at_provider(struct flowring_session *session, const char *key,
                                              struct flowring_slice *value, struct timeout *timeout) {
-    struct peek **peek = &session->states.peek;
-    if (*peek != NULL && strcmp((*peek)->key, key) != 0) {
-        peek_abandon(*peek);
-        *peek = NULL;
-    }
+    struct states *states = &session->states;
     for (uint64_t due_ns = 0;; due_ns = linux_now_ns() + PEEK_RETRY_NS) {
-        if (*peek == NULL && (*peek = peek_ask(session->node, key, due_ns)) == NULL)
+        size_t index = find_or_ask(session, key, due_ns);
+        if (index == SIZE_MAX)
             return FAIL_NO_MEMORY(&session->error);
+        states->awaited_peek = states->peeks.items[index];
         enum flowring_status status =
             session_await(session, (struct condition){has_peeked, session, 0}, timeout);
         if (status != FLOWRING_OK)
             return status;
-        if ((status = peek_value(session->node, *peek, value, &session->error)) == FLOWRING_OK)
+        if ((status = peek_value(session->node, states->awaited_peek, value, &session->error)) == FLOWRING_OK)
             status = keep_value(session, *value, value);
-        peek_abandon(*peek);
-        *peek = NULL;
+        drop_peek(states, index);
         if (status != FLOWRING_SYSTEM && status <= FLOWRING_OK)
             return status;
     }

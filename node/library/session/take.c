@@ -4,6 +4,7 @@
 
 /* One take pins no more than this, and one batch. */
 #define TAKE_BYTES_MAX MIB
+#define LENT_BYTES_UNREVIEWED (4 * MIB)
 
 enum { TAKE_CLAIM_COUNT_MAX = 256 };
 
@@ -54,13 +55,20 @@ static void release_held(struct held_claim *held) {
     kept_free(held->adopted);
 }
 
+static void weigh_walked(struct takes *takes) {
+    if (takes->end_index > 0)
+        walked_claim(takes)->claim.bytes = (uint32_t)(takes->cursor.at - takes->claim_start);
+}
+
 static void give_back_unwalked(struct takes *takes, struct store *store) {
     struct held_claim *claims = takes->claims.items;
+    weigh_walked(takes);
     if (takes->next_index < takes->end_index) {
         struct claim *claim = &claims[takes->entered_count - 1].claim;
         claim->count = takes->next_index - claim->first;
         store_give_back(
-            store, (struct claim){claim->parcel, takes->next_index, takes->end_index - takes->next_index},
+            store,
+            (struct claim){claim->parcel, takes->next_index, .count = takes->end_index - takes->next_index},
             false);
     }
     for (size_t i = takes->entered_count; i < takes->claims.count; i++) {
@@ -71,12 +79,37 @@ static void give_back_unwalked(struct takes *takes, struct store *store) {
     takes->alike_end_index = takes->end_index = takes->next_index;
 }
 
+static void lend_view(struct takes *takes, const struct held_claim *held) {
+    if ((takes->lent.count > 0 && ARRAY_LAST(&takes->lent)->view == held->view) ||
+        !ARRAY_APPEND(&takes->lent, (struct lent_view){held->view, held->parcel_number}))
+        return;
+    takes->lent_bytes += view_retain(held->view)->buffer->capacity + sizeof *held->view;
+}
+
+/* A host that keeps every flowfile need never commit, so a batch is let go once most of it is settled. */
+static void review_lent_views(struct takes *takes, const struct store *store) {
+    size_t count = 0;
+    if (takes->lent_bytes < LENT_BYTES_UNREVIEWED)
+        return;
+    ARRAY_EACH (lent, &takes->lent) {
+        const struct parcel *parcel = find_parcel(store, lent->parcel_number);
+        if (parcel != NULL && parcel->acked_count <= parcel->count / 2)
+            takes->lent.items[count++] = *lent;
+        else
+            view_release(lent->view);
+    }
+    takes->lent.count = count;
+    takes->lent_bytes = 0;
+}
+
 static void end_walk(struct takes *takes, struct store *store) {
     struct held_claim *claims = takes->claims.items;
     give_back_unwalked(takes, store);
-    /* A host that keeps every flowfile need never commit. */
-    while (takes->entered_count > 0 && claims[takes->entered_count - 1].claim.count == 0)
-        release_held(&claims[--takes->entered_count]);
+    while (takes->entered_count > 0 && claims[takes->entered_count - 1].claim.count == 0) {
+        lend_view(takes, &claims[--takes->entered_count]);
+        release_held(&claims[takes->entered_count]);
+    }
+    review_lent_views(takes, store);
     takes->claims.count = takes->entered_count;
     takes->next_index = takes->alike_end_index = takes->end_index = 0;
     takes->has_current = false;
@@ -113,7 +146,9 @@ void takes_roll_back(struct flowring_session *session) {
 void takes_release(struct takes *takes) {
     ARRAY_EACH (held, &takes->claims)
         release_held(held);
-    takes->claims.count = takes->entered_count = 0;
+    ARRAY_EACH (lent, &takes->lent)
+        view_release(lent->view);
+    takes->claims.count = takes->entered_count = takes->lent.count = takes->lent_bytes = 0;
     takes->kept_marks = takes->host_marks = 0;
 }
 
@@ -121,6 +156,7 @@ void takes_fini(struct takes *takes) {
     view_release(takes->piece.view);
     buffer_release(takes->kept_common);
     ARRAY_FINI(&takes->claims);
+    ARRAY_FINI(&takes->lent);
     ARRAY_FINI(&takes->many);
 }
 
@@ -180,6 +216,7 @@ static enum flowring_status claim_some(struct flowring_session *session, struct 
         }
         takes->claims.items[takes->claims.count++] =
             (struct held_claim){.claim = claim,
+                                .parcel_number = parcel->number,
                                 .view = piece->view != NULL ? view_retain(piece->view) : NULL,
                                 .batch = piece->view == NULL ? buffer_retain(piece->batch) : NULL,
                                 .marks = parcel->marks,
@@ -285,9 +322,11 @@ __attribute__((noinline)) static const struct flowring_flowfile *next_slowly(str
     if (takes->next_index == takes->end_index) {
         if (takes->entered_count == takes->claims.count)
             return NULL;
+        weigh_walked(takes);
         takes->entered_count++;
         const struct held_claim *entered = walked_claim(takes);
         takes->cursor = view_seek(entered->view, entered->claim.first);
+        takes->claim_start = takes->cursor.at;
         takes->next_index = entered->claim.first;
         takes->end_index = entered->claim.first + entered->claim.count;
     }

@@ -18,6 +18,7 @@ struct copies_view {
     bool is_known;
     bool is_store_doubted;    /* The cluster knows another store of this node, or a later state of it. */
     bool is_store_apart;      /* It was begun anew while the other's takeover was forgotten. */
+    bool is_store_needed;     /* Its takeover fell short, so it goes on, marked. */
     bool is_plan_unsure;      /* The mirror may be one that this node had given up. */
     bool is_to_be_removed;    /* So after its takeover it has no reason to start again. */
     bool keeps_strays;        /* The mirror of one that is not a member may still be asked for. */

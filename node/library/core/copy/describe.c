@@ -56,6 +56,13 @@ static enum flowring_copy_state state_of(const struct member *member, bool wants
     return wants_copy && member->state != FLOWRING_OFFLOADED ? FLOWRING_COPY_MISSING : FLOWRING_COPY_OFF;
 }
 
+/* An owner that is running gives such a buddy up. One that is not cannot. */
+static bool has_lost_buddy(const struct roster *roster, const struct roster_row *row) {
+    const struct roster_row *buddy = roster_find(roster, row->member.plan.whole.id);
+    return row->member.state == FLOWRING_DISCONNECTED && buddy != NULL &&
+           (buddy->has_dropped_out || buddy->member.plan.takeover != FLOWRING_TAKEOVER_NONE);
+}
+
 static void explain_missing(const struct roster *roster, const struct roster_row *row,
                             struct flowring_error *note) {
     bool has_other = false;
@@ -67,8 +74,9 @@ static void explain_missing(const struct roster *roster, const struct roster_row
         has_other |= other != row && other->wants_copy && other->member.state == FLOWRING_CONNECTED;
     }
     error_write(note, "%s",
-                row->is_plan_unsure                          ? "the election provider has lost its data"
-                : row->member.state == FLOWRING_DISCONNECTED ? "it had no whole second copy when it went"
+                row->is_plan_unsure ? "the election provider has lost its data"
+                : row->member.state == FLOWRING_DISCONNECTED
+                    ? "it has no whole second copy, and can get none while it is away"
                 : has_other ? "no other member has yet proved to be in reach, with room on its disk"
                             : "no other member that keeps copies is connected");
 }
@@ -94,6 +102,10 @@ static void describe(const struct flowring_node *node, const char *id,
         }
         if (row != NULL && status->copy_state == FLOWRING_COPY_MISSING)
             explain_missing(roster, row, &note);
+        if (row != NULL && status->copy_state == FLOWRING_COPY_WHOLE && has_lost_buddy(roster, row)) {
+            status->copy_state = FLOWRING_COPY_MISSING;
+            error_write(&note, "its second copy is on %.200s, which is gone too", member->plan.whole.id);
+        }
         monitor_unlock_unchanged(&node->membership->monitor);
     }
     if (status->copy_state == FLOWRING_COPY_WHOLE && member->plan.filling.generation != 0)

@@ -79,8 +79,10 @@ static void screen_streams(const struct flowring_node *node, struct link *link) 
 void screen_link(struct link *link) {
     struct flowring_node *node = CONTAINER_OF(link->context, struct flowring_node, network.context);
     const struct member *wanted = link->is_dialler ? NULL : copies_find(&node->copies, link->peer.dialled_id);
-    if (wanted == NULL || wanted->plan.takeover == FLOWRING_TAKEOVER_NONE || node->kind == NODE_STAND_IN ||
-        strcmp(wanted->id, node->config.id) == 0) {
+    /* The caller may have heard of a takeover before this node has. */
+    bool may_stand_in = wanted != NULL && (wanted->plan.takeover != FLOWRING_TAKEOVER_NONE ||
+                                           strcmp(wanted->plan.whole.id, node->config.id) == 0);
+    if (!may_stand_in || node->kind == NODE_STAND_IN || strcmp(wanted->id, node->config.id) == 0) {
         screen_streams(node, link);
         return;
     }

@@ -81,9 +81,17 @@ static void replace(struct flowring_node *node, enum replacement replacement) {
                         : store_is_damaged(&node->store) ? "damaged"
                                                          : "older than the cluster knows it";
     const char *aside = node->store.opened_number > 0 ? "; its old journal is kept in " SET_ASIDE_NAME : "";
+    bool has_forgotten = replacement == REPLACE_BY_EMPTY && node->store.opened_number == 0;
     drop_fetcher(copies);
     if (!node_replace_store(node, replacement))
         return;
+    if (has_forgotten) {
+        store_doubt_absent_state(&node->store);
+        RUNTIME_BULLETIN(
+            &node->runtime,
+            "this node's local state is lost with its second copy, so its own sources start over, and "
+            "mark what they read until they have caught up");
+    }
     if (copies->view.is_plan_unsure && replacement == REPLACE_ALL)
         progress_doubt(&node->sources, true);
     copies->has_fetched = true;
@@ -147,7 +155,7 @@ void start_step(struct flowring_node *node) {
     } else if (has_nothing_to_compare(copies)) {
         drop_fetcher(copies);
         confirm(node);
-    } else if (is_superseded && copies->view.is_store_apart) {
+    } else if (is_superseded && (copies->view.is_store_apart || copies->view.is_store_needed)) {
         drop_fetcher(copies);
         copies->asks = (struct flowring_copy_report){.restored = plan->incarnation};
     } else if (node->store.journal.gate.is_held && buddy != NULL) {

@@ -18,6 +18,7 @@ struct hosting {
     struct flowring_node *stand_in;
     bool is_recovered;
     bool has_no_provider;
+    bool is_suspect; /* The mirror, when it was opened. */
     ARRAY(struct member) members;
     uint64_t members_revision, told_revision;
     struct cluster_view cluster;
@@ -219,6 +220,7 @@ static enum flowring_status review(struct hosting *hosting, struct flowring_take
     struct tally held = store_held(&stand_in->store);
     status->held_count = held.count;
     status->held_bytes = held.bytes;
+    status->falls_short |= hosting->is_suspect || stand_in->runtime.counters.flowfiles_lost > 0;
     if (note->message[0] == '\0' && held.count == 0 && !sources_are_settled(&stand_in->sources))
         error_write(note, "waiting for another primary, to settle its source's last commits");
     status->is_done = note->message[0] == '\0' && stand_in->balancer.peer_count > 0 &&
@@ -256,8 +258,9 @@ static enum flowring_status open_stand_in(struct hosting *hosting, struct flowri
     free(config);
     if (status == FLOWRING_OK) {
         node_lock(hosting->stand_in);
+        hosting->is_suspect = store_is_damaged(&hosting->stand_in->store);
         if (node->membership != NULL)
-            progress_take_over(&hosting->stand_in->sources, known);
+            hosting->is_suspect |= progress_take_over(&hosting->stand_in->sources, known);
         node_unlock(hosting->stand_in);
     }
     node_lock(node);
@@ -281,6 +284,7 @@ static enum flowring_status host(struct hosting *hosting, struct flowring_error 
             continue;
         takeover->status.held_count = status.held_count;
         takeover->status.held_bytes = status.held_bytes;
+        takeover->status.falls_short = status.falls_short;
         set_note(takeover, note->message);
         if ((takeover->status.is_done = status.is_done))
             announce_end(takeover);
