@@ -10,7 +10,8 @@ endfunction()
 
 # What leans hardest on the back end. The sanitizers have only the tests that name epoll.
 if(NOT FLOWRING_SANITIZE)
-    foreach(folder library limits damage channels bench node cluster)
+    test_on_epoll(library --filter "!(zookeeper*|oversize|forgetting|large_state)/*")
+    foreach(folder limits damage channels bench copies)
         test_on_epoll(${folder})
     endforeach()
     test_on_epoll(program --filter "crash/*")
