@@ -119,8 +119,8 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
 /*
  * Returns the next flowfile of the last take, or NULL. The commit acknowledges exactly those that this
  * returned. The struct lasts until the next flowring_next() or flowring_take(). Its content is not
- * copied, and stays in memory until the commit or rollback, so commit every few megabytes. A host that
- * never commits, since it keeps them all, must use the kept flowfile's content.
+ * copied, and stays in memory until the commit or rollback, so commit every few megabytes. If it is kept,
+ * that may end sooner, once most of those that were kept with it are settled.
  */
 const struct flowring_flowfile *flowring_next(struct flowring_session *session);
 
@@ -171,7 +171,7 @@ enum flowring_status flowring_read_at(struct flowring_session *session,
 
 /*
  * Moves the flowfile that flowring_next() last returned out of the session, to be settled alone, in any
- * order and from any thread. From here on use only `*kept`, which has its own content and attributes. Exactly
+ * order and from any thread. `*kept` has its own content and attributes, which last until then. Exactly
  * one of the calls below frees it.
  */
 enum flowring_status flowring_keep(struct flowring_session *session, struct flowring_flowfile **kept);

@@ -125,5 +125,5 @@ Test(status, says_why_sources_pause_while_zookeeper_is_out_of_reach) {
 Test(status, says_why_sources_pause_while_no_node_can_be_primary) {
     cluster_start(1, PATIENT);
     command(&a, 0, ARGV("nodes", "disconnect", "a"));
-    EVENTUALLY(strstr(command(&a, 0, ARGV("status")).out, "Trouble: there is no primary, so") != NULL);
+    EVENTUALLY(strstr(command(&a, 0, ARGV("status")).out, "Trouble: no node is connected, so") != NULL);
 }

@@ -212,6 +212,62 @@ Test(returning, after_the_takeover_of_a_damaged_mirror_brings_what_that_lost) {
     assert_all_arrive_once_it_returns(owner, buddy, 100);
 }
 
+static void idle(struct node *node) {
+    (void)node;
+    for (;;)
+        pause();
+}
+
+static void rot(const char *pattern, const char *word) {
+    glob_t files;
+    cr_assert_eq(glob(pattern, 0, NULL, &files), 0);
+    for (size_t i = 0, size; i < files.gl_pathc; i++) {
+        char *bytes = (char *)file_read(files.gl_pathv[i], &size);
+        int fd = open(files.gl_pathv[i], O_WRONLY | O_CLOEXEC);
+        for (char *at = bytes; (at = memmem(at, size - (size_t)(at - bytes), word, strlen(word))) != NULL;
+             at++)
+            cr_assert_eq(pwrite(fd, "?", 1, at - bytes), 1);
+        cr_assert_eq(close(fd), 0);
+    }
+    globfree(&files);
+}
+
+static unsigned count_word(struct node *node, const char *word) {
+    unsigned count = 0;
+    while (flowring_take(node->session, node->queue, 100, 0) == FLOWRING_OK)
+        for (const struct flowring_flowfile *flowfile; (flowfile = flowring_next(node->session)) != NULL;)
+            count += slice_is(flowfile->content, word);
+    commit(node->session);
+    return count;
+}
+
+/* The stand-in sends the batches after the lost one, so the receiver's position passes over that. */
+Test(returning, after_the_takeover_of_a_damaged_mirror_sends_what_was_in_doubt_again) {
+    struct trio trio = trio_define(idle);
+    struct node *owner = trio.bystander;
+    struct node *receiver = trio.doomed;
+    unsigned count = 0;
+    trio_start_survivors(&trio);
+    trio_resume_doomed(&trio);
+    EVENTUALLY(view_of(owner, receiver).copy_state == FLOWRING_COPY_WHOLE);
+    EVENTUALLY((commit_words(owner, "x x x"), view_of(owner, receiver).held_count > 0));
+    await_delivery(owner);
+    cr_assert_eq(kill(trio.child, SIGSTOP), 0);
+    commit_words(owner, "victim victim victim");
+    commit_words(owner, "later later later");
+    EVENTUALLY((count += count_word(trio.buddy, "victim")) > 0);
+    node_stop(owner);
+    child_kill(trio.child);
+    rot(path_join(trio.buddy->data_dir, "mirrors/bystander/segment-*"), "victim");
+
+    node_start(receiver);
+    order_takeover(trio.buddy, owner);
+    await_bulletin(trio.buddy, "flowfiles may be missing");
+    node_start(owner);
+    EVENTUALLY((count += count_word(owner, "victim") + count_word(trio.buddy, "victim") +
+                         count_word(receiver, "victim")) >= 3);
+}
+
 Test(returning, after_its_buddy_has_lost_the_mirror_was_not_offered_for_takeover_and_marks_nothing) {
     struct node *buddy;
     struct node *owner = stop_owner_of(100, &buddy);

@@ -159,11 +159,23 @@ Test(output, a_full_output_disk_loses_no_file) {
     expect_tree_once("in", "disk/out");
 }
 
+/* Whether the nodes can drain so small a disk depends on which of them gets its last segments. */
 Test(output, a_full_journal_disk_loses_no_line) {
+    const char *const *words = ARGV("in.log", "--compress", "none", "--segment-bytes", "64K", "--out", "out",
+                                    "--work-dir", "disk/work");
+    const char *disk = small_disk_create("disk", MIB);
+    struct process run;
+
     write_numbered("in.log", 200000);
-    expect_full_disk_then_success(ARGV("in.log", "--compress", "none", "--segment-bytes", "64K", "--out",
-                                       "out", "--work-dir", "disk/work"),
-                                  small_disk_create("disk", MIB));
+    run_start(&run, words, NULL);
+    process_wait(&run);
+    if (run.status == 0) {
+        cr_expect_not_null(strstr(run_finish(&run, 0).err, " is full; "));
+    } else {
+        run_finish_failing(&run, 1, ARGV("space", "free some", "run the same command again"));
+        small_disk_resize(disk, 256 * MIB);
+        run_to_success(words);
+    }
     expect_numbered_once("out/*/in.log", 200000);
 }
 

@@ -105,7 +105,8 @@ class Sessions(Case):
                 flowfiles.append(flowfile)
         self.assertTrue(contents(flowfiles) == [large, b"small"])
         session.commit()
-        self.assertTrue(session.take_many(node.queue("next"), timeout=PATIENCE).contents() == [large, b"small"])
+        for content in large, b"small":
+            self.assertTrue(session.take_many(node.queue("next"), 1, timeout=PATIENCE).contents() == [content])
 
     def test_the_contents_of_a_batch_include_large_ones(self):
         _, queue, session = self.filled(b"small", bytes(MIB + 1))

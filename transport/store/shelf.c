@@ -254,6 +254,22 @@ void store_doubt_flowfiles(struct store *store) {
     }
 }
 
+/* A stand-in may have passed over these numbers, or given them to other batches, so no ack may settle them.
+ */
+void store_doubt_sequences(struct store *store) {
+    if (store->journal.format != FORMAT_MIRRORED)
+        return;
+    EACH_SHELF (shelf, store) {
+        if (shelf->key.kind != SHELF_ASSIGNED || shelf->user != NULL || shelf->parcel_count == 0)
+            continue;
+        struct shelf *unrouted = store_shelf(store, shelf->queue, &(struct shelf_key){.kind = SHELF_WAITING});
+        if (unrouted == NULL)
+            return;
+        LIST_EACH_SAFE (parcel, &shelf->parcels, struct parcel, entry)
+            store_place(store, parcel, unrouted, FLOWRING_POSSIBLE_DUPLICATE);
+    }
+}
+
 /* ---- Sequences ---- */
 
 bool apply_sequence(struct store *store, const struct operation *operation) {

@@ -88,7 +88,8 @@ uint64_t store_state_lsn(const struct store *store, const char *key) {
 
 bool store_state_is_stale(const struct store *store, const char *key) {
     const struct state *state = index_find(&store->state_index, key, by_name);
-    return state != NULL ? state->is_stale : store->runtime->now_ns < store->absent_state_doubted_until_ns;
+    return state != NULL ? state->is_stale
+                         : key[0] == STATE_LOCAL && store_state(store, FORGOTTEN_KEY).data != NULL;
 }
 
 struct flowring_slice store_state(const struct store *store, const char *key) {
@@ -102,11 +103,6 @@ void store_doubt_state(struct store *store) {
         if (state->key.text[0] == STATE_LOCAL && !state->is_stale)
             add_state(store, transaction, state->key.text, state->value, true, true);
     store_commit(store, transaction);
-}
-
-/* Only for as long as a host may take to start, since later keys are new, and not lost. */
-void store_doubt_absent_state(struct store *store) {
-    store->absent_state_doubted_until_ns = store->runtime->now_ns + 600 * SECOND_NS;
 }
 
 bool store_state_next(const struct store *store, struct state_key *key) {

@@ -276,7 +276,6 @@ struct store {
     uint64_t amendment_bytes;
     uint64_t state_bytes;
     uint64_t state_removal_lsn; /* When a key was last removed. */
-    uint64_t absent_state_doubted_until_ns;
 
     struct {
         uint64_t bytes;    /* Of the smallest parcel that the disk has turned out not to hold, or 0, */
@@ -428,6 +427,7 @@ uint64_t store_mark_oldest(struct store *store, struct shelf *shelf, uint64_t co
 /* For a store that may have gone back in time: marks every committed flowfile as a possible duplicate, and
  * suspects all that is in doubt with its senders. */
 void store_doubt_flowfiles(struct store *store);
+void store_doubt_sequences(struct store *store);
 
 /* Sets a received shelf's `suspect_last`. SUSPECT_ALL stands until the sender has said what it holds. */
 #define SUSPECT_ALL UINT64_MAX
@@ -596,7 +596,9 @@ void store_set_state(struct store *store, const char *key, struct flowring_slice
 
 /* Makes every key of the host's state stale. */
 void store_doubt_state(struct store *store);
-void store_doubt_absent_state(struct store *store);
+
+/* While this is set, local keys that are absent count as stale. */
+#define FORGOTTEN_KEY state_key_of(STATE_PROGRESS, "forgotten").text
 
 /* Walks the keys of one space, in the order of their last change. Start from the space's letter alone. */
 bool store_state_next(const struct store *store, struct state_key *key);

@@ -58,8 +58,8 @@ final class Call {
     }
 
     /**
-     * A copy of so many bytes from the buffer's position, which lasts until this thread's next. The memory of a caller's
-     * buffer may have been freed or unmapped, which only the virtual machine's own reads survive.
+     * A copy of so many bytes from the buffer's position, which lasts until this thread's next. A caller's buffer may
+     * have been freed or unmapped, which only the virtual machine's own reads survive.
      */
     Call copy(ByteBuffer value, int count) {
         return data(STAGE.get().slice(0, count).put(0, value, value.position(), count));
@@ -68,7 +68,8 @@ final class Call {
     /** Returns the status. */
     int attempt(int timeoutMs) {
         try {
-            out = Native.call(operation.number, handle.number(), other, number, text, buffer, array, timeoutMs, numbers);
+            out = Native.call(operation.number, handle.number(), other, number, text, buffer, array, timeoutMs,
+                numbers);
             return (int) numbers[Native.STATUS];
         } finally {
             Reference.reachabilityFence(handle);

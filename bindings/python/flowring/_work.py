@@ -136,7 +136,9 @@ class Work(OwnedHandle):
             raise
 
     def _iterate(self, take_count: int) -> Iterator[Flowfile]:
-        unpack = functools.partial(_native.unpack_flowfiles, Flowfile, self)
+        def unpack(packed: bytes) -> list[Flowfile]:
+            return _native.unpack_flowfiles(Flowfile, self, packed)
+
         while take_count == self._take_count and (walked := self._walk(1, unpack)):
             yield walked[0]
 

@@ -44,22 +44,34 @@ static void hear_of_return(struct cluster *cluster, struct roster_row *row) {
     coordinator_note_change(&cluster->coordinator);
 }
 
-/* An owner that is running finds that out for itself. */
-static void hear_of_lacked(struct cluster *cluster, const struct member_link *member_link) {
-    struct decoder lacked = decoder_of(encoder_slice(&member_link->heartbeat.load.copies.lacked));
+static bool is_listed(struct decoder lacked, const struct roster_row *owner) {
     for (char id[NAME_SIZE]; lacked.left > 0;) {
         decode_name(&lacked, id);
-        uint64_t generation = decode_number(&lacked);
-        struct roster_row *owner = roster_find(&cluster->coordinator.roster, id);
-        if (owner == NULL || generation == 0 || owner->member.plan.whole.generation != generation ||
-            is_taken_over(owner) || owner->is_plan_unsure || coordinator_in_touch(cluster, owner) != NULL)
+        if (decode_number(&lacked) == owner->member.plan.whole.generation &&
+            strcmp(id, owner->member.id) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The plan stays, since the buddy may only have been started on the wrong directory. */
+static void hear_of_lacked(struct cluster *cluster, const struct member_link *member_link,
+                           const char *buddy_id) {
+    struct decoder lacked = decoder_of(encoder_slice(&member_link->heartbeat.load.copies.lacked));
+    ARRAY_EACH (owner, &cluster->coordinator.roster.rows) {
+        const struct flowring_buddy *whole = &owner->member.plan.whole;
+        if ((lacked.left == 0 && !roster_row_lacks_mirror(owner)) || strcmp(whole->id, buddy_id) != 0 ||
+            is_listed(lacked, owner) == roster_row_lacks_mirror(owner))
             continue;
-        RUNTIME_BULLETIN(
-            cluster->runtime,
-            "%.100s no longer has the second copy of %.100s, whose data so has one copy until it is "
-            "started again",
-            owner->member.plan.whole.id, id);
-        clear(cluster, &owner->member.plan.whole);
+        owner->lacked_generation = roster_row_lacks_mirror(owner) ? 0 : whole->generation;
+        coordinator_note_change(&cluster->coordinator);
+        if (roster_row_lacks_mirror(owner) && !is_taken_over(owner) &&
+            coordinator_in_touch(cluster, owner) == NULL)
+            RUNTIME_BULLETIN(
+                cluster->runtime,
+                "%.100s no longer has the second copy of %.100s, whose data so has one copy until it is "
+                "started again",
+                buddy_id, owner->member.id);
     }
 }
 
@@ -67,7 +79,7 @@ void buddies_hear(struct cluster *cluster, const struct member_link *member_link
     const struct flowring_copy_report *asks = &member_link->heartbeat.load.copies.asks;
     struct flowring_copy_plan *plan = &row->member.plan;
 
-    hear_of_lacked(cluster, member_link);
+    hear_of_lacked(cluster, member_link, row->member.id);
     /* Nothing else says that a member has become fit to have a buddy, or to be one. */
     cluster->coordinator.must_review_plans |=
         row->is_plan_unsure || (row->wants_copy && plan->whole.generation == 0);

@@ -162,6 +162,7 @@ static void encode_row(struct encoder *out, const struct roster_row *row, uint64
     encode_number(out, row->wants_copy);
     encode_name(out, row->zone);
     encode_number(out, row->fell_short);
+    encode_number(out, row->lacked_generation);
 }
 
 static bool decode_row(struct decoder decoder, struct roster_row *row, uint64_t now_ns) {
@@ -189,7 +190,10 @@ static bool decode_row(struct decoder decoder, struct roster_row *row, uint64_t 
         row->wants_copy = decode_u32(&decoder, 1);
         decode_name(&decoder, row->zone);
     }
-    row->fell_short = decoder.left > 0 && decode_u32(&decoder, 1);
+    if (decoder.left > 0) {
+        row->fell_short = decode_u32(&decoder, 1);
+        row->lacked_generation = decode_number(&decoder);
+    }
     return !decoder.failed && row->member.id[0] != '\0';
 }
 
@@ -243,7 +247,7 @@ void roster_encode_extension(struct encoder *out, const struct roster *roster) {
         encode_store(out, &roster->retired[i].store);
         encode_number(out, roster->retired[i].may_repeat);
         encode_number(out, roster->retired[i].incarnation);
-        encode_number(out, roster->retired[i].was_taken_over);
+        encode_number(out, roster->retired[i].was_taken_over ? 1U + roster->retired[i].fell_short : 0);
         encode_id(out, roster->retired[i].keeper);
     }
     encode_slice(out, encoder_slice(&roster->paused));
@@ -261,7 +265,9 @@ void roster_decode_extension(struct decoder *decoder, struct roster *roster) {
         roster->retired[i].store = decode_store(decoder);
         roster->retired[i].may_repeat = decode_u32(decoder, 1);
         roster->retired[i].incarnation = decode_number(decoder);
-        roster->retired[i].was_taken_over = decode_u32(decoder, 1);
+        uint32_t takeover = decode_u32(decoder, 2);
+        roster->retired[i].was_taken_over = takeover > 0;
+        roster->retired[i].fell_short = takeover == 2;
         roster->retired[i].keeper = decode_id(decoder);
     }
     if (decoder->left == 0)

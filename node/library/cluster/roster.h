@@ -49,6 +49,7 @@ struct retired_store {
     bool may_repeat;      /* What it held may have gone on without it. */
     uint64_t incarnation; /* Its member's last. */
     bool was_taken_over;
+    bool fell_short;
     struct flowring_id keeper; /* Then the store beside which its mirror lies, or zero. */
 };
 
@@ -60,11 +61,12 @@ struct roster_row {
     uint64_t level;
     bool is_awaited; /* It has not been heard since the provider lost data. */
 
-    bool has_dropped_out;  /* It is disconnected, and nobody asked for that. */
-    bool is_to_be_removed; /* Once its takeover is done. */
-    bool fell_short;       /* Its takeover had a mirror that may lack flowfiles. */
-    bool is_plan_unsure;   /* It is from a member's memory. */
-    bool wants_copy;       /* And keeps others'. */
+    bool has_dropped_out;       /* It is disconnected, and nobody asked for that. */
+    bool is_to_be_removed;      /* Once its takeover is done. */
+    bool fell_short;            /* Its takeover had a mirror that may lack flowfiles. */
+    bool is_plan_unsure;        /* It is from a member's memory. */
+    bool wants_copy;            /* And keeps others'. */
+    uint64_t lacked_generation; /* Of a whole mirror that its buddy says it does not have. */
     char zone[NAME_SIZE];
     char version[VERSION_SIZE];
     struct tally held;
@@ -115,6 +117,10 @@ bool roster_has_same_members(const struct roster *a, const struct roster *b);
 bool roster_knows_store(const struct roster *roster, const char *node_id, struct flowring_id store_id);
 
 void roster_fini(struct roster *roster);
+static inline bool roster_row_lacks_mirror(const struct roster_row *row) {
+    return row->lacked_generation != 0 && row->lacked_generation == row->member.plan.whole.generation;
+}
+
 struct roster_row *roster_find(const struct roster *roster, const char *id);
 const struct retired_store *roster_find_retired(const struct roster *roster, struct flowring_id id);
 

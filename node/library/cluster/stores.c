@@ -38,8 +38,8 @@ void stores_retire(struct roster *roster, const struct roster_row *row, bool may
     const struct flowring_copy_plan *plan = &row->member.plan;
     const struct roster_row *keeper = roster_find(roster, plan->whole.id);
     struct retired_store retired = {row->store, may_repeat || plan->incarnation != 0, plan->incarnation,
-                                    .was_taken_over =
-                                        plan->takeover == FLOWRING_TAKEOVER_DONE && !row->fell_short};
+                                    .was_taken_over = plan->takeover == FLOWRING_TAKEOVER_DONE,
+                                    .fell_short = row->fell_short};
     if (retired.was_taken_over && keeper != NULL)
         retired.keeper = keeper->store.id;
     roster->restoration.has_lost_member |= row->is_awaited;
@@ -112,11 +112,12 @@ void stores_hear(struct cluster *cluster, struct member_link *member_link, struc
     if (!id_equal(row->store.id, member_link->link.peer.store_id)) {
         if (!take_store(cluster, member_link, row, is_new))
             return;
-    } else if (!member_link->was_vetted && member_link->heartbeat.level > 0 &&
+    } else if (!member_link->was_vetted && member_link->heartbeat.level > 0 && !row->fell_short &&
                is_older_copy(load->progress, &row->store)) {
         report_older_copy(cluster, row);
     }
     member_link->was_vetted = true;
+    row->fell_short &= load->progress < row->store.progress; /* Until it has marked what it holds. */
     if (row->is_awaited) {
         coordinator->roster.restoration.has_lost_member |= is_older_copy(load->progress, &row->store);
         row->is_awaited = false;

@@ -25,6 +25,8 @@ bool takeover_is_possible(const struct cluster *cluster, const struct roster_row
         return FAIL(why_not, false, "there is no whole second copy to take over");
     if (coordinator_in_touch(cluster, buddy) == NULL)
         return FAIL(why_not, false, "the second copy is on %.100s, which is out of touch", buddy->member.id);
+    if (roster_row_lacks_mirror(row))
+        return FAIL(why_not, false, "%.100s no longer has the second copy", buddy->member.id);
     if (!coordinator_has_other_destination(cluster, row) && !holds_up_a_return(cluster, row))
         return FAIL(why_not, false, "no other node could take the flowfiles of the second copy");
     return true;
@@ -181,7 +183,8 @@ void takeover_recall(struct cluster *cluster, struct roster_row *row, struct flo
     *plan = (struct flowring_copy_plan){.takeover = FLOWRING_TAKEOVER_DONE};
     raise_incarnation(cluster, row);
     row->member.state = FLOWRING_OFFLOADED;
-    row->is_plan_unsure = row->is_awaited = row->fell_short = false;
+    row->is_plan_unsure = row->is_awaited = false;
+    row->fell_short = retired->fell_short;
     row->store = retired->store;
     ARRAY_EACH (keeper, &roster->rows) {
         if (keeper != row && !id_is_zero(retired->keeper) && id_equal(keeper->store.id, retired->keeper)) {

@@ -114,7 +114,8 @@ bool progress_notice_safety(struct progress *progress);
 
 /* `known` is what the roster of the cluster `lineage` has for this member. */
 void progress_hear(struct progress *progress, uint64_t lineage, struct known_store known);
-/* The same for a stand-in, which leaves the owner's directory far behind. Returns whether it is older. */
-bool progress_take_over(struct sources *sources, struct known_store known);
+/* The same for a stand-in, which leaves the owner's directory far behind. */
+void progress_take_over(struct sources *sources, struct known_store known);
+bool progress_is_behind(struct sources *sources, struct known_store known);
 /* Marks all that a store holds, which has gone back in time or else come back from retirement. */
 void progress_doubt(struct sources *sources, bool is_older);

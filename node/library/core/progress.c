@@ -71,6 +71,7 @@ void progress_hear(struct progress *progress, uint64_t lineage, struct known_sto
     /* The leap puts this copy ahead of the newer one, so that that is doubted if it ever comes back. */
     if (known.progress > progress->number) {
         progress_doubt(progress->sources, is_older_copy(progress->number, &known));
+        store_doubt_sequences(store);
         advance(progress, known.progress + PROGRESS_LEAP);
     } else if (must_step) {
         advance(progress, progress->number + 1);
@@ -83,12 +84,16 @@ void progress_hear(struct progress *progress, uint64_t lineage, struct known_sto
     progress->is_admitted |= known.progress >= progress->first_number;
 }
 
-bool progress_take_over(struct sources *sources, struct known_store known) {
+bool progress_is_behind(struct sources *sources, struct known_store known) {
     struct progress progress;
     progress_init(&progress, sources, false);
-    bool is_older = known.progress > progress.number;
-    if (is_older)
+    return known.progress > progress.number;
+}
+
+void progress_take_over(struct sources *sources, struct known_store known) {
+    struct progress progress;
+    progress_init(&progress, sources, false);
+    if (known.progress > progress.number)
         progress_doubt(sources, true);
     advance(&progress, MAX(progress.number, known.progress) + 2 * PROGRESS_LEAP);
-    return is_older;
 }

@@ -55,7 +55,7 @@ static struct buffer *share_common(struct flowring_session *session, struct flow
 
 /* One that is most of its batch needs no copy. */
 static struct kept *copy_current(struct flowring_session *session) {
-    const struct takes *takes = &session->takes;
+    struct takes *takes = &session->takes;
     const struct taken *current = &takes->current;
     const struct held_claim *held = walked_claim(takes);
     size_t bytes = current->attributes.size + current->shown.content.size;
@@ -66,8 +66,8 @@ static struct kept *copy_current(struct flowring_session *session) {
     *kept =
         (struct kept){*current, session->node, .index = takes->next_index - 1, .parcel_marks = held->marks};
     kept->shared = is_copied ? share_common(session, current->common) : buffer_retain(held->view->buffer);
-    if (kept->shared == NULL) {
-        free(kept);
+    if (kept->shared == NULL || (is_copied && (kept->loan = loan_take(&takes->loans, held->view)) == NULL)) {
+        kept_free(kept);
         return NULL;
     }
     if (is_copied) {
@@ -81,8 +81,10 @@ static struct kept *copy_current(struct flowring_session *session) {
 }
 
 void kept_free(struct kept *kept) {
-    if (kept != NULL)
-        buffer_release(kept->shared);
+    if (kept == NULL)
+        return;
+    buffer_release(kept->shared);
+    loan_repay(kept->loan);
     free(kept);
 }
 

@@ -7,6 +7,7 @@
 #include "node/library/core/flowfile.h"
 #include "node/library/core/node.h"
 #include "node/library/session/attributes.h"
+#include "node/library/session/loan.h"
 #include "transport/batch/amendment.h"
 
 /* ---- Putting ---- */
@@ -120,6 +121,7 @@ struct kept {
     struct taken taken;
     struct flowring_node *node;
     struct flowring_session *adopter;
+    struct loan *loan;     /* NULL unless it is a copy. */
     struct buffer *shared; /* What it does not have a copy of: its common attributes, or all of it. */
     uint32_t index;
     uint32_t parcel_marks; /* As of the take. */
@@ -132,7 +134,6 @@ static inline struct kept *kept_of(const struct flowring_flowfile *flowfile) {
 
 struct held_claim {
     struct claim claim; /* Keeping may leave it empty, and then its parcel may be gone. */
-    uint64_t parcel_number;
     struct kept *adopted;
     struct batch_view *view;
     struct buffer *batch; /* Until the view is open. */
@@ -140,12 +141,6 @@ struct held_claim {
     uint32_t seen_count;
     uint32_t return_count;
     uint64_t large_size; /* 0 unless its one flowfile has several pieces. */
-};
-
-/* A batch whose walked flowfiles have all been kept. The host may still point into it. */
-struct lent_view {
-    struct batch_view *view;
-    uint64_t parcel_number;
 };
 
 struct takes {
@@ -161,8 +156,7 @@ struct takes {
     bool is_transferred;        /* The current one, so the commit must acknowledge it. */
     ARRAY(struct taken) many;   /* Of flowring_take_many(). Counted only until they are settled. */
     struct buffer *kept_common; /* Of the last that was kept, for the next to share. */
-    ARRAY(struct lent_view) lent;
-    size_t lent_bytes; /* That were added since those were last reviewed. */
+    struct loans loans;
     struct {
         struct batch_view *view;
         uint64_t parcel_number;

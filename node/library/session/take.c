@@ -4,7 +4,6 @@
 
 /* One take pins no more than this, and one batch. */
 #define TAKE_BYTES_MAX MIB
-#define LENT_BYTES_UNREVIEWED (4 * MIB)
 
 enum { TAKE_CLAIM_COUNT_MAX = 256 };
 
@@ -79,37 +78,12 @@ static void give_back_unwalked(struct takes *takes, struct store *store) {
     takes->alike_end_index = takes->end_index = takes->next_index;
 }
 
-static void lend_view(struct takes *takes, const struct held_claim *held) {
-    if ((takes->lent.count > 0 && ARRAY_LAST(&takes->lent)->view == held->view) ||
-        !ARRAY_APPEND(&takes->lent, (struct lent_view){held->view, held->parcel_number}))
-        return;
-    takes->lent_bytes += view_retain(held->view)->buffer->capacity + sizeof *held->view;
-}
-
-/* A host that keeps every flowfile need never commit, so a batch is let go once most of it is settled. */
-static void review_lent_views(struct takes *takes, const struct store *store) {
-    size_t count = 0;
-    if (takes->lent_bytes < LENT_BYTES_UNREVIEWED)
-        return;
-    ARRAY_EACH (lent, &takes->lent) {
-        const struct parcel *parcel = find_parcel(store, lent->parcel_number);
-        if (parcel != NULL && parcel->acked_count <= parcel->count / 2)
-            takes->lent.items[count++] = *lent;
-        else
-            view_release(lent->view);
-    }
-    takes->lent.count = count;
-    takes->lent_bytes = 0;
-}
-
 static void end_walk(struct takes *takes, struct store *store) {
     struct held_claim *claims = takes->claims.items;
     give_back_unwalked(takes, store);
-    while (takes->entered_count > 0 && claims[takes->entered_count - 1].claim.count == 0) {
-        lend_view(takes, &claims[--takes->entered_count]);
-        release_held(&claims[takes->entered_count]);
-    }
-    review_lent_views(takes, store);
+    /* A host that keeps every flowfile need never commit. */
+    while (takes->entered_count > 0 && claims[takes->entered_count - 1].claim.count == 0)
+        release_held(&claims[--takes->entered_count]);
     takes->claims.count = takes->entered_count;
     takes->next_index = takes->alike_end_index = takes->end_index = 0;
     takes->has_current = false;
@@ -146,9 +120,8 @@ void takes_roll_back(struct flowring_session *session) {
 void takes_release(struct takes *takes) {
     ARRAY_EACH (held, &takes->claims)
         release_held(held);
-    ARRAY_EACH (lent, &takes->lent)
-        view_release(lent->view);
-    takes->claims.count = takes->entered_count = takes->lent.count = takes->lent_bytes = 0;
+    loans_end(&takes->loans);
+    takes->claims.count = takes->entered_count = 0;
     takes->kept_marks = takes->host_marks = 0;
 }
 
@@ -156,7 +129,7 @@ void takes_fini(struct takes *takes) {
     view_release(takes->piece.view);
     buffer_release(takes->kept_common);
     ARRAY_FINI(&takes->claims);
-    ARRAY_FINI(&takes->lent);
+    ARRAY_FINI(&takes->loans.all);
     ARRAY_FINI(&takes->many);
 }
 
@@ -216,7 +189,6 @@ static enum flowring_status claim_some(struct flowring_session *session, struct 
         }
         takes->claims.items[takes->claims.count++] =
             (struct held_claim){.claim = claim,
-                                .parcel_number = parcel->number,
                                 .view = piece->view != NULL ? view_retain(piece->view) : NULL,
                                 .batch = piece->view == NULL ? buffer_retain(piece->batch) : NULL,
                                 .marks = parcel->marks,
@@ -271,6 +243,7 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
     if (count_max == 0)
         return SESSION_FAIL(session, FLOWRING_INVALID, "a take needs a count_max of at least 1");
 
+    loans_review(&session->takes.loans);
     bool held_nothing = session->takes.claims.count == 0;
     node_lock(node);
     end_walk(&session->takes, &node->store);

@@ -77,6 +77,7 @@ void copies_doubt_if_mirrored(struct flowring_node *node) {
         return;
     store_set_state(store, UNSURE_KEY, (struct flowring_slice){NULL, 0});
     store_doubt_flowfiles(store);
+    store_doubt_sequences(store);
     RUNTIME_BULLETIN(&node->runtime,
                      "%s has had a second copy, which may have been taken over, so the %" PRIu64
                      " flowfiles that it holds go on as possible duplicates",
@@ -131,6 +132,10 @@ void copies_step(struct flowring_node *node) {
     takeovers_step(node);
     if (!copies->is_confirmed)
         start_step(node);
+    if (copies->is_confirmed && node->runtime.now_ns >= copies->relearned_ns) {
+        copies->relearned_ns = NEVER;
+        store_set_state(&node->store, FORGOTTEN_KEY, (struct flowring_slice){NULL, 0});
+    }
     if (copies->is_confirmed)
         owner_step(node);
 

@@ -60,6 +60,7 @@ struct copies {
     uint64_t first_filling; /* Of a hosted node's first plan. */
     struct fetcher *fetcher;
     bool has_fetched;
+    uint64_t relearned_ns;    /* When to clear FORGOTTEN_KEY. */
     char directory[PATH_MAX]; /* The store's, absolute, once it has been opened anew. */
 
     struct list shippers;

@@ -60,7 +60,8 @@ static enum flowring_copy_state state_of(const struct member *member, bool wants
 static bool has_lost_buddy(const struct roster *roster, const struct roster_row *row) {
     const struct roster_row *buddy = roster_find(roster, row->member.plan.whole.id);
     return row->member.state == FLOWRING_DISCONNECTED && buddy != NULL &&
-           (buddy->has_dropped_out || buddy->member.plan.takeover != FLOWRING_TAKEOVER_NONE);
+           (roster_row_lacks_mirror(row) || buddy->has_dropped_out ||
+            buddy->member.plan.takeover != FLOWRING_TAKEOVER_NONE);
 }
 
 static void explain_missing(const struct roster *roster, const struct roster_row *row,
@@ -104,7 +105,7 @@ static void describe(const struct flowring_node *node, const char *id,
             explain_missing(roster, row, &note);
         if (row != NULL && status->copy_state == FLOWRING_COPY_WHOLE && has_lost_buddy(roster, row)) {
             status->copy_state = FLOWRING_COPY_MISSING;
-            error_write(&note, "its second copy is on %.200s, which is gone too", member->plan.whole.id);
+            error_write(&note, "its buddy %.200s is gone too, or has lost the copy", member->plan.whole.id);
         }
         monitor_unlock_unchanged(&node->membership->monitor);
     }

@@ -4,6 +4,9 @@
  */
 #include "node/library/core/membership.h"
 
+/* After so long at work, a local key that is still absent is a new one, and not one that was lost. */
+#define RELEARNING_NS (86400 * SECOND_NS)
+
 static void drop_fetcher(struct copies *copies) {
     fetcher_destroy(copies->fetcher);
     copies->fetcher = NULL;
@@ -21,6 +24,8 @@ static void confirm(struct flowring_node *node) {
     node->network.context.config.incarnation = copies->plan.incarnation;
     copies->asks = (struct flowring_copy_report){0};
     copies->is_confirmed = copies->has_news = true;
+    copies->relearned_ns =
+        store_state(&node->store, FORGOTTEN_KEY).data != NULL ? node->runtime.now_ns + RELEARNING_NS : NEVER;
     runtime_wake(&node->runtime);
 }
 
@@ -86,7 +91,7 @@ static void replace(struct flowring_node *node, enum replacement replacement) {
     if (!node_replace_store(node, replacement))
         return;
     if (has_forgotten) {
-        store_doubt_absent_state(&node->store);
+        store_set_state(&node->store, FORGOTTEN_KEY, flowring_text(""));
         RUNTIME_BULLETIN(
             &node->runtime,
             "this node's local state is lost with its second copy, so its own sources start over, and "

@@ -18,7 +18,6 @@ struct hosting {
     struct flowring_node *stand_in;
     bool is_recovered;
     bool has_no_provider;
-    bool is_suspect; /* The mirror, when it was opened. */
     ARRAY(struct member) members;
     uint64_t members_revision, told_revision;
     struct cluster_view cluster;
@@ -203,6 +202,19 @@ static void pass_on_bulletins(const struct hosting *hosting) {
     }
 }
 
+/* It is stored, since the stand-in's own work hides the signs from its next run. */
+#define SHORTFALL_KEY state_key_of(STATE_PROGRESS, "shortfall").text
+
+static bool has_shortfall(const struct store *store, uint64_t incarnation) {
+    return slice_equal(store_state(store, SHORTFALL_KEY),
+                       (struct flowring_slice){&incarnation, sizeof incarnation});
+}
+
+static void note_shortfall(struct store *store, uint64_t incarnation) {
+    if (!has_shortfall(store, incarnation))
+        store_set_state(store, SHORTFALL_KEY, (struct flowring_slice){&incarnation, sizeof incarnation});
+}
+
 /* Fills in all of the status but who and which. */
 static enum flowring_status review(struct hosting *hosting, struct flowring_takeover_status *status,
                                    struct flowring_error *note) {
@@ -220,7 +232,9 @@ static enum flowring_status review(struct hosting *hosting, struct flowring_take
     struct tally held = store_held(&stand_in->store);
     status->held_count = held.count;
     status->held_bytes = held.bytes;
-    status->falls_short |= hosting->is_suspect || stand_in->runtime.counters.flowfiles_lost > 0;
+    if (stand_in->runtime.counters.flowfiles_lost > 0)
+        note_shortfall(&stand_in->store, status->incarnation);
+    status->falls_short |= has_shortfall(&stand_in->store, status->incarnation);
     if (note->message[0] == '\0' && held.count == 0 && !sources_are_settled(&stand_in->sources))
         error_write(note, "waiting for another primary, to settle its source's last commits");
     status->is_done = note->message[0] == '\0' && stand_in->balancer.peer_count > 0 &&
@@ -257,10 +271,12 @@ static enum flowring_status open_stand_in(struct hosting *hosting, struct flowri
             : FAIL(error, FLOWRING_DAMAGED, "its id will not do as the name of a mirror");
     free(config);
     if (status == FLOWRING_OK) {
+        struct store *store = &hosting->stand_in->store;
         node_lock(hosting->stand_in);
-        hosting->is_suspect = store_is_damaged(&hosting->stand_in->store);
+        if (store_is_damaged(store) || progress_is_behind(&hosting->stand_in->sources, known))
+            note_shortfall(store, takeover->status.incarnation);
         if (node->membership != NULL)
-            hosting->is_suspect |= progress_take_over(&hosting->stand_in->sources, known);
+            progress_take_over(&hosting->stand_in->sources, known);
         node_unlock(hosting->stand_in);
     }
     node_lock(node);
