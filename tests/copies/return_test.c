@@ -232,13 +232,15 @@ static void rot(const char *pattern, const char *word) {
     globfree(&files);
 }
 
-static unsigned count_word(struct node *node, const char *word) {
-    unsigned count = 0;
+/* Consumes all that is queued, and gives a bit for each victim among it. */
+static unsigned find_victims(struct node *node) {
+    unsigned found = 0;
     while (flowring_take(node->session, node->queue, 100, 0) == FLOWRING_OK)
         for (const struct flowring_flowfile *flowfile; (flowfile = flowring_next(node->session)) != NULL;)
-            count += slice_is(flowfile->content, word);
+            for (unsigned i = 0; i < 3; i++)
+                found |= slice_is(flowfile->content, scratch_text("victim%u", i)) ? 1U << i : 0;
     commit(node->session);
-    return count;
+    return found;
 }
 
 /* The stand-in sends the batches after the lost one, so the receiver's position passes over that. */
@@ -246,16 +248,23 @@ Test(returning, after_the_takeover_of_a_damaged_mirror_sends_what_was_in_doubt_a
     struct trio trio = trio_define(idle);
     struct node *owner = trio.bystander;
     struct node *receiver = trio.doomed;
-    unsigned count = 0;
+    unsigned found = 0;
     trio_start_survivors(&trio);
     trio_resume_doomed(&trio);
     EVENTUALLY(view_of(owner, receiver).copy_state == FLOWRING_COPY_WHOLE);
     EVENTUALLY((commit_words(owner, "x x x"), view_of(owner, receiver).held_count > 0));
     await_delivery(owner);
     cr_assert_eq(kill(trio.child, SIGSTOP), 0);
-    commit_words(owner, "victim victim victim");
+    commit_words(owner, "victim0 victim1 victim2");
     commit_words(owner, "later later later");
-    EVENTUALLY((count += count_word(trio.buddy, "victim")) > 0);
+    EVENTUALLY(queue_status(owner->queue).outbound_count == 2);
+    EVENTUALLY((found |= find_victims(owner) | find_victims(trio.buddy),
+                queue_status(owner->queue).queued_count == 0));
+    /* Only below the mirror's watermark, which later commits raise, is rot not taken for a torn end. */
+    for (uint64_t end_ms = monotonic_ms() + 200; pause_before(end_ms);) {
+        state_set_number(owner->session, FLOWRING_LOCAL_STATE, "tick", 1);
+        commit(owner->session);
+    }
     node_stop(owner);
     child_kill(trio.child);
     rot(path_join(trio.buddy->data_dir, "mirrors/bystander/segment-*"), "victim");
@@ -264,8 +273,7 @@ Test(returning, after_the_takeover_of_a_damaged_mirror_sends_what_was_in_doubt_a
     order_takeover(trio.buddy, owner);
     await_bulletin(trio.buddy, "flowfiles may be missing");
     node_start(owner);
-    EVENTUALLY((count += count_word(owner, "victim") + count_word(trio.buddy, "victim") +
-                         count_word(receiver, "victim")) >= 3);
+    EVENTUALLY((found |= find_victims(owner) | find_victims(trio.buddy) | find_victims(receiver)) == 7);
 }
 
 Test(returning, after_its_buddy_has_lost_the_mirror_was_not_offered_for_takeover_and_marks_nothing) {
