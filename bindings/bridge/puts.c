@@ -70,22 +70,26 @@ static enum flowring_status put_many(struct call *call) {
 }
 
 /*
- * `data` is contents that lie end to end, and `text` their sizes. Whatever the answer, the result's high half
- * counts those that were put, and its low half their bytes. It stops at one that is cut short.
+ * `data` is contents that lie end to end, and `text` begins with `number` sizes. Whatever the answer, the
+ * result's high half counts those that were put, and its low half their bytes. It stops at one that is cut
+ * short.
  */
 static enum flowring_status put_parts(struct call *call) {
     struct flowring_session *session = session_of(call);
-    struct flowring_slice rest = call->data;
+    struct flowring_slice rest = call->data, sizes = call->text;
     enum flowring_status status = FLOWRING_OK;
-    for (struct flowring_slice sizes = call->text; sizes.size >= sizeof(uint32_t);) {
+    size_t put_count = 0;
+    for (size_t count = MIN((size_t)call->number, sizes.size / sizeof(uint32_t)); put_count < count;
+         put_count++) {
         uint32_t size;
         memcpy(&size, slice_take(&sizes, sizeof size).data, sizeof size);
-        if (size > rest.size ||
-            (status = flowring_put(session, call->second.object, NULL, 0, slice_take(&rest, size),
-                                   call->timeout_ms)) != FLOWRING_OK)
+        if (size > rest.size || (status = flowring_put(session, call->second.object, NULL, 0,
+                                                       (struct flowring_slice){rest.data, size},
+                                                       call->timeout_ms)) != FLOWRING_OK)
             break;
-        call->result += (UINT64_C(1) << 32) + size;
+        slice_take(&rest, size);
     }
+    call->result = (uint64_t)put_count << 32 | (call->data.size - rest.size);
     return put_answer(call, status);
 }
 

@@ -24,6 +24,7 @@ public final class Session implements AutoCloseable {
     public enum Scope { LOCAL, CLUSTER }
 
     final Handle handle;
+    private final ByteBuffer runSizes = ByteBuffer.allocate(RUN_COUNT * Integer.BYTES).order(ByteOrder.nativeOrder());
     private long takeCount;
 
     Session(Handle handle) {
@@ -94,10 +95,9 @@ public final class Session implements AutoCloseable {
         throws InterruptedException {
         Call call = call(Operation.PUT_PARTS, queue);
         Call.repeat(timeoutMs -> {
-            IntBuffer some = sizes.slice(sizes.position(), Math.min(sizes.remaining(), RUN_COUNT));
-            ByteBuffer packed = ByteBuffer.allocate(some.remaining() * Integer.BYTES).order(ByteOrder.nativeOrder());
-            packed.asIntBuffer().put(some);
-            call.text(packed.array()).copy(contents, Math.min(contents.remaining(), RUN_BYTES));
+            int count = Math.min(sizes.remaining(), RUN_COUNT);
+            runSizes.asIntBuffer().put(0, sizes, sizes.position(), count);
+            call.text(runSizes.array()).number(count).copy(contents, Math.min(contents.remaining(), RUN_BYTES));
             int status = call.attempt(timeoutMs);
             sizes.position(sizes.position() + (int) (call.result() >>> Integer.SIZE));
             contents.position(contents.position() + (int) call.result());
