@@ -1,5 +1,6 @@
 /* Compares the content of a file with a row, or with that of another file. */
 #include "node/program/processors/reader/match.h"
+#include "transport/base/checksum.h"
 
 #include <errno.h>
 #include <xxhash.h>
@@ -15,7 +16,7 @@ static bool has_digest(struct reader *reader, struct content *content, const str
     if (state != NULL && XXH3_64bits_reset(state) == XXH_OK)
         while ((size = content_read(content, bytes, 256 * KIB, offset)) > 0 &&
                !processor_is_stopping(reader->processor)) {
-            (void)XXH3_64bits_update(state, bytes, (size_t)size);
+            checksum_add(state, bytes, (size_t)size);
             offset += (uint64_t)size;
         }
     bool is_same = size == 0 && XXH3_64bits_digest(state) == progress->digest;

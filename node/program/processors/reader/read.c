@@ -6,6 +6,7 @@
 
 #include "node/program/base/clock.h"
 #include "node/program/processors/package/check.h"
+#include "transport/base/checksum.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -148,7 +149,7 @@ static enum outcome feed_once(struct reading *reading) {
         reading->first.fingerprint = XXH3_64bits(room, reading->first.offset);
     }
     if (reading->has_digest)
-        (void)XXH3_64bits_update(&reading->digest, room, size);
+        checksum_add(&reading->digest, room, size);
     reading->offset += size;
     return !processor_is_stopping(reading->reader->processor) && splitter_advance(splitter, size)
                ? OUTCOME_DONE

@@ -1,9 +1,9 @@
 #include "node/program/processors/write/append_intent.h"
 
 #include "node/program/base/files.h"
+#include "transport/base/checksum.h"
 
 #include <unistd.h>
-#include <xxhash.h>
 
 /* A kill, a full disk and a power cut all tear a write at a multiple of this, counted in the file. */
 enum { BLOCK_BYTES = 1024 };
@@ -22,7 +22,7 @@ void append_intent_add(struct encoder *all, const char *name, struct append_inte
     record_add_number(all, bytes.size);
     for (size_t done = 0, size; done < bytes.size; done += size) {
         size = block_size(place.start + done, place.start + bytes.size);
-        record_add_number(all, XXH3_64bits((const char *)bytes.data + done, size));
+        record_add_number(all, checksum((const char *)bytes.data + done, size, 0));
     }
 }
 
@@ -59,7 +59,7 @@ bool append_intent_covers(struct append_intent intent, int fd, uint64_t length, 
         if (size < 0)
             return false;
         /* After a power cut, a block that never reached the disk reads as zeros. */
-        *covers = XXH3_64bits(block, (size_t)size) == record_number(&intent.digests) ||
+        *covers = checksum(block, (size_t)size, 0) == record_number(&intent.digests) ||
                   memcmp(block, zeros, (size_t)size) == 0;
     }
     return true;
