@@ -21,6 +21,19 @@ struct __attribute__((packed)) record {
 };
 static_assert(sizeof(struct record) == 48, "Batch.java has the same layout");
 
+/*
+ * In a take's list, one that is like the one before, with the next id and serial, is only its content behind
+ * its length and this bit.
+ */
+#define ALIKE (UINT32_C(1) << 31)
+
+/* One flowfile of a list. It must be zeroed before the first, and carried from each to the next. */
+struct listed {
+    struct record record;
+    struct flowring_slice attributes;
+    struct flowring_slice content;
+};
+
 static inline void pack_text(struct encoder *out, struct flowring_slice text) {
     uint32_t size = text.data != NULL ? (uint32_t)text.size : NO_TEXT;
     out->failed |= text.size >= NO_TEXT;
@@ -35,12 +48,23 @@ static inline struct flowring_slice unpack_text(struct decoder *from) {
     return size != NO_TEXT ? decode_raw(from, size) : (struct flowring_slice){NULL, 0};
 }
 
-static inline bool unpack_record(struct decoder *from, struct record *record,
-                                 struct flowring_slice *attributes, struct flowring_slice *content) {
-    if (from->left < sizeof *record)
+static inline bool unpack_listed(struct decoder *from, struct listed *listed) {
+    struct record *record = &listed->record;
+    uint32_t first;
+    if (from->left < sizeof first)
         return false;
-    memcpy(record, decode_raw(from, sizeof *record).data, sizeof *record);
-    *attributes = decode_raw(from, record->attribute_bytes);
-    *content = decode_raw(from, record->content_bytes);
+    memcpy(&first, from->at, sizeof first);
+    if (first & ALIKE) {
+        decode_raw(from, sizeof first);
+        record->size = record->content_bytes = first & ~ALIKE;
+        record->id_low++;
+        record->serial++;
+    } else if (from->left >= sizeof *record) {
+        memcpy(record, decode_raw(from, sizeof *record).data, sizeof *record);
+        listed->attributes = decode_raw(from, record->attribute_bytes);
+    } else {
+        return false;
+    }
+    listed->content = decode_raw(from, record->content_bytes);
     return !from->failed;
 }

@@ -50,21 +50,25 @@ static enum flowring_status put(struct call *call) {
     return put_one(call, call->text, call->data);
 }
 
-/* `data` is a list of flowfiles. Whatever the answer, the result is how many of its bytes were put. */
+/*
+ * `data` is a list of flowfiles, of which the first `number` bytes have been put. Whatever the answer, the
+ * result is how many have been then.
+ */
 static enum flowring_status put_many(struct call *call) {
-    for (struct decoder from = decoder_of(call->data); from.left > 0;
-         call->result = call->data.size - from.left) {
-        struct record record;
-        struct flowring_slice attributes;
-        struct flowring_slice content;
-        if (!unpack_record(&from, &record, &attributes, &content))
+    struct listed listed = {0};
+    call->result = (uint64_t)call->number;
+    for (struct decoder from = decoder_of(call->data); from.left > 0;) {
+        if (!unpack_listed(&from, &listed))
             return FAIL(&call->error, FLOWRING_INVALID, "the batch is cut short");
-        if (record.size != record.content_bytes)
+        if (call->data.size - from.left <= call->result)
+            continue;
+        if (listed.record.size != listed.content.size)
             return FAIL(&call->error, FLOWRING_INVALID,
                         "the batch lacks the content of a large flowfile; stream that");
-        enum flowring_status status = put_one(call, attributes, content);
+        enum flowring_status status = put_one(call, listed.attributes, listed.content);
         if (status != FLOWRING_OK)
             return status;
+        call->result = call->data.size - from.left;
     }
     return FLOWRING_OK;
 }

@@ -8,6 +8,10 @@
 /* One walk makes no longer a list. Common attributes are repeated in it, so it can far outgrow its take. */
 #define LIST_BYTES_MAX (8 * MIB)
 
+/* So many are walked at once, and are still in the first cache when they are copied. */
+#define ALIKE_BYTES_MAX (16 * KIB)
+enum { ALIKE_COUNT_MAX = 128 };
+
 static bool is_large(const struct flowring_flowfile *flowfile) {
     return flowfile->size > flowfile->content.size;
 }
@@ -116,23 +120,51 @@ static enum flowring_status put_back(struct call *call, struct session *session)
     return session_answer(call, session->handle, status);
 }
 
-/*
- * Lists up to `number` more flowfiles of the take, in `data` if there is that. The result is the list's size.
- */
+/* The list lies in `data` if there is that, or else in `out`. The result is its size. */
+static size_t room_left(const struct call *call) {
+    return (call->data.data != NULL ? call->data.size : LIST_BYTES_MAX) - call->result;
+}
+
+static uint8_t *extend_list(struct call *call, size_t bytes) {
+    uint8_t *at = call->out.failed || bytes > room_left(call) ? NULL
+                  : call->data.data != NULL                   ? (uint8_t *)call->data.data + call->result
+                                                              : encoder_extend(&call->out, bytes);
+    call->result += at != NULL ? bytes : 0;
+    return at;
+}
+
+/* Returns how many. Room comes first, since flowfiles that were walked together cannot be put back. */
+static size_t list_alike(struct call *call, struct session *session, size_t count_max) {
+    struct flowring_slice contents[ALIKE_COUNT_MAX];
+    size_t room_bytes = MIN(room_left(call), ALIKE_BYTES_MAX);
+    count_max = MIN(MIN(count_max, COUNT_OF(contents)), room_bytes / sizeof(uint32_t) / 2);
+    uint8_t *at = count_max > 0 ? extend_list(call, room_bytes) : NULL;
+    if (at == NULL)
+        return 0;
+    const uint8_t *end = at + room_bytes;
+    size_t count =
+        flowring_next_alike(session->handle, contents, count_max, room_bytes - count_max * sizeof(uint32_t));
+    for (const struct flowring_slice *content = contents; content < contents + count; content++)
+        at =
+            bytes_copy(mempcpy(at, &(uint32_t){ALIKE | (uint32_t)content->size}, sizeof(uint32_t)), *content);
+    call->result -= (size_t)(end - at);
+    if (call->data.data == NULL)
+        call->out.size = call->result;
+    session->current.serial = session->last_serial += count;
+    return count;
+}
+
+/* Lists up to `number` more flowfiles of the take. */
 static enum flowring_status walk(struct call *call) {
     struct session *session = call->self.object;
-    uint8_t *room = (uint8_t *)call->data.data;
-    size_t room_bytes = room != NULL ? call->data.size : LIST_BYTES_MAX;
-    for (int64_t left = call->number; left > 0 && flowring_has_next(session->handle); left--) {
+    for (size_t left = (size_t)MAX(call->number, 0); left > 0 && flowring_has_next(session->handle);) {
         pass_current(session);
         const struct flowring_flowfile *flowfile = flowring_next(session->handle);
         size_t attribute_bytes = gather_attributes(session, flowfile);
         size_t content_bytes = is_large(flowfile) ? 0 : flowfile->content.size;
         size_t bytes = sizeof(struct record) + attribute_bytes + content_bytes;
         call->out.failed |= attribute_bytes == SIZE_MAX;
-        uint8_t *at = call->out.failed || bytes > room_bytes - call->result ? NULL
-                      : room != NULL                                        ? room + call->result
-                                     : encoder_extend(&call->out, bytes);
+        uint8_t *at = extend_list(call, bytes);
         if (at == NULL) {
             enum flowring_status status = put_back(call, session);
             return status != FLOWRING_OK || call->result > 0
@@ -142,7 +174,8 @@ static enum flowring_status walk(struct call *call) {
         }
         session->current = (struct named_flowfile){++session->last_serial, flowfile};
         write_record(at, session, flowfile, attribute_bytes, content_bytes);
-        call->result += bytes;
+        for (size_t count = 1; count > 0; count = list_alike(call, session, left))
+            left -= count;
     }
     return FLOWRING_OK;
 }

@@ -231,18 +231,16 @@ static PyObject *unpack_texts(PyObject *Py_UNUSED(module), PyObject *arguments) 
 /* Gives None if any is too large to be in the list. */
 static PyObject *unpack_contents(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *packed;
-    struct record record;
-    struct flowring_slice attributes, content;
+    struct listed listed = {0};
     if (!PyArg_ParseTuple(arguments, "S", &packed))
         return NULL;
     PyObject *contents = PyList_New(0);
-    for (struct decoder from = decoder_of_bytes(packed);
-         contents != NULL && unpack_record(&from, &record, &attributes, &content);) {
-        if (content.size < record.size) {
+    for (struct decoder from = decoder_of_bytes(packed); contents != NULL && unpack_listed(&from, &listed);) {
+        if (listed.content.size < listed.record.size) {
             Py_DECREF(contents);
             Py_RETURN_NONE;
         }
-        contents = append(contents, bytes_of(content));
+        contents = append(contents, bytes_of(listed.content));
     }
     return contents;
 }
@@ -268,17 +266,17 @@ static void fields_free(PyObject *object) {
     Py_DECREF(type);
 }
 
-static PyObject *flowfile_of(PyTypeObject *type, PyObject *holder, const struct record *record,
-                             struct flowring_slice attributes, struct flowring_slice content) {
+static PyObject *flowfile_of(PyTypeObject *type, PyObject *holder, const struct listed *listed) {
     struct fields *fields = (struct fields *)PyType_GenericAlloc(type, 0);
     if (fields == NULL)
         return NULL;
     if (PyObject_GC_IsTracked(
             &fields->base)) /* It shows the collector no references, so that would only cost. */
         PyObject_GC_UnTrack(fields);
-    fields->record = *record;
+    fields->record = listed->record;
     fields->holder = Py_NewRef(holder);
-    if ((fields->content = bytes_of(content)) != NULL && (fields->attributes = bytes_of(attributes)) != NULL)
+    if ((fields->content = bytes_of(listed->content)) != NULL &&
+        (fields->attributes = bytes_of(listed->attributes)) != NULL)
         return &fields->base;
     Py_DECREF(&fields->base);
     return NULL;
@@ -287,16 +285,14 @@ static PyObject *flowfile_of(PyTypeObject *type, PyObject *holder, const struct 
 static PyObject *unpack_flowfiles(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyTypeObject *type;
     PyObject *holder, *packed;
-    struct record record;
-    struct flowring_slice attributes, content;
+    struct listed listed = {0};
     if (!PyArg_ParseTuple(arguments, "O!OS", &PyType_Type, &type, &holder, &packed))
         return NULL;
     if (!PyType_IsSubtype(type, (PyTypeObject *)fields_type))
         return PyErr_Format(PyExc_TypeError, "%R is no class of flowfiles", type);
     PyObject *flowfiles = PyList_New(0);
-    for (struct decoder from = decoder_of_bytes(packed);
-         flowfiles != NULL && unpack_record(&from, &record, &attributes, &content);)
-        flowfiles = append(flowfiles, flowfile_of(type, holder, &record, attributes, content));
+    for (struct decoder from = decoder_of_bytes(packed); flowfiles != NULL && unpack_listed(&from, &listed);)
+        flowfiles = append(flowfiles, flowfile_of(type, holder, &listed));
     return flowfiles;
 }
 

@@ -124,6 +124,15 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
  */
 const struct flowring_flowfile *flowring_next(struct flowring_session *session);
 
+/*
+ * Walks on as flowring_next() would, for as long as flowfiles differ from its last only in their content,
+ * and in an id whose low half counts up. So do those of one batch that have only common attributes. It gives
+ * their contents, which are whole and add up to at most `bytes_max`, and returns how many. After 0, go on
+ * with flowring_next(). The struct from that then shows the last that was walked.
+ */
+size_t flowring_next_alike(struct flowring_session *session, struct flowring_slice *contents,
+                           size_t count_max, size_t bytes_max);
+
 /* Whether flowring_next() would return one. It is for iterators that must say so first. */
 bool flowring_has_next(const struct flowring_session *session);
 

@@ -1,6 +1,7 @@
 /* Many at once, reading again, attributes with one name, and a host's small mistakes. */
 #include "tests/library/traffic.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define ATTRIBUTE(name, value) \
@@ -45,6 +46,93 @@ Test(calls, many_are_put_and_taken_in_one_call_each) {
     cr_assert_not(flowring_has_next(node->session));
     ANSWERS(FLOWRING_AGAIN, flowring_take_many(node->session, node->queue, taken, 2, &count, 0));
     cr_assert_eq(count, 0);
+}
+
+enum { MIXED_COUNT = 5000 };
+
+/* Most have only common attributes, which change now and then, as the commits do. */
+static void put_mixed(struct node *node, struct generator *generator) {
+    static const char text[] = "The content of each is some beginning of this.";
+    const struct flowring_attribute own = ATTRIBUTE("kind", "own");
+    const struct flowring_attribute common[] = {ATTRIBUTE("kind", "one"), ATTRIBUTE("kind", "other")};
+    for (size_t i = 0; i < MIXED_COUNT; i++) {
+        if (i == 0 || generator_below(generator, 50) == 0)
+            MUST(flowring_set_common_attributes(node->session, &common[generator_below(generator, 2)], 1));
+        MUST(flowring_put(node->session, node->queue, &own, generator_below(generator, 30) == 0,
+                          (struct flowring_slice){text, generator_below(generator, sizeof text)},
+                          PATIENCE_MS));
+        if (generator_below(generator, 300) == 0)
+            commit(node->session);
+    }
+    commit(node->session);
+}
+
+Test(calls, a_walk_over_alike_flowfiles_gives_what_one_by_one_would) {
+    static struct {
+        struct flowring_id id;
+        size_t size;
+        char kind[8];
+    } expected[MIXED_COUNT];
+    struct generator generator = {.state = 3};
+    struct node *node = start_alone(NULL);
+    struct flowring_slice contents[40];
+    const struct flowring_flowfile *flowfile;
+    put_mixed(node, &generator);
+    for (size_t i = 0; i < MIXED_COUNT; i++) {
+        flowfile = take_one(node->session, node->queue);
+        expected[i].id = flowfile->id;
+        expected[i].size = flowfile->size;
+        cr_assert_gt(
+            snprintf(expected[i].kind, sizeof expected[i].kind, "%s", attribute_text(flowfile, "kind")), 0);
+    }
+    flowring_rollback(node->session);
+
+    size_t alike_count = 0;
+    for (size_t i = 0; i < MIXED_COUNT; commit(node->session)) {
+        MUST(flowring_take(node->session, node->queue, 1 + generator_below(&generator, 200), PATIENCE_MS));
+        cr_assert_eq(flowring_next_alike(node->session, contents, 1, SIZE_MAX), 0);
+        while (generator_below(&generator, 10) > 0 && (flowfile = flowring_next(node->session)) != NULL) {
+            size_t first = i++, bytes_left = generator_below(&generator, 1000);
+            size_t count_max = generator_below(&generator, COUNT_OF(contents) + 1);
+            size_t count = flowring_next_alike(node->session, contents, count_max, bytes_left);
+            cr_assert_leq(count, count_max);
+            for (const struct flowring_slice *content = contents; content < contents + count;
+                 content++, i++) {
+                cr_assert(content->size == expected[i].size && content->size <= bytes_left);
+                cr_assert_eq(expected[i].id.low, expected[first].id.low + (i - first));
+                cr_assert_str_eq(expected[i].kind, expected[first].kind);
+                bytes_left -= content->size;
+            }
+            cr_assert(flowfile->id.low == expected[i - 1].id.low && flowfile->size == expected[i - 1].size);
+            cr_assert_str_eq(attribute_text(flowfile, "kind"), expected[i - 1].kind);
+            alike_count += count;
+        }
+    }
+    cr_assert_gt(alike_count, MIXED_COUNT / 2);
+    ANSWERS(FLOWRING_AGAIN, flowring_take(node->session, node->queue, 1, 0));
+}
+
+Test(calls, a_walk_over_alike_flowfiles_ends_where_the_marks_change_and_its_last_can_be_kept) {
+    struct node *node = start_alone(NULL);
+    struct flowring_slice contents[4];
+    struct flowring_flowfile *kept;
+    for (const char *letter = "abcde"; *letter != '\0'; letter++)
+        MUST(flowring_put(node->session, node->queue, NULL, 0, (struct flowring_slice){letter, 1},
+                          PATIENCE_MS));
+    commit(node->session);
+    take_one(node->session, node->queue);
+    take_one(node->session, node->queue);
+    flowring_rollback(node->session);
+
+    MUST(flowring_take(node->session, node->queue, 5, PATIENCE_MS));
+    cr_assert_eq(flowring_next(node->session)->marks, FLOWRING_POSSIBLY_SEEN);
+    cr_assert(flowring_next_alike(node->session, contents, 4, SIZE_MAX) == 1 && slice_is(contents[0], "b"));
+    cr_assert_eq(flowring_next(node->session)->marks, 0);
+    cr_assert(flowring_next_alike(node->session, contents, 1, SIZE_MAX) == 1 && slice_is(contents[0], "d"));
+    MUST(flowring_keep(node->session, &kept));
+    commit(node->session);
+    flowring_release(kept);
+    assert_queue_holds(node, node->queue, "d e");
 }
 
 Test(calls, content_can_be_read_again_from_any_offset) {

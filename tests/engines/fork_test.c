@@ -82,6 +82,7 @@ static void try_the_session(const struct node *node, struct flowring_flowfile *k
     REFUSES(flowring_put_flush(session, -1));
     REFUSES(flowring_set_common_attributes(session, NULL, 0));
     REQUIRE(flowring_next(session) == NULL);
+    REQUIRE(flowring_next_alike(session, &slice, 1, SIZE_MAX) == 0);
     REFUSES(flowring_transfer(session, node->queue, NULL, 0, -1));
     REFUSES(flowring_keep(session, &(struct flowring_flowfile *){NULL}));
     REFUSES(flowring_take(session, node->queue, 1, -1));

@@ -17,9 +17,11 @@ import java.io.InputStream;
 import java.nio.ByteBuffer;
 import java.nio.IntBuffer;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.Iterator;
+import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import org.junit.jupiter.api.BeforeEach;
@@ -96,6 +98,65 @@ class SessionTest extends Support {
         session.commit();
         assertFalse(session.take(queue, in, Duration.ofMillis(150)));
         assertThrows(IllegalStateException.class, in::content);
+    }
+
+    @Test
+    void flowfilesWithOnlyCommonAttributesHaveTheirOwnIdsAndSizesInABatch() throws Exception {
+        session.setCommonAttributes(Map.of("shared", "1"));
+        for (int number = 0; number < 3000; number++) {
+            session.put(queue, new byte[number % 300], number % 500 == 7 ? Map.of("own", "2") : Map.of());
+        }
+        session.commit();
+        List<Flowfile> expected = new ArrayList<>();
+        while (expected.size() < 3000) {
+            session.take(queue, 3000, PATIENCE).forEach(expected::add);
+        }
+        session.rollback();
+
+        Batch batch = new Batch(40_000);
+        for (Iterator<Flowfile> walk = expected.iterator(); walk.hasNext(); session.commit()) {
+            assertTrue(session.take(queue, batch, PATIENCE));
+            while (batch.next()) {
+                Flowfile one = walk.next();
+                assertEquals(one.attributes(), batch.flowfile().attributes());
+                assertEquals(one.size(), batch.flowfile().size());
+                assertEquals(one.size(), batch.content().remaining());
+                assertTrue(batch.flowfile().isPossiblySeen());
+            }
+        }
+        assertFalse(session.take(queue, batch, Duration.ZERO));
+    }
+
+    @Test
+    void aTakenBatchGoesOnFromWhereItsPutWasRefused() throws Exception {
+        session.setCommonAttributes(Map.of("shared", "1")); // So all but the first are listed as alike.
+        for (int number = 0; number < 900; number++) {
+            session.put(queue, ByteBuffer.allocate(1000).putInt(0, number), Map.of(), PATIENCE);
+        }
+        session.commit();
+        Batch batch = new Batch();
+        assertTrue(session.take(queue, batch, PATIENCE));
+
+        Node small = closedLater(Node.open(settings("b", Map.of("durability", "memory", "max-session-bytes", "1M"))));
+        Queue next = small.queue("next");
+        Session onward = small.session();
+        onward.put(next, new byte[600 << 10], Map.of());
+        assertRefused(Reason.TOO_LARGE, "max-session-bytes", () -> onward.put(next, batch, PATIENCE));
+        assertTrue(batch.next() && batch.content().getInt() > 0);
+        assertEquals("1", batch.flowfile().attributes().get("shared"));
+        session.close();
+        assertThrows(RuntimeException.class, () -> session.put(queue, batch, PATIENCE));
+        onward.commit();
+        onward.put(next, batch, PATIENCE);
+        onward.commit();
+
+        takeOne(onward, next);
+        for (int number = 0; number < 900; number++) {
+            Flowfile flowfile = takeOne(onward, next);
+            assertEquals(number + " 1",
+                ByteBuffer.wrap(flowfile.content()).getInt() + " " + flowfile.attributes().get("shared"));
+        }
+        assertFalse(onward.take(next, batch, Duration.ZERO));
     }
 
     @Test

@@ -62,10 +62,26 @@ class Sessions(Case):
         session.commit()
         self.assertTrue(contents(self.take_all(session, queue)) == items)
 
+    def test_flowfiles_with_only_common_attributes_have_their_own_ids_and_sizes_in_a_batch(self):
+        _, queue, session = self.filled()
+        session.set_common_attributes({"shared": "1"})
+        session.put_many(queue, [(bytes(n % 300), {"own": "2"} if n % 500 == 7 else None) for n in range(3000)])
+        session.commit()
+        expected, taken = [], []
+        while len(expected) < 3000:
+            expected += session.take(queue, timeout=PATIENCE)
+        session.rollback()
+        while len(taken) < 3000:
+            batch = session.take_many(queue, 700, timeout=PATIENCE)
+            self.assertTrue(len(batch) <= 700 and batch.contents() == contents(batch))
+            taken += batch
+        self.assertTrue([(f.attributes, f.size, f.content) for f in taken] ==
+                        [(f.attributes, f.size, f.content) for f in expected])
+
     def test_a_take_of_flowfiles_with_large_common_attributes_is_cut_short_and_loses_none(self):
         _, queue, session = self.filled()
         session.set_common_attributes({"large": "x" * 200_000})
-        session.put_many(queue, [b"%d" % number for number in range(100)])
+        session.put_many(queue, [(b"%d" % number, {"own": "1"}) for number in range(100)])
         session.commit()
         first = session.take_many(queue)
         self.assertEqual(first.contents(), contents(first))

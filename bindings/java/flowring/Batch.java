@@ -18,7 +18,7 @@ public final class Batch {
     /** Holds any flowfile that can be taken. */
     public static final int DEFAULT_CAPACITY = 4 << 20;
 
-    // The layout of struct record, in bindings/bridge/packing.h.
+    // The layout of a list, as in bindings/bridge/packing.h.
     static final int ATTRIBUTE_BYTES = 0;
     static final int CONTENT_BYTES = 4;
     static final int MARKS = 8;
@@ -29,6 +29,9 @@ public final class Batch {
     static final int SERIAL = 40;
     static final int RECORD_BYTES = 48;
 
+    private static final int ALIKE = 1 << 31;
+    private static final int ALIKE_BYTES = 4;
+
     private static final byte[] NO_ATTRIBUTES = {};
     private static final int NOWHERE = -1;
 
@@ -37,8 +40,11 @@ public final class Batch {
     private Session taker;
     private int start;
     private int end;
-    private int current = NOWHERE;
+    private boolean hasCurrent;
+    private int record; // That of the current flowfile, or of the one that it is like.
+    private int alikeCount; // How far behind that one it comes.
     private int contentBytes;
+    private long contentSize;
     private int following;
 
     /** Makes one of the default capacity. */
@@ -46,7 +52,7 @@ public final class Batch {
         this(DEFAULT_CAPACITY);
     }
 
-    /** Makes one of so many bytes. Each flowfile takes 48 beside its attributes and content. */
+    /** Makes one of so many bytes. Each flowfile takes up to 48 beside its attributes and content. */
     public Batch(int capacity) {
         if (capacity < RECORD_BYTES) {
             throw new IllegalArgumentException("a batch takes at least " + RECORD_BYTES + " bytes");
@@ -105,12 +111,24 @@ public final class Batch {
 
     /** Moves on to its next flowfile, or returns false after the last. */
     public boolean next() {
-        current = following < end ? following : NOWHERE;
-        if (current != NOWHERE) {
-            contentBytes = records.getInt(current + CONTENT_BYTES);
-            following += RECORD_BYTES + records.getInt(current + ATTRIBUTE_BYTES) + contentBytes;
+        hasCurrent = following < end;
+        if (!hasCurrent) {
+            return false;
         }
-        return current != NOWHERE;
+        int first = records.getInt(following);
+        if ((first & ALIKE) != 0) {
+            alikeCount++;
+            contentBytes = first & ~ALIKE;
+            contentSize = contentBytes;
+            following += ALIKE_BYTES + contentBytes;
+        } else {
+            record = following;
+            alikeCount = 0;
+            contentBytes = records.getInt(record + CONTENT_BYTES);
+            contentSize = records.getLong(record + SIZE);
+            following += RECORD_BYTES + first + contentBytes;
+        }
+        return true;
     }
 
     /**
@@ -128,7 +146,8 @@ public final class Batch {
 
     /** {@return the length of the current flowfile's content} */
     public long contentSize() {
-        return records.getLong(at() + SIZE);
+        requireCurrent();
+        return contentSize;
     }
 
     /** Copies the current flowfile of a take, with its id and attributes. It cannot be kept or transferred. */
@@ -136,14 +155,15 @@ public final class Batch {
         if (taker == null) {
             throw new IllegalStateException("only a batch as it was taken has ids");
         }
-        return new Flowfile(taker, records, at());
+        requireCurrent();
+        return new Flowfile(taker, records.slice(record, end - record).order(records.order()), alikeCount,
+            records.slice(following - contentBytes, contentBytes));
     }
 
-    private int at() {
-        if (current == NOWHERE) {
+    private void requireCurrent() {
+        if (!hasCurrent) {
             throw new IllegalStateException("there is no current flowfile; call next() first");
         }
-        return current;
     }
 
     int countMax() {
@@ -155,7 +175,12 @@ public final class Batch {
     }
 
     ByteBuffer bytes() {
-        return records.slice(start, end - start);
+        return records.slice(0, end);
+    }
+
+    /** How many of its bytes have been put. */
+    int start() {
+        return start;
     }
 
     void fill(Session session, int size) {
@@ -163,15 +188,19 @@ public final class Batch {
         start = 0;
         end = size;
         following = 0;
-        current = NOWHERE;
+        hasCurrent = false;
     }
 
-    void drop(int size) {
-        start += size;
-        following = start;
-        current = NOWHERE;
-        if (isEmpty()) {
+    void dropTo(int offset) {
+        if (offset >= end) {
             clear();
+            return;
         }
+        start = Math.max(start, offset); // A call that was refused outright answers 0.
+        following = 0;
+        for (boolean hasMore = true; hasMore && following < start;) {
+            hasMore = next(); // The first that is left may be like one that has gone.
+        }
+        hasCurrent = false;
     }
 }

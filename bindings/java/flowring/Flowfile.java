@@ -34,16 +34,23 @@ public final class Flowfile {
     private volatile Holder holder;
     private volatile Piece piece;
 
-    Flowfile(Session session, ByteBuffer records, int at) {
-        id = new UUID(records.getLong(at + Batch.ID_HIGH), records.getLong(at + Batch.ID_LOW));
-        size = records.getLong(at + Batch.SIZE);
-        marks = records.getInt(at + Batch.MARKS);
-        deliveryCount = records.getInt(at + Batch.DELIVERY_COUNT);
-        attributes = new byte[records.getInt(at + Batch.ATTRIBUTE_BYTES)];
-        byte[] content = new byte[records.getInt(at + Batch.CONTENT_BYTES)];
-        records.get(at + Batch.RECORD_BYTES, attributes).get(at + Batch.RECORD_BYTES + attributes.length, content);
-        piece = new Piece(0, content);
-        moveTo(session, records.getLong(at + Batch.SERIAL));
+    /** From the one record that the buffer holds. */
+    Flowfile(Session session, ByteBuffer record) {
+        this(session, record, 0,
+            record.slice().position(Batch.RECORD_BYTES + record.getInt(Batch.ATTRIBUTE_BYTES)));
+    }
+
+    /** One that comes so many behind the record's own flowfile, and is like it. */
+    Flowfile(Session session, ByteBuffer record, int alikeCount, ByteBuffer content) {
+        id = new UUID(record.getLong(Batch.ID_HIGH), record.getLong(Batch.ID_LOW) + alikeCount);
+        size = alikeCount == 0 ? record.getLong(Batch.SIZE) : content.remaining();
+        marks = record.getInt(Batch.MARKS);
+        deliveryCount = record.getInt(Batch.DELIVERY_COUNT);
+        attributes = new byte[record.getInt(Batch.ATTRIBUTE_BYTES)];
+        record.get(Batch.RECORD_BYTES, attributes);
+        piece = new Piece(0, new byte[content.remaining()]);
+        content.get(piece.bytes());
+        moveTo(session, record.getLong(Batch.SERIAL) + alikeCount);
     }
 
     /** {@return its id, which is the same at every delivery, on whichever node} */

@@ -64,8 +64,8 @@ public final class Session implements AutoCloseable {
     public void put(Queue queue, Batch batch, Duration timeout) throws InterruptedException {
         Call call = call(Operation.PUT_MANY, queue);
         Call.repeat(timeoutMs -> {
-            int status = call.data(batch.bytes()).attempt(timeoutMs);
-            batch.drop((int) call.result());
+            int status = call.data(batch.bytes()).number(batch.start()).attempt(timeoutMs);
+            batch.dropTo((int) call.result());
             return status;
         }, timeout);
         call.check();
@@ -164,7 +164,7 @@ public final class Session implements AutoCloseable {
             if (walked.length == 0) {
                 throw new NoSuchElementException();
             }
-            return new Flowfile(Session.this, ByteBuffer.wrap(walked).order(ByteOrder.nativeOrder()), 0);
+            return new Flowfile(Session.this, ByteBuffer.wrap(walked).order(ByteOrder.nativeOrder()));
         }
     }
 

@@ -335,6 +335,33 @@ const struct flowring_flowfile *flowring_next(struct flowring_session *session) 
     return node_is_inherited(session->node) ? NULL : walk(&session->takes);
 }
 
+size_t flowring_next_alike(struct flowring_session *session, struct flowring_slice *contents,
+                           size_t count_max, size_t bytes_max) {
+    struct takes *takes = &session->takes;
+    if (node_is_inherited(session->node) || !takes->has_current || takes->current.attributes.size > 0 ||
+        takes->next_index >= takes->alike_end_index)
+        return 0;
+    count_max = MIN(count_max, takes->alike_end_index - takes->next_index);
+
+    struct batch_cursor cursor = takes->cursor;
+    struct flowring_slice attributes, content;
+    size_t count = 0;
+    for (struct batch_cursor ahead = cursor;
+         count < count_max && cursor_next_alike(&ahead, &attributes, &content) && attributes.size == 0 &&
+         content.size <= bytes_max;
+         cursor = ahead) {
+        bytes_max -= content.size;
+        contents[count++] = content;
+    }
+    if (count > 0) {
+        takes->cursor = cursor;
+        takes->current.shown.id.low += count;
+        takes->next_index += (uint32_t)count - 1;
+        show(takes, takes->current.attributes, contents[count - 1]);
+    }
+    return count;
+}
+
 bool flowring_has_next(const struct flowring_session *session) {
     const struct takes *takes = &session->takes;
     return !node_is_inherited(session->node) &&
