@@ -71,3 +71,28 @@ Test(a_released_cluster, is_not_founded_again_by_a_member_that_is_upgraded_witho
     cr_assert_not_null(strstr(a.process.err, "set move-from to unknown"), "%s", a.process.err);
     cr_assert_eq(audit_output().unmarked_repeats, 0);
 }
+
+static void expect_orders_to_spare(struct member *upgraded, const char *released_id) {
+    const char *missed = scratch_text("%s was not reached", released_id);
+    expect_text(command(upgraded, 0, ARGV("queues", "list", "events")).err, missed);
+    expect_text(command(upgraded, 0, ARGV("processors")).err, missed);
+    expect_text(command(upgraded, 1, ARGV("processors", "pause", "read")).err, "0.1.0");
+    const char *purged = command(upgraded, 1, ARGV("queues", "purge", "events")).out;
+    expect_text(purged, missed);
+    expect_text(purged, "0.1.0");
+}
+
+Test(a_released_cluster, that_is_partly_upgraded_says_whom_an_order_cannot_reach_and_goes_on) {
+    zookeeper_start(&zookeeper, 1);
+    log_lines(300);
+    start_released(&a, "a", NULL);
+    start_released(&b, "b", NULL);
+    change_release(&b, FLOWRING_PROGRAM);
+    expect_orders_to_spare(&b, "a");
+    cr_assert_eq(await_every_line().marked, 0);
+
+    change_release(&a, RELEASED_PROGRAM);
+    await_primary(&b, "b");
+    expect_orders_to_spare(&b, "a");
+    cr_assert_eq(await_every_line().marked, 0);
+}

@@ -114,13 +114,27 @@ json_t *describe_processors(struct flowring_node *node, const struct flow *flow)
     return processors;
 }
 
+/* The members whose part the sums lack. */
+static json_t *describe_unheard(struct flowring_node *node) {
+    struct flowring_member_status member = {.size = sizeof member};
+    struct flowring_processor_status status = {.size = sizeof status};
+    json_t *unheard = describe_out_of_touch(node);
+
+    for (size_t row = 0; flowring_member_status_at(node, row, &member); row++)
+        if (member.in_touch && member.feature_level == 0 &&
+            !flowring_processor_status_at(node, member.id, 0, &status))
+            unheard = list_with(unheard, json_pack("{so ss}", "node", text_to_json(member.id), "reason",
+                                                   "it or the coordinator runs release 0.1.0; upgrade that"));
+    return unheard;
+}
+
 struct http_reply api_processors(const struct api_request *request) {
     struct flow *flow = read_current_flow(request->node);
     json_t *processors = describe_processors(request->node, flow);
 
     flow_destroy(flow);
     return reply_json(MHD_HTTP_OK, json_pack("{so so}", "processors", processors, "unreached",
-                                             describe_out_of_touch(request->node)));
+                                             describe_unheard(request->node)));
 }
 
 /* ---- Pausing ---- */
