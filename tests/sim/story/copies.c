@@ -62,7 +62,7 @@ bool copies_depend_on(const struct host *host) {
 
 bool copies_can_save(const struct host *host) {
     struct roster_row row = stored_row(host);
-    return row.member.plan.whole.generation != 0 && !row.is_plan_unsure &&
+    return row.member.plan.whole.generation != 0 && !row.is_plan_unsure && !roster_row_lacks_mirror(&row) &&
            row.member.state != FLOWRING_OFFLOADED;
 }
 
