@@ -52,6 +52,7 @@ target_compile_definitions(test-flow PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/exa
 foreach(folder sources node admin cluster)
     flowring_test_folder(${folder})
 endforeach()
+target_link_libraries(test-admin PRIVATE flowring-commands)
 target_compile_definitions(test-sources PRIVATE RELEASED_PROGRAM="${PROJECT_SOURCE_DIR}/build/released/bin/flowring")
 
 # It is preloaded into gzip and its like too, which have no sanitizer's runtime.

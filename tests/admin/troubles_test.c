@@ -1,4 +1,5 @@
 /* The first line of the status names the cause. */
+#include "node/program/admin/api.h"
 #include "tests/admin/cluster.h"
 #include "tests/admin/http.h"
 
@@ -49,6 +50,29 @@ Test(troubles, a_node_that_is_killed_amid_its_offload_is_gone_before_its_state_s
     cr_expect_null(strstr(text, "is offloading"), "%s", text);
     cr_expect(member_sees(&a, "b", "offloading"));
     cr_expect_str_eq(json_string_value(json_object_get(json_array_get(troubles(), 0), "node")), "b");
+}
+
+/* What a node that has run so long makes of a status with those members and that ensemble. */
+static const char *diagnose(int uptime_ms, const char *state, const char *ensemble_state) {
+    const struct flowring_node_status status = {.id = "a", .state = FLOWRING_CONNECTED, .primary_id = "a"};
+    json_t *view = json_pack("{ss s[{ss sb ss ss si}] s{ss ss}}", "node", "a", "nodes", "id", "a", "in_touch",
+                             true, "state", state, "note", "why", "uptime_ms", uptime_ms, "zookeeper",
+                             "state", ensemble_state, "summary", "one server is down");
+    json_t *all = describe_troubles(view, &status, NULL);
+    const char *first = json_string_value(json_object_get(json_array_get(all, 0), "message"));
+    const char *message = scratch_text("%s", first != NULL ? first : "");
+
+    cr_assert(view != NULL && all != NULL);
+    json_decref(all);
+    json_decref(view);
+    return message;
+}
+
+Test(troubles, a_slow_join_and_a_weak_ensemble_are_named_only_once_the_start_is_over) {
+    cr_expect_str_empty(diagnose(5000, "connecting", "degraded"));
+    cr_expect_str_empty(diagnose(60000, "connected", "healthy"));
+    cr_expect_str_eq(diagnose(60000, "connecting", "healthy"), "a is still connecting: why");
+    cr_expect_str_eq(diagnose(60000, "connected", "degraded"), "one server is down");
 }
 
 /* ---- Processors ---- */
@@ -116,6 +140,22 @@ Test(troubles, a_sink_that_fails_and_then_hangs_on_one_node_is_named_and_its_sen
     tree_remove(scratch_path("fail-b"));
     tree_remove(scratch_path("hang-b"));
     EVENTUALLY(strcmp(load_field("count"), "1000") == 0 && is_calm());
+}
+
+Test(troubles, a_sink_that_finishes_nothing_is_named_before_it_counts_as_hung) {
+    cluster_start(1, PATIENT);
+    append_lines("good", 10);
+    const char *flow =
+        scratch_text("%s  - {name: load, type: exec, from: events, command: [sh, -c, "
+                     "'cd \"$0\"; touch begun; while [ ! -e go ]; do sleep 0.2; done; cat', '%s']}\n",
+                     tail_flow("stall-timeout: 100ms"), scratch_dir());
+    command(&a, 0, ARGV("flow", "apply", flow_file(flow)));
+    EVENTUALLY(path_exists(scratch_path("begun")));
+    append_lines("waits", 10);
+    EVENTUALLY(first_line_has("the processor load has finished nothing on a for "));
+
+    file_write_text(scratch_path("go"), "");
+    EVENTUALLY(strcmp(load_field("count"), "20") == 0 && is_calm());
 }
 
 Test(troubles, failures_are_named_until_they_are_moved_back_and_so_is_a_pause_that_fills_a_queue) {

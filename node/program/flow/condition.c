@@ -120,10 +120,10 @@ static uint64_t review_hang(struct worker *worker, uint64_t hang_ns, uint64_t no
     bool is_hung = overdue_ns != 0 && busy_ns != 0 && now_ns >= MAX(overdue_ns, busy_ns);
 
     if (is_hung && !condition->is_hung)
-        post_bulletin(
-            worker->host.node,
-            "the command of the processor \"%s\" has run for %s, and may hang; to end such runs, set timeout",
-            worker->spec->name, format_duration(now_ns - busy_ns).text);
+        post_bulletin(worker->host.node,
+                      "the command of the processor \"%s\" has run for %s, and may hang; to end such runs "
+                      "sooner, set or lower its timeout",
+                      worker->spec->name, format_duration(now_ns - busy_ns).text);
     else if (!is_hung && condition->is_hung)
         tell_recovery(worker, "no longer hangs");
     condition->is_hung = is_hung;
