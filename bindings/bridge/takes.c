@@ -144,9 +144,10 @@ static size_t list_alike(struct call *call, struct session *session, size_t coun
     const uint8_t *end = at + room_bytes;
     size_t count =
         flowring_next_alike(session->handle, contents, count_max, room_bytes - count_max * sizeof(uint32_t));
-    for (const struct flowring_slice *content = contents; content < contents + count; content++)
-        at =
-            bytes_copy(mempcpy(at, &(uint32_t){ALIKE | (uint32_t)content->size}, sizeof(uint32_t)), *content);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t length = ALIKE | (uint32_t)contents[i].size;
+        at = bytes_copy(mempcpy(at, &length, sizeof length), contents[i]);
+    }
     call->result -= (size_t)(end - at);
     if (call->data.data == NULL)
         call->out.size = call->result;

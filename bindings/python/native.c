@@ -176,12 +176,12 @@ static bool add_item(struct encoder *out, PyObject *item) {
     if (!is_added || PyObject_GetBuffer(content, &view, PyBUF_SIMPLE) < 0)
         return false;
     size_t attribute_bytes = out->size - start - sizeof record;
-    bool fits = out->failed || MAX(attribute_bytes, (size_t)view.len) <= UINT32_MAX;
+    bool fits = out->failed || MAX(attribute_bytes, (size_t)view.len) < ALIKE;
     record = (struct record){(uint32_t)attribute_bytes, (uint32_t)view.len, .size = (uint64_t)view.len};
     encode_raw(out, view.buf, fits ? record.size : 0);
     PyBuffer_Release(&view);
     if (!fits)
-        PyErr_SetString(PyExc_ValueError, "an item takes at most 4 GiB; give a larger one to put()");
+        PyErr_SetString(PyExc_ValueError, "an item must be under 2 GiB; give a larger one to put()");
     if (!out->failed)
         memcpy(out->data + start, &record, sizeof record);
     return fits && !out->failed;

@@ -125,10 +125,10 @@ enum flowring_status flowring_take(struct flowring_session *session, struct flow
 const struct flowring_flowfile *flowring_next(struct flowring_session *session);
 
 /*
- * Walks on as flowring_next() would, for as long as flowfiles differ from its last only in their content,
- * and in an id whose low half counts up. So do those of one batch that have only common attributes. It gives
- * their contents, which are whole and add up to at most `bytes_max`, and returns how many. After 0, go on
- * with flowring_next(). The struct from that then shows the last that was walked.
+ * After flowring_next(), walks on over the flowfiles that are like that one: they have its marks and its
+ * common attributes, no attributes of their own, and ids whose low half counts up from its. It gives only
+ * their contents, which are whole and add up to at most `bytes_max`. The struct from flowring_next() then
+ * shows the last of them. Returns how many; after 0, go on with flowring_next().
  */
 size_t flowring_next_alike(struct flowring_session *session, struct flowring_slice *contents,
                            size_t count_max, size_t bytes_max);
