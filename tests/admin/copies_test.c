@@ -95,6 +95,32 @@ Test(copies, offloading_a_dead_node_follows_its_takeover_which_outlasts_ctrl_c) 
     expect_field(command(&a, 0, ARGV("nodes", "remove", "b", "--json")).out, "stranded", "0");
 }
 
+static bool is_ring(const char *second, const char *third) {
+    return strcmp(text_of("a", "buddy"), second) == 0 && strcmp(text_of(second, "buddy"), third) == 0 &&
+           strcmp(text_of(third, "buddy"), "a") == 0 && copy_is("b", "whole") && copy_is("c", "whole");
+}
+
+Test(copies, one_counts_again_once_its_buddy_is_back_though_that_is_being_taken_over) {
+    cluster_start(3, MIRRORED("20"));
+    cluster_fill("strategy: round-robin, max-count: 310");
+    await_whole_copies();
+    EVENTUALLY(is_ring("b", "c") || is_ring("c", "b"));
+    bool is_b_owner = is_ring("b", "c");
+    const char *owner_id = is_b_owner ? "b" : "c", *buddy_id = is_b_owner ? "c" : "b";
+    member_kill(is_b_owner ? &b : &c);
+    member_kill(is_b_owner ? &c : &b);
+    EVENTUALLY(member_sees(&a, "b", "disconnected") && member_sees(&a, "c", "disconnected"));
+    cr_assert_eq(api(&a, scratch_text("POST /api/nodes/%s/offload", buddy_id), NULL).status, 200);
+    EVENTUALLY(copy_is(buddy_id, "taking-over") && copy_is(owner_id, "missing"));
+    expect_text(text_of(owner_id, "copy_note"), "is gone too");
+
+    member_restart(is_b_owner ? &c : &b);
+    EVENTUALLY(copy_is(owner_id, "whole") && copy_is(buddy_id, "taking-over"));
+    cr_assert_eq(api(&a, scratch_text("POST /api/nodes/%s/offload", owner_id), NULL).status, 200);
+    make_room();
+    EVENTUALLY(copy_is(owner_id, "taken-over") && total_queued() == LINE_COUNT);
+}
+
 Test(copies, a_forced_removal_waits_for_the_takeover_and_strands_nothing) {
     struct process removal;
 

@@ -56,12 +56,16 @@ static enum flowring_copy_state state_of(const struct member *member, bool wants
     return wants_copy && member->state != FLOWRING_OFFLOADED ? FLOWRING_COPY_MISSING : FLOWRING_COPY_OFF;
 }
 
-/* An owner that is running gives such a buddy up. One that is not cannot. */
+/*
+ * An owner that is running gives such a buddy up. One that is not cannot. A buddy that comes back amid its
+ * own takeover can still take the owner over.
+ */
 static bool has_lost_buddy(const struct roster *roster, const struct roster_row *row) {
     const struct roster_row *buddy = roster_find(roster, row->member.plan.whole.id);
     return row->member.state == FLOWRING_DISCONNECTED && buddy != NULL &&
            (roster_row_lacks_mirror(row) || buddy->has_dropped_out ||
-            buddy->member.plan.takeover != FLOWRING_TAKEOVER_NONE);
+            (buddy->member.plan.takeover != FLOWRING_TAKEOVER_NONE &&
+             buddy->activity.priority == PRIORITY_UNKNOWN));
 }
 
 static void explain_missing(const struct roster *roster, const struct roster_row *row,
