@@ -85,6 +85,7 @@ struct queue {
     uint64_t reruled_ns;   /* When it last went from one rule to another, or 0. */
     uint64_t laid_ns;      /* Since when it has had its lanes. */
     bool has_told_mistake; /* One that still stands. */
+    bool was_unsafe;       /* Its next flowfile, as of the last turn. */
 
     struct rotation rotation;
     size_t adopt_turn;

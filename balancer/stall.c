@@ -34,6 +34,16 @@ static void set_consumers(struct queue *queue, enum consumers consumers) {
     runtime_wake(queue->balancer->store->runtime); /* For the acks that tell of it. */
 }
 
+/* Otherwise nodes with slow disks would pass a flowfile back and forth before any consumer could have it. */
+static void discount_unsafe_wait(struct queue *queue) {
+    const struct store *store = queue->balancer->store;
+    bool is_unsafe =
+        queue->stored->consumers != CONSUMERS_STALLED && store_next_is_unsafe(store, queue->stored);
+    if (is_unsafe || queue->was_unsafe)
+        queue->stored->unserved_ns = MAX(queue->stored->unserved_ns, store->runtime->now_ns);
+    queue->was_unsafe = is_unsafe;
+}
+
 void stall_step(struct queue *queue) {
     struct runtime *runtime = queue->balancer->store->runtime;
     struct store_queue *stored = queue->stored;
@@ -42,6 +52,7 @@ void stall_step(struct queue *queue) {
     if (stored->consumers == CONSUMERS_STALLED && stored->queued->parcel_count == 0 &&
         (is_keyed || !queue_works_anywhere(queue)))
         set_consumers(queue, CONSUMERS_UNKNOWN);
+    discount_unsafe_wait(queue);
     if (stored->queued->parcel_count == 0 || stored->is_starved || queue->config.abstains)
         return;
 

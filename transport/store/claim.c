@@ -166,6 +166,11 @@ void store_note_asking(struct store *store, struct store_queue *queue) {
         note_alive(store, queue);
 }
 
+bool store_next_is_unsafe(const struct store *store, struct store_queue *queue) {
+    const struct parcel *parcel = first_unheld_parcel(queue);
+    return parcel != NULL && !parcel_is_safe(store, parcel);
+}
+
 static struct parcel *claimable_parcel(struct store *store, struct store_queue *queue) {
     struct parcel *parcel = first_unheld_parcel(queue);
     if (parcel == NULL || !parcel_is_safe(store, parcel) || !has_read_back_whole(store, parcel))

@@ -514,6 +514,9 @@ void store_abort(struct store *store, uint64_t transaction);
 void store_note_asking(struct store *store, struct store_queue *queue);
 void store_note_work(struct store *store, struct store_queue *queue);
 
+/* Whether the next flowfile that a consumer would get has yet to be safe. */
+bool store_next_is_unsafe(const struct store *store, struct store_queue *queue);
+
 /* Whether store_claim() would succeed. If only a load is missing, starts it. */
 bool store_can_claim(struct store *store, struct store_queue *queue);
 
