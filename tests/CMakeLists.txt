@@ -52,7 +52,6 @@ target_compile_definitions(test-flow PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/exa
 foreach(folder sources node admin cluster)
     flowring_test_folder(${folder})
 endforeach()
-target_link_libraries(test-admin PRIVATE flowring-commands)
 target_compile_definitions(test-sources PRIVATE RELEASED_PROGRAM="${PROJECT_SOURCE_DIR}/build/released/bin/flowring")
 
 # It is preloaded into gzip and its like too, which have no sanitizer's runtime.
@@ -99,7 +98,7 @@ target_sources(test-page PRIVATE admin/cluster.c admin/http.c)
 target_compile_definitions(test-page PRIVATE LIVE_CLUSTER="${PROJECT_SOURCE_DIR}/scripts/live-cluster")
 
 set(jobs 6) # Several wait for a table that is drawn once a second.
-flowring_test_folder(monitoring flowring-base)
+flowring_test_folder(monitoring flowring-commands)
 target_sources(test-monitoring PRIVATE admin/cluster.c admin/http.c node/node_support.c)
 target_compile_definitions(test-monitoring PRIVATE MANUAL="${PROJECT_SOURCE_DIR}/docs/guides/monitoring.md"
                                                    REFERENCE="${PROJECT_SOURCE_DIR}/docs/reference/metrics.md")
