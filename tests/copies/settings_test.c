@@ -62,6 +62,14 @@ Test(copy_settings, min_copies_holds_commits_back_until_there_is_a_buddy) {
     cr_assert_eq(node_status(node).copy_state, FLOWRING_COPY_WHOLE);
 }
 
+/* With min-copies, its commit then waits. */
+static void put_without_buddy(struct node *node, struct node *buddy) {
+    await_copy_on(node, "b");
+    cluster_form();
+    node_stop(buddy);
+    put_text(node->session, node->queue, "waiting");
+}
+
 Test(copy_settings, a_flowfile_that_waits_for_its_copy_is_not_held_against_the_consumers) {
     use_copies();
     every_node_has("min-copies", "2");
@@ -69,10 +77,7 @@ Test(copy_settings, a_flowfile_that_waits_for_its_copy_is_not_held_against_the_c
     every_queue_has("strategy", "local");
     struct node *node = start_local("a", NULL);
     struct node *buddy = start_local("b", NULL);
-    await_copy_on(node, "b");
-    cluster_form();
-    node_stop(buddy);
-    put_text(node->session, node->queue, "waiting");
+    put_without_buddy(node, buddy);
     ANSWERS(FLOWRING_AGAIN, flowring_commit(node->session, 1500));
     cr_assert_eq(queue_status(node->queue).queued_count, 1);
     cr_assert_eq(share_of(node, node, "events").stalled_s, 0);
@@ -87,10 +92,7 @@ Test(copy_settings, min_copies_does_not_keep_a_node_from_closing) {
     every_node_has("min-copies", "2");
     struct node *node = start_local("a", NULL);
     struct node *buddy = start_local("b", NULL);
-    await_copy_on(node, "b");
-    cluster_form();
-    node_stop(buddy);
-    put_text(node->session, node->queue, "waiting");
+    put_without_buddy(node, buddy);
     ANSWERS(FLOWRING_AGAIN, flowring_commit(node->session, 100));
     EVENTUALLY(awaits_copy(node));
     node_stop(node);

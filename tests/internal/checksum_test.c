@@ -9,8 +9,7 @@ Test(checksums, are_plain_xxh3_whole_or_in_parts) {
     struct generator generator = {1};
     XXH3_state_t *state = XXH3_createState();
     cr_assert_not_null(state);
-    for (size_t i = 0; i < sizeof bytes; i++)
-        bytes[i] = (uint8_t)generator_next(&generator);
+    generator_fill(&generator, bytes, sizeof bytes);
 
     for (size_t size = 0; size < sizeof bytes; size += 1 + size / 16) {
         size_t cut = generator_below(&generator, size + 1);
