@@ -108,7 +108,7 @@ static pid_t freeze_a_reader(void) {
     produce(sender, (struct load){0, HELD_COUNT, CONTENT_BYTES, .per_commit = PER_COMMIT});
     EVENTUALLY(reader->has_taken);
     await_delivery(sender);
-    send_signal(child, SIGSTOP);
+    child_freeze(child);
     return child;
 }
 

@@ -76,7 +76,7 @@ Test(returning, from_a_freeze_is_told_of_its_takeover_and_rejoins_empty) {
     trio_start_survivors(&trio);
     trio_resume_doomed(&trio);
     EVENTUALLY(sleeper->has_committed);
-    cr_assert_eq(kill(trio.child, SIGSTOP), 0);
+    child_freeze(trio.child);
     order_takeover(trio.buddy, trio.doomed);
     await_state(trio.doomed, FLOWRING_OFFLOADED);
 
@@ -156,7 +156,7 @@ Test(returning, alone_after_a_stop_that_the_coordinator_missed_marks_what_may_ha
     node_start(trio.bystander);
     await_copy_on(trio.bystander, "buddy");
     commit_some(trio.bystander);
-    cr_assert_eq(kill(trio.child, SIGSTOP), 0);
+    child_freeze(trio.child);
     node_stop(trio.bystander);
     cr_assert_eq(unmarked_count_when_alone("bystander"), 0);
     child_kill(trio.child);
@@ -245,6 +245,7 @@ static unsigned find_victims(struct node *node) {
 
 /* The stand-in sends the batches after the lost one, so the receiver's position passes over that. */
 Test(returning, after_the_takeover_of_a_damaged_mirror_sends_what_was_in_doubt_again) {
+    every_node_has("heartbeat-misses", "1000"); /* The frozen receiver is to get its turn of both commits. */
     struct trio trio = trio_define(idle);
     struct node *owner = trio.bystander;
     struct node *receiver = trio.doomed;
@@ -254,7 +255,7 @@ Test(returning, after_the_takeover_of_a_damaged_mirror_sends_what_was_in_doubt_a
     EVENTUALLY(view_of(owner, receiver).copy_state == FLOWRING_COPY_WHOLE);
     EVENTUALLY((commit_words(owner, "x x x"), view_of(owner, receiver).held_count > 0));
     await_delivery(owner);
-    cr_assert_eq(kill(trio.child, SIGSTOP), 0);
+    child_freeze(trio.child);
     commit_words(owner, "victim0 victim1 victim2");
     commit_words(owner, "later later later");
     EVENTUALLY(queue_status(owner->queue).outbound_count == 2);

@@ -70,7 +70,7 @@ static pid_t start_and_freeze(void (*life)(struct node *node), const char *flow)
         apply_flow(a, flow, ANY_FLOW, FLOWRING_OK);
     cr_assert_eq(kill(child, SIGCONT), 0);
     EVENTUALLY(*child_has_joined);
-    cr_assert_eq(kill(child, SIGSTOP), 0);
+    child_freeze(child);
     return child;
 }
 
