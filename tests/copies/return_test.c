@@ -277,6 +277,20 @@ Test(returning, after_the_takeover_of_a_damaged_mirror_sends_what_was_in_doubt_a
     EVENTUALLY((found |= find_victims(owner) | find_victims(trio.buddy) | find_victims(receiver)) == 7);
 }
 
+/* So a crash leaves it, between the fetch of a mirror that may be old and the storing of its marks. */
+Test(returning, with_a_doubt_on_its_disk_marks_what_it_holds_then_and_nothing_later) {
+    struct node *buddy;
+    struct node *owner = stop_owner_of(100, &buddy);
+    file_write_text(path_join(owner->data_dir, "doubt"), "sixteen of these");
+    node_start(owner);
+    produce(owner, (struct load){100, 100});
+    node_restart(owner);
+    EVENTUALLY((consume_everything(), arrival_of(199)->times == 1));
+    for (uint32_t number = 0; number < 200; number++)
+        cr_assert(arrival_of(number)->times == 1 && arrival_of(number)->unmarked_times == (number >= 100),
+                  "%u", number);
+}
+
 Test(returning, after_its_buddy_has_lost_the_mirror_was_not_offered_for_takeover_and_marks_nothing) {
     struct node *buddy;
     struct node *owner = stop_owner_of(100, &buddy);

@@ -96,6 +96,7 @@ int segment_digest(struct io *io, int directory, struct journal_location end, ui
 
 /* ---- Into a data directory whose store is closed ---- */
 
+#define DOUBT_NAME "doubt"
 #define INCOMING_NAME "incoming"
 #define SET_ASIDE_NAME "set-aside"
 
@@ -107,3 +108,9 @@ int journal_remove(struct io *io, const char *data_dir);
 
 /* Moves what lies in INCOMING_NAME into place, over any file of the same name. */
 int journal_take_incoming(struct io *io, const char *data_dir);
+
+/* Leaves a new random token in DOUBT_NAME, to say that whichever journal lies there next may be old. */
+int journal_raise_doubt(struct io *io, const char *data_dir);
+
+/* The token stays empty if the directory of that open journal has none. */
+int journal_read_doubt(const struct journal *journal, struct encoder *token);

@@ -295,3 +295,22 @@ int journal_remove(struct io *io, const char *data_dir) {
 int journal_take_incoming(struct io *io, const char *data_dir) {
     return move_journal(io, data_dir, INCOMING_NAME, false);
 }
+
+int journal_raise_doubt(struct io *io, const char *data_dir) {
+    uint8_t token[16];
+    int directory = io->system->lock_directory(io, data_dir);
+    int result = directory < 0 ? directory : io->system->random(io, token, sizeof token);
+    if (result >= 0)
+        result = file_write_part(io, directory, DOUBT_NAME, !file_exists(io, directory, DOUBT_NAME), 0,
+                                 (struct flowring_slice){token, sizeof token});
+    if (result >= 0)
+        result = io_sync(io, directory);
+    io_close(io, &directory);
+    return result;
+}
+
+int journal_read_doubt(const struct journal *journal, struct encoder *token) {
+    int result =
+        file_read_part(journal->runtime->io, journal->directory, DOUBT_NAME, 0, IO_BLOCK_BYTES, token);
+    return result == -ENOENT ? 0 : result;
+}

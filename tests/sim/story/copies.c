@@ -11,6 +11,7 @@ static struct fate {
     uint64_t harmed;     /* that was on a disk which was wiped or replaced, */
     uint64_t made_older; /* and on one that went back to a backup. */
     uint64_t first_harmed;
+    uint64_t replaced_ns;  /* When it last replaced its store. */
     bool is_only_mirrored; /* Its own disk does not have its data. */
 } fates[MACHINE_COUNT_MAX];
 
@@ -115,6 +116,10 @@ bool copies_has_dropped_out(const struct host *host) {
 
 bool copies_are_confirmed(const struct host *host) {
     return host->node != NULL && host->node->copies.is_confirmed;
+}
+
+uint64_t copies_replaced_ns(const struct host *host) {
+    return fate_of(host)->replaced_ns;
 }
 
 bool copies_are_far_behind(const struct host *host, const struct host *buddy) {
@@ -263,6 +268,7 @@ bool __wrap_node_replace_store(struct flowring_node *node, enum replacement repl
     struct flowring_id before = network_config(&node->network)->store_id;
     bool was_new_after_lost_state = node->store.opened_number > 0 && node->copies.view.is_plan_unsure;
     bool is_replaced = __real_node_replace_store(node, replacement);
+    fate_of(host)->replaced_ns = now_ns;
     /* It had lost its disk while nobody knew of the mirror, so there were two stores. One is set aside. */
     if (was_new_after_lost_state &&
         (!is_replaced || !id_equal(before, network_config(&node->network)->store_id)))

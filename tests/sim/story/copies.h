@@ -12,6 +12,7 @@ bool copies_can_save(const struct host *host); /* It has a whole copy, which is 
 bool copies_depend_on(const struct host *host);
 bool copies_await_takeover_by(const struct host *buddy);
 bool copies_are_confirmed(const struct host *host);
+uint64_t copies_replaced_ns(const struct host *host);
 
 /* Whether the buddy is amid a write of the mirror, and the owner has synced several since. */
 bool copies_are_far_behind(const struct host *host, const struct host *buddy);

@@ -289,6 +289,17 @@ static void lose_cluster_state(struct host *host) {
     excuse_lost_state();
 }
 
+static void wipe_and_kill_as_mirror_returns(struct host *host) {
+    uint64_t wiped_ns = now_ns;
+    trace("%s: is wiped", host->machine->id);
+    wipe_disk(host);
+    while (!is_calm() && now_ns < wiped_ns + 3 * SECOND_NS && copies_replaced_ns(host) < wiped_ns)
+        fiber_sleep(MS(1));
+    trace("%s: is killed", host->machine->id);
+    if (!is_calm())
+        kill_process(host);
+}
+
 /* The list of members is then restored by a buddy that does not know that it was given up. */
 static void lose_state_behind_buddy(struct host *host) {
     struct host *buddy = await_whole_copy(host) ? copies_buddy_of(host) : NULL;
@@ -304,6 +315,8 @@ static void lose_state_behind_buddy(struct host *host) {
         host_start(host, roll_between(MS(500), MS(3000)));
     }
     host_start(buddy, 0);
+    if (!is_calm() && plan.outruns_promise)
+        wipe_and_kill_as_mirror_returns(host);
 }
 
 static void restore_cluster_state(struct host *host) {

@@ -1,5 +1,5 @@
 /* Hears the plans, and steps the parts that follow them. */
-#include "node/library/core/node.h"
+#include "node/library/core/membership.h"
 #include "node/library/core/sized.h"
 #include "transport/io/linux.h"
 #include "transport/mirror/shipper.h"
@@ -84,6 +84,27 @@ void copies_doubt_if_mirrored(struct flowring_node *node) {
                      node->config.data_dir, store_held(store).count);
 }
 
+/* The token of the last doubt that this store's marks answer. */
+#define DOUBT_KEY state_key_of(STATE_PROGRESS, "doubt").text
+
+/* A held store cannot write its marks, so the word that they are due lies beside it, where a crash leaves it.
+ */
+void copies_heed_doubt(struct flowring_node *node) {
+    struct store *store = &node->store;
+    struct encoder token = {0};
+    struct flowring_error error;
+    int result = journal_is_in_memory(&store->journal) ? 0 : journal_read_doubt(&store->journal, &token);
+    if (result < 0) {
+        runtime_fail(&node->runtime,
+                     FAIL_SYSTEM(&error, -result, "cannot read %s/" DOUBT_NAME, node->config.data_dir),
+                     &error);
+    } else if (token.size > 0 && !slice_equal(store_state(store, DOUBT_KEY), encoder_slice(&token))) {
+        progress_doubt(&node->sources, true);
+        store_set_state(store, DOUBT_KEY, encoder_slice(&token));
+    }
+    encoder_fini(&token);
+}
+
 /* ---- As a buddy ---- */
 
 /* A mirror that no plan names may still be all that is left of a member that is away. */
@@ -117,6 +138,7 @@ void copies_open(struct flowring_node *node) {
     copies->is_keeping = node->kind == NODE_ELECTED || node->kind == NODE_HOSTED;
     if (copies->is_keeping)
         keeper_init(&copies->keeper, &node->network, look_up);
+    copies_heed_doubt(node);
 }
 
 void copies_step(struct flowring_node *node) {

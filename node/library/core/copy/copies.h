@@ -84,6 +84,8 @@ void copies_hear(struct flowring_node *node, const struct copies_view *view, boo
 void copies_hear_host(struct flowring_node *node, const struct member *members, size_t count);
 /* For a node that is opened alone, and so cannot know that it was not taken over. */
 void copies_doubt_if_mirrored(struct flowring_node *node);
+/* Blocks. Marks a store that was just opened, if it came from a mirror that this node may have given up. */
+void copies_heed_doubt(struct flowring_node *node);
 void copies_note_stop(struct flowring_node *node);
 void copies_open(struct flowring_node *node);
 void copies_step(struct flowring_node *node);

@@ -55,9 +55,10 @@ static void restore_local_state(struct store *store, const struct encoder *saved
 static int move_files(struct flowring_node *node, enum replacement replacement, bool has_past) {
     struct io *io = node->runtime.io;
     const char *directory = node->copies.directory;
-    int result = replacement == REPLACE_END ? 0
-                 : has_past                 ? journal_set_aside(io, directory)
-                                            : journal_remove(io, directory);
+    bool may_be_old = replacement == REPLACE_ALL && node->copies.view.is_plan_unsure;
+    int result = may_be_old ? journal_raise_doubt(io, directory) : 0;
+    if (result >= 0 && replacement != REPLACE_END)
+        result = has_past ? journal_set_aside(io, directory) : journal_remove(io, directory);
     return result < 0 || replacement == REPLACE_BY_EMPTY ? result : journal_take_incoming(io, directory);
 }
 
@@ -108,6 +109,8 @@ bool node_replace_store(struct flowring_node *node, enum replacement replacement
     sources_start_over(&node->sources);
     reopen_queues(node, &open);
     announce_store(node);
+    if (runtime->failure == FLOWRING_OK)
+        copies_heed_doubt(node);
     runtime->now_ns = runtime->io->system->now_ns(runtime->io);
     runtime_wake(runtime);
     return runtime->failure == FLOWRING_OK;

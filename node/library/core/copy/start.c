@@ -97,8 +97,6 @@ static void replace(struct flowring_node *node, enum replacement replacement) {
             "this node's local state is lost with its second copy, so its own sources start over, and "
             "mark what they read until they have caught up");
     }
-    if (copies->view.is_plan_unsure && replacement == REPLACE_ALL)
-        progress_doubt(&node->sources, true);
     copies->has_fetched = true;
     copies->asks = (struct flowring_copy_report){.restored = was_taken_over ? copies->plan.incarnation : 0};
     node->runtime.counters.journals_restored += replacement != REPLACE_END;
