@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 TestSuite(troubles, .init = home_isolate, .fini = cluster_free);
 
@@ -132,6 +133,29 @@ Test(troubles, a_sink_that_finishes_nothing_is_named_before_it_counts_as_hung) {
 
     file_write_text(scratch_path("go"), "");
     EVENTUALLY(strcmp(load_field("count"), "20") == 0 && is_calm());
+}
+
+/* Each run waits for a file named "outcome", uses it up, and exits with the status in it. */
+Test(troubles, a_poll_that_hangs_and_then_fails_slowly_is_named_until_a_run_succeeds) {
+    cluster_start(1, PATIENT);
+    const char *flow =
+        scratch_text("queues: {events: {}}\nprocessors:\n  - {name: poll, type: exec, every: 1s, to: events, "
+                     "command: [sh, -c, "
+                     "'cd \"$0\"; while [ ! -s outcome ]; do sleep 0.2; done; status=$(cat outcome); "
+                     "[ $status = 0 ] || rm outcome; echo row; exit $status', '%s']}\n",
+                     scratch_dir());
+    command(&a, 0, ARGV("flow", "apply", flow_file(flow)));
+    EVENTUALLY(first_line_has("Trouble: the processor poll has hung on a for "));
+
+    file_write_text(scratch_path("outcome"), "1");
+    EVENTUALLY(first_line_has("Trouble: the processor poll has been failing on a for "));
+    /* A source that fails at once counts as well again after 5 s. */
+    for (uint64_t end_ms = monotonic_ms() + 6000; pause_before(end_ms); usleep(200000))
+        cr_assert_not(is_calm(), "a run that is merely under way was taken for a recovery");
+
+    file_write_text(scratch_path("outcome"), "0");
+    EVENTUALLY(is_calm());
+    member_await_log(&a, "the processor \"poll\" works again");
 }
 
 Test(troubles, failures_are_named_until_they_are_moved_back_and_so_is_a_pause_that_fills_a_queue) {
