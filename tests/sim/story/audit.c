@@ -133,9 +133,12 @@ static void check_sightings(const struct item *item) {
         return;
     /*
      * With its receipt gone, a node releases what it finds prepared, although it may once have refused that.
+     * And a mirror that it had given up may have a commit that never reached its own disk. Both must be
+     * marked.
      */
-    bool lacks_receipt = item->line != NO_LINE && !was_taken_as_original(item);
-    if (item->commit->outcome == OPEN || (item->commit->outcome == UNDONE && !lacks_receipt))
+    bool may_be_from_old_mirror = excused.lost_state && item->put_ns <= excused.loss_ns;
+    bool may_be_revived = (item->line != NO_LINE || may_be_from_old_mirror) && !was_taken_as_original(item);
+    if (item->commit->outcome == OPEN || (item->commit->outcome == UNDONE && !may_be_revived))
         fail("flowfile %" PRIu64 " was taken, but never committed", item->serial);
 
     const struct sighting *later = NULL;
