@@ -160,6 +160,8 @@ void start_step(struct flowring_node *node) {
         confirm(node);
     } else if (is_superseded && (copies->view.is_store_apart || copies->view.is_store_needed)) {
         drop_fetcher(copies);
+        if (copies->view.is_store_apart) /* The store that was taken over may have read further. */
+            store_doubt_state(&node->store);
         copies->asks = (struct flowring_copy_report){.restored = plan->incarnation};
     } else if (node->store.journal.gate.is_held && buddy != NULL) {
         compare(node, buddy);
