@@ -232,13 +232,15 @@ enum flowring_status __wrap_node_open_stand_in(const struct node_config *config,
     struct fate *fate = fate_of(owner);
     trace("opens a stand-in for %s", config->id);
     feats.stand_ins_opened++;
-    owner->is_zombie |= owner->node != NULL && owner->node->copies.is_confirmed &&
-                        network_config(&owner->node->network)->incarnation < incarnation;
     uint64_t generation = stored_row(owner).member.plan.whole.generation;
     if ((fate->made_older != 0 && generation <= fate->made_older) ||
         (owner->was_forced_out && state_was_lost() && generation <= fate->given_up))
         excuse_all_of(owner);
-    return __real_node_open_stand_in(config, keyring, incarnation, opened, error);
+    enum flowring_status status = __real_node_open_stand_in(config, keyring, incarnation, opened, error);
+    /* A takeover that finds no mirror is called off, and then the owner's own directory counts. */
+    owner->is_zombie |= status == FLOWRING_OK && owner->node != NULL && owner->node->copies.is_confirmed &&
+                        network_config(&owner->node->network)->incarnation < incarnation;
+    return status;
 }
 
 /*

@@ -309,13 +309,14 @@ static void lose_state_behind_buddy(struct host *host) {
     for (int tries = 0; tries < 100 && !is_calm() && copies_buddy_of(host) == buddy; tries++)
         fiber_sleep(MS(20));
     fiber_sleep(roll_between(MS(10), MS(100)));
+    bool may_be_wiped = plan.outruns_promise && !copies_depend_on(host); /* Only the roster says so. */
     if (!is_calm()) {
         host_kill(host);
         lose_cluster_state(host);
         host_start(host, roll_between(MS(500), MS(3000)));
     }
     host_start(buddy, 0);
-    if (!is_calm() && plan.outruns_promise)
+    if (!is_calm() && may_be_wiped)
         wipe_and_kill_as_mirror_returns(host);
 }
 
