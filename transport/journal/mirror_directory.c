@@ -296,6 +296,7 @@ int journal_take_incoming(struct io *io, const char *data_dir) {
     return move_journal(io, data_dir, INCOMING_NAME, false);
 }
 
+/* An earlier token is overwritten and never truncated, so that a crash cannot end that doubt. */
 int journal_raise_doubt(struct io *io, const char *data_dir) {
     uint8_t token[16];
     int directory = io->system->lock_directory(io, data_dir);

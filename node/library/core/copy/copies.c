@@ -87,8 +87,7 @@ void copies_doubt_if_mirrored(struct flowring_node *node) {
 /* The token of the last doubt that this store's marks answer. */
 #define DOUBT_KEY state_key_of(STATE_PROGRESS, "doubt").text
 
-/* A held store cannot write its marks, so the word that they are due lies beside it, where a crash leaves it.
- */
+/* A held store cannot write its marks, so a file beside it says that they are due, even after a crash. */
 void copies_heed_doubt(struct flowring_node *node) {
     struct store *store = &node->store;
     struct encoder token = {0};
