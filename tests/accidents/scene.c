@@ -156,10 +156,18 @@ int health_of(struct member *member) {
     return http_ask(member, "GET /healthz", "", NULL).status;
 }
 
-bool has_bulletin(struct member *member, const char *text) {
-    const json_t *bulletins = json_object_get(member_status(member), "bulletins");
-    for (size_t i = 0; i < json_array_size(bulletins); i++)
-        if (strstr(json_string_value(json_object_get(json_array_get(bulletins, i), "message")), text) != NULL)
+static bool has_message(struct member *member, const char *list, const char *text) {
+    const json_t *entries = json_object_get(member_status(member), list);
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        if (strstr(json_string_value(json_object_get(json_array_get(entries, i), "message")), text) != NULL)
             return true;
     return false;
+}
+
+bool has_trouble(struct member *member, const char *text) {
+    return has_message(member, "troubles", text);
+}
+
+bool has_bulletin(struct member *member, const char *text) {
+    return has_message(member, "bulletins", text);
 }

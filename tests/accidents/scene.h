@@ -53,8 +53,10 @@ struct audit audit_output(void);
 /* Adds a few lines and waits for all, by when any repeat has come too. None may have come unmarked. */
 struct audit await_every_line(void);
 
+/* The first of its troubles, or "". Which that is may depend on a lost node's last heartbeat. */
 const char *trouble_of(struct member *member);
 int health_of(struct member *member);
 
-/* Whether the member's status has a bulletin that holds `text`. */
+/* Whether the member's status has a trouble, or a bulletin, that holds `text`. */
+bool has_trouble(struct member *member, const char *text);
 bool has_bulletin(struct member *member, const char *text);

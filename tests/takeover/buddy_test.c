@@ -102,7 +102,7 @@ Test(a_buddy, is_waited_for_under_min_copies) {
     member_kill(&b);
     log_lines(300);
     EVENTUALLY(member_sees(&a, "b", "disconnected") &&
-               strstr(trouble_of(&a), "commits wait for a whole second copy") != NULL);
+               has_trouble(&a, "commits wait for a whole second copy"));
     cr_assert_eq(audit_output().missing, 300);
     member_restart(&b);
     assert_each_line_once_and_unmarked();
