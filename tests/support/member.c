@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-enum { WORDS_MAX = 96 };
+enum { WORDS_MAX = 96, LOG_END_BYTES = 3000 };
 
 struct words {
     const char *items[WORDS_MAX];
@@ -126,7 +126,7 @@ void member_await_log(struct member *member, const char *text) {
         bool ended = process_poll(&member->process);
         if (strstr(member->process.err, text) != NULL)
             return;
-        if (ended || !pause_before(deadline_ms))
+        if (ended || gives_up_at(deadline_ms))
             cr_assert_fail("%s %s \"%s\":\n%s", member->id, ended ? "ended without logging" : "never logged",
                            text, member->process.err);
     }
@@ -181,7 +181,17 @@ const char *member_leader(struct member *member, const char *role) {
     return "";
 }
 
+static void tell_last_words(struct member *member) {
+    const char *log = member_log(member);
+    size_t size = strlen(log);
+
+    cr_log_warn("%s last had the trouble \"%s\", and its log ends:\n%s", member->id,
+                text_of(member->status, "trouble"), log + (size > LOG_END_BYTES ? size - LOG_END_BYTES : 0));
+}
+
 void member_free(struct member *member) {
+    if (has_given_up())
+        tell_last_words(member);
     process_free(&member->process);
     if (member->command.pid != 0)
         process_free(&member->command);

@@ -63,7 +63,7 @@ bool member_sees(struct member *member, const char *id, const char *state);
 /* The id that holds "primary" or "coordinator" in a fresh status, or "". */
 const char *member_leader(struct member *member, const char *role);
 
-/* Kills it if it still runs. */
+/* Kills it if it still runs. After a wait that has failed, it prints the end of the log. */
 void member_free(struct member *member);
 
 /* Points $HOME and its XDG variables into the scratch directory. Starting a member does so too. */

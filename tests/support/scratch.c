@@ -40,6 +40,7 @@ static struct {
     struct allocation *allocations;
     const char *small_disks[SMALL_DISKS_MAX];
     size_t small_disk_count;
+    bool has_given_up;
 } scratch = {.once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER};
 
 static char *keep_until_exit(char *bytes) {
@@ -232,6 +233,17 @@ static useconds_t pause_us_before(uint64_t deadline_ms) {
 bool pause_before(uint64_t deadline_ms) {
     REQUIRE(usleep(pause_us_before(deadline_ms)) == 0 || errno == EINTR, "pause", "between polls");
     return monotonic_ms() < deadline_ms;
+}
+
+bool gives_up_at(uint64_t deadline_ms) {
+    if (pause_before(deadline_ms))
+        return false;
+    scratch.has_given_up = true;
+    return true;
+}
+
+bool has_given_up(void) {
+    return scratch.has_given_up;
 }
 
 static int mount_tmpfs(const char *path, unsigned long flags, uint64_t size_bytes) {

@@ -56,12 +56,16 @@ uint64_t monotonic_ms(void);
 /* Pauses for a moment between two polls. Returns false once the deadline has passed. */
 bool pause_before(uint64_t deadline_ms);
 
+/* The opposite, for a wait whose end fails the test. A .fini can then say what it knows of the cause. */
+bool gives_up_at(uint64_t deadline_ms);
+bool has_given_up(void);
+
 /* Polls until the condition holds, and fails the test if it does not within PATIENCE_MS. */
 #define EVENTUALLY(condition)                                           \
     do {                                                                \
         uint64_t eventually_deadline_ms = monotonic_ms() + PATIENCE_MS; \
         while (!(condition))                                            \
-            if (!pause_before(eventually_deadline_ms))                  \
+            if (gives_up_at(eventually_deadline_ms))                    \
                 cr_assert_fail("never came true: %s", #condition);      \
     } while (0)
 
