@@ -22,9 +22,11 @@ Test(page_zookeeper, over_https_it_warns_of_a_removal_that_would_halt_it_and_wor
 
     browser_start();
     make_certificate();
-    member_start(&a, "a", ARGV("--zookeeper", "embedded", "--zookeeper-servers", server));
+    /* One copy, because b would soon stop using its data once it has lost both its buddy and ZooKeeper. */
+    member_start(&a, "a", ARGV("--zookeeper", "embedded", "--zookeeper-servers", server, "--copies", "1"));
     member_start(&b, "b",
-                 ARGV("--zookeeper", server, "--certificate", "node.pem", "--private-key", "node.key"));
+                 ARGV("--zookeeper", server, "--copies", "1", "--certificate", "node.pem", "--private-key",
+                      "node.key"));
     b.url = scratch_text("https://127.0.0.1:%u", b.web_port);
     sign_in(&b);
     await_text("#connected", "2 of 2");
